@@ -1,0 +1,30 @@
+"""Choose the rows worth labelling, fit on them, predict the rest."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fewlabels._api.select import select
+    from fewlabels._api.selection import Selection
+    from fewlabels._core.errors import InputError
+
+__all__ = ["InputError", "Selection", "select"]
+
+# Loaded on first use, so that the command's help waits for no numerical library.
+_HOMES = {
+    "InputError": "_core.errors",
+    "Selection": "_api.selection",
+    "select": "_api.select",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

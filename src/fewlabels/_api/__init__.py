@@ -1,0 +1,1 @@
+"""The public functions: they validate, call the algorithms and wrap the result."""

@@ -1,0 +1,57 @@
+"""The result of choosing rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._features.basis import Features
+from fewlabels._pools.outliers import Outlier
+from fewlabels._selection.diagnostics import Diagnostics
+from fewlabels._tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """What a fit needs of the pool: its features, and the labelled rows' own cells."""
+
+    features: Features
+    outliers: list[Outlier]
+    table: Table
+    pool_size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The rows to label, as ``select`` returns them and ``fit`` takes them.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_chosen,)
+        Distinct 0-based positions to label now, ascending. Never a frame's index.
+    weights : ndarray of shape (n_chosen,)
+        Sampling weights: about the share of the pool that each row stands for.
+    labeled, labeled_weights : ndarray of shape (n_labeled,)
+        The positions given as ``labeled``, in their order, and their weights now.
+    draws : int
+        The random draws made. A row drawn twice is labelled once, its weights added.
+    diagnostics : Diagnostics
+        How well all these rows together stand for the pool.
+    columns : dict
+        What was done with each column, by name.
+    notes : tuple of str
+        Anything else that deserves a look, such as a possible typing error.
+    seed : int
+        Passed as ``random_state``, it gives this selection again.
+    """
+
+    rows: IntArray
+    weights: FloatArray = field(repr=False)
+    labeled: IntArray = field(repr=False)
+    labeled_weights: FloatArray = field(repr=False)
+    draws: int
+    diagnostics: Diagnostics
+    columns: dict[str, str]
+    notes: tuple[str, ...]
+    seed: int
+    _chosen: Chosen = field(repr=False)

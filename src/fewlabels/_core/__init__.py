@@ -1,0 +1,1 @@
+"""Errors, array types, linear algebra, randomness and safe writes."""

@@ -1,0 +1,46 @@
+"""The one error that users are meant to see, and helpers for wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message gives the place, the cause and the remedy."""
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """Put a count before its noun.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def quoted(text: object) -> str:
+    """Quote a user's text for a message, short and free of control characters."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """List items in a sentence, with text quoted.
+
+    >>> listed(["a", "b", "c"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    shown = [quoted(item) if isinstance(item, str) else str(item) for item in items]
+    if len(shown) > most:
+        shown = [*shown[:most], f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def unknown_column(name: str, columns: Iterable[str], table: str, purpose: str) -> InputError:
+    """Say that a column is absent, and which one may have been meant."""
+    by_lower = {column.lower(): column for column in columns}
+    close = get_close_matches(name.lower(), by_lower, n=1)
+    hint = f"Did you mean {quoted(by_lower[close[0]])}? " if close else ""
+    return InputError(
+        f"{table} has no column {quoted(name)} ({purpose}). "
+        f"{hint}Its columns are {listed(by_lower.values(), most=12)}."
+    )

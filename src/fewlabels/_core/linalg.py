@@ -1,0 +1,51 @@
+"""Linear algebra shared by selection and fitting."""
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+
+# Below this share of the largest singular value, a direction is arithmetic noise.
+RANK_TOLERANCE = 1e-11
+
+# Coarse storage must not make a column that plainly varies pass for rounding.
+_MOST_ROUNDING = 1e-3
+
+
+def squared_norms(vectors: FloatArray) -> FloatArray:
+    """The squared length of each row: its leverage, when the basis is orthonormal.
+
+    >>> squared_norms(np.array([[3.0, 4.0], [0.0, 1.0]]))
+    array([25.,  1.])
+    """
+    norms: FloatArray = np.einsum("ij,ij->i", vectors, vectors)
+    return norms
+
+
+def weighted_gram(vectors: FloatArray, weights: FloatArray) -> FloatArray:
+    """The sum of ``weight * outer(v, v)`` over the rows."""
+    return (vectors * weights[:, None]).T @ vectors
+
+
+def whitening(factor: FloatArray, rounding: FloatArray | None = None) -> FloatArray:
+    """Find the map that makes columns orthonormal, leaving out null directions.
+
+    Parameters
+    ----------
+    factor : ndarray of shape (n_rows, n_columns)
+        The columns, of comparable size, or any matrix with the same Gram matrix.
+    rounding : ndarray of shape (n_columns,), optional
+        Each column's storage error. Adding 1.7e9 to one of three collinear columns
+        rounds it, and that rounding must not count as a new direction.
+
+    Returns
+    -------
+    ndarray of shape (n_columns, rank)
+        ``factor @ result`` has orthonormal columns.
+    """
+    _, sizes, directions = np.linalg.svd(factor, full_matrices=False)
+    floor = np.full(len(sizes), RANK_TOLERANCE * sizes.max(initial=0.0))
+    if rounding is not None:
+        floor += np.linalg.norm(directions * np.minimum(rounding, _MOST_ROUNDING), axis=1)
+    kept = sizes > floor
+    transform: FloatArray = directions[kept].T / sizes[kept]
+    return transform

@@ -1,0 +1,162 @@
+"""What is done with each column of a pool, and why."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from fewlabels._core.errors import counted, listed, quoted
+from fewlabels._tables.table import Kind
+
+Role = Literal["value", "category", "presence", "unused"]
+
+# Counting stops here, which bounds memory on columns of IDs.
+MAX_DISTINCT_TEXTS = 10_000
+
+# Each category costs labels, so a column with many keeps only its common ones.
+_MANY_CATEGORIES = 30
+_COMMON_SHARE = 0.01
+
+# Rarer blanks are accidents. As a category of their own they would attract labels.
+_MEANINGFUL_BLANK_SHARE = 0.2
+
+_ID_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|key|serial|barcode)|id[\W_].*|index|idx|no\.?|nr\.?|#"
+    r"|unnamed(: | column )\d+|__index_level_\d__"
+    r"|(row|record|sample|case)[\W_]?(number|num|no\.?|nr\.?|id))"
+    r"|.*[a-z](Id|ID)"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column's part in the model.
+
+    A value is centred and scaled. A category becomes one indicator for each of
+    ``levels`` but the first, which is the commonest. Presence is whether a cell is filled.
+
+    Attributes
+    ----------
+    levels : tuple
+        The categories. The empty text stands for blank, and None for all the rare ones.
+    shares : tuple of float
+        Each level's share of the pool.
+    rounding : float
+        The storage error of a value, in units of ``scale``.
+    """
+
+    name: str
+    kind: Kind
+    role: Role
+    treatment: str
+    center: float = 0.0
+    scale: float = 1.0
+    rounding: float = 0.0
+    levels: tuple[str | None, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """How many features the column becomes."""
+        return len(self.levels) - 1 if self.role == "category" else int(self.role != "unused")
+
+
+@dataclass(frozen=True)
+class NumberSummary:
+    """A numeric column over the whole pool, blanks aside."""
+
+    filled: int
+    mean: float
+    deviation: float
+    low: float
+    high: float
+    precision: float
+    distinct_whole_numbers: bool
+
+
+def unused(name: str, kind: Kind, reason: str) -> Column:
+    return Column(name, kind, "unused", f"left out: {reason}")
+
+
+def plan_numeric(name: str, kind: Kind, summary: NumberSummary, n_rows: int) -> Column:
+    """Decide the part of a number, boolean or date column."""
+    blanks = n_rows - summary.filled
+    if not summary.filled:
+        return unused(name, kind, "every cell is blank")
+    size = max(abs(summary.low), abs(summary.high))
+    if summary.high - summary.low <= 1e-15 * size:
+        if blanks < _MEANINGFUL_BLANK_SHARE * n_rows:
+            return unused(name, kind, "it is constant")
+        share = summary.filled / n_rows
+        treatment = "used as filled or blank, since the filled cells are all the same"
+        return Column(name, kind, "presence", treatment, share, (share * (1 - share)) ** 0.5)
+
+    # Values alone cannot tell an ID from a dose or a year, so the name must agree.
+    counts_rows = kind == "number" and summary.distinct_whole_numbers
+    if counts_rows and _ID_NAME.fullmatch(name):
+        return unused(name, kind, "it looks like an ID (by its name, and no number repeats)")
+    treatment = {"number": "a number", "boolean": "yes or no", "date": "a date, in days"}[kind]
+    treatment = f"used as {treatment}"
+    if counts_rows and summary.high - summary.low == n_rows - 1 and n_rows >= 10:
+        treatment += "; it counts the rows, so leave it out if it is an ID"
+    if blanks:
+        treatment += f"; {counted(blanks, 'blank')} estimated from the other numbers in the row"
+    scale = summary.deviation or summary.high - summary.low
+    return Column(
+        name, kind, "value", treatment, summary.mean, scale, summary.precision * size / scale
+    )
+
+
+def plan_text(name: str, counts: dict[str, int] | None, n_rows: int) -> Column:
+    """Decide the part of a text column from its values' counts (None: too many to count)."""
+    if counts is None:
+        reason = f"it looks like an ID or free text (over {MAX_DISTINCT_TEXTS:,} different values)"
+        return unused(name, "text", reason)
+    filled = sum(counts.values())
+    if not filled:
+        return unused(name, "text", "every cell is blank")
+    if len(counts) > 0.9 * filled:
+        return unused(name, "text", "it looks like an ID or free text (its values hardly repeat)")
+
+    least = _COMMON_SHARE * n_rows if len(counts) > _MANY_CATEGORIES else 0
+    kept: dict[str | None, int] = {text: n for text, n in sorted(counts.items()) if n >= least}
+    if not kept:
+        reason = f"none of its {len(counts):,} values covers {_COMMON_SHARE:.0%} of the rows"
+        return unused(name, "text", reason)
+    remarks = []
+    if rare := len(counts) - len(kept):
+        remarks.append(f"{counted(rare, 'rare value')} merged into one")
+        kept[None] = filled - sum(kept.values())
+    blanks = n_rows - filled
+    if blanks >= _MEANINGFUL_BLANK_SHARE * n_rows:
+        remarks.append("blank is one of them")
+        kept[""] = blanks
+    elif blanks:
+        remarks.append(f"{counted(blanks, 'blank')} given the average over them")
+    if twins := _near_twins(counts):
+        remarks.append(f"{listed(twins)} are kept apart, so correct one if they mean the same")
+    if len(kept) == 1:
+        return unused(name, "text", "it is constant")
+
+    levels = tuple(sorted(kept, key=lambda level: -kept[level]))
+    total = sum(kept.values())
+    shares = tuple(kept[level] / total for level in levels)
+    treatment = "; ".join([f"used as {len(levels)} categories", *remarks])
+    return Column(name, "text", "category", treatment, levels=levels, shares=shares)
+
+
+def _near_twins(texts: Iterable[str]) -> list[str]:
+    """Two values that differ only in case, spacing, letter width or a final full stop."""
+    seen: dict[str, str] = {}
+    for text in sorted(texts):
+        key = "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+        if seen.setdefault(key, text) != text:
+            return [seen[key], text]
+    return []
+
+
+def as_copy(column: Column, original: Column) -> Column:
+    return unused(column.name, column.kind, f"it is a copy of {quoted(original.name)}")

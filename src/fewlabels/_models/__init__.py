@@ -1,0 +1,1 @@
+"""Weighted fits and their error bars."""

@@ -1,0 +1,1 @@
+"""A pool as a list of parts, and the passes that summarise it."""

@@ -1,0 +1,114 @@
+"""Randomized BSS sampling: Algorithm 2 of the paper cited in docs/method.md."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.randomness import Stream, generator
+from fewlabels._pools.sketch import Sketch
+from fewlabels._selection.picks import Allowance, Basket, Conditions, Picks, independent_draws
+
+# The paper leaves its constant open. This value reproduces its tables.
+_C0 = 3.0
+_LARGEST_GAMMA = 0.6
+
+# Measured: the barriers are 8d/gamma apart after this many times d(1 - gamma^2)/gamma^2 draws.
+_DRAWS_FACTOR = 1.56
+
+LARGEST_EPSILON = 3.0
+MAX_DRAWS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One draw, in the paper's symbols, and the state that it leaves."""
+
+    index: int
+    s: float
+    phi: float
+    smallest_m: float
+    gram: FloatArray
+    lower: float
+    upper: float
+
+
+def expected_draws(rank: int, epsilon: float) -> float:
+    """About how many draws the algorithm makes.
+
+    >>> round(expected_draws(rank=10, epsilon=1.0))
+    125
+    """
+    return _DRAWS_FACTOR * rank * (_C0**2 / epsilon - 1)
+
+
+def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int) -> Picks:
+    """Run the algorithm as the paper states it."""
+    d = sketch.vectors.shape[1]
+    gamma = np.sqrt(epsilon) / _C0
+    basket = Basket(sketch, Allowance(np.inf))
+    history = []
+    for step in steps(sketch, gamma, seed):
+        basket.add(step.index, step.s)
+        history.append((step.phi, step.smallest_m))
+        if step.upper - step.lower >= 8 * d / gamma:
+            break
+    mid = 2 * d * (1 - gamma**2) / gamma**2
+    return basket.picks(mid, _conditions(history, gamma, mid))
+
+
+def bss_by_allowance(sketch: Sketch, allowance: Allowance, seed: int) -> Picks:
+    """Run it with the gamma that suits the allowance, until that is spent."""
+    d = sketch.vectors.shape[1]
+    suited = (1 + allowance.expected_rows(sketch) / (_DRAWS_FACTOR * d)) ** -0.5
+    gamma = min(suited, _LARGEST_GAMMA)
+    basket = Basket(sketch, allowance)
+    history = []
+    for step in steps(sketch, gamma, seed):
+        if not basket.add(step.index, step.s):
+            break
+        history.append((step.phi, step.smallest_m))
+        if basket.is_full:
+            break
+    if not history:
+        return basket.picks(1.0)
+    # The paper's mid stands for this sum, but only at its own stopping point.
+    mid = sum(gamma / phi for phi, _ in history)
+    return basket.picks(mid, _conditions(history, gamma, mid))
+
+
+def steps(sketch: Sketch, gamma: float, seed: int) -> Iterator[Step]:
+    """Draw without end, each time in proportion to q = v'Mv, and move the barriers.
+
+    A row proposed in proportion to its leverage |v|^2 (the sketch's rate) and accepted
+    with probability q / (largest eigenvalue of M * |v|^2) has exactly that distribution,
+    so no draw needs a pass over the pool.
+    """
+    d = sketch.vectors.shape[1]
+    proposals = independent_draws(sketch, seed)
+    random = generator(seed, Stream.ACCEPT)
+    gram = np.zeros((d, d))
+    lower, upper = -2 * d / gamma, 2 * d / gamma
+    while True:
+        spectrum, axes = np.linalg.eigh(gram)
+        m = 1 / (upper - spectrum) + 1 / (spectrum - lower)
+        phi, ceiling = float(m.sum()), m.max()
+        for index in proposals:
+            v = sketch.vectors[index]
+            q = float(m @ (v @ axes) ** 2)
+            if random.random() * ceiling * sketch.rates[index] < q:
+                break
+        gram = gram + gamma / q * np.outer(v, v)
+        upper += gamma / (phi * (1 - gamma))
+        lower += gamma / (phi * (1 + gamma))
+        yield Step(index, gamma / q, phi, float(m.min()), gram, lower, upper)
+
+
+def _conditions(history: list[tuple[float, float]], gamma: float, mid: float) -> Conditions:
+    phi, smallest_m = np.array(history).T
+    beta = gamma / (phi * mid)
+    # Phi over M's smallest eigenvalue bounds a draw's condition number without a pass.
+    return Conditions(
+        float((_C0 * gamma) ** 2), float(beta.sum()), float((beta * phi / smallest_m).max())
+    )

@@ -1,0 +1,155 @@
+"""Run a method on a pool: sketch it, choose rows, and weight them with those in hand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._features.basis import Features
+from fewlabels._pools.factor import features_over
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.sketch import Rate, Rows, Sketch, sketch_pool
+from fewlabels._selection.balanced import CANDIDATES_PER_CELL, balanced_sample
+from fewlabels._selection.baselines import leverage_sample, uniform_sample
+from fewlabels._selection.bss import bss_by_allowance, bss_by_epsilon
+from fewlabels._selection.calibration import calibrated_weights
+from fewlabels._selection.diagnostics import Diagnostics, diagnose
+from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
+
+Method = Literal["balanced", "bss", "leverage", "uniform"]
+
+_LEAST_SKETCH = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A checked request. Without an allowance, ``bss`` stops by its own rule.
+
+    Attributes
+    ----------
+    closed : ndarray
+        Every position that may not be chosen, those in ``labeled`` included.
+    thrift : float
+        ``balanced`` divides a row's leverage by this power of its price.
+    """
+
+    method: Method
+    allowance: Allowance | None
+    epsilon: float | None
+    labeled: IntArray
+    closed: IntArray
+    prices: FloatArray | None
+    seed: int
+    thrift: float = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """New rows in ascending order, and weights for the labelled rows followed by them."""
+
+    rows: IntArray
+    weights: FloatArray
+    draws: int
+    diagnostics: Diagnostics
+
+
+def design(pool: Pool, features: Features, request: Request) -> Design:
+    """Choose new rows. One method's own weights hold only if every row was open to it."""
+    sketch, picks = _choose(pool, features, request)
+    order = np.argsort(sketch.rows[picks.indices])
+    rows, weights = sketch.rows[picks.indices[order]], picks.weights[order]
+    conditions, largest_leverage = picks.conditions, sketch.largest_leverage
+
+    labelled = Rows.of(pool, features, _by_leverage, np.concatenate([request.labeled, rows]))
+    if len(request.closed):
+        reference = _reference(pool, features, len(labelled.rows), request.seed)
+        weights = _weights(reference, labelled, request.method, request.seed)
+        conditions, largest_leverage = None, reference.largest_leverage
+    diagnostics = diagnose(
+        labelled.vectors, weights, features.rho, largest_leverage, request.epsilon, conditions
+    )
+    return Design(rows, weights, picks.draws, diagnostics)
+
+
+def reweigh(
+    pool: Pool, features: Features, rows: IntArray, method: Method, seed: int
+) -> FloatArray:
+    """Weights for any set of labelled rows, however they came to be labelled."""
+    labelled = Rows.of(pool, features, _by_leverage, rows)
+    return _weights(_reference(pool, features, len(rows), seed), labelled, method, seed)
+
+
+def _reference(pool: Pool, features: Features, count: int, seed: int) -> Sketch:
+    size = max(_LEAST_SKETCH, CANDIDATES_PER_CELL * count)
+    return sketch_pool(pool, features, _by_leverage, size, seed)
+
+
+def _weights(reference: Sketch, labelled: Rows, method: Method, seed: int) -> FloatArray:
+    count = len(labelled.rows)
+    if method == "uniform" or not count:
+        return np.ones(count) / max(count, 1)
+    return calibrated_weights(reference, labelled, seed)
+
+
+def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, Picks]:
+    allowance, seed = request.allowance, request.seed
+    rate: Rate = _by_leverage
+    method: Callable[[Sketch], Picks]
+    if request.method != "balanced" and len(request.closed):
+        # These methods know nothing of closed rows, so the open ones are their whole pool.
+        pool = pool.without(request.closed)
+        features = features_over(pool, features.encoder)
+
+    if allowance is None:
+        assert request.epsilon is not None
+        method = partial(bss_by_epsilon, epsilon=request.epsilon, seed=seed)
+    elif request.method == "uniform" or allowance.covers(len(pool), pool.skipped):
+        rate, method = _evenly, partial(uniform_sample, allowance=allowance)
+    elif request.method == "bss":
+        method = partial(bss_by_allowance, allowance=allowance, seed=seed)
+    elif request.method == "leverage":
+        method = partial(leverage_sample, allowance=allowance, seed=seed)
+    else:
+        if request.prices is not None and request.prices.any():
+            rate = partial(_by_leverage_and_price, _discounts(request.prices, request.thrift))
+        in_hand = Rows.of(pool, features, rate, request.labeled)
+        method = partial(
+            balanced_sample, allowance=allowance, in_hand=in_hand, closed=request.closed, seed=seed
+        )
+
+    size = _LEAST_SKETCH
+    if allowance is not None and allowance.prices is None:
+        per_row = CANDIDATES_PER_CELL if request.method == "balanced" else 3
+        size = max(size, per_row * (int(allowance.total) + len(request.labeled)))
+    while True:
+        sketch = sketch_pool(pool, features, rate, size, seed)
+        try:
+            return sketch, method(sketch)
+        except SketchTooShort:
+            size *= 4
+
+
+def _discounts(prices: FloatArray, thrift: float) -> FloatArray:
+    # A free row counts as far cheaper than any other, which keeps its rate finite.
+    floor = prices[prices > 0].min() / 100
+    discounts: FloatArray = np.maximum((floor / np.maximum(prices, floor)) ** thrift, 1e-100)
+    return discounts
+
+
+def _evenly(leverage: FloatArray, _rows: IntArray) -> FloatArray:
+    return np.ones(len(leverage))
+
+
+def _by_leverage(leverage: FloatArray, _rows: IntArray) -> FloatArray:
+    return leverage
+
+
+def _by_leverage_and_price(
+    discounts: FloatArray, leverage: FloatArray, rows: IntArray
+) -> FloatArray:
+    return leverage * discounts[rows]

@@ -1,0 +1,1 @@
+"""The study folder: its record, label sheets, predictions and report."""

@@ -1,0 +1,1 @@
+"""Users' arrays, frames and files, turned into typed columns."""

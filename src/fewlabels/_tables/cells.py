@@ -1,0 +1,95 @@
+"""Read one column's cells as a given kind, and settle what could be read in two ways."""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.dates import read_dates
+from fewlabels._tables.frames import cell_text
+from fewlabels._tables.numbers import Numbers, is_missing, read_numbers
+from fewlabels._tables.source import DecimalMark, Source
+
+_EVIDENCE_ROWS = 2000
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as trimmed text, with null for a blank."""
+    if column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+        text = column.cast(pl.String)
+    elif column.dtype.is_float():
+        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    else:
+        cells = [None if cell is None else cell_text(cell) for cell in column.to_list()]
+        text = pl.Series(column.name, cells, pl.String)
+    return text.str.strip_chars().replace("", None)
+
+
+def decimal_mark(source: Source) -> DecimalMark | None:
+    """The mark that the user stated, or the only one that the table's numbers show."""
+    if source.reading.decimal:
+        return source.reading.decimal
+    marks: set[DecimalMark] = set()
+    for column in source.frame.head(_EVIDENCE_ROWS).select(pl.col(pl.String)):
+        numbers = read_numbers(column)
+        if numbers.readable.sum() >= 0.9 * (~is_missing(column)).sum():
+            marks |= numbers.marks
+    return marks.pop() if len(marks) == 1 else None
+
+
+def settle_numbers(source: Source, cells: pl.Series, numbers: Numbers) -> FloatArray:
+    """Choose between 1.234 and 1234 by the column's other cells, or else the table's."""
+    if not numbers.ambiguous.any():
+        return numbers.values(".")
+    marks = numbers.marks
+    mark = source.reading.decimal or (min(marks) if len(marks) == 1 else None)
+    # Points group thousands only where commas are decimal, and such files use semicolons.
+    doubtful = numbers.ambiguous
+    if source.separator != ";" and "," not in marks:
+        doubtful = doubtful & cells.str.contains(",").fill_null(False).to_numpy()
+    if not marks:
+        mark = mark or decimal_mark(source)
+    if mark or not doubtful.any():
+        return numbers.values(mark or ".")
+    row = int(doubtful.argmax())
+    remedy = (
+        "Name the decimal mark with --decimal . or --decimal ,"
+        if source.is_file
+        else "Convert the column to numbers first."
+    )
+    raise InputError(
+        f"{source.place(row, cells.name)}: {quoted(cells[row])} could be "
+        f"{numbers.with_point[row]:.10g} or {numbers.with_comma[row]:.10g}. {remedy}"
+    )
+
+
+def settle_dates(source: Source, cells: pl.Series) -> FloatArray:
+    """Choose between day and month first by the column's other cells. NaN: not a date."""
+    dates = read_dates(cells)
+    orders = dates.orders
+    order = source.reading.dates or (min(orders) if len(orders) == 1 else None)
+    if order or not dates.ambiguous.any():
+        return dates.values(order or "dmy")
+    row = int(dates.ambiguous.argmax())
+    remedy = (
+        "Say which with --dates dmy or --dates mdy."
+        if source.is_file
+        else "Convert the column to dates first."
+    )
+    raise InputError(
+        f"{source.place(row, cells.name)}: the date {quoted(cells[row])} could have the day "
+        f"or the month first. {remedy}"
+    )
+
+
+def read_booleans(cells: pl.Series, digits_too: bool = False) -> FloatArray:
+    words = _TRUTHS | ({"1": 1.0, "0": 0.0} if digits_too else {})
+    lower = cells.str.to_lowercase()
+    return lower.replace_strict(words, default=None, return_dtype=pl.Float64).to_numpy()
+
+
+def first_where(wrong: BoolArray) -> int | None:
+    return int(np.argmax(wrong)) if wrong.any() else None

@@ -1,0 +1,102 @@
+"""Read dates and times as people and spreadsheet programs write them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._tables.source import DateOrder
+
+_MONTHS = (
+    "jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)? "
+    "sep(?:t|tember)? oct(?:ober)? nov(?:ember)? dec(?:ember)?"
+).split()
+_NAME = f"(?:{'|'.join(_MONTHS)})"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
+_YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
+_TIME = (
+    r"(?:(?:t|,? )(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})(?::(?P<second>[0-9]{2}(?:\.[0-9]+)?))?"
+    r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<zone>[+-][0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?"
+)
+_CLEAR = (
+    "(?P<year>[0-9]{4})[-/.](?P<month>[0-9]{1,2})[-/.](?P<day>[0-9]{1,2})",
+    rf"{_WEEKDAY}{_DAY}\.?[-/ ]?(?P<month>{_NAME})\.?,?[-/ ]?{_YEAR}",
+    rf"{_WEEKDAY}(?P<month>{_NAME})\.?[-/ ]{_DAY},?[-/ ]{_YEAR}",
+)
+_DAY_FIRST = f"(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}"
+_MONTH_FIRST = f"(?P<month>[0-9]{{1,2}})[-/](?P<day>[0-9]{{1,2}})[-/]{_YEAR}"
+
+# Two-digit years from here on are 19xx, as in spreadsheet programs.
+_PIVOT_YEAR = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Dates:
+    """A column as days since 1970, read in each order. NaN stands where that fails."""
+
+    day_first: FloatArray
+    month_first: FloatArray
+
+    @property
+    def readable(self) -> BoolArray:
+        return ~(np.isnan(self.day_first) & np.isnan(self.month_first))
+
+    @property
+    def ambiguous(self) -> BoolArray:
+        return np.abs(self.day_first - self.month_first) > 0
+
+    @property
+    def orders(self) -> set[DateOrder]:
+        """The orders that some cell can only be read in."""
+        day, month = ~np.isnan(self.day_first), ~np.isnan(self.month_first)
+        shown: dict[DateOrder, bool] = {
+            "dmy": bool((day & ~month).any()),
+            "mdy": bool((month & ~day).any()),
+        }
+        return {order for order, seen in shown.items() if seen}
+
+    def values(self, order: DateOrder) -> FloatArray:
+        first, second = self.day_first, self.month_first
+        if order == "mdy":
+            first, second = second, first
+        return np.where(np.isnan(first), second, first)
+
+
+def read_dates(cells: pl.Series) -> Dates:
+    """Read trimmed text cells. Times with a zone become UTC.
+
+    >>> read_dates(pl.Series(["1970-01-03T12:00", "2 Jan 1970", "01/02/70"])).values("dmy")
+    array([ 2.5,  1. , 31. ])
+    """
+    cells = cells.str.to_lowercase().str.replace_all(r"\s+", " ")
+    clear = np.full(len(cells), np.nan)
+    for pattern in _CLEAR:
+        clear = np.fmin(clear, _days(cells, pattern))
+    return Dates(
+        np.fmin(clear, _days(cells, _DAY_FIRST)), np.fmin(clear, _days(cells, _MONTH_FIRST))
+    )
+
+
+def _days(cells: pl.Series, pattern: str) -> FloatArray:
+    pattern = f"^{pattern}{_TIME}$"
+    if not cells.str.contains(pattern).any():
+        return np.full(len(cells), np.nan)
+
+    def number(part: str) -> pl.Expr:
+        return pl.col(part).cast(pl.Float64).fill_null(0)
+
+    names = {month[:3]: str(index) for index, month in enumerate(_MONTHS, 1)}
+    year = pl.col("year").cast(pl.Int64)
+    century = pl.when(year >= 100).then(0).when(year >= _PIVOT_YEAR).then(1900).otherwise(2000)
+    month = pl.col("month").str.head(3).replace(names)
+    date = pl.format("{}-{}-{}", year + century, month, "day").str.to_date("%Y-%m-%d", strict=False)
+    afternoon = 12 * (pl.col("half") == "pm").cast(pl.Int64)
+    hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
+    sign = pl.when(pl.col("zone").str.starts_with("-")).then(-1).otherwise(1)
+    minutes = (hour - number("zone")) * 60 + number("minute") - sign * number("zone_minute")
+    days = date.cast(pl.Int64) + (minutes * 60 + number("second")) / 86_400
+    return cells.str.extract_groups(pattern).struct.unnest().select(days).to_series().to_numpy()

@@ -1,0 +1,70 @@
+"""The one reader of users' files. Content decides the format, whatever the file is called."""
+
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.errors import InputError
+from fewlabels._tables.decoding import decode
+from fewlabels._tables.delimited import split_text
+from fewlabels._tables.grid import table_in
+from fewlabels._tables.source import Reading, Source, check_names
+from fewlabels._tables.workbook import read_workbook
+
+MAX_FILE_BYTES = 2_000_000_000
+
+
+def read_file(path: Path, reading: Reading) -> Source:
+    """Read CSV, TSV, xlsx or Parquet, gzipped or not."""
+    name = path.name or str(path)
+    data = _content(path, name)
+    notes: list[str] = []
+    if data.startswith(b"PAR1\x15"):
+        return _parquet(data, name, reading)
+    if data.startswith(b"PK\x03\x04"):
+        return table_in(read_workbook(data, name, reading.sheet), name, None, reading, notes)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(
+            f"{name} is an old or password-protected Excel file. Save it as plain xlsx or CSV."
+        )
+    text = decode(data, name, reading.encoding, notes)
+    grid, separator = split_text(text, name, reading.separator)
+    return table_in(grid, name, separator, reading, notes)
+
+
+def _content(path: Path, name: str) -> bytes:
+    try:
+        too_large = path.stat().st_size > MAX_FILE_BYTES
+        data = b"" if too_large else path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Give the path of a CSV, xlsx or Parquet file."
+        ) from None
+    if data.startswith(b"\x1f\x8b"):
+        unpacked = io.BytesIO()
+        try:
+            with gzip.open(io.BytesIO(data)) as file:
+                while not too_large and (chunk := file.read(1 << 24)):
+                    too_large = unpacked.write(chunk) > 0 and unpacked.tell() > MAX_FILE_BYTES
+        except (OSError, EOFError, zlib.error):
+            raise InputError(f"{name} is cut short or damaged. Copy or pack it again.") from None
+        data = unpacked.getvalue()
+    if too_large:
+        raise InputError(
+            f"{name} holds over {MAX_FILE_BYTES / 1e9:.0f} GB, which is the limit. "
+            "Use a random part of its rows, or fewer columns."
+        )
+    return data
+
+
+def _parquet(data: bytes, name: str, reading: Reading) -> Source:
+    try:
+        frame = pl.read_parquet(io.BytesIO(data))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(f"{name} is cut short or damaged. Copy or export it again.") from None
+    check_names(name, frame.columns)
+    return Source(name, frame, np.arange(1, frame.height + 1), reading=reading)

@@ -1,0 +1,96 @@
+"""Take in a user's array or data frame, whichever library made it."""
+
+from __future__ import annotations
+
+import datetime
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.source import Source, check_names
+from fewlabels._tables.table import positional_names
+
+
+def frame_source(data: Any, name: str) -> Source:
+    """Wrap a data frame or a two-dimensional array. A frame's index plays no part."""
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if isinstance(data, np.ndarray):
+        names = positional_names(data.shape[1])
+        columns = [_from_array(data[:, index]) for index in range(data.shape[1])]
+    else:
+        labels = data.column_names if hasattr(data, "column_names") else data.columns
+        names = [str(label) for label in labels]
+        check_names(name, names)
+        frame = nw.from_native(data, eager_only=True)
+        columns = [_from_series(column, name) for column in frame.iter_columns()]
+    return Source(name, pl.DataFrame(dict(zip(names, columns, strict=True))))
+
+
+def _from_series(column: nw.Series[Any], table: str) -> pl.Series:
+    native, dtype = column.to_native(), column.dtype
+    if dtype.is_nested() or str(getattr(native, "dtype", "")).startswith("complex"):
+        raise InputError(
+            f"{table}, column {quoted(column.name)}: its cells are not plain values. "
+            "Split it into columns of real numbers, text, booleans or dates."
+        )
+    if isinstance(native, pl.Series) and dtype != nw.Object:
+        return native
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype.is_numeric() or dtype in (nw.Datetime, nw.Duration, nw.Boolean):
+        values = column.to_numpy()
+        if values.dtype != object:
+            return _from_array(values)
+    blank = column.is_null().to_numpy()
+    cells = _from_objects([None if b else c for c, b in zip(column.to_list(), blank, strict=True)])
+    if dtype in (nw.Categorical, nw.Enum):
+        return cells.cast(pl.String).cast(pl.Categorical)
+    return cells
+
+
+def _from_array(values: np.ndarray) -> pl.Series:
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    if values.dtype.kind == "f":
+        kind = np.float32 if values.dtype.itemsize <= 4 else np.float64
+        return pl.Series(values.astype(kind), nan_to_null=True)
+    if values.dtype.kind in "biu":
+        return pl.Series(values)
+    return _from_objects(values.tolist())
+
+
+def _from_objects(cells: list[Any]) -> pl.Series:
+    """Keep numbers and booleans. Anything else becomes text, to be read as a file's is."""
+    cells = [None if _is_blank(cell) else cell for cell in cells]
+    types = set(map(type, cells)) - {type(None)}
+    if types and all(issubclass(kind, bool | np.bool_) for kind in types):
+        return pl.Series([None if cell is None else bool(cell) for cell in cells])
+    if types and all(issubclass(kind, Real | Decimal) for kind in types):
+        return pl.Series([None if cell is None else float(cell) for cell in cells])
+    return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
+
+
+def _is_blank(cell: Any) -> bool:
+    is_nan = isinstance(cell, float | np.floating) and cell != cell
+    return is_nan or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def cell_text(cell: Any) -> str:
+    """Write a cell's value as text that reads back to the same value.
+
+    >>> cell_text(7.0), cell_text(1.2e-11), cell_text(datetime.datetime(2024, 2, 1))
+    ('7', '1.2e-11', '2024-02-01')
+    """
+    if isinstance(cell, float | np.floating):
+        return repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return str(cell)

@@ -1,0 +1,148 @@
+"""Find the table in a grid of cells: below any titles, above any totals and footnotes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import BoolArray, IntArray
+from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._tables.header import find_header
+from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source, check_names, check_width
+
+HEAD_ROWS = 200
+MAX_CELLS = 200_000_000
+
+_TOTAL = re.compile(r"(?i)(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean)\s*:?")
+_MOST_FOOTER_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Every row of a file as text cells and, for a text file, how many each row had."""
+
+    cells: pl.DataFrame
+    widths: IntArray | None = None
+
+    @staticmethod
+    def frame_of(rows: list[list[str]]) -> pl.DataFrame:
+        columns = list(zip_longest(*rows)) or [(None,) * len(rows)]
+        return pl.DataFrame([pl.Series(str(i), c, pl.String) for i, c in enumerate(columns)])
+
+
+def check_size(name: str, n_rows: int, n_columns: int) -> None:
+    check_width(name, n_columns)
+    if n_rows * n_columns > MAX_CELLS:
+        raise InputError(
+            f"{name} spans {n_rows:,} rows and {n_columns:,} columns, and the limit is "
+            f"{MAX_CELLS:,} cells. Delete stray cells beside the table, or save it as Parquet."
+        )
+
+
+def too_long(name: str, row: int, length: str) -> InputError:
+    return InputError(
+        f"{name}, row {row}: a cell has {length} characters, and the limit is "
+        f"{MAX_CELL_LENGTH:,}. Shorten it, or close the quotation mark that it starts with."
+    )
+
+
+def table_in(
+    grid: Grid, name: str, separator: str | None, reading: Reading, notes: list[str]
+) -> Source:
+    """Name the columns and keep the data rows, noting every row that is passed over."""
+    cells = grid.cells.select(pl.all().str.strip_chars().replace("", None))
+    lengths = cells.select(pl.max_horizontal(pl.all().str.len_chars()).fill_null(0)).to_series()
+    if (too_large := lengths > MAX_CELL_LENGTH).any():
+        row = too_large.arg_true()[0]
+        raise too_long(name, row + 1, f"{lengths[row]:,}")
+    rows = np.flatnonzero(lengths.to_numpy())
+    if not len(rows):
+        raise InputError(f"{name} is empty. Give a table with column names and rows below them.")
+
+    if reading.header_row is None:
+        header = int(rows[find_header(cells[rows[:HEAD_ROWS]], rows[:HEAD_ROWS], name)])
+        if above := np.count_nonzero(rows < header):
+            notes.append(
+                f"{name}: took row {header + 1} for the column names and skipped "
+                f"{counted(above, 'row')} above it (--header-row chooses another)."
+            )
+    elif (header := reading.header_row - 1) not in rows:
+        raise InputError(f"{name} has nothing in row {header + 1}. Correct --header-row.")
+    titles = cells.row(header)
+    rows = rows[rows > header]
+
+    skipped = _footer(cells, rows, grid.widths) | _repeats(cells, titles)[rows]
+    if skipped.any():
+        notes.append(
+            f"{name}: skipped totals, footnotes or repeated column names in "
+            f"row{'s' * int(skipped.sum() > 1)} {listed((rows[skipped] + 1).tolist())}."
+        )
+    rows = rows[~skipped]
+    body = cells[rows]
+    if grid.widths is not None:
+        _check_widths(body, titles, grid.widths[rows], grid.widths[header], rows, name)
+
+    kept = [
+        (title or f"unnamed column {number}", column)
+        for number, (title, column) in enumerate(zip(titles, body, strict=True), 1)
+        if title or column.null_count() < len(column)
+    ]
+    check_names(name, [title for title, _ in kept])
+    return Source(name, pl.DataFrame(dict(kept)), rows + 1, separator, reading, notes)
+
+
+def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
+    """Header rows inside the table, as files joined end to end have."""
+    same = [pl.nth(index).eq_missing(title) for index, title in enumerate(titles)]
+    return cells.select(pl.all_horizontal(same)).to_series().to_numpy() & (len(titles) > 1)
+
+
+def _footer(cells: pl.DataFrame, rows: IntArray, widths: IntArray | None) -> BoolArray:
+    """Rows at the end that are totals, or lone remarks set apart from the table."""
+    footer = np.zeros(len(rows), dtype=bool)
+    start = len(rows)
+    for index in range(len(rows) - 1, max(0, len(rows) - 1 - _MOST_FOOTER_ROWS), -1):
+        filled = [(i, cell) for i, cell in enumerate(cells.row(rows[index])) if cell]
+        column, text = filled[0]
+        if _TOTAL.fullmatch(text) and (cells[:, column] == text).sum() == 1:
+            start = index
+        elif len(filled) > 1 or column > 0 or cells.width < 2 or not re.search(r"[^\d.,+-]", text):
+            break
+        elif " " in text or not text[0].isalnum():
+            is_short = widths is not None and widths[rows[index]] < widths[rows[0]]
+            if is_short or rows[index] - rows[index - 1] > 1:
+                start = index
+    footer[start:] = True
+    return footer
+
+
+def _check_widths(
+    body: pl.DataFrame,
+    titles: tuple[str | None, ...],
+    widths: IntArray,
+    header_width: int,
+    rows: IntArray,
+    name: str,
+) -> None:
+    """A row with too few or too many cells would put values under the wrong names."""
+    named = max(index for index, title in enumerate(titles, 1) if title)
+    wrong = widths < named
+    if named < body.width:
+        beyond = body[:, named:].select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        wrong |= beyond.to_numpy() & (widths != header_width)
+    if wrong.any():
+        first = wrong.argmax()
+        remedy = (
+            "Give every row a separator for each column, even where the cell is empty"
+            if widths[first] < named
+            else "Put quotation marks around cells that contain the separator"
+        )
+        raise InputError(
+            f"{name}, row {rows[first] + 1}: it has {counted(widths[first], 'cell')}, and the "
+            f"header has {header_width}. {remedy}. If the separator or the header was "
+            "misjudged, give --separator or --header-row."
+        )

@@ -1,0 +1,59 @@
+"""Tell a table's column names from the titles above them and the data below."""
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError
+from fewlabels._tables.numbers import is_missing, read_numbers
+
+
+def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
+    """Return the header's index among the first non-empty rows, whose positions are ``rows``.
+
+    It is the fullest row above the first one with numbers where the table has numbers.
+    """
+    flat = pl.concat(head.get_columns())
+    shape = head.width, head.height
+    filled = flat.is_not_null().to_numpy().reshape(shape).T
+    spoken = ~is_missing(flat).reshape(shape).T
+    values = read_numbers(flat).values(".").reshape(shape).T
+    is_number = ~np.isnan(values)
+
+    usual = filled[len(rows) // 2 :].mean(axis=0) >= 0.5
+    substantial = filled[:, usual].sum(axis=1) >= max(usual.sum() / 2, min(usual.sum(), 2))
+    numeric = is_number[1:].sum(axis=0) > spoken[1:].sum(axis=0) / 2
+    if numeric.any():
+        is_data = is_number[:, numeric].sum(axis=1) > spoken[:, numeric].sum(axis=1) / 2
+        first_data = int(np.argmax(np.append(is_data & substantial, True)))
+    else:
+        # The first column is passed over throughout: as a row index it often has no name.
+        complete = filled[:, 1:][:, usual[1:]].all(axis=1) & substantial
+        first_data = int(complete.argmax()) + 1
+
+    # An unnamed index leaves a two-column header with a single name.
+    substantial[:first_data] |= ~filled[:first_data, 0] & filled[:first_data, 1:].all(axis=1)
+    candidates = np.flatnonzero(substantial[:first_data]).tolist()
+    if candidates:
+        paragraph = rows - np.arange(len(rows))
+        return int(
+            max(candidates, key=lambda i: (len(set(head.row(i)[1:]) - {None}), paragraph[i], -i))
+        )
+    if first_data < len(rows) and _is_axis(values[first_data, numeric]):
+        return first_data
+    raise InputError(
+        f"{name} has no header: row {rows[min(first_data, len(rows) - 1)] + 1} looks like data, "
+        "and no row above it names the columns. Add a row of column names, or say which row "
+        "holds them with --header-row."
+    )
+
+
+def _is_axis(values: FloatArray) -> bool:
+    """Whether numbers run as wavelengths, years or column numbers do."""
+    values = values[~np.isnan(values)]
+    steps = np.diff(values)
+    if len(steps) >= 10:
+        return bool((steps > 0).all() or (steps < 0).all())
+    if len(steps) >= 2:
+        return bool(steps[0] >= 1 and (steps == steps[0]).all() and values[0] % 1 == 0)
+    return values.tolist() == [0, 1]

@@ -1,0 +1,107 @@
+"""Accept whatever a Python caller passes as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fewlabels._core.arrays import EPSILON
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._tables.table import Kind, Table, check_values, positional_names
+
+if TYPE_CHECKING:
+    from fewlabels._tables.source import Source
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(type(data), "columns")
+
+
+def as_table(
+    data: Any,
+    name: str,
+    kinds: Mapping[str, Kind] | None = None,
+    order: list[str] | None = None,
+) -> tuple[Table, list[str]]:
+    """Type a table, and return it with notes on how it was read.
+
+    Parameters
+    ----------
+    kinds
+        The columns to read, as a pool had them. By default, all.
+    order
+        That pool's columns. Columns without names are taken to be these, in this order.
+    """
+    if isinstance(data, Table):
+        return data, []
+    if not is_frame(data):
+        data = as_matrix(data, name)
+        names = order or positional_names(data.shape[1])
+        _check_count(name, data.shape[1], names)
+        if data.dtype.kind in "biuf" and all(k == "number" for k in (kinds or {}).values()):
+            return _numeric_table(data, name, names), []
+
+    # Polars is imported here, so that numeric arrays do not wait for it.
+    from fewlabels._tables.typed import typed_table
+
+    source = as_source(data, name, order)
+    return typed_table(source, kinds or dict.fromkeys(source.frame.columns)), source.notes
+
+
+def as_source(data: Any, name: str, order: list[str] | None = None) -> Source:
+    from fewlabels._tables.frames import frame_source
+
+    source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
+    if order and (not is_frame(data) or order == positional_names(len(order))):
+        _check_count(name, source.frame.width, order)
+        if set(source.frame.columns) != set(order):
+            source.frame.columns = order
+    return source
+
+
+def as_matrix(data: Any, name: str) -> np.ndarray:
+    if isinstance(data, str | PathLike):
+        raise InputError(
+            f"{name} is the path {quoted(data)}, not a table. "
+            "Read the file into a data frame first, or use fewlabels.Study."
+        )
+    if hasattr(data, "toarray"):
+        raise InputError(f"{name} is a sparse matrix. Make it dense with .toarray().")
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    try:
+        matrix = np.asarray(data)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths. Fill gaps with NaN.") from None
+    if matrix.dtype.kind == "U" and not isinstance(data, np.ndarray):
+        matrix = np.asarray(data, dtype=object)
+    if matrix.shape == (0,):
+        raise InputError(f"{name} is empty. Give a table with at least one row.")
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{name} has shape {matrix.shape}, but a table has rows and columns. Give a data "
+            "frame or a 2-D array; .reshape(-1, 1) makes one column, .reshape(1, -1) one row."
+        )
+    if matrix.dtype.kind in "cV":
+        raise InputError(f"{name} has cells of type {matrix.dtype}. Give real numbers or text.")
+    return matrix
+
+
+def _check_count(name: str, count: int, order: list[str]) -> None:
+    if count != len(order):
+        raise InputError(
+            f"{name} has {counted(count, 'column')}, and the pool had {len(order)}. Without names "
+            "to match them by, give the same columns in the same order."
+        )
+
+
+def _numeric_table(matrix: np.ndarray, name: str, names: list[str]) -> Table:
+    precision = float(np.finfo(matrix.dtype).eps) if matrix.dtype.kind == "f" else EPSILON
+    if matrix.dtype.itemsize > 8:
+        matrix, precision = matrix.astype(np.float64), EPSILON
+    table = Table(dict.fromkeys(names, "number"), matrix, np.full(len(names), precision), {})
+    check_values(table, lambda row, column: f"{name}, position {row}, column {names.index(column)}")
+    return table

@@ -1,0 +1,107 @@
+"""Read numbers as people and spreadsheet programs write them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._tables.source import DecimalMark
+
+# Blanks among numbers and dates only: among other text, "None" and "NA" are categories.
+MISSING_WORDS = (
+    *("na", "n/a", "n.a.", "nan", "nat", "null", "none", "missing", "<na>", "\\n", "?", "."),
+    *("-", "--", "\u2013", "\u2014"),
+    *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+)
+
+_CURRENCY = r"(?:[$€£¥₹]|R\$|USD|EUR|GBP|CHF)"
+_FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}
+_SPACERS = " '\u2019"
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A column read with each decimal mark. NaN stands where that reading fails."""
+
+    with_point: FloatArray
+    with_comma: FloatArray
+
+    @property
+    def readable(self) -> BoolArray:
+        return ~(np.isnan(self.with_point) & np.isnan(self.with_comma))
+
+    @property
+    def ambiguous(self) -> BoolArray:
+        """Cells such as 1,234 that the two marks read differently."""
+        return (self.with_point < self.with_comma) | (self.with_point > self.with_comma)
+
+    @property
+    def marks(self) -> set[DecimalMark]:
+        """The marks that some cell can only be read with."""
+        point, comma = ~np.isnan(self.with_point), ~np.isnan(self.with_comma)
+        shown: dict[DecimalMark, bool] = {
+            ".": bool((point & ~comma).any()),
+            ",": bool((comma & ~point).any()),
+        }
+        return {mark for mark, seen in shown.items() if seen}
+
+    def values(self, mark: DecimalMark) -> FloatArray:
+        """The numbers, with ``mark`` settling the ambiguous ones."""
+        first, second = self.with_point, self.with_comma
+        if mark == ",":
+            first, second = second, first
+        return np.where(np.isnan(first), second, first)
+
+
+def is_missing(cells: pl.Series) -> BoolArray:
+    """Find blank cells and the usual ways of saying so."""
+    return cells.str.to_lowercase().is_in(MISSING_WORDS).fill_null(True).to_numpy()
+
+
+def read_numbers(cells: pl.Series) -> Numbers:
+    """Read trimmed text cells.
+
+    >>> numbers = read_numbers(pl.Series(["3,5", "1,234", "(2 000)", "12%", "12 kg"]))
+    >>> numbers.values(",").tolist()
+    [3.5, 1.234, -2000.0, 0.12, nan]
+    >>> numbers.ambiguous.tolist()
+    [False, True, False, False, False]
+    """
+    plain = cells.cast(pl.Float64, strict=False)
+    if plain.null_count() == cells.null_count():
+        # Most columns end here. A decimal comma could explain only their cells like 1.234.
+        values = plain.to_numpy()
+        has_point = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
+        with_comma = np.where(has_point, np.nan, values)
+        grouped = cells.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False)
+        with_comma[grouped.to_numpy()] = np.round(values[grouped.to_numpy()] * 1000)
+        return Numbers(values, with_comma)
+
+    cells = (
+        cells.str.replace_many(_FULL_WIDTH)
+        .str.replace_all("[\u2212\u2013]", "-")
+        .str.replace_all(r"\s+", " ")
+        .str.strip_prefix("'")
+        .str.replace(rf"^([(+-]?){_CURRENCY} ?", "${1}")
+        .str.replace(rf" ?{_CURRENCY}(\)?)$", "${1}")
+        .str.replace(r"^\(([^)]*)\)$", "-${1}")
+        .str.replace(r"^([0-9][0-9.,]*)-$", "-${1}")
+    )
+    percent = cells.str.ends_with("%").fill_null(False).to_numpy()
+    cells = cells.str.replace(" ?%$", "")
+    divisor = np.where(percent, 100.0, 1.0)
+    return Numbers(_read(cells, ".", ",") / divisor, _read(cells, ",", ".") / divisor)
+
+
+def _read(cells: pl.Series, mark: str, other: str) -> FloatArray:
+    groups = f"[{other}{_SPACERS}]"
+    thousands = f"[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{3}})+"
+    lakhs = "[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}" if mark == "." else thousands
+    grouped = f"(?:{thousands}|{lakhs})(?:[{mark}][0-9]*)?"
+    plain = f"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"
+    fits = cells.str.contains(f"(?i)^[+-]?(?:{plain}|{grouped}|inf|infinity)$").fill_null(False)
+    digits = cells.str.replace_all(groups, "").str.replace(mark, ".", literal=True)
+    return np.where(fits.to_numpy(), digits.cast(pl.Float64, strict=False).to_numpy(), np.nan)

@@ -1,0 +1,123 @@
+"""A table as it came, before its columns are given kinds."""
+
+from __future__ import annotations
+
+import unicodedata
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import InputError, listed, quoted, unknown_column
+from fewlabels._tables.table import MAX_COLUMNS
+
+if TYPE_CHECKING:
+    import polars as pl
+
+DecimalMark = Literal[".", ","]
+DateOrder = Literal["dmy", "mdy"]
+
+MAX_CELL_LENGTH = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What the user says about a file. Whatever is left unset is worked out from it.
+
+    Parameters
+    ----------
+    separator
+        The character between cells, or "tab".
+    decimal
+        The decimal mark, which settles numbers such as 1,234.
+    dates
+        Day or month first, which settles dates such as 01/02/2024.
+    encoding
+        The text encoding, such as cp1250 or shift_jis.
+    header_row
+        The number of the row that holds the column names, from 1.
+    sheet
+        The worksheet to read from a workbook.
+    """
+
+    separator: str | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Named columns whose cells are as typed, or as the user's frame held them.
+
+    Attributes
+    ----------
+    name : str
+        What messages call the table.
+    lines : ndarray, optional
+        For a file, each row's number as a spreadsheet program shows it.
+    separator : str, optional
+        The separator of a text file.
+    notes : list of str
+        What reading did that the user should know of.
+    """
+
+    name: str
+    frame: pl.DataFrame
+    lines: IntArray | None = None
+    separator: str | None = None
+    reading: Reading = field(default_factory=Reading)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_file(self) -> bool:
+        return self.lines is not None
+
+    def find(self, name: str) -> str | None:
+        """The column of this name or, failing that, the only one that differs just in case."""
+        alike = self._by_folded_name.get(_folded(name), [])
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
+    def column(self, name: str, purpose: str = "which the model uses") -> str:
+        found = self.find(name)
+        if found is None:
+            raise unknown_column(name, self.frame.columns, self.name, purpose)
+        return found
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.frame.columns:
+            names.setdefault(_folded(name), []).append(name)
+        return names
+
+    def row(self, position: int) -> str:
+        return f"position {position}" if self.lines is None else f"row {self.lines[position]}"
+
+    def place(self, position: int, column: str) -> str:
+        return f"{self.name}, {self.row(position)}, column {quoted(column)}"
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def check_width(name: str, count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Keep the columns "
+            "that matter, and check that each thing to be labelled has a row, not a column."
+        )
+
+
+def check_names(name: str, columns: list[str]) -> None:
+    check_width(name, len(columns))
+    if len(set(columns)) < len(columns):
+        twice = next(column for column in columns if columns.count(column) > 1)
+        places = [number for number, column in enumerate(columns, 1) if column == twice]
+        raise InputError(
+            f"{name}: columns {listed(places)} are each called {quoted(twice)}. "
+            "Give every column a name of its own."
+        )

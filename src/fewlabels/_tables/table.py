@@ -1,0 +1,90 @@
+"""The typed table that every kind of input becomes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
+from fewlabels._core.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Kind = Literal["number", "boolean", "date", "text"]
+
+MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of known kinds.
+
+    Attributes
+    ----------
+    kinds : dict
+        Each column's kind by name, in the table's order.
+    numbers : ndarray of shape (n_rows, n_numeric)
+        All but the text columns, with NaN for a blank. Booleans are 0 and 1, and dates
+        are days since 1970. A user's array is kept in its own type, uncopied.
+    precision : ndarray of shape (n_numeric,)
+        The relative rounding error of the type that each of those columns came in.
+    texts : dict
+        The text columns by name, with null for a blank.
+    """
+
+    kinds: dict[str, Kind]
+    numbers: NDArray[Any]
+    precision: FloatArray
+    texts: dict[str, pl.Series]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @cached_property
+    def numeric_names(self) -> list[str]:
+        return [name for name, kind in self.kinds.items() if kind != "text"]
+
+    def numeric(self, names: Sequence[str]) -> NDArray[Any]:
+        """The named non-text columns, in the order asked for. This may be a view."""
+        if list(names) == self.numeric_names:
+            return self.numbers
+        position = {name: index for index, name in enumerate(self.numeric_names)}
+        return self.numbers[:, [position[name] for name in names]]
+
+    def take(self, rows: IntArray | slice) -> Table:
+        texts = {name: cells[rows] for name, cells in self.texts.items()}
+        return replace(self, numbers=self.numbers[rows], texts=texts)
+
+    def stacked_on(self, other: Table) -> Table:
+        """This table's rows, then those of another with the same columns."""
+        texts = {
+            name: cells.clone().append(other.texts[name]) for name, cells in self.texts.items()
+        }
+        return replace(self, numbers=np.vstack([self.numbers, other.numbers]), texts=texts)
+
+
+def positional_names(count: int) -> list[str]:
+    """Names for columns that came without any."""
+    return [f"x{index}" for index in range(count)]
+
+
+def check_values(table: Table, place: Callable[[int, str], str]) -> None:
+    """Refuse infinite and absurdly large numbers. ``place`` names a row and column."""
+    numbers = table.numbers
+    if numbers.dtype.kind != "f" or not numbers.size:
+        return
+    extremes = np.fmin.reduce(numbers, axis=None), np.fmax.reduce(numbers, axis=None)
+    if any(abs(float(extreme)) > LARGEST_VALUE for extreme in extremes):
+        row, column = np.argwhere(np.abs(numbers, dtype=np.float64) > LARGEST_VALUE)[0]
+        value = numbers[row, column]
+        problem = "infinite" if np.isinf(value) else f"beyond {LARGEST_VALUE:g}"
+        raise InputError(
+            f"{place(int(row), table.numeric_names[column])}: the value {value:g} is {problem}. "
+            "Replace it with an ordinary number, or leave the cell blank."
+        )
