@@ -4,16 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewlabels._api.fit import fit
+    from fewlabels._api.model import Model
     from fewlabels._api.select import select
     from fewlabels._api.selection import Selection
+    from fewlabels._api.storage import load, save
     from fewlabels._core.errors import InputError
+    from fewlabels._models.regressor import WeightedRegressor
+    from fewlabels._study.study import Study
 
-__all__ = ["InputError", "Selection", "select"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Selection",
+    "Study",
+    "WeightedRegressor",
+    "fit",
+    "load",
+    "save",
+    "select",
+]
 
 # Loaded on first use, so that the command's help waits for no numerical library.
 _HOMES = {
     "InputError": "_core.errors",
+    "Model": "_api.model",
     "Selection": "_api.selection",
+    "Study": "_study.study",
+    "WeightedRegressor": "_models.regressor",
+    "fit": "_api.fit",
+    "load": "_api.storage",
+    "save": "_api.storage",
     "select": "_api.select",
 }
 

@@ -22,6 +22,9 @@ from fewlabels._selection.design import Design, Method, Request, design
 from fewlabels._selection.picks import Allowance
 from fewlabels._tables.inputs import as_table
 
+# A budget, an epsilon and a maximum cost, of which one is set.
+Size = tuple[int | None, float | None, float | None]
+
 _POOL = "The pool"
 
 # Tried in turn, when money is too short to buy one row for each direction.
@@ -95,7 +98,7 @@ def select(
 
 def select_from(
     prepared: Prepared,
-    size: tuple[int | None, float | None, float | None],
+    size: Size,
     method: Method,
     labeled: IntArray,
     closed: IntArray,
@@ -103,7 +106,7 @@ def select_from(
     seed: int,
     notes: Iterable[str] = (),
 ) -> Selection:
-    """Select from a prepared pool. ``size`` is (budget, epsilon, max_cost), with one set."""
+    """Select from a prepared pool. ``closed`` holds ``labeled`` and the excluded rows."""
     check_method(method)
     budget, epsilon, max_cost = size
     request = Request(method, None, epsilon, labeled, closed, prices, seed)

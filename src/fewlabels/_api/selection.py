@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
@@ -24,6 +28,8 @@ class Chosen:
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The rows to label, as ``select`` returns them and ``fit`` takes them.
+
+    Where an array is wanted it stands for its rows, so ``X[selection]`` works.
 
     Attributes
     ----------
@@ -55,3 +61,12 @@ class Selection:
     notes: tuple[str, ...]
     seed: int
     _chosen: Chosen = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.rows.tolist())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.rows, dtype=dtype, copy=copy)

@@ -2,10 +2,10 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+
+from fewlabels._core.errors import InputError
 
 
 def scratch_name(path: Path) -> Path:
@@ -13,13 +13,12 @@ def scratch_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
 
 
-@contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of ``path`` only once it is safely on disk."""
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file that takes the place of ``path`` only once it is safely on disk."""
     scratch = scratch_name(path)
     try:
         with scratch.open("xb") as file:
-            yield file
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         durable_rename(scratch, path)
@@ -41,3 +40,19 @@ def durable_rename(source: Path, target: Path) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def check_output(path: Path, overwrite: bool, inputs: list[Path]) -> None:
+    """Refuse, before any work, a place where writing would fail or destroy something."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist. Create it, or write elsewhere.")
+    if not path.exists():
+        return
+    if any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"{path} holds your data and will not be replaced. Give another name.")
+    if not path.is_file():
+        raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
+    if not overwrite:
+        raise InputError(f"{path} already exists. Give another name, or add --overwrite.")

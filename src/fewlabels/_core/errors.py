@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import SupportsIndex
 
 
 class InputError(ValueError):
     """The input cannot be used. The message gives the place, the cause and the remedy."""
 
 
-def counted(count: int, noun: str, plural: str | None = None) -> str:
+def counted(count: SupportsIndex, noun: str) -> str:
     """Put a count before its noun.
 
     >>> counted(1, "row"), counted(1200, "row")
     ('1 row', '1,200 rows')
     """
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def quoted(text: object) -> str:
@@ -44,3 +45,12 @@ def unknown_column(name: str, columns: Iterable[str], table: str, purpose: str) 
         f"{table} has no column {quoted(name)} ({purpose}). "
         f"{hint}Its columns are {listed(by_lower.values(), most=12)}."
     )
+
+
+def check_format(version: int, newest: int, name: str) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if version > newest:
+        raise InputError(
+            f"{name} has format {version}, and this version of fewlabels reads up to {newest}. "
+            "Upgrade fewlabels."
+        )

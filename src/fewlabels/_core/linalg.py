@@ -17,13 +17,17 @@ def squared_norms(vectors: FloatArray) -> FloatArray:
     >>> squared_norms(np.array([[3.0, 4.0], [0.0, 1.0]]))
     array([25.,  1.])
     """
-    norms: FloatArray = np.einsum("ij,ij->i", vectors, vectors)
-    return norms
+    return np.einsum("ij,ij->i", vectors, vectors)
 
 
 def weighted_gram(vectors: FloatArray, weights: FloatArray) -> FloatArray:
     """The sum of ``weight * outer(v, v)`` over the rows."""
     return (vectors * weights[:, None]).T @ vectors
+
+
+def triangular_factor(matrix: FloatArray) -> FloatArray:
+    """The R of a QR factorisation: few rows, with the same Gram matrix."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def whitening(factor: FloatArray, rounding: FloatArray | None = None) -> FloatArray:
@@ -47,5 +51,4 @@ def whitening(factor: FloatArray, rounding: FloatArray | None = None) -> FloatAr
     if rounding is not None:
         floor += np.linalg.norm(directions * np.minimum(rounding, _MOST_ROUNDING), axis=1)
     kept = sizes > floor
-    transform: FloatArray = directions[kept].T / sizes[kept]
-    return transform
+    return directions[kept].T / sizes[kept]

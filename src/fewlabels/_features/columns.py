@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._tables.table import Kind
@@ -57,6 +57,11 @@ class Column:
     rounding: float = 0.0
     levels: tuple[str | None, ...] = ()
     shares: tuple[float, ...] = ()
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Column:
+        column = cls(**fields)
+        return replace(column, levels=tuple(column.levels), shares=tuple(column.shares))
 
     @property
     def width(self) -> int:

@@ -1,12 +1,13 @@
 """Pass two: a factor of the points' Gram matrix, and the orthonormal basis that it gives."""
 
+import operator
 from functools import partial
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError
-from fewlabels._core.linalg import RANK_TOLERANCE, whitening
+from fewlabels._core.linalg import RANK_TOLERANCE, triangular_factor, whitening
 from fewlabels._features.basis import Features, with_intercept
 from fewlabels._features.columns import Column, as_copy
 from fewlabels._features.encoder import Encoder
@@ -49,14 +50,11 @@ def _orthonormal(encoder: Encoder, factor: FloatArray) -> Features:
 
 def _factor(pool: Pool, encoder: Encoder) -> FloatArray:
     """A matrix F for which ``F.T @ F`` is the mean outer product of (1, point)."""
-    gram = pool.summarise(partial(_block_gram, encoder), np.add) / len(pool)
+    gram = pool.summarise(partial(_block_gram, encoder), operator.add) / len(pool)
     sizes, directions = np.linalg.eigh(gram)
-    factor: FloatArray
     if sizes[0] * _GRAM_CONDITION > sizes[-1]:
-        factor = (directions * np.sqrt(sizes)).T
-    else:
-        factor = pool.summarise(partial(_block_triangle, encoder), _merge) / np.sqrt(len(pool))
-    return factor
+        return (directions * np.sqrt(sizes)).T
+    return pool.summarise(partial(_block_triangle, encoder), _merge) / np.sqrt(len(pool))
 
 
 def _block_gram(encoder: Encoder, block: Table, _rows: IntArray) -> FloatArray:
@@ -66,11 +64,11 @@ def _block_gram(encoder: Encoder, block: Table, _rows: IntArray) -> FloatArray:
 
 
 def _block_triangle(encoder: Encoder, block: Table, _rows: IntArray) -> FloatArray:
-    return np.linalg.qr(with_intercept(encoder.encode(block)), mode="r")
+    return triangular_factor(with_intercept(encoder.encode(block)))
 
 
 def _merge(first: FloatArray, second: FloatArray) -> FloatArray:
-    return np.linalg.qr(np.vstack([first, second]), mode="r")
+    return triangular_factor(np.vstack([first, second]))
 
 
 def _copies(encoder: Encoder, factor: FloatArray) -> dict[str, Column]:

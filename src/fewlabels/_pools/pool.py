@@ -30,23 +30,17 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Parts with the same columns. Passes leave out the positions in ``skipped``.
-
-    Attributes
-    ----------
-    progress : callable, optional
-        Told how many rows each block of a pass has dealt with.
-    """
+    """Parts with the same columns. Passes leave out the positions in ``skipped``."""
 
     parts: Sequence[Part]
     skipped: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
-    progress: Callable[[int], None] | None = None
 
     @classmethod
     def of(cls, *tables: Table) -> Pool:
         """A pool held in memory, with one part for each table."""
-        offsets = np.cumsum([0, *map(len, tables)]).tolist()
-        return cls([Part(at, len(t), partial(_held, t)) for at, t in zip(offsets, tables)])  # noqa: B905
+        starts = np.cumsum([0, *map(len, tables[:-1])]).tolist()
+        pairs = zip(starts, tables, strict=True)
+        return cls([Part(start, len(table), partial(_held, table)) for start, table in pairs])
 
     def __len__(self) -> int:
         return sum(part.n_rows for part in self.parts) - len(self.skipped)
@@ -68,7 +62,7 @@ class Pool:
         """The rows at these positions, in this order. Parts without any are not loaded."""
         order = np.argsort(rows)
         ascending = rows[order]
-        pieces = []
+        pieces: list[Table] = []
         for part in self.parts:
             start, end = np.searchsorted(ascending, [part.offset, part.offset + part.n_rows])
             if end > start or (not len(rows) and not pieces):
@@ -86,8 +80,6 @@ class Pool:
                 block, rows = block.take(kept), rows[kept]
             if len(rows):
                 yield block, rows
-            if self.progress:
-                self.progress(len(rows))
 
 
 def _held(table: Table) -> Table:

@@ -14,7 +14,7 @@ from fewlabels._selection.inclusion import inclusion, inclusion_scale
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
 
 CANDIDATES_PER_CELL = 24
-_SWEEPS = 2
+_SWEEPS = 3
 
 # Candidates this close in merit are tied, and the one drawn first wins whatever the rounding.
 _TIE = 1e-5

@@ -32,10 +32,10 @@ def calibrated_weights(sketch: Sketch, labelled: Rows, seed: int) -> FloatArray:
         return np.full(count, 1 / count)
     pool, standing_for, _ = sketch.joined(labelled)
     shares = standing_for / sketch.pool_size
-    is_labelled = np.arange(len(shares)) < count
+    masses = np.where(np.arange(len(shares)) < count, 1.0, 1e-9)
     regions = -(-count // _LABELS_PER_REGION)
     weights = np.empty(count)
-    for region in cut_into_cells(pool.points, is_labelled + 1e-9, pool.rows, regions, seed):
+    for region in cut_into_cells(pool.points, masses, pool.rows, regions, seed):
         if len(own := region[region < count]):
             weights[own] = _solve(
                 pool.points[region], pool.vectors[region], shares[region], len(own)
@@ -54,8 +54,7 @@ def _solve(points: FloatArray, vectors: FloatArray, shares: FloatArray, count: i
         distance = np.sqrt(np.maximum(squares, 0) * 3 / max(points.shape[1], 1))
         inner = vectors[:count] @ vectors[others].T
         smooth = _SMOOTH_TO_NOISE * (1 + distance) * np.exp(-distance)
-        values: FloatArray = inner * (inner / vectors.shape[1] + smooth)
-        return values
+        return inner * (inner / vectors.shape[1] + smooth)
 
     # Each row stands for itself exactly. What is solved for is its share of the others.
     chunks = [slice(at, at + _CHUNK_ROWS) for at in range(count, len(points), _CHUNK_ROWS)]

@@ -5,7 +5,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
 
-_POWER_STEPS = 6
+_POWER_STEPS = 16
 
 # Far above rounding and far below any real distance, so the seed alone settles ties.
 _JITTER = 1e-3

@@ -137,8 +137,7 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, P
 def _discounts(prices: FloatArray, thrift: float) -> FloatArray:
     # A free row counts as far cheaper than any other, which keeps its rate finite.
     floor = prices[prices > 0].min() / 100
-    discounts: FloatArray = np.maximum((floor / np.maximum(prices, floor)) ** thrift, 1e-100)
-    return discounts
+    return np.maximum((floor / np.maximum(prices, floor)) ** thrift, 1e-100)
 
 
 def _evenly(leverage: FloatArray, _rows: IntArray) -> FloatArray:

@@ -42,28 +42,49 @@ def decimal_mark(source: Source) -> DecimalMark | None:
 
 def settle_numbers(source: Source, cells: pl.Series, numbers: Numbers) -> FloatArray:
     """Choose between 1.234 and 1234 by the column's other cells, or else the table's."""
+    check_percentages(source, cells, numbers)
     if not numbers.ambiguous.any():
         return numbers.values(".")
     marks = numbers.marks
     mark = source.reading.decimal or (min(marks) if len(marks) == 1 else None)
+    if not marks:
+        mark = mark or decimal_mark(source)
     # Points group thousands only where commas are decimal, and such files use semicolons.
     doubtful = numbers.ambiguous
     if source.separator != ";" and "," not in marks:
-        doubtful = doubtful & cells.str.contains(",").fill_null(False).to_numpy()
-    if not marks:
-        mark = mark or decimal_mark(source)
+        doubtful = doubtful & has_comma(cells)
     if mark or not doubtful.any():
         return numbers.values(mark or ".")
-    row = int(doubtful.argmax())
+    raise ambiguous_number(source, cells, numbers, int(doubtful.argmax()))
+
+
+def has_comma(cells: pl.Series) -> BoolArray:
+    return cells.str.contains(",").fill_null(False).to_numpy()
+
+
+def ambiguous_number(source: Source, cells: pl.Series, numbers: Numbers, row: int) -> InputError:
     remedy = (
-        "Name the decimal mark with --decimal . or --decimal ,"
+        "Name the decimal mark with --decimal '.' or --decimal ','."
         if source.is_file
         else "Convert the column to numbers first."
     )
-    raise InputError(
+    return InputError(
         f"{source.place(row, cells.name)}: {quoted(cells[row])} could be "
         f"{numbers.with_point[row]:.10g} or {numbers.with_comma[row]:.10g}. {remedy}"
     )
+
+
+def check_percentages(source: Source, cells: pl.Series, numbers: Numbers) -> None:
+    """12% is 0.12, so a bare 13 beside it is very likely a hundred times too large."""
+    percent = cells.str.ends_with("%").fill_null(False).to_numpy()
+    if percent.any():
+        row = first_where(~percent & (np.abs(numbers.values(".")) > 1))
+        if row is not None:
+            raise InputError(
+                f"{source.place(row, cells.name)}: {quoted(cells[row])} has no percent sign, but "
+                f"{quoted(cells[int(percent.argmax())])} in {source.row(int(percent.argmax()))} "
+                "has. Write them all with the sign, or all without."
+            )
 
 
 def settle_dates(source: Source, cells: pl.Series) -> FloatArray:

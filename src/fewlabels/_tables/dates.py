@@ -11,9 +11,9 @@ from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._tables.source import DateOrder
 
 _MONTHS = (
-    "jan(?:uary)? feb(?:ruary)? mar(?:ch)? apr(?:il)? may june? july? aug(?:ust)? "
-    "sep(?:t|tember)? oct(?:ober)? nov(?:ember)? dec(?:ember)?"
-).split()
+    *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?"),
+    *("aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
+)
 _NAME = f"(?:{'|'.join(_MONTHS)})"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"

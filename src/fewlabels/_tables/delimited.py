@@ -32,7 +32,7 @@ def split_text(text: str, name: str, separator: str | None) -> tuple[Grid, str]:
         separator = "\t"
     if separator is not None and (len(separator) != 1 or separator in '"\n'):
         raise InputError(
-            f"The separator {quoted(separator)} cannot be used. Give one character, or the word tab."
+            f"The separator {quoted(separator)} cannot be used. Give one character, or tab."
         )
     separator = separator or (declared[1] if declared else _guess_separator(text))
     split = _split_quoted if '"' in text else _split_plain
@@ -67,7 +67,8 @@ def _split_plain(text: str, name: str, separator: str) -> Grid:
 
 def _split_quoted(text: str, name: str, separator: str) -> Grid:
     records = _records(text, name, separator)
-    chunks, widths = [], []
+    chunks = []
+    widths: list[int] = []
     while chunk := list(islice(records, _CHUNK_ROWS)):
         widths += map(len, chunk)
         check_size(name, len(widths), max(widths))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError
+from fewlabels._core.progress import progress
 from fewlabels._tables.decoding import decode
 from fewlabels._tables.delimited import split_text
 from fewlabels._tables.grid import table_in
@@ -21,6 +22,7 @@ MAX_FILE_BYTES = 2_000_000_000
 def read_file(path: Path, reading: Reading) -> Source:
     """Read CSV, TSV, xlsx or Parquet, gzipped or not."""
     name = path.name or str(path)
+    progress(f"Reading {name}")
     data = _content(path, name)
     notes: list[str] = []
     if data.startswith(b"PAR1\x15"):
@@ -42,14 +44,15 @@ def _content(path: Path, name: str) -> bytes:
         data = b"" if too_large else path.read_bytes()
     except OSError as error:
         raise InputError(
-            f"{path} cannot be read: {error.strerror}. Give the path of a CSV, xlsx or Parquet file."
+            f"{path} cannot be read: {error.strerror}. Give the path of a table file."
         ) from None
     if data.startswith(b"\x1f\x8b"):
         unpacked = io.BytesIO()
         try:
             with gzip.open(io.BytesIO(data)) as file:
                 while not too_large and (chunk := file.read(1 << 24)):
-                    too_large = unpacked.write(chunk) > 0 and unpacked.tell() > MAX_FILE_BYTES
+                    unpacked.write(chunk)
+                    too_large = unpacked.tell() > MAX_FILE_BYTES
         except (OSError, EOFError, zlib.error):
             raise InputError(f"{name} is cut short or damaged. Copy or pack it again.") from None
         data = unpacked.getvalue()

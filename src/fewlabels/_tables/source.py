@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed, quoted, unknown_column
@@ -46,6 +46,11 @@ class Reading:
     encoding: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, allowed in ("decimal", get_args(DecimalMark)), ("dates", get_args(DateOrder)):
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise InputError(f"{name} cannot be {quoted(value)}. It takes {listed(allowed)}.")
 
 
 @dataclass(frozen=True, eq=False)

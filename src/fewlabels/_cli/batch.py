@@ -1,0 +1,113 @@
+"""Tell the user about a new batch, and what its diagnostics mean."""
+
+from fewlabels._api.selection import Selection
+from fewlabels._cli.output import heading, print_json, say, shell_word, warn
+from fewlabels._core.errors import counted, listed
+from fewlabels._selection.diagnostics import Diagnostics
+from fewlabels._study.campaign import Campaign
+from fewlabels._study.findings import figure
+from fewlabels._study.labels import Labels
+
+
+def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: bool) -> None:
+    record, pool = campaign.record, campaign.pool
+    batch, targets = record.batches[-1], record.roles.targets
+    sheet = campaign.folder / batch.sheet
+    counts = {
+        target: {
+            "labels": len(labels.measured(target)),
+            "pending": len(labels.pending(target)),
+            "failed": len(labels.failures(target)),
+        }
+        for target in targets
+    }
+    warn(selection.notes)
+    if json:
+        print_json(
+            {
+                "sheet": sheet,
+                "pool_size": len(pool),
+                "pool_rows": selection.rows + 1,
+                "weights": selection.weights,
+                "draws": selection.draws,
+                "cost": batch.cost,
+                "method": record.method,
+                "seed": record.seed,
+                "before": counts,
+                "columns": pool.treatments,
+                "diagnostics": selection.diagnostics,
+                "notes": selection.notes,
+            }
+        )
+        return
+
+    draws = f", {selection.draws:,} draws" if selection.draws != len(selection) else ""
+    price = "" if batch.cost is None else f", which cost {batch.cost:,.10g}"
+    say(
+        f"Chose {len(selection):,} of {counted(len(pool), 'row')}{price} "
+        f"(method {record.method}, seed {record.seed}{draws})."
+    )
+    for target, count in counts.items():
+        if any(count.values()):
+            say(
+                f"Not asked for again ({target}): {count['labels']:,} labelled, "
+                f"{count['pending']:,} still empty, {count['failed']:,} failed."
+            )
+    if len(record.batches) == 1:
+        heading("Columns")
+        by_treatment: dict[str, list[str]] = {}
+        for name, treatment in pool.treatments.items():
+            by_treatment.setdefault(treatment, []).append(name)
+        for treatment, names in by_treatment.items():
+            say(f"{listed(names, most=20)}: {treatment}", indent=2)
+    heading("How well the rows stand for the pool")
+    for line in explained(selection.diagnostics, len(pool)):
+        say(line, indent=2)
+    heading(f"Next: fill in {listed(targets)} in {sheet}. Type failed where a measurement fails.")
+    say(f"Then run: fewlabels fit {shell_word(campaign.folder)}")
+
+
+def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:
+    """Each diagnostic, with its meaning."""
+    rank, gain = diagnostics.rank, diagnostics.noise_gain
+    low, high = diagnostics.spectrum[[0, -1]]
+    preserved = low >= 0.5 and high <= 1.5
+    noise = (
+        f"Noise gain {figure(gain, 2)}: expect an error (RMSE) about {(1 + gain) ** 0.5 - 1:.1%} "
+        "above that of labelling every row."
+        if low > 0
+        else "Noise gain infinite: the rows miss a pattern altogether, so label more."
+    )
+    lines = [
+        f"Rank {rank}: the model has {rank} unknowns. Five to ten labels for each "
+        f"({5 * rank} to {10 * rank}) usually do.",
+        noise,
+        f"Spectrum {low:.2f} to {high:.2f}: how strongly the weighted rows show each pattern of "
+        "the pool, where 1 is exact. "
+        + ("That is a faithful picture." if preserved else "More labels would even that out."),
+        f"Condition number K {figure(diagnostics.K)}: the most unusual row sways a fit "
+        f"{figure(diagnostics.K / rank, 2)} times as much as an average one. The higher, the worse "
+        "random rows do.",
+        f"Pool size that K calls for, {diagnostics.pool_size_needed:,}: "
+        + (
+            "this pool is large enough to stand for future rows from the same source."
+            if pool_size >= diagnostics.pool_size_needed
+            else "this pool is smaller, so results hold for its own rows but are not guaranteed "
+            "for future ones."
+        ),
+        f"Rho {diagnostics.rho:.0e}: how much the model's patterns overlap, where 0 is not at all.",
+    ]
+    if diagnostics.norm_preserving is not None:
+        conditions = {
+            "Norm preserving (spectrum within 0.5 to 1.5)": diagnostics.norm_preserving,
+            "Noise controlling (no draw weighs too much)": diagnostics.noise_controlling,
+        }
+        lines += [
+            f"{name}: {'held' if held else 'did not hold'}." for name, held in conditions.items()
+        ]
+        lines.append(
+            "So the paper's bound on the error applies."
+            if all(conditions.values())
+            else "So the paper's bound does not apply, though the fit is often good all the same."
+        )
+    return lines

@@ -1,0 +1,105 @@
+"""``fewlabels demo``: the whole loop, offline, on real data."""
+
+import csv
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from fewlabels._cli.options import Json
+from fewlabels._cli.output import heading, print_json, say, table
+
+_TARGET = "progression"
+_SEEDS = 200
+
+
+def demo(*, budget: int = 44, seed: int = 0, study: Path | None = None, json: Json = False) -> None:
+    """Choose, label, fit and predict on real data, beside random labelling.
+
+    Parameters
+    ----------
+    budget
+        How many of the 442 patients to label.
+    seed
+        The seed of the run that is shown.
+    study
+        A new folder in which to keep the sheet, predictions and report.
+    """
+    with TemporaryDirectory() as scratch:
+        summary = _run(study or Path(scratch) / "study", budget, seed)
+    if json:
+        print_json(summary)
+        return
+    run, chosen, random = summary["run"], summary["chosen"], summary["random"]
+    say(f"{summary['rows']} diabetes patients (Efron, Hastie, Johnstone and Tibshirani, 2004).")
+    say("The label is how far the disease went in a year. Suppose that each one is costly.")
+    heading(f"1. select   chose {budget} patients from their ten measurements, and wrote a sheet")
+    say("2. label    filled the sheet in from the true values")
+    estimate = run["estimate"]
+    say(
+        f"3. fit      estimated its own error (RMSE) at {estimate.value:.1f}, "
+        f"90% interval {estimate.lower:.1f} to {estimate.upper:.1f}"
+    )
+    say(f"4. predict  all {summary['rows']} patients: the true error is {run['rmse']:.1f}")
+    heading(f"One run can be lucky, so here is the true error over {_SEEDS} seeds:")
+    full = summary["full_rmse"]
+    table(
+        [
+            ("", "labels", "median", "worst 5%"),
+            ("fewlabels", str(budget), f"{chosen['median']:.1f}", f"{chosen['worst']:.1f}"),
+            ("random rows", str(budget), f"{random['median']:.1f}", f"{random['worst']:.1f}"),
+            ("labelling everything", str(summary["rows"]), f"{full:.1f}", f"{full:.1f}"),
+        ]
+    )
+    heading(summary["verdict"])
+    say(f"The report is {study / 'report.html'}" if study else "To see its files, add --study DIR.")
+
+
+def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
+    import numpy as np
+    import polars as pl
+    from sklearn.datasets import load_diabetes
+
+    from fewlabels._cli.replay import verdict
+    from fewlabels._core.randomness import as_seed
+    from fewlabels._study.campaign import Campaign
+    from fewlabels._study.pool import StudyPool
+    from fewlabels._study.record import Roles
+    from fewlabels._study.replay import replay
+    from fewlabels._study.study import Study
+    from fewlabels._tables.inputs import as_source
+    from fewlabels._tables.source import Reading
+
+    data = load_diabetes(scaled=False)
+    pool, truth = pl.DataFrame(data.data, schema=data.feature_names, orient="row"), data.target
+    roles = Roles([_TARGET])
+    campaign = Campaign.begin(
+        folder, pool, roles, Reading(), method="balanced", seed=as_seed(seed), xlsx=False
+    )
+    campaign.ask((budget, None, None), campaign.labels())
+    _fill_in(folder / campaign.record.batches[0].sheet, truth.tolist())
+    model = Study.open(folder).fit()
+    error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
+
+    labelled = as_source(pool.with_columns(pl.Series(_TARGET, truth)), "The demo's table")
+    result = replay(StudyPool.new(labelled, roles), budget, "balanced", _SEEDS, seed, points=1)
+    (ours, _, our_worst), (theirs, _, their_worst) = result.ours.bands[0], result.random.bands[0]
+    return {
+        "rows": len(truth),
+        "budget": budget,
+        "seeds": _SEEDS,
+        "run": {"rmse": error, "estimate": model.rmse},
+        "chosen": {"median": ours, "worst": our_worst},
+        "random": {"median": theirs, "worst": their_worst},
+        "full_rmse": result.full_rmse,
+        "verdict": verdict(result),
+    }
+
+
+def _fill_in(sheet: Path, truth: list[float]) -> None:
+    """Do what the user would do in a spreadsheet program."""
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    with sheet.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(row | {_TARGET: truth[int(row["pool_row"]) - 1]} for row in rows)

@@ -1,0 +1,61 @@
+"""The ``fewlabels`` command: its subcommands, and how failures end."""
+
+import io
+import sys
+from collections.abc import Callable, Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+import fewlabels
+from fewlabels._cli.demo import demo
+from fewlabels._cli.fit import fit
+from fewlabels._cli.more import more
+from fewlabels._cli.output import reporting
+from fewlabels._cli.predict import predict
+from fewlabels._cli.replay import replay
+from fewlabels._cli.select import select
+from fewlabels._core.errors import InputError
+
+app = App(
+    name="fewlabels",
+    help=fewlabels.__doc__,
+    version=lambda: fewlabels.__version__,
+    default_parameter=Parameter(negative=()),
+)
+_COMMANDS: list[Callable[..., None]] = [demo, select, fit, more, predict, replay]
+for order, command in enumerate(_COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 2 for bad input and 1 where the system refuses."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        with reporting():
+            command(*bound.args, **bound.kwargs)
+    except CycloptsError as error:
+        return _fail(f"{' '.join(str(error).split())} See --help for the options.", 2)
+    except InputError as error:
+        return _fail(str(error), 2)
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        return _fail(
+            f"{error.filename or 'The output'} could not be written: {error.strerror}. No label "
+            "was lost. Check the path and the free space, close any program that has the file "
+            "open, and try again.",
+            1,
+        )
+    except MemoryError:
+        return _fail("The table does not fit in memory. Use fewer rows or columns.", 1)
+    except KeyboardInterrupt:
+        return _fail("Stopped.", 130)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"Error: {message}", file=sys.stderr)
+    return status

@@ -1,0 +1,37 @@
+"""``fewlabels more``: add a batch to a study."""
+
+from pathlib import Path
+
+from fewlabels._cli.options import Json, LabelDecimal
+
+
+def more(
+    study: Path,
+    /,
+    *,
+    budget: int | None = None,
+    epsilon: float | None = None,
+    max_cost: float | None = None,
+    decimal: LabelDecimal = None,
+    json: Json = False,
+) -> None:
+    """Choose more rows, around those already labelled or asked for.
+
+    Parameters
+    ----------
+    study
+        The study's folder.
+    budget
+        How many more rows to label.
+    epsilon
+        Instead of a budget, the accuracy that all the batches together should reach.
+    max_cost
+        Instead of a budget, the most to spend on this batch.
+    """
+    from fewlabels._cli.batch import show_batch
+    from fewlabels._study.campaign import opened
+
+    with opened(study, decimal) as campaign:
+        labels = campaign.labels()
+        selection = campaign.ask((budget, epsilon, max_cost), labels)
+    show_batch(campaign, selection, labels, json)

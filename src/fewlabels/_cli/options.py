@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+Method = Literal["balanced", "bss", "leverage", "uniform"]
+
+Json = Annotated[
+    bool, Parameter(help="Print the summary as JSON, for scripts.", show_default=False)
+]
+Overwrite = Annotated[bool, Parameter(help="Replace the output file if it exists.")]
+Ignore = Annotated[
+    tuple[str, ...], Parameter(help="A column to leave out. May be repeated.", show_default=False)
+]
+Text = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="A column to read as categories, whatever it holds. May be repeated.",
+        show_default=False,
+    ),
+]
+LabelDecimal = Annotated[
+    Literal[".", ","] | None,
+    Parameter(help="The decimal mark, for labels such as 1,234.", show_choices=False),
+]
+
+
+@Parameter(name="*", group="If the file is ambiguous")
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """How to read a file.
+
+    Parameters
+    ----------
+    separator
+        The character between cells, or the word tab.
+    decimal
+        The decimal mark, point or comma, for numbers such as 1,234.
+    dates
+        Day or month first, for dates such as 01/02/2024.
+    encoding
+        The text encoding, such as cp1250.
+    header_row
+        The number of the row with the column names.
+    sheet
+        The worksheet of an xlsx file.
+    """
+
+    separator: str | None = None
+    decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
+    dates: Literal["dmy", "mdy"] | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+
+
+AS_FOUND = FileOptions()

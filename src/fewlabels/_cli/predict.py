@@ -1,0 +1,45 @@
+"""``fewlabels predict``: apply a study's model to any table."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite
+from fewlabels._cli.output import print_json, say, warn
+from fewlabels._core.errors import counted
+
+
+def predict(
+    study: Path,
+    table: Path,
+    /,
+    *,
+    out: Path,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    file: FileOptions = AS_FOUND,
+) -> None:
+    """Predict the rows of any table that has the pool's columns.
+
+    Parameters
+    ----------
+    study
+        The folder of a study that has been fitted.
+    table
+        The rows to predict. The order of its columns does not matter.
+    out
+        The file to write: CSV, or by its ending TSV, xlsx or Parquet.
+    """
+    from fewlabels._study.findings import far_caution
+    from fewlabels._study.new_rows import predict_file
+    from fewlabels._tables.source import Reading
+
+    predicted, notes = predict_file(study, table, Reading(**asdict(file)), out, overwrite)
+    notes += [far_caution(far) for far in predicted.far.values() if len(far)]
+    warn(notes)
+    if json:
+        far = {target: rows + 1 for target, rows in predicted.far.items()}
+        print_json(
+            {"out": out, "rows": predicted.frame.height, "far_pool_rows": far, "notes": notes}
+        )
+    else:
+        say(f"Wrote predictions for {counted(predicted.frame.height, 'row')} to {out}")

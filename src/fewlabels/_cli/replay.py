@@ -1,0 +1,131 @@
+"""``fewlabels replay``: see what the method would have saved on a labelled table."""
+
+from dataclasses import asdict
+from math import isinf
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Method, Overwrite, Text
+from fewlabels._cli.output import heading, print_json, say, warn
+from fewlabels._cli.output import table as print_table
+
+if TYPE_CHECKING:
+    from fewlabels._study.replay import Curve, Replay
+
+
+def replay(
+    table: Path,
+    /,
+    *,
+    target: str,
+    budget: int,
+    id: str | None = None,
+    ignore: Ignore = (),
+    text: Text = (),
+    method: Method = "balanced",
+    seeds: int = 40,
+    seed: int = 0,
+    plot: Path | None = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    file: FileOptions = AS_FOUND,
+) -> None:
+    """On a table that is already labelled, compare chosen rows with random ones.
+
+    Parameters
+    ----------
+    table
+        The labelled table.
+    target
+        The column with the labels.
+    budget
+        The most labels to try.
+    id
+        The column that names each row.
+    method
+        The method to replay.
+    seeds
+        How many times to repeat each selection.
+    seed
+        The first of those seeds.
+    plot
+        A PNG file to draw the two learning curves in.
+    """
+    from fewlabels._core.atomic import check_output, write_atomically
+    from fewlabels._core.randomness import as_seed
+    from fewlabels._study import replay as replaying
+    from fewlabels._study.pool import StudyPool
+    from fewlabels._study.record import Roles
+    from fewlabels._tables.files import read_file
+    from fewlabels._tables.source import Reading
+
+    if plot:
+        check_output(plot, overwrite, [table])
+    source = read_file(table, Reading(**asdict(file)))
+    pool = StudyPool.new(source, Roles([target], id, None, list(ignore), list(text)))
+    result = replaying.replay(pool, budget, method, seeds, as_seed(seed))
+    if plot:
+        from fewlabels._study.plots import png, replay_curves
+
+        write_atomically(plot, png(replay_curves(result)))
+    warn([*source.notes, *result.notes])
+    if json:
+        print_json(_summary(result))
+    else:
+        _show(result, seeds)
+
+
+def verdict(result: "Replay") -> str:
+    """The labels saved, or that there is no saving to claim."""
+    budget, most = result.budget, int(result.random.budgets[-1])
+    needs, lower, upper = (
+        f"over {most:,}" if isinf(n) else f"{n:,.0f}" for n in result.random_needs
+    )
+    match = f"To match {budget:,} chosen rows, random labelling needs {needs}"
+    if not isinf(result.random_needs[1]):
+        match += f" (90% interval {lower} to {upper})"
+    if result.random_does_as_well:
+        return f"On this table random rows do as well: there is no clear saving. {match}."
+    saved = min(result.random_needs[0], most) - budget
+    roughly = "over" if isinf(result.random_needs[0]) else "about"
+    return f"{match}. Labels saved: {roughly} {saved:,.0f}."
+
+
+def _show(result: "Replay", seeds: int) -> None:
+    from fewlabels._study.findings import figure
+
+    def cells(curve: "Curve") -> dict[int, str]:
+        return {
+            count: "{} ({} to {})".format(*(figure(error, 4) for error in band))
+            for count, band in zip(curve.budgets.tolist(), curve.bands, strict=True)
+        }
+
+    say(
+        f"Error (RMSE) over all {result.n_rows:,} rows: the median of {seeds} seeds, "
+        "and the range of 90% of them."
+    )
+    theirs = cells(result.random)
+    rows = [(f"{count:,}", ours, theirs[count]) for count, ours in cells(result.ours).items()]
+    print_table([("labels", "chosen rows", "random rows"), *rows])
+    say(f"With every row labelled: {figure(result.full_rmse, 4)}")
+    heading(verdict(result))
+
+
+def _summary(result: "Replay") -> dict[str, Any]:
+    def points(curve: "Curve") -> list[dict[str, float]]:
+        return [
+            {"labels": count, "rmse": median, "lower": lower, "upper": upper}
+            for count, (median, lower, upper) in zip(curve.budgets, curve.bands, strict=True)
+        ]
+
+    needs = dict(zip(("value", "lower", "upper"), result.random_needs, strict=True))
+    return {
+        "rows": result.n_rows,
+        "full_rmse": result.full_rmse,
+        "chosen": points(result.ours),
+        "random": points(result.random),
+        "random_needs": needs,
+        "labels_saved": needs["value"] - result.budget,
+        "random_does_as_well": result.random_does_as_well,
+        "verdict": verdict(result),
+    }

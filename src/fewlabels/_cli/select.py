@@ -1,0 +1,69 @@
+"""``fewlabels select``: start a study and write its first sheet."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Method, Text
+
+
+def select(
+    pool: Path,
+    /,
+    *,
+    target: list[str],
+    study: Path,
+    budget: int | None = None,
+    epsilon: float | None = None,
+    cost: str | None = None,
+    max_cost: float | None = None,
+    id: str | None = None,
+    ignore: Ignore = (),
+    text: Text = (),
+    method: Method = "balanced",
+    seed: int = 0,
+    xlsx: bool = False,
+    json: Json = False,
+    file: FileOptions = AS_FOUND,
+) -> None:
+    """Choose the rows worth labelling, and write a sheet to fill in.
+
+    Parameters
+    ----------
+    pool
+        The table of all rows: CSV, TSV, xlsx or Parquet.
+    target
+        What you will measure. If the pool has this column, its filled cells are labels in
+        hand. Repeat it for several targets.
+    study
+        A new folder for the sheets and the results.
+    budget
+        How many rows to label.
+    epsilon
+        Instead of a budget, an accuracy: 1 for a rough fit, 0.1 for a close one.
+    cost
+        The column with each row's price.
+    max_cost
+        Instead of a budget, the most to spend.
+    id
+        The column that names each row.
+    method
+        Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
+    seed
+        The same seed gives the same rows.
+    xlsx
+        Write the sheets as Excel workbooks.
+    """
+    from fewlabels._api.arguments import check_size_arguments
+    from fewlabels._cli.batch import show_batch
+    from fewlabels._core.randomness import as_seed
+    from fewlabels._study.campaign import Campaign
+    from fewlabels._study.record import Roles
+    from fewlabels._tables.source import Reading
+
+    check_size_arguments(budget, epsilon, max_cost)
+    roles = Roles(target, id, cost, list(ignore), list(text))
+    campaign = Campaign.begin(
+        study, pool, roles, Reading(**asdict(file)), method=method, seed=as_seed(seed), xlsx=xlsx
+    )
+    labels = campaign.labels()
+    show_batch(campaign, campaign.ask((budget, epsilon, max_cost), labels), labels, json)

@@ -1,0 +1,192 @@
+"""The steps of a study: begin it, ask for a batch, take labels, fit."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabels._api.arguments import check_prices, check_size_arguments
+from fewlabels._api.fit import fit_rows
+from fewlabels._api.model import Model
+from fewlabels._api.select import Size, check_method, select_from
+from fewlabels._api.selection import Chosen, Selection
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.progress import progress
+from fewlabels._selection.design import Method, reweigh
+from fewlabels._study import folder as store
+from fewlabels._study.labels import Labels, gather_labels
+from fewlabels._study.pool import StudyPool
+from fewlabels._study.record import Batch, PoolFile, Record, Roles
+from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
+from fewlabels._tables.files import read_file
+from fewlabels._tables.inputs import as_source
+from fewlabels._tables.source import DecimalMark, Reading
+from fewlabels._tables.writing import Dialect
+
+_OWN_POOL = "pool.parquet"
+
+
+@dataclass(eq=False)
+class Campaign:
+    """A study in memory. Whoever changes a stored one must hold its folder's lock.
+
+    Attributes
+    ----------
+    unsaved : dict, optional
+        The files of a study whose folder is still to be made.
+    """
+
+    folder: Path
+    record: Record
+    pool: StudyPool
+    decimal: DecimalMark | None = None
+    unsaved: dict[str, bytes] | None = None
+
+    @classmethod
+    def begin(
+        cls,
+        folder: Path,
+        data: Any,
+        roles: Roles,
+        reading: Reading,
+        *,
+        method: Method,
+        seed: int,
+        xlsx: bool,
+    ) -> Campaign:
+        """Read and check a pool, from a path or from memory. Nothing is written yet."""
+        check_method(method)
+        store.check_unused(folder)
+        files = {}
+        if isinstance(data, str | os.PathLike):
+            path = Path(data).resolve()
+            source = read_file(Path(data), reading)
+        else:
+            path = folder.resolve() / _OWN_POOL
+            source = as_source(data, "The pool")
+            source.frame.write_parquet(content := io.BytesIO())
+            files[_OWN_POOL] = content.getvalue()
+        pool = StudyPool.new(source, roles)
+        record = Record(
+            pool=PoolFile(_relative(path, folder), str(path), reading, pool.fingerprint),
+            roles=pool.roles,
+            schema=list(pool.prepared.features.encoder.columns),
+            method=method,
+            seed=seed,
+            dialect=Dialect.of(source),
+            xlsx=xlsx,
+        )
+        return cls(folder, record, pool, unsaved=files)
+
+    def labels(self) -> Labels:
+        return gather_labels(self.folder, self.record, self.pool, self.decimal)
+
+    def save(self, record: Record, new_files: dict[str, bytes]) -> None:
+        if self.unsaved is None:
+            store.commit(self.folder, record, new_files)
+        else:
+            store.create(self.folder, record, self.unsaved | new_files)
+        self.record, self.unsaved = record, None
+
+    def ask(self, size: Size, labels: Labels) -> Selection:
+        """Choose the next batch, and store it with its sheet."""
+        check_size_arguments(*size)
+        record, pool = self.record, self.pool
+        labeled, closed = labels.for_next_batch()
+        if not record.batches and len(closed) == len(pool):
+            raise InputError(
+                f"Every row of {pool.source.name} already has {listed(record.roles.targets)}, so "
+                "there is nothing to ask for. To try the method on it, use fewlabels replay."
+            )
+        if (prices := pool.prices()) is not None:
+            column = record.roles.cost or ""
+            prices = check_prices(prices, closed, lambda row: pool.source.place(row, column))
+        notes = [*pool.notes, *labels.notes]
+        progress("Choosing rows")
+        selection = select_from(
+            pool.prepared, size, record.method, labeled, closed, prices, record.seed, notes
+        )
+        batch = Batch(
+            sheet=self._next_sheet(),
+            rows=selection.rows.tolist(),
+            weights=selection.weights.tolist(),
+            standalone=not len(labeled),
+            cost=None if prices is None else float(prices[selection.rows].sum()),
+        )
+        sheet = sheet_bytes(pool, record, batch, labels.values)
+        self.save(replace(record, batches=[*record.batches, batch]), {batch.sheet: sheet})
+        return selection
+
+    def tell(self, rows: IntArray, values: dict[str, FloatArray]) -> None:
+        """Store labels, unless a sheet or the pool contradicts them. NaN marks a failure."""
+        told = {target: dict(labels) for target, labels in self.record.told.items()}
+        for target, labels in values.items():
+            held = told.setdefault(target, {})
+            for row, label in zip(rows.tolist(), labels.tolist(), strict=True):
+                held[row] = held.get(row) if np.isnan(label) else label
+        record = replace(self.record, told=told)
+        gather_labels(self.folder, record, self.pool, self.decimal)
+        self.save(record, {})
+
+    def fit(self, target: str, labels: Labels, alpha: float) -> Model:
+        """Fit one target, with weights for the rows that have it now."""
+        prepared, record = self.pool.prepared, self.record
+        rows = labels.measured(target)
+        if len(rows) < (2 if alpha else prepared.features.rank):
+            raise self._too_few(target, labels)
+        progress(f"Fitting {counted(len(rows), 'label')}")
+        first = record.batches[0] if record.batches else None
+        if first and first.standalone and rows.tolist() == first.rows:
+            weights = np.array(first.weights)
+        else:
+            weights = reweigh(prepared.pool, prepared.features, rows, record.method, record.seed)
+        table = prepared.pool.take(rows)
+        chosen = Chosen(prepared.features, prepared.outliers, table, len(self.pool))
+        return fit_rows(chosen, rows, labels.values[target][rows], weights, alpha)
+
+    def _too_few(self, target: str, labels: Labels) -> InputError:
+        count, pending = len(labels.measured(target)), set(labels.pending(target).tolist())
+        sheets = [str(self.folder / b.sheet) for b in self.record.batches if pending & {*b.rows}]
+        remedy = (
+            f"Fill in the empty cells of that column in {' and '.join(sheets)}, and save."
+            if sheets
+            else f"Ask for more rows with: fewlabels more {self.folder} --budget N"
+        )
+        stray = "".join(f" {note}" for note in labels.notes)
+        return InputError(
+            f"The target {quoted(target)} has {counted(count, 'label') if count else 'no labels'} "
+            "so far, and a fit needs at least "
+            f"{self.pool.prepared.features.rank}. {remedy}{stray}"
+        )
+
+    def _next_sheet(self) -> str:
+        stem = f"batch-{len(self.record.batches) + 1}"
+        for suffix in SHEET_SUFFIXES:
+            if (path := self.folder / f"{stem}{suffix}").exists():
+                raise InputError(
+                    f"{path} already exists, but the study did not write it. "
+                    "Move it out of the folder, then try again."
+                )
+        return stem + (".xlsx" if self.record.xlsx else ".csv")
+
+
+@contextmanager
+def opened(folder: Path, decimal: DecimalMark | None) -> Iterator[Campaign]:
+    """Hold a stored study for one command."""
+    with store.locked(folder) as record:
+        yield Campaign(folder, record, StudyPool.reopen(folder, record), decimal)
+
+
+def _relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder.resolve())).as_posix()
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return path.as_posix()

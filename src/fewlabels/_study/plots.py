@@ -1,0 +1,114 @@
+"""The report's and the replay's figures. They hold no text of the user's."""
+
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._study.replay import Replay
+
+_BLUE, _ORANGE, _GREY, _INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
+
+
+def png(figure: Figure) -> bytes:
+    figure.savefig(content := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
+    return content.getvalue()
+
+
+def pool_map(pool: FloatArray, labelled: FloatArray, pending: FloatArray) -> Figure:
+    """Points along the pool's two widest directions, with far ones drawn nearer."""
+    center = pool.mean(axis=0)
+    directions = np.linalg.svd(pool - center, full_matrices=False)[2][:2]
+    random = np.random.default_rng(0)
+
+    def draw(points: FloatArray, **style: Any) -> None:
+        along = np.arcsinh((points - center) @ directions.T / 2).T
+        axes.scatter(along[0], along[1] if len(along) == 2 else random.random(len(points)), **style)
+
+    second = "second direction" if len(directions) == 2 else "(spread out for clarity)"
+    figure, axes = _axes("the pool's widest direction", second)
+    draw(pool, s=5, c=_GREY, alpha=0.45, linewidths=0, label="pool")
+    size = _dot_size(len(labelled))
+    draw(labelled, s=size, c=_BLUE, edgecolors="white", lw=0.5, label="labelled")
+    if len(pending):
+        draw(pending, s=size, c="none", edgecolors=_ORANGE, label="awaiting a label")
+    axes.set(xticks=[], yticks=[])
+    return _with_legend(figure)
+
+
+def predicted_against_measured(
+    measured: FloatArray, predicted: FloatArray, suspect: BoolArray
+) -> Figure:
+    figure, axes = _axes("measured", "predicted without its own label")
+    ends = [measured.min(), measured.max()]
+    axes.plot(ends, ends, c=_GREY, lw=1, label="perfect")
+    size = _dot_size(len(measured))
+    axes.scatter(
+        measured[~suspect], predicted[~suspect], s=size, c=_BLUE, alpha=0.7, lw=0, label="label"
+    )
+    if suspect.any():
+        axes.scatter(measured[suspect], predicted[suspect], c=_ORANGE, marker="x", label="suspect")
+    axes.locator_params(nbins=5)
+    return _with_legend(figure)
+
+
+def learning_curve(
+    counts: list[int], errors: FloatArray, floor: float, wanted: float | None
+) -> Figure:
+    """``errors`` holds a value, a lower and an upper bound for each count."""
+    figure, axes = _axes("labels in all", "error (RMSE)")
+    axes.fill_between(counts, errors[:, 1], errors[:, 2], color=_BLUE, alpha=0.13, lw=0)
+    axes.plot(counts, errors[:, 0], c=_BLUE, label="projected")
+    axes.scatter(counts[0], errors[0, 0], c=_BLUE, zorder=3, label="now")
+    axes.axhline(floor, c=_INK, lw=1, ls=":", label="all labelled")
+    if wanted is not None:
+        axes.axhline(wanted, c=_ORANGE, lw=1, ls="--", label="wanted")
+    return _with_legend(figure)
+
+
+def replay_curves(replay: Replay) -> Figure:
+    figure, axes = _axes("labels", "error (RMSE): median, and 90% of runs")
+    for curve, colour, label in (replay.random, _ORANGE, "random"), (replay.ours, _BLUE, "chosen"):
+        median, lower, upper = curve.bands.T
+        axes.fill_between(curve.budgets, lower, upper, color=colour, alpha=0.15, lw=0)
+        axes.plot(curve.budgets, median, c=colour, marker="o", ms=3, label=label)
+    axes.axhline(replay.full_rmse, c=_INK, lw=1, ls=":", label="all labelled")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    # A few wild random runs would otherwise flatten everything else.
+    top = 2 * replay.ours.bands[0, 2] - replay.full_rmse
+    if top > replay.full_rmse:
+        axes.set_ylim(replay.full_rmse - (top - replay.full_rmse) / 20, top)
+    return _with_legend(figure)
+
+
+def _dot_size(count: int) -> float:
+    return float(np.clip(3000 / max(count, 1), 5, 26))
+
+
+def _axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(4.4, 3.5), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["bottom", "left"]].set_color(_GREY)
+    axes.tick_params(colors=_INK, labelsize=9)
+    axes.set_xlabel(x_label, color=_INK)
+    axes.set_ylabel(y_label, color=_INK)
+    return figure, axes
+
+
+def _with_legend(figure: Figure) -> Figure:
+    figure.legend(
+        loc="outside upper center",
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+        columnspacing=1,
+        handletextpad=0.4,
+    )
+    return figure

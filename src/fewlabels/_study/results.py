@@ -1,0 +1,73 @@
+"""Fit a study, and write the model, predictions, flags and report into its folder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from fewlabels._api.model import Model
+from fewlabels._api.storage import save
+from fewlabels._core.atomic import write_atomically
+from fewlabels._core.progress import progress
+from fewlabels._study.campaign import Campaign
+from fewlabels._study.findings import Findings
+from fewlabels._study.pool import POOL_ROW
+from fewlabels._study.predictions import predictions
+from fewlabels._tables.writing import csv_bytes, distinct_names
+
+MODEL = "model.npz"
+PREDICTIONS = "predictions.csv"
+FLAGS = "flags.csv"
+REPORT = "report.html"
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    findings: list[Findings]
+    notes: list[str]
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {each.target: each.model for each in self.findings}
+
+
+def fit_study(campaign: Campaign, alpha: float, wanted: dict[str, float]) -> Results:
+    """Fit every target. ``wanted`` gives, by target, an error to plan for."""
+    # Matplotlib takes a while to import, and only the report needs it.
+    from fewlabels._study.report import report_html
+
+    record, pool, folder = campaign.record, campaign.pool, campaign.folder
+    targets = record.roles.targets
+    labels = campaign.labels()
+    models = {target: campaign.fit(target, labels, alpha) for target in targets}
+    predicted = predictions(models, pool.table, pool.ids)
+    findings = [
+        Findings.of(target, model, labels, predicted.far[target], pool, wanted.get(target))
+        for target, model in models.items()
+    ]
+    results = Results(findings, [*pool.notes, *labels.notes])
+    progress("Drawing the report")
+    files = {
+        PREDICTIONS: csv_bytes(predicted.frame, record.dialect),
+        FLAGS: csv_bytes(_flags(campaign, findings), record.dialect),
+        REPORT: report_html(pool, record, findings, results.notes).encode(),
+    }
+    save(models if len(models) > 1 else models[targets[0]], folder / MODEL)
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    return results
+
+
+def _flags(campaign: Campaign, findings: list[Findings]) -> pl.DataFrame:
+    pool = campaign.pool
+    flags = [(row, o.column, "possible typo") for o in pool.prepared.outliers for row in o.rows]
+    for each in findings:
+        flags += [(row, each.target, "suspect label") for row in each.model.suspect_rows.tolist()]
+        flags += [(row, each.target, "far from labelled rows") for row in each.far.tolist()]
+    schema = {POOL_ROW: pl.Int64, "column": pl.String, "flag": pl.String}
+    frame = pl.DataFrame(flags, schema=schema, orient="row")
+    if pool.ids is not None:
+        name = distinct_names([*schema, pool.ids.name])[-1]
+        frame.insert_column(1, pool.ids.gather(frame[POOL_ROW]).rename(name))
+    return frame.with_columns(pl.col(POOL_ROW) + 1)

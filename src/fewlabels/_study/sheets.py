@@ -1,0 +1,46 @@
+"""Write a batch's label sheet."""
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
+from fewlabels._study.record import Batch, Record
+from fewlabels._tables.cells import as_text
+from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
+
+SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
+
+
+def sheet_bytes(
+    pool: StudyPool, record: Record, batch: Batch, known: dict[str, FloatArray]
+) -> bytes:
+    """The sheet. With several targets, one that a row already has is filled in."""
+    rows = np.array(batch.rows)
+    roles = record.roles
+    columns = [pl.Series(POOL_ROW, rows + 1)]
+    columns += [] if pool.ids is None else [pool.ids[rows]]
+    columns += [pl.Series(target, known[target][rows]) for target in roles.targets]
+    columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in batch.weights]))
+
+    shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}
+    chosen = pool.table.take(rows)
+    numeric = {c.name for c in record.schema if c.kind == "number" and c.role == "value"}
+    for column in pool.source.frame[rows]:
+        if record.xlsx and column.name in numeric:
+            columns.append(pl.Series(column.name, chosen.numeric([column.name])[:, 0]))
+        elif column.name not in shown:
+            columns.append(as_text(column))
+
+    names = sheet_names([column.name for column in columns], roles.targets)
+    frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+    return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
+
+
+def sheet_names(names: list[str], targets: list[str]) -> list[str]:
+    """Rename the pool's columns where they clash with the sheet's own, which come first."""
+    own = [POOL_ROW, WEIGHT, *targets]
+    places = [names.index(name) for name in own]
+    places += [place for place in range(len(names)) if place not in places]
+    renamed = dict(zip(places, distinct_names(names[place] for place in places), strict=True))
+    return [renamed[place] for place in range(len(names))]

@@ -1,0 +1,132 @@
+"""Write tables that open correctly in a spreadsheet program, with text staying text."""
+
+from __future__ import annotations
+
+import gzip
+import io
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.cells import decimal_mark
+from fewlabels._tables.numbers import read_numbers
+from fewlabels._tables.source import DecimalMark, Source
+
+_XLSX_ROWS = 1_048_575
+_XLSX_CELL_LENGTH = 32_767
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str = ","
+    decimal: DecimalMark = "."
+
+    @classmethod
+    def of(cls, source: Source) -> Dialect:
+        """The dialect that the user's own program wrote."""
+        if source.separator is None:
+            return cls()
+        usual: DecimalMark = "," if source.separator == ";" else "."
+        return cls(source.separator, decimal_mark(source) or usual)
+
+
+def file_bytes(frame: pl.DataFrame, path: Path, dialect: Dialect) -> bytes:
+    """The frame in the format that the file's name asks for: CSV unless it says otherwise."""
+    suffix = path.suffix.lower()
+    if suffix == ".gz":
+        return gzip.compress(file_bytes(frame, path.with_suffix(""), dialect))
+    if suffix == ".xlsx":
+        return xlsx_bytes(frame)
+    if suffix == ".parquet":
+        frame.write_parquet(buffer := io.BytesIO())
+        return buffer.getvalue()
+    return csv_bytes(frame, Dialect("\t", dialect.decimal) if suffix == ".tsv" else dialect)
+
+
+def csv_bytes(frame: pl.DataFrame, dialect: Dialect) -> bytes:
+    """UTF-8 with a byte order mark, without which Excel assumes a local encoding."""
+    columns = [
+        column.fill_nan(None).cast(pl.String).str.replace(".", dialect.decimal, literal=True)
+        if column.dtype.is_float()
+        else defused(column)
+        if column.dtype == pl.String
+        else column
+        for column in frame
+    ]
+    names = distinct_names(defused(pl.Series(frame.columns)))
+    pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(
+        buffer := io.BytesIO(), separator=dialect.separator, include_bom=True
+    )
+    return buffer.getvalue()
+
+
+def defused(cells: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet program would run as a formula.
+
+    >>> defused(pl.Series(["=1+1", "-2,5", "@x", "-"])).to_list()
+    ["'=1+1", '-2,5', "'@x", '-']
+    """
+    risky = cells.str.contains(r"^\s*(?:[=@]|[+-].*[^+-])|^\s*[+-](?s:.*)\n").fill_null(False)
+    if not risky.any():
+        return cells
+    return (
+        ("'" + cells)
+        .zip_with(risky & ~pl.Series(read_numbers(cells).readable), cells)
+        .rename(cells.name)
+    )
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Keep the first use of each name, and mark later ones as the pool's own columns.
+
+    >>> distinct_names(["prediction", "Prediction"])
+    ['prediction', 'Prediction (pool)']
+    """
+    taken: dict[str, str] = {}
+    for name in names:
+        while name.casefold() in taken:
+            name += " (pool)"
+        taken[name.casefold()] = name
+    return list(taken.values())
+
+
+def xlsx_bytes(frame: pl.DataFrame, to_fill: Collection[str] = ()) -> bytes:
+    """A workbook with a frozen header, and the columns in ``to_fill`` marked in yellow."""
+    import xlsxwriter
+
+    if frame.height > _XLSX_ROWS:
+        raise InputError(f"A worksheet holds {_XLSX_ROWS:,} rows, not {frame.height:,}. Use CSV.")
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True}) as workbook:
+        sheet = workbook.add_worksheet("labels" if to_fill else "predictions")
+        bold = workbook.add_format({"bold": True, "bottom": 1})
+        marked_bold = workbook.add_format({"bold": True, "border": 1, "bg_color": "#FFD966"})
+        marked = workbook.add_format(
+            {"border": 1, "border_color": "#D9D9D9", "bg_color": "#FFF2CC"}
+        )
+        text = workbook.add_format({"num_format": "@"})
+        for index, column in enumerate(frame):
+            is_marked = column.name in to_fill
+            sheet.set_column(index, index, min(max(len(column.name) + 4, 12), 40))
+            sheet.write_string(0, index, column.name, marked_bold if is_marked else bold)
+            for row, cell in enumerate(column, 1):
+                if isinstance(cell, str):
+                    _check_length(cell, column.name)
+                    sheet.write_string(row, index, cell, marked if is_marked else text)
+                elif cell is not None and abs(cell) < float("inf"):
+                    sheet.write_number(row, index, cell, marked if is_marked else None)
+                elif is_marked:
+                    sheet.write_blank(row, index, None, marked)
+        sheet.freeze_panes(1, 0)
+        sheet.autofilter(0, 0, frame.height, frame.width - 1)
+    return buffer.getvalue()
+
+
+def _check_length(cell: str, column: str) -> None:
+    if len(cell) > _XLSX_CELL_LENGTH:
+        raise InputError(
+            f"Column {quoted(column)} has a cell of {len(cell):,} characters, and xlsx holds "
+            f"{_XLSX_CELL_LENGTH:,}. Shorten it, or use CSV."
+        )
