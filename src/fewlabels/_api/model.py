@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -63,22 +63,27 @@ class Model:
 
     def predict(self, table: Any) -> FloatArray:
         """Predict each row's label. An unseen category counts as average, with a warning."""
-        return self._map(self._read(table), self._fit.predict)
+        blocks = self._blocks(self._read(table))
+        return np.concatenate([self._fit.predict(vectors) for _, vectors in blocks])
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[FloatArray, FloatArray]:
         """Return lower and upper bounds that hold this share of the pool's labels."""
         if not isinstance(level, Real) or not 0 < level < 1:
             raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
-        rows = self._read(table)
-        centers = self._map(rows, self._fit.predict)
-        widths = self._map(rows, lambda vectors: self._fit.half_widths(vectors, level))
-        return centers - widths, centers + widths
+        slopes = self._features.transform[1:] @ self._fit.slopes
+        bounds = []
+        for block, vectors in self._blocks(self._read(table)):
+            doubt = self._features.encoder.doubt(block, slopes)
+            widths = self._fit.half_widths(vectors, doubt, level)
+            bounds.append(self._fit.predict(vectors) + np.outer([-1, 1], widths))
+        lower, upper = np.hstack(bounds)
+        return lower, upper
 
     def far_rows(self, table: Any) -> IntArray:
         """Return the positions of rows unlike any labelled one, where predictions are guesses."""
         rows, _ = self._typed(table)
         distance, labelled = far_distance(self._fit.vectors), self._fit.vectors
-        far = self._map(rows, lambda vectors: farther_than(distance, vectors, labelled))
+        far = np.concatenate([farther_than(distance, v, labelled) for _, v in self._blocks(rows)])
         for name, values in self._features.encoder.unseen(rows).items():
             far |= rows.texts[name].is_in(values).fill_null(False).to_numpy()
         return np.flatnonzero(far)
@@ -151,8 +156,8 @@ class Model:
             )
         return rows
 
-    def _map(self, rows: Table, function: Callable[[FloatArray], np.ndarray]) -> np.ndarray:
-        starts = range(0, max(len(rows), 1), _BLOCK_ROWS)
-        blocks = (rows.take(slice(start, start + _BLOCK_ROWS)) for start in starts)
-        encode = self._features.encoder.encode
-        return np.concatenate([function(self._features.vectors(encode(b))) for b in blocks])
+    def _blocks(self, rows: Table) -> Iterator[tuple[Table, FloatArray]]:
+        """The rows a block at a time, with their basis functions' values."""
+        for start in range(0, max(len(rows), 1), _BLOCK_ROWS):
+            block = rows.take(slice(start, start + _BLOCK_ROWS))
+            yield block, self._features.vectors(self._features.encoder.encode(block))

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.basis import Features
-from fewlabels._features.columns import Column
+from fewlabels._features.columns import Column, spelling_notes
 from fewlabels._pools.factor import learn_features
 from fewlabels._pools.outliers import Outlier, find_outliers
 from fewlabels._pools.pool import Pool
@@ -32,6 +35,19 @@ class Prepared:
             )
         spans = profile.high - profile.low
         return cls(pool, features, find_outliers(pool, features.encoder, profile.sample, spans))
+
+    def notes(self, place: Callable[[int], str]) -> list[str]:
+        """Cells that may be typing errors. ``place`` names the row at a position."""
+        notes = [
+            f"Possible typo at {place(row)}, column {quoted(outlier.column)}: "
+            f"{self.pool.take(np.array([row])).numeric([outlier.column]).item():,.10g} is far "
+            f"from all the other values, which lie around {outlier.typical:,.4g}. Check the cell."
+            for outlier in self.outliers
+            for row in outlier.rows
+        ]
+        for column in self.features.encoder.used:
+            notes += spelling_notes(column, len(self.pool))
+        return notes
 
 
 def check_not_empty(name: str, n_rows: int, n_columns: int) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil
 from typing import Any, get_args
@@ -91,7 +91,7 @@ def select(
         prices = as_numbers(costs, "costs", len(table), "row of the pool")
         prices = check_prices(prices, closed, "costs, position {}".format)
     prepared = Prepared.of(Pool.of(table), _POOL)
-    notes += outlier_notes(prepared, "position {}".format)
+    notes += prepared.notes("position {}".format)
     size = budget, epsilon, max_cost
     return select_from(prepared, size, method, known, closed, prices, as_seed(random_state), notes)
 
@@ -151,16 +151,6 @@ def check_method(method: str) -> None:
         raise InputError(
             f"There is no method {quoted(method)}. The methods are {listed(get_args(Method))}."
         )
-
-
-def outlier_notes(prepared: Prepared, place: Callable[[int], str]) -> list[str]:
-    return [
-        f"Possible typo at {place(row)}, column {quoted(outlier.column)}: "
-        f"{prepared.pool.take(np.array([row])).numeric([outlier.column]).item():,.10g} is far "
-        f"from all the other values, which lie around {outlier.typical:,.4g}. Check the cell."
-        for outlier in prepared.outliers
-        for row in outlier.rows
-    ]
 
 
 def _budget_for(

@@ -68,7 +68,7 @@ def replay(
         from fewlabels._study.plots import png, replay_curves
 
         write_atomically(plot, png(replay_curves(result)))
-    warn([*source.notes, *result.notes])
+    warn(result.notes)
     if json:
         print_json(_summary(result))
     else:

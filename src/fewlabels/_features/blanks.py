@@ -5,10 +5,12 @@ its row looks unusual and attracts a label. Its expected value given the row doe
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.linalg import triangular_factor
 
 _ROUNDS = 8
 _ROWS_PER_COLUMN = 3
@@ -64,9 +66,7 @@ class BlankFiller:
         blank = np.isnan(values)
         if not blank.any():
             return values
-        sizes, directions = np.linalg.eigh(self.covariance)
-        # root @ root.T is the precision matrix, whose own condition would be too poor.
-        root = directions / np.sqrt(np.maximum(sizes, 0) + _RIDGE)
+        root = self._root
         values = values.copy()
         for rows, columns in _equally_blank(blank):
             known = np.where(blank[rows], 0.0, values[rows] - self.mean)
@@ -75,6 +75,21 @@ class BlankFiller:
             shifts = np.linalg.solve(triangle, pull[..., None])[..., 0]
             values[rows[:, None], columns] = self.mean[columns] - shifts
         return values
+
+    def doubt(self, values: FloatArray, slopes: FloatArray) -> FloatArray:
+        """The variance that each row's blanks leave in ``row @ slopes``."""
+        variances = np.zeros(len(values))
+        for rows, columns in _equally_blank(np.isnan(values)):
+            triangle = triangular_factor(self._root[columns].transpose(0, 2, 1))
+            spread = np.linalg.solve(triangle.transpose(0, 2, 1), slopes[columns][..., None])
+            variances[rows] = (spread**2).sum(axis=(1, 2))
+        return variances
+
+    @cached_property
+    def _root(self) -> FloatArray:
+        """A square root of the precision matrix, whose own condition would be too poor."""
+        sizes, directions = np.linalg.eigh(self.covariance)
+        return directions / np.sqrt(np.maximum(sizes, 0) + _RIDGE)
 
 
 def _equally_blank(blank: BoolArray) -> Iterator[tuple[IntArray, IntArray]]:

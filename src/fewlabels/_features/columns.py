@@ -141,8 +141,6 @@ def plan_text(name: str, counts: dict[str, int] | None, n_rows: int) -> Column:
         kept[""] = blanks
     elif blanks:
         remarks.append(f"{counted(blanks, 'blank')} given the average over them")
-    if twins := _near_twins(counts):
-        remarks.append(f"{listed(twins)} are kept apart, so correct one if they mean the same")
     if len(kept) == 1:
         return unused(name, "text", "it is constant")
 
@@ -151,6 +149,24 @@ def plan_text(name: str, counts: dict[str, int] | None, n_rows: int) -> Column:
     shares = tuple(kept[level] / total for level in levels)
     treatment = "; ".join([f"used as {len(levels)} categories", *remarks])
     return Column(name, "text", "category", treatment, levels=levels, shares=shares)
+
+
+def spelling_notes(column: Column, n_rows: int) -> list[str]:
+    """Point out categories that may be slips of the keyboard."""
+    named = {
+        level: share for level, share in zip(column.levels, column.shares, strict=True) if level
+    }
+    if twins := _near_twins(named):
+        return [
+            f"Column {quoted(column.name)}: {listed(twins)} are kept as different categories. "
+            "If they mean the same, spell them alike."
+        ]
+    if single := [level for level, share in named.items() if share * n_rows < 1.5]:
+        return [
+            f"Column {quoted(column.name)}: a category of one row takes a label of its own. "
+            f"Check the spelling of {listed(single, most=5)}."
+        ]
+    return []
 
 
 def _near_twins(texts: Iterable[str]) -> list[str]:

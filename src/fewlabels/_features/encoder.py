@@ -61,11 +61,22 @@ class Encoder:
         blocks = [self.filler.filled(_standardised(table, values))]
         for column in self.used[len(values) :]:
             if column.role == "category":
-                blocks.append(_indicators(table.texts[column.name], column))
+                blocks.append(_by_level(column)[_codes(table.texts[column.name], column.levels)])
             else:
                 filled = ~np.isnan(table.numeric([column.name]))
                 blocks.append((filled - column.center) / column.scale)
         return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+
+    def doubt(self, table: Table, slopes: FloatArray) -> FloatArray:
+        """The variance that blanks and unseen categories leave in ``point @ slopes``."""
+        values = [column for column in self.used if column.role == "value"]
+        variances = self.filler.doubt(_standardised(table, values), slopes[: len(values)])
+        for column in self.used:
+            if column.role == "category":
+                effects = _by_level(column) @ slopes[self.spans[column.name]]
+                averaged = _codes(table.texts[column.name], column.levels) == _AVERAGE
+                variances[averaged] += effects[:-1] ** 2 @ column.shares
+        return variances
 
     def unseen(self, table: Table) -> dict[str, list[str]]:
         """The categories, by column, that the pool never had."""
@@ -84,11 +95,11 @@ def _standardised(table: Table, columns: list[Column]) -> FloatArray:
     return values
 
 
-def _indicators(cells: pl.Series, column: Column) -> FloatArray:
+def _by_level(column: Column) -> FloatArray:
+    """Each level's standardised indicators, and last those of the average."""
     shares = np.array(column.shares[1:])
     by_level = (np.eye(len(column.levels))[:, 1:] - shares) / np.sqrt(shares * (1 - shares))
-    # Centred indicators make a row of zeros the average over the categories.
-    return np.vstack([by_level, np.zeros_like(shares)])[_codes(cells, column.levels)]
+    return np.vstack([by_level, np.zeros_like(shares)])
 
 
 def _codes(cells: pl.Series, levels: tuple[str | None, ...]) -> IntArray:

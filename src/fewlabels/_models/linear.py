@@ -78,6 +78,11 @@ class LinearFit:
         return float(self.shares @ self.noise**2 / self.shares[self.informative].sum())
 
     @property
+    def label_spread(self) -> float:
+        """The labels' standard deviation over the pool."""
+        return float(np.sqrt(self.shares @ (self.labels - self.level) ** 2))
+
+    @property
     def held_out(self) -> FloatArray:
         """Each label as the other labels predict it. NaN where they cannot."""
         return self.labels - self.residuals / np.where(self.informative, 1 - self.hat, np.nan)
@@ -93,13 +98,20 @@ class LinearFit:
         """The squared length that rows have in the missed directions."""
         return squared_norms(centred - centred @ self.seen @ self.seen.T)
 
-    def half_widths(self, vectors: FloatArray, level: float) -> FloatArray:
-        """How far from each prediction its label lies, with probability ``level``."""
-        widths: FloatArray = self._noise_quantile(level) * np.sqrt(1 + self.gain(vectors))
+    def half_widths(self, vectors: FloatArray, doubt: FloatArray, level: float) -> FloatArray:
+        """How far from each prediction its label lies, with probability ``level``.
+
+        ``doubt`` is the variance that each row's blank cells add.
+        """
+        normal = ndtri((1 + level) / 2)
+        widths = np.hypot(
+            self._noise_quantile(level) * np.sqrt(1 + self.gain(vectors)), normal * np.sqrt(doubt)
+        )
         if self.missed:
             # Where the labels are silent, a row could be anywhere that labels have been.
-            reach = ndtri((1 + level) / 2) * np.sqrt(self.shares @ (self.labels - self.level) ** 2)
-            widths += reach * np.minimum(self.unseen_part(vectors - self.center), 1)
+            widths += (
+                normal * self.label_spread * np.minimum(self.unseen_part(vectors - self.center), 1)
+            )
         return widths
 
     def _noise_quantile(self, level: float) -> float:

@@ -76,8 +76,7 @@ class Findings:
     @property
     def spread(self) -> float:
         """The error of predicting the pool's mean for every row."""
-        fit = self.model._fit
-        return float(np.sqrt(fit.shares @ (fit.labels - fit.level) ** 2))
+        return self.model._fit.label_spread
 
     @property
     def progress(self) -> str:
@@ -118,8 +117,10 @@ class Findings:
             f"{counted(more, 'more label')} would bring the error to about {figure(doubled)} "
             f"({gain:.0%} lower), and labelling every row to about {figure(self._floor.value)}."
         )
+        if len(self.pending):
+            reason += f" Start with the {len(self.pending):,} that are still empty."
         if gain >= _WORTHWHILE or model._fit.missed:
-            return "Yes, if that gain is worth their price.", reason
+            return "Yes, if the gain is worth the price.", reason
         return "Probably not.", f"{reason} Better columns would help more than more labels."
 
     @property
@@ -130,8 +131,8 @@ class Findings:
             index = int(np.flatnonzero(model._training.rows == row)[0])
             cautions.append(
                 f"Suspect label at {self.pool.row_name(row)}: it is {fit.labels[index]:,.10g}, and "
-                f"the other labels suggest {figure(fit.held_out[index])}. It is used as it stands. If it is "
-                "wrong, correct it or type failed."
+                f"the other labels suggest {figure(fit.held_out[index])}. It is used as it "
+                "stands. If it is wrong, correct it or type failed."
             )
         if len(self.far):
             cautions.append(far_caution(self.far))
@@ -148,8 +149,9 @@ class Findings:
             return "No.", f"{goal} is out of reach for this model: {best}."
         if needed.count is None:
             return "Probably not.", (
-                f"{goal} may be beyond this model: {best}. At best it takes "
-                f"{counted(needed.fewest, 'more label')}."
+                f"{goal} may be beyond this model: {best}. The labels needed range from "
+                f"{needed.fewest:,} more to more than the pool holds, and more labels would "
+                "narrow that."
             )
         most = "more than the pool holds" if needed.most is None else f"{needed.most:,}"
         if needed.most == 0:

@@ -81,7 +81,9 @@ def replay_curves(replay: Replay) -> Figure:
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.xaxis.set_minor_formatter(NullFormatter())
     # A few wild random runs would otherwise flatten everything else.
-    top = 2 * replay.ours.bands[0, 2] - replay.full_rmse
+    top = max(
+        2 * replay.ours.bands[0, 2] - replay.full_rmse, 1.05 * replay.random.bands[:, 0].max()
+    )
     if top > replay.full_rmse:
         axes.set_ylim(replay.full_rmse - (top - replay.full_rmse) / 20, top)
     return _with_legend(figure)

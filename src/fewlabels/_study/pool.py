@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from fewlabels._api.prepared import Prepared, check_not_empty
-from fewlabels._api.select import outlier_notes
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
@@ -101,7 +100,7 @@ class StudyPool:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.source.notes, *outlier_notes(self.prepared, self.row_name)]
+        return [*self.source.notes, *self.prepared.notes(self.row_name)]
 
     @property
     def treatments(self) -> dict[str, str]:

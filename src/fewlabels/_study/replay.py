@@ -106,7 +106,7 @@ def replay(
     full = error(np.arange(n_rows), np.ones(n_rows))
     curves = Curve(budgets, np.array(ours)), Curve(random_budgets, np.array(theirs))
     rounding = 1e-9 * labels.std() + 1e-13 * np.abs(labels).max()
-    notes = [
+    notes = pool.notes + [
         f"Column {quoted(column.name)} is {column.treatment}."
         for column in features.encoder.columns
         if column.role == "unused"

@@ -28,7 +28,8 @@ def read_file(path: Path, reading: Reading) -> Source:
     if data.startswith(b"PAR1\x15"):
         return _parquet(data, name, reading)
     if data.startswith(b"PK\x03\x04"):
-        return table_in(read_workbook(data, name, reading.sheet), name, None, reading, notes)
+        grid = read_workbook(data, name, reading.sheet, notes)
+        return table_in(grid, name, None, reading, notes)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(
             f"{name} is an old or password-protected Excel file. Save it as plain xlsx or CSV."

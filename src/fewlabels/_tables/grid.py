@@ -11,7 +11,7 @@ import polars as pl
 
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed
-from fewlabels._tables.header import find_header
+from fewlabels._tables.header import find_header, holds_units
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source, check_names, check_width
 
 HEAD_ROWS = 200
@@ -74,6 +74,9 @@ def table_in(
         raise InputError(f"{name} has nothing in row {header + 1}. Correct --header-row.")
     titles = cells.row(header)
     rows = rows[rows > header]
+    if len(rows) > 2 and holds_units(cells[rows[:HEAD_ROWS]]):
+        notes.append(f"{name}: skipped row {rows[0] + 1}, which seems to hold units.")
+        rows = rows[1:]
 
     skipped = _footer(cells, rows, grid.widths) | _repeats(cells, titles)[rows]
     if skipped.any():

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._tables.numbers import is_missing, read_numbers
 
@@ -13,11 +13,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
 
     It is the fullest row above the first one with numbers where the table has numbers.
     """
-    flat = pl.concat(head.get_columns())
-    shape = head.width, head.height
-    filled = flat.is_not_null().to_numpy().reshape(shape).T
-    spoken = ~is_missing(flat).reshape(shape).T
-    values = read_numbers(flat).values(".").reshape(shape).T
+    filled, spoken, values = _kinds_of_cells(head)
     is_number = ~np.isnan(values)
 
     usual = filled[len(rows) // 2 :].mean(axis=0) >= 0.5
@@ -35,10 +31,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
     substantial[:first_data] |= ~filled[:first_data, 0] & filled[:first_data, 1:].all(axis=1)
     candidates = np.flatnonzero(substantial[:first_data]).tolist()
     if candidates:
-        paragraph = rows - np.arange(len(rows))
-        return int(
-            max(candidates, key=lambda i: (len(set(head.row(i)[1:]) - {None}), paragraph[i], -i))
-        )
+        return max(candidates, key=lambda index: _merit(head.row(index), rows[index], index))
     if first_data < len(rows) and _is_axis(values[first_data, numeric]):
         return first_data
     raise InputError(
@@ -46,6 +39,38 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
         "and no row above it names the columns. Add a row of column names, or say which row "
         "holds them with --header-row."
     )
+
+
+def holds_units(head: pl.DataFrame) -> bool:
+    """Whether the first row has words such as kg, or dashes, above the columns of numbers."""
+    _, spoken, values = _kinds_of_cells(head)
+    is_number = ~np.isnan(values)
+    numeric = is_number[1:].sum(axis=0) > spoken[1:].sum(axis=0) / 2
+    if numeric.sum() < 2 or is_number[0, numeric].any():
+        return False
+    said = [(column[0], column[1:]) for column in head[:, np.flatnonzero(spoken[0]).tolist()]]
+    if any(cell[0] in "<>" or cell in below for cell, below in said):
+        return False
+    return bool(
+        spoken[0, numeric].sum() >= 2 or (not spoken[0, ~numeric].any() and (~numeric).any())
+    )
+
+
+def _kinds_of_cells(head: pl.DataFrame) -> tuple[BoolArray, BoolArray, FloatArray]:
+    """Which cells are filled, which say more than "missing", and their values as numbers."""
+    flat = pl.concat(head.get_columns())
+    shape = head.width, head.height
+    return (
+        flat.is_not_null().to_numpy().reshape(shape).T,
+        ~is_missing(flat).reshape(shape).T,
+        read_numbers(flat).values(".").reshape(shape).T,
+    )
+
+
+def _merit(cells: tuple[str | None, ...], row: int, index: int) -> tuple[int, ...]:
+    """Prefer more names, then no repeated name, then a later paragraph, then its first row."""
+    names = [cell for cell in cells if cell]
+    return len(set(cells[1:]) - {None}), len(set(names)) - len(names), row - index, -index
 
 
 def _is_axis(values: FloatArray) -> bool:

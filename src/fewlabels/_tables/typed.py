@@ -122,8 +122,10 @@ def _read_values(source: Source, cells: pl.Series, kind: Kind, guessed: bool) ->
 def _unreadable(
     source: Source, cells: pl.Series, row: int, kind: Kind, guessed: bool
 ) -> InputError:
-    others = "most of the column is" if guessed else "the pool's column was"
+    others = "most of the column is" if guessed else "it has to be"
     remedy = "Correct the cell or leave it empty."
+    if kind == "date" and read_numbers(cells[row : row + 1]).readable.all():
+        remedy = "Format the column as dates, and save again."
     if guessed and source.is_file:
         remedy += (
             f" If the column holds categories or codes, give --text {quoted(cells.name)};"
@@ -135,5 +137,5 @@ def _unreadable(
         remedy += " If this row holds units, delete it; if column names, give --header-row."
     return InputError(
         f"{source.place(row, cells.name)}: {quoted(cells[row])} is not {_EXPECTED[kind]}, "
-        f"as {others}. {remedy}"
+        f"but {others}. {remedy}"
     )

@@ -13,15 +13,18 @@ from fewlabels._tables.grid import Grid, check_size
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 
+# The worksheet that we write. Users may add their own beside it.
+LABEL_SHEET = "rows to label"
+
 _FILLED_CELL = re.compile(rb"<(?:\w+:)?c [^>]*?\br=[\"']([A-Z]+)([0-9]+)[\"'][^>]*(?<!/)>")
 
 
-def read_workbook(data: bytes, name: str, sheet: str | None) -> Grid:
+def read_workbook(data: bytes, name: str, sheet: str | None, notes: list[str]) -> Grid:
     """Take every cell's own value. A column type guessed from the top would lose some."""
     try:
         _check_limits(data, name)
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        chosen = workbook.get_sheet_by_name(_choose_sheet(workbook, name, sheet))
+        chosen = workbook.get_sheet_by_name(_choose_sheet(workbook, name, sheet, notes))
         rows = chosen.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(
@@ -39,7 +42,11 @@ def _text(cell: object) -> str:
     return text
 
 
-def _choose_sheet(workbook: CalamineWorkbook, name: str, sheet: str | None) -> str:
+def _choose_sheet(
+    workbook: CalamineWorkbook, name: str, sheet: str | None, notes: list[str]
+) -> str:
+    if sheet is None and LABEL_SHEET in workbook.sheet_names:
+        return LABEL_SHEET
     if sheet is not None:
         if sheet not in workbook.sheet_names:
             raise InputError(
@@ -53,7 +60,10 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str, sheet: str | None) -> s
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible
     ]
     if len(names) > 1:
-        names = [title for title in names if workbook.get_sheet_by_name(title).height] or names[:1]
+        sheets = map(workbook.get_sheet_by_name, names)
+        names = [each.name for each in sheets if each.width > 1 and each.height > 1] or names
+        if len(names) == 1:
+            notes.append(f"{name}: read the sheet {quoted(names[0])} (--sheet chooses another).")
     if len(names) != 1:
         raise InputError(
             f"{name} has the sheets {listed(names or workbook.sheet_names)}. "

@@ -14,6 +14,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.cells import decimal_mark
 from fewlabels._tables.numbers import read_numbers
 from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.workbook import LABEL_SHEET
 
 _XLSX_ROWS = 1_048_575
 _XLSX_CELL_LENGTH = 32_767
@@ -100,7 +101,7 @@ def xlsx_bytes(frame: pl.DataFrame, to_fill: Collection[str] = ()) -> bytes:
     if frame.height > _XLSX_ROWS:
         raise InputError(f"A worksheet holds {_XLSX_ROWS:,} rows, not {frame.height:,}. Use CSV.")
     with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True}) as workbook:
-        sheet = workbook.add_worksheet("labels" if to_fill else "predictions")
+        sheet = workbook.add_worksheet(LABEL_SHEET if to_fill else "predictions")
         bold = workbook.add_format({"bold": True, "bottom": 1})
         marked_bold = workbook.add_format({"bold": True, "border": 1, "bg_color": "#FFD966"})
         marked = workbook.add_format(

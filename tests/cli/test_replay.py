@@ -1,0 +1,65 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import curved_labels, design, least_squares, skewed_pool
+
+REPLAY = "replay t.csv --target y --budget 40"
+
+
+def save(pool, labels):
+    pd.DataFrame(pool).add_prefix("x").assign(y=labels).to_csv("t.csv", index=False)
+
+
+def test_the_labels_saved_are_confirmed_by_plain_random_fits(run):
+    pool = skewed_pool(2000, 3)
+    labels = curved_labels(pool) + np.abs(pool[:, 2])
+    save(pool, labels)
+
+    summary = json.loads(run(REPLAY, "--json", "--seeds", 80, "--plot", "curves.png").out)
+
+    def random_error(count):
+        random, columns = np.random.default_rng(1), design(pool)
+        picks = (random.choice(2000, round(count), replace=False) for _ in range(300))
+        fits = [least_squares(columns[rows], labels[rows]) for rows in picks]
+        return np.median([np.sqrt(np.mean((columns @ fit - labels) ** 2)) for fit in fits])
+
+    ours, needs = summary["chosen"][-1], summary["random_needs"]
+    assert ours["labels"] == 40
+    assert summary["full_rmse"] < ours["lower"] < ours["rmse"] < ours["upper"]
+    assert random_error(needs["lower"]) > ours["rmse"] > random_error(needs["upper"])
+    assert f"Labels saved: about {needs['value'] - 40:,.0f}." in summary["verdict"]
+    assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_it_says_so_when_random_rows_do_as_well(run, noise):
+    random = np.random.default_rng(0)
+    pool = random.uniform(size=(2000, 3))
+    save(pool, pool.sum(axis=1) + noise * random.normal(size=2000))
+    assert "random rows do as well" in run(REPLAY).out
+
+
+def test_rows_without_a_label_are_left_out_and_counted(run):
+    pool = skewed_pool(200, 2)
+    save(pool, np.where(np.arange(200) < 30, np.nan, curved_labels(pool)))
+    outcome = run(REPLAY, "--seeds", 5)
+    assert "30 rows without a label" in outcome.err
+    assert "all 170 rows" in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target z --budget 20", "no column 'z'"),
+        ("--target y --budget 500", "from 3 to 200"),
+        ("--target y --budget 20 --seeds 1", "5 or more"),
+        ("--target y --budget 20 --plot t.csv", "will not be replaced"),
+    ],
+)
+def test_bad_options_are_named(refused, options, message):
+    save(skewed_pool(200, 2), np.arange(200.0))
+    assert message in refused(f"replay t.csv {options}")

@@ -1,0 +1,61 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from fewlabels._cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Tests already run on every core, and their matrices are small.
+threadpool_limits(1)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder. It must succeed unless ``status`` says otherwise."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more, status=0):
+        outcome = Outcome(main([*command.split(), *map(str, more)]), *capsys.readouterr())
+        assert outcome.status == status, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def refused(run):
+    """Run a command that must end in one message and leave every file as it was."""
+
+    def files():
+        paths = (path for path in Path().rglob("*") if path.name != ".lock")
+        return {path: path.is_file() and path.read_bytes() for path in paths}
+
+    def refused(command, *more):
+        before = files()
+        outcome = run(command, *more, status=2)
+        assert not outcome.out
+        assert outcome.err.count("Error: ") == 1
+        assert files() == before
+        return outcome.err
+
+    return refused
+
+
+@pytest.fixture
+def real_tables():
+    folder = Path(__file__).parents[2] / "shared" / "data" / "regression"
+    if not folder.is_dir():
+        pytest.skip("the real tables are not in ../shared/data/regression")
+    return folder

@@ -1,0 +1,91 @@
+"""Pools to test on, and plain routes to the answers that tests expect."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+METHODS = ["balanced", "bss", "leverage", "uniform"]
+
+
+def skewed_pool(n_rows=600, n_columns=4, seed=0):
+    """Correlated columns with heavy tails, so that leverage varies widely."""
+    random = np.random.default_rng(seed)
+    mixing = np.eye(n_columns) + 0.4 * random.normal(size=(n_columns, n_columns))
+    return random.standard_t(3, size=(n_rows, n_columns)) @ mixing
+
+
+def curved_labels(pool, seed=0):
+    """Labels that no straight line fits, with noise that grows on extreme rows."""
+    noise = np.random.default_rng(seed + 1000).normal(size=len(pool))
+    return pool.sum(axis=1) + 2 * np.sin(pool[:, 1]) + (0.5 + 0.3 * np.abs(pool[:, 0])) * noise
+
+
+def design(pool):
+    return np.c_[np.ones(len(pool)), pool]
+
+
+def orthonormal_basis(pool):
+    return np.linalg.qr(design(pool)).Q * np.sqrt(len(pool))
+
+
+def least_squares(columns, labels, weights=None):
+    root = np.ones(len(labels)) if weights is None else np.sqrt(weights)
+    return np.linalg.lstsq(columns * root[:, None], labels * root)[0]
+
+
+def excess_error(pool, labels, rows, weights):
+    """The squared distance from the fit on all labels, as a share of that fit's error."""
+    columns = design(pool)
+    best = columns @ least_squares(columns, labels)
+    fitted = columns @ least_squares(columns[rows], labels[rows], weights)
+    return np.sum((fitted - best) ** 2) / np.sum((labels - best) ** 2)
+
+
+def all_labelled(selection):
+    rows = np.r_[selection.labeled, selection.rows]
+    return rows, np.r_[selection.labeled_weights, selection.weights]
+
+
+def lab_table(n_rows=120, seed=0):
+    """A scientist's table with every kind of column, and its labels."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "sample": [f"S{number:03}" for number in range(n_rows)],
+            "temp": random.normal(20, 5, n_rows).round(2),
+            "mass": random.normal(2500, 700, n_rows).round(1),
+            "solvent": random.choice(["water", "éther", "None"], n_rows),
+            "stirred": random.random(n_rows) < 0.4,
+            "made": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(random.integers(300, size=n_rows), "D"),
+        }
+    )
+    signal = 2 * table.temp + 0.01 * table.mass + 5 * (table.solvent == "water") + 3 * table.stirred
+    return table, (signal + random.normal(size=n_rows)).round(2).to_numpy()
+
+
+def read_rows(path, separator=","):
+    with Path(path).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file, delimiter=separator))
+
+
+def write_rows(path, rows, separator=",", encoding="utf-8"):
+    with Path(path).open("w", encoding=encoding, newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), delimiter=separator)
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def positions_in(path, separator=","):
+    return [int(row["pool_row"]) - 1 for row in read_rows(path, separator)]
+
+
+def fill_in(path, labels, target="y", separator=",", typed=None):
+    """Fill a sheet from the true labels. ``typed`` gives other cells by place in the sheet."""
+    rows = read_rows(path, separator)
+    for place, row in enumerate(rows):
+        row[target] = (typed or {}).get(place, labels[int(row["pool_row"]) - 1])
+    write_rows(path, rows, separator)
+    return rows

@@ -1,0 +1,179 @@
+"""Claims about coverage run on fixed seeds, with tolerances of about three standard errors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fewlabels
+from fewlabels import InputError
+from tests.helpers import curved_labels, design, least_squares, skewed_pool
+
+
+def fitted(pool, labels, budget, seed=0, **options):
+    selection = fewlabels.select(pool, budget, random_state=seed, **options)
+    return fewlabels.fit(selection, labels[selection.rows])
+
+
+def true_rmse(model, pool, labels):
+    return np.sqrt(np.mean((model.predict(pool) - labels) ** 2))
+
+
+def linear_data(seed, n_rows=1500):
+    random = np.random.default_rng(seed)
+    pool = random.normal(size=(n_rows, 3))
+    return pool, pool @ [1, -2, 0.5] + random.normal(size=n_rows)
+
+
+@pytest.mark.parametrize("method", ["balanced", "bss"])
+def test_intervals_cover_when_noise_is_largest_on_extreme_rows(method):
+    pool_error, predictions, halves, coefficients, ratios = [], [], [], [], []
+    for seed in range(200):
+        pool = skewed_pool(1000, 3, seed)
+        labels = curved_labels(pool, seed)
+        model = fitted(pool, labels, 60, seed, method=method)
+        truth = true_rmse(model, pool, labels)
+        pool_error.append(model.rmse.lower <= truth <= model.rmse.upper)
+        ratios.append(model.rmse.value / truth)
+        for found, level in (predictions, 0.9), (halves, 0.5):
+            lower, upper = model.predict_interval(pool, level)
+            found.append(np.mean((lower <= labels) & (labels <= upper)))
+        best = least_squares(design(pool), labels)
+        coefficients += [
+            c.lower <= b <= c.upper for c, b in zip(model.coefficients, best, strict=True)
+        ]
+
+    assert 0.84 <= np.mean(pool_error) <= 0.97
+    assert np.median(ratios) == pytest.approx(1, abs=0.04)
+    assert np.mean(predictions) == pytest.approx(0.9, abs=0.02)
+    assert np.mean(halves) == pytest.approx(0.5, abs=0.03)
+    assert 0.92 <= np.mean(coefficients) <= 0.99
+
+
+def test_held_out_predictions_are_those_of_refits():
+    pool = skewed_pool()
+    labels = curved_labels(pool)
+    selection = fewlabels.select(pool, 20, random_state=0)
+    columns, measured = design(pool[selection]), labels[selection]
+    refits = [
+        columns[i]
+        @ least_squares(*(np.delete(a, i, 0) for a in (columns, measured, selection.weights)))
+        for i in range(20)
+    ]
+    assert fewlabels.fit(selection, measured)._fit.held_out == pytest.approx(refits)
+
+
+def test_a_row_that_holds_a_whole_direction_does_not_inflate_the_error():
+    ratios = []
+    for seed in range(40):
+        pool, labels = linear_data(seed)
+        pool = np.c_[pool, np.arange(1500) == 0, np.arange(1500) < 30]
+        model = fitted(pool, labels + 1000 * pool[:, 3], 40, seed)
+        ratios.append(model.rmse.value / true_rmse(model, pool, labels + 1000 * pool[:, 3]))
+    assert np.median(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_with_every_row_labelled_the_error_is_exact():
+    pool, labels = linear_data(0, 50)
+    model = fitted(pool, labels, 50)
+    assert model.rmse.lower == model.rmse.upper == pytest.approx(true_rmse(model, pool, labels))
+
+
+@pytest.mark.parametrize("column", ["size", "kind"])
+def test_intervals_widen_to_cover_rows_with_blanks(column):
+    random = np.random.default_rng(0)
+    pool = pd.DataFrame(
+        {"size": random.normal(size=2000), "kind": random.choice(list("abcdef"), 2000)}
+    )
+    labels = (10 * pool["size"] + 5 * pool.kind.map(ord) + random.normal(size=2000)).to_numpy()
+    lower, upper = fitted(pool, labels, 80).predict_interval(pool.assign(**{column: None}))
+    assert np.mean((lower <= labels) & (labels <= upper)) > 0.87
+    assert np.mean(upper - lower) < 36
+
+
+def test_with_no_label_to_spare_the_error_is_unknown():
+    pool, labels = linear_data(0)
+    with pytest.warns(UserWarning, match="error is unknown"):
+        model = fitted(pool, labels, 4)
+    assert np.isnan(model.rmse.value)
+    assert np.isinf(model.predict_interval(pool[:1])).all()
+    with pytest.raises(InputError, match="Label some more"):
+        model.labels_needed(1.0)
+
+
+def test_a_direction_without_labels_gets_unbounded_coefficients_and_a_flag():
+    pool, labels = linear_data(0)
+    pool = np.c_[pool, np.arange(1500) == 7]
+    with pytest.warns(UserWarning, match="nothing about 1 direction"):
+        model = fitted(pool, labels, 40, exclude=[7])
+    assert [np.isinf(term.upper) for term in model.coefficients] == [False] * 4 + [True]
+    assert 7 in model.far_rows(pool)
+    lower, upper = model.predict_interval(pool[6:8])
+    assert (upper - lower)[1] > 2 * (upper - lower)[0]
+
+
+def test_the_range_of_labels_needed_holds_what_simulation_finds():
+    pool, noisy = linear_data(0, 5000)
+    signal = pool @ [1, -2, 0.5]
+    labels = signal + (noisy - signal) / np.std(noisy - signal)
+
+    def typical_error(budget):
+        return np.mean(
+            [true_rmse(fitted(pool, labels, budget, s), pool, labels) for s in range(60)]
+        )
+
+    # Simulation puts the need for an error of 1.05 between 30 and 60 labels in all.
+    assert typical_error(30) > 1.05 > typical_error(60)
+    models = [fitted(pool, labels, 30, seed) for seed in range(100)]
+    answers = [model.labels_needed(1.05) for model in models]
+    holds = [
+        not a.out_of_reach and a.fewest <= 15 and (a.most is None or a.most >= 15) for a in answers
+    ]
+    assert np.mean(holds) >= 0.8
+    assert 0 <= np.median([np.inf if a.count is None else a.count for a in answers]) <= 30
+    assert np.mean([model.labels_needed(0.5).out_of_reach for model in models]) >= 0.95
+
+
+def test_the_projected_curve_matches_later_fits():
+    projected, reached = [], []
+    for seed in range(80):
+        pool, labels = linear_data(seed)
+        model = fitted(pool, labels, 16, seed)
+        projected.append([model.projected_rmse(more).value ** 2 for more in (0, 32, 10**6)])
+        later = model, fitted(pool, labels, 48, seed)
+        reached.append([*(true_rmse(each, pool, labels) ** 2 for each in later), 1.0])
+    projected, reached = np.mean(projected, axis=0), np.mean(reached, axis=0)
+    assert projected / projected[0] == pytest.approx(reached / reached[0], abs=0.05)
+
+
+def test_the_count_is_the_first_that_reaches_the_wanted_error():
+    model = fitted(*linear_data(0), 30)
+    wanted = model.projected_rmse(57).value * (1 + 1e-9)
+    assert model.labels_needed(wanted).count == 57
+    assert model.labels_needed(100).most == 0
+
+
+def test_gross_labels_are_flagged_and_honest_ones_rarely():
+    alarms = 0
+    for seed in range(60):
+        pool, labels = linear_data(seed, 500)
+        selection = fewlabels.select(pool, 40, random_state=seed)
+        alarms += len(fewlabels.fit(selection, labels[selection]).suspect_rows)
+        slipped = selection.rows[[5, 20]]
+        labels[slipped] += [1000, 15]
+        assert set(slipped) <= set(fewlabels.fit(selection, labels[selection]).suspect_rows)
+    assert alarms <= 2
+
+
+def test_exact_labels_raise_no_suspicion():
+    pool, _ = linear_data(0)
+    for labels in pool @ [1.0, 2, 3], np.full(1500, 7.0):
+        model = fitted(pool, labels, 30)
+        assert model.rmse.upper < 1e-9
+        assert len(model.suspect_rows) == 0
+
+
+def test_only_rows_far_from_every_label_are_flagged():
+    pool, labels = linear_data(0)
+    model = fitted(pool, labels, 300)
+    assert model.far_rows([[0, 0, 0], [9, 0, 0], [1, 1, 1], [0, -7, 7]]).tolist() == [1, 3]
+    assert len(model.far_rows(pool)) < 5

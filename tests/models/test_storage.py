@@ -1,0 +1,80 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+import fewlabels
+from fewlabels import InputError
+from tests.helpers import lab_table
+
+
+@pytest.fixture
+def model():
+    table, labels = lab_table()
+    table.loc[::7, "temp"] = np.nan
+    table.loc[3, "mass"] = 1e9
+    selection = fewlabels.select(table, 40, random_state=0)
+    with pytest.warns(UserWarning, match="typo"):
+        return fewlabels.fit(selection, labels[selection.rows])
+
+
+def test_a_model_comes_back_whole(model, tmp_path):
+    table, _ = lab_table(seed=1)
+    table.loc[0, "temp"], table.loc[1, "mass"] = np.nan, 1e9
+    fewlabels.save(model, tmp_path / "any name")
+    loaded = fewlabels.load(tmp_path / "any name")
+    np.testing.assert_allclose(loaded.predict_interval(table), model.predict_interval(table))
+    assert (loaded.rmse, loaded.coefficients, loaded.notes) == (
+        model.rmse,
+        model.coefficients,
+        model.notes,
+    )
+
+
+def test_a_weighted_regressor_comes_back_whole(tmp_path):
+    table, labels = lab_table()
+    columns = table[["temp", "mass"]]
+    regressor = fewlabels.WeightedRegressor(0.2).fit(columns, labels)
+    fewlabels.save(regressor, tmp_path / "m.npz")
+    loaded = fewlabels.load(tmp_path / "m.npz")
+    assert loaded.get_params() == regressor.get_params()
+    assert loaded.predict(columns).tolist() == regressor.predict(columns).tolist()
+
+
+@pytest.mark.parametrize(
+    ("foreign", "message"),
+    [(Ridge(), "library that it comes from"), (fewlabels.WeightedRegressor(), "not fitted")],
+)
+def test_what_cannot_be_stored_is_refused(foreign, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        fewlabels.save(foreign, tmp_path / "m.npz")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_later_format_asks_for_an_upgrade(model, tmp_path):
+    fewlabels.save(model, tmp_path / "m.npz")
+    with np.load(tmp_path / "m.npz", allow_pickle=False) as stored:
+        arrays = dict(stored)
+    header = json.loads(arrays["header"].tobytes()) | {"format": 99}
+    np.savez(
+        tmp_path / "m.npz",
+        **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)},
+    )
+    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
+        fewlabels.load(tmp_path / "m.npz")
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.99])
+def test_a_file_cut_short_is_named(model, kept, tmp_path):
+    path = tmp_path / "m.npz"
+    fewlabels.save(model, path)
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"m\.npz is damaged"):
+        fewlabels.load(path)
+
+
+def test_pickled_content_is_never_loaded(tmp_path):
+    np.savez(tmp_path / "m.npz", header=np.array([{"format": 1}], dtype=object))
+    with pytest.raises(InputError, match="not a fewlabels model"):
+        fewlabels.load(tmp_path / "m.npz")

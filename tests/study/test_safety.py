@@ -1,0 +1,146 @@
+"""A kill, a full disk or a second command at any step must leave a study whole."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from fewlabels import Study
+from fewlabels._study import folder, report
+from tests.helpers import fill_in, lab_table, positions_in
+
+TABLE, LABELS = lab_table()
+SELECT = "select pool.csv --target y --budget 20 --study"
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.fixture(autouse=True)
+def study(run, monkeypatch):
+    monkeypatch.setattr(report, "report_html", lambda *_: "Drawing it would slow every step.")
+    TABLE.to_csv("pool.csv", index=False)
+    run(SELECT, "s")
+    fill_in("s/batch-1.csv", LABELS)
+
+
+def interrupted(action, how):
+    """Yield a copy of the study after ``action`` on it was stopped at each disk operation."""
+    for step in count():
+        name = f"copy{step}"
+        shutil.copytree("s", f"{name}/s")
+        shutil.copy("pool.csv", name)
+        calls = count()
+
+        def fragile(real, step=step, calls=calls):
+            def attempt(*arguments, **options):
+                if next(calls) < step:
+                    return real(*arguments, **options)
+                if how == "kill":
+                    # From here nothing reaches the disk, clean-ups included.
+                    raise Killed
+                if real.__name__ in ("unlink", "rmdir"):
+                    return real(*arguments, **options)
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+            return attempt
+
+        with pytest.MonkeyPatch.context() as patch:
+            for operation in "fsync", "replace", "rename", "mkdir", "unlink", "rmdir":
+                patch.setattr(os, operation, fragile(getattr(os, operation)))
+            try:
+                action(Path(name))
+            except (Killed, OSError):
+                pass
+            else:
+                assert step > 2
+                return
+        yield Path(name)
+
+
+@pytest.mark.parametrize("how", ["kill", "full disk"])
+def test_a_stopped_batch_happens_wholly_or_not_at_all(how):
+    outcomes = set()
+    for copy in interrupted(lambda copy: Study.open(copy / "s").ask(10), how):
+        study = Study.open(copy / "s")
+        pending = study.pending.tolist()
+        sheet = copy / "s/batch-2.csv"
+        assert pending == (positions_in(sheet) if sheet.exists() else [])
+        assert study.fit().n_labels == 20
+        assert len(set(study.ask(10)) - {*pending}) == 10
+        assert not list(study.folder.glob("*.part"))
+        outcomes.add(len(pending))
+    assert outcomes == {0, 10}
+
+
+@pytest.mark.parametrize("how", ["kill", "full disk"])
+def test_a_stopped_tell_or_fit_loses_no_label(run, how):
+    run("fit s")
+    sheet = Path("s/batch-1.csv").read_bytes()
+    rows = sorted(set(range(120)) - set(positions_in("s/batch-1.csv")))[:5]
+
+    def tell_and_fit(copy):
+        Study.open(copy / "s").tell(rows, LABELS[rows])
+        Study.open(copy / "s").fit()
+
+    outcomes = set()
+    for copy in interrupted(tell_and_fit, how):
+        run(f"predict {copy}/s pool.csv --out {copy}/p.csv")
+        assert len(positions_in(copy / "s/predictions.csv")) == 120
+        assert (copy / "s/batch-1.csv").read_bytes() == sheet
+        outcomes.add(Study.open(copy / "s").fit().n_labels)
+    assert outcomes == {20, 25}
+
+
+@pytest.mark.parametrize("how", ["kill", "full disk"])
+@pytest.mark.parametrize("premade", [False, True])
+def test_a_stopped_start_can_be_opened_or_repeated(how, premade):
+    if premade:
+        Path("s/new").mkdir()
+    for copy in interrupted(lambda copy: Study.create(copy / "s/new", TABLE, "y"), how):
+        new = copy / "s/new"
+        study = Study.open(new) if (new / "study.json").exists() else Study.create(new, TABLE, "y")
+        assert len(study.ask(10)) == 10
+
+
+def test_a_full_disk_gets_a_plain_message(run, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert "model.npz could not be written: No space left" in run("fit s", status=1).err
+    assert sorted(path.name for path in Path("s").glob("[!.]*")) == ["batch-1.csv", "study.json"]
+
+
+def together(command, times=3):
+    arguments = [sys.executable, "-m", "fewlabels", *command.split()]
+    processes = [subprocess.Popen(arguments, stdout=subprocess.DEVNULL) for _ in range(times)]
+    return sorted(process.wait() for process in processes)
+
+
+def test_commands_at_once_take_turns():
+    assert together("more s --budget 10") == [0, 0, 0]
+    asked = [row for number in range(1, 5) for row in positions_in(f"s/batch-{number}.csv")]
+    assert len(set(asked)) == len(asked) == 50
+
+
+def test_of_selects_at_once_one_gets_the_folder():
+    assert together(f"{SELECT} t") == [0, 2, 2]
+    assert Study.open("t").pending.tolist() == positions_in("t/batch-1.csv")
+
+
+def test_a_command_that_cannot_get_its_turn_says_so(refused, monkeypatch):
+    monkeypatch.setattr(folder, "_LOCK_SECONDS", 0.05)
+    with folder.locked(Path("s")):
+        assert "Another command is still working" in refused("more s --budget 5")
+
+
+def test_a_users_file_in_the_next_sheets_place_is_not_overwritten(refused):
+    Path("s/batch-2.csv").write_text("mine")
+    assert "already exists" in refused("more s --budget 5")
