@@ -11,7 +11,7 @@ POOL = skewed_pool(1500, 4)
 LABELS = curved_labels(POOL)
 
 
-def typical_excess(select, seeds=80):
+def typical_excess(select, seeds=200):
     return gmean([excess_error(POOL, LABELS, *all_labelled(select(s))) for s in range(seeds)])
 
 

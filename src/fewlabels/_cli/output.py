@@ -6,7 +6,7 @@ import math
 import shlex
 import sys
 import textwrap
-import time
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,21 +25,35 @@ _QUIET_SECONDS = 3.0
 
 
 class _Stages(logging.Handler):
-    """A spinner on a terminal, and plain lines elsewhere."""
+    """A spinner on a terminal. Elsewhere plain lines, once the job has proved long."""
 
     def __init__(self) -> None:
         super().__init__()
         self.console = Console(stderr=True)
         self.spinner = self.console.status("")
-        self.started = time.monotonic()
+        self.stage = ""
+        self.is_long = _QUIET_SECONDS <= 0
+        self.timer = threading.Timer(_QUIET_SECONDS, self._speak_up)
+        if not self.console.is_terminal and not self.is_long:
+            self.timer.start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        stage = f"{printable(record.getMessage())} ..."
+        self.stage = f"{printable(record.getMessage())} ..."
         if self.console.is_terminal:
-            self.spinner.update(Text(stage))
+            self.spinner.update(Text(self.stage))
             self.spinner.start()
-        elif time.monotonic() - self.started > _QUIET_SECONDS:
-            print(stage, file=sys.stderr, flush=True)
+        elif self.is_long:
+            self._speak_up()
+
+    def end(self) -> None:
+        self.timer.cancel()
+        if self.console.is_terminal:
+            self.spinner.stop()
+
+    def _speak_up(self) -> None:
+        self.is_long = True
+        if self.stage:
+            print(self.stage, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -61,8 +75,8 @@ def reporting() -> Iterator[None]:
 
 def _end_progress() -> None:
     for handler in logger.handlers:
-        if isinstance(handler, _Stages) and handler.console.is_terminal:
-            handler.spinner.stop()
+        if isinstance(handler, _Stages):
+            handler.end()
 
 
 def printable(text: str) -> str:

@@ -80,16 +80,19 @@ def _own_values(column: pl.Series) -> FloatArray:
 
 
 def _guess_kind(cells: pl.Series) -> Kind:
-    cells = cells.filter(~is_missing(cells))
+    cells = cells.drop_nulls()
+    some = _spread_sample(cells)
+    if is_missing(some).any() or some.n_unique() <= _FEW_NUMBERS:
+        cells = cells.filter(~is_missing(cells))
+        some = _spread_sample(cells)
     if not len(cells):
         return "text"
-    some = cells.gather(np.linspace(0, len(cells) - 1, min(len(cells), _GUESS_CELLS)).astype(int))
     if not np.isnan(read_booleans(some)).any() and not np.isnan(read_booleans(cells)).any():
         return "boolean"
     is_number = read_numbers(some).readable
     if is_number.mean() >= 0.5:
         # Leading zeros mark codes, such as postcodes and sample numbers.
-        if cells.str.contains("^0[0-9]+$").any() and not some.str.contains("[.,]").any():
+        if not some.str.contains("[.,]").any() and cells.str.contains("^0[0-9]+$").any():
             return "text"
         if some.filter(is_number).n_unique() > _FEW_NUMBERS:
             return "number"
@@ -98,6 +101,10 @@ def _guess_kind(cells: pl.Series) -> Kind:
         # A word that comes once is a slip, and one that recurs is a category.
         return "text" if cells.is_in(words.to_list()).sum() > len(words) else "number"
     return "date" if read_dates(some).readable.mean() >= 0.5 else "text"
+
+
+def _spread_sample(cells: pl.Series) -> pl.Series:
+    return cells.gather(np.linspace(0, len(cells) - 1, min(len(cells), _GUESS_CELLS)).astype(int))
 
 
 def _read_values(source: Source, cells: pl.Series, kind: Kind, guessed: bool) -> FloatArray:

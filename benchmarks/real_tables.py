@@ -1,0 +1,153 @@
+"""Label efficiency, error bars, batches and prices on real tables. See docs/benchmarks.md."""
+
+import argparse
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+from threadpoolctl import threadpool_limits
+
+import fewlabels
+
+NAMES = [
+    *("abalone", "airfoil", "beijing_pm25", "bike_hourly", "california", "diamonds"),
+    *("house_8l", "kc_house", "parkinsons", "power_plant", "wine_white"),
+]
+MAX_ROWS = 5000
+
+
+class Problem:
+    """A table with its labels, and the linear fit on all of them."""
+
+    def __init__(self, path):
+        table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        table = table.sample(MAX_ROWS, random_state=0) if len(table) > MAX_ROWS else table
+        self.labels = table.pop(table.columns[-1]).to_numpy(float)
+        columns = pd.get_dummies(table, dtype=float)
+        columns = columns.fillna(columns.median()).loc[:, columns.nunique() > 1].to_numpy(float)
+        self.pool = (columns - columns.mean(axis=0)) / columns.std(axis=0)
+        self.full = self.fit(fewlabels.select(self.pool, len(self.pool)))
+        self.best = self.full.predict(self.pool)
+        self.rank = fewlabels.select(self.pool, len(self.pool)).diagnostics.rank
+
+    def select(self, seed, *budget, **options):
+        return fewlabels.select(self.pool, *budget, random_state=seed, **options)
+
+    def fit(self, selection):
+        new, known = self.labels[selection.rows], self.labels[selection.labeled]
+        return fewlabels.fit(selection, new, known_labels=known)
+
+    def excess(self, selection):
+        """The squared distance from the full fit, as a share of that fit's squared error."""
+        gap = self.fit(selection).predict(self.pool) - self.best
+        return np.sum(gap**2) / np.sum((self.labels - self.best) ** 2)
+
+
+def efficiency(problem, seeds):
+    def score(method):
+        selections = (problem.select(s, 5 * problem.rank, method=method) for s in range(seeds))
+        return 5 * np.median([problem.excess(selection) for selection in selections])
+
+    return {method: score(method) for method in ("balanced", "bss", "leverage", "uniform")}
+
+
+def error_bars(problem, seeds):
+    labels, runs = problem.labels, []
+    for seed in range(seeds):
+        model = problem.fit(problem.select(seed, 10 * problem.rank))
+        lower, upper = model.predict_interval(problem.pool)
+        truth = np.sqrt(np.mean((model.predict(problem.pool) - labels) ** 2))
+        pairs = zip(model.coefficients, problem.full.coefficients, strict=True)
+        runs.append(
+            [
+                np.mean((lower <= labels) & (labels <= upper)),
+                np.mean([ours.lower <= full.value <= ours.upper for ours, full in pairs]),
+                model.rmse.lower <= truth <= model.rmse.upper,
+                model.rmse.value / truth,
+            ]
+        )
+    predictions, coefficients, errors, ratios = np.transpose(runs)
+    return {
+        "90% predictions cover": predictions.mean(),
+        "95% coefficients cover": coefficients.mean(),
+        "90% RMSE interval covers": errors.mean(),
+        "median estimate ÷ truth": np.median(ratios),
+        "median relative miss": np.median(np.abs(ratios - 1)),
+    }
+
+
+def campaigns(problem, seeds):
+    total, pool, runs = 10 * problem.rank, problem.pool, []
+    given = total // 4
+    for seed in range(seeds):
+        random = np.random.default_rng(seed)
+        first = problem.select(seed + seeds, total // 2).rows
+        clump = np.argsort(np.linalg.norm(pool - random.choice(pool), axis=1))[:given]
+        selections = [
+            problem.select(seed, total - len(first), labeled=first),
+            problem.select(seed, total),
+            problem.select(seed, total - given, labeled=clump),
+            problem.select(seed, total - given),
+        ]
+        along_a_column = pool[:, random.integers(pool.shape[1])] + 1e-6 * random.random(len(pool))
+        for prices in (
+            10 ** random.random(len(pool)),
+            10 ** pd.Series(along_a_column).rank(pct=True).to_numpy(),
+        ):
+            aware = problem.select(seed, costs=prices, max_cost=total * prices.mean())
+            selections += [aware, ignoring_prices(problem, seed, prices, total * prices.mean())]
+        runs.append([problem.excess(selection) for selection in selections])
+    typical = gmean(runs)
+    names = (
+        "two halves ÷ one batch",
+        "clump kept ÷ discarded",
+        "random prices",
+        "prices by a column",
+    )
+    return dict(zip(names, typical[::2] / typical[1::2], strict=True))
+
+
+def ignoring_prices(problem, seed, prices, money):
+    """The largest price-blind selection found that the money pays for."""
+    budget = round(money / prices.mean())
+    budget = round(1.05 * budget * money / prices[problem.select(seed, budget).rows].sum())
+    while prices[(selection := problem.select(seed, budget)).rows].sum() > money:
+        budget -= 1
+    return selection
+
+
+def measure(part, seeds, path):
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # Random rows often miss a category.
+        return part(Problem(path), seeds)
+
+
+def main():
+    parts = {part.__name__: part for part in (efficiency, error_bars, campaigns)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder of NAME.csv.gz files, target last")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--tables", nargs="+", default=NAMES)
+    parser.add_argument("--seeds", type=int, default=100)
+    options = parser.parse_args()
+
+    paths = [options.data / f"{name}.csv.gz" for name in options.tables]
+    for name in options.parts:
+        with ProcessPoolExecutor() as workers:
+            results = workers.map(partial(measure, parts[name], options.seeds), paths)
+            results = pd.DataFrame(results, index=options.tables)
+        if name == "error_bars":
+            results.loc["mean"] = results.mean()
+        else:
+            results.loc["geometric mean"] = gmean(results)
+        print(f"\n| {name} | {' | '.join(results)} |\n" + "| --- " * (results.shape[1] + 1) + "|")
+        for table, row in results.iterrows():
+            print(f"| {table} | {' | '.join(f'{value:.3f}' for value in row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
