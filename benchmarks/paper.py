@@ -109,7 +109,7 @@ def draw_figure(axes, name, splits, full, seeds):
         int(samples.split()[0]), rmse / PAPER[name][None][1], "k*", ms=11, label="paper, ε = 1"
     )
     axes.set(title=name, xscale="log", xlabel="draws", ylabel="test RMSE ÷ full fit's")
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper right")
 
 
 def main():

@@ -108,9 +108,10 @@ def test_short_money_still_buys_a_row_for_each_unknown():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_enough_money_buys_the_whole_pool(method):
-    chosen = fewlabels.select(POOL[:40], costs=np.ones(40), max_cost=1000, method=method)
-    assert chosen.rows.tolist() == list(range(40))
+@pytest.mark.parametrize("known", [0, 7])
+def test_enough_money_buys_every_open_row(method, known):
+    options = {"costs": np.ones(40), "max_cost": 1000, "labeled": range(known), "method": method}
+    assert fewlabels.select(POOL[:40], **options).rows.tolist() == list(range(known, 40))
 
 
 def test_weights_undo_the_preference_for_cheap_rows():

@@ -134,6 +134,16 @@ def test_several_targets_are_told_by_name_or_column(wrap):
         study.tell(rows, LABELS[rows])
 
 
+def test_a_target_without_labels_does_not_hold_up_the_other(run):
+    run(SELECT, 30, "--target", "z")
+    fill_in("s/batch-1.csv", LABELS)
+    assert "'z' has no labels so far" in run("fit s").err
+    run("predict s pool.csv --out p.csv")
+    assert list(read_rows("p.csv")[0])[2:] == ["prediction_y", "lower_y", "upper_y"]
+    with pytest.warns(UserWarning, match="'z' has no labels"):
+        assert list(Study.open("s").fit()) == ["y"]
+
+
 def test_telling_again_corrects_a_label_but_a_failure_erases_none():
     study = Study.create("s", "pool.csv", "y", random_state=0)
     rows = study.ask(30).rows

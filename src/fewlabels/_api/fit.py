@@ -14,6 +14,7 @@ from fewlabels._api.model import Model, Training
 from fewlabels._api.selection import Chosen, Selection
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._features.basis import Features
 from fewlabels._models.typos import confirmed_typos, corrected
 
 
@@ -76,7 +77,7 @@ def fit_rows(
 ) -> Model:
     """Fit to measured rows, whose cells ``chosen`` holds in the same order."""
     features = chosen.features
-    least = 2 if alpha else features.rank
+    least = labels_for_a_fit(features, alpha)
     if len(labels) < least:
         raise InputError(
             f"With {counted(len(labels), 'label')} a fit is not possible: it needs at least "
@@ -85,6 +86,10 @@ def fit_rows(
     typos = confirmed_typos(chosen.outliers, features, chosen.table, labels, weights)
     points = features.encoder.encode(corrected(chosen.table, typos))
     return Model(Training(features, typos, rows, points, labels, weights, alpha, chosen.pool_size))
+
+
+def labels_for_a_fit(features: Features, alpha: float) -> int:
+    return 2 if alpha else features.rank
 
 
 def ridge_of(model: Any) -> float:

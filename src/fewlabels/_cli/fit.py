@@ -43,7 +43,7 @@ def fit(
         results = fit_study(campaign, ridge_of(model), wanted)
     warn(results.notes)
     for findings in results.findings:
-        prefix = f"{findings.target}: " if len(results.findings) > 1 else ""
+        prefix = f"{findings.target}: " if len(campaign.record.roles.targets) > 1 else ""
         warn(prefix + caution for caution in findings.cautions)
     if json:
         files = {Path(name).stem: study / name for name in (PREDICTIONS, REPORT, FLAGS, MODEL)}

@@ -100,7 +100,8 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, P
     allowance, seed = request.allowance, request.seed
     rate: Rate = _by_leverage
     method: Callable[[Sketch], Picks]
-    if request.method != "balanced" and len(request.closed):
+    takes_all = allowance is not None and allowance.covers(len(pool), request.closed)
+    if len(request.closed) and (takes_all or request.method != "balanced"):
         # These methods know nothing of closed rows, so the open ones are their whole pool.
         pool = pool.without(request.closed)
         features = features_over(pool, features.encoder)
@@ -108,7 +109,7 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, P
     if allowance is None:
         assert request.epsilon is not None
         method = partial(bss_by_epsilon, epsilon=request.epsilon, seed=seed)
-    elif request.method == "uniform" or allowance.covers(len(pool), pool.skipped):
+    elif request.method == "uniform" or takes_all:
         rate, method = _evenly, partial(uniform_sample, allowance=allowance)
     elif request.method == "bss":
         method = partial(bss_by_allowance, allowance=allowance, seed=seed)

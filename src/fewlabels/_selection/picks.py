@@ -55,10 +55,11 @@ class Allowance:
     def prices_of(self, rows: IntArray) -> FloatArray:
         return np.ones(len(rows)) if self.prices is None else self.prices[rows]
 
-    def covers(self, n_rows: int, skipped: IntArray) -> bool:
-        """Whether it buys a whole pool of ``n_rows``, which then needs no choosing."""
-        price = n_rows if self.prices is None else np.delete(self.prices, skipped).sum()
-        return bool(price <= self.total)
+    def covers(self, pool_size: int, closed: IntArray) -> bool:
+        """Whether it buys every open row, which leaves nothing to choose."""
+        if self.prices is None:
+            return pool_size - len(closed) <= self.total
+        return bool(np.delete(self.prices, closed).sum() <= self.total)
 
     def expected_rows(self, sketch: Sketch) -> float:
         """How many rows it buys when they are drawn at the sketch's rates."""

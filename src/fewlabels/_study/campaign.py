@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._api.arguments import check_prices, check_size_arguments
-from fewlabels._api.fit import fit_rows
+from fewlabels._api.fit import fit_rows, labels_for_a_fit
 from fewlabels._api.model import Model
 from fewlabels._api.select import Size, check_method, select_from
 from fewlabels._api.selection import Chosen, Selection
@@ -136,12 +136,20 @@ class Campaign:
         gather_labels(self.folder, record, self.pool, self.decimal)
         self.save(record, {})
 
-    def fit(self, target: str, labels: Labels, alpha: float) -> Model:
+    def fit(self, labels: Labels, alpha: float) -> tuple[dict[str, Model], list[str]]:
+        """Fit the targets that have enough labels, and say why any other is left out."""
+        least = labels_for_a_fit(self.pool.prepared.features, alpha)
+        targets = self.record.roles.targets
+        ready = [target for target in targets if len(labels.measured(target)) >= least]
+        reasons = [self._too_few(each, labels, least) for each in targets if each not in ready]
+        if not ready:
+            raise InputError(" ".join([reasons[0], *labels.notes]))
+        return {target: self._fit(target, labels, alpha) for target in ready}, reasons
+
+    def _fit(self, target: str, labels: Labels, alpha: float) -> Model:
         """Fit one target, with weights for the rows that have it now."""
         prepared, record = self.pool.prepared, self.record
         rows = labels.measured(target)
-        if len(rows) < (2 if alpha else prepared.features.rank):
-            raise self._too_few(target, labels)
         progress(f"Fitting {counted(len(rows), 'label')}")
         first = record.batches[0] if record.batches else None
         if first and first.standalone and rows.tolist() == first.rows:
@@ -152,7 +160,7 @@ class Campaign:
         chosen = Chosen(prepared.features, prepared.outliers, table, len(self.pool))
         return fit_rows(chosen, rows, labels.values[target][rows], weights, alpha)
 
-    def _too_few(self, target: str, labels: Labels) -> InputError:
+    def _too_few(self, target: str, labels: Labels, least: int) -> str:
         count, pending = len(labels.measured(target)), set(labels.pending(target).tolist())
         sheets = [str(self.folder / b.sheet) for b in self.record.batches if pending & {*b.rows}]
         remedy = (
@@ -160,11 +168,9 @@ class Campaign:
             if sheets
             else f"Ask for more rows with: fewlabels more {self.folder} --budget N"
         )
-        stray = "".join(f" {note}" for note in labels.notes)
-        return InputError(
+        return (
             f"The target {quoted(target)} has {counted(count, 'label') if count else 'no labels'} "
-            "so far, and a fit needs at least "
-            f"{self.pool.prepared.features.rank}. {remedy}{stray}"
+            f"so far, and a fit needs at least {least}. {remedy}"
         )
 
     def _next_sheet(self) -> str:

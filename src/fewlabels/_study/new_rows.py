@@ -46,6 +46,6 @@ def predict_file(
     if any(sheet.stat().st_mtime_ns > fitted for sheet in sheets):
         source.notes.append("A sheet is newer than the model. To use its labels, run fit again.")
 
-    predicted = predictions(models, table, ids)
+    predicted = predictions(models, record.roles, table, ids)
     write_atomically(out, file_bytes(predicted.frame, out, Dialect.of(source)))
     return predicted, source.notes

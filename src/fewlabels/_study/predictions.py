@@ -11,6 +11,7 @@ from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.progress import progress
 from fewlabels._study.pool import POOL_ROW
+from fewlabels._study.record import Roles
 from fewlabels._tables.table import Table
 from fewlabels._tables.writing import distinct_names
 
@@ -23,11 +24,13 @@ class Predictions:
     far: dict[str, IntArray]
 
 
-def predictions(models: dict[str, Model], table: Table, ids: pl.Series | None) -> Predictions:
+def predictions(
+    models: dict[str, Model], roles: Roles, table: Table, ids: pl.Series | None
+) -> Predictions:
     progress("Predicting")
     columns = {POOL_ROW: pl.Series(np.arange(1, len(table) + 1))}
     for target, model in models.items():
-        suffix = f"_{target}" if len(models) > 1 else ""
+        suffix = f"_{target}" if len(roles.targets) > 1 else ""
         values = model.predict(table), *model.predict_interval(table)
         for name, column in zip(("prediction", "lower", "upper"), values, strict=True):
             columns[name + suffix] = pl.Series(column)

@@ -25,7 +25,12 @@ REPORT = "report.html"
 @dataclass(frozen=True, eq=False)
 class Results:
     findings: list[Findings]
-    notes: list[str]
+    pool_notes: list[str]
+    label_notes: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.pool_notes, *self.label_notes]
 
     @property
     def models(self) -> dict[str, Model]:
@@ -33,27 +38,27 @@ class Results:
 
 
 def fit_study(campaign: Campaign, alpha: float, wanted: dict[str, float]) -> Results:
-    """Fit every target. ``wanted`` gives, by target, an error to plan for."""
+    """Fit the targets. ``wanted`` gives, by target, an error to plan for."""
     # Matplotlib takes a while to import, and only the report needs it.
     from fewlabels._study.report import report_html
 
     record, pool, folder = campaign.record, campaign.pool, campaign.folder
     targets = record.roles.targets
     labels = campaign.labels()
-    models = {target: campaign.fit(target, labels, alpha) for target in targets}
-    predicted = predictions(models, pool.table, pool.ids)
+    models, left_out = campaign.fit(labels, alpha)
+    predicted = predictions(models, record.roles, pool.table, pool.ids)
     findings = [
         Findings.of(target, model, labels, predicted.far[target], pool, wanted.get(target))
         for target, model in models.items()
     ]
-    results = Results(findings, [*pool.notes, *labels.notes])
+    results = Results(findings, pool.notes, [*labels.notes, *left_out])
     progress("Drawing the report")
     files = {
         PREDICTIONS: csv_bytes(predicted.frame, record.dialect),
         FLAGS: csv_bytes(_flags(campaign, findings), record.dialect),
         REPORT: report_html(pool, record, findings, results.notes).encode(),
     }
-    save(models if len(models) > 1 else models[targets[0]], folder / MODEL)
+    save(models if len(targets) > 1 else models[targets[0]], folder / MODEL)
     for name, content in files.items():
         write_atomically(folder / name, content)
     return results

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -134,12 +135,15 @@ class Study:
 
         Returns
         -------
-        Model, or with several targets a dict of them by target
+        Model, or with several targets a dict of those that have enough labels
         """
         alpha = ridge_of(model)
         with self._campaign() as campaign:
-            models = fit_study(campaign, alpha, {}).models
-        return models if len(models) > 1 else models[self.targets[0]]
+            results = fit_study(campaign, alpha, {})
+        models = results.models
+        for note in [*results.label_notes, *(n for each in models.values() for n in each.notes)]:
+            warnings.warn(note, stacklevel=2)
+        return models if len(self.targets) > 1 else models[self.targets[0]]
 
     @property
     def pending(self) -> IntArray:

@@ -30,6 +30,8 @@ _CLEAR = (
 _DAY_FIRST = f"(?P<day>[0-9]{{1,2}})[-/.](?P<month>[0-9]{{1,2}})[-/.]{_YEAR}"
 _MONTH_FIRST = f"(?P<month>[0-9]{{1,2}})[-/](?P<day>[0-9]{{1,2}})[-/]{_YEAR}"
 
+MICROSECONDS_PER_DAY = 86_400_000_000
+
 # Two-digit years from here on are 19xx, as in spreadsheet programs.
 _PIVOT_YEAR = 30
 
@@ -98,5 +100,8 @@ def _days(cells: pl.Series, pattern: str) -> FloatArray:
     hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
     sign = pl.when(pl.col("zone").str.starts_with("-")).then(-1).otherwise(1)
     minutes = (hour - number("zone")) * 60 + number("minute") - sign * number("zone_minute")
-    days = date.cast(pl.Int64) + (minutes * 60 + number("second")) / 86_400
-    return cells.str.extract_groups(pattern).struct.unnest().select(days).to_series().to_numpy()
+    # Whole microseconds give the same days, to the last bit, as a typed date column does.
+    microseconds = ((minutes * 60 + number("second")) * 1e6).round().cast(pl.Int64)
+    instant = date.cast(pl.Int64) * MICROSECONDS_PER_DAY + microseconds
+    parts = cells.str.extract_groups(pattern).struct.unnest()
+    return parts.select(instant).to_series().to_numpy() / MICROSECONDS_PER_DAY

@@ -31,7 +31,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
     substantial[:first_data] |= ~filled[:first_data, 0] & filled[:first_data, 1:].all(axis=1)
     candidates = np.flatnonzero(substantial[:first_data]).tolist()
     if candidates:
-        return max(candidates, key=lambda index: _merit(head.row(index), rows[index], index))
+        return max(candidates, key=lambda index: _merit(head.row(index), int(rows[index]), index))
     if first_data < len(rows) and _is_axis(values[first_data, numeric]):
         return first_data
     raise InputError(

@@ -16,7 +16,7 @@ from fewlabels._tables.cells import (
     settle_dates,
     settle_numbers,
 )
-from fewlabels._tables.dates import read_dates
+from fewlabels._tables.dates import MICROSECONDS_PER_DAY, read_dates
 from fewlabels._tables.numbers import is_missing, read_numbers
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Kind, Table, check_values
@@ -73,7 +73,7 @@ def _own_kind(source: Source, column: pl.Series) -> Kind | None:
 
 def _own_values(column: pl.Series) -> FloatArray:
     if column.dtype in (pl.Date, pl.Datetime):
-        return column.dt.epoch("us").to_numpy() / 86_400e6
+        return column.dt.epoch("us").to_numpy() / MICROSECONDS_PER_DAY
     if column.dtype in (pl.Duration, pl.Time):
         return column.cast(pl.Duration("us")).dt.total_microseconds().to_numpy() / 1e6
     return column.cast(pl.Float64).to_numpy()
