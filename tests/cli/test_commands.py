@@ -100,6 +100,16 @@ def test_predict_says_what_it_guessed(run, fitted):
     assert json.loads(outcome.out)["far_pool_rows"] == {"y": [2, 3]}
 
 
+def test_predict_reads_a_doubtful_file_as_the_pool_was_read(run):
+    TABLE[["temp", "mass"]].to_csv("pool.csv", index=False, sep="\t", decimal=",")
+    run(SELECT, "--budget", 20)
+    fill_in("s/batch-1.csv", (TABLE.mass * 10).round().astype(int), separator="\t")
+    run("fit s")
+    Path("new.csv").write_text("temp\tmass\n20\t4.500\n")
+    assert "read '4.500' as 4500" in run("predict s new.csv --out p.parquet").err
+    assert pl.read_parquet("p.parquet")["prediction"][0] == pytest.approx(45_000)
+
+
 def test_predict_overwrites_only_when_told_and_never_the_data(run, refused, fitted):
     Path("p.csv").write_text("mine")
     assert "--overwrite" in refused("predict s pool.csv --out p.csv")

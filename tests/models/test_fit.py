@@ -129,6 +129,14 @@ def test_an_unseen_category_gets_the_pools_average_with_a_warning():
     assert model.far_rows(row.assign(solvent="acetone")).tolist() == [0]
 
 
+def test_numbered_categories_match_plain_numbers():
+    lots = np.arange(60) % 3
+    selection = fewlabels.select(pd.DataFrame({"lot": pd.Categorical(lots)}), 9, random_state=0)
+    model = fewlabels.fit(selection, np.array([5, -1, 8])[lots[selection]])
+    for lot in [0, 1, 2], [0.0, 1.0, 2.0], ["0", "1", "2"]:
+        assert model.predict(pd.DataFrame({"lot": lot})) == pytest.approx([5, -1, 8])
+
+
 def test_a_blank_is_estimated_from_correlated_columns():
     selection = fewlabels.select(POOL, 30, random_state=0)
     model = fewlabels.fit(selection, LABELS[selection])

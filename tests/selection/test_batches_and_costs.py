@@ -84,8 +84,18 @@ def test_spending_never_passes_the_cap_and_comes_close(method, unit):
         chosen = fewlabels.select(
             POOL, costs=prices, max_cost=150 * unit, method=method, random_state=seed
         )
-        assert 110 * unit < prices[chosen.rows].sum() <= 150 * unit
-        assert sum(prices[chosen.rows].tolist()) <= 150 * unit
+        assert 110 < np.round(prices[chosen.rows] / unit).sum() <= 150
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("price", "money", "count"), [(1.10, 22, 20), (19.99, 199.90, 10), (19.99, 199.89, 9)]
+)
+def test_money_that_exactly_covers_the_rows_buys_them(method, price, money, count):
+    assert (
+        len(fewlabels.select(POOL, costs=np.full(1500, price), max_cost=money, method=method))
+        == count
+    )
 
 
 def test_the_cheap_twin_is_preferred():
@@ -105,6 +115,8 @@ def test_short_money_still_buys_a_row_for_each_unknown():
     assert prices[rows].sum() <= 12
     with pytest.raises(InputError, match="too little"):
         fewlabels.select(pool, costs=prices, max_cost=9)
+    with pytest.raises(InputError, match="too little"):
+        fewlabels.select(pool, costs=np.r_[1, 1, np.full(98, 50)], max_cost=20)
 
 
 @pytest.mark.parametrize("method", METHODS)

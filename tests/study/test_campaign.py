@@ -88,6 +88,12 @@ def test_labels_in_the_pool_are_used_and_never_a_feature(run):
     assert "y: 25 labels, 274 still empty, 1 failed" in run("fit s").out
 
 
+def test_a_label_in_the_pool_is_not_taken_for_thousands_unasked(run, refused):
+    TABLE.assign(y=["10.683", "10.5", "8,605", *[""] * 297]).to_csv("pool.csv", index=False)
+    assert "row 4, column 'y': '8,605' could be" in refused(SELECT, 30)
+    assert "3 labelled" in run(SELECT, 30, "--decimal", ".").out
+
+
 def test_labels_typed_into_the_pool_later_count_too(run, refused):
     run(SELECT, 30)
     TABLE.assign(y=LABELS).to_csv("pool.csv", index=False)
@@ -144,14 +150,15 @@ def test_a_target_without_labels_does_not_hold_up_the_other(run):
         assert list(Study.open("s").fit()) == ["y"]
 
 
-def test_telling_again_corrects_a_label_but_a_failure_erases_none():
+def test_telling_again_corrects_or_withdraws_a_label():
     study = Study.create("s", "pool.csv", "y", random_state=0)
     rows = study.ask(30).rows
     study.tell(rows, np.zeros(30))
     study.tell(rows, LABELS[rows])
-    study.tell(rows[:3], [np.nan] * 3)
+    with pytest.warns(UserWarning, match=f"and before: {LABELS[rows[0]]}"):
+        study.tell(rows[:3], [np.nan] * 3)
     model = study.fit()
-    assert model.n_labels == 30
+    assert model.n_labels == 27
     assert np.std(model.predict(TABLE) - LABELS) < 1.5
 
 

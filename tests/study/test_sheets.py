@@ -239,3 +239,49 @@ def test_a_workbook_sheet_is_marked_frozen_and_read_back_exactly(run):
     book.save("s/batch-1.xlsx")
     run("fit s")
     assert list(stored_labels().values()) == [1.2e-11, 1.234, 3.5, *range(17)]
+
+
+def test_the_decimal_option_leaves_another_sheets_clear_labels_alone(run, sheet):
+    run("more s --budget 10")
+    fill_in(SHEET, [f"{label + 0.001:.3f}" for label in LABELS])
+    fill_in("s/batch-2.csv", [f"{label + 0.001:.3f}".replace(".", ",") for label in LABELS])
+    run("fit s --decimal ,")
+    stored = stored_labels()
+    assert list(stored.values()) == pytest.approx(LABELS[list(stored)] + 0.001)
+
+
+def test_a_failure_that_another_copy_overrules_is_pointed_out(run, sheet):
+    pd.DataFrame([sheet[0] | {"y": "failed"}, *sheet[1:]]).to_excel("s/batch-1.xlsx", index=False)
+    assert "marked as failed, but its label for 'y' in batch-1.csv, row 2" in run("fit s").err
+
+
+@pytest.mark.parametrize("columns", [["solvent", "temp"], ["temp", "mass"]])
+def test_a_partial_sort_is_caught_by_few_or_rounded_cells(run, refused, columns):
+    TABLE.assign(temp=TABLE.temp / 3, mass=TABLE.mass / 7)[columns].to_csv("pool.csv", index=False)
+    run("select pool.csv --target y --budget 30 --study s")
+    fill_in(SHEET, LABELS)
+    sheet = pd.read_csv(SHEET)
+    torn = sheet.sort_values("y").assign(pool_row=sheet.pool_row.to_numpy())
+    torn.to_csv(SHEET, index=False, float_format="%.5g")
+    assert "sorted without the rest" in refused("fit s")
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_sheets_of_pools_that_needed_options_read_back_without_them(run, separator):
+    values = np.random.default_rng(0).random((120, 6))
+    pd.DataFrame(values, columns=[0.1, 0.3, 1, 3, 10, 30]).to_csv(
+        "pool.csv", index=False, sep=separator
+    )
+    run("select pool.csv --target y --budget 30 --study s --header-row 1 --separator", separator)
+    fill_in(SHEET, LABELS)
+    assert "y: 30 labels" in run("fit s").out
+
+
+def test_a_sheet_garbled_by_a_program_that_ignores_its_encoding_is_read(run):
+    TABLE.to_csv("pool.csv", index=False)
+    run("select pool.csv --target größe --budget 30 --study s")
+    fill_in(SHEET, LABELS, "größe")
+    expected = {row: LABELS[row] for row in positions_in(SHEET)}
+    SHEET.write_bytes((b"\xef\xbb\xbf" + SHEET.read_bytes()).decode("cp1252").encode())
+    run("fit s")
+    assert stored_labels() == expected

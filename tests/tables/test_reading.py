@@ -165,7 +165,10 @@ def test_an_ambiguous_cell_names_its_column_and_the_option(
 
 def test_other_columns_settle_the_decimal_mark(read):
     assert read("a;x\n0,5;1,234\n")["x"] == [1.234]
-    assert read("a;x\n0.5;1,234\n")["x"] == [1234]
+    assert read('a,x\n0.5,"1,234"\n')["x"] == [1234]
+    assert "read '1,234' as 1234" in read.notes
+    with pytest.raises(InputError, match="--decimal"):
+        read("protocol;density\n1.2;1,238\n")
     assert read("a,x\n1,1.234\n")["x"] == [1.234]
 
 
@@ -179,7 +182,10 @@ BODY = "a,b,c\n1,2.5,u\n3,4.5,v\n5,6.5,u\n"
         ("Operator:,Lab 2\nRows:,3\n\n" + BODY, "skipped 2 rows above"),
         ("Inputs,Inputs,Other\n" + BODY, "took row 2"),
         (BODY.replace("c\n", "c\nkg,m,\n"), "row 2, which seems to hold units"),
-        (BODY + "Total,13.5,\n", "row 5"),
+        ("Operator,Jane,\nTemperature,25,\n\n" + BODY, "took row 4"),
+        (BODY + "Total (n=3),13.5,\n", "row 5"),
+        (BODY + "Mean,4.5,\nSD,2,\n", "rows 5 and 6"),
+        (BODY + "\n9,13.5,\n", "row 6"),
         (BODY + "\nSource: our lab\n", "row 6"),
         (BODY.replace("v\n", "v\na,b,c\n"), "row 4"),
         (BODY.replace("\n", ",,\n"), ""),
@@ -205,6 +211,8 @@ def test_what_surrounds_a_table_is_skipped_and_noted(read, content, note):
             {"a": ["u", "v", "w"], "b": [None, 1, 3], "c": [None, 2, 4]},
         ),
         ("a,b\nu,1\nv,2\nw,\n", {"a": ["u", "v", "w"], "b": [1, 2, None]}),
+        ("state,n\nNY,1\nSD,2\n", {"state": ["NY", "SD"], "n": [1, 2]}),
+        ("a,b\n1,1\n2,5\n3,0\n\n2,2\n", {"a": [1, 2, 3, 2], "b": [1, 5, 0, 2]}),
         ('a,b\n5" pipe,1\n', {"a": ['5" pipe'], "b": [1]}),
     ],
 )
@@ -221,6 +229,7 @@ def test_odd_but_clear_tables_lose_nothing(read, content, expected):
         (BODY + "7,8,5,v\n", "row 5: it has 4 cells, and the header has 3"),
         (BODY + "7,8", "row 5: it has 2 cells"),
         (BODY + '7,8,"open\n9,1,u\n', "row 5: a quotation mark"),
+        (BODY + '7,8,"\n' + "1,2,u\n" * 5 + '7,8,"\n', "row 5: quotation marks join 7 lines"),
         (BODY + "7,<0.1,u\n", "row 5, column 'b': '<0.1' is not a number.*--text"),
         (BODY + "7,1e999,u\n", "row 5, column 'b'.*infinite"),
         ("x\n12%\n13\n", "no percent sign"),
@@ -253,6 +262,18 @@ def test_workbook_cells_keep_their_own_values(read):
         [1.234, None],
     ]
     assert read(xlsx(rows)) == {"x": [1.2e-11, 3.5, 1.234], "day": [1.5, None, None]}
+
+
+def test_workbook_errors_and_uncalculated_formulas_are_not_silent_blanks(read):
+    assert read(xlsx([["n", "x"], [1, 5], [2, "#DIV/0!"]]))["x"] == [5, None]
+    assert "'#DIV/0!' taken as blank" in read.notes
+    with pytest.raises(InputError, match="row 4, column 'x': '=A2<1'"):
+        read(xlsx([["n", "x"], [1, 5], [2, 6], [3, "=A2<1"], [4, 7]]))
+
+
+def test_workbook_numbers_among_categories_keep_their_spelling(read):
+    rows = [["n", "dose"], [1, 1.125], [2, "high"], [3, "high"]]
+    assert read(xlsx(rows))["dose"] == ["1.125", "high", "high"]
 
 
 def test_a_late_text_cell_in_a_workbook_is_not_dropped(read):

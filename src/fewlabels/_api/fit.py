@@ -34,7 +34,8 @@ def fit(
         In the order of ``selection.rows``. NaN marks a failed measurement.
     known_labels : array of shape (n_labeled,), optional
         In the order of ``selection.labeled``.
-    model : "linear" or WeightedRegressor
+    model : "linear", "auto" or WeightedRegressor
+        "auto" leaves the choice among the built-in models, of which there is one, to us.
         Pass ``WeightedRegressor(alpha)`` for a ridge penalty on the standardised columns.
 
     Raises
@@ -95,7 +96,7 @@ def labels_for_a_fit(features: Features, alpha: float) -> int:
 def ridge_of(model: Any) -> float:
     """Check the choice of model, and return its ridge penalty."""
     if isinstance(model, str):
-        if model == "linear":
+        if model in ("auto", "linear"):
             return 0.0
     else:
         # Importing scikit-learn takes a second, which the plain fit need not spend.

@@ -194,14 +194,13 @@ def _by_cost(prepared: Prepared, request: Request, max_cost: float) -> Design:
     prices, rank = request.prices, prepared.features.rank
     if prices is None:
         raise InputError("A maximum cost needs prices. Give costs (--cost), or a budget in rows.")
-    # Sums of prices such as 0.1 depend on their order, and the cap must hold in any order.
-    cap = max_cost if not (prices * 1024 % 1).any() else max_cost * (1 - 1e-12)
-    closed = np.union1d(request.closed, np.flatnonzero(prices > max_cost))
-    request = replace(request, allowance=Allowance(cap, prices), closed=closed)
+    exact, cap = _in_whole_units(prices, max_cost)
+    cheapest = np.sort(np.delete(exact, request.closed))
+    closed = np.union1d(request.closed, np.flatnonzero(exact > cap))
+    request = replace(request, allowance=Allowance(cap, exact), closed=closed)
 
-    cheapest = np.sort(np.delete(prices, request.closed))
     least = max(rank - len(request.labeled), 1)
-    if len(cheapest) and cheapest[:least].sum() <= cap:
+    if cheapest[:least].sum() <= cap:
         for thrift in _THRIFTS if request.method == "balanced" else _THRIFTS[:1]:
             chosen = design(prepared.pool, prepared.features, replace(request, thrift=thrift))
             if len(chosen.rows) >= min(least, len(cheapest)):
@@ -210,3 +209,13 @@ def _by_cost(prepared: Prepared, request: Request, max_cost: float) -> Design:
         f"A maximum cost of {max_cost:g} is too little: the model needs {counted(least, 'row')} "
         f"or more, and a typical row costs {np.median(prices):g}. Allow more."
     )
+
+
+def _in_whole_units(prices: FloatArray, max_cost: float) -> tuple[FloatArray, float]:
+    """Count money in millionths, so that twenty rows at 1.10 cost 22 and not a hair more."""
+    units = np.round(prices * 1e6)
+    if max_cost < 1e9 and (units / 1e6 == prices).all():
+        cap = round(max_cost * 1e6)
+        return units, cap if cap / 1e6 <= max_cost else cap - 1
+    # Other sums depend on their order, and the cap must hold in any order.
+    return prices, max_cost if not (prices % 1).any() else max_cost * (1 - 1e-12)

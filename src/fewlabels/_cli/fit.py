@@ -17,7 +17,7 @@ def fit(
     study: Path,
     /,
     *,
-    model: Literal["linear"] = "linear",
+    model: Literal["linear", "auto"] = "linear",
     wanted_rmse: list[str] | None = None,
     decimal: LabelDecimal = None,
     json: Json = False,
@@ -29,7 +29,7 @@ def fit(
     study
         The study's folder.
     model
-        The kind of model.
+        The kind of model. Auto chooses among the built-in kinds, of which linear is the only one.
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.

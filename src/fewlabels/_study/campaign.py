@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -119,7 +120,7 @@ class Campaign:
             rows=selection.rows.tolist(),
             weights=selection.weights.tolist(),
             standalone=not len(labeled),
-            cost=None if prices is None else float(prices[selection.rows].sum()),
+            cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
         )
         sheet = sheet_bytes(pool, record, batch, labels.values)
         self.save(replace(record, batches=[*record.batches, batch]), {batch.sheet: sheet})
@@ -128,12 +129,19 @@ class Campaign:
     def tell(self, rows: IntArray, values: dict[str, FloatArray]) -> None:
         """Store labels, unless a sheet or the pool contradicts them. NaN marks a failure."""
         told = {target: dict(labels) for target, labels in self.record.told.items()}
+        withdrawn = []
         for target, labels in values.items():
             held = told.setdefault(target, {})
             for row, label in zip(rows.tolist(), labels.tolist(), strict=True):
-                held[row] = held.get(row) if np.isnan(label) else label
+                if np.isnan(label) and held.get(row) is not None:
+                    withdrawn.append(f"{held[row]!r} ({quoted(target)}, position {row})")
+                held[row] = None if np.isnan(label) else label
         record = replace(self.record, told=told)
         gather_labels(self.folder, record, self.pool, self.decimal)
+        if withdrawn:
+            warnings.warn(
+                f"Now marked as failed, and before: {', '.join(withdrawn)}.", stacklevel=3
+            )
         self.save(record, {})
 
     def fit(self, labels: Labels, alpha: float) -> tuple[dict[str, Model], list[str]]:

@@ -10,11 +10,11 @@ from fewlabels._tables.cells import (
     ambiguous_number,
     as_text,
     check_percentages,
+    decimal_mark,
     first_where,
     has_comma,
-    settle_numbers,
 )
-from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.numbers import Numbers, is_missing, read_numbers
 from fewlabels._tables.source import DecimalMark, Source
 
 _FAILED = ("failed", "fail", "failure", "x")
@@ -23,43 +23,60 @@ _FAILED = ("failed", "fail", "failure", "x")
 _FAILED_IN_SHEETS = (*_FAILED, "na", "n/a", "n.a.", "#n/a", "nan")
 
 
-def pool_labels(source: Source, name: str) -> tuple[FloatArray, BoolArray]:
+def pool_labels(
+    source: Source, name: str, stated: DecimalMark | None = None
+) -> tuple[FloatArray, BoolArray]:
     """The labels that came with the pool, and which of its rows failed."""
     column = source.frame[name]
     cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else column)
-    values = settle_numbers(source, cells, read_numbers(cells))
+    numbers = read_numbers(cells)
+    if source.reading.decimal or column.dtype.is_numeric():
+        check_percentages(source, cells, numbers)
+        values = numbers.values("." if column.dtype.is_numeric() else source.reading.decimal or ".")
+    else:
+        # With semicolons and no other decimals in sight, neither mark can be assumed.
+        usual = decimal_mark(source) or (None if source.separator == ";" else ".")
+        values = _values(source, cells, numbers, {usual} if usual else set(), stated)
     failed = _says(cells, _FAILED)
     _check(source, cells, values, failed | is_missing(cells))
     return values, failed
 
 
 def sheet_labels(
-    sheet: Source, name: str, written_with: DecimalMark
+    sheet: Source, name: str, written_with: DecimalMark, stated: DecimalMark | None
 ) -> tuple[FloatArray, BoolArray]:
-    """The labels typed into a sheet, and which of its rows failed.
-
-    A label such as 1,234 is never taken for thousands unless the user says so: whoever
-    typed it may use another decimal mark than the program that saved the sheet.
-    """
+    """The labels typed into a sheet, and which of its rows failed."""
     cells = as_text(sheet.frame[name])
-    numbers = read_numbers(cells)
-    check_percentages(sheet, cells, numbers)
-    if sheet.reading.decimal:
-        values = numbers.values(sheet.reading.decimal)
-    else:
-        weights = sheet.find(WEIGHT)
-        decimals = read_numbers(as_text(sheet.frame[weights])).marks if weights else set()
-        decimals = decimals or {written_with}
-        if len(numbers.marks) == 1:
-            decimals |= numbers.marks
-        comma = has_comma(cells)
-        trusted = np.where(comma, "," in decimals, "." in decimals)
-        if (row := first_where(numbers.ambiguous & ~trusted)) is not None:
-            raise ambiguous_number(sheet, cells, numbers, row)
-        values = np.where(comma, numbers.values(","), numbers.values("."))
+    weights = sheet.find(WEIGHT)
+    saved_with = read_numbers(as_text(sheet.frame[weights])).marks if weights else set()
+    values = _values(sheet, cells, read_numbers(cells), saved_with or {written_with}, stated)
     failed = _says(cells, _FAILED_IN_SHEETS)
     _check(sheet, cells, values, failed | cells.is_null().to_numpy())
     return values, failed
+
+
+def _values(
+    source: Source,
+    cells: pl.Series,
+    numbers: Numbers,
+    decimals: set[DecimalMark],
+    stated: DecimalMark | None,
+) -> FloatArray:
+    """Read labels such as 1,234 as decimals where their mark is one that the file uses so.
+
+    Others are never taken for thousands unless the user has ``stated`` the mark, since
+    whoever typed them may use another than the program that saved the file. The stated
+    mark settles only those, so it cannot spoil another sheet.
+    """
+    check_percentages(source, cells, numbers)
+    if len(numbers.marks) == 1:
+        decimals = decimals | numbers.marks
+    comma = has_comma(cells)
+    doubtful = numbers.ambiguous & ~np.where(comma, "," in decimals, "." in decimals)
+    if not stated and (row := first_where(doubtful)) is not None:
+        raise ambiguous_number(source, cells, numbers, row)
+    as_decimals = np.where(comma, numbers.values(","), numbers.values("."))
+    return np.where(doubtful, numbers.values(stated or "."), as_decimals)
 
 
 def _says(cells: pl.Series, words: tuple[str, ...]) -> BoolArray:

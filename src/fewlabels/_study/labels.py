@@ -47,6 +47,15 @@ class Labels:
         closed = self.asked | (has | failed).all(axis=0)
         return np.flatnonzero(closed & ~failed.all(axis=0)), np.flatnonzero(closed)
 
+    def overruled_failures(self) -> list[str]:
+        """Say where a row is marked as failed in one place and has a label in another."""
+        return [
+            f"{POOL_ROW} {position + 1} is marked as failed, but its label for {quoted(target)} in "
+            f"{_origin(*self._origins[target, position])} is used. To drop it, clear it there."
+            for target, values in self.values.items()
+            for position in np.flatnonzero(self.failed[target] & ~np.isnan(values)).tolist()
+        ]
+
     def add(
         self,
         target: str,
@@ -85,13 +94,17 @@ def gather_labels(
         labels.asked[batch.rows] = True
     for target in targets:
         if name := pool.source.find(target):
-            labels.add(target, np.arange(len(pool)), *pool_labels(pool.source, name), pool.source)
+            labels.add(
+                target, np.arange(len(pool)), *pool_labels(pool.source, name, decimal), pool.source
+            )
     for batch in record.batches:
         for path in sheet_paths(folder, batch):
-            _add_sheet(labels, read_file(path, Reading(decimal=decimal)), pool, record)
+            _add_sheet(labels, read_file(path, Reading(), POOL_ROW), pool, record, decimal)
     for target, told in record.told.items():
         values = np.array(list(told.values()), dtype=np.float64)
         labels.add(target, np.array(list(told), dtype=np.int64), values, np.isnan(values), None)
+
+    labels.notes += labels.overruled_failures()
 
     read = {path for batch in record.batches for path in sheet_paths(folder, batch)}
     if copies := sorted(path.name for path in folder.glob("*batch-*") if _is_stray(path, read)):
@@ -122,13 +135,15 @@ def _is_stray(path: Path, read: set[Path]) -> bool:
     return path not in read and not path.name.startswith((".", "~"))
 
 
-def _add_sheet(labels: Labels, sheet: Source, pool: StudyPool, record: Record) -> None:
+def _add_sheet(
+    labels: Labels, sheet: Source, pool: StudyPool, record: Record, decimal: DecimalMark | None
+) -> None:
     positions = match_rows(sheet, pool, np.flatnonzero(labels.asked))
     for target in record.roles.targets:
         name = find_column(sheet, target)
         if name is None:
             raise unknown_column(target, sheet.frame.columns, sheet.name, "for the labels")
-        values, failed = sheet_labels(sheet, name, record.dialect.decimal)
+        values, failed = sheet_labels(sheet, name, record.dialect.decimal, decimal)
         if (orphan := (positions == UNMATCHED) & (failed | ~np.isnan(values))).any():
             raise InputError(
                 f"{sheet.place(int(orphan.argmax()), name)}: this label's row has no {POOL_ROW} "

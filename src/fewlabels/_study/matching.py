@@ -1,19 +1,27 @@
 """Match a returned sheet's rows to the pool's, however it was sorted or saved."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import IntArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._features.columns import Column
 from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
 from fewlabels._tables.cells import as_text
 from fewlabels._tables.numbers import read_numbers
 from fewlabels._tables.source import Source
+from fewlabels._tables.table import Table
 
 UNMATCHED = -1
 
-_WITNESS_COLUMNS = 8
+_WITNESSES = 8
 _MOST_INQUIRIES = 50
+
+# Summed over the witnesses. Rounding on saving stays well inside the first.
+_NEAR = 0.05
+_FAR = 0.75
 
 
 def find_column(sheet: Source, name: str) -> str | None:
@@ -53,7 +61,8 @@ def match_rows(sheet: Source, pool: StudyPool, asked: IntArray) -> IntArray:
             raise InputError(
                 f"{sheet.name}, {sheet.row(row)}: {POOL_ROW} is {matched[row] + 1}, but the other "
                 f"cells are those of {POOL_ROW} {other[row] + 1}. Some columns were probably "
-                "sorted without the rest. Undo that, and sort whole rows only."
+                "sorted without the rest. Undo that, and sort whole rows only. If you changed "
+                "those cells on purpose, rename their columns."
             )
     return matched if by_id is None else np.where(known, matched, by_id)
 
@@ -86,28 +95,47 @@ def _id_keys(ids: pl.Series) -> list[str]:
 
 
 def _by_values(sheet: Source, pool: StudyPool, matched: IntArray, asked: IntArray) -> IntArray:
-    """For rows whose numbers are not their own, the asked row whose numbers they are."""
+    """For rows whose cells are far from their own, the asked row that they are close to."""
     found = np.full(len(matched), UNMATCHED)
-    used = pool.prepared.features.encoder.used
-    names = [c.name for c in used if c.kind == "number" and c.name in sheet.frame.columns]
-    names = [name for name in names if name not in (POOL_ROW, WEIGHT)][:_WITNESS_COLUMNS]
-    if len(names) < 2:
+    witnesses = [
+        column
+        for column in pool.prepared.features.encoder.used
+        if column.name in sheet.frame.columns and column.name.casefold() not in (POOL_ROW, WEIGHT)
+        if column.role == "category" or (column.role, column.kind) == ("value", "number")
+    ]
+    gauges = [
+        _gauge(column, as_text(sheet.frame[column.name])) for column in witnesses[:_WITNESSES]
+    ]
+    if not gauges:
         return found
-    readings = [read_numbers(as_text(sheet.frame[name])) for name in names]
-    point, comma = (np.array([each.values(mark) for each in readings]).T for mark in (".", ","))
 
-    def agree(rows: int | slice, positions: IntArray) -> np.ndarray:
-        theirs = pool.table.take(positions).numeric(names)
-        close = [np.isclose(v[rows], theirs, 1e-9, 0, equal_nan=True) for v in (point, comma)]
-        return np.asarray((close[0] | close[1]).all(axis=1))
-
-    foreign = (matched != UNMATCHED) & ~agree(slice(None), np.maximum(matched, 0))
-    others = []
+    own_rows = pool.table.take(np.maximum(matched, 0))
+    own = np.sum([gauge(slice(None), own_rows) for gauge in gauges], axis=0)
+    foreign = (matched != UNMATCHED) & (own > _FAR)
+    displaced, candidates = set(matched[foreign].tolist()), pool.table.take(asked)
     for row in np.flatnonzero(foreign)[:_MOST_INQUIRIES].tolist():
-        others += [(row, owner) for owner in asked[agree(row, asked)][:1]]
-    # One lookalike can come from rounding on saving. A sort displaces rows in pairs at least.
-    displaced = set(matched[foreign].tolist())
-    for row, owner in others:
-        if owner in displaced:
+        distances = np.sum([gauge(slice(row, row + 1), candidates) for gauge in gauges], axis=0)
+        # One lookalike can be an edit. A sort displaces rows in pairs at least.
+        for owner in displaced.intersection(asked[distances < _NEAR].tolist()):
             found[row] = owner
     return found
+
+
+def _gauge(column: Column, cells: pl.Series) -> Callable[[slice, Table], FloatArray]:
+    """Measure sheet cells against pool cells: in standard deviations, or 1 for another category."""
+    if column.role == "category":
+        known = cells.is_in([level for level in column.levels if level]).fill_null(False).to_numpy()
+        texts = cells.to_numpy()
+        return lambda rows, table: (
+            1.0 * (known[rows] & (texts[rows] != table.texts[column.name].to_numpy()))
+        )
+    numbers = read_numbers(cells)
+
+    def distance(rows: slice, table: Table) -> FloatArray:
+        theirs = table.numeric([column.name])[:, 0]
+        gaps = np.fmin(
+            abs(numbers.with_point[rows] - theirs), abs(numbers.with_comma[rows] - theirs)
+        )
+        return np.nan_to_num(gaps / column.scale, posinf=1.0)
+
+    return distance

@@ -1,5 +1,6 @@
 """Apply a study's stored model to a file. Neither the pool nor the lock is needed."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from fewlabels._api.model import Model
@@ -33,6 +34,10 @@ def predict_file(
     if reading == Reading() and path.resolve() in [place.resolve() for place in pool]:
         reading = record.pool.reading
     source = read_file(path, reading)
+    if source.separator == record.dialect.separator:
+        # A point is also what a pool without any decimals records, so it proves nothing.
+        mark = record.pool.reading.decimal or ("," if record.dialect.decimal == "," else None)
+        source = replace(source, habits=replace(record.pool.reading, decimal=mark))
     check_not_empty(source.name, source.frame.height, source.frame.width)
     table = typed_table(source, next(iter(models.values()))._features.encoder.kinds)
     ids = None

@@ -124,7 +124,7 @@ class Study:
         """Store labels for 0-based positions, asked for or not. NaN marks a failure.
 
         With several targets, give a mapping or frame by target, or one column for each.
-        Telling a row again corrects its label.
+        Telling a row again corrects its label, or with NaN withdraws it.
         """
         with self._campaign() as campaign:
             positions = as_positions(rows, "rows", len(campaign.pool))

@@ -46,16 +46,27 @@ def settle_numbers(source: Source, cells: pl.Series, numbers: Numbers) -> FloatA
     if not numbers.ambiguous.any():
         return numbers.values(".")
     marks = numbers.marks
-    mark = source.reading.decimal or (min(marks) if len(marks) == 1 else None)
-    if not marks:
-        mark = mark or decimal_mark(source)
+    if mark := source.reading.decimal or (min(marks) if len(marks) == 1 else None):
+        return numbers.values(mark)
     # Points group thousands only where commas are decimal, and such files use semicolons.
-    doubtful = numbers.ambiguous
-    if source.separator != ";" and "," not in marks:
-        doubtful = doubtful & has_comma(cells)
-    if mark or not doubtful.any():
-        return numbers.values(mark or ".")
-    raise ambiguous_number(source, cells, numbers, int(doubtful.argmax()))
+    comma, semicolons = has_comma(cells), source.separator == ";"
+    doubtful = numbers.ambiguous & (comma | semicolons | ("," in marks))
+    mark = None if marks else decimal_mark(source) or source.habits.decimal
+    if mark is None and not doubtful.any():
+        return numbers.values(".")
+
+    row = int((doubtful if doubtful.any() else numbers.ambiguous).argmax())
+    thousands = first_where(numbers.ambiguous & (comma == (mark == ".")))
+    if mark is None or (thousands is not None and semicolons and mark == "."):
+        raise ambiguous_number(source, cells, numbers, row)
+    values = numbers.values(mark)
+    if thousands is not None:
+        source.notes.append(
+            f"{source.place(thousands, cells.name)}: read {quoted(cells[thousands])} as "
+            f"{values[thousands]:.10g}, since other numbers have the decimal mark {quoted(mark)} "
+            "(--decimal chooses the other)."
+        )
+    return values
 
 
 def has_comma(cells: pl.Series) -> BoolArray:
@@ -92,6 +103,9 @@ def settle_dates(source: Source, cells: pl.Series) -> FloatArray:
     dates = read_dates(cells)
     orders = dates.orders
     order = source.reading.dates or (min(orders) if len(orders) == 1 else None)
+    if not order and not orders and source.habits.dates and dates.ambiguous.any():
+        order = source.habits.dates
+        source.notes.append(f"{source.name}: read dates as {order}, like the pool's.")
     if order or not dates.ambiguous.any():
         return dates.values(order or "dmy")
     row = int(dates.ambiguous.argmax())

@@ -16,13 +16,16 @@ from fewlabels._tables.grid import HEAD_ROWS, Grid, check_size, too_long
 from fewlabels._tables.source import MAX_CELL_LENGTH
 
 # In order of preference: a file full of decimal commas also splits evenly on commas.
-_SEPARATORS = "\t;|,"
+SEPARATORS = "\t;|,"
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 _CHUNK_ROWS = 20_000
 
+# Fewer lines than this could look like rows by chance.
+_SURELY_ROWS = 5
 
-def split_text(text: str, name: str, separator: str | None) -> tuple[Grid, str]:
+
+def split_text(text: str, name: str, separator: str | None, notes: list[str]) -> tuple[Grid, str]:
     """Return the cells and the separator, which is worked out unless given."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     declared = _SEPARATOR_LINE.match(text)
@@ -35,14 +38,15 @@ def split_text(text: str, name: str, separator: str | None) -> tuple[Grid, str]:
             f"The separator {quoted(separator)} cannot be used. Give one character, or tab."
         )
     separator = separator or (declared[1] if declared else _guess_separator(text))
-    split = _split_quoted if '"' in text else _split_plain
-    return split(text, name, separator), separator
+    if '"' in text:
+        return _split_quoted(text, name, separator, notes), separator
+    return _split_plain(text, name, separator), separator
 
 
 def _guess_separator(text: str) -> str:
     """The separator that gives the most rows the same number of cells."""
     lines = [line for line in text[:2_000_000].split("\n")[:HEAD_ROWS] if line.strip()]
-    if lines and not set(lines[0]) & set(_SEPARATORS):
+    if lines and not set(lines[0]) & set(SEPARATORS):
         one_number = [re.fullmatch(r"\s*[+-]?\d+(,\d+)?\s*", line) for line in lines[1:]]
         if all(one_number) and any(match and match[1] for match in one_number):
             return ";"
@@ -53,7 +57,7 @@ def _guess_separator(text: str) -> str:
             widths.update(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
         return max((rows for width, rows in widths.items() if width > 1), default=0)
 
-    best = max(_SEPARATORS, key=even_rows)
+    best = max(SEPARATORS, key=even_rows)
     return best if even_rows(best) > len(lines) / 4 else ","
 
 
@@ -65,8 +69,8 @@ def _split_plain(text: str, name: str, separator: str) -> Grid:
     return Grid(cells, widths)
 
 
-def _split_quoted(text: str, name: str, separator: str) -> Grid:
-    records = _records(text, name, separator)
+def _split_quoted(text: str, name: str, separator: str, notes: list[str]) -> Grid:
+    records = _records(text, name, separator, notes)
     chunks = []
     widths: list[int] = []
     while chunk := list(islice(records, _CHUNK_ROWS)):
@@ -76,12 +80,15 @@ def _split_quoted(text: str, name: str, separator: str) -> Grid:
     return Grid(pl.concat(chunks, how="diagonal"), np.array(widths))
 
 
-def _records(text: str, name: str, separator: str) -> Iterator[list[str]]:
+def _records(text: str, name: str, separator: str, notes: list[str]) -> Iterator[list[str]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    read = 0
+    read = lines = 0
     try:
         for record in reader:
             read += 1
+            if reader.line_num > lines + 1:
+                _check_not_rows(record, separator, f"{name}, row {read}", notes)
+            lines = reader.line_num
             yield record
     except csv.Error as error:
         if "field limit" in str(error):
@@ -90,3 +97,17 @@ def _records(text: str, name: str, separator: str) -> Iterator[list[str]]:
             f"{name}, row {read + 1}: a quotation mark opens a cell and does not close it at "
             'the cell\'s end. Close it, and write a mark inside a cell twice: "5"" pipe".'
         ) from None
+
+
+def _check_not_rows(record: list[str], separator: str, place: str, notes: list[str]) -> None:
+    """Two stray quotation marks, such as ditto marks, make one cell of all the rows between."""
+    lines = separator.join(record).split("\n")
+    if len(record) < 2 or any(line.count(separator) != len(record) - 1 for line in lines if line):
+        return
+    message = (
+        f"{place}: quotation marks join {len(lines):,} lines into one row, though each looks like "
+        "a row of its own. Delete stray marks or, if the cell is meant, save the table as xlsx."
+    )
+    if len(lines) >= _SURELY_ROWS:
+        raise InputError(message)
+    notes.append(message)

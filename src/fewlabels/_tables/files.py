@@ -19,8 +19,8 @@ from fewlabels._tables.workbook import read_workbook
 MAX_FILE_BYTES = 2_000_000_000
 
 
-def read_file(path: Path, reading: Reading) -> Source:
-    """Read CSV, TSV, xlsx or Parquet, gzipped or not."""
+def read_file(path: Path, reading: Reading, landmark: str | None = None) -> Source:
+    """Read CSV, TSV, xlsx or Parquet, gzipped or not. A ``landmark`` marks the header row."""
     name = path.name or str(path)
     progress(f"Reading {name}")
     data = _content(path, name)
@@ -29,14 +29,14 @@ def read_file(path: Path, reading: Reading) -> Source:
         return _parquet(data, name, reading)
     if data.startswith(b"PK\x03\x04"):
         grid = read_workbook(data, name, reading.sheet, notes)
-        return table_in(grid, name, None, reading, notes)
+        return table_in(grid, name, None, reading, notes, landmark)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(
             f"{name} is an old or password-protected Excel file. Save it as plain xlsx or CSV."
         )
     text = decode(data, name, reading.encoding, notes)
-    grid, separator = split_text(text, name, reading.separator)
-    return table_in(grid, name, separator, reading, notes)
+    grid, separator = split_text(text, name, reading.separator, notes)
+    return table_in(grid, name, separator, reading, notes, landmark)
 
 
 def _content(path: Path, name: str) -> bytes:

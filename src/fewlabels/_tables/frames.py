@@ -48,10 +48,10 @@ def _from_series(column: nw.Series[Any], table: str) -> pl.Series:
         if values.dtype != object:
             return _from_array(values)
     blank = column.is_null().to_numpy()
-    cells = _from_objects([None if b else c for c, b in zip(column.to_list(), blank, strict=True)])
+    cells = [None if b else cell for cell, b in zip(column.to_list(), blank, strict=True)]
     if dtype in (nw.Categorical, nw.Enum):
-        return cells.cast(pl.String).cast(pl.Categorical)
-    return cells
+        return _texts(cells).cast(pl.Categorical)
+    return _from_objects(cells)
 
 
 def _from_array(values: np.ndarray) -> pl.Series:
@@ -73,6 +73,10 @@ def _from_objects(cells: list[Any]) -> pl.Series:
         return pl.Series([None if cell is None else bool(cell) for cell in cells])
     if types and all(issubclass(kind, Real | Decimal) for kind in types):
         return pl.Series([None if cell is None else float(cell) for cell in cells])
+    return _texts(cells)
+
+
+def _texts(cells: list[Any]) -> pl.Series:
     return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -11,14 +10,12 @@ import polars as pl
 
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._tables.footer import footer_start
 from fewlabels._tables.header import find_header, holds_units
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source, check_names, check_width
 
 HEAD_ROWS = 200
 MAX_CELLS = 200_000_000
-
-_TOTAL = re.compile(r"(?i)(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean)\s*:?")
-_MOST_FOOTER_ROWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +48,12 @@ def too_long(name: str, row: int, length: str) -> InputError:
 
 
 def table_in(
-    grid: Grid, name: str, separator: str | None, reading: Reading, notes: list[str]
+    grid: Grid,
+    name: str,
+    separator: str | None,
+    reading: Reading,
+    notes: list[str],
+    landmark: str | None,
 ) -> Source:
     """Name the columns and keep the data rows, noting every row that is passed over."""
     cells = grid.cells.select(pl.all().str.strip_chars().replace("", None))
@@ -64,7 +66,7 @@ def table_in(
         raise InputError(f"{name} is empty. Give a table with column names and rows below them.")
 
     if reading.header_row is None:
-        header = int(rows[find_header(cells[rows[:HEAD_ROWS]], rows[:HEAD_ROWS], name)])
+        header = int(rows[find_header(cells[rows[:HEAD_ROWS]], rows[:HEAD_ROWS], name, landmark)])
         if above := np.count_nonzero(rows < header):
             notes.append(
                 f"{name}: took row {header + 1} for the column names and skipped "
@@ -78,7 +80,8 @@ def table_in(
         notes.append(f"{name}: skipped row {rows[0] + 1}, which seems to hold units.")
         rows = rows[1:]
 
-    skipped = _footer(cells, rows, grid.widths) | _repeats(cells, titles)[rows]
+    skipped = _repeats(cells, titles)[rows]
+    skipped[footer_start(cells, rows, grid.widths) :] = True
     if skipped.any():
         notes.append(
             f"{name}: skipped totals, footnotes or repeated column names in "
@@ -102,25 +105,6 @@ def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
     """Header rows inside the table, as files joined end to end have."""
     same = [pl.nth(index).eq_missing(title) for index, title in enumerate(titles)]
     return cells.select(pl.all_horizontal(same)).to_series().to_numpy() & (len(titles) > 1)
-
-
-def _footer(cells: pl.DataFrame, rows: IntArray, widths: IntArray | None) -> BoolArray:
-    """Rows at the end that are totals, or lone remarks set apart from the table."""
-    footer = np.zeros(len(rows), dtype=bool)
-    start = len(rows)
-    for index in range(len(rows) - 1, max(0, len(rows) - 1 - _MOST_FOOTER_ROWS), -1):
-        filled = [(i, cell) for i, cell in enumerate(cells.row(rows[index])) if cell]
-        column, text = filled[0]
-        if _TOTAL.fullmatch(text) and (cells[:, column] == text).sum() == 1:
-            start = index
-        elif len(filled) > 1 or column > 0 or cells.width < 2 or not re.search(r"[^\d.,+-]", text):
-            break
-        elif " " in text or not text[0].isalnum():
-            is_short = widths is not None and widths[rows[index]] < widths[rows[0]]
-            if is_short or rows[index] - rows[index - 1] > 1:
-                start = index
-    footer[start:] = True
-    return footer
 
 
 def _check_widths(

@@ -6,13 +6,18 @@ import polars as pl
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.source import folded
 
 
-def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
+def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | None) -> int:
     """Return the header's index among the first non-empty rows, whose positions are ``rows``.
 
-    It is the fullest row above the first one with numbers where the table has numbers.
+    It is the row with the ``landmark``, a name that the table is known to have, or else the
+    fullest row above the first one with numbers where the table has numbers.
     """
+    for index, cells in enumerate(head.iter_rows() if landmark else ()):
+        if landmark in (folded(cell) for cell in cells if cell):
+            return index
     filled, spoken, values = _kinds_of_cells(head)
     is_number = ~np.isnan(values)
 
@@ -30,6 +35,11 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str) -> int:
     # An unnamed index leaves a two-column header with a single name.
     substantial[:first_data] |= ~filled[:first_data, 0] & filled[:first_data, 1:].all(axis=1)
     candidates = np.flatnonzero(substantial[:first_data]).tolist()
+    # Settings above a table can hold numbers too, but the header is fuller than any of them.
+    counts = filled.sum(axis=1)
+    fullest_yet = counts > np.maximum.accumulate(np.append(0, counts[:-1]))
+    all_words = (spoken & ~is_number)[:, numeric].all(axis=1) & numeric.any()
+    candidates += np.flatnonzero(fullest_yet & all_words & substantial).tolist()
     if candidates:
         return max(candidates, key=lambda index: _merit(head.row(index), int(rows[index]), index))
     if first_data < len(rows) and _is_axis(values[first_data, numeric]):

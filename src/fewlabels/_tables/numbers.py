@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ MISSING_WORDS = (
 
 _CURRENCY = r"(?:[$€£¥₹]|R\$|USD|EUR|GBP|CHF)"
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}
+_LIKE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
 _SPACERS = " '\u2019"
 
 
@@ -76,7 +78,7 @@ def read_numbers(cells: pl.Series) -> Numbers:
         values = plain.to_numpy()
         has_point = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
         with_comma = np.where(has_point, np.nan, values)
-        grouped = cells.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False)
+        grouped = cells.str.contains(f"^{_LIKE_THOUSANDS}$").fill_null(False)
         with_comma[grouped.to_numpy()] = np.round(values[grouped.to_numpy()] * 1000)
         return Numbers(values, with_comma)
 
@@ -94,6 +96,18 @@ def read_numbers(cells: pl.Series) -> Numbers:
     cells = cells.str.replace(" ?%$", "")
     divisor = np.where(percent, 100.0, 1.0)
     return Numbers(_read(cells, ".", ",") / divisor, _read(cells, ",", ".") / divisor)
+
+
+def padded(number: str) -> str:
+    """Make a known decimal such as 1.234 unmistakable among cells typed with a decimal comma."""
+    return (
+        number + "0" if number[-4:-3] == "." and re.fullmatch(_LIKE_THOUSANDS, number) else number
+    )
+
+
+def unpadded(cells: pl.Series) -> pl.Series:
+    """Undo ``padded``, for numbers that turn out to name categories."""
+    return cells.str.replace(f"^({_LIKE_THOUSANDS})0$", "${1}")
 
 
 def _read(cells: pl.Series, mark: str, other: str) -> FloatArray:

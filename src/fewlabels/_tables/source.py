@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, get_args
@@ -67,6 +68,8 @@ class Source:
         The separator of a text file.
     notes : list of str
         What reading did that the user should know of.
+    habits : Reading
+        How a related file was read, for when nothing in this one settles a doubt.
     """
 
     name: str
@@ -75,6 +78,7 @@ class Source:
     separator: str | None = None
     reading: Reading = field(default_factory=Reading)
     notes: list[str] = field(default_factory=list)
+    habits: Reading = field(default_factory=Reading)
 
     @property
     def is_file(self) -> bool:
@@ -82,7 +86,7 @@ class Source:
 
     def find(self, name: str) -> str | None:
         """The column of this name or, failing that, the only one that differs just in case."""
-        alike = self._by_folded_name.get(_folded(name), [])
+        alike = self._by_folded_name.get(folded(name), [])
         return name if name in alike else alike[0] if len(alike) == 1 else None
 
     def column(self, name: str, purpose: str = "which the model uses") -> str:
@@ -95,7 +99,7 @@ class Source:
     def _by_folded_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.frame.columns:
-            names.setdefault(_folded(name), []).append(name)
+            names.setdefault(folded(name), []).append(name)
         return names
 
     def row(self, position: int) -> str:
@@ -105,7 +109,11 @@ class Source:
         return f"{self.name}, {self.row(position)}, column {quoted(column)}"
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A column's name without what saving it again may change."""
+    # A program that ignores a byte order mark reads UTF-8 as Windows-1252, and saves that.
+    with suppress(UnicodeError):
+        name = name.encode("cp1252").decode("utf-8-sig")
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

@@ -17,11 +17,12 @@ from fewlabels._tables.cells import (
     settle_numbers,
 )
 from fewlabels._tables.dates import MICROSECONDS_PER_DAY, read_dates
-from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.numbers import is_missing, read_numbers, unpadded
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Kind, Table, check_values
 
 _GUESS_CELLS = 1000
+_TOP_ROWS = 20
 
 # A few numbers among other text, as in "1", "2", "3+", are categories and no mistake.
 _FEW_NUMBERS = 10
@@ -42,7 +43,8 @@ def typed_table(source: Source, kinds: Mapping[str, Kind | None]) -> Table:
             column = as_text(column)
         kind = found[name] = stated or own or _guess_kind(column)
         if kind == "text":
-            texts[name] = column.str.normalize("NFC")
+            is_workbook = source.is_file and source.separator is None and own is None
+            texts[name] = (unpadded(column) if is_workbook else column).str.normalize("NFC")
             continue
         if own == kind or (own, kind) == ("boolean", "number"):
             numeric.append(_own_values(column))
@@ -140,7 +142,7 @@ def _unreadable(
         )
     elif guessed:
         remedy += " If the column holds categories or codes, give it a categorical type."
-    if source.is_file and row == 0:
+    if source.is_file and row < _TOP_ROWS:
         remedy += " If this row holds units, delete it; if column names, give --header-row."
     return InputError(
         f"{source.place(row, cells.name)}: {quoted(cells[row])} is not {_EXPECTED[kind]}, "

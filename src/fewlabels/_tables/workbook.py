@@ -1,45 +1,53 @@
 """Read a worksheet of an xlsx file into a grid of cells."""
 
 import io
-import re
 import zipfile
 import zlib
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._tables.frames import cell_text
 from fewlabels._tables.grid import Grid, check_size
+from fewlabels._tables.numbers import padded
+from fewlabels._tables.worksheet_xml import extent, sheet_xml, valueless_cells
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 
 # The worksheet that we write. Users may add their own beside it.
 LABEL_SHEET = "rows to label"
 
-_FILLED_CELL = re.compile(rb"<(?:\w+:)?c [^>]*?\br=[\"']([A-Z]+)([0-9]+)[\"'][^>]*(?<!/)>")
+_DAMAGE = (
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
+    *(EOFError, KeyError, RuntimeError, StopIteration),
+)
 
 
 def read_workbook(data: bytes, name: str, sheet: str | None, notes: list[str]) -> Grid:
     """Take every cell's own value. A column type guessed from the top would lose some."""
     try:
-        _check_limits(data, name)
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        chosen = workbook.get_sheet_by_name(_choose_sheet(workbook, name, sheet, notes))
-        rows = chosen.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_limits(archive, name)
+            workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+            title = _choose_sheet(workbook, name, sheet, notes)
+            values = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            xml = sheet_xml(archive, title)
+    except _DAMAGE as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). "
             "Save it again as xlsx or CSV, or unpack it if it is an archive."
         ) from None
-    return Grid(Grid.frame_of([[_text(cell) for cell in row] for row in rows]))
+    rows = [[_text(cell) for cell in row] for row in values]
+    for row, column, text in valueless_cells(xml):
+        rows += [[] for _ in range(row + 1 - len(rows))]
+        rows[row] += [""] * (column + 1 - len(rows[row]))
+        rows[row][column] = text
+    return Grid(Grid.frame_of(rows))
 
 
 def _text(cell: object) -> str:
-    text = cell_text(cell)
-    # A stored 1.234 is no thousand, whatever decimal mark the typed cells around it use.
-    if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text:
-        return text + "0"
-    return text
+    return padded(cell_text(cell)) if isinstance(cell, float) else cell_text(cell)
 
 
 def _choose_sheet(
@@ -72,27 +80,16 @@ def _choose_sheet(
     return names[0]
 
 
-def _check_limits(data: bytes, name: str) -> None:
+def _check_limits(archive: zipfile.ZipFile, name: str) -> None:
     """Refuse before the reader allocates a sheet's whole rectangle, empty cells included."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        size = sum(entry.file_size for entry in archive.infolist())
-        if size > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"{name} unpacks to {size / 1e9:.1f} GB, and the limit is "
-                f"{MAX_UNPACKED_BYTES / 1e9:.0f} GB. Save the table as CSV or Parquet."
-            )
-        for entry in archive.namelist():
-            if "worksheets/" in entry:
-                letters, last_row = {b"A"}, 0
-                for cell in _FILLED_CELL.finditer(archive.read(entry)):
-                    letters.add(cell[1])
-                    last_row = max(last_row, int(cell[2]))
-                check_size(name, last_row, max(map(_column_number, letters)))
-
-
-def _column_number(letters: bytes) -> int:
-    """
-    >>> _column_number(b"AB")
-    28
-    """
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    size = sum(entry.file_size for entry in archive.infolist())
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name} unpacks to {size / 1e9:.1f} GB, and the limit is "
+            f"{MAX_UNPACKED_BYTES / 1e9:.0f} GB. Save the table as CSV or Parquet."
+        )
+    if "xl/workbook.xml" not in archive.namelist():
+        raise zipfile.BadZipFile("it is not in the xlsx format")
+    for entry in archive.namelist():
+        if "worksheets/" in entry:
+            check_size(name, *extent(archive.read(entry)))

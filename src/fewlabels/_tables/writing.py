@@ -12,6 +12,7 @@ import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.cells import decimal_mark
+from fewlabels._tables.delimited import SEPARATORS
 from fewlabels._tables.numbers import read_numbers
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.workbook import LABEL_SHEET
@@ -31,7 +32,9 @@ class Dialect:
         if source.separator is None:
             return cls()
         usual: DecimalMark = "," if source.separator == ";" else "."
-        return cls(source.separator, decimal_mark(source) or usual)
+        # A spreadsheet program would not find any other separator by itself.
+        separator = source.separator if source.separator in SEPARATORS else ","
+        return cls(separator, decimal_mark(source) or usual)
 
 
 def file_bytes(frame: pl.DataFrame, path: Path, dialect: Dialect) -> bytes:

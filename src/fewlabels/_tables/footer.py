@@ -1,0 +1,57 @@
+"""Find the rows under a table that are not data: totals, statistics and remarks."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._tables.numbers import read_numbers
+
+_MOST_ROWS = 10
+_QUALIFIER = r"\.?\s*(\(.*\))?\s*:?"
+_TOTAL = re.compile(rf"(?i)(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean){_QUALIFIER}")
+
+# These could be names or categories, so they count only below a total or an empty row.
+_STATISTIC = re.compile(
+    r"(?i)(s\.?d|s\.?e\.?m?|st(an)?d(ard)?\.? ?(dev(iation)?|err(or)?)?|stdev|var(iance)?"
+    rf"|%? ?(cv|rsd)|avg|median|min(imum)?|max(imum)?|range|count|n){_QUALIFIER}"
+)
+
+
+def footer_start(cells: pl.DataFrame, rows: IntArray, widths: IntArray | None) -> int:
+    """The index into ``rows``, the non-empty rows below the header, at which the data ends."""
+    start = len(rows)
+    for index in range(len(rows) - 1, max(0, len(rows) - 1 - _MOST_ROWS), -1):
+        filled = [(column, cell) for column, cell in enumerate(cells.row(rows[index])) if cell]
+        column, text = filled[0]
+        is_apart = rows[index] - rows[index - 1] > 1
+        is_short = widths is not None and widths[rows[index]] < widths[rows[0]]
+        is_unique = (cells[:, column] == text).sum() == 1
+        is_lone_text = (
+            len(filled) == 1 < cells.width and not column and re.search(r"[^\d.,+-]", text)
+        )
+        if is_unique and (_TOTAL.fullmatch(text) or _STATISTIC.fullmatch(text)):
+            is_footer = is_apart or _TOTAL.fullmatch(text)
+        elif is_lone_text:
+            is_footer = (is_apart or is_short) and (" " in text or not text[0].isalnum())
+        elif (is_apart or column) and _adds_up(cells[rows[: index + 1]]):
+            is_footer = True
+        else:
+            break
+        if is_footer:
+            start = index
+    return start
+
+
+def _adds_up(table: pl.DataFrame) -> bool:
+    """Whether every number in the last row is the sum of the three or more above it."""
+    last = read_numbers(pl.Series(table.row(-1), dtype=pl.String))
+    for mark in ".", ",":
+        totals = last.values(mark)
+        columns = np.flatnonzero(np.nan_to_num(totals)).tolist()
+        sums = (np.nansum(read_numbers(table[:-1, c]).values(mark)) for c in columns)
+        agree = (np.isclose(s, totals[c], 1e-4, 0) for s, c in zip(sums, columns, strict=True))
+        if table.height > 3 and len(columns) > 1 and all(agree):
+            return True
+    return False
