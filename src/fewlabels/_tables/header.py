@@ -16,7 +16,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
     fullest row above the first one with numbers where the table has numbers.
     """
     for index, cells in enumerate(head.iter_rows() if landmark else ()):
-        if landmark in (folded(cell) for cell in cells if cell):
+        if any(folded(cell) == landmark for cell in cells if cell):
             return index
     filled, spoken, values = _kinds_of_cells(head)
     is_number = ~np.isnan(values)
