@@ -213,3 +213,15 @@ def test_an_extreme_value_that_its_label_confirms_is_kept():
     selection = fewlabels.select(typed, 30, random_state=0)
     model = fewlabels.fit(selection, labels[selection])
     assert np.abs(model.predict(typed) - labels).max() < 5
+
+
+def test_a_typo_does_not_spoil_the_blanks_of_its_column():
+    true, typed, noise = hundreds_with_one_million(0)
+    typed[:100:4, 0] = np.nan
+    labels = true @ [0.1, 3] + noise
+    selection = fewlabels.select(typed, 60, random_state=0)
+    with pytest.warns(UserWarning, match="typo"):
+        model = fewlabels.fit(selection, labels[selection])
+    # The column's mean with the typo is 2,600, which would predict 260.
+    assert model.predict([[np.nan, 0.0]]) == pytest.approx(50, abs=10)
+    assert np.ptp(model.predict_interval([[np.nan, 0.0]])) < 150

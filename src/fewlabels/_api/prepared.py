@@ -26,15 +26,20 @@ class Prepared:
     def of(cls, pool: Pool, name: str, columns: tuple[Column, ...] | None = None) -> Prepared:
         """Make the first two passes. ``columns`` keeps the parts that a study recorded."""
         profile = profile_pool(pool)
-        features = learn_features(pool, columns or profile.columns(), profile.sample)
+        outliers = find_outliers(pool, profile.sample, profile.high - profile.low)
+        # One wild cell would distort the estimate of every blank in its column.
+        sample = profile.sample
+        for outlier in outliers:
+            sample = sample.take(np.flatnonzero(~outlier.cells_in(sample)))
+        features = learn_features(pool, columns or profile.columns(), sample)
         if not features.encoder.used:
             reasons = [f"{quoted(c.name)} is {c.treatment}" for c in features.encoder.columns[:4]]
             raise InputError(
                 f"{name} has no column that tells its rows apart: {'; '.join(reasons)}. "
                 "Add columns that describe each row with numbers, categories or dates."
             )
-        spans = profile.high - profile.low
-        return cls(pool, features, find_outliers(pool, features.encoder, profile.sample, spans))
+        used = features.encoder.spans
+        return cls(pool, features, [outlier for outlier in outliers if outlier.column in used])
 
     def notes(self, place: Callable[[int], str]) -> list[str]:
         """Cells that may be typing errors. ``place`` names the row at a position."""

@@ -42,7 +42,7 @@ class BlankFiller:
         # A column seen in too few rows would be predicted from chance correlations.
         known = np.flatnonzero((~blank).sum(axis=0) >= enough)
         mean, covariance = np.zeros(width), np.eye(width)
-        if len(known) < 2:
+        if not len(known):
             return cls(mean, covariance)
         sample, blank = sample[:, known], blank[:, known]
         complete = sample[~blank.any(axis=1)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import FloatArray
 from fewlabels._features.basis import Features
 from fewlabels._models.linear import LinearFit
 from fewlabels._pools.outliers import Outlier
@@ -22,7 +22,7 @@ def confirmed_typos(
 
     One such cell, taken at its word, would flatten its column's slope for every other row.
     """
-    beyond = [_beyond(table, outlier) for outlier in outliers]
+    beyond = [outlier.cells_in(table) for outlier in outliers]
     ordinary = ~np.any(beyond, axis=0)
     if np.all(ordinary) or np.sum(ordinary) < features.rank:
         return []
@@ -47,12 +47,5 @@ def corrected(table: Table, typos: list[Outlier]) -> Table:
         return table
     numbers = table.numbers.astype(np.float64)
     for typo in typos:
-        numbers[_beyond(table, typo), table.numeric_names.index(typo.column)] = typo.typical
+        numbers[typo.cells_in(table), table.numeric_names.index(typo.column)] = typo.typical
     return replace(table, numbers=numbers)
-
-
-def _beyond(table: Table, outlier: Outlier) -> BoolArray:
-    beyond: BoolArray = (
-        np.abs(table.numeric([outlier.column])[:, 0] - outlier.typical) > outlier.reach
-    )
-    return beyond

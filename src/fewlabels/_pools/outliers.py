@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._features.encoder import Encoder
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
@@ -25,13 +24,17 @@ class Outlier:
     reach: float
     rows: tuple[int, ...]
 
+    def cells_in(self, table: Table) -> BoolArray:
+        """Mark the rows of any table that have such a cell."""
+        return np.abs(table.numeric([self.column])[:, 0] - self.typical) > self.reach
 
-def find_outliers(pool: Pool, encoder: Encoder, sample: Table, spans: FloatArray) -> list[Outlier]:
+
+def find_outliers(pool: Pool, sample: Table, spans: FloatArray) -> list[Outlier]:
     """Screen the columns by their ranges (``spans``), and make a pass only for suspects."""
     outliers = []
     for name, values, span in zip(sample.numeric_names, sample.numbers.T, spans, strict=True):
         values = np.sort(values[~np.isnan(values)].astype(np.float64))
-        if len(values) < _LEAST_ROWS or name not in encoder.spans:
+        if len(values) < _LEAST_ROWS:
             continue
         low, typical, high = values[[len(values) // 4, len(values) // 2, -len(values) // 4]]
         usual = max(typical - values[_MOST_CELLS], values[-1 - _MOST_CELLS] - typical)
