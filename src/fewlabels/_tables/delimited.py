@@ -27,7 +27,12 @@ _SURELY_ROWS = 5
 
 def split_text(text: str, name: str, separator: str | None, notes: list[str]) -> tuple[Grid, str]:
     """Return the cells and the separator, which is worked out unless given."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text, separator = settle_separator(text.replace("\r\n", "\n").replace("\r", "\n"), separator)
+    return split_rows(text, name, separator, notes), separator
+
+
+def settle_separator(text: str, separator: str | None) -> tuple[str, str]:
+    """Return the start of a file without its ``sep=`` line, and the separator."""
     declared = _SEPARATOR_LINE.match(text)
     if declared:
         text = text[declared.end() :]
@@ -37,10 +42,25 @@ def split_text(text: str, name: str, separator: str | None, notes: list[str]) ->
         raise InputError(
             f"The separator {quoted(separator)} cannot be used. Give one character, or tab."
         )
-    separator = separator or (declared[1] if declared else _guess_separator(text))
-    if '"' in text:
-        return _split_quoted(text, name, separator, notes), separator
-    return _split_plain(text, name, separator), separator
+    return text, separator or (declared[1] if declared else _guess_separator(text))
+
+
+def split_rows(
+    text: str,
+    name: str,
+    separator: str,
+    notes: list[str],
+    rows_before: int = 0,
+    unfinished: list[str] | None = None,
+) -> Grid:
+    """Split lines into cells.
+
+    Where more text will follow, give the list ``unfinished``. It receives the lines of a last
+    row whose quotation marks are still open.
+    """
+    if '"' not in text:
+        return _split_plain(text, name, separator)
+    return _gathered(_records(text, name, separator, notes, rows_before, unfinished), name)
 
 
 def _guess_separator(text: str) -> str:
@@ -69,20 +89,22 @@ def _split_plain(text: str, name: str, separator: str) -> Grid:
     return Grid(cells, widths)
 
 
-def _split_quoted(text: str, name: str, separator: str, notes: list[str]) -> Grid:
-    records = _records(text, name, separator, notes)
+def _gathered(records: Iterator[list[str]], name: str) -> Grid:
     chunks = []
     widths: list[int] = []
     while chunk := list(islice(records, _CHUNK_ROWS)):
         widths += map(len, chunk)
         check_size(name, len(widths), max(widths))
         chunks.append(Grid.frame_of(chunk))
-    return Grid(pl.concat(chunks, how="diagonal"), np.array(widths))
+    cells = pl.concat(chunks or [Grid.frame_of([])], how="diagonal")
+    return Grid(cells, np.array(widths, dtype=np.int64))
 
 
-def _records(text: str, name: str, separator: str, notes: list[str]) -> Iterator[list[str]]:
+def _records(
+    text: str, name: str, separator: str, notes: list[str], read: int, unfinished: list[str] | None
+) -> Iterator[list[str]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    read = lines = 0
+    lines = 0
     try:
         for record in reader:
             read += 1
@@ -91,6 +113,9 @@ def _records(text: str, name: str, separator: str, notes: list[str]) -> Iterator
             lines = reader.line_num
             yield record
     except csv.Error as error:
+        if unfinished is not None and "end of data" in str(error):
+            unfinished += text.split("\n")[lines:]
+            return
         if "field limit" in str(error):
             raise too_long(name, read + 1, f"over {MAX_CELL_LENGTH:,}") from None
         raise InputError(

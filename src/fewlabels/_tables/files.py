@@ -10,7 +10,7 @@ import polars as pl
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
-from fewlabels._tables.decoding import decode
+from fewlabels._tables.decoding import Decoder
 from fewlabels._tables.delimited import split_text
 from fewlabels._tables.grid import table_in
 from fewlabels._tables.source import Reading, Source, check_names
@@ -18,23 +18,30 @@ from fewlabels._tables.workbook import read_workbook
 
 MAX_FILE_BYTES = 2_000_000_000
 
+# How each format starts.
+PARQUET, XLSX, OLD_EXCEL = b"PAR1\x15", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
 
 def read_file(path: Path, reading: Reading, landmark: str | None = None) -> Source:
     """Read CSV, TSV, xlsx or Parquet, gzipped or not. A ``landmark`` marks the header row."""
     name = path.name or str(path)
     progress(f"Reading {name}")
-    data = _content(path, name)
+    return read_content(_content(path, name), name, reading, landmark)
+
+
+def read_content(data: bytes, name: str, reading: Reading, landmark: str | None) -> Source:
+    """Read a whole file's bytes, already gunzipped."""
     notes: list[str] = []
-    if data.startswith(b"PAR1\x15"):
+    if data.startswith(PARQUET):
         return _parquet(data, name, reading)
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(XLSX):
         grid = read_workbook(data, name, reading.sheet, notes)
         return table_in(grid, name, None, reading, notes, landmark)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+    if data.startswith(OLD_EXCEL):
         raise InputError(
             f"{name} is an old or password-protected Excel file. Save it as plain xlsx or CSV."
         )
-    text = decode(data, name, reading.encoding, notes)
+    text = Decoder(data, name, reading.encoding, notes).text(data)
     grid, separator = split_text(text, name, reading.separator, notes)
     return table_in(grid, name, separator, reading, notes, landmark)
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import IntArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._tables.numbers import read_numbers
 
 _MOST_ROWS = 10
@@ -19,14 +19,20 @@ _STATISTIC = re.compile(
 )
 
 
-def footer_start(cells: pl.DataFrame, rows: IntArray, widths: IntArray | None) -> int:
-    """The index into ``rows``, the non-empty rows below the header, at which the data ends."""
+def footer_start(
+    cells: pl.DataFrame, rows: IntArray, widths: IntArray | None, sums_above: FloatArray
+) -> int:
+    """The index at which the data ends, among the non-empty rows below the header.
+
+    ``rows`` are their positions in the file, and ``sums_above`` the columns' sums over any
+    earlier chunks.
+    """
     start = len(rows)
     for index in range(len(rows) - 1, max(0, len(rows) - 1 - _MOST_ROWS), -1):
-        filled = [(column, cell) for column, cell in enumerate(cells.row(rows[index])) if cell]
+        filled = [(column, cell) for column, cell in enumerate(cells.row(index)) if cell]
         column, text = filled[0]
         is_apart = rows[index] - rows[index - 1] > 1
-        is_short = widths is not None and widths[rows[index]] < widths[rows[0]]
+        is_short = widths is not None and widths[index] < widths[0]
         is_unique = (cells[:, column] == text).sum() == 1
         is_lone_text = (
             len(filled) == 1 < cells.width and not column and re.search(r"[^\d.,+-]", text)
@@ -35,7 +41,7 @@ def footer_start(cells: pl.DataFrame, rows: IntArray, widths: IntArray | None) -
             is_footer = is_apart or _TOTAL.fullmatch(text)
         elif is_lone_text:
             is_footer = (is_apart or is_short) and (" " in text or not text[0].isalnum())
-        elif (is_apart or column) and _adds_up(cells[rows[: index + 1]]):
+        elif (is_apart or column) and _adds_up(cells[: index + 1], sums_above):
             is_footer = True
         else:
             break
@@ -44,13 +50,15 @@ def footer_start(cells: pl.DataFrame, rows: IntArray, widths: IntArray | None) -
     return start
 
 
-def _adds_up(table: pl.DataFrame) -> bool:
+def _adds_up(table: pl.DataFrame, sums_above: FloatArray) -> bool:
     """Whether every number in the last row is the sum of the three or more above it."""
     last = read_numbers(pl.Series(table.row(-1), dtype=pl.String))
     for mark in ".", ",":
         totals = last.values(mark)
         columns = np.flatnonzero(np.nan_to_num(totals)).tolist()
-        sums = (np.nansum(read_numbers(table[:-1, c]).values(mark)) for c in columns)
+        sums = (
+            sums_above[c] + np.nansum(read_numbers(table[:-1, c]).values(mark)) for c in columns
+        )
         agree = (np.isclose(s, totals[c], 1e-4, 0) for s, c in zip(sums, columns, strict=True))
         if table.height > 3 and len(columns) > 1 and all(agree):
             return True

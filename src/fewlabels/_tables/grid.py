@@ -47,6 +47,33 @@ def too_long(name: str, row: int, length: str) -> InputError:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """The non-empty rows of a grid: their trimmed cells, positions in the file, and widths."""
+
+    cells: pl.DataFrame
+    rows: IntArray
+    widths: IntArray | None
+
+    @classmethod
+    def of(cls, grid: Grid, name: str, rows_before: int = 0) -> Lines:
+        cells = grid.cells.select(pl.all().str.strip_chars().replace("", None))
+        longest = pl.max_horizontal(pl.all().str.len_chars()).fill_null(0)
+        lengths = cells.select(longest).to_series()
+        if (too_large := lengths > MAX_CELL_LENGTH).any():
+            row = too_large.arg_true()[0]
+            raise too_long(name, rows_before + row + 1, f"{lengths[row]:,}")
+        every = cls(cells, rows_before + np.arange(cells.height), grid.widths)
+        return every[np.flatnonzero(lengths.to_numpy())]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: IntArray | slice) -> Lines:
+        widths = None if self.widths is None else self.widths[chosen]
+        return Lines(self.cells[chosen], self.rows[chosen], widths)
+
+
 def table_in(
     grid: Grid,
     name: str,
@@ -56,49 +83,59 @@ def table_in(
     landmark: str | None,
 ) -> Source:
     """Name the columns and keep the data rows, noting every row that is passed over."""
-    cells = grid.cells.select(pl.all().str.strip_chars().replace("", None))
-    lengths = cells.select(pl.max_horizontal(pl.all().str.len_chars()).fill_null(0)).to_series()
-    if (too_large := lengths > MAX_CELL_LENGTH).any():
-        row = too_large.arg_true()[0]
-        raise too_long(name, row + 1, f"{lengths[row]:,}")
-    rows = np.flatnonzero(lengths.to_numpy())
-    if not len(rows):
-        raise InputError(f"{name} is empty. Give a table with column names and rows below them.")
+    header, body = split_header(Lines.of(grid, name), name, reading, notes, landmark)
+    end = footer_start(body.cells, body.rows, body.widths, np.zeros(body.cells.width))
+    frame, rows = named_rows(header, body, end, name, notes)
+    return Source(name, frame, rows + 1, separator, reading, notes)
 
+
+def split_header(
+    lines: Lines, name: str, reading: Reading, notes: list[str], landmark: str | None
+) -> tuple[Lines, Lines]:
+    """The row of column names, and the rows below it and below any units."""
+    if not len(lines):
+        raise InputError(f"{name} is empty. Give a table with column names and rows below them.")
     if reading.header_row is None:
-        header = int(rows[find_header(cells[rows[:HEAD_ROWS]], rows[:HEAD_ROWS], name, landmark)])
-        if above := np.count_nonzero(rows < header):
+        head = lines[:HEAD_ROWS]
+        if above := find_header(head.cells, head.rows, name, landmark):
             notes.append(
-                f"{name}: took row {header + 1} for the column names and skipped "
+                f"{name}: took row {lines.rows[above] + 1} for the column names and skipped "
                 f"{counted(above, 'row')} above it (--header-row chooses another)."
             )
-    elif (header := reading.header_row - 1) not in rows:
-        raise InputError(f"{name} has nothing in row {header + 1}. Correct --header-row.")
-    titles = cells.row(header)
-    rows = rows[rows > header]
-    if len(rows) > 2 and holds_units(cells[rows[:HEAD_ROWS]]):
-        notes.append(f"{name}: skipped row {rows[0] + 1}, which seems to hold units.")
-        rows = rows[1:]
+    elif reading.header_row - 1 in lines.rows:
+        above = int(np.searchsorted(lines.rows, reading.header_row - 1))
+    else:
+        raise InputError(f"{name} has nothing in row {reading.header_row}. Correct --header-row.")
+    body = lines[above + 1 :]
+    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS]):
+        notes.append(f"{name}: skipped row {body.rows[0] + 1}, which seems to hold units.")
+        body = body[1:]
+    return lines[above : above + 1], body
 
-    skipped = _repeats(cells, titles)[rows]
-    skipped[footer_start(cells, rows, grid.widths) :] = True
+
+def named_rows(
+    header: Lines, body: Lines, end: int, name: str, notes: list[str]
+) -> tuple[pl.DataFrame, IntArray]:
+    """The data rows before ``end`` under their column names, and their positions in the file."""
+    titles = header.cells.row(0) + (None,) * (body.cells.width - header.cells.width)
+    skipped = _repeats(body.cells, titles)
+    skipped[end:] = True
     if skipped.any():
         notes.append(
             f"{name}: skipped totals, footnotes or repeated column names in "
-            f"row{'s' * int(skipped.sum() > 1)} {listed((rows[skipped] + 1).tolist())}."
+            f"row{'s' * int(skipped.sum() > 1)} {listed((body.rows[skipped] + 1).tolist())}."
         )
-    rows = rows[~skipped]
-    body = cells[rows]
-    if grid.widths is not None:
-        _check_widths(body, titles, grid.widths[rows], grid.widths[header], rows, name)
+        body = body[np.flatnonzero(~skipped)]
+    if body.widths is not None and header.widths is not None:
+        _check_widths(body.cells, titles, body.widths, header.widths[0], body.rows, name)
 
     kept = [
         (title or f"unnamed column {number}", column)
-        for number, (title, column) in enumerate(zip(titles, body, strict=True), 1)
+        for number, (title, column) in enumerate(zip(titles, body.cells, strict=True), 1)
         if title or column.null_count() < len(column)
     ]
     check_names(name, [title for title, _ in kept])
-    return Source(name, pl.DataFrame(dict(kept)), rows + 1, separator, reading, notes)
+    return pl.DataFrame(dict(kept)), body.rows
 
 
 def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
