@@ -113,10 +113,17 @@ def test_short_money_still_buys_a_row_for_each_unknown():
     rows = fewlabels.select(pool, costs=prices, max_cost=12, random_state=0).rows
     assert len(rows) >= 10
     assert prices[rows].sum() <= 12
+
+
+def test_money_for_fewer_rows_than_unknowns_buys_a_regularised_selection():
+    pool, prices = np.repeat(skewed_pool(50, 9), 2, axis=0), np.tile([1, 10], 50)
+    chosen = fewlabels.select(pool, costs=prices, max_cost=9, random_state=0)
+    assert (len(chosen), prices[chosen].sum()) == (9, 9)
+    assert chosen.diagnostics.regularized
+    chosen = fewlabels.select(pool, costs=np.r_[1, 1, np.full(98, 50)], max_cost=20)
+    assert list(chosen) == [0, 1]
     with pytest.raises(InputError, match="too little"):
-        fewlabels.select(pool, costs=prices, max_cost=9)
-    with pytest.raises(InputError, match="too little"):
-        fewlabels.select(pool, costs=np.r_[1, 1, np.full(98, 50)], max_cost=20)
+        fewlabels.select(pool, costs=prices, max_cost=0.5)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -7,7 +7,7 @@ from scipy import stats
 import fewlabels
 from fewlabels._api.prepared import Prepared
 from fewlabels._pools.pool import Part, Pool
-from fewlabels._pools.sketch import sketch_pool
+from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._selection import bss, design
 from fewlabels._selection.picks import SketchTooShort
 from fewlabels._tables.inputs import as_table
@@ -33,7 +33,7 @@ def literal_algorithm_2(basis, gamma, random):
 
 def sketch_of(pool, seed, size=10**6):
     prepared = Prepared.of(Pool.of(as_table(pool, "pool")[0]), "pool")
-    return sketch_pool(prepared.pool, prepared.features, lambda leverage, _: leverage, size, seed)
+    return sketch_pool(prepared.pool, prepared.features, by_leverage, size, seed)
 
 
 def test_whole_runs_have_the_distribution_of_the_literal_algorithm():

@@ -156,9 +156,9 @@ def test_a_large_pool_needs_no_square_matrix():
     assert chosen.diagnostics.spectrum == pytest.approx(np.ones(5), abs=0.02)
 
 
-@pytest.mark.parametrize("budget", [0, -3, 4, 101])
+@pytest.mark.parametrize("budget", [0, -3, 101])
 def test_an_impossible_budget_gives_the_allowed_range(budget):
-    with pytest.raises(InputError, match="from 5 to 100"):
+    with pytest.raises(InputError, match="from 1 to 100"):
         fewlabels.select(skewed_pool(100), budget)
 
 
@@ -204,7 +204,6 @@ def test_bad_arguments_are_named(arguments, message):
         (np.ones((3, 2), complex), "real numbers"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "each called 'a'"),
         ("pool.csv", "not a table"),
-        (np.random.default_rng(0).random((3, 4001)), "limit is 4,000"),
     ],
 )
 def test_bad_pools_are_named(pool, message):

@@ -36,29 +36,43 @@ def as_positions(values: Any, name: str, n_rows: int, distinct: bool = True) -> 
     return positions.astype(np.int64)
 
 
-def as_numbers(values: Any, name: str, count: int, each: str) -> FloatArray:
-    """Check one finite number or blank for each of ``count`` things."""
+def as_cells(values: Any, name: str, count: int, each: str) -> np.ndarray:
+    """Check that there is one value for each of ``count`` things."""
     cells = np.asarray(values)
+    if cells.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        cells = np.asarray(values, dtype=object)  # NumPy would turn NaN among text into text.
+    if isinstance(values, np.ma.MaskedArray):
+        cells = np.where(np.ma.getmaskarray(values), np.array(None), cells.astype(object))
     if cells.shape == (count, 1):
         cells = cells[:, 0]
     if cells.shape != (count,):
         given = counted(len(cells), "value") if cells.ndim == 1 else f"shape {cells.shape}"
         raise InputError(f"{name} has {given}. Give {count:,}: one for each {each}, in order.")
+    return cells
+
+
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or type(cell).__name__ == "NAType" or bool(np.any(cell != cell))
+
+
+def as_numbers(values: Any, name: str, count: int, each: str) -> FloatArray:
+    """Check one finite number or blank for each of ``count`` things."""
+    cells = as_cells(values, name, count, each)
     numbers = np.full(count, np.nan)
     if cells.dtype.kind in "biuf":
         numbers[:] = cells
     else:
         for index, cell in enumerate(cells.tolist()):
             try:
-                if cell is not None and type(cell).__name__ != "NAType":
+                if not is_blank(cell):
                     numbers[index] = float(cell)
             except (TypeError, ValueError):
                 raise InputError(
                     f"{name}, position {index}: {quoted(cell)} is not a number. "
                     "Give a number, or NaN where there is none."
                 ) from None
-    if isinstance(values, np.ma.MaskedArray):
-        numbers[np.ma.getmaskarray(values).ravel()] = np.nan
     if (huge := np.abs(numbers) > LARGEST_VALUE).any():
         raise InputError(
             f"{name}, position {huge.argmax()}: {numbers[huge][0]:g} is infinite or too large. "

@@ -77,7 +77,7 @@ def fit_rows(
     chosen: Chosen, rows: IntArray, labels: FloatArray, weights: FloatArray, alpha: float
 ) -> Model:
     """Fit to measured rows, whose cells ``chosen`` holds in the same order."""
-    features = chosen.features
+    features = chosen.plan.features
     least = labels_for_a_fit(features, alpha)
     if len(labels) < least:
         raise InputError(

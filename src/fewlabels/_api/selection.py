@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fewlabels._api.plan import Plan
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._features.basis import Features
+from fewlabels._features.family import Family
 from fewlabels._pools.outliers import Outlier
 from fewlabels._selection.diagnostics import Diagnostics
 from fewlabels._tables.table import Table
@@ -17,12 +18,15 @@ from fewlabels._tables.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Chosen:
-    """What a fit needs of the pool: its features, and the labelled rows' own cells."""
+    """What a fit needs of the pool: its features, the labelled rows' cells, and some others'."""
 
-    features: Features
+    plan: Plan
+    family: Family
     outliers: list[Outlier]
     table: Table
+    sample: Table
     pool_size: int
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,6 +71,11 @@ def _parts(model: Any) -> _Parts:
             arrays |= {f"{number}.{name}": array for name, array in own.items()}
         return {"kind": "targets", "models": headers}, arrays
 
+    if type(model).__module__.startswith("fewlabels._online"):
+        from fewlabels._online.stored import online_parts
+
+        return online_parts(model)
+
     from fewlabels._models.regressor import WeightedRegressor
 
     if type(model) is not WeightedRegressor:
@@ -115,6 +120,10 @@ def _restored(header: dict[str, Any], arrays: dict[str, Any], prefix: str = "") 
     if header["kind"] == "targets":
         models = enumerate(header["models"].items())
         return {target: _restored(own, arrays, f"{number}.") for number, (target, own) in models}
+    if header["kind"] == "online":
+        from fewlabels._online.stored import restored_online
+
+        return restored_online(header, {name: arrays[name] for name in arrays.keys() - {"header"}})
     if header["kind"] == "WeightedRegressor":
         return _restored_regressor(header, arrays["coef"])
     filler = BlankFiller(arrays[f"{prefix}blank_mean"], arrays[f"{prefix}blank_covariance"])

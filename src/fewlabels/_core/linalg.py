@@ -20,6 +20,14 @@ def squared_norms(vectors: FloatArray) -> FloatArray:
     return np.einsum("ij,ij->i", vectors, vectors)
 
 
+def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
+    """From each row of the first to each row of the second."""
+    squares = first @ (-2 * second.T)
+    squares += squared_norms(first)[:, None]
+    squares += squared_norms(second)
+    return np.maximum(squares, 0, out=squares)
+
+
 def weighted_gram(vectors: FloatArray, weights: FloatArray) -> FloatArray:
     """The sum of ``weight * outer(v, v)`` over the rows."""
     return (vectors * weights[:, None]).T @ vectors

@@ -5,6 +5,7 @@ its row looks unusual and attracts a label. Its expected value given the row doe
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,18 +21,19 @@ _CHUNK_CELLS = 2_000_000
 _RIDGE = 1e-13
 
 
+@dataclass(frozen=True, eq=False)
 class BlankFiller:
     """Conditional means under a normal model of the standardised columns.
 
     Parameters
     ----------
     mean : ndarray of shape (n_columns,)
-    covariance : ndarray of shape (n_columns, n_columns)
+    covariance : ndarray of shape (n_columns, n_columns), or None
+        None where the rows are too few to show how the columns go together.
     """
 
-    def __init__(self, mean: FloatArray, covariance: FloatArray) -> None:
-        self.mean = mean
-        self.covariance = covariance
+    mean: FloatArray
+    covariance: FloatArray | None
 
     @classmethod
     def learn(cls, sample: FloatArray) -> "BlankFiller":
@@ -41,9 +43,9 @@ class BlankFiller:
         enough = _ROWS_PER_COLUMN * width + 5
         # A column seen in too few rows would be predicted from chance correlations.
         known = np.flatnonzero((~blank).sum(axis=0) >= enough)
-        mean, covariance = np.zeros(width), np.eye(width)
         if not len(known):
-            return cls(mean, covariance)
+            return cls(np.zeros(width), None)
+        mean, covariance = np.zeros(width), np.eye(width)
         sample, blank = sample[:, known], blank[:, known]
         complete = sample[~blank.any(axis=1)]
         if len(complete) >= enough:
@@ -66,6 +68,8 @@ class BlankFiller:
         blank = np.isnan(values)
         if not blank.any():
             return values
+        if self.covariance is None:
+            return np.where(blank, self.mean, values)
         root = self._root
         values = values.copy()
         for rows, columns in _equally_blank(blank):
@@ -78,6 +82,8 @@ class BlankFiller:
 
     def doubt(self, values: FloatArray, slopes: FloatArray) -> FloatArray:
         """The variance that each row's blanks leave in ``row @ slopes``."""
+        if self.covariance is None:
+            return np.isnan(values) @ slopes**2
         variances = np.zeros(len(values))
         for rows, columns in _equally_blank(np.isnan(values)):
             triangle = triangular_factor(self._root[columns].transpose(0, 2, 1))
@@ -88,6 +94,7 @@ class BlankFiller:
     @cached_property
     def _root(self) -> FloatArray:
         """A square root of the precision matrix, whose own condition would be too poor."""
+        assert self.covariance is not None
         sizes, directions = np.linalg.eigh(self.covariance)
         return directions / np.sqrt(np.maximum(sizes, 0) + _RIDGE)
 

@@ -6,12 +6,16 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fewlabels._core.errors import counted, listed, quoted
+from fewlabels._features.words import is_prose
 from fewlabels._tables.table import Kind
 
-Role = Literal["value", "category", "presence", "unused"]
+if TYPE_CHECKING:
+    import polars as pl
+
+Role = Literal["value", "category", "presence", "words", "wide", "unused"]
 
 # Counting stops here, which bounds memory on columns of IDs.
 MAX_DISTINCT_TEXTS = 10_000
@@ -37,6 +41,7 @@ class Column:
 
     A value is centred and scaled. A category becomes one indicator for each of
     ``levels`` but the first, which is the commonest. Presence is whether a cell is filled.
+    Words, and a table's wide matrix as a whole, belong to the encoder's wide block.
 
     Attributes
     ----------
@@ -46,6 +51,8 @@ class Column:
         Each level's share of the pool.
     rounding : float
         The storage error of a value, in units of ``scale``.
+    extent : float
+        A value's range, in units of ``scale``, or a wide matrix's number of columns.
     """
 
     name: str
@@ -57,6 +64,7 @@ class Column:
     rounding: float = 0.0
     levels: tuple[str | None, ...] = ()
     shares: tuple[float, ...] = ()
+    extent: float = 1.0
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Column:
@@ -65,8 +73,10 @@ class Column:
 
     @property
     def width(self) -> int:
-        """How many features the column becomes."""
-        return len(self.levels) - 1 if self.role == "category" else int(self.role != "unused")
+        """How many features the column becomes, outside the wide block."""
+        if self.role == "category":
+            return len(self.levels) - 1
+        return int(self.role in ("value", "presence"))
 
 
 @dataclass(frozen=True)
@@ -97,7 +107,8 @@ def plan_numeric(name: str, kind: Kind, summary: NumberSummary, n_rows: int) -> 
             return unused(name, kind, "it is constant")
         share = summary.filled / n_rows
         treatment = "used as filled or blank, since the filled cells are all the same"
-        return Column(name, kind, "presence", treatment, share, (share * (1 - share)) ** 0.5)
+        scale = (share * (1 - share)) ** 0.5
+        return Column(name, kind, "presence", treatment, share, scale, extent=1 / scale)
 
     # Values alone cannot tell an ID from a dose or a year, so the name must agree.
     counts_rows = kind == "number" and summary.distinct_whole_numbers
@@ -110,21 +121,27 @@ def plan_numeric(name: str, kind: Kind, summary: NumberSummary, n_rows: int) -> 
     if blanks:
         treatment += f"; {counted(blanks, 'blank')} estimated from the other numbers in the row"
     scale = summary.deviation or summary.high - summary.low
-    return Column(
-        name, kind, "value", treatment, summary.mean, scale, summary.precision * size / scale
-    )
+    rounding, extent = summary.precision * size / scale, (summary.high - summary.low) / scale
+    return Column(name, kind, "value", treatment, summary.mean, scale, rounding, extent=extent)
 
 
-def plan_text(name: str, counts: dict[str, int] | None, n_rows: int) -> Column:
+def plan_wide(n_columns: int) -> Column:
+    treatment = f"used as {n_columns:,} numbers that share a unit"
+    return Column("(all columns)", "number", "wide", treatment, extent=n_columns)
+
+
+def plan_text(name: str, counts: dict[str, int] | None, n_rows: int, sample: pl.Series) -> Column:
     """Decide the part of a text column from its values' counts (None: too many to count)."""
+    if _is_varied(counts, n_rows) and is_prose(sample):
+        return Column(name, "text", "words", "used as free text, hashed into words")
     if counts is None:
-        reason = f"it looks like an ID or free text (over {MAX_DISTINCT_TEXTS:,} different values)"
+        reason = f"it looks like an ID (over {MAX_DISTINCT_TEXTS:,} different values)"
         return unused(name, "text", reason)
     filled = sum(counts.values())
     if not filled:
         return unused(name, "text", "every cell is blank")
     if len(counts) > 0.9 * filled:
-        return unused(name, "text", "it looks like an ID or free text (its values hardly repeat)")
+        return unused(name, "text", "it looks like an ID or a remark (its values hardly repeat)")
 
     least = _COMMON_SHARE * n_rows if len(counts) > _MANY_CATEGORIES else 0
     kept: dict[str | None, int] = {text: n for text, n in sorted(counts.items()) if n >= least}
@@ -149,6 +166,14 @@ def plan_text(name: str, counts: dict[str, int] | None, n_rows: int) -> Column:
     shares = tuple(kept[level] / total for level in levels)
     treatment = "; ".join([f"used as {len(levels)} categories", *remarks])
     return Column(name, "text", "category", treatment, levels=levels, shares=shares)
+
+
+def _is_varied(counts: dict[str, int] | None, n_rows: int) -> bool:
+    """Whether categories would describe few of the rows."""
+    if counts is None:
+        return True
+    common = sum(n for n in counts.values() if n >= max(_COMMON_SHARE * n_rows, 2))
+    return len(counts) > _MANY_CATEGORIES and common < sum(counts.values()) / 2
 
 
 def spelling_notes(column: Column, n_rows: int) -> list[str]:

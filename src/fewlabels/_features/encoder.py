@@ -2,34 +2,59 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, Wide
 from fewlabels._features.blanks import BlankFiller
 from fewlabels._features.columns import Column
+from fewlabels._features.projection import DIRECTIONS, Projection
+from fewlabels._features.words import Vocabulary
 from fewlabels._tables.table import Kind, Table
 
 if TYPE_CHECKING:
     import polars as pl
+
+# More features than this are not factored exactly, and join the wide block.
+MAX_PLAIN_WIDTH = 2000
+
+# A feature whose range is more standard deviations than this owes its variance to a few rows.
+_USUAL_EXTENT = 6.0
+
+# Beside other columns, a wide block counts as this many.
+_WIDE_VARIANCE = 4.0
 
 _AVERAGE = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """A pool's columns with their parts decided. An encoded row is called a point."""
+    """A pool's columns with their parts decided. An encoded row is called a point.
+
+    A point holds the plain features, then the leading directions of the wide block: words,
+    sparse columns, and the plain features themselves where they are too many.
+    """
 
     columns: tuple[Column, ...]
     filler: BlankFiller
+    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
+    projection: Projection | None = None
 
     @classmethod
     def learn(cls, columns: tuple[Column, ...], sample: Table) -> Encoder:
         values = [column for column in columns if column.role == "value"]
-        return cls(columns, BlankFiller.learn(_standardised(sample, values)))
+        words = {
+            c.name: Vocabulary.learn(sample.texts[c.name]) for c in columns if c.role == "words"
+        }
+        encoder = cls(columns, BlankFiller.learn(_standardised(sample, values)), words)
+        if words or sample.wide is not None or encoder.is_folded:
+            variance = _WIDE_VARIANCE if encoder.plain_width else DIRECTIONS
+            return replace(encoder, projection=Projection.learn(encoder.wide(sample), variance))
+        return encoder
 
     @cached_property
     def used(self) -> list[Column]:
@@ -43,9 +68,17 @@ class Encoder:
         ends = np.cumsum([column.width for column in self.used]).tolist()
         return {c.name: slice(end - c.width, end) for c, end in zip(self.used, ends, strict=True)}
 
+    @cached_property
+    def is_folded(self) -> bool:
+        return sum(column.width for column in self.used) > MAX_PLAIN_WIDTH
+
+    @cached_property
+    def plain_width(self) -> int:
+        return 0 if self.is_folded else sum(column.width for column in self.used)
+
     @property
     def width(self) -> int:
-        return sum(column.width for column in self.used)
+        return self.plain_width + (self.projection.width if self.projection else 0)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -53,19 +86,70 @@ class Encoder:
 
     @property
     def rounding(self) -> FloatArray:
-        return np.array([column.rounding for column in self.used for _ in range(column.width)])
+        return self._for_points([c.rounding for c in self.used for _ in range(c.width)], 0.0)
+
+    @cached_property
+    def sizes(self) -> FloatArray:
+        """How large each feature counts in a penalty or a distance.
+
+        Standardising blows up a rare category or a count that is nearly always 0. This undoes it.
+        """
+        return self._for_points(self._plain_sizes, 1.0)
+
+    @property
+    def origin(self) -> FloatArray:
+        """The point of a row of zeros, with each category at its commonest level."""
+        zeros = [
+            _by_level(c)[0] if c.role == "category" else [-c.center / c.scale] * c.width
+            for c in self.used
+        ]
+        return self._for_points(np.concatenate(zeros), 0.0)
 
     def encode(self, table: Table) -> FloatArray:
         """Return the points, of shape (n_rows, width), with no blanks left."""
+        if self.projection is None:
+            return self._plain(table)
+        projected = self.projection(self.wide(table))
+        return np.hstack([self._plain(table), projected]) if self.plain_width else projected
+
+    def wide(self, table: Table) -> Wide:
+        """The whole wide block, where there is one."""
+        if table.wide is not None:
+            return table.wide.astype(np.float64, copy=False)
+        blocks = [words.encode(table.texts[name]) for name, words in self.vocabularies.items()]
+        if self.is_folded:
+            blocks.append(
+                self._plain(table) * (self._plain_sizes / np.linalg.norm(self._plain_sizes))
+            )
+        if len(blocks) == 1:
+            return blocks[0]
+        from scipy.sparse import csr_array, hstack
+
+        return hstack([csr_array(block) for block in blocks], format="csr")
+
+    def _plain(self, table: Table) -> FloatArray:
         values = [column for column in self.used if column.role == "value"]
         blocks = [self.filler.filled(_standardised(table, values))]
         for column in self.used[len(values) :]:
             if column.role == "category":
                 blocks.append(_by_level(column)[_codes(table.texts[column.name], column.levels)])
-            else:
+            elif column.role == "presence":
                 filled = ~np.isnan(table.numeric([column.name]))
                 blocks.append((filled - column.center) / column.scale)
         return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+
+    @cached_property
+    def _plain_sizes(self) -> FloatArray:
+        extents = [
+            np.ptp(_by_level(c), axis=0) if c.role == "category" else [c.extent] * c.width
+            for c in self.used
+        ]
+        return np.minimum(_USUAL_EXTENT / np.concatenate(extents), 1.0)
+
+    def _for_points(self, plain: ArrayLike, projected: float) -> FloatArray:
+        return np.append(
+            np.asarray(plain)[: self.plain_width], [projected] * (self.width - self.plain_width)
+        )
 
     def doubt(self, table: Table, slopes: FloatArray) -> FloatArray:
         """The variance that blanks and unseen categories leave in ``point @ slopes``."""

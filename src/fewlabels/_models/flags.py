@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fewlabels._core.arrays import BoolArray, FloatArray
-from fewlabels._core.linalg import squared_norms
+from fewlabels._core.linalg import squared_distances
 from fewlabels._models.linear import LinearFit
 
 _MOST_SUSPECTS = 5
@@ -48,7 +48,7 @@ def far_distance(labelled: FloatArray) -> float:
     Distances are in the pool's standard deviations, and less than one is never far.
     """
     some = np.unique(np.linspace(0, len(labelled) - 1, 500).astype(int))
-    squares = _squared_distances(labelled[some], labelled)
+    squares = squared_distances(labelled[some], labelled)
     squares[np.arange(len(some)), some] = np.inf
     return max(1.0, 2 * float(np.quantile(squares.min(axis=1), 0.9, method="lower")) ** 0.5)
 
@@ -60,14 +60,7 @@ def farther_than(distance: float, vectors: FloatArray, labelled: FloatArray) -> 
     for start in range(0, len(vectors), _CHUNK_ROWS):
         unsettled = np.arange(start, min(start + _CHUNK_ROWS, len(vectors)))
         for first in range(step):
-            nearest = _squared_distances(vectors[unsettled], labelled[first::step]).min(axis=1)
+            nearest = squared_distances(vectors[unsettled], labelled[first::step]).min(axis=1)
             unsettled = unsettled[nearest > distance**2]
         far[unsettled] = True
     return far
-
-
-def _squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
-    squares: FloatArray = (
-        squared_norms(first)[:, None] + squared_norms(second) - 2 * first @ second.T
-    )
-    return np.maximum(squares, 0, out=squares)

@@ -1,70 +1,98 @@
 """Pass two: a factor of the points' Gram matrix, and the orthonormal basis that it gives."""
 
 import operator
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError
 from fewlabels._core.linalg import RANK_TOLERANCE, triangular_factor, whitening
 from fewlabels._features.basis import Features, with_intercept
 from fewlabels._features.columns import Column, as_copy
 from fewlabels._features.encoder import Encoder
+from fewlabels._features.family import Expansion
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
-
-MAX_FEATURES = 4000
 
 # A Gram matrix squares the condition number. Past this it would lose real directions.
 _GRAM_CONDITION = 1e8
 
 
 def learn_features(pool: Pool, columns: tuple[Column, ...], sample: Table) -> Features:
-    """Build the pool's basis, leaving out columns that are copies of others."""
-    width = sum(column.width for column in columns)
-    if width > MAX_FEATURES:
-        raise InputError(
-            f"The pool's columns make {width:,} features, and the limit is {MAX_FEATURES:,}. "
-            "Leave out some columns, starting with text columns that have many values."
-        )
+    """Build the pool's linear basis, leaving out columns that are copies of others."""
     encoder = Encoder.learn(columns, sample)
-    factor = _factor(pool, encoder)
-    if copies := _copies(encoder, factor):
+    factor = _factor(pool, encoder, None)
+    if not encoder.is_folded and (copies := _copies(encoder, factor)):
         encoder = Encoder.learn(tuple(copies.get(c.name, c) for c in columns), sample)
-        factor = _factor(pool, encoder)
-    return _orthonormal(encoder, factor)
+        factor = _factor(pool, encoder, None)
+    return _orthonormal(encoder, None, factor)
 
 
-def features_over(pool: Pool, encoder: Encoder) -> Features:
-    """The basis of an existing encoder that is orthonormal over this pool."""
-    return _orthonormal(encoder, _factor(pool, encoder))
+def features_over(pool: Pool, encoder: Encoder, expansion: Expansion | None) -> Features:
+    """The basis of existing terms that is orthonormal over this pool."""
+    return _orthonormal(encoder, expansion, _factor(pool, encoder, expansion))
 
 
-def _orthonormal(encoder: Encoder, factor: FloatArray) -> Features:
-    transform = whitening(factor, np.append(0.0, encoder.rounding))
+def standing_basis(pool: Pool, features: Features, own_zero: bool) -> tuple[Features, FloatArray]:
+    """The terms themselves at unit norm, and the eigenvalues of their Gram matrix.
+
+    ``own_zero`` undoes their centring. The constant joins them unless they span it.
+    """
+    factor = _factor(pool, features.encoder, features.expansion)
+    transform = np.eye(factor.shape[1])
+    if own_zero:
+        transform[0, 1:] = -features.encoder.origin
+        if whitening(factor @ transform[:, 1:]).shape[1] == features.rank:
+            transform = transform[:, 1:]
+    transform /= np.linalg.norm(factor @ transform, axis=0)
     basis = factor @ transform
-    rho = np.abs(basis.T @ basis - np.eye(basis.shape[1])).max()
-    return Features(encoder, transform, float(rho))
+    standing = replace(features, transform=transform, rho=_rho(basis))
+    return standing, np.linalg.eigvalsh(basis.T @ basis)
 
 
-def _factor(pool: Pool, encoder: Encoder) -> FloatArray:
-    """A matrix F for which ``F.T @ F`` is the mean outer product of (1, point)."""
-    gram = pool.summarise(partial(_block_gram, encoder), operator.add) / len(pool)
+def _orthonormal(encoder: Encoder, expansion: Expansion | None, factor: FloatArray) -> Features:
+    if expansion is None:
+        transform = whitening(factor, np.append(0.0, encoder.rounding))
+    else:
+        # Terms differ in size by orders, and one that is mere rounding must stay small.
+        norms = np.maximum(np.linalg.norm(factor, axis=0), 1.0)
+        rounding = np.full(len(norms), encoder.rounding.max(initial=0.0))
+        transform = whitening(factor / norms, rounding) / norms[:, None]
+    return Features(encoder, transform, _rho(factor @ transform), expansion)
+
+
+def _rho(basis: FloatArray) -> float:
+    return float(np.abs(basis.T @ basis - np.eye(basis.shape[1])).max())
+
+
+def _factor(pool: Pool, encoder: Encoder, expansion: Expansion | None) -> FloatArray:
+    """A matrix F for which ``F.T @ F`` is the mean outer product of (1, terms)."""
+    terms = partial(_terms, encoder, expansion)
+    pool = pool.widened((expansion or encoder).width)
+    gram = pool.summarise(partial(_block_gram, terms), operator.add) / len(pool)
     sizes, directions = np.linalg.eigh(gram)
     if sizes[0] * _GRAM_CONDITION > sizes[-1]:
         return (directions * np.sqrt(sizes)).T
-    return pool.summarise(partial(_block_triangle, encoder), _merge) / np.sqrt(len(pool))
+    return pool.summarise(partial(_block_triangle, terms), _merge) / np.sqrt(len(pool))
 
 
-def _block_gram(encoder: Encoder, block: Table, _rows: IntArray) -> FloatArray:
+def _terms(encoder: Encoder, expansion: Expansion | None, block: Table) -> FloatArray:
     points = encoder.encode(block)
-    sums = np.ones(len(points)) @ points
-    return np.block([[len(points), sums], [sums[:, None], points.T @ points]])
+    return points if expansion is None else expansion(points)
 
 
-def _block_triangle(encoder: Encoder, block: Table, _rows: IntArray) -> FloatArray:
-    return triangular_factor(with_intercept(encoder.encode(block)))
+def _block_gram(terms: Callable[[Table], FloatArray], block: Table, _rows: IntArray) -> FloatArray:
+    values = terms(block)
+    sums = np.ones(len(values)) @ values
+    return np.block([[len(values), sums], [sums[:, None], values.T @ values]])
+
+
+def _block_triangle(
+    terms: Callable[[Table], FloatArray], block: Table, _rows: IntArray
+) -> FloatArray:
+    return triangular_factor(with_intercept(terms(block)))
 
 
 def _merge(first: FloatArray, second: FloatArray) -> FloatArray:

@@ -30,10 +30,17 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Parts with the same columns. Passes leave out the positions in ``skipped``."""
+    """Parts with the same columns. Passes leave out the positions in ``skipped``.
+
+    Attributes
+    ----------
+    width : int
+        How many numbers a pass makes of each row, where that is more than its columns.
+    """
 
     parts: Sequence[Part]
     skipped: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    width: int = 1
 
     @classmethod
     def of(cls, *tables: Table) -> Pool:
@@ -48,6 +55,10 @@ class Pool:
     def without(self, rows: IntArray) -> Pool:
         """The same pool less some rows. The others keep their positions."""
         return replace(self, skipped=np.union1d(self.skipped, rows))
+
+    def widened(self, width: int) -> Pool:
+        """The same pool, in blocks that are small enough to become this wide."""
+        return replace(self, width=max(self.width, width))
 
     def summarise(
         self,
@@ -71,7 +82,8 @@ class Pool:
 
     def _blocks(self, part: Part) -> Iterator[tuple[Table, IntArray]]:
         table = part.load()
-        step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // (len(table.kinds) + 30 * len(table.texts)))
+        width = max(self.width, len(table.kinds) + 30 * len(table.texts))
+        step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // width)
         for start in range(0, part.n_rows, step):
             block = table.take(slice(start, start + step))
             rows = np.arange(len(block)) + part.offset + start

@@ -15,6 +15,7 @@ from fewlabels._features.columns import (
     NumberSummary,
     plan_numeric,
     plan_text,
+    plan_wide,
 )
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
@@ -48,8 +49,10 @@ class Profile:
     def columns(self) -> tuple[Column, ...]:
         """Decide every column's part."""
         position = {name: index for index, name in enumerate(self.sample.numeric_names)}
+        if self.sample.wide is not None:
+            return (plan_wide(self.sample.wide.shape[1]),)
         return tuple(
-            plan_text(name, self.counts[name], self.n_rows)
+            plan_text(name, self.counts[name], self.n_rows, self.sample.texts[name])
             if kind == "text"
             else plan_numeric(name, kind, self._summary(position[name]), self.n_rows)
             for name, kind in self.sample.kinds.items()

@@ -20,8 +20,12 @@ from fewlabels._features.basis import Features
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
-# From rows' leverages and positions to their rates.
-Rate = Callable[[FloatArray, IntArray], FloatArray]
+# From rows' cells, leverages and positions to their rates.
+Rate = Callable[[Table, FloatArray, IntArray], FloatArray]
+
+
+def by_leverage(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
+    return leverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +39,12 @@ class Rows:
 
     @classmethod
     def of(cls, pool: Pool, features: Features, rate: Rate, rows: IntArray) -> Rows:
-        points = features.encoder.encode(pool.take(rows))
+        table = pool.take(rows)
+        points = features.encoder.encode(table)
         vectors = features.vectors(points)
-        return cls(rows, points, vectors, rate(squared_norms(vectors), rows))
+        return cls(
+            rows, features.places(points), vectors, rate(table, squared_norms(vectors), rows)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,14 +108,14 @@ class _Arrivals:
 
 def sketch_pool(pool: Pool, features: Features, rate: Rate, size: int, seed: int) -> Sketch:
     """Keep the first ``size`` rows to arrive, or all the rows of a smaller pool."""
-    arrivals = pool.summarise(
+    arrivals = pool.widened(len(features.transform)).summarise(
         partial(_block_arrivals, features, rate, size + 1, seed), partial(_merge, size + 1)
     )
     order = np.argsort(arrivals.times)
     kept = arrivals.at(order[:size])
     return Sketch(
         rows=kept.rows,
-        points=kept.points,
+        points=features.places(kept.points),
         vectors=features.vectors(kept.points),
         rates=kept.rates,
         horizon=float(arrivals.times[order[size]]) if len(order) > size else np.inf,
@@ -123,7 +130,7 @@ def _block_arrivals(
 ) -> _Arrivals:
     points = features.encoder.encode(block)
     leverage = squared_norms(features.vectors(points))
-    rates = rate(leverage, rows)
+    rates = rate(block, leverage, rows)
     times = -np.log(row_uniforms(seed, Stream.ARRIVAL, rows)) / rates
     return _Arrivals(times, rows, rates, points, rates.sum(), leverage.max()).first(size)
 

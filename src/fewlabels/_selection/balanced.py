@@ -30,7 +30,12 @@ class _Cell:
 
 
 def balanced_sample(
-    sketch: Sketch, allowance: Allowance, in_hand: Rows, closed: IntArray, seed: int
+    sketch: Sketch,
+    allowance: Allowance,
+    in_hand: Rows,
+    closed: IntArray,
+    seed: int,
+    sweeps: int = _SWEEPS,
 ) -> Picks:
     """Choose among the rows that are not closed, around those that already have a label."""
     is_open = ~np.isin(sketch.rows, closed)
@@ -42,7 +47,7 @@ def balanced_sample(
         cells = _cells(sketch, allowance, covered, is_open, count, seed)
         shortfall = sum(cell.prices.min() for cell in cells) - allowance.total
         if shortfall <= 0:
-            return _balance(sketch.vectors, cells, covered.gram, allowance.total)
+            return _balance(sketch.vectors, cells, covered.gram, allowance.total, sweeps)
         count -= int(np.ceil(count * shortfall / (shortfall + allowance.total) / 2))
     return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
 
@@ -104,13 +109,15 @@ def _cells(
     ]
 
 
-def _balance(vectors: FloatArray, cells: list[_Cell], fixed: FloatArray, money: float) -> Picks:
+def _balance(
+    vectors: FloatArray, cells: list[_Cell], fixed: FloatArray, money: float, sweeps: int
+) -> Picks:
     """Lower |fixed + sum of u vv' - I|^2 one cell at a time, never spending over ``money``."""
     chosen = _first_affordable(cells, money)
     spare = money - sum(cell.prices[pick] for cell, pick in zip(cells, chosen, strict=True))
     start = _picks(cells, chosen)
     error = fixed + weighted_gram(vectors[start.indices], start.weights) - np.eye(len(fixed))
-    for _ in range(_SWEEPS):
+    for _ in range(sweeps):
         for number, cell in enumerate(cells):
             terms = vectors[cell.indices] * np.sqrt(cell.weights)[:, None]
             held = chosen[number]

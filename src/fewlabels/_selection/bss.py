@@ -21,6 +21,10 @@ LARGEST_EPSILON = 3.0
 MAX_DRAWS = 1_000_000
 
 
+class Stalled(Exception):
+    """The draws passed their cap, as they do when an eigenvalue presses on a barrier."""
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """One draw, in the paper's symbols, and the state that it leaves."""
@@ -43,10 +47,19 @@ def expected_draws(rank: int, epsilon: float) -> float:
     return _DRAWS_FACTOR * rank * (_C0**2 / epsilon - 1)
 
 
-def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int) -> Picks:
+def gamma_for(epsilon: float) -> float:
+    return float(np.sqrt(epsilon) / _C0)
+
+
+def suited_gamma(rank: int, n_rows: float) -> float:
+    """The gamma with which the algorithm would stop after about this many draws."""
+    return min(float((1 + n_rows / (_DRAWS_FACTOR * rank)) ** -0.5), _LARGEST_GAMMA)
+
+
+def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int, most_draws: float = np.inf) -> Picks:
     """Run the algorithm as the paper states it."""
     d = sketch.vectors.shape[1]
-    gamma = np.sqrt(epsilon) / _C0
+    gamma = gamma_for(epsilon)
     basket = Basket(sketch, Allowance(np.inf))
     history = []
     for step in steps(sketch, gamma, seed):
@@ -54,15 +67,18 @@ def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int) -> Picks:
         history.append((step.phi, step.smallest_m))
         if step.upper - step.lower >= 8 * d / gamma:
             break
+        if basket.draws >= most_draws:
+            raise Stalled
     mid = 2 * d * (1 - gamma**2) / gamma**2
     return basket.picks(mid, _conditions(history, gamma, mid))
 
 
-def bss_by_allowance(sketch: Sketch, allowance: Allowance, seed: int) -> Picks:
+def bss_by_allowance(
+    sketch: Sketch, allowance: Allowance, seed: int, most_draws: float = np.inf
+) -> Picks:
     """Run it with the gamma that suits the allowance, until that is spent."""
     d = sketch.vectors.shape[1]
-    suited = (1 + allowance.expected_rows(sketch) / (_DRAWS_FACTOR * d)) ** -0.5
-    gamma = min(suited, _LARGEST_GAMMA)
+    gamma = suited_gamma(d, allowance.expected_rows(sketch))
     basket = Basket(sketch, allowance)
     history = []
     for step in steps(sketch, gamma, seed):
@@ -71,6 +87,8 @@ def bss_by_allowance(sketch: Sketch, allowance: Allowance, seed: int) -> Picks:
         history.append((step.phi, step.smallest_m))
         if basket.is_full:
             break
+        if basket.draws >= most_draws:
+            raise Stalled
     if not history:
         return basket.picks(1.0)
     # The paper's mid stands for this sum, but only at its own stopping point.

@@ -14,7 +14,7 @@ weight, and the third keeps any one label from carrying too much noise.
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.linalg import squared_norms
+from fewlabels._core.linalg import squared_distances, squared_norms
 from fewlabels._pools.sketch import Rows, Sketch
 from fewlabels._selection.cells import cut_into_cells
 
@@ -49,9 +49,8 @@ def _solve(points: FloatArray, vectors: FloatArray, shares: FloatArray, count: i
     from scipy.optimize import nnls
 
     def kernel(others: slice) -> FloatArray:
-        ours, theirs = points[:count], points[others]
-        squares = squared_norms(ours)[:, None] + squared_norms(theirs) - 2 * ours @ theirs.T
-        distance = np.sqrt(np.maximum(squares, 0) * 3 / max(points.shape[1], 1))
+        squares = squared_distances(points[:count], points[others])
+        distance = np.sqrt(squares * 3 / max(points.shape[1], 1))
         inner = vectors[:count] @ vectors[others].T
         smooth = _SMOOTH_TO_NOISE * (1 + distance) * np.exp(-distance)
         return inner * (inner / vectors.shape[1] + smooth)

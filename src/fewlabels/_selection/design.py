@@ -11,17 +11,21 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
-from fewlabels._pools.factor import features_over
+from fewlabels._pools.factor import features_over, standing_basis
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.sketch import Rate, Rows, Sketch, sketch_pool
+from fewlabels._pools.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
 from fewlabels._selection.balanced import CANDIDATES_PER_CELL, balanced_sample
 from fewlabels._selection.baselines import leverage_sample, uniform_sample
 from fewlabels._selection.bss import bss_by_allowance, bss_by_epsilon
 from fewlabels._selection.calibration import calibrated_weights
 from fewlabels._selection.diagnostics import Diagnostics, diagnose
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
+from fewlabels._selection.standing import bss_as_it_stands
+from fewlabels._tables.table import Table
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
+
+Doubt = Callable[[Table], FloatArray]
 
 _LEAST_SKETCH = 8192
 
@@ -36,6 +40,10 @@ class Request:
         Every position that may not be chosen, those in ``labeled`` included.
     thrift : float
         ``balanced`` divides a row's leverage by this power of its price.
+    doubt : callable, optional
+        How unsure a model of classes is of each row. ``balanced`` then goes by that alone.
+    standing : {"centred", "raw"}, optional
+        For ``bss``: take the terms as they stand, and not their orthonormal basis.
     """
 
     method: Method
@@ -46,6 +54,8 @@ class Request:
     prices: FloatArray | None
     seed: int
     thrift: float = 0.5
+    doubt: Doubt | None = None
+    standing: Literal["centred", "raw"] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +70,19 @@ class Design:
 
 def design(pool: Pool, features: Features, request: Request) -> Design:
     """Choose new rows. One method's own weights hold only if every row was open to it."""
-    sketch, picks = _choose(pool, features, request)
+    basis, sketch, picks = _choose(pool, features, request)
     order = np.argsort(sketch.rows[picks.indices])
     rows, weights = sketch.rows[picks.indices[order]], picks.weights[order]
     conditions, largest_leverage = picks.conditions, sketch.largest_leverage
 
-    labelled = Rows.of(pool, features, _by_leverage, np.concatenate([request.labeled, rows]))
+    basis = features if len(request.closed) else basis
+    labelled = Rows.of(pool, basis, by_leverage, np.concatenate([request.labeled, rows]))
     if len(request.closed):
         reference = _reference(pool, features, len(labelled.rows), request.seed)
         weights = _weights(reference, labelled, request.method, request.seed)
         conditions, largest_leverage = None, reference.largest_leverage
     diagnostics = diagnose(
-        labelled.vectors, weights, features.rho, largest_leverage, request.epsilon, conditions
+        labelled.vectors, weights, basis.rho, largest_leverage, request.epsilon, conditions
     )
     return Design(rows, weights, picks.draws, diagnostics)
 
@@ -80,13 +91,13 @@ def reweigh(
     pool: Pool, features: Features, rows: IntArray, method: Method, seed: int
 ) -> FloatArray:
     """Weights for any set of labelled rows, however they came to be labelled."""
-    labelled = Rows.of(pool, features, _by_leverage, rows)
+    labelled = Rows.of(pool, features, by_leverage, rows)
     return _weights(_reference(pool, features, len(rows), seed), labelled, method, seed)
 
 
 def _reference(pool: Pool, features: Features, count: int, seed: int) -> Sketch:
     size = max(_LEAST_SKETCH, CANDIDATES_PER_CELL * count)
-    return sketch_pool(pool, features, _by_leverage, size, seed)
+    return sketch_pool(pool, features, by_leverage, size, seed)
 
 
 def _weights(reference: Sketch, labelled: Rows, method: Method, seed: int) -> FloatArray:
@@ -96,17 +107,20 @@ def _weights(reference: Sketch, labelled: Rows, method: Method, seed: int) -> Fl
     return calibrated_weights(reference, labelled, seed)
 
 
-def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, Picks]:
+def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features, Sketch, Picks]:
     allowance, seed = request.allowance, request.seed
-    rate: Rate = _by_leverage
+    rate: Rate = by_leverage
     method: Callable[[Sketch], Picks]
     takes_all = allowance is not None and allowance.covers(len(pool), request.closed)
     if len(request.closed) and (takes_all or request.method != "balanced"):
         # These methods know nothing of closed rows, so the open ones are their whole pool.
         pool = pool.without(request.closed)
-        features = features_over(pool, features.encoder)
+        features = features_over(pool, features.encoder, features.expansion)
 
-    if allowance is None:
+    if request.standing and not takes_all:
+        features, spectrum = standing_basis(pool, features, request.standing == "raw")
+        method = partial(bss_as_it_stands, spectrum, features.rho, allowance, request.epsilon, seed)
+    elif allowance is None:
         assert request.epsilon is not None
         method = partial(bss_by_epsilon, epsilon=request.epsilon, seed=seed)
     elif request.method == "uniform" or takes_all:
@@ -116,12 +130,17 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, P
     elif request.method == "leverage":
         method = partial(leverage_sample, allowance=allowance, seed=seed)
     else:
+        if request.doubt:
+            rate = partial(_by_doubt, request.doubt)
         if request.prices is not None and request.prices.any():
-            rate = partial(_by_leverage_and_price, _discounts(request.prices, request.thrift))
-        in_hand = Rows.of(pool, features, rate, request.labeled)
+            rate = partial(_discounted, rate, _discounts(request.prices, request.thrift))
+        # Doubt already allows for the labels in hand, and its rows are not to mirror the pool.
+        in_hand = Rows.of(pool, features, rate, request.labeled[: 0 if request.doubt else None])
         method = partial(
             balanced_sample, allowance=allowance, in_hand=in_hand, closed=request.closed, seed=seed
         )
+        if request.doubt:
+            method = partial(method, sweeps=0)  # type: ignore[call-arg]
 
     size = _LEAST_SKETCH
     if allowance is not None and allowance.prices is None:
@@ -130,7 +149,7 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Sketch, P
     while True:
         sketch = sketch_pool(pool, features, rate, size, seed)
         try:
-            return sketch, method(sketch)
+            return features, sketch, method(sketch)
         except SketchTooShort:
             size *= 4
 
@@ -141,15 +160,15 @@ def _discounts(prices: FloatArray, thrift: float) -> FloatArray:
     return np.maximum((floor / np.maximum(prices, floor)) ** thrift, 1e-100)
 
 
-def _evenly(leverage: FloatArray, _rows: IntArray) -> FloatArray:
+def _evenly(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
     return np.ones(len(leverage))
 
 
-def _by_leverage(leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return leverage
+def _by_doubt(doubt: Doubt, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:
+    return doubt(block)
 
 
-def _by_leverage_and_price(
-    discounts: FloatArray, leverage: FloatArray, rows: IntArray
+def _discounted(
+    rate: Rate, discounts: FloatArray, block: Table, leverage: FloatArray, rows: IntArray
 ) -> FloatArray:
-    return leverage * discounts[rows]
+    return rate(block, leverage, rows) * discounts[rows]

@@ -21,22 +21,36 @@ class Diagnostics:
     ----------
     rank : int
         The number of independent basis functions, intercept included.
+    directions : int
+        How many of them the rows were chosen for: fewer where the selection is regularised.
+        The figures below describe those.
+    regularized : bool
+        Whether the features are too many for the labels, so that a fit needs a penalty.
     rho : float
         How far the basis is from orthonormal over the pool.
     K : float
-        The condition number: the largest leverage, whose mean is ``rank``.
+        The condition number: the largest leverage, whose mean is ``directions``.
     pool_size_needed : int
         How many random rows stand in for the population behind the pool.
-    spectrum : ndarray of shape (rank,)
+    spectrum : ndarray of shape (directions,)
         The weighted Gram matrix's eigenvalues, ascending. All are 1 for the whole pool.
     noise_gain : float
         The expected excess squared error, as a share of the residual's, when residuals
         are even, independent noise. Infinite when the rows miss a direction.
     norm_preserving, noise_controlling : bool or None
         The paper's two conditions. None unless one run of ``bss`` gave all the weights.
+    bound : float or None
+        For such a run, the paper's bound on the excess error, but for a constant factor:
+        epsilon (1 + rho d^2).
+    degree : int or None
+    remainder : float or None
+        For ``Taylor`` features, where the series was cut, and the most that a unit's output
+        then misses for an input from -1 to 1.
     """
 
     rank: int
+    directions: int
+    regularized: bool
     rho: float
     K: float
     pool_size_needed: int
@@ -44,6 +58,9 @@ class Diagnostics:
     noise_gain: float
     norm_preserving: bool | None
     noise_controlling: bool | None
+    bound: float | None
+    degree: int | None = None
+    remainder: float | None = None
 
 
 def pool_size_needed(largest_leverage: float, rank: int, epsilon: float) -> int:
@@ -76,11 +93,16 @@ def diagnose(
         noise_gain = np.inf
     return Diagnostics(
         rank=rank,
+        directions=rank,
+        regularized=False,
         rho=rho,
         K=float(largest_leverage),
-        pool_size_needed=pool_size_needed(largest_leverage, rank, epsilon or USUAL_EPSILON),
+        pool_size_needed=pool_size_needed(
+            largest_leverage * (1 + rho * rank), rank, epsilon or USUAL_EPSILON
+        ),
         spectrum=spectrum,
         noise_gain=noise_gain,
         norm_preserving=bool(spectrum[0] >= 0.5 and spectrum[-1] <= 1.5) if conditions else None,
         noise_controlling=conditions.noise_controlling if conditions else None,
+        bound=conditions.epsilon * (1 + rho * rank**2) if conditions else None,
     )

@@ -16,11 +16,13 @@ import numpy as np
 from fewlabels._api.arguments import check_prices, check_size_arguments
 from fewlabels._api.fit import fit_rows, labels_for_a_fit
 from fewlabels._api.model import Model
-from fewlabels._api.select import Size, check_method, select_from
-from fewlabels._api.selection import Chosen, Selection
+from fewlabels._api.select import check_method, select_from
+from fewlabels._api.selection import Selection
+from fewlabels._api.sizing import Size
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
+from fewlabels._features.family import Linear
 from fewlabels._selection.design import Method, reweigh
 from fewlabels._study import folder as store
 from fewlabels._study.labels import Labels, gather_labels
@@ -64,7 +66,7 @@ class Campaign:
         xlsx: bool,
     ) -> Campaign:
         """Read and check a pool, from a path or from memory. Nothing is written yet."""
-        check_method(method)
+        check_method(method, Linear())
         store.check_unused(folder)
         files = {}
         if isinstance(data, str | os.PathLike):
@@ -164,8 +166,7 @@ class Campaign:
             weights = np.array(first.weights)
         else:
             weights = reweigh(prepared.pool, prepared.features, rows, record.method, record.seed)
-        table = prepared.pool.take(rows)
-        chosen = Chosen(prepared.features, prepared.outliers, table, len(self.pool))
+        chosen = prepared.chosen(prepared.plan(None), rows, record.seed)
         return fit_rows(chosen, rows, labels.values[target][rows], weights, alpha)
 
     def _too_few(self, target: str, labels: Labels, least: int) -> str:

@@ -83,7 +83,7 @@ class StudyPool:
     @cached_property
     def prepared(self) -> Prepared:
         progress(f"Examining {counted(len(self), 'row')}")
-        return Prepared.of(Pool.of(self.table), self.source.name, self.schema)
+        return Prepared.of(Pool.of(self.table), self.source.name, columns=self.schema)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewlabels._core.arrays import EPSILON
+from fewlabels._core.arrays import EPSILON, Sparse
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._tables.table import Kind, Table, check_values, positional_names
 
@@ -18,6 +18,23 @@ if TYPE_CHECKING:
 
 def is_frame(data: Any) -> bool:
     return hasattr(type(data), "columns")
+
+
+def is_sparse(data: Any) -> bool:
+    return hasattr(data, "tocsr")
+
+
+def as_sparse(data: Any) -> Sparse:
+    """Any matrix as rows of floats. Repeated entries are added up."""
+    from scipy.sparse import csr_array
+
+    if data.dtype.kind not in "biuf":
+        raise TypeError(f"its type is {data.dtype}")
+    matrix = csr_array(data, dtype=np.float32 if data.dtype == np.float32 else np.float64)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def as_table(
@@ -40,7 +57,7 @@ def as_table(
     if not is_frame(data):
         data = as_matrix(data, name)
         names = order or positional_names(data.shape[1])
-        _check_count(name, data.shape[1], names)
+        check_count(name, data.shape[1], len(names))
         if data.dtype.kind in "biuf" and all(k == "number" for k in (kinds or {}).values()):
             return _numeric_table(data, name, names), []
 
@@ -56,7 +73,7 @@ def as_source(data: Any, name: str, order: list[str] | None = None) -> Source:
 
     source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
     if order and (not is_frame(data) or order == positional_names(len(order))):
-        _check_count(name, source.frame.width, order)
+        check_count(name, source.frame.width, len(order))
         if set(source.frame.columns) != set(order):
             source.frame.columns = order
     return source
@@ -68,8 +85,11 @@ def as_matrix(data: Any, name: str) -> np.ndarray:
             f"{name} is the path {quoted(data)}, not a table. "
             "Read the file into a data frame first, or use fewlabels.Study."
         )
-    if hasattr(data, "toarray"):
-        raise InputError(f"{name} is a sparse matrix. Make it dense with .toarray().")
+    if is_sparse(data):
+        raise InputError(
+            f"{name} is a sparse matrix, which a sheet cannot show. Use fewlabels.select and "
+            "fewlabels.fit, or make it dense with .toarray()."
+        )
     if isinstance(data, np.ma.MaskedArray):
         data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     try:
@@ -90,10 +110,10 @@ def as_matrix(data: Any, name: str) -> np.ndarray:
     return matrix
 
 
-def _check_count(name: str, count: int, order: list[str]) -> None:
-    if count != len(order):
+def check_count(name: str, count: int, expected: int) -> None:
+    if count != expected:
         raise InputError(
-            f"{name} has {counted(count, 'column')}, and the pool had {len(order)}. Without names "
+            f"{name} has {counted(count, 'column')}, and the pool had {expected:,}. Without names "
             "to match them by, give the same columns in the same order."
         )
 

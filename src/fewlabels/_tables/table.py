@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
+from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray, Wide
 from fewlabels._core.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,12 +36,15 @@ class Table:
         The relative rounding error of the type that each of those columns came in.
     texts : dict
         The text columns by name, with null for a blank.
+    wide : matrix of shape (n_rows, any), optional
+        Unnamed numbers that share a unit, and are too many to treat one by one.
     """
 
     kinds: dict[str, Kind]
     numbers: NDArray[Any]
     precision: FloatArray
     texts: dict[str, pl.Series]
+    wide: Wide = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -59,14 +62,22 @@ class Table:
 
     def take(self, rows: IntArray | slice) -> Table:
         texts = {name: cells[rows] for name, cells in self.texts.items()}
-        return replace(self, numbers=self.numbers[rows], texts=texts)
+        wide = None if self.wide is None else self.wide[rows]
+        return replace(self, numbers=self.numbers[rows], texts=texts, wide=wide)
 
     def stacked_on(self, other: Table) -> Table:
         """This table's rows, then those of another with the same columns."""
         texts = {
             name: cells.clone().append(other.texts[name]) for name, cells in self.texts.items()
         }
-        return replace(self, numbers=np.vstack([self.numbers, other.numbers]), texts=texts)
+        stacked = replace(self, numbers=np.vstack([self.numbers, other.numbers]), texts=texts)
+        if self.wide is None:
+            return stacked
+        if isinstance(self.wide, np.ndarray):
+            return replace(stacked, wide=np.vstack([self.wide, other.wide]))
+        from scipy.sparse import vstack
+
+        return replace(stacked, wide=vstack([self.wide, other.wide], format="csr"))
 
 
 def positional_names(count: int) -> list[str]:

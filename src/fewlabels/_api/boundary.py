@@ -1,0 +1,9 @@
+Classes = list
+
+
+def classes_in_hand(*a):
+    return None
+
+
+def doubt_about(*a):
+    return None

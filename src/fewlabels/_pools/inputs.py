@@ -1,0 +1,108 @@
+"""Turn whatever a Python caller passes as rows into a pool."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.arrays import LARGEST_VALUE, Sparse, Wide
+from fewlabels._core.errors import InputError
+from fewlabels._features.encoder import Encoder
+from fewlabels._features.mapped import Mapped
+from fewlabels._pools.pool import Part, Pool
+from fewlabels._tables.inputs import as_matrix, as_sparse, as_table, check_count, is_sparse
+from fewlabels._tables.table import Table
+
+# A sparse matrix up to this width is treated column by column, just as its dense twin is.
+_NARROW = 500
+_PART_CELLS = 8_000_000
+
+
+def as_pool(data: Any, name: str, encoder: Encoder | None = None) -> tuple[Pool, list[str]]:
+    """Return the pool with notes on how it was read. ``encoder`` says what columns to expect."""
+    if isinstance(data, Pool):
+        return data, []
+    if isinstance(data, Table):
+        return Pool.of(data), []
+    if encoder is not None and encoder.columns[0].role == "wide":
+        matrix = _checked(data if is_sparse(data) else as_matrix(data, name), name)
+        check_count(name, matrix.shape[1], int(encoder.columns[0].extent))
+        return _wide_pool(matrix, name), []
+    read = partial(_read, name=name, encoder=encoder)
+    if not is_sparse(data):
+        table, notes = read(data)
+        return Pool.of(table), notes
+
+    matrix = _checked(data, name)
+    n_rows, width = matrix.shape
+    if encoder is None and width > _NARROW:
+        return _wide_pool(matrix, name), []
+    if encoder is not None:
+        check_count(name, width, len(encoder.columns))
+    step = max(_PART_CELLS // max(width, 1), 1)
+    pieces = {start: matrix[start : start + step] for start in range(0, max(n_rows, 1), step)}
+    parts = [
+        Part(start, piece.shape[0], partial(_densified, piece, name, encoder))
+        for start, piece in pieces.items()
+    ]
+    return Pool(parts), []
+
+
+def mapped_pool(
+    family: Mapped, rows: Any, name: str, encoder: Encoder | None = None
+) -> tuple[Pool, list[str]]:
+    """The pool that a user's own features make of their rows."""
+    matrix = family._matrix(rows)
+    if encoder is not None:
+        first = encoder.columns[0]
+        width = int(first.extent) if first.role == "wide" else len(encoder.columns)
+        if matrix.shape[1] != width:
+            raise InputError(
+                f"{family._name} gives {matrix.shape[1]:,} values a row, and gave {width:,} for "
+                "the pool. It must give the same functions every time."
+            )
+    if family._is_sketch:
+        return Pool.of(wide_table(matrix)), []
+    return as_pool(matrix, name, encoder)
+
+
+def wide_table(matrix: Wide) -> Table:
+    return Table({}, np.empty((matrix.shape[0], 0)), np.empty(0), {}, matrix)
+
+
+def _read(data: Any, name: str, encoder: Encoder | None) -> tuple[Table, list[str]]:
+    if encoder is None:
+        return as_table(data, name)
+    return as_table(data, name, encoder.kinds, [column.name for column in encoder.columns])
+
+
+def _densified(piece: Sparse, name: str, encoder: Encoder | None) -> Table:
+    return _read(piece.toarray(), name, encoder)[0]
+
+
+def _checked(data: Any, name: str) -> Sparse:
+    if data.ndim != 2 or data.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} has shape {data.shape} and cells of type {data.dtype}. "
+            "Give rows and columns of real numbers."
+        )
+    matrix = as_sparse(data)
+    _refuse(matrix, np.abs(matrix.data, dtype=np.float64) > LARGEST_VALUE, name)
+    return matrix
+
+
+def _wide_pool(matrix: Sparse, name: str) -> Pool:
+    _refuse(matrix, np.isnan(matrix.data), name)
+    return Pool.of(wide_table(matrix))
+
+
+def _refuse(matrix: Sparse, wrong: np.ndarray, name: str) -> None:
+    if wrong.any():
+        entry = wrong.argmax()
+        row = matrix.indptr.searchsorted(entry, side="right") - 1
+        raise InputError(
+            f"{name}, position {row}, column {matrix.indices[entry]}: a sparse pool cannot hold "
+            f"the value {matrix.data[entry]:g}. Replace it with an ordinary number."
+        )
