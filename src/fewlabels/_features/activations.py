@@ -47,15 +47,18 @@ class Activation:
             return np.tanh(z)
         return _sigmoid(z) * z if self.name == "swish" else _sigmoid(z)
 
-    def slope(self, z: FloatArray) -> FloatArray:
+    def with_slope(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The values and the derivatives, which share most of their work."""
         if self.coefficients:
-            return polynomial.polyval(z, polynomial.polyder(self.coefficients))
+            return self(z), polynomial.polyval(z, polynomial.polyder(self.coefficients))
+        if self.name == "swish":
+            gates = _sigmoid(z)
+            values = gates * z
+            return values, gates + values * (1 - gates)
+        values = self(z)
         if self.name == "relu":
-            return (z > 0).astype(z.dtype)
-        if self.name == "tanh":
-            return 1 - np.tanh(z) ** 2
-        s = _sigmoid(z)
-        return s * (1 + z * (1 - s)) if self.name == "swish" else s * (1 - s)
+            return values, np.sign(values)
+        return values, 1 - values**2 if self.name == "tanh" else values * (1 - values)
 
     def series(self, degree: int) -> FloatArray:
         """The Taylor coefficients about 0, up to a degree. ReLU has none.
