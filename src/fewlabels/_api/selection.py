@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fewlabels._api.plan import Plan
+from fewlabels._api.sampler import RowSampler, row_sampler
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.randomness import RandomState
 from fewlabels._features.family import Family
 from fewlabels._pools.outliers import Outlier
 from fewlabels._selection.diagnostics import Diagnostics
@@ -65,6 +67,25 @@ class Selection:
     notes: tuple[str, ...]
     seed: int
     _chosen: Chosen = field(repr=False)
+
+    def sampler(self, length: int | None = None, *, random_state: RandomState = None) -> RowSampler:
+        """Draw the labelled and new rows in proportion to their weights, with replacement.
+
+        Give it to a torch ``DataLoader`` as ``sampler``, with a dataset that is indexed as the
+        pool is. The plain mean loss of a batch then stands for the weighted loss.
+
+        Parameters
+        ----------
+        length : int, optional
+            The draws in one epoch. By default, as many as there are rows.
+        random_state : int or NumPy generator, optional
+            Fixes the whole series of epochs. By default, the selection's seed.
+        """
+        rows = np.concatenate([self.labeled, self.rows])
+        weights = np.concatenate([self.labeled_weights, self.weights])
+        return row_sampler(
+            rows, weights, length, self.seed if random_state is None else random_state
+        )
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,0 +1,1 @@
+"""All that imports torch. Only ``Gradient`` loads it, on first use."""
