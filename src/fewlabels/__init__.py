@@ -11,12 +11,18 @@ if TYPE_CHECKING:
     from fewlabels._api.storage import load, save
     from fewlabels._core.errors import InputError
     from fewlabels._models.regressor import WeightedRegressor
+    from fewlabels._online.classifier import OnlineClassifier
+    from fewlabels._online.regressor import OnlineRegressor
+    from fewlabels._online.sampler import StreamSampler
     from fewlabels._study.study import Study
 
 __all__ = [
     "InputError",
     "Model",
+    "OnlineClassifier",
+    "OnlineRegressor",
     "Selection",
+    "StreamSampler",
     "Study",
     "WeightedRegressor",
     "fit",
@@ -29,7 +35,10 @@ __all__ = [
 _HOMES = {
     "InputError": "_core.errors",
     "Model": "_api.model",
+    "OnlineClassifier": "_online.classifier",
+    "OnlineRegressor": "_online.regressor",
     "Selection": "_api.selection",
+    "StreamSampler": "_online.sampler",
     "Study": "_study.study",
     "WeightedRegressor": "_models.regressor",
     "fit": "_api.fit",

@@ -9,11 +9,13 @@ from cyclopts import App, CycloptsError, Parameter
 import fewlabels
 from fewlabels._cli.demo import demo
 from fewlabels._cli.fit import fit
+from fewlabels._cli.learn import learn
 from fewlabels._cli.more import more
 from fewlabels._cli.output import reporting
 from fewlabels._cli.predict import predict
 from fewlabels._cli.replay import replay
 from fewlabels._cli.select import select
+from fewlabels._cli.sift import sift
 from fewlabels._core.errors import InputError
 
 app = App(
@@ -22,7 +24,7 @@ app = App(
     version=lambda: fewlabels.__version__,
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [demo, select, fit, more, predict, replay]
+_COMMANDS: list[Callable[..., None]] = [demo, select, fit, more, predict, replay, learn, sift]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

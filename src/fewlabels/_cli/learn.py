@@ -1,0 +1,129 @@
+"""``fewlabels learn``: learn from a file of any length, one row at a time."""
+
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+
+from fewlabels._cli.learn_report import ProgressTable, show_summary
+from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Overwrite, Text
+from fewlabels._cli.output import print_json, warn
+from fewlabels._cli.stream_options import (
+    AS_USUAL,
+    STARTING,
+    DataFile,
+    LearningOptions,
+    Weighted,
+    saved_learner,
+)
+from fewlabels._core.atomic import check_output
+from fewlabels._core.errors import InputError
+from fewlabels._core.progress import progress
+
+
+def learn(
+    data: DataFile,
+    /,
+    *,
+    target: str | None = None,
+    importance: str | None = None,
+    id: str | None = None,
+    ignore: Ignore = (),
+    text: Text = (),
+    load: Path | None = None,
+    save: Path | None = None,
+    predictions: Path | None = None,
+    scores: bool = False,
+    passes: int = 1,
+    bits: int | None = None,
+    label_rate: float | None = None,
+    weighted: Weighted = None,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+    json: Json = False,
+    learning: LearningOptions = AS_USUAL,
+    file: FileOptions = AS_FOUND,
+) -> None:
+    """Learn from a file of any length, row by row, with importances.
+
+    Parameters
+    ----------
+    data
+        Vowpal Wabbit text or, with --target, a table. It may be gzipped, or - for standard input.
+    target
+        The table's column of labels. A row without one is only predicted.
+    importance
+        The table's column that says how many rows each row counts as.
+    id
+        The table's column that tags each prediction.
+    load
+        A saved model to go on from.
+    save
+        Where to save the model. It may be the file given to --load.
+    predictions
+        A file for one line a row: the prediction made before learning it, then its tag.
+    scores
+        Write raw scores there, in place of classes or counts.
+    passes
+        How often to go through the file.
+    bits
+        Features are hashed into 2 to this power places, 18 by default.
+    label_rate
+        Learn only this share of the labels, chosen as rows go by, and compare with random ones.
+    seed
+        The same seed chooses the same labels.
+    """
+    progress(STARTING)
+    from fewlabels._api.storage import save as save_model
+    from fewlabels._core.randomness import as_seed
+    from fewlabels._online.chooser import checked_rate
+    from fewlabels._online.feed import Feed, Roles
+    from fewlabels._online.outputs import growing_file
+    from fewlabels._online.running import run_through
+    from fewlabels._online.settings import checked_passes
+    from fewlabels._tables.source import Reading
+
+    _check_outputs(data, load, save, predictions, overwrite)
+    if checked_passes(passes) > 1 and (label_rate is not None or _is_pipe(data)):
+        raise InputError(
+            "--passes needs a file that can be read again, and no --label-rate. Leave it out."
+        )
+    for option, needed, is_idle in (
+        ("--scores", "--predictions", scores and not predictions),
+        ("Weighting", "--label-rate", weighted is not None and label_rate is None),
+    ):
+        if is_idle:
+            raise InputError(f"{option} does nothing without {needed}. Give both, or neither.")
+    replay = None if label_rate is None else (checked_rate(label_rate), as_seed(seed), weighted)
+    roles = Roles(target, importance, id, ignore, text)
+    saved = saved_learner(load) if load else None
+    feed = Feed(data, Reading(**asdict(file)), roles, learning.given(), bits, saved)
+
+    with growing_file(predictions) if predictions else nullcontext() as write:
+        learner, summary = run_through(
+            feed, passes=passes, replay=replay, write=write, raw=scores, report=ProgressTable().add
+        )
+        if save:
+            save_model(learner, save)  # type: ignore[arg-type]
+    summary |= {"label_rate": label_rate, "model": save, "predictions": predictions}
+    warn(summary["notes"])
+    if json:
+        print_json(summary)
+    else:
+        show_summary(summary)
+
+
+def _is_pipe(path: Path) -> bool:
+    return path == Path("-") or (path.exists() and not path.is_file())
+
+
+def _check_outputs(
+    data: Path, load: Path | None, save: Path | None, predictions: Path | None, overwrite: bool
+) -> None:
+    if save:
+        check_output(
+            save, overwrite or (load is not None and load.resolve() == save.resolve()), [data]
+        )
+    if predictions:
+        check_output(predictions, overwrite, [data, load or data])
+        if save and save.resolve() == predictions.resolve():
+            raise InputError(f"--save and --predictions both name {save}. Give each its own file.")

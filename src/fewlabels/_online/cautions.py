@@ -1,0 +1,75 @@
+"""What the user should hear about a run that went through."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.errors import listed
+from fewlabels._online.batches import Batch
+from fewlabels._online.kernels import layout as at
+from fewlabels._online.learner import Learner
+
+_ENOUGH_LABELS = 50
+
+
+def rate_caution(learner: Learner, option: str) -> list[str]:
+    """The adaptive rule is free of the features' units, but its steps are in the label's."""
+    settings = learner.settings
+    applies = settings.rule == "adaptive" and settings.loss in ("squared", "quantile")
+    if not applies or settings.learning_rate or learner.tally[at.LABELS] < _ENOUGH_LABELS:
+        return []
+    variance = learner.mean(at.LABEL_SPREAD)
+    size = math.hypot(learner.tally[at.LABEL_MEAN], math.sqrt(variance))
+    # With an intercept alone, the score can move about twice this far.
+    reach = settings.rate * math.sqrt(learner.tally[at.MASS])
+    if size < max(reach, 20 * settings.rate):
+        return []
+    return [
+        f"The labels are about {size:.3g} in size, and steps of {settings.rate:g} reach that "
+        f"slowly or never. Try {option}{float(f'{size / 2:.1g}'):g}."
+    ]
+
+
+class LabelWatch:
+    """Look over a file's labels as they go by."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.earlier = learner, list(learner.classes)
+        self.counts: Counter[Any] = Counter()
+        self.n_labels = self.changes = 0
+
+    def see(self, batch: Batch) -> None:
+        labels = batch.labels[batch.teaches]
+        self.n_labels += len(labels)
+        self.changes += int(np.count_nonzero(labels[1:] != labels[:-1]))
+        # Amounts are counted only until it is clear that they are not two classes.
+        if batch.classes or len(self.counts) <= 2:
+            for value, count in zip(*np.unique(labels, return_counts=True), strict=True):
+                self.counts[batch.classes[int(value)] if batch.classes else value] += int(count)
+
+    def notes(self, name: str, is_loss_stated: bool) -> list[str]:
+        if not self.n_labels:
+            return [f"No row of {name} has a label and a positive importance: nothing was learned."]
+        notes, is_long = [], self.n_labels >= _ENOUGH_LABELS
+        if not self.learner.settings.has_classes:
+            if is_long and len(self.counts) == 2 and not is_loss_stated:
+                notes.append(
+                    "The labels take two values. If they are classes, add --loss logistic."
+                )
+            return notes
+        by_chance = self.n_labels - sum(n * n for n in self.counts.values()) / self.n_labels
+        if self.changes < by_chance / 10 and by_chance > 20:
+            notes.append(
+                f"{name} seems to be sorted by class. The model leans to the last class, and the "
+                "progressive error flatters it. Shuffle the rows."
+            )
+        if len(self.learner.classes) == 1:
+            notes.append("Every label is of one class, so the model can predict no other.")
+        new = [name for name in self.counts if name not in self.earlier]
+        odd = [name for name in new if len(self.earlier) > 1 or (is_long and self.counts[name] < 3)]
+        if odd:
+            shown = listed(self.learner.spellings.get(name, name) for name in odd)
+            notes.append(f"{name} has the new or rare class {shown}. Check that it is no typo.")
+        return notes

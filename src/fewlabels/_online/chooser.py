@@ -1,0 +1,113 @@
+"""Choose rows from a stream at a label rate, and estimate the error from those labelled."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.errors import InputError
+from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._online.kernels import asking
+from fewlabels._online.kernels.layout import ROWS
+from fewlabels._online.learner import Learner
+from fewlabels._online.rows import Rows
+
+# So many features have their exact leverage, which costs their number squared for each row.
+EXACT_FEATURES = 128
+
+_FIRST_C0 = 1e-4
+
+# The sums behind the error estimate. Weights are importance / probability.
+N_SUMS = 6
+QUERIES, LABELS, MASS, ASKED_WEIGHT, TOLD_WEIGHT, TOLD_ERROR = range(N_SUMS)
+
+
+def checked_rate(rate: Any) -> float:
+    if not isinstance(rate, Real) or not 1e-9 <= float(rate) <= 1:
+        raise InputError(
+            f"A label rate of {rate!r} cannot be used. Give the share of rows to label, above 0 "
+            "and up to 1, such as 0.1 for one in ten."
+        )
+    return float(rate)
+
+
+@dataclass(eq=False)
+class Chooser:
+    """The state of ``kernels.asking``, whose draws are keyed by the row's place in the stream."""
+
+    seed: int
+    steering: FloatArray
+    places: np.ndarray
+    norms: FloatArray
+    factor: FloatArray
+    sums: FloatArray
+
+    @classmethod
+    def start(cls, learner: Learner, rate: float, seed: int) -> Chooser:
+        has_classes = learner.settings.has_classes
+        steering = np.zeros(asking.N_STEERING)
+        steering[asking.LABEL_RATE], steering[asking.ROWS_BEFORE] = rate, learner.tally[ROWS]
+        steering[asking.START] = math.log(_FIRST_C0) if has_classes else 0.0
+        width = 0 if has_classes else learner.n_features + 1
+        exact = min(width, EXACT_FEATURES)
+        # Two more rows give the kernel room to work in.
+        factor = np.zeros((exact + 2, exact))
+        places = np.zeros(width, np.int64)
+        return cls(seed, steering, places, np.zeros(width), factor, np.zeros(N_SUMS))
+
+    @property
+    def rate(self) -> float:
+        return float(self.steering[asking.LABEL_RATE])
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.steering[asking.ROWS])
+
+    @property
+    def error(self) -> float:
+        """Horvitz and Thompson's estimate. Labels still out count as those that came did."""
+        mass, asked, told, error = self.sums[MASS:].tolist()
+        return error / mass * (asked / told) if told else math.nan
+
+    def uniforms(self, count: int, stream: Stream = Stream.ACCEPT) -> FloatArray:
+        return row_uniforms(self.seed, stream, self.n_rows + np.arange(count))
+
+    def ask(self, learner: Learner, rows: Rows) -> tuple[FloatArray, FloatArray, BoolArray]:
+        """The rows' scores and probabilities under the model as it is, and which were drawn."""
+        uniforms = self.uniforms(len(rows))
+        scores, probabilities = np.empty((len(rows), len(learner.slots))), np.empty(len(rows))
+        self.advance(learner, rows, uniforms, scores, probabilities, 0, stops=False)
+        return scores, probabilities, uniforms < probabilities
+
+    def advance(
+        self,
+        learner: Learner,
+        rows: Rows,
+        uniforms: FloatArray,
+        scores: FloatArray,
+        probabilities: FloatArray,
+        first_row: int,
+        stops: bool,
+    ) -> int:
+        arguments: list[Any] = [learner.slots, learner.totals, learner.settings.packed]
+        arguments += rows.starts, rows.features, rows.values, rows.offsets
+        arguments += self.steering, self.places, self.norms, self.factor
+        arguments += uniforms, scores, probabilities, *rows.room(), first_row, stops
+        return asking.ask_rows(*arguments)
+
+    def record_queries(self, mass: float, weights: FloatArray) -> None:
+        self.sums[[QUERIES, MASS, ASKED_WEIGHT]] += len(weights), mass, weights.sum()
+
+    def record_labels(self, weights: FloatArray, errors: FloatArray) -> None:
+        added = len(weights), float(weights.sum()), float(weights @ errors)
+        self.sums[[LABELS, TOLD_WEIGHT, TOLD_ERROR]] += added
+
+
+def learns_weighted(learner: Learner, weighted: bool | None) -> bool:
+    """Classes learn better unweighted. Regression needs 1 / P to aim at the whole stream."""
+    return not learner.settings.has_classes if weighted is None else weighted

@@ -1,0 +1,156 @@
+"""Online classification as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_expit, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._online.estimator import OnlineEstimator
+from fewlabels._online.kernels.layout import MISTAKES
+from fewlabels._online.settings import CLASS_LOSSES
+
+
+class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
+    """A linear classifier that learns row by row, with importances of any size.
+
+    Classes are whole numbers or text, and may turn up at any time. Three or more are learned
+    each against the rest. Shuffle rows that are sorted by class.
+
+    Parameters
+    ----------
+    loss : {"logistic", "hinge", "exponential"}, default="logistic"
+        Only "logistic" gives probabilities.
+    learning_rate : float, optional
+        By default 2 for the logistic loss, and 0.5 for the others.
+    rule, decay, l1, l2, fit_intercept, passes
+        As for ``OnlineRegressor``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for three or more
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    progressive_loss_, progressive_error_ : float
+        The mean loss, and the share of mistakes, of predictions made before learning each
+        row. Both are weighted by importance.
+
+    Examples
+    --------
+    >>> model = OnlineClassifier().fit([[1, 0], [0, 1]], ["ham", "spam"])
+    >>> model.predict([[0, 2]]).tolist()
+    ['spam']
+    """
+
+    _losses = CLASS_LOSSES
+
+    def __init__(
+        self,
+        loss: str = "logistic",
+        *,
+        learning_rate: float | None = None,
+        rule: str = "adaptive",
+        decay: float = 0.5,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        fit_intercept: bool = True,
+        passes: int = 1,
+    ) -> None:
+        self.loss = loss
+        self.learning_rate, self.rule, self.decay = learning_rate, rule, decay
+        self.l1, self.l2 = l1, l2
+        self.fit_intercept, self.passes = fit_intercept, passes
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
+        """Go on learning, from these rows in order. ``sample_weight`` holds importances.
+
+        Once ``classes`` has been given, any other label is refused. Until then it is added.
+        """
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def decision_function(self, X: ArrayLike) -> FloatArray:
+        """The scores: one that is positive for the second of two classes, or one for each."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Predict one class for each row."""
+        return self.classes_[self._fitted().winners(self._scores(X))]
+
+    @available_if(lambda self: self.loss == "logistic")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike) -> FloatArray:
+        """Each row's probabilities, in the order of ``classes_``."""
+        scores = self._scores(X)
+        if len(self._learner.classes) == 2:
+            scores = np.hstack([-scores, scores])
+        return softmax(log_expit(scores), axis=1)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        classes = self._fitted().classes
+        is_mixed = isinstance(classes[0], str) != isinstance(classes[-1], str)
+        return np.array(classes, dtype=object if is_mixed else None)
+
+    @property
+    def coef_(self) -> FloatArray:
+        return self._fitted().weights()[:, :-1]
+
+    @property
+    def intercept_(self) -> FloatArray:
+        return self._fitted().intercepts()
+
+    @property
+    def progressive_error_(self) -> float:
+        return self._fitted().mean(MISTAKES)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # A sampler starts the learner before any label has come.
+        return hasattr(self, "_learner") and bool(self._learner.classes)
+
+    def _codes(self, labels: NDArray[Any], classes: ArrayLike | None) -> FloatArray:
+        learner = self._learner
+        found, positions = _distinct(labels)
+        declared = found if classes is None else _distinct(np.asarray(classes).reshape(-1))[0]
+        if classes is not None and (others := set(found + learner.classes) - set(declared)):
+            raise InputError(f"classes lacks {listed(others)}. Add it, or correct the labels.")
+        merged = [*learner.classes, *declared]
+        if not learner.is_hashed and len({isinstance(name, str) for name in merged}) > 1:
+            raise InputError(
+                f"The classes {listed(dict.fromkeys(merged))} mix numbers and text. "
+                "Write them alike."
+            )
+        learner.add_classes(declared)
+        learner.classes_are_fixed |= classes is not None
+        return learner.codes(found)[positions]
+
+
+def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    """The classes as Python's own values, and each label's position among them."""
+    if labels.dtype == object:
+        places: dict[Any, int] = {}
+        positions = np.array([places.setdefault(label, len(places)) for label in labels], np.intp)
+        found = [name.item() if isinstance(name, np.generic) else name for name in places]
+    else:
+        values = np.unique(labels)
+        found, positions = values.tolist(), np.searchsorted(values, labels)
+    for index, name in enumerate(found):
+        if not isinstance(name, str) and not (isinstance(name, Real) and float(name).is_integer()):
+            raise InputError(
+                f"Unknown label type at position {np.argmax(positions == index)}: {quoted(name)} "
+                "is not a class. Give whole numbers or text, with no NaN or inf; for continuous "
+                "labels, use OnlineRegressor."
+            )
+    return found, positions

@@ -1,0 +1,121 @@
+"""What the online regressor and classifier share."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.errors import InputError
+from fewlabels._online.arguments import all_or_nothing, check_length, importances_of, rows_of
+from fewlabels._online.cautions import rate_caution
+from fewlabels._online.kernels.layout import LOSS
+from fewlabels._online.learner import Learner
+from fewlabels._online.rows import Rows
+from fewlabels._online.settings import Settings, check_choice, checked_passes
+
+
+class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
+    _losses: ClassVar[tuple[str, ...]]
+    _learner: Learner
+    loss: str
+    passes: int
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Start afresh, and go through the rows ``passes`` times in the order given.
+
+        ``sample_weight`` holds importances: a row of importance 3 counts as three rows.
+        """
+        with all_or_nothing(self):
+            passes = checked_passes(self.passes)
+            self.__dict__.pop("_learner", None)
+            rows = self._rows_to_learn(X)
+            importances = importances_of(sample_weight, len(rows))
+            if not importances.any():
+                raise InputError("Every sample weight is zero. Give some row a positive weight.")
+            codes = self._codes(self._column(y, len(rows)), None)
+        for done in range(passes):
+            self._learner.learn(rows, codes, importances, validates=not done)
+        for caution in rate_caution(self._learner, "learning_rate="):
+            warnings.warn(caution, stacklevel=2)
+        return self
+
+    @property
+    def progressive_loss_(self) -> float:
+        return self._fitted().mean(LOSS)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learner")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _codes(self, labels: NDArray[Any], classes: ArrayLike | None) -> FloatArray:
+        """Check the labels, and turn them into the kernels'. Nothing may fail after this."""
+        raise NotImplementedError
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        with all_or_nothing(self):
+            rows = self._rows_to_learn(X)
+            importances = importances_of(sample_weight, len(rows))
+            codes = self._codes(self._column(y, len(rows)), classes)
+        self._learner.learn(rows, codes, importances)
+        return self
+
+    def _fitted(self) -> Learner:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._learner
+
+    def _scores(self, X: Any) -> FloatArray:
+        learner = self._fitted()
+        with all_or_nothing(self):
+            return learner.scores(self._rows(X))
+
+    def _settings(self) -> Settings:
+        check_choice("loss", self.loss, self._losses)
+        names = Settings.__dataclass_fields__
+        return Settings(**{name: value for name, value in vars(self).items() if name in names})
+
+    def _rows_to_learn(self, X: Any) -> Rows:
+        """Check the rows and the settings, and start a learner if there is none."""
+        settings = self._settings()
+        if not hasattr(self, "_learner"):
+            rows = self._validated(X, reset=True)
+            self._learner = Learner(settings, self.n_features_in_)
+            return rows
+        rows = self._rows(X)
+        if settings != self._learner.settings:
+            settings.check_continues(self._learner.settings, "Call fit to start afresh.")
+            self._learner.settings = settings
+        return rows
+
+    def _rows(self, X: Any) -> Rows:
+        if self._learner.columns and hasattr(X, "columns"):
+            return self._learner.columns.frame_rows(X, self._learner.n_features)
+        # scikit-learn's checks would take most of the time of a call with one row.
+        is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size > 0
+        is_alike = is_plain and X.shape[1:] == (self.n_features_in_,)
+        if is_alike and not hasattr(self, "feature_names_in_"):
+            return rows_of(X)
+        return self._validated(X, reset=False)
+
+    def _validated(self, X: Any, reset: bool) -> Rows:
+        options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
+        return rows_of(validate_data(self, X, reset=reset, **options))
+
+    def _column(self, y: Any, count: int) -> NDArray[Any]:
+        if y is None:
+            raise InputError("Learning requires y to be passed, but the target y is None.")
+        labels = np.asarray(y)
+        if labels.ndim != 1 or labels.dtype.kind == "c":
+            labels = column_or_1d(labels, warn=True)
+        check_length("y", labels, count)
+        return labels

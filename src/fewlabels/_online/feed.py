@@ -1,0 +1,128 @@
+"""Read a file of either format as batches, for a new model or a saved one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from fewlabels._core.errors import InputError
+from fewlabels._online.batches import Batch
+from fewlabels._online.learner import Learner
+from fewlabels._online.settings import Settings
+from fewlabels._online.vw_text import Parsed, parsed_blocks
+from fewlabels._tables.chunks_bytes import STANDARD_INPUT, ByteStream, opened
+from fewlabels._tables.source import Reading, Source, folded
+
+DEFAULT_BITS = 18
+MOST_BITS = 24
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user says of a table's columns."""
+
+    target: str | None = None
+    importance: str | None = None
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Feed:
+    """A file and the model that it is read for.
+
+    Attributes
+    ----------
+    choices
+        The settings that the user gave. The others are the saved model's, or the defaults.
+    saved
+        The model to go on from. Once reading has begun, the one that is learning.
+    """
+
+    path: Path
+    reading: Reading = field(default_factory=Reading)
+    roles: Roles = field(default_factory=Roles)
+    choices: dict[str, Any] = field(default_factory=dict)
+    bits: int | None = None
+    saved: Learner | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.bits is not None and not 1 <= self.bits <= MOST_BITS:
+            raise InputError(f"--bits cannot be {self.bits}. Give from 1 to {MOST_BITS}.")
+        settings = replace(self.saved.settings if self.saved else Settings(), **self.choices)
+        if self.saved:
+            self._check_saved(self.saved, settings)
+            self.saved.settings = settings
+        if not self.is_table and self.roles != Roles():
+            raise InputError(
+                "Columns can be named only in a table. Give --target too or, for Vowpal Wabbit "
+                "text, leave out --importance, --id, --ignore and --text."
+            )
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else self.path.name
+
+    @property
+    def is_table(self) -> bool:
+        return bool(self.saved.columns if self.saved else self.roles.target)
+
+    @contextmanager
+    def batches(self) -> Iterator[tuple[Learner, Iterator[tuple[Batch, Parsed | Source]]]]:
+        """The model, and the batches, each with the part of the file that it came from."""
+        with opened(self.path) as stream:
+            if self.is_table:
+                yield self._table(stream)
+                return
+            learner = self.saved = self.saved or self._new_learner(self.choices)
+            blocks = parsed_blocks(stream, learner.n_features, self.reading.encoding, self.notes)
+            yield learner, ((parsed.batch(learner), parsed) for parsed in blocks)
+
+    def _table(self, stream: ByteStream) -> tuple[Learner, Iterator[tuple[Batch, Source]]]:
+        # Polars is imported here, so that text files do not wait for it.
+        from fewlabels._online.roles import continued_columns, holds_classes, new_columns
+        from fewlabels._online.table_rows import table_batch
+        from fewlabels._tables.chunks import read_chunks
+
+        saved = self.saved.columns if self.saved else None
+        landmark = folded(self.roles.target or (saved.target if saved else ""))
+        chunks = read_chunks(stream, self.reading, landmark)
+        first = next(chunks)
+        if saved:
+            columns = continued_columns(first, self.roles, saved)
+        else:
+            columns, choices = new_columns(first, self.roles), self.choices
+            if "loss" not in choices and holds_classes(first, self.roles, columns.target):
+                choices = choices | {"loss": "logistic"}
+            self.saved = self._new_learner(choices)
+        assert self.saved
+        learner = self.saved
+        learner.columns = columns
+
+        def batches(sources: Iterator[Source]) -> Iterator[tuple[Batch, Source]]:
+            for source in sources:
+                yield table_batch(source, columns, learner), source
+            self.notes += source.notes
+
+        return learner, batches(chain([first], chunks))
+
+    def _new_learner(self, choices: dict[str, Any]) -> Learner:
+        return Learner(Settings(**choices), 1 << (self.bits or DEFAULT_BITS), is_hashed=True)
+
+    def _check_saved(self, saved: Learner, settings: Settings) -> None:
+        remedy = "Leave out the option, or start a new model."
+        settings.check_continues(saved.settings, remedy)
+        if self.bits and 1 << self.bits != saved.n_features:
+            bits = saved.n_features.bit_length() - 1
+            raise InputError(f"The model has learned with --bits {bits}. {remedy}")
+        if self.roles.target and not saved.columns:
+            raise InputError(
+                "The model has learned from Vowpal Wabbit text, whose features are not a table's. "
+                f"It takes no --target. {remedy}"
+            )

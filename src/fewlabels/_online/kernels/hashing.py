@@ -1,0 +1,59 @@
+"""Feature names to 32-bit numbers, as Vowpal Wabbit hashes them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._online.kernels.compiling import helper, kernel
+
+Bytes = NDArray[np.uint8]
+
+_WORD = 0xFFFFFFFF
+
+
+@helper
+def byte(data: Bytes, position: int) -> int:
+    # An unsigned position spares numba's test for counting from the end.
+    return np.int64(data[np.uint64(position)])  # type: ignore[return-value]
+
+
+@helper
+def _scrambled(word: int) -> int:
+    word = (word * 0xCC9E2D51) & _WORD
+    return ((word << 15 | word >> 17) * 0x1B873593) & _WORD
+
+
+@helper
+def murmur(data: Bytes, start: int, end: int, seed: int) -> int:
+    """Austin Appleby's MurmurHash3 (x86, 32 bits) of ``data[start:end]``."""
+    state, word, shift = seed, 0, 0
+    for position in range(start, end):
+        word |= byte(data, position) << shift
+        shift += 8
+        if shift == 32:
+            state ^= _scrambled(word)
+            state = ((state << 13 | state >> 19) * 5 + 0xE6546B64) & _WORD
+            word = shift = 0
+    state ^= _scrambled(word) ^ (end - start)
+    state = ((state ^ state >> 16) * 0x85EBCA6B) & _WORD
+    state = ((state ^ state >> 13) * 0xC2B2AE35) & _WORD
+    return state ^ state >> 16
+
+
+@helper
+def name_hash(data: Bytes, start: int, end: int, seed: int) -> int:
+    """A name of digits alone stands for that number, counted from the seed."""
+    number = 0
+    for position in range(start, end):
+        digit = byte(data, position) - 48
+        if not 0 <= digit <= 9:
+            return murmur(data, start, end, seed)
+        number = (number * 10 + digit) & _WORD
+    return (number + seed) & _WORD
+
+
+@kernel
+def hash_texts(data: Bytes, ends: IntArray, seed: int, hashes: IntArray) -> None:
+    """Hash texts that lie end to end in ``data``."""
+    for index in range(len(ends)):
+        hashes[index] = murmur(data, ends[index - 1] if index else 0, ends[index], seed)

@@ -1,0 +1,136 @@
+"""Score a batch of rows in order, learning from each one that has a label."""
+
+from math import isnan
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._online.kernels import layout as at
+from fewlabels._online.kernels.compiling import helper, kernel
+from fewlabels._online.kernels.losses import LOGISTIC, loss_value
+from fewlabels._online.kernels.penalties import current_weight, is_penalised
+from fewlabels._online.kernels.rules import dot, learn_row
+
+# Smaller values count as zero, since their weights could overflow.
+_TINY = 1e-140
+
+
+@helper
+def gather(
+    starts: IntArray,
+    features: IntArray,
+    values: FloatArray,
+    row: int,
+    slots: FloatArray,
+    settings: FloatArray,
+    where: IntArray,
+    x: FloatArray,
+) -> int:
+    """Copy out a row's nonzero values and the intercept's 1, and count them.
+
+    Dense rows have no ``features``. One routine for both forms halves the time to compile.
+    """
+    count, start = 0, starts[row]
+    is_dense = len(features) == 0
+    for i in range(starts[row + 1] - start):
+        value = values[start + i]
+        where[count], x[count] = i if is_dense else features[start + i], value
+        count += abs(value) >= _TINY
+    if settings[at.HAS_INTERCEPT]:
+        where[count], x[count] = slots.shape[1] - 1, 1.0
+        count += 1
+    return count
+
+
+@helper
+def score_of(
+    slots: FloatArray, clock: float, settings: FloatArray, where: IntArray, x: FloatArray
+) -> float:
+    """Predicting writes nothing, so it cannot change even the rounding of later steps."""
+    if not is_penalised(settings):
+        return dot(slots, where, x)
+    total = 0.0
+    for i in range(len(x)):
+        total += current_weight(slots, where[i], clock, settings) * x[i]
+    return total
+
+
+@helper
+def label_for(output: int, n_outputs: int, label: float) -> float:
+    return label if n_outputs == 1 else 1.0 if label == output else -1.0
+
+
+@helper
+def validate(
+    tally: FloatArray, settings: FloatArray, scores: FloatArray, label: float, importance: float
+) -> None:
+    """Add a row's scores, from before it was learned, to the tally."""
+    tally[at.ROWS] += 1
+    if importance == 0 or isnan(label):
+        return
+    tally[at.LABELS] += 1
+    tally[at.MASS] += importance
+    loss, best = int(settings[at.LOSS_CODE]), 0
+    for k in range(len(scores)):
+        best = k if scores[k] > scores[best] else best
+        y = label_for(k, len(scores), label)
+        tally[at.LOSS] += importance * loss_value(loss, scores[k], y, settings[at.TAU])
+    if loss >= LOGISTIC:
+        is_right = best == label if len(scores) > 1 else (scores[0] > 0) == (label > 0)
+        tally[at.MISTAKES] += importance * (not is_right)
+    else:
+        # Welford's update, for the error that predicting the mean would have.
+        gap = label - tally[at.LABEL_MEAN]
+        tally[at.LABEL_MEAN] += gap * (importance / tally[at.MASS])
+        tally[at.LABEL_SPREAD] += importance * gap * (label - tally[at.LABEL_MEAN])
+
+
+@kernel
+def learn_rows(
+    slots: FloatArray,
+    totals: FloatArray,
+    tally: FloatArray,
+    settings: FloatArray,
+    starts: IntArray,
+    features: IntArray,
+    values: FloatArray,
+    labels: FloatArray,
+    importances: FloatArray,
+    offsets: FloatArray,
+    scores: FloatArray,
+    where: IntArray,
+    scratch: FloatArray,
+) -> None:
+    """Fill ``scores`` with each row's scores from before learning it.
+
+    A label is NaN for none, -1 or 1 for two classes, and the class's position for more.
+    """
+    n_outputs = len(slots)
+    for row in range(len(labels)):
+        count = gather(starts, features, values, row, slots, settings, where, scratch[0])
+        used, x = where[:count], scratch[0, :count]
+        label, importance, offset = labels[row], importances[row], offsets[row]
+        learns = importance > 0 and not isnan(label)
+        for k in range(n_outputs):
+            score = offset + score_of(slots[k], totals[k, at.CLOCK], settings, used, x)
+            scores[row, k] = score
+            if learns:
+                y = label_for(k, n_outputs, label)
+                tally[at.OVERFLOWS] += not learn_row(
+                    slots[k], totals[k], settings, used, x, scratch[1], score, offset, y, importance
+                )
+        validate(tally, settings, scores[row], label, importance)
+
+
+@kernel
+def replace_by_losses(scores: FloatArray, labels: FloatArray, settings: FloatArray) -> None:
+    for row in range(len(scores)):
+        loss = int(settings[at.LOSS_CODE])
+        scores[row] = loss_value(loss, scores[row], labels[row], settings[at.TAU])
+
+
+@kernel
+def shrunk_weights(
+    slots: FloatArray, clock: float, settings: FloatArray, weights: FloatArray
+) -> None:
+    """One output's weights, with the penalties that are still due."""
+    for feature in range(len(slots)):
+        weights[feature] = current_weight(slots, feature, clock, settings)

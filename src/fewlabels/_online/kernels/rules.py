@@ -1,0 +1,162 @@
+"""Learn from one row, whose nonzero values ``x`` belong to the features ``where``.
+
+Both rules move the weights along a ``direction`` that scales each x by its own rate, so far
+that the score changes by the loss's invariant step.
+"""
+
+from math import ceil, exp, expm1, isfinite, log1p, sqrt
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._online.kernels.compiling import helper
+from fewlabels._online.kernels.layout import (
+    CLOCK,
+    DECAY,
+    DOUBT,
+    IMPORTANCE,
+    IS_ADAPTIVE,
+    L1,
+    L2,
+    LOSS_CODE,
+    NORMS,
+    RATE,
+    SCALE,
+    SQUARES,
+    TAU,
+    WEIGHT,
+)
+from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
+from fewlabels._online.kernels.penalties import catch_up, is_penalised
+
+# Taking loss and penalty in turns errs by about penalty * time, so heavy rows are cut up.
+_PIECE = 0.01
+_MOST_PIECES = 1000
+
+# A value this many times the others is taken for a glitch, once this many others have come.
+_GLITCH = 1e6
+_WITNESSES = 16
+
+
+@helper
+def integrated_rate(before: float, importance: float, decay: float) -> float:
+    """The integral of (1 + t)^-decay over a row, from t = ``before`` on."""
+    start = 1 + before
+    if decay == 0:
+        return importance
+    if decay == 0.5:
+        return 2 * importance / (sqrt(start + importance) + sqrt(start))
+    growth, power = log1p(importance / start), 1 - decay
+    return growth if power == 0 else exp(power * log1p(before)) * expm1(power * growth) / power
+
+
+@helper
+def dot(slots: FloatArray, where: IntArray, x: FloatArray) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += slots[where[i], WEIGHT] * x[i]
+    return total
+
+
+@helper
+def track_scales(slots: FloatArray, where: IntArray, x: FloatArray) -> bool:
+    """Keep each feature's largest size, and say whether one leapt a millionfold.
+
+    A lone glitch would otherwise set the scale, and stop the feature's learning, for good. So a
+    scale is in doubt (positive) until a like value confirms it (zero), and is dropped when only
+    far smaller ones come. That happens once (negative): a second spike shows they are real.
+    """
+    leapt = False
+    for i in range(len(x)):
+        at, size = where[i], abs(x[i])
+        scale, doubt = slots[at, SCALE], slots[at, DOUBT]
+        if doubt > 0:
+            doubt = doubt + 1 if size * _GLITCH < scale else 0.0
+            if doubt > _WITNESSES:
+                scale, doubt = 0.0, -1.0
+            slots[at, DOUBT] = doubt
+        if size > scale:
+            if size > scale * _GLITCH:
+                leapt |= scale > 0
+                slots[at, DOUBT] = -1.0 if doubt < 0 else 1.0
+            ratio = scale / size
+            slots[at, WEIGHT] *= ratio
+            slots[at, SQUARES] *= ratio * ratio
+            slots[at, SCALE] = size
+    return leapt
+
+
+@helper
+def learn_row(
+    slots: FloatArray,
+    totals: FloatArray,
+    settings: FloatArray,
+    where: IntArray,
+    x: FloatArray,
+    direction: FloatArray,
+    score: float,
+    offset: float,
+    y: float,
+    importance: float,
+) -> bool:
+    """Update one output, whose ``score`` includes the offset. False: the step overflowed."""
+    loss, tau, penalised = int(settings[LOSS_CODE]), settings[TAU], is_penalised(settings)
+    if penalised:
+        catch_up(slots, where, totals[CLOCK], settings)
+    # q is x . direction, and ``fastest`` the largest rate of a feature.
+    q, fastest = 0.0, 1.0
+    if settings[IS_ADAPTIVE]:
+        slope = loss_slope(loss, score, y, tau)
+        if slope != 0:
+            # After a leap the old score is absurd, and its slope would freeze every feature here.
+            if track_scales(slots, where, x):
+                score = offset + dot(slots, where, x)
+                slope = loss_slope(loss, score, y, tau)
+            norm, fastest = 0.0, 0.0
+            for i in range(len(x)):
+                inverse = 1 / slots[where[i], SCALE]
+                unit = x[i] * inverse
+                squares = slots[where[i], SQUARES] + importance * (slope * unit) * (slope * unit)
+                slots[where[i], SQUARES] = squares
+                rate = inverse / sqrt(squares) if squares > 0 else 0.0
+                direction[i] = rate * unit
+                fastest = max(fastest, rate * inverse)
+                norm += unit * unit
+                q += direction[i] * x[i]
+            totals[NORMS] += importance * norm
+            totals[IMPORTANCE] += importance
+        time = importance * sqrt(totals[IMPORTANCE] / totals[NORMS]) if totals[NORMS] else 0.0
+    else:
+        direction = x
+        for value in x:
+            q += value * value
+        time = integrated_rate(totals[IMPORTANCE], importance, settings[DECAY])
+        totals[IMPORTANCE] += importance
+    time = min(time * settings[RATE], LONGEST_STEP)
+
+    pieces = 1
+    if penalised:
+        needed = max(settings[L1], settings[L2]) * time * fastest / _PIECE
+        if settings[IS_ADAPTIVE]:
+            # One tiny feature has a huge rate, and must not make every ordinary row slow.
+            needed = min(needed, importance)
+        elif needed > _MOST_PIECES:
+            # So long a row forgets how it began: only its last stretch needs the loss.
+            totals[CLOCK] += time * (1 - _MOST_PIECES / needed)
+            time *= _MOST_PIECES / needed
+            catch_up(slots, where, totals[CLOCK], settings)
+            score = offset + dot(slots, where, x)
+        pieces = max(1, ceil(min(needed, _MOST_PIECES)))
+        time /= pieces
+
+    a = min(time * q, LONGEST_STEP)
+    for _ in range(pieces):
+        if a > 0:
+            step = invariant_step(loss, score, y, a, tau) / q
+            if not isfinite(step):
+                return False
+            for i in range(len(x)):
+                slots[where[i], WEIGHT] += step * direction[i]
+        if penalised:
+            totals[CLOCK] += time
+            catch_up(slots, where, totals[CLOCK], settings)
+            score = offset + dot(slots, where, x)
+    return True

@@ -1,0 +1,106 @@
+"""Tokens and numbers in a line of bytes.
+
+Every scan stops at a line feed, and the buffer ends in one, so none can leave the buffer.
+"""
+
+from math import nan
+
+import numpy as np
+
+from fewlabels._online.kernels.compiling import helper
+from fewlabels._online.kernels.hashing import Bytes, byte
+
+TAB, LINE_FEED, SPACE, QUOTE, PLUS, MINUS, POINT, COLON, UNKNOWN, BAR = b"\t\n '+-.:?|"
+
+_POWERS = np.array([float(f"1e{power}") for power in range(309)])
+_MOST_DIGITS = 10**17
+
+
+@helper
+def after_blanks(data: Bytes, at: int) -> int:
+    while byte(data, at) <= SPACE and byte(data, at) != LINE_FEED:
+        at += 1
+    return at
+
+
+@helper
+def ends_token(sign: int) -> bool:
+    return sign <= SPACE or sign == BAR
+
+
+@helper
+def token_end(data: Bytes, at: int) -> int:
+    while not ends_token(byte(data, at)):
+        at += 1
+    return at
+
+
+@helper
+def name_end(data: Bytes, at: int) -> int:
+    while not ends_token(byte(data, at)) and byte(data, at) != COLON:
+        at += 1
+    return at
+
+
+@helper
+def _is_sign(sign: int) -> bool:
+    return (sign == MINUS) | (sign == PLUS)
+
+
+@helper
+def read_number(data: Bytes, at: int) -> tuple[float, int]:
+    """The token's value, or NaN if it is no plain number, and where the token ends.
+
+    Up to 15 digits with an exponent up to 22 are rounded exactly, and others within 1e-15.
+    """
+    first = byte(data, at)
+    at += _is_sign(first)
+    digits, power, start = 0, 0, at
+    while 48 <= byte(data, at) <= 57:
+        if digits < _MOST_DIGITS:
+            digits = digits * 10 + byte(data, at) - 48
+        else:
+            power += 1
+        at += 1
+    if byte(data, at) == POINT:
+        at, start = at + 1, start + 1
+        while 48 <= byte(data, at) <= 57:
+            if digits < _MOST_DIGITS:
+                digits, power = digits * 10 + byte(data, at) - 48, power - 1
+            at += 1
+    is_number = at > start
+    if is_number and byte(data, at) | 32 == 101:
+        sign = byte(data, at + 1)
+        at += 1 + _is_sign(sign)
+        exponent, start = 0, at
+        while 48 <= byte(data, at) <= 57:
+            exponent = min(exponent * 10 + byte(data, at) - 48, 10**9)
+            at += 1
+        power += -exponent if sign == MINUS else exponent
+        is_number = at > start
+    if not is_number or not ends_token(byte(data, at)):
+        return nan, token_end(data, at)
+    if power >= 0:
+        value = digits * _POWERS[min(power, 308)]
+    else:
+        value = digits / _POWERS[-power] if power >= -308 else 0.0
+    return value * (1 - 2 * (first == MINUS)), at
+
+
+@helper
+def is_word(data: Bytes, start: int, end: int) -> bool:
+    """Whether a token is text, and not a spoilt number such as 1,5, nan or -inf."""
+    first = byte(data, start)
+    if start == end or 48 <= first <= 57 or PLUS <= first <= POINT:
+        return False
+    letters = 0
+    for at in range(start, min(end, start + 7)):
+        letters = letters << 8 | byte(data, at) | 32
+    is_infinity = end - start == 8 and letters == 0x696E66696E6974
+    # The others spell nan and inf, and the last begins a typographic minus sign.
+    return not (
+        is_infinity
+        or letters == 0x6E616E
+        or letters == 0x696E66
+        or (end - start > 3 and letters >> 8 * (min(end - start, 7) - 3) == 0xE2A8B2)
+    )

@@ -1,0 +1,189 @@
+"""A linear model in the course of learning. Estimators and commands both drive this."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._online.kernels import layout as at
+from fewlabels._online.kernels.dense import learn_dense_rows
+from fewlabels._online.kernels.learning import learn_rows, replace_by_losses, shrunk_weights
+from fewlabels._online.rows import Rows, frozen
+from fewlabels._online.settings import Settings
+
+if TYPE_CHECKING:
+    from fewlabels._online.chooser import Chooser
+    from fewlabels._online.columns import Columns
+
+MAX_CLASSES = 100
+
+# Each takes 40 bytes.
+MAX_WEIGHTS = 50_000_000
+
+
+class Learner:
+    """The weights, and all else that it takes to go on exactly where learning stopped.
+
+    Attributes
+    ----------
+    classes : list
+        In sorted order. Two share one output, and more have one each against the rest.
+    spellings : dict
+        How a file wrote a class, such as +1 for 1.
+    is_hashed : bool
+        Whether the features are hashed names, from a file.
+    columns : Columns, optional
+        How a table's columns are hashed.
+    replay : Chooser, optional
+        What chose the labels, if a file was replayed at a label rate.
+    """
+
+    def __init__(self, settings: Settings, n_features: int, is_hashed: bool = False) -> None:
+        _check_size(1, n_features)
+        self.settings, self.n_features, self.is_hashed = settings, n_features, is_hashed
+        self.slots = np.zeros((1, n_features + 1, at.N_SLOTS))
+        self.totals = np.zeros((1, at.N_TOTALS))
+        self.tally = np.zeros(at.N_TALLIES)
+        self.classes: list[Any] = []
+        self.classes_are_fixed = False
+        self.spellings: dict[Any, str] = {}
+        self.columns: Columns | None = None
+        self.replay: Chooser | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # joblib hands its workers read-only arrays.
+        arrays = {
+            name: np.require(state[name], None, ["C", "W", "E"])
+            for name in ("slots", "totals", "tally")
+        }
+        self.__dict__.update(state | arrays)
+
+    def learn(
+        self, rows: Rows, codes: FloatArray, importances: FloatArray, validates: bool = True
+    ) -> FloatArray:
+        """Learn each row in turn, and return its scores from just before. NaN: no label."""
+        tally = self.tally if validates else np.zeros(at.N_TALLIES)
+        overflows = tally[at.OVERFLOWS]
+        scores = np.empty((len(rows), len(self.slots)))
+        settings, state = self.settings, (self.totals, tally, self.settings.packed)
+        given = frozen(codes), frozen(importances), rows.offsets, scores
+        is_dense = not len(rows.features) and rows.longest == self.n_features
+        if is_dense and settings.rule == "plain" and not (settings.l1 or settings.l2):
+            weights = self.weights()
+            learn_dense_rows(weights, *state, rows.starts, rows.values, *given)
+            self.slots[:, :, at.WEIGHT] = weights
+        else:
+            sparse = rows.starts, rows.features, rows.values
+            learn_rows(self.slots, *state, *sparse, *given, *rows.room())
+        if lost := int(tally[at.OVERFLOWS] - overflows):
+            message = f"Skipped {counted(lost, 'step')} too large to compute. Rescale the data."
+            warnings.warn(message, stacklevel=2)
+        return scores
+
+    def scores(self, rows: Rows) -> FloatArray:
+        nothing = np.zeros(len(rows))
+        return self.learn(rows, nothing, nothing, validates=False)
+
+    def predictions(self, scores: FloatArray) -> NDArray[Any]:
+        """Numbers, or classes as objects. Before any class is known they are None."""
+        if self.settings.has_classes:
+            return np.array(self.classes or [None], dtype=object)[self.winners(scores)]
+        with np.errstate(over="ignore"):
+            return np.exp(scores[:, 0]) if self.settings.loss == "poisson" else scores[:, 0]
+
+    def winners(self, scores: FloatArray) -> NDArray[np.intp]:
+        if len(self.classes) > 2:
+            return scores.argmax(axis=1)
+        return ((scores[:, 0] > 0) & (len(self.classes) == 2)).astype(np.intp)
+
+    def guesses(self, scores: FloatArray) -> NDArray[Any]:
+        """What ``errors`` needs to know of the scores, whatever classes come later."""
+        return self.predictions(scores) if self.settings.has_classes else scores[:, 0]
+
+    def errors(self, guesses: NDArray[Any], labels: NDArray[Any]) -> FloatArray:
+        """Each row's loss or, for classes, 1 for a mistake."""
+        if self.settings.has_classes:
+            return (guesses != labels).astype(np.float64)
+        losses = np.array(guesses, dtype=np.float64)
+        replace_by_losses(losses, frozen(labels), self.settings.packed)
+        return losses
+
+    def weights(self) -> FloatArray:
+        """Of shape (n_outputs, n_features + 1), with the intercept last."""
+        weights = self.slots[:, :, at.WEIGHT].copy()
+        if self.settings.l1 or self.settings.l2:
+            for slots, totals, own in zip(self.slots, self.totals, weights, strict=True):
+                shrunk_weights(slots, totals[at.CLOCK], self.settings.packed, own)
+        return weights
+
+    def intercepts(self) -> FloatArray:
+        return self.slots[:, -1, at.WEIGHT].copy()
+
+    def mean(self, tally: int) -> float:
+        """A tally for each unit of importance."""
+        mass = float(self.tally[at.MASS])
+        return float(self.tally[tally]) / mass if mass else math.nan
+
+    def codes(self, classes: Iterable[Any]) -> FloatArray:
+        """The kernels' labels for these classes, with NaN for one that is not known."""
+        if len(self.classes) > 2:
+            known = {name: float(code) for code, name in enumerate(self.classes)}
+        elif len(self.classes) == 2:
+            known = {self.classes[0]: -1.0, self.classes[1]: 1.0}
+        else:
+            # A lone class takes the side that it has among 0 and 1, or -1 and 1.
+            known = {name: -1.0 if name in (0, -1) else 1.0 for name in self.classes}
+        return np.array([known.get(name, math.nan) for name in classes])
+
+    def check_classes(self, classes: Iterable[Any]) -> list[Any]:
+        """Return all the classes that there would be with these, or refuse them."""
+        new = set(classes).difference(self.classes)
+        if new and self.classes_are_fixed:
+            raise InputError(
+                f"The model's classes are {listed(self.classes)}, without {listed(new)}. "
+                "Correct the label, or start a model that has this class."
+            )
+        merged = sorted([*self.classes, *new], key=lambda name: (isinstance(name, str), name))
+        if len(merged) > MAX_CLASSES:
+            raise InputError(
+                f"The labels have over {MAX_CLASSES} classes, which is the limit: {listed(merged)}."
+                " Merge the rare ones or, if they are amounts, learn with the squared loss."
+            )
+        _check_size(len(merged) if len(merged) > 2 else 1, self.n_features)
+        return merged
+
+    def add_classes(self, classes: Iterable[Any]) -> None:
+        """A new class starts from zero weights. The others keep what they have learned."""
+        earlier, merged = self.classes, self.check_classes(classes)
+        if len(merged) == len(earlier):
+            return
+        signs = self.codes(earlier) if len(earlier) <= 2 else np.ones(len(earlier))
+        self.classes = merged
+        if len(merged) <= 2:
+            if earlier and self.codes(earlier)[0] != signs[0]:
+                self.slots[:, :, at.WEIGHT] *= -1
+            return
+        slots = np.zeros((len(merged), *self.slots.shape[1:]))
+        totals = np.zeros((len(merged), at.N_TOTALS))
+        for index, (name, sign) in enumerate(zip(earlier, signs, strict=True)):
+            # Every loss is symmetric, so one output held both classes, with opposite signs.
+            old, new = index if len(earlier) > 2 else 0, merged.index(name)
+            used = np.flatnonzero(self.slots[old, :, at.SCALE] + abs(self.slots[old, :, at.WEIGHT]))
+            slots[new, used], totals[new] = self.slots[old, used], self.totals[old]
+            slots[new, used, at.WEIGHT] *= sign
+        self.slots, self.totals = slots, totals
+
+
+def _check_size(n_outputs: int, n_features: int) -> None:
+    if n_outputs * n_features > MAX_WEIGHTS:
+        raise InputError(
+            f"The model would have {n_outputs * n_features:,} weights, and the limit is "
+            f"{MAX_WEIGHTS:,}. Use fewer features or classes, or fewer --bits."
+        )

@@ -1,0 +1,56 @@
+"""Files that are written a batch at a time, and appear only when they are complete."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from zlib import compressobj
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.atomic import durable_rename, scratch_name
+from fewlabels._online.learner import Learner
+
+_GZIP = 31
+
+
+@contextmanager
+def growing_file(path: Path) -> Iterator[Callable[[bytes], object]]:
+    """Give a function that appends. On any failure, what was at ``path`` stays."""
+    scratch = scratch_name(path)
+    packer = compressobj(wbits=_GZIP) if path.suffix.lower() == ".gz" else None
+    try:
+        with scratch.open("xb") as file:
+            yield lambda data: file.write(packer.compress(data) if packer else data)
+            file.write(packer.flush() if packer else b"")
+            file.flush()
+            os.fsync(file.fileno())
+        durable_rename(scratch, path)
+    except OSError as error:
+        if error.filename not in (None, str(scratch)):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def prediction_lines(learner: Learner, scores: FloatArray, tags: Sequence[str], raw: bool) -> bytes:
+    """A line for each row: its prediction, or its ``raw`` scores, and then any tag."""
+    if raw:
+        shown = [",".join(map(repr, row)) for row in scores.tolist()]
+    elif learner.settings.has_classes:
+        names = [_one_line(name) for name in class_names(learner)] or ["?"]
+        shown = [names[winner] for winner in learner.winners(scores).tolist()]
+    else:
+        shown = list(map(repr, learner.predictions(scores).tolist()))
+    pairs = zip(shown, tags, strict=True)
+    return "".join(f"{a} {_one_line(tag)}\n" if tag else f"{a}\n" for a, tag in pairs).encode()
+
+
+def class_names(learner: Learner) -> list[str]:
+    """The classes as they were typed."""
+    return [learner.spellings.get(name, str(name)) for name in learner.classes]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,0 +1,96 @@
+"""Settle what each column of a table is for, from its first chunk or from a saved model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._features.columns import _ID_NAME
+from fewlabels._online.columns import Columns
+from fewlabels._online.feed import Roles
+from fewlabels._tables.cells import as_text
+from fewlabels._tables.chunks_typed import ChunkTypes
+from fewlabels._tables.source import Source
+from fewlabels._tables.typed import typed_table
+
+# The columns that a sifted sheet has before the row's own.
+ROW, PROBABILITY, IMPORTANCE = SHEET_COLUMNS = "pool_row", "query_probability", "query_importance"
+
+# Fewer rows could have different whole numbers by chance.
+_ENOUGH_FOR_AN_ID = 10
+
+
+def new_columns(source: Source, roles: Roles) -> Columns:
+    assert roles.target
+    target = source.column(roles.target, "given as --target")
+    importance = roles.importance and source.column(roles.importance, "given as --importance")
+    tag = roles.id and source.column(roles.id, "given as --id")
+    _check_apart([target, importance, tag])
+    ignored = [source.column(name, "given as --ignore") for name in roles.ignore]
+    texts = [source.column(name, "given as --text") for name in roles.text]
+    own = [source.find(name) for name in SHEET_COLUMNS] if is_sheet(source) else []
+    left_out = {target, importance, tag, *ignored, *own}
+    names = [name for name in source.frame.columns if name not in left_out]
+    if ids := [name for name in names if name not in texts and _is_id(source, name)]:
+        source.notes.append(
+            f"{source.name}: left out {listed(ids)}, which looks like an ID (by its name, and no "
+            "number repeats)."
+        )
+    types = ChunkTypes({n: "text" if n in texts else None for n in names if n not in ids})
+    if not types.kinds:
+        raise InputError(
+            f"{source.name} has no column to learn from besides {quoted(target)}. Add some or, "
+            "if the columns were not told apart, give --separator."
+        )
+    return Columns(target, importance, tag, types)
+
+
+def continued_columns(source: Source, roles: Roles, saved: Columns) -> Columns:
+    """The saved model's features, with any other roles that the user names now."""
+    features = {source.column(name): kind for name, kind in saved.types.kinds.items()}
+    given = {"target": roles.target, "importance": roles.importance, "id": roles.id}
+    named = {role: source.column(n, f"given as --{role}") for role, n in given.items() if n}
+    retyped = [
+        name for name in map(source.find, roles.text) if name and features.get(name) != "text"
+    ]
+    changed = [*named.values(), *map(source.find, roles.ignore), *retyped]
+    if changed := [name for name in changed if name in features]:
+        raise InputError(
+            f"The saved model has learned from {listed(changed)}, and cannot read it in another "
+            "way. Leave out the option, or start a new model."
+        )
+    columns = replace(saved, **named)  # type: ignore[arg-type]
+    others = [
+        name and source.find(name) for name in (columns.target, columns.importance, columns.id)
+    ]
+    _check_apart(others)
+    known = {*features, *others, *map(source.find, (*SHEET_COLUMNS, *roles.ignore))}
+    if extra := [name for name in source.frame.columns if name not in known]:
+        source.notes.append(f"{source.name}: the model does not use {listed(extra)}.")
+    return columns
+
+
+def is_sheet(source: Source) -> bool:
+    return bool(source.find(PROBABILITY) and source.find(IMPORTANCE))
+
+
+def holds_classes(source: Source, roles: Roles, target: str) -> bool:
+    """Numbers mean regression, and text means classes."""
+    if target in map(source.find, roles.text):
+        return True
+    table = typed_table(replace(source, notes=[]), {target: None})
+    kind = table.kinds[target]
+    return kind == "boolean" or (kind == "text" and table.texts[target].is_not_null().any())
+
+
+def _check_apart(names: list[str | None]) -> None:
+    given = [name for name in names if name]
+    if len(set(given)) < len(given):
+        raise InputError("--target, --importance and --id need different columns. Correct them.")
+
+
+def _is_id(source: Source, name: str) -> bool:
+    if not _ID_NAME.fullmatch(name) or source.frame.height < _ENOUGH_FOR_AN_ID:
+        return False
+    cells = as_text(source.frame[name])
+    return cells.str.contains("^[0-9]+$").all() and cells.n_unique() == len(cells)

@@ -1,0 +1,71 @@
+"""Rows in the one form that the kernels take, so that each is compiled once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fewlabels._core.arrays import FloatArray, IntArray
+
+
+def frozen(array: Any, dtype: DTypeLike = np.float64) -> Any:
+    """A contiguous read-only view. numba would compile again for each other kind of array."""
+    view = np.require(array, dtype, ["C", "A", "E"]).view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Row i is ``values[starts[i]:starts[i + 1]]``, with no feature twice.
+
+    Attributes
+    ----------
+    features
+        The feature of each value. Empty for dense rows, which have them all in order.
+    offsets
+        What is added to each row's score.
+    longest
+        No row has more values than this.
+    """
+
+    starts: IntArray
+    features: IntArray
+    values: FloatArray
+    offsets: FloatArray
+    longest: int
+
+    @classmethod
+    def sparse(cls, starts: Any, features: Any, values: Any, offsets: Any = None) -> Rows:
+        starts = frozen(starts, np.int64)
+        offsets = np.zeros(len(starts) - 1) if offsets is None else offsets
+        longest = int((starts[1:] - starts[:-1]).max(initial=0))
+        return cls(starts, frozen(features, np.int64), frozen(values), frozen(offsets), longest)
+
+    @classmethod
+    def dense(cls, matrix: np.ndarray) -> Rows:
+        starts = np.arange(len(matrix) + 1) * matrix.shape[1]
+        return cls.sparse(starts, (), frozen(matrix).reshape(-1))
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def span(self, start: int, stop: int) -> Rows:
+        """Consecutive rows, uncopied."""
+        return replace(self, starts=self.starts[start : stop + 1], offsets=self.offsets[start:stop])
+
+    def take(self, rows: IntArray) -> Rows:
+        """A copy of some rows, which does not keep the others alive."""
+        lengths = self.starts[rows + 1] - self.starts[rows]
+        starts = np.concatenate([[0], np.cumsum(lengths)])
+        entries = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        features = self.features[entries] if len(self.features) else ()
+        return Rows.sparse(starts, features, self.values[entries], self.offsets[rows])
+
+    def room(self) -> tuple[np.ndarray, FloatArray]:
+        """Where a kernel can hold one row with its intercept, and the direction of its step."""
+        # Unsigned positions spare numba's test for counting from the end.
+        return np.empty(self.longest + 1, np.uint32), np.empty((2, self.longest + 1))

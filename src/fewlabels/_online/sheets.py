@@ -1,0 +1,72 @@
+"""The sheet of a table's chosen rows, which ``learn`` takes back once it is filled in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from fewlabels._online.columns import Columns
+from fewlabels._online.roles import IMPORTANCE, PROBABILITY, ROW
+from fewlabels._online.sifting import Chosen
+from fewlabels._tables.cells import as_text
+from fewlabels._tables.dates import MICROSECONDS_PER_DAY
+from fewlabels._tables.numbers import padded
+from fewlabels._tables.source import Source
+from fewlabels._tables.writing import Dialect, distinct_names, file_bytes, xlsx_bytes
+
+
+def sheet_pieces(parts: Iterator[Chosen], columns: Columns, out: Path) -> Iterator[bytes]:
+    """The file's bytes, before any gzip. Only xlsx and Parquet hold all chosen rows at once."""
+    path = out.with_suffix("") if out.suffix.lower() == ".gz" else out
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".parquet"):
+        frame = pl.concat([_frame(part, columns, None) for part in parts], how="vertical_relaxed")
+        is_workbook = suffix == ".xlsx"
+        yield (
+            xlsx_bytes(frame, [columns.target])
+            if is_workbook
+            else file_bytes(frame, path, Dialect())
+        )
+        return
+    dialect = None
+    for part in parts:
+        is_first, dialect = not dialect, dialect or Dialect.of(part.part)
+        frame = _frame(part, columns, dialect)
+        header = b"" if is_first else file_bytes(frame.clear(), path, dialect)
+        yield file_bytes(frame, path, dialect)[len(header) :]
+
+
+def _frame(chosen: Chosen, columns: Columns, dialect: Dialect | None) -> pl.DataFrame:
+    """Numbers and dates are written so that a short sheet cannot be read in another way."""
+    source: Source = chosen.part
+    table = columns.types.table(source).take(chosen.rows)
+    settled = {source.find(n): n for n, kind in table.kinds.items() if kind in ("number", "date")}
+    tag = columns.id and source.find(columns.id)
+    own = [
+        pl.Series(ROW, chosen.before + chosen.rows + 1),
+        pl.Series(columns.target, [None] * len(table), pl.String),
+        _numbers(pl.Series(PROBABILITY, chosen.probabilities).round_sig_figs(8), dialect),
+        _numbers(pl.Series(IMPORTANCE, chosen.importances).round_sig_figs(8), dialect),
+    ]
+    for column in source.frame[chosen.rows]:
+        if name := settled.get(column.name):
+            values = pl.Series(column.name, table.numeric([name])[:, 0], nan_to_null=True)
+            own.append(_dates(values) if table.kinds[name] == "date" else _numbers(values, dialect))
+        elif column.name != source.find(columns.target):
+            own.append(as_text(column))
+    named = dict(zip(distinct_names(column.name for column in own), own, strict=True))
+    order = dict.fromkeys([ROW, tag if tag in named else ROW, *named])
+    return pl.DataFrame({name: named[name] for name in order})
+
+
+def _numbers(values: pl.Series, dialect: Dialect | None) -> pl.Series:
+    if dialect is None:
+        return values
+    texts = [text and padded(text).replace(".", dialect.decimal) for text in as_text(values)]
+    return pl.Series(values.name, texts, pl.String)
+
+
+def _dates(days: pl.Series) -> pl.Series:
+    return as_text((days * MICROSECONDS_PER_DAY).round().cast(pl.Int64).cast(pl.Datetime("us")))

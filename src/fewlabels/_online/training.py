@@ -1,0 +1,90 @@
+"""Learn from every label of a file, with the same result wherever its batches are cut."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._online.batches import Batch
+from fewlabels._online.kernels import layout as at
+from fewlabels._online.learner import Learner
+
+_FIRST_REPORT = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Rows of a batch that were scored with the same classes. Use it before the next is made."""
+
+    start: int
+    stop: int
+    scores: FloatArray
+
+    def of(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values[self.start : self.stop]
+
+
+def report_rows(seen: int, count: int) -> list[int]:
+    """Where in the next ``count`` rows the number seen reaches 100, 200, 400 and so on."""
+    marks = (_FIRST_REPORT << power for power in range((seen + count).bit_length()))
+    return [mark - seen for mark in marks if seen < mark <= seen + count]
+
+
+def learn_batch(
+    learner: Learner, batch: Batch, pauses: list[int], validates: bool = True
+) -> Iterator[Stretch]:
+    """Learn in order. A stretch also ends at each of the ``pauses``."""
+    arrivals = {}
+    for position, name in enumerate(batch.classes):
+        if (
+            name not in learner.classes
+            and (rows := batch.teaches & (batch.labels == position)).any()
+        ):
+            arrivals[int(rows.argmax())] = name
+    # The first two share an output, so naming them early changes no weight. Later ones get their
+    # output at their first row, not at the start of whichever batch that is in.
+    for row in sorted(arrivals)[: max(0, 2 - len(learner.classes))]:
+        learner.add_classes([arrivals.pop(row)])
+    start, codes = 0, batch.codes(learner)
+    for stop in sorted({*arrivals, *pauses, len(batch)}):
+        if stop > start:
+            given = codes[start:stop], batch.importances[start:stop]
+            yield Stretch(
+                start, stop, learner.learn(batch.rows.span(start, stop), *given, validates)
+            )
+        if stop in arrivals:
+            learner.add_classes([arrivals[stop]])
+            codes = batch.codes(learner)
+        start = stop
+
+
+class Training:
+    """One run's figures. The model's own tally also counts what it learned before."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner, self.earlier = learner, learner.tally.copy()
+        self.reported = self.earlier
+
+    def learn(self, batch: Batch, pauses: list[int]) -> Iterator[Stretch]:
+        return learn_batch(self.learner, batch, pauses)
+
+    def figures(self) -> dict[str, Any]:
+        tally, now = self.learner.tally.copy(), self.learner.tally - self.earlier
+        recent, self.reported = tally - self.reported, tally
+        figures = {
+            "labels": int(now[at.LABELS]),
+            "progressive_loss": share(now[at.LOSS], now[at.MASS]),
+            "recent_loss": share(recent[at.LOSS], recent[at.MASS]),
+        }
+        if self.learner.settings.has_classes:
+            figures["progressive_error"] = share(now[at.MISTAKES], now[at.MASS])
+        return figures
+
+
+def share(total: float, mass: float) -> float:
+    return float(total) / float(mass) if mass > 0 else np.nan

@@ -1,0 +1,122 @@
+"""Read a file in Vowpal Wabbit's text format, a block at a time."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._online.batches import Batch, check_amounts, class_labels
+from fewlabels._online.kernels import parsing as at
+from fewlabels._online.learner import Learner
+from fewlabels._online.rows import Rows
+from fewlabels._tables.chunks_bytes import Block, ByteStream, line_blocks
+
+# Small enough for a block and its rows to stay in the processor's cache.
+BLOCK_BYTES = 1 << 20
+
+_NUMBER = f"a number such as 1.5, with a decimal point and up to {LARGEST_VALUE:g} in size"
+_FAULTS = {
+    at.NO_BAR: "there is no | before the features. A line looks like '1 | height:1.5 red'. "
+    "If the file is a table, name its column of labels with --target.",
+    at.LONG_HEADER: "{} is one item too many before the |. Give a label, an importance, an "
+    "offset and a 'tag, at most. If the file is a table, give --target.",
+    at.BAD_IMPORTANCE: f"{{}} cannot be an importance. Give a number from 0 to {LARGEST_VALUE:g}. "
+    "If it is a tag, start it with an apostrophe.",
+    at.BAD_OFFSET: f"{{}} cannot be an offset. Give {_NUMBER}. If it is a tag, start it with an "
+    "apostrophe.",
+    at.BAD_SCALE: f"the namespace {{}} has no usable scale. Give {_NUMBER}.",
+    at.BAD_VALUE: f"the feature {{}} has no usable value. Give {_NUMBER}, or leave it out.",
+}
+_DOUBTS = {
+    at.NUMBER_AT_BAR: "a number touches the |, which makes it a tag. If it is a label or an "
+    "importance, put a space after it.",
+    at.TEXT_BEFORE_TAB: "what comes before the tab is ignored, as in Vowpal Wabbit. If it is the "
+    "label, use a space.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """A block's rows. ``marks`` and ``numbers`` are laid out in ``kernels.parsing``."""
+
+    name: str
+    block: Block
+    rows: Rows
+    marks: IntArray
+    numbers: FloatArray
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, line {self.block.first_line + self.marks[at.LINE, row]}"
+
+    def texts(self, start: int, end: int, rows: IntArray | slice = slice(None)) -> list[str]:
+        """What lies between two of the marks, in each row."""
+        spans = zip(self.marks[start, rows].tolist(), self.marks[end, rows].tolist(), strict=True)
+        return [self.block.data[first:last].decode() for first, last in spans]
+
+    def tags(self) -> list[str]:
+        return self.texts(at.TAG_START, at.TAG_END)
+
+    @property
+    def has_label(self) -> np.ndarray:
+        return self.marks[at.LABEL_END] > self.marks[at.LABEL_START]
+
+    def batch(self, learner: Learner) -> Batch:
+        labels, importances = self.numbers[at.LABEL], self.numbers[at.IMPORTANCE]
+        if learner.settings.has_classes:
+            texts = self.texts(at.LABEL_START, at.LABEL_END)
+            labels, classes = class_labels(texts, learner, self.place)
+            return Batch(self.rows, labels, importances, self.tags, self.place, classes)
+        if (wrong := self.has_label & ~(np.abs(labels) <= LARGEST_VALUE)).any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"{self.place(row)}: {quoted(self.texts(at.LABEL_START, at.LABEL_END)[row])} "
+                f"cannot be a label for the {learner.settings.loss} loss. Give {_NUMBER} or, for "
+                "classes, learn with --loss logistic."
+            )
+        check_amounts(labels, learner.settings.loss, self.place)
+        return Batch(self.rows, labels, importances, self.tags, self.place)
+
+
+def parsed_blocks(
+    stream: ByteStream, n_features: int, encoding: str | None, notes: list[str]
+) -> Iterator[Parsed]:
+    if stream.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
+        raise InputError(f"{stream.name} is a table. Name its column of labels with --target.")
+    seen, doubts = np.zeros(n_features, np.int64), dict(_DOUBTS)
+    for block in line_blocks(stream, encoding, notes, BLOCK_BYTES):
+        parsed = parse(block, stream.name, seen)
+        for kind in [kind for kind in doubts if parsed.numbers[kind].any()]:
+            notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {doubts.pop(kind)}")
+        yield parsed
+
+
+def parse(block: Block, name: str, seen: IntArray) -> Parsed:
+    """Hash a block's features into as many places as ``seen`` has, a power of two."""
+    data = block.data
+    if not data.endswith(b"\n"):
+        raise ValueError("a block must end in a line feed")
+    if not data.isascii():
+        # Text pasted from a document has no-break spaces where it shows spaces.
+        data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+        block = Block(data, block.first_line, block.n_lines)
+    starts = np.empty(block.n_lines + 1, np.int64)
+    features, values = np.empty(len(data) // 2, np.int64), np.empty(len(data) // 2)
+    marks = np.empty((at.N_MARKS, block.n_lines), np.int64)
+    numbers = np.empty((at.N_NUMBERS, block.n_lines))
+    count, fault, line, position = at.parse_lines(
+        np.frombuffer(data, np.uint8), len(seen) - 1, seen, starts, features, values, marks, numbers
+    )
+    if fault:
+        token = re.split(rb"[\x00- |]", data[position : position + 400])[0]
+        problem = _FAULTS[fault].format(quoted(token.decode(errors="ignore")))
+        raise InputError(f"{name}, line {block.first_line + line}: {problem}")
+    end = starts[count]
+    rows = Rows.sparse(
+        starts[: count + 1], features[:end], values[:end], numbers[at.OFFSET, :count]
+    )
+    return Parsed(name, block, rows, marks[:, :count], numbers[:, :count])
