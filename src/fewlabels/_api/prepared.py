@@ -53,12 +53,12 @@ class Prepared:
         profile = profile_pool(pool)
         columns = columns or profile.columns()
         check_not_empty(name, len(pool), len(columns))
-        outliers = find_outliers(pool, profile.sample, profile.high - profile.low)
+        outliers = find_outliers(pool, profile.sample, profile.moments)
         # One wild cell would distort the estimate of every blank in its column.
         sample = profile.sample
         for outlier in outliers:
             sample = sample.take(np.flatnonzero(~outlier.cells_in(sample)))
-        features = learn_features(pool, columns, sample)
+        features = learn_features(pool, columns, sample, profile)
         if not features.encoder.width:
             reasons = [f"{quoted(c.name)} is {c.treatment}" for c in features.encoder.columns[:4]]
             raise InputError(

@@ -1,32 +1,44 @@
 """Pass two: a factor of the points' Gram matrix, and the orthonormal basis that it gives."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.linalg import RANK_TOLERANCE, triangular_factor, whitening
-from fewlabels._features.basis import Features, with_intercept
+from fewlabels._core.linalg import RANK_TOLERANCE, whitening
+from fewlabels._features.basis import Features
 from fewlabels._features.columns import Column, as_copy
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.family import Expansion
+from fewlabels._pools.leverage import is_plain
 from fewlabels._pools.pool import Pool
+from fewlabels._pools.profile import Profile
 from fewlabels._tables.table import Table
 
 # A Gram matrix squares the condition number. Past this it would lose real directions.
 _GRAM_CONDITION = 1e8
 
+# As a share of the largest eigenvalue: well above a Gram matrix's rounding.
+_FAINTEST = 1e-12
 
-def learn_features(pool: Pool, columns: tuple[Column, ...], sample: Table) -> Features:
+# In standard deviations. The rounding of a larger mean would show in the basis.
+_LARGEST_OFFSET = 1e4
+
+# Products of smaller numbers underflow.
+_LEAST_SCALE = 1e-140
+
+
+def learn_features(
+    pool: Pool, columns: tuple[Column, ...], sample: Table, profile: Profile
+) -> Features:
     """Build the pool's linear basis, leaving out columns that are copies of others."""
     encoder = Encoder.learn(columns, sample)
-    factor = _factor(pool, encoder, None)
+    factor = _factor(pool, encoder, None, _known_gram(encoder, profile))
     if not encoder.is_folded and (copies := _copies(encoder, factor)):
         encoder = Encoder.learn(tuple(copies.get(c.name, c) for c in columns), sample)
-        factor = _factor(pool, encoder, None)
+        factor = _factor(pool, encoder, None, _known_gram(encoder, profile))
     return _orthonormal(encoder, None, factor)
 
 
@@ -67,36 +79,59 @@ def _rho(basis: FloatArray) -> float:
     return float(np.abs(basis.T @ basis - np.eye(basis.shape[1])).max())
 
 
-def _factor(pool: Pool, encoder: Encoder, expansion: Expansion | None) -> FloatArray:
+def _known_gram(encoder: Encoder, profile: Profile) -> FloatArray | None:
+    """The Gram matrix from the first pass, where the points are just scaled numbers."""
+    moments = profile.moments
+    if moments.products is None or not is_plain(encoder):
+        return None
+    position = {name: index for index, name in enumerate(profile.sample.numeric_names)}
+    used = [position[column.name] for column in encoder.used]
+    centers, scales = np.array([(column.center, column.scale) for column in encoder.used]).T
+    mean = np.append(1.0, (moments.mean[used] - centers) / scales)
+    gram = np.outer(mean, mean)
+    gram[1:, 1:] += moments.products[np.ix_(used, used)] / scales / scales[:, None] / profile.n_rows
+    is_exact = np.abs(centers / scales).max() < _LARGEST_OFFSET and scales.min() > _LEAST_SCALE
+    return gram if is_exact and np.isfinite(gram).all() else None
+
+
+def _factor(
+    pool: Pool, encoder: Encoder, expansion: Expansion | None, gram: FloatArray | None = None
+) -> FloatArray:
     """A matrix F for which ``F.T @ F`` is the mean outer product of (1, terms)."""
-    terms = partial(_terms, encoder, expansion)
     pool = pool.widened((expansion or encoder).width)
-    gram = pool.summarise(partial(_block_gram, terms), operator.add) / len(pool)
+
+    def gram_after(change: FloatArray | None) -> FloatArray:
+        of_block = partial(_block_gram, encoder, expansion, change)
+        return pool.summarise(of_block, operator.add) / len(pool)
+
+    gram = gram_after(None) if gram is None else gram
     sizes, directions = np.linalg.eigh(gram)
     if sizes[0] * _GRAM_CONDITION > sizes[-1]:
         return (directions * np.sqrt(sizes)).T
-    return pool.summarise(partial(_block_triangle, terms), _merge) / np.sqrt(len(pool))
+    # As in shifted CholeskyQR: terms that the first matrix has roughly whitened are well
+    # conditioned, so their Gram matrix keeps all that a QR would, in a fraction of the time.
+    norms = np.sqrt(np.maximum(gram.diagonal(), 1.0))
+    sizes, directions = np.linalg.eigh(gram / norms / norms[:, None])
+    roots = np.sqrt(np.maximum(sizes, _FAINTEST * sizes[-1]))
+    sizes, turn = np.linalg.eigh(gram_after(directions / roots / norms[:, None]))
+    return (turn * np.sqrt(np.maximum(sizes, 0))).T @ (directions * roots).T * norms
 
 
-def _terms(encoder: Encoder, expansion: Expansion | None, block: Table) -> FloatArray:
+def _block_gram(
+    encoder: Encoder,
+    expansion: Expansion | None,
+    change: FloatArray | None,
+    block: Table,
+    _rows: IntArray,
+) -> FloatArray:
     points = encoder.encode(block)
-    return points if expansion is None else expansion(points)
-
-
-def _block_gram(terms: Callable[[Table], FloatArray], block: Table, _rows: IntArray) -> FloatArray:
-    values = terms(block)
+    values = points if expansion is None else expansion(points)
+    if change is not None:
+        values = values @ change[1:]
+        values += change[0]
+        return values.T @ values
     sums = np.ones(len(values)) @ values
     return np.block([[len(values), sums], [sums[:, None], values.T @ values]])
-
-
-def _block_triangle(
-    terms: Callable[[Table], FloatArray], block: Table, _rows: IntArray
-) -> FloatArray:
-    return triangular_factor(with_intercept(terms(block)))
-
-
-def _merge(first: FloatArray, second: FloatArray) -> FloatArray:
-    return triangular_factor(np.vstack([first, second]))
 
 
 def _copies(encoder: Encoder, factor: FloatArray) -> dict[str, Column]:

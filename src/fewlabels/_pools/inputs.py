@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,14 @@ from fewlabels._core.errors import InputError
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.pool import Part, Pool
-from fewlabels._tables.inputs import as_matrix, as_sparse, as_table, check_count, is_sparse
+from fewlabels._tables.inputs import (
+    as_matrix,
+    as_sparse,
+    as_table,
+    check_count,
+    is_sparse,
+    place_in_array,
+)
 from fewlabels._tables.table import Table
 
 # A sparse matrix up to this width is treated column by column, just as its dense twin is.
@@ -30,9 +38,12 @@ def as_pool(data: Any, name: str, encoder: Encoder | None = None) -> tuple[Pool,
         matrix = _checked(data if is_sparse(data) else as_matrix(data, name), name)
         check_count(name, matrix.shape[1], int(encoder.columns[0].extent))
         return _wide_pool(matrix, name), []
-    read = partial(_read, name=name, encoder=encoder)
+    if not is_sparse(data) and encoder is None:
+        table, notes = as_table(data, name, checked=False)
+        place = partial(place_in_array, name, table.numeric_names)
+        return replace(Pool.of(table), place=place), notes
     if not is_sparse(data):
-        table, notes = read(data)
+        table, notes = _read(data, name, encoder)
         return Pool.of(table), notes
 
     matrix = _checked(data, name)

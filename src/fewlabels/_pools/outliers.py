@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._pools.moments import EXTREMES, Moments
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 # Heavy tails thin out gradually. Only a gap this wide, with few cells past it, is suspect.
 _GAP = 200
-_MOST_CELLS = 3
+_MOST_CELLS = EXTREMES - 1
 _LEAST_ROWS = 20
 
 
@@ -29,37 +30,54 @@ class Outlier:
         return np.abs(table.numeric([self.column])[:, 0] - self.typical) > self.reach
 
 
-def find_outliers(pool: Pool, sample: Table, spans: FloatArray) -> list[Outlier]:
-    """Screen the columns by their ranges (``spans``), and make a pass only for suspects."""
-    outliers = []
-    for name, values, span in zip(sample.numeric_names, sample.numbers.T, spans, strict=True):
+# By column: the distances of its farthest cells, descending, and their positions.
+_Farthest = dict[str, tuple[FloatArray, IntArray]]
+
+
+def find_outliers(pool: Pool, sample: Table, moments: Moments) -> list[Outlier]:
+    """Screen the columns by their extremes, and make a pass only if some are suspect."""
+    suspects = {}
+    ends = zip(moments.lows.T, moments.highs.T, strict=True)
+    for name, values, (lows, highs) in zip(
+        sample.numeric_names, sample.numbers.T, ends, strict=True
+    ):
         values = np.sort(values[~np.isnan(values)].astype(np.float64))
         if len(values) < _LEAST_ROWS:
             continue
         low, typical, high = values[[len(values) // 4, len(values) // 2, -len(values) // 4]]
         usual = max(typical - values[_MOST_CELLS], values[-1 - _MOST_CELLS] - typical)
-        if low == high or span < _GAP * usual:
-            continue
-        distances, rows = pool.summarise(partial(_block_farthest, name, typical), _merge)
+        if len(lows) > _MOST_CELLS:
+            usual = np.nanmax([usual, typical - lows[_MOST_CELLS], highs[_MOST_CELLS] - typical])
+        if low < high and highs[0] - lows[0] >= _GAP * usual:
+            suspects[name] = typical
+    if not suspects:
+        return []
+
+    outliers = []
+    for name, (distances, rows) in pool.summarise(partial(_in_block, suspects), _merge).items():
         gaps = np.flatnonzero(distances[:-1] > _GAP * distances[1:])
         if len(gaps):
             count = gaps[-1] + 1
-            reach = distances[count] * np.sqrt(_GAP)
-            outliers.append(Outlier(name, typical, reach, tuple(sorted(rows[:count].tolist()))))
+            reach, found = distances[count] * np.sqrt(_GAP), sorted(rows[:count].tolist())
+            outliers.append(Outlier(name, suspects[name], reach, tuple(found)))
     return outliers
 
 
-def _block_farthest(
-    name: str, typical: float, block: Table, rows: IntArray
-) -> tuple[FloatArray, IntArray]:
-    return _farthest(np.nan_to_num(np.abs(block.numeric([name])[:, 0] - typical)), rows)
+def _in_block(typical: dict[str, float], block: Table, rows: IntArray) -> _Farthest:
+    return {
+        name: _farthest(np.nan_to_num(np.abs(block.numeric([name])[:, 0] - value)), rows)
+        for name, value in typical.items()
+    }
 
 
-def _merge(*pair: tuple[FloatArray, IntArray]) -> tuple[FloatArray, IntArray]:
-    distances, rows = map(np.concatenate, zip(*pair, strict=True))
-    return _farthest(distances, rows)
+def _merge(first: _Farthest, second: _Farthest) -> _Farthest:
+    return {
+        name: _farthest(*map(np.concatenate, zip(first[name], second[name], strict=True)))
+        for name in first
+    }
 
 
 def _farthest(distances: FloatArray, rows: IntArray) -> tuple[FloatArray, IntArray]:
-    order = np.argsort(-distances)[: _MOST_CELLS + 1]
+    some = np.argpartition(-distances, min(_MOST_CELLS, len(rows) - 1))[: _MOST_CELLS + 1]
+    order = some[np.argsort(-distances[some])]
     return distances[order], rows[order]

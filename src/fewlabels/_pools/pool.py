@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.passes import in_pairs, mapped, merged
+from fewlabels._core.threads import stop_if_asked
+from fewlabels._pools.recent import Recent
 from fewlabels._tables.table import Table
 
 Summary = TypeVar("Summary")
 
 # Blocks bound the memory that encoded rows take, whatever the size of a part.
 _BLOCK_CELLS = 1_000_000
-_LEAST_BLOCK_ROWS = 4096
+_LEAST_BLOCK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,31 @@ class Pool:
     ----------
     width : int
         How many numbers a pass makes of each row, where that is more than its columns.
+    is_held : bool
+        Whether the parts are in this process's memory, so that loading them is free.
+    executor : Dask client, optional
+    place : callable, optional
+        Names a position and a column. Given only where the numbers are still to be checked.
+    watched : callable
+        Gives a context for each pass, such as a progress bar.
     """
 
     parts: Sequence[Part]
     skipped: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     width: int = 1
+    is_held: bool = False
+    executor: Any = None
+    place: Callable[[int, str], str] | None = None
+    watched: Callable[[], AbstractContextManager[None]] = nullcontext
+    recent: Recent = field(default_factory=Recent)
 
     @classmethod
     def of(cls, *tables: Table) -> Pool:
         """A pool held in memory, with one part for each table."""
         starts = np.cumsum([0, *map(len, tables[:-1])]).tolist()
         pairs = zip(starts, tables, strict=True)
-        return cls([Part(start, len(table), partial(_held, table)) for start, table in pairs])
+        parts = [Part(start, len(table), partial(_held, table)) for start, table in pairs]
+        return cls(parts, is_held=True)
 
     def __len__(self) -> int:
         return sum(part.n_rows for part in self.parts) - len(self.skipped)
@@ -60,38 +77,109 @@ class Pool:
         """The same pool, in blocks that are small enough to become this wide."""
         return replace(self, width=max(self.width, width))
 
+    def on(self, executor: Any) -> Pool:
+        """The same pool, with its passes run by a Dask client if one is given."""
+        if executor is None:
+            return self
+        from fewlabels._core.cluster import check_executor, shipped
+
+        check_executor(executor)
+        parts = self._jobs()
+        if self.is_held:
+            parts = [replace(part, load=shipped(part.load, executor)) for part in parts]
+        return replace(self, parts=parts, is_held=False, executor=executor)
+
     def summarise(
         self,
         summary: Callable[[Table, IntArray], Summary],
         merge: Callable[[Summary, Summary], Summary],
     ) -> Summary:
-        """Make one pass: ``summary(block, positions)`` for every block, merged in order."""
-        of_blocks = (summary(*block) for part in self.parts for block in self._blocks(part))
-        return reduce(merge, of_blocks)
+        """Make one pass: ``summary(block, positions)`` for every block, merged in order.
+
+        Both may be called from several threads at once, or in other processes.
+        """
+        work = partial(_summarised, self.skipped, self.width, summary, merge)
+        with self.watched():
+            return merged(work, merge, self._jobs(), self.executor, self.is_held)
+
+    def each(self, work: Callable[[Table, IntArray], Summary]) -> Generator[Summary, None, None]:
+        """Make one pass, and yield every block's result in order."""
+        of_part = partial(_listed, self.skipped, self.width, work)
+        with self.watched():
+            for results in mapped(of_part, self._jobs(), self.executor, self.is_held):
+                yield from results
 
     def take(self, rows: IntArray) -> Table:
         """The rows at these positions, in this order. Parts without any are not loaded."""
-        order = np.argsort(rows)
-        ascending = rows[order]
-        pieces: list[Table] = []
-        for part in self.parts:
-            start, end = np.searchsorted(ascending, [part.offset, part.offset + part.n_rows])
-            if end > start or (not len(rows) and not pieces):
-                pieces.append(part.load().take(ascending[start:end] - part.offset))
-        return reduce(Table.stacked_on, pieces).take(np.argsort(order))
+        if not self.is_held:
+            return self.recent.take(rows, self._fetch)
+        if len(self.parts) == 1:
+            return self.parts[0].load().take(rows)
+        ascending, places = np.unique(rows, return_inverse=True)
+        return self._fetch(ascending).take(places)
 
-    def _blocks(self, part: Part) -> Iterator[tuple[Table, IntArray]]:
-        table = part.load()
-        width = max(self.width, len(table.kinds) + 30 * len(table.texts))
-        step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // width)
-        for start in range(0, part.n_rows, step):
-            block = table.take(slice(start, start + step))
-            rows = np.arange(len(block)) + part.offset + start
-            if len(self.skipped):
-                kept = np.flatnonzero(~np.isin(rows, self.skipped))
-                block, rows = block.take(kept), rows[kept]
-            if len(rows):
-                yield block, rows
+    def _fetch(self, ascending: IntArray) -> Table:
+        parts = [part for part in self.parts if len(within(ascending, part))] or self.parts[:1]
+        with self.watched():
+            return merged(partial(_rows_of, ascending), Table.stacked_on, parts, self.executor)
+
+    def _jobs(self) -> list[Part]:
+        """The parts that have rows. Those in memory are cut up, to share them among cores."""
+        parts = list(self.parts)
+        if self.is_held:
+            parts = [
+                Part(part.offset + start, len(block), partial(_held, block))
+                for part in parts
+                for start, block in _slices(part.load(), self.width)
+            ]
+        kept = [part for part in parts if len(within(self.skipped, part)) < part.n_rows]
+        return kept or list(self.parts[:1])
+
+
+def within(ascending: IntArray, part: Part) -> IntArray:
+    """The positions that lie in a part, counted from its start."""
+    start, end = ascending.searchsorted([part.offset, part.offset + part.n_rows])
+    return ascending[start:end] - part.offset
+
+
+def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:
+    width = max(width, len(table.kinds) + 30 * len(table.texts))
+    step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // width)
+    if len(table) <= step:
+        return iter([(0, table)])
+    return ((at, table.take(slice(at, at + step))) for at in range(0, len(table), step))
+
+
+def _results(
+    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part
+) -> Iterator[Summary]:
+    table, rows = part.load(), np.arange(part.offset, part.offset + part.n_rows)
+    if len(gone := within(skipped, part)):
+        rows = np.delete(rows, gone)
+        table = table.take(rows - part.offset)
+    for start, block in _slices(table, width):
+        stop_if_asked()
+        yield work(block, rows[start : start + len(block)])
+
+
+def _summarised(
+    skipped: IntArray,
+    width: int,
+    summary: Callable[[Table, IntArray], Summary],
+    merge: Callable[[Summary, Summary], Summary],
+    part: Part,
+) -> Summary:
+    return in_pairs(merge, _results(skipped, width, summary, part))
+
+
+def _listed(
+    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part
+) -> list[Summary]:
+    return list(_results(skipped, width, work, part))
+
+
+def _rows_of(ascending: IntArray, part: Part) -> Table:
+    return part.load().take(within(ascending, part))
 
 
 def _held(table: Table) -> Table:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import LARGEST_VALUE, IntArray
 from fewlabels._features.columns import (
     MAX_DISTINCT_TEXTS,
     Column,
@@ -17,20 +19,22 @@ from fewlabels._features.columns import (
     plan_text,
     plan_wide,
 )
+from fewlabels._pools.moments import Moments
 from fewlabels._pools.pool import Pool
-from fewlabels._tables.table import Table
+from fewlabels._tables.table import Table, check_values
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _SAMPLE_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Statistics that merge across blocks. The arrays follow ``sample.numeric_names``.
+    """Statistics that merge across blocks. The moments follow ``sample.numeric_names``.
 
     Attributes
     ----------
-    squares : ndarray
-        Sums of squared distances from the mean.
     counts : dict
         Each text column's values with their counts, or None where there are too many.
     sample : Table
@@ -38,11 +42,7 @@ class Profile:
     """
 
     n_rows: int
-    filled: FloatArray
-    mean: FloatArray
-    squares: FloatArray
-    low: FloatArray
-    high: FloatArray
+    moments: Moments
     counts: dict[str, Counter[str] | None]
     sample: Table
 
@@ -60,13 +60,14 @@ class Profile:
 
     def _summary(self, index: int) -> NumberSummary:
         values = self.sample.numbers[:, index].astype(np.float64)
+        moments = self.moments
         whole = bool((values == np.round(values)).all())
         return NumberSummary(
-            filled=int(self.filled[index]),
-            mean=float(self.mean[index]),
-            deviation=float(np.sqrt(self.squares[index] / max(self.filled[index], 1))),
-            low=float(self.low[index]),
-            high=float(self.high[index]),
+            filled=int(moments.filled[index]),
+            mean=float(moments.mean[index]),
+            deviation=float(np.sqrt(moments.squares[index] / max(moments.filled[index], 1))),
+            low=float(moments.lows[0, index]),
+            high=float(moments.highs[0, index]),
             precision=float(self.sample.precision[index]),
             distinct_whole_numbers=whole and len(np.unique(values)) == len(values),
         )
@@ -74,52 +75,42 @@ class Profile:
 
 def profile_pool(pool: Pool) -> Profile:
     sampled = np.linspace(0, len(pool) - 1, min(len(pool), _SAMPLE_ROWS)).round().astype(np.int64)
-    return pool.summarise(partial(_profile_block, sampled), _merge)
+    profile = pool.summarise(partial(_profile_block, sampled, pool.place), _merge)
+    if not pool.is_held and not len(pool.skipped):
+        pool.recent.keep(sampled, profile.sample)
+    return profile
 
 
-def _profile_block(sampled: IntArray, block: Table, rows: IntArray) -> Profile:
-    numbers = block.numbers.astype(np.float64, copy=False)
-    low, high = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
-    # Summing distances from the minimum keeps the digits that a large offset would take.
-    origin = np.nan_to_num(low)
-    centred = numbers - origin
-    blank = np.isnan(centred)
-    filled = np.full(len(low), float(len(block)))
-    if has_blanks := blank.any():
-        filled -= blank.sum(axis=0)
-        centred[blank] = 0.0
-    shift = centred.sum(axis=0) / np.maximum(filled, 1)
-    centred -= shift
-    if has_blanks:
-        centred[blank] = 0.0
+def _profile_block(
+    sampled: IntArray, place: Callable[[int, str], str] | None, block: Table, rows: IntArray
+) -> Profile:
+    # An infinite cell is found from the extremes, which saves a pass of its own.
+    with np.errstate(invalid="ignore", over="ignore"):
+        moments = Moments.of(block.numbers)
+    if place and (np.abs([moments.lows[0], moments.highs[0]]) > LARGEST_VALUE).any():
+        check_values(block, lambda row, column: place(int(rows[row]), column))
     counts = {
-        name: _bounded(Counter(dict(cells.drop_nulls().rename("text").value_counts().iter_rows())))
+        name: _bounded(cells.drop_nulls().rename("text").value_counts())
         for name, cells in block.texts.items()
     }
-    squares = np.einsum("ij,ij->j", centred, centred)
-    sample = block.take(np.flatnonzero(np.isin(rows, sampled)))
-    return Profile(len(block), filled, origin + shift, squares, low, high, counts, sample)
+    near = sampled[slice(*sampled.searchsorted([rows[0], rows[-1] + 1]))]
+    found = rows.searchsorted(near)
+    return Profile(len(block), moments, counts, block.take(found[rows[found] == near]))
 
 
 def _merge(first: Profile, second: Profile) -> Profile:
-    filled = first.filled + second.filled
-    share = second.filled / np.maximum(filled, 1)
-    gap = second.mean - first.mean
-    counts = {}
+    counts: dict[str, Counter[str] | None] = dict.fromkeys(first.counts)
     for name, ours in first.counts.items():
-        theirs = second.counts[name]
-        counts[name] = None if ours is None or theirs is None else _bounded(ours + theirs)
+        if ours is not None and (theirs := second.counts[name]) is not None:
+            both = ours + theirs
+            counts[name] = both if len(both) <= MAX_DISTINCT_TEXTS else None
     return Profile(
         n_rows=first.n_rows + second.n_rows,
-        filled=filled,
-        mean=first.mean + gap * share,
-        squares=first.squares + second.squares + gap**2 * first.filled * share,
-        low=np.fmin(first.low, second.low),
-        high=np.fmax(first.high, second.high),
+        moments=first.moments.merged(second.moments),
         counts=counts,
         sample=first.sample.stacked_on(second.sample),
     )
 
 
-def _bounded(counts: Counter[str]) -> Counter[str] | None:
-    return counts if len(counts) <= MAX_DISTINCT_TEXTS else None
+def _bounded(counts: pl.DataFrame) -> Counter[str] | None:
+    return Counter(dict(counts.iter_rows())) if counts.height <= MAX_DISTINCT_TEXTS else None

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -17,11 +16,14 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._features.basis import Features
+from fewlabels._pools.leverage import Scorer, leverage_scorer
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 # From rows' cells, leverages and positions to their rates.
 Rate = Callable[[Table, FloatArray, IntArray], FloatArray]
+
+_CHUNK_ROWS = 8192
 
 
 def by_leverage(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
@@ -89,60 +91,85 @@ class Sketch(Rows):
 
 @dataclass(frozen=True, eq=False)
 class _Arrivals:
+    """``cells`` come along only where taking them afterwards would cost another pass."""
+
     times: FloatArray
     rows: IntArray
     rates: FloatArray
-    points: FloatArray
+    cells: Table | None
     total_rate: float
     largest_leverage: float
 
-    def first(self, count: int) -> _Arrivals:
-        if len(self.times) <= count:
-            return self
-        return self.at(np.argpartition(self.times, count)[:count])
-
     def at(self, kept: IntArray) -> _Arrivals:
-        arrays = self.times[kept], self.rows[kept], self.rates[kept], self.points[kept]
-        return _Arrivals(*arrays, self.total_rate, self.largest_leverage)
+        cells = None if self.cells is None else self.cells.take(kept)
+        arrays = self.times[kept], self.rows[kept], self.rates[kept]
+        return _Arrivals(*arrays, cells, self.total_rate, self.largest_leverage)
+
+
+@dataclass(eq=False)
+class _Race:
+    """The pass's two steps.
+
+    Attributes
+    ----------
+    deadline : float
+        A time by which ``size`` rows are known to arrive. Blocks share it to drop later rows
+        at once. Any such time gives the same sketch, so threads need no lock.
+    """
+
+    score: Scorer
+    rate: Rate
+    size: int
+    seed: int
+    keeps_cells: bool
+    deadline: float = np.inf
+
+    def run(self, block: Table, rows: IntArray) -> _Arrivals:
+        leverage = self.score(block)
+        rates = self.rate(block, leverage, rows)
+        times = -np.log(row_uniforms(self.seed, Stream.ARRIVAL, rows)) / rates
+        cells = block if self.keeps_cells else None
+        return self._first(_Arrivals(times, rows, rates, cells, rates.sum(), leverage.max()))
+
+    def merge(self, first: _Arrivals, second: _Arrivals) -> _Arrivals:
+        cells = first.cells
+        both = _Arrivals(
+            np.concatenate([first.times, second.times]),
+            np.concatenate([first.rows, second.rows]),
+            np.concatenate([first.rates, second.rates]),
+            None if cells is None or second.cells is None else cells.stacked_on(second.cells),
+            first.total_rate + second.total_rate,
+            max(first.largest_leverage, second.largest_leverage),
+        )
+        return self._first(both)
+
+    def _first(self, arrivals: _Arrivals) -> _Arrivals:
+        kept = np.flatnonzero(arrivals.times <= self.deadline)
+        if len(kept) > self.size:
+            times = arrivals.times[kept]
+            kept = np.sort(kept[np.argpartition(times, self.size)[: self.size]])
+            self.deadline = min(self.deadline, arrivals.times[kept].max())
+        return arrivals.at(kept)
 
 
 def sketch_pool(pool: Pool, features: Features, rate: Rate, size: int, seed: int) -> Sketch:
     """Keep the first ``size`` rows to arrive, or all the rows of a smaller pool."""
-    arrivals = pool.widened(len(features.transform)).summarise(
-        partial(_block_arrivals, features, rate, size + 1, seed), partial(_merge, size + 1)
-    )
+    race = _Race(leverage_scorer(features), rate, size + 1, seed, not pool.is_held)
+    arrivals = pool.widened(len(features.transform) - 1).summarise(race.run, race.merge)
     order = np.argsort(arrivals.times)
     kept = arrivals.at(order[:size])
+    if kept.cells is not None:
+        pool.recent.keep(kept.rows, kept.cells)
+    # A few at a time, since the cells of a wide pool take far more room than its points.
+    chunks = np.array_split(kept.rows, -(-len(kept.rows) // _CHUNK_ROWS))
+    points = np.concatenate([features.encoder.encode(pool.take(chunk)) for chunk in chunks])
     return Sketch(
         rows=kept.rows,
-        points=features.places(kept.points),
-        vectors=features.vectors(kept.points),
+        points=features.places(points),
+        vectors=features.vectors(points),
         rates=kept.rates,
         horizon=float(arrivals.times[order[size]]) if len(order) > size else np.inf,
         pool_size=len(pool),
         total_rate=kept.total_rate,
         largest_leverage=kept.largest_leverage,
     )
-
-
-def _block_arrivals(
-    features: Features, rate: Rate, size: int, seed: int, block: Table, rows: IntArray
-) -> _Arrivals:
-    points = features.encoder.encode(block)
-    leverage = squared_norms(features.vectors(points))
-    rates = rate(block, leverage, rows)
-    times = -np.log(row_uniforms(seed, Stream.ARRIVAL, rows)) / rates
-    return _Arrivals(times, rows, rates, points, rates.sum(), leverage.max()).first(size)
-
-
-def _merge(size: int, first: _Arrivals, second: _Arrivals) -> _Arrivals:
-    if len(first.times) == size:
-        second = second.at(np.flatnonzero(second.times < first.times.max()))
-    return _Arrivals(
-        np.concatenate([first.times, second.times]),
-        np.concatenate([first.rows, second.rows]),
-        np.concatenate([first.rates, second.rates]),
-        np.concatenate([first.points, second.points]),
-        first.total_rate + second.total_rate,
-        max(first.largest_leverage, second.largest_leverage),
-    ).first(size)

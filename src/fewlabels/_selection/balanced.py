@@ -1,32 +1,19 @@
 """The default method: one row from each of many cells, swapped until they mirror the pool."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._core.linalg import squared_norms, weighted_gram
+from fewlabels._core.arrays import BoolArray, IntArray
+from fewlabels._core.linalg import squared_norms
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._pools.sketch import Rows, Sketch
 from fewlabels._selection.cells import cut_into_cells
 from fewlabels._selection.coverage import Coverage, coverage
 from fewlabels._selection.inclusion import inclusion, inclusion_scale
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
+from fewlabels._selection.swaps import Candidates, balance
 
 CANDIDATES_PER_CELL = 24
 _SWEEPS = 3
-
-# Candidates this close in merit are tied, and the one drawn first wins whatever the rounding.
-_TIE = 1e-5
-
-
-@dataclass(frozen=True, eq=False)
-class _Cell:
-    """Candidates in the order drawn, each with the weight that it would get."""
-
-    indices: IntArray
-    weights: FloatArray
-    prices: FloatArray
 
 
 def balanced_sample(
@@ -45,9 +32,9 @@ def balanced_sample(
     while count:
         covered = coverage(sketch, in_hand, count, seed)
         cells = _cells(sketch, allowance, covered, is_open, count, seed)
-        shortfall = sum(cell.prices.min() for cell in cells) - allowance.total
+        shortfall = cells.prices.min(axis=1).sum() - allowance.total
         if shortfall <= 0:
-            return _balance(sketch.vectors, cells, covered.gram, allowance.total, sweeps)
+            return balance(sketch.vectors, cells, covered.gram, allowance.total, sweeps)
         count -= int(np.ceil(count * shortfall / (shortfall + allowance.total) / 2))
     return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
 
@@ -76,7 +63,7 @@ def _cells(
     is_open: BoolArray,
     count: int,
     seed: int,
-) -> list[_Cell]:
+) -> Candidates:
     """One cell for each pick. A row that is certain to be picked is a cell of its own."""
     candidates = np.flatnonzero(is_open)
     rows, chances = sketch.rows[candidates], sketch.chances[candidates]
@@ -96,56 +83,15 @@ def _cells(
 
     # Scale the weights so that, with the rows in hand, they carry the pool's leverage.
     unit = uncovered / (included * sketch.pool_size)
-    leverage = masses * unit * squared_norms(sketch.vectors[candidates])
+    leverage = masses * unit * squared_norms(sketch.vectors)[candidates]
     wanted = len(covered.gram) - np.trace(covered.gram) - leverage[included == 1].sum()
     if len(rest) and wanted > 0:
         unit[rest] *= wanted / leverage[rest].sum()
 
-    prices = allowance.prices_of(rows)
-    drawn = [group[:CANDIDATES_PER_CELL] for group in groups]
-    return [
-        _Cell(candidates[some], masses[group].sum() * unit[some], prices[some])
-        for group, some in zip(groups, drawn, strict=True)
-    ]
-
-
-def _balance(
-    vectors: FloatArray, cells: list[_Cell], fixed: FloatArray, money: float, sweeps: int
-) -> Picks:
-    """Lower |fixed + sum of u vv' - I|^2 one cell at a time, never spending over ``money``."""
-    chosen = _first_affordable(cells, money)
-    spare = money - sum(cell.prices[pick] for cell, pick in zip(cells, chosen, strict=True))
-    start = _picks(cells, chosen)
-    error = fixed + weighted_gram(vectors[start.indices], start.weights) - np.eye(len(fixed))
-    for _ in range(sweeps):
-        for number, cell in enumerate(cells):
-            terms = vectors[cell.indices] * np.sqrt(cell.weights)[:, None]
-            held = chosen[number]
-            error -= np.outer(terms[held], terms[held])
-            sizes = squared_norms(terms) ** 2
-            harm = 2 * np.einsum("ij,ij->i", terms @ error, terms) + sizes
-            harm[cell.prices > cell.prices[held] + max(spare, 0)] = np.inf
-            chosen[number] = best = int(np.argmax(harm <= harm.min() + _TIE * sizes.min()))
-            spare -= cell.prices[best] - cell.prices[held]
-            error += np.outer(terms[best], terms[best])
-    return _picks(cells, chosen)
-
-
-def _picks(cells: list[_Cell], chosen: list[int]) -> Picks:
-    indices = [cell.indices[pick] for cell, pick in zip(cells, chosen, strict=True)]
-    weights = [cell.weights[pick] for cell, pick in zip(cells, chosen, strict=True)]
-    return Picks(np.array(indices), np.array(weights), len(cells))
-
-
-def _first_affordable(cells: list[_Cell], money: float) -> list[int]:
-    """Each cell's first draw, or where those cost too much together, later and cheaper ones."""
-    chosen = [0] * len(cells)
-    over = sum(cell.prices[0] for cell in cells) - money
-    for later in range(1, CANDIDATES_PER_CELL):
-        for number, cell in enumerate(cells):
-            if over <= 0:
-                return chosen
-            if later < len(cell.prices) and cell.prices[later] < cell.prices[chosen[number]]:
-                over -= cell.prices[chosen[number]] - cell.prices[later]
-                chosen[number] = later
-    return chosen
+    sizes = np.array([len(group) for group in groups])
+    members, firsts = np.concatenate(groups), sizes.cumsum() - sizes
+    # A cell with too few candidates repeats its last.
+    draws = np.minimum(np.arange(min(CANDIDATES_PER_CELL, sizes.max())), sizes[:, None] - 1)
+    drawn = members[firsts[:, None] + draws]
+    weights = np.add.reduceat(masses[members], firsts)[:, None] * unit[drawn]
+    return Candidates(candidates[drawn], weights, allowance.prices_of(rows)[drawn])

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
 from fewlabels._core.randomness import Stream, generator
 from fewlabels._pools.sketch import Sketch
+from fewlabels._selection.barriers import Barriers
 from fewlabels._selection.picks import Allowance, Basket, Conditions, Picks, independent_draws
 
 # The paper leaves its constant open. This value reproduces its tables.
@@ -25,15 +25,13 @@ class Stalled(Exception):
     """The draws passed their cap, as they do when an eigenvalue presses on a barrier."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True)
 class Step:
     """One draw, in the paper's symbols, and the state that it leaves."""
 
     index: int
     s: float
     phi: float
-    smallest_m: float
-    gram: FloatArray
     lower: float
     upper: float
 
@@ -64,7 +62,7 @@ def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int, most_draws: float 
     history = []
     for step in steps(sketch, gamma, seed):
         basket.add(step.index, step.s)
-        history.append((step.phi, step.smallest_m))
+        history.append(step)
         if step.upper - step.lower >= 8 * d / gamma:
             break
         if basket.draws >= most_draws:
@@ -84,7 +82,7 @@ def bss_by_allowance(
     for step in steps(sketch, gamma, seed):
         if not basket.add(step.index, step.s):
             break
-        history.append((step.phi, step.smallest_m))
+        history.append(step)
         if basket.is_full:
             break
         if basket.draws >= most_draws:
@@ -92,7 +90,7 @@ def bss_by_allowance(
     if not history:
         return basket.picks(1.0)
     # The paper's mid stands for this sum, but only at its own stopping point.
-    mid = sum(gamma / phi for phi, _ in history)
+    mid = sum(gamma / step.phi for step in history)
     return basket.picks(mid, _conditions(history, gamma, mid))
 
 
@@ -100,33 +98,29 @@ def steps(sketch: Sketch, gamma: float, seed: int) -> Iterator[Step]:
     """Draw without end, each time in proportion to q = v'Mv, and move the barriers.
 
     A row proposed in proportion to its leverage |v|^2 (the sketch's rate) and accepted
-    with probability q / (largest eigenvalue of M * |v|^2) has exactly that distribution,
-    so no draw needs a pass over the pool.
+    with probability q / (ceiling * |v|^2) has exactly that distribution, for any ceiling
+    on M's eigenvalues, so no draw needs a pass over the pool.
     """
     d = sketch.vectors.shape[1]
     proposals = independent_draws(sketch, seed)
     random = generator(seed, Stream.ACCEPT)
-    gram = np.zeros((d, d))
-    lower, upper = -2 * d / gamma, 2 * d / gamma
+    barriers = Barriers(d, -2 * d / gamma, 2 * d / gamma)
     while True:
-        spectrum, axes = np.linalg.eigh(gram)
-        m = 1 / (upper - spectrum) + 1 / (spectrum - lower)
-        phi, ceiling = float(m.sum()), m.max()
+        phi = barriers.phi
         for index in proposals:
-            v = sketch.vectors[index]
-            q = float(m @ (v @ axes) ** 2)
-            if random.random() * ceiling * sketch.rates[index] < q:
+            v = sketch.vectors[index] @ barriers.axes
+            q = barriers.q(v)
+            if random.random() * barriers.ceiling * sketch.rates[index] < q:
                 break
-        gram = gram + gamma / q * np.outer(v, v)
-        upper += gamma / (phi * (1 - gamma))
-        lower += gamma / (phi * (1 + gamma))
-        yield Step(index, gamma / q, phi, float(m.min()), gram, lower, upper)
+        lower = barriers.lower + gamma / (phi * (1 + gamma))
+        upper = barriers.upper + gamma / (phi * (1 - gamma))
+        yield Step(index, gamma / q, phi, lower, upper)
+        barriers.move(v * (gamma / q) ** 0.5, lower, upper)
 
 
-def _conditions(history: list[tuple[float, float]], gamma: float, mid: float) -> Conditions:
-    phi, smallest_m = np.array(history).T
-    beta = gamma / (phi * mid)
-    # Phi over M's smallest eigenvalue bounds a draw's condition number without a pass.
-    return Conditions(
-        float((_C0 * gamma) ** 2), float(beta.sum()), float((beta * phi / smallest_m).max())
-    )
+def _conditions(history: list[Step], gamma: float, mid: float) -> Conditions:
+    beta_total = sum(gamma / (step.phi * mid) for step in history)
+    # Phi over M's smallest eigenvalue bounds a draw's condition number without a pass. That
+    # eigenvalue is at least 4 / (upper - lower), and the barriers only move apart.
+    largest_beta_k = gamma / mid * (history[-1].upper - history[-1].lower) / 4
+    return Conditions(float((_C0 * gamma) ** 2), beta_total, largest_beta_k)

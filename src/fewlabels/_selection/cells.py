@@ -1,5 +1,8 @@
 """Cut candidates into compact cells of equal mass."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
@@ -12,6 +15,12 @@ _JITTER = 1e-3
 
 # Off the half, so that equal masses never put a cut exactly between two choices.
 _ROUND_UP_AT = 0.4973
+
+# Groups of like size are cut together, as many as stay in cache.
+_BATCH_CELLS = 100_000
+
+# Past this width, forming a covariance costs more than the power steps that it shortens.
+_WIDEST_COVARIANCE = 512
 
 
 def cut_into_cells(
@@ -35,40 +44,67 @@ def cut_into_cells(
     """
     start = row_uniforms(seed, Stream.AXIS, rows) - 0.5
     jitter = row_uniforms(seed, Stream.TIE, rows) * _JITTER
-    cells = []
-    pending = [(np.arange(len(points)), count)]
-    while pending:
-        members, count = pending.pop()
-        if count == 1:
-            cells.append(np.sort(members))
-            continue
-        along = _along_widest_direction(points[members], masses[members], start[members])
-        members = members[np.argsort(along + jitter[members])]
-        mass = masses[members]
-        left = count // 2
-        cut = np.searchsorted(mass.cumsum() - _ROUND_UP_AT * mass, mass.sum() * left / count)
-        cut = min(max(cut, left), len(members) - (count - left))
-        pending += [(members[cut:], count - left), (members[:cut], left)]
-    return cells
+    # Each group is a run of ``order``, and is still to be cut into its count of cells.
+    order, bounds, counts = np.arange(len(points)), np.array([0, len(points)]), np.array([count])
+    while len(groups := np.flatnonzero(counts > 1)):
+        sizes, cuts = np.diff(bounds), np.zeros(len(counts), dtype=np.int64)
+        for batch in _batches(groups, sizes, points.shape[1]):
+            size, left = sizes[batch], counts[batch] // 2
+            is_real = np.arange(size.max()) < size[:, None]
+            slots = bounds[batch, None] + np.arange(size.max()) * is_real
+            members = order[slots]
+            mass = masses[members] * is_real
+            along = _along_widest_direction(points[members], mass, start[members])
+            ranks = np.argsort(np.where(is_real, along + jitter[members], np.inf))
+            order[slots[is_real]] = np.take_along_axis(members, ranks, 1)[is_real]
+            mass = np.take_along_axis(mass, ranks, 1)
+            wanted = mass.sum(axis=1) * left / counts[batch]
+            cut = (mass.cumsum(axis=1) - _ROUND_UP_AT * mass < wanted[:, None]).sum(axis=1)
+            cuts[batch] = np.clip(cut, left, size - (counts[batch] - left))
+        bounds = np.insert(bounds, groups + 1, (bounds[:-1] + cuts)[groups])
+        lefts = counts[groups] // 2
+        counts[groups] -= lefts
+        counts = np.insert(counts, groups, lefts)
+    return [np.sort(order[first:end]) for first, end in pairwise(bounds.tolist())]
+
+
+def _batches(groups: IntArray, sizes: IntArray, width: int) -> Iterator[IntArray]:
+    """Groups that need little padding to be of one size, the largest first."""
+    groups = groups[np.argsort(-sizes[groups])]
+    while len(groups):
+        largest = sizes[groups[0]]
+        fitting = groups[: max(_BATCH_CELLS // (largest * max(width, 1)), 1)]
+        batch = fitting[(2 * sizes[fitting] > largest) | (largest * width < _BATCH_CELLS // 100)]
+        yield batch
+        groups = groups[len(batch) :]
 
 
 def _along_widest_direction(
     points: FloatArray, masses: FloatArray, start: FloatArray
 ) -> FloatArray:
-    """Each point's place, in standard deviations, near the first principal axis.
+    """Each point's place, in standard deviations, near its group's first principal axis.
 
     A fixed number of power steps changes smoothly with the data. An exact eigenvector
     would jump with rounding wherever two axes tie, as they do in every factorial design.
     Starting from a mix of the rows makes the columns' order and signs irrelevant.
+    ``points``, of shape (n_groups, size, width), is overwritten.
     """
-    shares = masses / masses.sum()
-    centred = points - shares @ points
-    along = start
-    for _ in range(_POWER_STEPS):
-        axis = (shares * along) @ centred
-        along = centred @ axis
-        spread = np.sqrt(shares @ along**2)
-        if spread <= 1e-9 * np.sqrt(axis @ axis):
-            return np.zeros(len(points))
-        along /= spread
-    return along
+    shares = (masses / masses.sum(axis=1, keepdims=True))[:, None, :]
+    points -= shares @ points
+    across = points.transpose(0, 2, 1)
+    # Dividing by the total variance keeps the steps from overflowing.
+    variance = np.maximum(shares @ np.einsum("gij,gij->gi", points, points)[..., None], 1e-100)
+    axis = (shares * start[:, None, :]) @ points
+    if points.shape[2] <= min(points.shape[1], _WIDEST_COVARIANCE):
+        weighted = across * np.sqrt(shares / variance)
+        covariance = weighted @ weighted.transpose(0, 2, 1)
+        for _ in range(_POWER_STEPS - 1):
+            axis = axis @ covariance
+    else:
+        pull = shares / variance
+        for _ in range(_POWER_STEPS - 1):
+            axis = ((axis @ across) * pull) @ points
+    along = (axis @ across)[:, 0]
+    spread = np.sqrt((shares[:, 0] * along**2).sum(axis=1))
+    is_spread = spread > 1e-9 * np.linalg.norm(axis[:, 0], axis=1)
+    return along / np.where(is_spread, spread, np.inf)[:, None]

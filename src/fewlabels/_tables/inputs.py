@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,7 @@ def as_table(
     name: str,
     kinds: Mapping[str, Kind] | None = None,
     order: list[str] | None = None,
+    checked: bool = True,
 ) -> tuple[Table, list[str]]:
     """Type a table, and return it with notes on how it was read.
 
@@ -51,6 +53,8 @@ def as_table(
         The columns to read, as a pool had them. By default, all.
     order
         That pool's columns. Columns without names are taken to be these, in this order.
+    checked
+        False leaves it to the caller to look for infinite values in an array of numbers.
     """
     if isinstance(data, Table):
         return data, []
@@ -59,7 +63,10 @@ def as_table(
         names = order or positional_names(data.shape[1])
         check_count(name, data.shape[1], len(names))
         if data.dtype.kind in "biuf" and all(k == "number" for k in (kinds or {}).values()):
-            return _numeric_table(data, name, names), []
+            table = numeric_table(data, names)
+            if checked:
+                check_values(table, partial(place_in_array, name, names))
+            return table, []
 
     # Polars is imported here, so that numeric arrays do not wait for it.
     from fewlabels._tables.typed import typed_table
@@ -118,10 +125,12 @@ def check_count(name: str, count: int, expected: int) -> None:
         )
 
 
-def _numeric_table(matrix: np.ndarray, name: str, names: list[str]) -> Table:
+def place_in_array(name: str, names: list[str], row: int, column: str) -> str:
+    return f"{name}, position {row}, column {names.index(column)}"
+
+
+def numeric_table(matrix: np.ndarray, names: list[str]) -> Table:
     precision = float(np.finfo(matrix.dtype).eps) if matrix.dtype.kind == "f" else EPSILON
     if matrix.dtype.itemsize > 8:
         matrix, precision = matrix.astype(np.float64), EPSILON
-    table = Table(dict.fromkeys(names, "number"), matrix, np.full(len(names), precision), {})
-    check_values(table, lambda row, column: f"{name}, position {row}, column {names.index(column)}")
-    return table
+    return Table(dict.fromkeys(names, "number"), matrix, np.full(len(names), precision), {})

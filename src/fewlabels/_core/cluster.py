@@ -1,0 +1,161 @@
+"""Passes as Dask graphs. Workers load their own parts, and only summaries travel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+from uuid import uuid4
+
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.passes import Item, Remote, Result
+from fewlabels._core.progress import advance
+from fewlabels._core.threads import cores
+
+_BRANCHES = 4
+_CONNECT_SECONDS = 10
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the scheduler at this address, or None without one."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask. Install it with: pip install 'fewlabels[dask]'"
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        raise InputError(
+            f"No Dask scheduler answers at {quoted(address)}. Give the address that the "
+            "scheduler printed when it started, in the form tcp://HOST:PORT."
+        ) from None
+    with client:
+        yield client
+
+
+def check_executor(executor: Any) -> None:
+    if not all(hasattr(executor, name) for name in ("compute", "submit", "nthreads")):
+        raise InputError(
+            f"The executor is a {type(executor).__name__}, not a Dask client. Give a "
+            "dask.distributed.Client, or leave it out to use this machine's cores."
+        )
+
+
+def shipped(load: Callable[[], Result], executor: Any) -> Remote[Result]:
+    """Send rows to the cluster once. As a task, unlike scattered data, they outlive a worker."""
+    return Remote(executor.submit(load, key=_key("rows")), _same)
+
+
+def merged_by_dask(
+    work: Callable[[Item], Result],
+    merge: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+    executor: Any,
+) -> Result:
+    import dask
+
+    steps = _opaque(partial(_same, (work, merge)))
+    level = leaves = [_leaf(steps, item) for item in items]
+    while len(level) > 1:
+        groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
+        level = [_task(_merge, "merge", steps, *group) for group in groups]
+    if (client := executor or _default_client()) is None:
+        return dask.compute(level[0])[0]
+
+    from distributed import as_completed
+
+    # Waiting on the summaries themselves would keep them all in the workers' memory.
+    futures = client.compute([level[0], *(_task(_nothing, "done", leaf) for leaf in leaves)])
+    with _cancelled_after(client, futures):
+        for done, future in enumerate(as_completed(futures[1:], loop=client.loop), 1):
+            if future.status != "finished":
+                future.result()
+            advance(done, len(leaves))
+        return futures[0].result()
+
+
+def mapped_by_dask(
+    work: Callable[[Item], Result], items: Sequence[Item], executor: Any
+) -> Generator[Result, None, None]:
+    """A few parts for each thread at a time, since their results come to this machine."""
+    import dask
+
+    if (client := executor or _default_client()) is None:
+        with cores() as threads:
+            step = 2 * threads
+    else:
+        step = 2 * max(sum(client.nthreads().values()), 1)
+    for start in range(0, len(items), step):
+        steps = _opaque(partial(_same, (work,)))
+        leaves = [_leaf(steps, item) for item in items[start : start + step]]
+        if client is None:
+            yield from dask.compute(*leaves)
+            continue
+        futures = client.compute(leaves)
+        with _cancelled_after(client, futures):
+            yield from (future.result() for future in futures)
+
+
+@contextmanager
+def _cancelled_after(client: Any, futures: list[Any]) -> Iterator[None]:
+    """An error or Ctrl-C must not leave the cluster working."""
+    try:
+        yield
+    except BaseException:
+        client.cancel(futures)
+        raise
+
+
+def _default_client() -> Any:
+    try:
+        from distributed import default_client
+
+        return default_client()
+    except (ImportError, ValueError):
+        return None
+
+
+def _leaf(steps: Any, item: Any) -> Any:
+    if not isinstance(load := item.load, Remote):
+        return _task(partial(_work, item), "part", steps)
+    return _task(partial(_work, replace(item, load=load.finish)), "part", steps, load.source)
+
+
+def _opaque(make: Callable[[], Any]) -> Any:
+    """One task for what all the others share, so that it is sent once to each worker."""
+    return _task(make, "pass")
+
+
+def _task(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
+    from dask.delayed import delayed
+
+    # With names given, Dask does not hash the functions and the data that they hold.
+    return delayed(function, name=_key("call"))(*arguments, dask_key_name=_key(name))
+
+
+def _key(name: str) -> str:
+    return f"fewlabels-{name}-{uuid4().hex}"
+
+
+def _work(item: Any, steps: tuple[Any, ...], *source: Any) -> Any:
+    return steps[0](replace(item, load=partial(item.load, *source)))
+
+
+def _merge(steps: tuple[Any, ...], *results: Any) -> Any:
+    return reduce(steps[1], results)
+
+
+def _same(value: Result) -> Result:
+    return value
+
+
+def _nothing(_result: Any) -> None:
+    return None

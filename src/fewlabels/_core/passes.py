@@ -1,0 +1,89 @@
+"""A pass maps over loadable parts and merges the results, here or on a Dask cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Generic, Protocol, TypeVar
+
+from fewlabels._core.progress import advance
+from fewlabels._core.threads import threaded
+
+Result = TypeVar("Result")
+
+# Each part being read holds its rows in memory, so more cores must not mean more of them.
+_MOST_LOADS = 8
+
+
+class Loadable(Protocol):
+    """A dataclass whose ``load`` gives its rows."""
+
+    @property
+    def load(self) -> Callable[[], Any]: ...
+
+
+Item = TypeVar("Item", bound=Loadable)
+
+
+@dataclass(frozen=True, eq=False)
+class Remote(Generic[Result]):
+    """A ``load`` that starts from what Dask computes: a delayed object or a future."""
+
+    source: Any
+    finish: Callable[[Any], Result]
+
+    def __call__(self) -> Result:
+        source = self.source
+        return self.finish(source.compute() if hasattr(source, "dask") else source.result())
+
+
+def mapped(
+    work: Callable[[Item], Result], items: Sequence[Item], executor: Any = None, held: bool = False
+) -> Generator[Result, None, None]:
+    """Yield each item's result in order. ``held`` says that loading takes no memory."""
+    if _needs_dask(items, executor):
+        from fewlabels._core.cluster import mapped_by_dask
+
+        results = mapped_by_dask(work, items, executor)
+    else:
+        results = threaded(work, items, None if held else _MOST_LOADS)
+    with closing(results):
+        for done, result in enumerate(results, 1):
+            advance(done, len(items))
+            yield result
+
+
+def merged(
+    work: Callable[[Item], Result],
+    merge: Callable[[Result, Result], Result],
+    items: Sequence[Item],
+    executor: Any = None,
+    held: bool = False,
+) -> Result:
+    """Merge the results of one or more items in a tree that keeps their order."""
+    if _needs_dask(items, executor):
+        from fewlabels._core.cluster import merged_by_dask
+
+        return merged_by_dask(work, merge, items, executor)
+    with closing(mapped(work, items, held=held)) as results:
+        return in_pairs(merge, results)
+
+
+def in_pairs(merge: Callable[[Result, Result], Result], results: Iterable[Result]) -> Result:
+    """Merge neighbours of equal size as they come, as a binary counter carries.
+
+    >>> in_pairs("({} {})".format, "abcde")
+    '(((a b) (c d)) e)'
+    """
+    stack: list[Result] = []
+    for count, result in enumerate(results, 1):
+        for _ in range((count & -count).bit_length() - 1):
+            result = merge(stack.pop(), result)
+        stack.append(result)
+    return reduce(lambda later, earlier: merge(earlier, later), reversed(stack))
+
+
+def _needs_dask(items: Sequence[Loadable], executor: Any) -> bool:
+    return executor is not None or any(isinstance(item.load, Remote) for item in items)
