@@ -9,10 +9,9 @@ from sklearn.base import clone
 from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fewlabels import InputError
+from fewlabels import InputError, TwoLayerRegressor
 from fewlabels._features.activations import NAMES, Activation
 from fewlabels._models import network_loss
-from fewlabels._models.network import TwoLayerRegressor
 from fewlabels._models.network_loss import Loss
 from tests.helpers import curved_labels, least_squares, skewed_pool
 
