@@ -73,7 +73,6 @@ def learn(
         The same seed chooses the same labels.
     """
     progress(STARTING)
-    from fewlabels._api.storage import save as save_model
     from fewlabels._core.randomness import as_seed
     from fewlabels._online.chooser import checked_rate
     from fewlabels._online.feed import Feed, Roles
@@ -103,7 +102,9 @@ def learn(
             feed, passes=passes, replay=replay, write=write, raw=scores, report=ProgressTable().add
         )
         if save:
-            save_model(learner, save)  # type: ignore[arg-type]
+            from fewlabels._api.storage import save as save_model
+
+            save_model(learner, save)
     summary |= {"label_rate": label_rate, "model": save, "predictions": predictions}
     warn(summary["notes"])
     if json:

@@ -28,7 +28,14 @@ def new_columns(source: Source, roles: Roles) -> Columns:
     _check_apart([target, importance, tag])
     ignored = [source.column(name, "given as --ignore") for name in roles.ignore]
     texts = [source.column(name, "given as --text") for name in roles.text]
-    own = [source.find(name) for name in SHEET_COLUMNS] if is_sheet(source) else []
+    own = [found for name in SHEET_COLUMNS if (found := source.find(name))]
+    if target in own:
+        raise InputError(f"Sheets have a column {quoted(target)} of their own. Rename the target.")
+    if not is_sheet(source) and (taken := set(own) - {importance, tag, *ignored}):
+        source.notes.append(
+            f"{source.name}: left out {listed(sorted(taken))}, since sheets have a column of that "
+            "name. Rename it to learn from it."
+        )
     left_out = {target, importance, tag, *ignored, *own}
     names = [name for name in source.frame.columns if name not in left_out]
     if ids := [name for name in names if name not in texts and _is_id(source, name)]:

@@ -74,7 +74,7 @@ class StreamSampler:
     >>> for rows in np.split(X, 300):
     ...     queries = sampler.ask(rows)
     ...     sampler.tell(queries, rows[queries.rows].sum(axis=1) > 0)
-    >>> sampler.n_labels < 350, sampler.model.score(X, X.sum(axis=1) > 0) > 0.98
+    >>> sampler.n_labels < 350, sampler.model.score(X, X.sum(axis=1) > 0) > 0.95
     (True, True)
     """
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -68,8 +69,7 @@ class Parsed:
     def batch(self, learner: Learner) -> Batch:
         labels, importances = self.numbers[at.LABEL], self.numbers[at.IMPORTANCE]
         if learner.settings.has_classes:
-            texts = self.texts(at.LABEL_START, at.LABEL_END)
-            labels, classes = class_labels(texts, learner, self.place)
+            labels, classes = self._class_labels(learner)
             return Batch(self.rows, labels, importances, self.tags, self.place, classes)
         if (wrong := self.has_label & ~(np.abs(labels) <= LARGEST_VALUE)).any():
             row = int(wrong.argmax())
@@ -80,6 +80,16 @@ class Parsed:
             )
         check_amounts(labels, learner.settings.loss, self.place)
         return Batch(self.rows, labels, importances, self.tags, self.place)
+
+    def _class_labels(self, learner: Learner) -> tuple[FloatArray, list[Any]]:
+        # Decoding every label would take a third of the time, so a number is decoded once.
+        keys = np.where(np.isfinite(self.numbers[at.LABEL]), self.numbers[at.LABEL], np.inf)
+        _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+        rows = np.where(np.isfinite(keys), firsts[kinds], np.arange(len(keys)))
+        shown, positions = np.unique(rows, return_inverse=True)
+        texts = self.texts(at.LABEL_START, at.LABEL_END, shown)
+        labels, classes = class_labels(texts, learner, lambda index: self.place(shown[index]))
+        return labels[positions], classes
 
 
 def parsed_blocks(
@@ -100,7 +110,7 @@ def parse(block: Block, name: str, seen: IntArray) -> Parsed:
     data = block.data
     if not data.endswith(b"\n"):
         raise ValueError("a block must end in a line feed")
-    if not data.isascii():
+    if b"\xa0" in data:
         # Text pasted from a document has no-break spaces where it shows spaces.
         data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         block = Block(data, block.first_line, block.n_lines)

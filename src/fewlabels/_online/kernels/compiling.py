@@ -35,4 +35,4 @@ def summing_helper(function: F) -> F:
 
 def helper(function: F) -> F:
     """A function that kernels call. From Python it runs uncompiled."""
-    return register_jitable(**_OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)

@@ -5,6 +5,7 @@ from math import copysign, expm1, sqrt
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper
 from fewlabels._online.kernels.layout import (
+    CLOCK,
     IS_ADAPTIVE,
     L1,
     L2,
@@ -13,6 +14,9 @@ from fewlabels._online.kernels.layout import (
     SQUARES,
     WEIGHT,
 )
+
+# Past this penalty times clock, rounding would begin to swallow a row's time.
+_LATEST = 1e3
 
 
 @helper
@@ -39,7 +43,18 @@ def current_weight(slots: FloatArray, feature: int, clock: float, settings: Floa
 
 
 @helper
-def catch_up(slots: FloatArray, where: IntArray, clock: float, settings: FloatArray) -> None:
+def advance_clock(
+    slots: FloatArray, totals: FloatArray, where: IntArray, time: float, settings: FloatArray
+) -> None:
+    """Let time pass, and bring the row's own weights up to date."""
+    totals[CLOCK] += time
+    clock = totals[CLOCK]
+    if max(settings[L1], settings[L2]) * clock > _LATEST:
+        for feature in range(len(slots)):
+            if slots[feature, WEIGHT] != 0:
+                slots[feature, WEIGHT] = current_weight(slots, feature, clock, settings)
+                slots[feature, SHRUNK_AT] = 0.0
+        clock = totals[CLOCK] = 0.0
     for feature in where:
         slots[feature, WEIGHT] = current_weight(slots, feature, clock, settings)
         slots[feature, SHRUNK_AT] = clock

@@ -9,7 +9,6 @@ from math import ceil, exp, expm1, isfinite, log1p, sqrt
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper
 from fewlabels._online.kernels.layout import (
-    CLOCK,
     DECAY,
     DOUBT,
     IMPORTANCE,
@@ -25,7 +24,7 @@ from fewlabels._online.kernels.layout import (
     WEIGHT,
 )
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
-from fewlabels._online.kernels.penalties import catch_up, is_penalised
+from fewlabels._online.kernels.penalties import advance_clock, is_penalised
 
 # Taking loss and penalty in turns errs by about penalty * time, so heavy rows are cut up.
 _PIECE = 0.01
@@ -100,7 +99,7 @@ def learn_row(
     """Update one output, whose ``score`` includes the offset. False: the step overflowed."""
     loss, tau, penalised = int(settings[LOSS_CODE]), settings[TAU], is_penalised(settings)
     if penalised:
-        catch_up(slots, where, totals[CLOCK], settings)
+        advance_clock(slots, totals, where, 0.0, settings)
     # q is x . direction, and ``fastest`` the largest rate of a feature.
     q, fastest = 0.0, 1.0
     if settings[IS_ADAPTIVE]:
@@ -140,9 +139,8 @@ def learn_row(
             needed = min(needed, importance)
         elif needed > _MOST_PIECES:
             # So long a row forgets how it began: only its last stretch needs the loss.
-            totals[CLOCK] += time * (1 - _MOST_PIECES / needed)
+            advance_clock(slots, totals, where, time * (1 - _MOST_PIECES / needed), settings)
             time *= _MOST_PIECES / needed
-            catch_up(slots, where, totals[CLOCK], settings)
             score = offset + dot(slots, where, x)
         pieces = max(1, ceil(min(needed, _MOST_PIECES)))
         time /= pieces
@@ -156,7 +154,6 @@ def learn_row(
             for i in range(len(x)):
                 slots[where[i], WEIGHT] += step * direction[i]
         if penalised:
-            totals[CLOCK] += time
-            catch_up(slots, where, totals[CLOCK], settings)
+            advance_clock(slots, totals, where, time, settings)
             score = offset + dot(slots, where, x)
     return True

@@ -1,0 +1,128 @@
+"""Labels chosen from a stream against random ones, on real tables with the target last."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fewlabels._online.batches import Batch
+from fewlabels._online.feed import Feed, Roles
+from fewlabels._online.learner import Learner
+from fewlabels._online.replay import Replay
+from fewlabels._online.rows import Rows
+from fewlabels._online.settings import Settings
+from fewlabels._online.training import learn_batch
+
+RATE = 0.1
+TRAINING_SHARE = 0.7
+
+# Random labelling is tried at these multiples of the rate, the last being every label.
+MULTIPLES = [0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 10]
+
+
+def whole_file(path, loss):
+    """The table as ``fewlabels learn`` hashes it, in one batch."""
+    target = pl.read_csv(path, n_rows=0, infer_schema=False).columns[-1]
+    with Feed(path, roles=Roles(target), choices={"loss": loss}).batches() as (_, batches):
+        parts = [batch for batch, _ in batches]
+    starts = np.cumsum(np.concatenate([[0], *(np.diff(part.rows.starts) for part in parts)]))
+    features = np.concatenate([part.rows.features for part in parts])
+    # Numbering the hashes in use changes no result, and makes a new model quick to start.
+    used, features = np.unique(features, return_inverse=True)
+    rows = Rows.sparse(starts, features, np.concatenate([part.rows.values for part in parts]))
+    return rows, np.concatenate([part.answers() for part in parts]), len(used)
+
+
+def batch_of(rows, answers, has_classes):
+    classes, labels = np.unique(answers, return_inverse=True) if has_classes else ([], answers)
+    return Batch(rows, labels.astype(float), np.ones(len(rows)), list, str, list(classes))
+
+
+def one_split(rows, answers, width, settings, seed):
+    """Labels spent and test errors: unweighted, weighted, then random at each multiple."""
+    random = np.random.default_rng(seed)
+    train, test = np.split(random.permutation(len(rows)), [int(TRAINING_SHARE * len(rows))])
+    stream, held_out = (
+        batch_of(rows.take(train), answers[train], settings.has_classes),
+        rows.take(test),
+    )
+
+    def test_error(learner):
+        return learner.errors(learner.guesses(learner.scores(held_out)), answers[test]).mean()
+
+    results = []
+    for weighted in False, True:
+        replay = Replay(Learner(settings, width), RATE, seed, weighted)
+        list(replay.learn(stream, []))
+        results.append((replay.labels / len(train), test_error(replay.learner)))
+    draws = random.random(len(train))
+    for multiple in MULTIPLES:
+        kept = train[draws < multiple * RATE]
+        learner = Learner(settings, width)
+        list(
+            learn_batch(learner, batch_of(rows.take(kept), answers[kept], settings.has_classes), [])
+        )
+        results.append((len(kept) / len(train), test_error(learner)))
+    return results
+
+
+def random_needs(spent, error, curve):
+    """The labels at which random ones first do as well, as a multiple of those spent."""
+    shares, errors = curve.T
+    if errors.min() > error:
+        return f"over {shares[-1] / spent:.0f}"
+    reached = int(np.argmax(errors <= error))
+    if not reached:
+        return f"under {shares[0] / spent:.1f}"
+    pair = [reached, reached - 1]
+    return f"{np.exp(np.interp(error, errors[pair], np.log(shares[pair]))) / spent:.1f}"
+
+
+def classification(folder, seeds):
+    print(
+        "| Table | Spent | All labels | Random | Chosen | Random needs | With 1/P | Random needs |"
+    )
+    print("| --- " * 8 + "|")
+    for path in sorted(folder.glob("*.csv.gz")):
+        table = whole_file(path, "logistic")
+        results = np.mean([one_split(*table, Settings("logistic"), s) for s in seeds], axis=0)
+        chosen, weighted, curve = results[0], results[1], results[2:]
+        print(
+            f"| {path.name.split('.')[0]} | {chosen[0]:.1%} | {curve[-1, 1]:.2%} "
+            f"| {curve[MULTIPLES.index(1), 1]:.2%} | {chosen[1]:.2%} "
+            f"| {random_needs(*chosen, curve)} "
+            f"| {weighted[1]:.2%} | {random_needs(*weighted, curve)} |",
+            flush=True,
+        )
+
+
+def regression(folder, seeds):
+    print("| Table | Spent | All labels | Random | Chosen, with 1/P | Chosen, unweighted |")
+    print("| --- " * 6 + "|")
+    ratios = []
+    for path in sorted(folder.glob("*.csv.gz")):
+        rows, labels, width = whole_file(path, "squared")
+        # The default rate suits labels of about this size.
+        labels = (labels - labels.mean()) / labels.std()
+        results = np.median([one_split(rows, labels, width, Settings(), s) for s in seeds], axis=0)
+        errors = np.sqrt(results[[-1, 2 + MULTIPLES.index(1), 1, 0], 1])
+        ratios.append(errors / errors[1])
+        cells = " | ".join(f"{error:.3f}" for error in errors)
+        print(f"| {path.name.split('.')[0]} | {results[1, 0]:.1%} | {cells} |", flush=True)
+    cells = " | ".join(f"{ratio:.3f}" for ratio in np.exp(np.log(ratios).mean(axis=0)))
+    print(f"| geometric mean, over random | | {cells} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=["classification", "regression"])
+    parser.add_argument("folder", type=Path, help="a folder of NAME.csv.gz files")
+    parser.add_argument("--seeds", type=int, default=20)
+    options = parser.parse_args()
+    run = classification if options.task == "classification" else regression
+    run(options.folder, range(options.seeds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""Time the online learners beside Vowpal Wabbit, scikit-learn and river, in one run."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import vowpalwabbit
+from river import linear_model, optim
+from sklearn.linear_model import SGDClassifier, SGDRegressor
+
+from fewlabels import OnlineClassifier, OnlineRegressor
+from fewlabels._cli.main import main as fewlabels
+
+N_FEATURES = 40
+RIVER_ROWS = 20_000
+NAMES = [f"f{index}" for index in range(N_FEATURES)]
+
+# The system counts a child's memory from before it starts a program, so the child reports its own.
+PEAK_MEMORY = """
+import re, sys
+from fewlabels._cli.main import main
+main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def timed(job):
+    """CPU seconds of all threads and child processes, and seconds on the clock."""
+
+    def now():
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cpu = time.process_time() + children.ru_utime + children.ru_stime
+        return np.array([cpu, time.perf_counter()])
+
+    start = now()
+    job()
+    return now() - start
+
+
+def race(title, ours, theirs, repeats, their_share=1.0):
+    """Take turns after a run that warms both up, and print the medians."""
+    times = np.array([(timed(ours), timed(theirs) / their_share) for _ in range(repeats + 1)])
+    (our_cpu, our_clock), (their_cpu, their_clock) = np.median(times[1:], axis=0)
+    print(
+        f"| {title} | {our_cpu:.3f} | {their_cpu:.3f} | {their_cpu / our_cpu:.2f} "
+        f"| {our_clock:.3f} | {their_clock:.3f} | {their_clock / our_clock:.2f} |",
+        flush=True,
+    )
+
+
+def write_text(path, rows, labels):
+    frame = pl.DataFrame(rows.round(5), schema=NAMES)
+    cells = [pl.format(f"{name}:{{}}", name) for name in NAMES]
+    lines = frame.select(
+        pl.concat_str(pl.Series(labels.round(5)), pl.lit("|"), *cells, separator=" ")
+    )
+    lines.write_csv(path, include_header=False)
+
+
+def quietly(*arguments):
+    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        assert fewlabels([*map(str, arguments)]) == 0
+
+
+def run_python(*arguments):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def text_races(folder, rows, targets, repeats):
+    path, model = folder / "rows.vw", folder / "model"
+    for loss, labels in targets.items():
+        write_text(path, rows, labels)
+        ours = [
+            "learn",
+            path,
+            "--loss",
+            loss,
+            "--learning-rate",
+            0.5,
+            "--save",
+            model,
+            "--overwrite",
+        ]
+        theirs = f"-d {path} --loss_function {loss} -f {model}.vw --quiet"
+        race(
+            f"text to model, {loss}; Vowpal Wabbit",
+            lambda ours=ours: quietly(*ours),
+            lambda theirs=theirs: vowpalwabbit.Workspace(theirs).finish(),
+            repeats,
+        )
+    race(
+        "the same as whole processes, with start-up",
+        lambda: run_python("-m", "fewlabels", *ours),
+        lambda: run_python("-c", f"import vowpalwabbit as v; v.Workspace({theirs!r}).finish()"),
+        repeats,
+    )
+
+
+def array_races(rows, targets, repeats):
+    amounts, classes = targets["squared"], targets["logistic"]
+    same = {"penalty": None, "shuffle": False, "learning_rate": "invscaling", "power_t": 0.5}
+    same["eta0"] = 0.01
+    plain = {"rule": "plain", "learning_rate": 0.01}
+    race(
+        "arrays, plain, squared; scikit-learn",
+        lambda: OnlineRegressor(**plain).partial_fit(rows, amounts),
+        lambda: SGDRegressor(**same).partial_fit(rows, amounts),
+        5 * repeats,
+    )
+    race(
+        "arrays, plain, logistic; scikit-learn",
+        lambda: OnlineClassifier(**plain).partial_fit(rows, classes, classes=[-1, 1]),
+        lambda: SGDClassifier("log_loss", **same).partial_fit(rows, classes, classes=[-1, 1]),
+        5 * repeats,
+    )
+    dicts = [dict(zip(NAMES, row, strict=True)) for row in rows[:RIVER_ROWS].tolist()]
+
+    def river(optimizer):
+        model = linear_model.LinearRegression(optimizer)
+        for row, label in zip(dicts, amounts.tolist(), strict=False):
+            model.learn_one(row, label)
+
+    for rule, optimizer in ("plain", optim.SGD), ("adaptive", optim.AdaGrad):
+        race(
+            f"arrays, {rule}, squared; river's {optimizer.__name__}",
+            lambda rule=rule: OnlineRegressor(rule=rule).partial_fit(rows, amounts),
+            lambda optimizer=optimizer: river(optimizer(0.01)),
+            repeats,
+            their_share=len(dicts) / len(rows),
+        )
+
+
+def memory(folder, rows, labels):
+    print("\n| File | Rows | MB | Peak memory, MB | Seconds |\n| --- | --- | --- | --- | --- |")
+    for count in len(rows) // 5, len(rows):
+        text, table = folder / "rows.vw", folder / "rows.csv"
+        write_text(text, rows[:count], labels[:count])
+        frame = pl.DataFrame(rows[:count].round(5), schema=NAMES)
+        frame.with_columns(y=labels[:count].round(5)).write_csv(table)
+        for path, *options in [text], [table, "--target", "y"]:
+            start = time.perf_counter()
+            peak = int(run_python("-c", PEAK_MEMORY, "learn", path, *options).split()[-1])
+            print(
+                f"| {path.suffix} | {count:,} | {path.stat().st_size / 1e6:.0f} | {peak / 1e3:.0f} "
+                f"| {time.perf_counter() - start:.1f} |"
+            )
+
+
+def main():
+    parts = ["text", "arrays", "memory"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(options.rows, N_FEATURES))
+    amounts = rows @ random.normal(size=N_FEATURES) / 6 + random.normal(size=options.rows)
+    targets = {"squared": amounts, "logistic": np.where(amounts > 0, 1, -1)}
+    print("| Job; peer | CPU: ours | theirs | ratio | Clock: ours | theirs | ratio |")
+    print("| --- " * 7 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        if "text" in options.parts:
+            text_races(Path(folder), rows, targets, options.repeats)
+        if "arrays" in options.parts:
+            array_races(rows, targets, options.repeats)
+        if "memory" in options.parts:
+            memory(Path(folder), rows, amounts)
+
+
+if __name__ == "__main__":
+    main()

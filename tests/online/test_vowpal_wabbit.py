@@ -1,0 +1,237 @@
+"""The text format and the predictions, against Vowpal Wabbit itself."""
+
+import gzip
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fewlabels import InputError
+from fewlabels._online.kernels import parsing
+from fewlabels._online.vw_text import parse
+from fewlabels._tables.chunks_bytes import MAX_LINE_BYTES, Block
+from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
+
+FILES = [
+    *("0001.dat", "0002.dat", "0080.dat", "big-constant.dat", "houses", "multi_namespace.dat"),
+    *("labeled-unlabeled-mix.dat", "poisson.dat", "rcv1_small.dat", "rcv1_small_test.dat"),
+    "tagged_data.dat",
+]
+SEEN = np.zeros(2**18, np.int64)
+
+
+@pytest.fixture
+def vw():
+    return pytest.importorskip("vowpalwabbit")
+
+
+def parsed(data, seen=SEEN):
+    return parse(Block(data, 1, data.count(b"\n")), "file", seen)
+
+
+def features_of(rows, row):
+    span = slice(*rows.starts[row : row + 2])
+    return dict(zip(rows.features[span].tolist(), rows.values[span].tolist(), strict=True))
+
+
+def assert_parsed_alike(vw, lines):
+    ours, workspace = parsed("\n".join([*lines, ""]).encode()), vw.Workspace("--quiet --noconstant")
+    assert (len(ours.rows), tags := ours.tags()) == (len(lines), tags)
+    for row, line in enumerate(lines):
+        example, theirs = workspace.parse(line), Counter()
+        for feature, value in example.iter_features():
+            theirs[feature % 2**18] += value
+        found = features_of(ours.rows, row)
+        assert found.keys() == theirs.keys(), line
+        assert_allclose([found[key] for key in theirs], list(theirs.values()), 1e-6, 1e-6)
+        label = example.get_simplelabel_label()
+        header = np.nan if label > 1e38 else label, example.get_simplelabel_weight()
+        assert_allclose(ours.numbers[:3, row], [*header, example.get_simplelabel_initial()], 1e-6)
+        assert tags[row] == example.get_tag()
+        workspace.finish_example(example)
+    workspace.finish()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_every_real_file_parses_to_the_same_features(vw, shared_data, name):
+    assert_parsed_alike(vw, read_lines(shared_data / "vw" / name))
+
+
+def test_random_lines_parse_to_the_same_features(vw):
+    pick = np.random.default_rng(0).choice
+    headers = ["", "1 ", "1", "-1 2.5 ", "3 1 -.5 'a/b ", "0 tag", "'t ", "id\t2 3 ", "+1e1  't"]
+    spaces = ["| ", "|ns ", "|7 ", "|n:0.5 ", "|größe\t"]
+    names = ["a", "12", "007", "-5", "café", "a_long_feature_name", "4294967299", "日本"]
+    values = ["", ":2", ":-.25", ":1e-3", ":+3.E2", ":0", ":red", ":0.123456789012345678901"]
+
+    def namespace():
+        named = [pick(names) + pick(values) for _ in range(pick(4))]
+        return pick(spaces) + " ".join([*named, *[":1.5", ":0", ":2"][: pick(4)], ""])
+
+    lines = [pick(headers) + "".join(namespace() for _ in range(1 + pick(3))) for _ in range(400)]
+    assert_parsed_alike(vw, lines)
+
+
+def test_reference_hashes():
+    rows = parsed("| a\n|ns a\n| 12\n|ns 12\n|7 12\n| café\n| a:b\n".encode()).rows
+    assert rows.features.tolist() == [92594, 180474, 12, 120356, 19, 3848, 144016]
+
+
+def test_numbers_are_read_as_python_reads_them():
+    random = np.random.default_rng(0)
+    numbers = random.normal(size=2000) * 10.0 ** random.integers(-130, 130, 2000)
+    for texts, tolerance in (
+        (map(str, numbers), 1e-15),
+        (map("{:.6f}".format, numbers % 1000 + 1), 0),
+    ):
+        texts = list(texts)
+        values = parsed("".join(f"| a:{text}\n" for text in texts).encode()).rows.values
+        assert_allclose(values, list(map(float, texts)), rtol=tolerance)
+
+
+def test_fuzzed_lines_never_take_the_parser_outside_its_buffers(monkeypatch):
+    """Uncompiled, the same code has NumPy check every index. Compiled, it must agree."""
+    random = np.random.default_rng(0)
+    pieces = [*b"| : ' ? - + . e E 0 9 1.5 a nan inf , 1e999 99999999999999999999 \xc3\xa9".split()]
+    pieces += [b" ", b" ", b" | ", b"\t", b"\n", b"\0", b"\x7f"]
+    cases = [b"|" + b" a" * 50, b"|" * 99, b"|\n" * 50, b"|:", b"| a:1e", b"| a:-", b"?", b"\t|"]
+    for _ in range(1500):
+        chosen = random.integers(len(pieces), size=random.integers(12))
+        cases.append(
+            [b"", b"1 |", b"| a:"][random.integers(3)] + b"".join(pieces[i] for i in chosen)
+        )
+
+    def outcome(data):
+        try:
+            rows = parsed(data + b"\n", random.integers(100, size=16)).rows
+        except InputError as error:
+            return str(error)
+        return rows.starts.tolist(), rows.features.tolist(), rows.values.tolist()
+
+    compiled = list(map(outcome, cases))
+    monkeypatch.setattr(parsing, "parse_lines", parsing.parse_lines.py_func)
+    with np.errstate(over="ignore", invalid="ignore"):
+        assert list(map(outcome, cases)) == compiled
+    assert 300 < sum(isinstance(each, str) for each in compiled) < 1200
+
+
+def their_scores(vw, path, flags):
+    unclipped = "--min_prediction=-1e9 --max_prediction=1e9"
+    vw.Workspace(f"-d {path} --quiet {unclipped} -p theirs {flags}").finish()
+    return [float(line.split()[0]) for line in read_lines("theirs")]
+
+
+def our_scores(run, path, flags):
+    run(f"learn {flags} --predictions ours --scores --overwrite", path)
+    return [float(line.split()[0]) for line in read_lines("ours")]
+
+
+def rule_flags(rule, loss):
+    """Their squared loss is twice ours, which doubles the plain rule's rate."""
+    if rule == "adaptive":
+        return f"--loss {loss} --learning-rate 0.5", f"--loss_function {loss}"
+    decay = "--power_t 0.5 --initial_t 1" if rule == "decaying" else "--power_t 0"
+    ours = (
+        f"--loss {loss} --rule plain --decay 0 --learning-rate {0.2 if loss == 'squared' else 0.1}"
+    )
+    return ours, f"--loss_function {loss} --invariant {decay} -l 0.1"
+
+
+@pytest.mark.parametrize("rule", ["adaptive", "constant", "decaying"])
+@pytest.mark.parametrize("loss", ["squared", "quantile", "poisson", "hinge", "logistic"])
+def test_predictions_match_under_heavy_tailed_importances(vw, run, loss, rule):
+    rows, labels = stream(loss, 5000)
+    rows, importances = rows.round(4), heavy_importances(5000).round(2)
+    labels = 2 * labels - 1 if loss in ("hinge", "logistic") else labels.round(4)
+    write_lines("for_them", vw_lines(rows, labels, importances))
+    if rule == "decaying":
+        # They take the rate at the row's end, where we integrate it.
+        importances = importances / np.sqrt(1 + importances.cumsum())
+    write_lines("for_us", vw_lines(rows, labels, importances))
+    ours, theirs = rule_flags(rule, loss)
+
+    # They approximate Lambert's function in single precision.
+    tolerance = 3e-3 if loss == "logistic" else 1e-5
+    expected = their_scores(vw, "for_them", theirs)
+    assert_allclose(our_scores(run, "for_us", ours), expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize("rule", ["adaptive", "constant"])
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [(name, "squared") for name in FILES]
+    + [("rcv1_small.dat", "logistic"), ("rcv1_small.dat", "hinge"), ("0002.dat", "quantile")]
+    + [("poisson.dat", "poisson")],
+)
+def test_predictions_match_on_the_real_files(vw, run, shared_data, name, loss, rule):
+    path, (ours, theirs) = shared_data / "vw" / name, rule_flags(rule, loss)
+    expected = their_scores(vw, path, theirs)
+    tolerance = 3e-3 if (loss, rule) == ("logistic", "constant") else 1e-5
+    assert_allclose(our_scores(run, path, ours), expected, rtol=tolerance, atol=tolerance)
+
+
+LINES = ["1 'a| x:1.5 café", "-1 2 |n y", "| x", "0.5 | x:-2 café"]
+TEXT = "\n".join(LINES) + "\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.strip().encode(),
+        TEXT.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        TEXT.replace("\n", " \r").encode("cp1252"),
+        TEXT.replace(" ", "\N{NO-BREAK SPACE}").encode("utf-16"),
+        gzip.compress(TEXT.encode()),
+    ],
+    ids=["no last line end", "windows", "old mac", "utf-16", "gzip"],
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_result(run, content):
+    write_lines("clean", LINES)
+    Path("saved").write_bytes(content)
+    assert our_scores(run, "saved", "") == our_scores(run, "clean", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1 -2 | a", "'-2' cannot be an importance"),
+        ("1 nan | a", "'nan' cannot be an importance"),
+        ("1 inf | a", "'inf' cannot be an importance"),
+        ("1 1 x | a", "'x' cannot be an offset"),
+        ("1 1 1 1 | a", "one item too many"),
+        ("1 | a:nan", "'a:nan' has no usable value"),
+        ("1 | a:-Infinity", "no usable value"),
+        ("1 | a:Infinity", "no usable value"),
+        ("1 | a:\u22122", "no usable value"),
+        ("1 | a:1e200", "no usable value"),
+        ("1 | a:1,5", "'a:1,5' has no usable value"),
+        ("1 | a: 5", "'a:' has no usable value"),
+        ("1 |n:x a", "'n:x' has no usable scale"),
+        ("nan | a", "'nan' cannot be a label"),
+        ("spam | a", "--loss logistic"),
+        ("1,2,3", "--target"),
+        pytest.param("1 | " + "a" * MAX_LINE_BYTES, "longer than 16,000,000 bytes", id="long"),
+    ],
+)
+def test_a_bad_line_is_named_and_nothing_is_lost(run, refused, line, message):
+    write_lines("good", LINES)
+    run("learn good --save model --predictions out")
+    write_lines("bad", [*LINES, "", line])
+    error = refused("learn bad --load model --save model --predictions out --overwrite")
+    assert "bad, line 6: " in error
+    assert message in error
+
+
+def test_lines_are_counted_across_blocks(refused):
+    write_lines("long", ["1 | " + "a " * 500] * 2500 + ["1 -1 | a"])
+    assert "line 2501: " in refused("learn long")
+
+
+def test_lines_that_may_not_mean_what_they_seem_to_are_noted(run):
+    write_lines("rows", ["1| a", "1\t| a"])
+    notes = run("learn rows").err
+    assert "line 1: a number touches the |" in notes
+    assert "line 2: what comes before the tab is ignored" in notes
+    assert "nothing was learned" in notes
