@@ -8,7 +8,7 @@ import fewlabels
 from fewlabels._api.prepared import Prepared
 from fewlabels._pools.pool import Part, Pool
 from fewlabels._pools.sketch import by_leverage, sketch_pool
-from fewlabels._selection import bss, design
+from fewlabels._selection import barriers, bss, design
 from fewlabels._selection.picks import SketchTooShort
 from fewlabels._tables.inputs import as_table
 from tests.helpers import curved_labels, excess_error, orthonormal_basis, skewed_pool
@@ -57,15 +57,21 @@ def test_whole_runs_have_the_distribution_of_the_literal_algorithm():
     assert tests.pvalue.min() > 0.01 / 15
 
 
-def test_every_draw_follows_the_literal_distribution_given_the_draws_before_it():
+@pytest.mark.parametrize("updates", [False, True])
+def test_every_draw_follows_the_literal_distribution_given_the_draws_before_it(
+    updates, monkeypatch
+):
     """Each draw's place in its exact conditional distribution must be uniform."""
+    if updates:  # Otherwise they serve only higher ranks, where this test would have less power.
+        monkeypatch.setattr(barriers, "_LEAST_RANK", 1)
     pool, gamma = skewed_pool(400, 2), 0.6
     basis = orthonormal_basis(pool)
     leverage = (basis**2).sum(axis=1)
     random = np.random.default_rng(0)
     places, places_if_by_leverage = [], []
+    prepared = Prepared.of(Pool.of(as_table(pool, "pool")[0]), "pool")
     for seed in range(400):
-        sketch = sketch_of(pool, seed, size=100)
+        sketch = sketch_pool(prepared.pool, prepared.features, by_leverage, 100, seed)
         B, low, high = np.zeros((3, 3)), -6 / gamma, 6 / gamma
         for step in islice(bss.steps(sketch, gamma, seed), 25):
             row = sketch.rows[step.index]

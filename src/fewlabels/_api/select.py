@@ -41,14 +41,16 @@ def select(
     max_cost: float | None = None,
     known_labels: ArrayLike | None = None,
     task: Task | None = None,
+    executor: Any = None,
     random_state: RandomState = None,
 ) -> Selection:
     """Choose the rows whose labels will tell the most about the whole pool.
 
     Parameters
     ----------
-    pool : array or sparse matrix of shape (n_rows, n_columns), or pandas or polars frame
-        Numbers, text, booleans and dates, with blanks or not. Leave the target out.
+    pool : array or sparse matrix of shape (n_rows, n_columns), data frame, or scan
+        Numbers, text, booleans and dates, with blanks or not. Leave the target out. Frames may
+        be pandas, polars or Dask, arrays NumPy or Dask, and ``scan(path)`` streams a file.
     budget : int, optional
         How many distinct rows to label now. Below the rank, the selection is regularised.
     epsilon : float, optional
@@ -72,6 +74,8 @@ def select(
         aims the new rows at the boundary between them.
     task : {"regression", "classification"}, optional
         By default numbers mean regression, and text or booleans mean classes.
+    executor : dask.distributed.Client, optional
+        Runs the passes over the pool on a cluster. The rows chosen are the same.
     random_state : int or NumPy generator, optional
 
     Raises
@@ -95,7 +99,9 @@ def select(
         family = family._ready_for(pool)
         rows, notes = mapped_pool(family, pool, _POOL)
     else:
-        rows, notes = as_pool(pool, _POOL)
+        rows, notes = pool, []
+    rows, more_notes = as_pool(rows, _POOL, executor=executor)
+    notes += more_notes
     known = as_positions(labeled, "labeled", len(rows))
     closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), distinct=False))
     classes = classes_in_hand(known, known_labels, task)

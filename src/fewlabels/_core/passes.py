@@ -6,8 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.progress import advance
 from fewlabels._core.threads import threaded
 
@@ -17,14 +18,16 @@ Result = TypeVar("Result")
 _MOST_LOADS = 8
 
 
-class Loadable(Protocol):
-    """A dataclass whose ``load`` gives its rows."""
+@dataclass(frozen=True)
+class Part(Generic[Result]):
+    """Consecutive rows, from position ``offset``, that are loaded together."""
 
-    @property
-    def load(self) -> Callable[[], Any]: ...
+    offset: int
+    n_rows: int
+    load: Callable[[], Result]
 
 
-Item = TypeVar("Item", bound=Loadable)
+Item = TypeVar("Item", bound=Part[Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,12 @@ class Remote(Generic[Result]):
     def __call__(self) -> Result:
         source = self.source
         return self.finish(source.compute() if hasattr(source, "dask") else source.result())
+
+
+def within(ascending: IntArray, part: Part[Any]) -> IntArray:
+    """The positions that lie in a part, counted from its start."""
+    start, end = ascending.searchsorted([part.offset, part.offset + part.n_rows])
+    return ascending[start:end] - part.offset
 
 
 def mapped(
@@ -85,5 +94,5 @@ def in_pairs(merge: Callable[[Result, Result], Result], results: Iterable[Result
     return reduce(lambda later, earlier: merge(earlier, later), reversed(stack))
 
 
-def _needs_dask(items: Sequence[Loadable], executor: Any) -> bool:
+def _needs_dask(items: Sequence[Item], executor: Any) -> bool:
     return executor is not None or any(isinstance(item.load, Remote) for item in items)

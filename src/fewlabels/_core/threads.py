@@ -7,7 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import lru_cache
@@ -80,12 +80,19 @@ def _side_by_side(
             pending.append(workers.submit(context.run, work, item))
             # Results wait in memory, so the threads may run only a little ahead.
             if len(pending) > 2 * count:
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _awaited(pending.popleft())
     finally:
         stop.set()
         workers.shutdown(cancel_futures=True)
+
+
+def _awaited(future: Future[Result]) -> Result:
+    # Once polars has set its signal handler, Ctrl-C cannot break a wait that has no timeout.
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 @lru_cache(maxsize=1)

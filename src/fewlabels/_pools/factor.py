@@ -61,7 +61,7 @@ def standing_basis(pool: Pool, features: Features, own_zero: bool) -> tuple[Feat
     transform /= np.linalg.norm(factor @ transform, axis=0)
     basis = factor @ transform
     standing = replace(features, transform=transform, rho=_rho(basis))
-    return standing, np.linalg.eigvalsh(basis.T @ basis)
+    return standing, np.asarray(np.linalg.eigvalsh(basis.T @ basis), np.float64)
 
 
 def _orthonormal(encoder: Encoder, expansion: Expansion | None, factor: FloatArray) -> Features:

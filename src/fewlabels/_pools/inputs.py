@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, Sparse, Wide
+from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError
+from fewlabels._core.passes import Part
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.mapped import Mapped
-from fewlabels._pools.pool import Part, Pool
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.scan import Scan
 from fewlabels._tables.inputs import (
     as_matrix,
     as_sparse,
     as_table,
     check_count,
+    is_dask,
     is_sparse,
     place_in_array,
 )
@@ -28,8 +32,29 @@ _NARROW = 500
 _PART_CELLS = 8_000_000
 
 
-def as_pool(data: Any, name: str, encoder: Encoder | None = None) -> tuple[Pool, list[str]]:
+def as_pool(
+    data: Any, name: str, encoder: Encoder | None = None, executor: Any = None
+) -> tuple[Pool, list[str]]:
     """Return the pool with notes on how it was read. ``encoder`` says what columns to expect."""
+    if executor is not None:
+        check_executor(executor)
+    if is_dask(data):
+        from fewlabels._tables.pieces_dask import dask_pieces
+
+        table = dask_pieces(data, name, executor)
+        data = Scan(table, dict.fromkeys(table.head.frame.columns))
+    if isinstance(data, Scan):
+        if encoder is not None and encoder.columns[0].role == "wide":
+            raise InputError(
+                f"{name} is streamed, but the pool was a wide sparse matrix. "
+                "Give its rows as a matrix too, a batch at a time if they are many."
+            )
+        return data._pool(encoder, executor)
+    pool, notes = _in_memory(data, name, encoder)
+    return pool.on(executor), notes
+
+
+def _in_memory(data: Any, name: str, encoder: Encoder | None) -> tuple[Pool, list[str]]:
     if isinstance(data, Pool):
         return data, []
     if isinstance(data, Table):

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.linalg import squared_norms
+from fewlabels._core.linalg import squared_norms, triangular_factor
 from fewlabels._features.basis import Features
 from fewlabels._features.encoder import Encoder
 from fewlabels._pools.tiles import centred_tiles
@@ -47,7 +47,7 @@ class _Plain:
     def of(cls, features: Features) -> _Plain:
         used, offset = features.encoder.used, features.transform[0]
         centers, scales = np.array([(column.center, column.scale) for column in used]).T.copy()
-        root = np.linalg.qr(features.transform[1:].T, mode="r").T / scales[:, None]
+        root = triangular_factor(features.transform[1:].T).T / scales[:, None]
         cross = 2 * features.transform[1:] @ offset / scales
         return cls(features, centers, root, cross, float(offset @ offset))
 

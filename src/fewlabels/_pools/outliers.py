@@ -72,8 +72,8 @@ def _in_block(typical: dict[str, float], block: Table, rows: IntArray) -> _Farth
 
 def _merge(first: _Farthest, second: _Farthest) -> _Farthest:
     return {
-        name: _farthest(*map(np.concatenate, zip(first[name], second[name], strict=True)))
-        for name in first
+        name: _farthest(np.r_[distances, second[name][0]], np.r_[rows, second[name][1]])
+        for name, (distances, rows) in first.items()
     }
 
 

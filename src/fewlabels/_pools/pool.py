@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.passes import in_pairs, mapped, merged
+from fewlabels._core.passes import Part, in_pairs, mapped, merged, within
 from fewlabels._core.threads import stop_if_asked
 from fewlabels._pools.recent import Recent
 from fewlabels._tables.table import Table
@@ -21,15 +21,6 @@ Summary = TypeVar("Summary")
 # Blocks bound the memory that encoded rows take, whatever the size of a part.
 _BLOCK_CELLS = 1_000_000
 _LEAST_BLOCK_ROWS = 2048
-
-
-@dataclass(frozen=True)
-class Part:
-    """Consecutive rows of a pool, from position ``offset``, that are loaded together."""
-
-    offset: int
-    n_rows: int
-    load: Callable[[], Table]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +40,7 @@ class Pool:
         Gives a context for each pass, such as a progress bar.
     """
 
-    parts: Sequence[Part]
+    parts: Sequence[Part[Table]]
     skipped: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     width: int = 1
     is_held: bool = False
@@ -79,11 +70,10 @@ class Pool:
 
     def on(self, executor: Any) -> Pool:
         """The same pool, with its passes run by a Dask client if one is given."""
-        if executor is None:
+        if executor is None or executor is self.executor:
             return self
-        from fewlabels._core.cluster import check_executor, shipped
+        from fewlabels._core.cluster import shipped
 
-        check_executor(executor)
         parts = self._jobs()
         if self.is_held:
             parts = [replace(part, load=shipped(part.load, executor)) for part in parts]
@@ -123,7 +113,7 @@ class Pool:
         with self.watched():
             return merged(partial(_rows_of, ascending), Table.stacked_on, parts, self.executor)
 
-    def _jobs(self) -> list[Part]:
+    def _jobs(self) -> list[Part[Table]]:
         """The parts that have rows. Those in memory are cut up, to share them among cores."""
         parts = list(self.parts)
         if self.is_held:
@@ -136,12 +126,6 @@ class Pool:
         return kept or list(self.parts[:1])
 
 
-def within(ascending: IntArray, part: Part) -> IntArray:
-    """The positions that lie in a part, counted from its start."""
-    start, end = ascending.searchsorted([part.offset, part.offset + part.n_rows])
-    return ascending[start:end] - part.offset
-
-
 def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:
     width = max(width, len(table.kinds) + 30 * len(table.texts))
     step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // width)
@@ -151,7 +135,7 @@ def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:
 
 
 def _results(
-    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part
+    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part[Table]
 ) -> Iterator[Summary]:
     table, rows = part.load(), np.arange(part.offset, part.offset + part.n_rows)
     if len(gone := within(skipped, part)):
@@ -167,18 +151,18 @@ def _summarised(
     width: int,
     summary: Callable[[Table, IntArray], Summary],
     merge: Callable[[Summary, Summary], Summary],
-    part: Part,
+    part: Part[Table],
 ) -> Summary:
     return in_pairs(merge, _results(skipped, width, summary, part))
 
 
 def _listed(
-    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part
+    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part[Table]
 ) -> list[Summary]:
     return list(_results(skipped, width, work, part))
 
 
-def _rows_of(ascending: IntArray, part: Part) -> Table:
+def _rows_of(ascending: IntArray, part: Part[Table]) -> Table:
     return part.load().take(within(ascending, part))
 
 

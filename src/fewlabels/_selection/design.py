@@ -140,7 +140,7 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features,
             balanced_sample, allowance=allowance, in_hand=in_hand, closed=request.closed, seed=seed
         )
         if request.doubt:
-            method = partial(method, sweeps=0)  # type: ignore[call-arg]
+            method = partial(method, sweeps=0)
 
     size = _LEAST_SKETCH
     if allowance is not None and allowance.prices is None:

@@ -7,10 +7,10 @@ import polars as pl
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.dates import read_dates
+from fewlabels._tables.dates import Dates
 from fewlabels._tables.frames import cell_text
 from fewlabels._tables.numbers import Numbers, is_missing, read_numbers
-from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.source import DateOrder, DecimalMark, Source
 
 _EVIDENCE_ROWS = 2000
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -40,33 +40,33 @@ def decimal_mark(source: Source) -> DecimalMark | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def settle_numbers(source: Source, cells: pl.Series, numbers: Numbers) -> FloatArray:
+def settle_mark(source: Source, cells: pl.Series, numbers: Numbers) -> DecimalMark:
     """Choose between 1.234 and 1234 by the column's other cells, or else the table's."""
     check_percentages(source, cells, numbers)
     if not numbers.ambiguous.any():
-        return numbers.values(".")
+        return "."
     marks = numbers.marks
     if mark := source.reading.decimal or (min(marks) if len(marks) == 1 else None):
-        return numbers.values(mark)
+        return mark
     # Points group thousands only where commas are decimal, and such files use semicolons.
     comma, semicolons = has_comma(cells), source.separator == ";"
     doubtful = numbers.ambiguous & (comma | semicolons | ("," in marks))
     mark = None if marks else decimal_mark(source) or source.habits.decimal
     if mark is None and not doubtful.any():
-        return numbers.values(".")
+        return "."
 
     row = int((doubtful if doubtful.any() else numbers.ambiguous).argmax())
     thousands = first_where(numbers.ambiguous & (comma == (mark == ".")))
     if mark is None or (thousands is not None and semicolons and mark == "."):
         raise ambiguous_number(source, cells, numbers, row)
-    values = numbers.values(mark)
     if thousands is not None:
+        value = numbers.values(mark)[thousands]
         source.notes.append(
             f"{source.place(thousands, cells.name)}: read {quoted(cells[thousands])} as "
-            f"{values[thousands]:.10g}, since other numbers have the decimal mark {quoted(mark)} "
+            f"{value:.10g}, since other numbers have the decimal mark {quoted(mark)} "
             "(--decimal chooses the other)."
         )
-    return values
+    return mark
 
 
 def has_comma(cells: pl.Series) -> BoolArray:
@@ -98,16 +98,15 @@ def check_percentages(source: Source, cells: pl.Series, numbers: Numbers) -> Non
             )
 
 
-def settle_dates(source: Source, cells: pl.Series) -> FloatArray:
-    """Choose between day and month first by the column's other cells. NaN: not a date."""
-    dates = read_dates(cells)
+def settle_order(source: Source, cells: pl.Series, dates: Dates) -> DateOrder:
+    """Choose between day and month first by the column's other cells."""
     orders = dates.orders
     order = source.reading.dates or (min(orders) if len(orders) == 1 else None)
     if not order and not orders and source.habits.dates and dates.ambiguous.any():
         order = source.habits.dates
         source.notes.append(f"{source.name}: read dates as {order}, like the pool's.")
     if order or not dates.ambiguous.any():
-        return dates.values(order or "dmy")
+        return order or "dmy"
     row = int(dates.ambiguous.argmax())
     remedy = (
         "Say which with --dates dmy or --dates mdy."

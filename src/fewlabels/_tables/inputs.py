@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fewlabels._core.arrays import EPSILON, Sparse
 from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._tables.source import Source, check_names
 from fewlabels._tables.table import Kind, Table, check_values, positional_names
-
-if TYPE_CHECKING:
-    from fewlabels._tables.source import Source
 
 
 def is_frame(data: Any) -> bool:
     return hasattr(type(data), "columns")
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
 
 
 def is_sparse(data: Any) -> bool:
@@ -68,6 +71,9 @@ def as_table(
                 check_values(table, partial(place_in_array, name, names))
             return table, []
 
+    elif (table := _float_frame(data, name, kinds)) is not None:
+        return table, []
+
     # Polars is imported here, so that numeric arrays do not wait for it.
     from fewlabels._tables.typed import typed_table
 
@@ -79,10 +85,17 @@ def as_source(data: Any, name: str, order: list[str] | None = None) -> Source:
     from fewlabels._tables.frames import frame_source
 
     source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
-    if order and (not is_frame(data) or order == positional_names(len(order))):
-        check_count(name, source.frame.width, len(order))
+    return named_as(source, order, is_frame(data))
+
+
+def named_as(source: Source, order: list[str] | None, has_names: bool) -> Source:
+    """Where the source or the pool has no names, match their columns by position."""
+    if order and (not has_names or order == positional_names(len(order))):
+        check_count(source.name, source.frame.width, len(order))
         if set(source.frame.columns) != set(order):
-            source.frame.columns = order
+            frame = source.frame.clone()
+            frame.columns = order
+            return replace(source, frame=frame)
     return source
 
 
@@ -90,7 +103,7 @@ def as_matrix(data: Any, name: str) -> np.ndarray:
     if isinstance(data, str | PathLike):
         raise InputError(
             f"{name} is the path {quoted(data)}, not a table. "
-            "Read the file into a data frame first, or use fewlabels.Study."
+            "Give fewlabels.scan(path), or read the file into a data frame first."
         )
     if is_sparse(data):
         raise InputError(
@@ -123,6 +136,20 @@ def check_count(name: str, count: int, expected: int) -> None:
             f"{name} has {counted(count, 'column')}, and the pool had {expected:,}. Without names "
             "to match them by, give the same columns in the same order."
         )
+
+
+def _float_frame(data: Any, name: str, kinds: Mapping[str, Kind] | None) -> Table | None:
+    """A pandas frame of one type of float is an array with names, and needs no copy."""
+    types = {str(dtype) for dtype in getattr(data, "dtypes", ())}
+    if not hasattr(data, "iloc") or types not in ({"float64"}, {"float32"}):
+        return None
+    names = [str(label) for label in data.columns]
+    if kinds is not None and list(kinds.items()) != [(column, "number") for column in names]:
+        return None
+    check_names(name, names)
+    table = numeric_table(np.asarray(data), names)
+    check_values(table, lambda row, column: f"{name}, position {row}, column {quoted(column)}")
+    return table
 
 
 def place_in_array(name: str, names: list[str], row: int, column: str) -> str:

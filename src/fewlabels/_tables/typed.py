@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
@@ -13,57 +13,67 @@ from fewlabels._tables.cells import (
     as_text,
     first_where,
     read_booleans,
-    settle_dates,
-    settle_numbers,
+    settle_mark,
+    settle_order,
 )
 from fewlabels._tables.dates import MICROSECONDS_PER_DAY, read_dates
+from fewlabels._tables.guessing import kind_of_cells
 from fewlabels._tables.numbers import is_missing, read_numbers, unpadded
-from fewlabels._tables.source import Source
+from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, check_values
 
-_GUESS_CELLS = 1000
-_TOP_ROWS = 20
-
-# A few numbers among other text, as in "1", "2", "3+", are categories and no mistake.
-_FEW_NUMBERS = 10
+TOP_ROWS = 20
 
 _EXPECTED = {"number": "a number", "date": "a date", "boolean": "true or false"}
 
 
-def typed_table(source: Source, kinds: Mapping[str, Kind | None]) -> Table:
-    """Read the named columns as the given kinds. None leaves a kind to be worked out."""
+def typed_table(
+    source: Source, kinds: Mapping[str, Kind | None], settled: Mapping[str, Reading] | None = None
+) -> Table:
+    """Read the named columns as the given kinds. None leaves a kind to be worked out.
+
+    ``settled`` says how to read the columns whose every cell is known to be readable.
+    """
     found: dict[str, Kind] = {}
     texts = {}
-    numeric = []
-    precision = []
+    precision: list[float] = []
+    # Filled a column at a time, so that the numbers are never held twice.
+    numbers = np.empty((len(kinds), source.frame.height))
     for name, stated in kinds.items():
         column = source.frame[source.column(name)]
-        own = _own_kind(source, column)
-        if own in (None, "text") or stated == "text":
+        own = own_kind(source, column)
+        is_settled = settled is not None and name in settled
+        if (own in (None, "text") or stated == "text") and not is_settled:
             column = as_text(column)
-        kind = found[name] = stated or own or _guess_kind(column)
+        kind = found[name] = stated or own or kind_of_cells(column)
         if kind == "text":
             is_workbook = source.is_file and source.separator is None and own is None
             texts[name] = (unpadded(column) if is_workbook else column).str.normalize("NFC")
             continue
         if own == kind or (own, kind) == ("boolean", "number"):
-            numeric.append(_own_values(column))
+            values = _own_values(column)
+        elif settled and is_settled:
+            values = _settled_values(column, kind, settled[name])
         else:
-            numeric.append(_read_values(source, as_text(column), kind, guessed=not stated))
+            values = read_values(source, as_text(column), kind, guessed=not stated)[0]
+        numbers[len(precision)] = values
         precision.append(float(np.finfo(np.float32).eps) if column.dtype == pl.Float32 else EPSILON)
-    numbers = np.array(numeric).T if numeric else np.empty((source.frame.height, 0))
-    table = Table(found, numbers, np.array(precision), texts)
+    table = Table(found, numbers[: len(precision)].T, np.array(precision), texts)
     check_values(table, source.place)
     return table
 
 
-def _own_kind(source: Source, column: pl.Series) -> Kind | None:
-    dtype = column.dtype
-    if dtype.is_nested():
+def own_kind(source: Source, column: pl.Series) -> Kind | None:
+    if column.dtype.is_nested():
         raise InputError(
             f"{source.name}, column {quoted(column.name)}: its cells are not plain values. "
             "Split it into plain columns, or leave it out with --ignore."
         )
+    return kind_of_type(column.dtype)
+
+
+def kind_of_type(dtype: pl.DataType) -> Kind | None:
+    """None where only the cells can tell."""
     if dtype == pl.Boolean:
         return "boolean"
     if dtype in (pl.Date, pl.Datetime):
@@ -81,51 +91,46 @@ def _own_values(column: pl.Series) -> FloatArray:
     return column.cast(pl.Float64).to_numpy()
 
 
-def _guess_kind(cells: pl.Series) -> Kind:
-    cells = cells.drop_nulls()
-    some = _spread_sample(cells)
-    if is_missing(some).any() or some.n_unique() <= _FEW_NUMBERS:
-        cells = cells.filter(~is_missing(cells))
-        some = _spread_sample(cells)
-    if not len(cells):
-        return "text"
-    if not np.isnan(read_booleans(some)).any() and not np.isnan(read_booleans(cells)).any():
-        return "boolean"
-    is_number = read_numbers(some).readable
-    if is_number.mean() >= 0.5:
-        # Leading zeros mark codes, such as postcodes and sample numbers.
-        if not some.str.contains("[.,]").any() and cells.str.contains("^0[0-9]+$").any():
-            return "text"
-        if some.filter(is_number).n_unique() > _FEW_NUMBERS:
-            return "number"
-        distinct = cells.unique()
-        words = distinct.filter(~read_numbers(distinct).readable)
-        # A word that comes once is a slip, and one that recurs is a category.
-        return "text" if cells.is_in(words.to_list()).sum() > len(words) else "number"
-    return "date" if read_dates(some).readable.mean() >= 0.5 else "text"
-
-
-def _spread_sample(cells: pl.Series) -> pl.Series:
-    return cells.gather(np.linspace(0, len(cells) - 1, min(len(cells), _GUESS_CELLS)).astype(int))
-
-
-def _read_values(source: Source, cells: pl.Series, kind: Kind, guessed: bool) -> FloatArray:
+def read_values(
+    source: Source, cells: pl.Series, kind: Kind, guessed: bool
+) -> tuple[FloatArray, Reading]:
+    """The values of trimmed text, and how any doubt about them was settled."""
     if kind == "number":
-        values = settle_numbers(source, cells, read_numbers(cells))
+        numbers = read_numbers(cells)
+        mark = settle_mark(source, cells, numbers)
+        values, reading = numbers.values(mark), Reading(decimal=mark)
     elif kind == "date":
-        values = settle_dates(source, cells)
+        dates = read_dates(cells)
+        order = settle_order(source, cells, dates)
+        values, reading = dates.values(order), Reading(dates=order)
     else:
-        values = read_booleans(cells, digits_too=True)
+        values, reading = read_booleans(cells, digits_too=True), Reading()
     unread = np.isnan(values) & cells.is_not_null().to_numpy()
-    if not unread.any():
-        return values
-    if (row := first_where(unread & ~is_missing(cells))) is not None:
-        raise _unreadable(source, cells, row, kind, guessed)
-    source.notes.append(
-        f"{source.name}, column {quoted(cells.name)}: {counted(unread.sum(), 'cell')} saying "
-        f"{listed(cells.filter(unread).unique(maintain_order=True), most=3)} taken as blank."
+    if unread.any():
+        if (row := first_where(unread & ~is_missing(cells))) is not None:
+            raise _unreadable(source, cells, row, kind, guessed)
+        words = cells.filter(unread).unique(maintain_order=True)
+        source.notes.append(blanks_note(source, cells.name, int(unread.sum()), words))
+    return values, reading
+
+
+def blanks_note(source: Source, column: str, count: int, words: Iterable[str]) -> str:
+    return (
+        f"{source.name}, column {quoted(column)}: {counted(count, 'cell')} saying "
+        f"{listed(words, most=3)} taken as blank."
     )
-    return values
+
+
+def _settled_values(column: pl.Series, kind: Kind, reading: Reading) -> FloatArray:
+    if reading.decimal == "." and column.dtype == pl.String:
+        plain = column.cast(pl.Float64, strict=False)
+        if plain.null_count() == column.null_count():
+            return plain.to_numpy()
+    if kind == "number":
+        return read_numbers(as_text(column)).values(reading.decimal or ".")
+    if kind == "date":
+        return read_dates(as_text(column)).values(reading.dates or "dmy")
+    return read_booleans(as_text(column), digits_too=True)
 
 
 def _unreadable(
@@ -142,7 +147,7 @@ def _unreadable(
         )
     elif guessed:
         remedy += " If the column holds categories or codes, give it a categorical type."
-    if source.is_file and row < _TOP_ROWS:
+    if source.is_file and row < TOP_ROWS:
         remedy += " If this row holds units, delete it; if column names, give --header-row."
     return InputError(
         f"{source.place(row, cells.name)}: {quoted(cells[row])} is not {_EXPECTED[kind]}, "

@@ -1,0 +1,84 @@
+"""The selectors that benchmarks/speed.py times. Each takes a pool and a budget."""
+
+import contextlib
+import io
+from functools import partial
+
+import numpy as np
+
+
+def gram():
+    return lambda pool, budget: pool.T @ pool
+
+
+def decompositions():
+    """What the paper's algorithm costs if each draw diagonalises its matrix."""
+
+    def run(pool, budget):
+        some = pool[: 4 * pool.shape[1]]
+        matrix = some.T @ some
+        for _ in range(budget):
+            np.linalg.eigh(matrix)
+
+    return run
+
+
+def ours(method):
+    from fewlabels import select
+
+    return lambda pool, budget: select(pool, budget, method=method, random_state=0).rows
+
+
+def bmdal(method):
+    """With the linear kernel. It needs one row in hand, which counts in the budget."""
+    np.__dict__["Inf"] = np.inf  # Version 3.0.2 predates NumPy 2.
+    import torch
+    from bmdal_reg.bmdal.algorithms import select_batch
+    from bmdal_reg.bmdal.feature_data import TensorFeatureData
+
+    def run(pool, budget):
+        options = {"kernel_transforms": [], "sel_with_train": True}
+        if method == "bait":
+            # Without these it falls back to random picks.
+            pool = np.c_[np.ones(len(pool)), pool]
+            options = {"kernel_transforms": [("train", [1e-3, None])], "sel_with_train": False}
+            options |= {"bait_sigma": 1e-3}
+        rows = torch.from_numpy(pool)
+        with contextlib.redirect_stdout(io.StringIO()):
+            chosen, results = select_batch(
+                batch_size=budget - 1,
+                models=[torch.nn.Identity()],
+                data={"train": TensorFeatureData(rows[:1]), "pool": TensorFeatureData(rows[1:])},
+                y_train=torch.zeros(1, 1, dtype=rows.dtype),
+                selection_method=method,
+                base_kernel="linear",
+                **options,
+            )
+        if results["selection_status"]:
+            raise RuntimeError(results["selection_status"])
+        return np.append(0, chosen.numpy() + 1)
+
+    return run
+
+
+def activeml(name):
+    from skactiveml import pool as strategies
+
+    def run(pool, budget):
+        strategy = getattr(strategies, name)(random_state=0)
+        return strategy.query(pool, np.full(len(pool), np.nan), batch_size=budget)
+
+    return run
+
+
+SELECTORS = {
+    "X.T @ X": gram,
+    "balanced": partial(ours, "balanced"),
+    "bss": partial(ours, "bss"),
+    "eigh a draw": decompositions,
+    "LCMD": partial(bmdal, "lcmd"),
+    "k-means++": partial(bmdal, "kmeanspp"),
+    "BAIT": partial(bmdal, "bait"),
+    "CoreSet": partial(activeml, "CoreSet"),
+    "TypiClust": partial(activeml, "TypiClust"),
+}

@@ -1,0 +1,144 @@
+"""Settle how to read a column of text that comes in pieces, just as if it were whole.
+
+Every choice and every error of the whole-file reader turns on the first cell of some sort,
+such as the first that only a decimal comma explains. A pass collects those cells, and that
+same reader is then shown them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import BoolArray
+from fewlabels._tables.cells import as_text, decimal_mark, has_comma, read_booleans
+from fewlabels._tables.dates import read_dates
+from fewlabels._tables.excerpt import Excerpt
+from fewlabels._tables.guessing import GUESS_CELLS, LEADING_ZERO, guess_kind, likely_kind, spread
+from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.source import Reading
+from fewlabels._tables.table import Kind
+from fewlabels._tables.typed import TOP_ROWS, blanks_note, read_values
+
+T = TypeVar("T")
+
+# Enough unreadable words to see whether any recurs.
+_WORDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """Evenly spread cells, out of ``count`` filled ones."""
+
+    cells: pl.Series
+    count: int
+
+    def merged(self, other: _Sample) -> _Sample:
+        count = self.count + other.count
+        ours = round(GUESS_CELLS * self.count / max(count, GUESS_CELLS))
+        cells = [spread(self.cells, ours), spread(other.cells, GUESS_CELLS - ours)]
+        return _Sample(pl.concat(cells), count)
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """A column's telling cells, and those that are words for a blank."""
+
+    kind: Kind
+    cells: Excerpt
+    n_missing: int
+    missing: list[str]
+
+    @classmethod
+    def of(cls, kind: Kind, source: Excerpt) -> _Evidence:
+        cells = source.frame.to_series()
+        sorts, readable = _sorts(kind, cells)
+        unread = np.flatnonzero(~readable & cells.is_not_null().to_numpy())
+        says_blank = is_missing(cells[unread])
+        missing, words = unread[says_blank], unread[~says_blank][:_WORDS]
+        firsts = [np.flatnonzero(sort)[:1] for sort in sorts]
+        telling = np.concatenate([np.flatnonzero(source.positions < TOP_ROWS), words, *firsts])
+        spellings = cells[missing].unique(maintain_order=True).to_list()
+        return cls(kind, source.take(np.unique(telling)), len(missing), spellings)
+
+    def merged(self, other: _Evidence) -> _Evidence:
+        cells = _Evidence.of(self.kind, self.cells.stacked_on(other.cells)).cells
+        missing = list(dict.fromkeys(self.missing + other.missing))
+        return _Evidence(self.kind, cells, self.n_missing + other.n_missing, missing)
+
+
+def survey(
+    table: Pieces, stated: Mapping[str, Kind | None]
+) -> tuple[dict[str, Kind], dict[str, Reading]]:
+    """Each column's kind and, unless that is text, how to read it. Notes go to the head's."""
+    samples = {}
+    if unknown := [name for name, kind in stated.items() if kind is None]:
+        samples = table.summarise(unknown, _samples, partial(_by_column, _Sample.merged))
+    kinds = {name: kind or likely_kind(samples[name].cells) for name, kind in stated.items()}
+    if not (doubtful := {name: kind for name, kind in kinds.items() if kind != "text"}):
+        return kinds, {}
+
+    head, readings = table.head, {}
+    habits = replace(head.habits, decimal=decimal_mark(head) or head.habits.decimal)
+    gather, merge = partial(_evidence, doubtful), partial(_by_column, _Evidence.merged)
+    for name, evidence in table.summarise(list(doubtful), gather, merge).items():
+        cells = evidence.cells.frame.to_series()
+        cells = cells.set(pl.Series(is_missing(cells)), None)
+        if name in samples:
+            kinds[name] = guess_kind(cells.drop_nulls(), samples[name].cells)
+        if kinds[name] != "text":
+            source = replace(evidence.cells, notes=head.notes, habits=habits)
+            readings[name] = read_values(source, cells, kinds[name], name in samples)[1]
+            if evidence.n_missing:
+                head.notes.append(blanks_note(head, name, evidence.n_missing, evidence.missing))
+    return kinds, readings
+
+
+def _samples(source: Excerpt) -> dict[str, _Sample]:
+    samples = {}
+    for column in source.frame:
+        cells = column.drop_nulls()
+        some = as_text(spread(cells))
+        if is_missing(some).any():
+            cells = as_text(cells)
+            cells = cells.filter(~is_missing(cells))
+            some = spread(cells)
+        samples[column.name] = _Sample(some, len(cells))
+    return samples
+
+
+def _evidence(kinds: Mapping[str, Kind], source: Excerpt) -> dict[str, _Evidence]:
+    return {
+        name: _Evidence.of(kind, replace(source, frame=as_text(source.frame[name]).to_frame()))
+        for name, kind in kinds.items()
+    }
+
+
+def _by_column(
+    merge: Callable[[T, T], T], first: dict[str, T], second: dict[str, T]
+) -> dict[str, T]:
+    return {name: merge(ours, second[name]) for name, ours in first.items()}
+
+
+def _sorts(kind: Kind, cells: pl.Series) -> tuple[list[BoolArray], BoolArray]:
+    """Mark the sorts of cell whose first decides something, and the readable cells."""
+    if kind == "boolean":
+        readable = ~np.isnan(read_booleans(cells, digits_too=True))
+        return [readable & np.isnan(read_booleans(cells))], readable
+    if kind == "date":
+        dates = read_dates(cells)
+        day, month = ~np.isnan(dates.day_first), ~np.isnan(dates.month_first)
+        return [day & ~month, month & ~day, dates.ambiguous], day | month
+    numbers = read_numbers(cells)
+    point, comma = ~np.isnan(numbers.with_point), ~np.isnan(numbers.with_comma)
+    percent = cells.str.ends_with("%").fill_null(False).to_numpy()
+    sorts = [point & ~comma, comma & ~point, percent, ~percent & (abs(numbers.values(".")) > 1)]
+    if (ambiguous := numbers.ambiguous).any():
+        sorts += [ambiguous & has_comma(cells), ambiguous & ~has_comma(cells)]
+    return [*sorts, cells.str.contains(LEADING_ZERO).fill_null(False).to_numpy()], point | comma
