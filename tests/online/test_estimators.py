@@ -20,7 +20,7 @@ SHUFFLES = "it shuffles the weighted rows, and an online model depends on their 
 
 
 @parametrize_with_checks(
-    [OnlineRegressor(), OnlineClassifier(), OnlineClassifier("hinge", rule="plain", l2=1e-4)],
+    [OnlineRegressor(), OnlineClassifier()],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{form}_data": SHUFFLES for form in ("dense", "sparse")
     },

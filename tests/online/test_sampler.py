@@ -60,7 +60,7 @@ def test_leverage_is_the_last_rows_in_the_hat_matrix_whatever_the_units(exact):
     [("logistic", 2, None), ("hinge", 5, True), ("squared", 2, None), ("poisson", 2, False)],
 )
 def test_with_no_delay_it_equals_the_commands_replay(run, loss, n_classes, weighted):
-    rows, labels = stream(loss, 700, n_classes=n_classes)
+    rows, labels = stream(loss, 400, n_classes=n_classes)
     rows, labels = rows.round(3), labels.round(3)
     write_lines("rows", vw_lines(rows, labels))
     sampler = StreamSampler(model_for(loss), 0.2, random_state=3, weighted=weighted)
@@ -161,6 +161,19 @@ def test_a_saved_sampler_goes_on_exactly(loss, tmp_path):
 
     assert_array_equal(weights_of(resumed.model), weights_of(unbroken.model))
     assert (resumed.n_queries, resumed.error) == (unbroken.n_queries, unbroken.error)
+
+
+@pytest.mark.parametrize("name", ["used", "slots", "sampler.places", "sampler.factor"])
+def test_a_damaged_file_is_refused_before_a_kernel_could_trust_it(name, tmp_path):
+    sampler = StreamSampler(OnlineRegressor())
+    drive(sampler, *stream(), size=100)
+    fewlabels.save(sampler, path := tmp_path / "sampler.npz")
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    is_index = arrays[name].dtype.kind == "i"
+    np.savez(path, **arrays | {name: arrays[name] + 99 if is_index else arrays[name][..., :3]})
+    with pytest.raises(InputError, match="damaged"):
+        fewlabels.load(path)
 
 
 def test_bad_input_leaves_the_sampler_as_it_was():

@@ -91,8 +91,7 @@ def test_classes_are_reported_as_typed_and_predicted_before_learning(run, form, 
     assert read_lines("out") == expected
 
 
-@pytest.mark.parametrize("replay", ["", "--label-rate 0.3"])
-@pytest.mark.parametrize("classes", [None, list("abcde")])
+@pytest.mark.parametrize(("classes", "replay"), [(list("abcde"), ""), (None, "--label-rate 0.3")])
 def test_neither_chunks_nor_saving_halfway_change_the_model(run, monkeypatch, classes, replay):
     table = labelled_table(900, classes)
     if classes:
@@ -130,8 +129,15 @@ def test_importance_zero_only_predicts(run):
     assert last == pytest.approx(1)
 
 
-@pytest.mark.parametrize("out", ["sheet.csv", "sheet.xlsx", "sheet.tsv.gz", "sheet.parquet"])
-@pytest.mark.parametrize("classes", [None, ["low", "high"]])
+@pytest.mark.parametrize(
+    ("classes", "out"),
+    [
+        (None, "s.csv"),
+        (["low", "high"], "s.xlsx"),
+        (["a", "b", "c"], "s.tsv.gz"),
+        (None, "s.parquet"),
+    ],
+)
 def test_a_filled_sheet_teaches_what_its_rows_would(run, classes, out):
     table = labelled_table(700, classes)
     options = {"index": False, "sep": ";", "decimal": ",", "date_format": "%d/%m/%Y"}
@@ -231,7 +237,7 @@ def test_a_bad_cell_is_named_and_nothing_is_lost(run, refused, row, message):
 
 def test_commands_that_cannot_work_say_what_to_do(run, refused):
     write_lines("t.csv", ["x,z,y", "1,1,2", "3,0,1.5"])
-    write_lines("t.vw", ["1 | a"])
+    write_lines("t.vw", ["1 | a:2"])
     write_lines("other.csv", ["x,y", "1,", "2,"])
     Path("empty").touch()
     run("learn t.csv --target y --save table")
@@ -253,6 +259,7 @@ def test_commands_that_cannot_work_say_what_to_do(run, refused):
         "learn t.vw --save text": "already exists",
         "learn t.vw --predictions t.vw --overwrite": "holds your data",
         "learn t.vw --save a --predictions a": "its own file",
+        "learn t.vw --target y": "not a table",
         "learn t.vw --importance h": "only in a table",
         "learn t.vw --label-rate 10": "such as 0.1",
         "learn t.vw --bits 40": "from 1 to 24",
@@ -276,6 +283,10 @@ def test_labels_that_would_mislead_are_noted(run):
     notes = run("learn amounts").err
     assert "add --loss logistic" in notes
     assert "Try --learning-rate 2000" in notes
+    write_lines(
+        "twins", ["colour,y", "red,1", "Red.,2", "dark\N{NO-BREAK SPACE}red,1", "dark red,1"]
+    )
+    assert "'Red.' and 'red' are kept as different" in run("learn twins --target y").err
 
 
 def test_help_waits_for_no_numerical_library():

@@ -16,6 +16,13 @@ _TITLES = {
     "random_loss": "if random",
     "random_error": "if random",
 }
+_KINDS = {
+    "number": "Numbers",
+    "boolean": "Yes or no",
+    "date": "Dates",
+    "text": "Categories and words",
+    None: "Empty",
+}
 
 
 class ProgressTable:
@@ -45,6 +52,9 @@ def show_summary(summary: dict[str, Any]) -> None:
         f"Read {counted(summary['rows'], 'row')}, and learned from {summary['labels']:,} "
         f"with the {summary['loss']} loss{passes}."
     )
+    for kind, title in _KINDS.items():
+        if names := [name for name, own in (summary["columns"] or {}).items() if own == kind]:
+            say(f"{title}: {listed(names)}")
     if summary["classes"]:
         say(f"Classes: {listed(summary['classes'], most=12)}")
     measure = "loss" if summary["classes"] is None else "error"

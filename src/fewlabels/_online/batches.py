@@ -85,7 +85,7 @@ def _class_named(text: str) -> Any:
         number = float(text.replace("\u2212", "-").replace(",", ".").replace("_", "x"))
     except ValueError:
         # Spreadsheet programs change the case of these two.
-        return text.lower() if text.lower() in ("true", "false") else text
+        return {"true": True, "false": False}.get(text.lower(), text)
     if not number.is_integer():
         raise InputError(
             f"the label {quoted(text)} is not a class. Give whole numbers or words or, "

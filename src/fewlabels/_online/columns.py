@@ -78,8 +78,7 @@ class Columns:
                 own = (own + 1) % n_features
             taken.add(own)
             if name in table.texts:
-                # A sheet puts an apostrophe before text that looks like a formula.
-                cells = table.texts[name].fill_null("").str.replace("^'([=@+-])", "${1}")
+                cells = plain_text(table.texts[name]).fill_null("")
                 yield every, _hashes(cells, seed), np.ones(len(cells))
                 rows, words = _words(cells)
                 yield rows, _hashes(words, seed ^ 1), np.ones(len(rows))
@@ -93,9 +92,14 @@ class Columns:
                 yield every[blank], _hashes(pl.Series([""]), seed).repeat(count), np.ones(count)
 
 
+def plain_text(cells: pl.Series) -> pl.Series:
+    """Text with ordinary spaces, and without the apostrophe that a sheet puts before a formula."""
+    return cells.str.replace_all(r"\s+", " ").str.replace("^'([=@+-])", "${1}")
+
+
 def _words(cells: pl.Series) -> tuple[IntArray, pl.Series]:
     """The distinct words and signs of each cell that has a space in it, with their rows."""
-    rows = np.flatnonzero(cells.str.contains(r"\s").to_numpy())
+    rows = np.flatnonzero(cells.str.contains(" ").to_numpy())
     lists = cells[rows].str.to_lowercase().str.extract_all(r"\w+|[^\w\s]").list.unique()
     return rows.repeat(lists.list.len().to_numpy()), lists.explode().drop_nulls()
 

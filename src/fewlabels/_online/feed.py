@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,8 @@ from fewlabels._tables.source import Reading, Source, folded
 
 DEFAULT_BITS = 18
 MOST_BITS = 24
+
+_LABEL_AND_BAR = re.compile(rb"[-+]?[0-9.]+ [^,;\t\n|]*\|[^|\n]* [^|\n]*:")
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,11 @@ class Feed:
 
         saved = self.saved.columns if self.saved else None
         landmark = folded(self.roles.target or (saved.target if saved else ""))
+        if _LABEL_AND_BAR.match(stream.head):
+            raise InputError(
+                f"{stream.name} is Vowpal Wabbit text, not a table. Leave out --target, and any "
+                "model that has learned from a table."
+            )
         chunks = read_chunks(stream, self.reading, landmark)
         first = next(chunks)
         if saved:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._features.columns import _ID_NAME
-from fewlabels._online.columns import Columns
+from fewlabels._features.columns import _ID_NAME, Column, spelling_notes
+from fewlabels._online.columns import Columns, plain_text
 from fewlabels._online.feed import Roles
 from fewlabels._tables.cells import as_text
 from fewlabels._tables.chunks_typed import ChunkTypes
@@ -18,6 +18,9 @@ ROW, PROBABILITY, IMPORTANCE = SHEET_COLUMNS = "pool_row", "query_probability", 
 
 # Fewer rows could have different whole numbers by chance.
 _ENOUGH_FOR_AN_ID = 10
+
+# With more values a column is free text, where Ok and ok are no slip.
+_MOST_CATEGORIES = 100
 
 
 def new_columns(source: Source, roles: Roles) -> Columns:
@@ -49,6 +52,7 @@ def new_columns(source: Source, roles: Roles) -> Columns:
             f"{source.name} has no column to learn from besides {quoted(target)}. Add some or, "
             "if the columns were not told apart, give --separator."
         )
+    _note_spellings(source, [target, *types.kinds])
     return Columns(target, importance, tag, types)
 
 
@@ -74,6 +78,7 @@ def continued_columns(source: Source, roles: Roles, saved: Columns) -> Columns:
     known = {*features, *others, *map(source.find, (*SHEET_COLUMNS, *roles.ignore))}
     if extra := [name for name in source.frame.columns if name not in known]:
         source.notes.append(f"{source.name}: the model does not use {listed(extra)}.")
+    _note_spellings(source, [name for name in (others[0], *features) if name])
     return columns
 
 
@@ -94,6 +99,15 @@ def _check_apart(names: list[str | None]) -> None:
     given = [name for name in names if name]
     if len(set(given)) < len(given):
         raise InputError("--target, --importance and --id need different columns. Correct them.")
+
+
+def _note_spellings(source: Source, names: list[str]) -> None:
+    for name in names:
+        if source.frame[name].n_unique() <= _MOST_CATEGORIES:
+            texts = plain_text(as_text(source.frame[name].unique())).drop_nulls().unique()
+            words = tuple(texts.filter(texts.str.contains(r"\p{L}")))
+            column = Column(name, "text", "category", "", levels=words, shares=(1.0,) * len(words))
+            source.notes.extend(spelling_notes(column, n_rows=2))
 
 
 def _is_id(source: Source, name: str) -> bool:

@@ -64,4 +64,5 @@ def run_through(
     settings = learner.settings
     figures |= {"loss": settings.loss, "learning_rate": settings.rate, "passes": passes}
     classes = class_names(learner) if settings.has_classes else None
-    return learner, figures | {"classes": classes, "notes": notes}
+    kinds = learner.columns.types.kinds if learner.columns else None
+    return learner, figures | {"classes": classes, "columns": kinds, "notes": notes}

@@ -10,7 +10,7 @@ import polars as pl
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
 from fewlabels._online.batches import Batch, check_amounts, class_labels
-from fewlabels._online.columns import Columns
+from fewlabels._online.columns import Columns, plain_text
 from fewlabels._online.learner import Learner
 from fewlabels._online.roles import IMPORTANCE, ROW, is_sheet
 from fewlabels._tables.cells import as_text, first_where
@@ -47,7 +47,7 @@ def _numbers(source: Source, name: str, columns: Columns) -> FloatArray:
 
 def _class_texts(column: pl.Series, learner: Learner) -> list[str | None]:
     """Among words, NA or None may be a class. Among numbers they are blanks."""
-    cells = as_text(column).str.normalize("NFC").str.replace("^'([=@+-])", "${1}")
+    cells = plain_text(as_text(column).str.normalize("NFC"))
     distinct = cells.drop_nulls().unique()
     missing = is_missing(distinct)
     has_words = any(isinstance(name, str) for name in learner.classes)

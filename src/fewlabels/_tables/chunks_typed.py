@@ -30,7 +30,7 @@ class ChunkTypes:
 
     def table(self, source: Source) -> Table:
         """Type the next chunk. Its notes are added to the source's, once for each column."""
-        own = replace(self.informed(source), notes=[])
+        own = replace(source, frame=self._with_plain_numbers(source), notes=[], habits=self.habits)
         table = typed_table(own, self.kinds)
         for name, kind in table.kinds.items():
             if kind != "text" or table.texts[name].null_count() < len(table):
@@ -43,9 +43,16 @@ class ChunkTypes:
             self._learn_date_order(source)
         return table
 
-    def informed(self, source: Source) -> Source:
-        """The chunk, with the habits to fall back on where its own cells leave a doubt."""
-        return replace(source, habits=self.habits)
+    def _with_plain_numbers(self, source: Source) -> pl.DataFrame:
+        """Once the decimal mark is known to be a point, one cast reads most columns."""
+        frame = source.frame
+        if self.habits.decimal != "." or source.reading.decimal == "," or source.separator == ";":
+            return frame
+        names = [source.column(name) for name, kind in self.kinds.items() if kind == "number"]
+        cells = frame[names].select(pl.col(pl.String))
+        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
+        pairs = zip(numbers, cells, strict=True)
+        return frame.with_columns(new for new, old in pairs if new.null_count() == old.null_count())
 
     def _learn_date_order(self, source: Source) -> None:
         columns = (source.frame[source.column(n)] for n, k in self.kinds.items() if k == "date")
