@@ -1,0 +1,148 @@
+import os
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+import pytest
+
+import fewlabels
+from fewlabels import InputError
+from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.scan import scan
+from tests.helpers import lab_table, skewed_pool
+
+distributed = pytest.importorskip("distributed")
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+# One cluster serves all these tests, so they stay in one process.
+pytestmark = [pytest.mark.usefixtures("small_pieces"), pytest.mark.xdist_group("dask")]
+
+
+@pytest.fixture(scope="module")
+def client():
+    cluster = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def lab():
+    frame, labels = lab_table(9000)
+    frame.loc[:2000:3, "mass"] = np.nan
+    frame.loc[:3000, "solvent"] = None
+    return frame, labels
+
+
+@pytest.mark.parametrize("method", ["balanced", "bss"])
+@pytest.mark.parametrize("form", ["array", "dask array", "filtered dask array", "npy"])
+def test_numbers_give_the_same_rows_on_a_cluster(client, form, method, tmp_path):
+    pool = skewed_pool(12_000)
+    np.save(tmp_path / "pool.npy", pool)
+    chunked = da.from_array(pool, chunks=((1, 0, 2999, 8000, 1000), 3))
+    remote = {
+        "array": pool,
+        "dask array": chunked,
+        "filtered dask array": chunked[chunked[:, 0] < np.inf],
+        "npy": scan(tmp_path / "pool.npy"),
+    }[form]
+
+    chosen = fewlabels.select(remote, 30, method=method, executor=client, random_state=3)
+
+    expected = fewlabels.select(pool, 30, method=method, random_state=3)
+    assert chosen.rows.tolist() == expected.rows.tolist()
+    assert chosen.weights == pytest.approx(expected.weights)
+
+
+@pytest.mark.parametrize("form", ["dask frame", "dask frame without a cluster", "parquet", "csv"])
+def test_mixed_columns_give_the_same_rows_and_predictions(client, lab, form, tmp_path):
+    frame, labels = lab
+    if form.startswith("dask"):
+        remote = dd.from_pandas(frame, npartitions=4)
+    else:
+        getattr(pl.from_pandas(frame), f"write_{form}")(tmp_path / "pool")
+        remote = scan(tmp_path / "pool")
+    options = {"labeled": [5, 8000], "random_state": 3}
+
+    executor = None if "without" in form else client
+    chosen = fewlabels.select(remote, 30, executor=executor, **options)
+
+    assert chosen.rows.tolist() == fewlabels.select(frame, 30, **options).rows.tolist()
+    known = labels[chosen.labeled]
+    model = fewlabels.fit(chosen, labels[chosen.rows], known_labels=known, model="linear")
+    assert model.predict(remote) == pytest.approx(model.predict(frame))
+
+
+@pytest.mark.parametrize("form", ["array", "npy"])
+def test_a_worker_that_dies_midway_changes_nothing(client, form, tmp_path):
+    pool, marker = skewed_pool(24_000), tmp_path / "killed"
+    np.save(tmp_path / "pool.npy", pool)
+    data = pool if form == "array" else scan(tmp_path / "pool.npy")
+
+    class Killer(distributed.WorkerPlugin):
+        """Ends one worker as it starts on a part of the second pass."""
+
+        def setup(self, worker):
+            self.passes = set()
+
+        def transition(self, key, start, finish, **_):
+            if "fewlabels-pass" in key:
+                self.passes.add(key)
+            if len(self.passes) > 1 and "merge" in key and finish == "executing":
+                with suppress(FileExistsError):
+                    marker.touch(exist_ok=False)
+                    os._exit(1)
+
+    client.wait_for_workers(2)
+    before = set(client.nthreads())
+    client.register_plugin(Killer(), name="killer")
+    chosen = fewlabels.select(data, 30, executor=client, random_state=3)
+    client.wait_for_workers(2)
+    client.unregister_worker_plugin("killer")
+
+    assert len(before - set(client.nthreads())) == 1
+    assert chosen.rows.tolist() == fewlabels.select(pool, 30, random_state=3).rows.tolist()
+
+
+def test_workers_read_the_parts_and_merge_them_in_a_tree(client, tmp_path):
+    np.save(tmp_path / "pool.npy", skewed_pool(40_000))
+    pool = as_pool(scan(tmp_path / "pool.npy"), "pool", executor=client)[0]
+
+    def summary(_block, rows):
+        return [int(rows[0])], {os.getpid()}, 0
+
+    def merge(first, second):
+        processes = first[1] | second[1] | {os.getpid()}
+        return first[0] + second[0], processes, max(first[2], second[2]) + 1
+
+    starts, processes, depth = pool.summarise(summary, merge)
+
+    assert starts == list(range(0, 40_000, 2000))
+    assert os.getpid() not in processes
+    assert depth < len(starts) / 2
+    assert list(pool.each(lambda _block, rows: rows[0])) == starts
+
+
+def test_a_workers_error_reaches_the_caller_as_it_is(client, lab):
+    pool = skewed_pool(9000)
+    pool[8500, 2] = np.inf
+    with pytest.raises(InputError, match="The pool, position 8500, column 2: the value inf"):
+        fewlabels.select(da.from_array(pool, chunks=4000), 9, executor=client)
+
+    from dask import delayed
+
+    parts = [delayed(lab[0][:9]), delayed(lab[0][9:].drop(columns="temp"))]
+    odd = dd.from_delayed(parts, meta=lab[0][:0], verify_meta=False)
+    with pytest.raises(InputError, match=r"partition 1 has other columns .* lacks 'temp'"):
+        fewlabels.select(odd, 9, executor=client)
+
+
+def test_what_is_not_a_client_is_refused():
+    with pytest.raises(InputError, match="The executor is a str, not a Dask client"):
+        fewlabels.select(skewed_pool(), 9, executor="threads")
