@@ -54,7 +54,7 @@ def gaussian():
 
 def rmse_on_test(split, selection):
     _, test, labels, truth = split
-    model = fewlabels.fit(selection, labels[selection.rows])
+    model = fewlabels.fit(selection, labels[selection.rows], model="linear")
     return np.sqrt(np.mean((model.predict(test) - truth) ** 2))
 
 

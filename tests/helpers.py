@@ -1,12 +1,17 @@
 """Pools to test on, and plain routes to the answers that tests expect."""
 
 import csv
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+import fewlabels
+
 METHODS = ["balanced", "bss", "leverage", "uniform"]
+
+linear_fit = partial(fewlabels.fit, model="linear")
 
 
 def skewed_pool(n_rows=600, n_columns=4, seed=0):

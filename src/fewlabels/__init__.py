@@ -10,40 +10,64 @@ if TYPE_CHECKING:
     from fewlabels._api.selection import Selection
     from fewlabels._api.storage import load, save
     from fewlabels._core.errors import InputError
+    from fewlabels._features.family import Linear
+    from fewlabels._features.gradient import Gradient
+    from fewlabels._features.kernel import Kernel
+    from fewlabels._features.mapped import Basis
+    from fewlabels._features.polynomial import Polynomial
+    from fewlabels._features.taylor import Taylor
+    from fewlabels._models.network import TwoLayerRegressor
     from fewlabels._models.regressor import WeightedRegressor
     from fewlabels._online.classifier import OnlineClassifier
     from fewlabels._online.regressor import OnlineRegressor
     from fewlabels._online.sampler import StreamSampler
+    from fewlabels._pools.scan import scan
     from fewlabels._study.study import Study
 
 __all__ = [
+    "Basis",
+    "Gradient",
     "InputError",
+    "Kernel",
+    "Linear",
     "Model",
     "OnlineClassifier",
     "OnlineRegressor",
+    "Polynomial",
     "Selection",
     "StreamSampler",
     "Study",
+    "Taylor",
+    "TwoLayerRegressor",
     "WeightedRegressor",
     "fit",
     "load",
     "save",
+    "scan",
     "select",
 ]
 
 # Loaded on first use, so that the command's help waits for no numerical library.
 _HOMES = {
+    "Basis": "_features.mapped",
+    "Gradient": "_features.gradient",
     "InputError": "_core.errors",
+    "Kernel": "_features.kernel",
+    "Linear": "_features.family",
     "Model": "_api.model",
     "OnlineClassifier": "_online.classifier",
     "OnlineRegressor": "_online.regressor",
+    "Polynomial": "_features.polynomial",
     "Selection": "_api.selection",
     "StreamSampler": "_online.sampler",
     "Study": "_study.study",
+    "Taylor": "_features.taylor",
+    "TwoLayerRegressor": "_models.network",
     "WeightedRegressor": "_models.regressor",
     "fit": "_api.fit",
     "load": "_api.storage",
     "save": "_api.storage",
+    "scan": "_pools.scan",
     "select": "_api.select",
 }
 

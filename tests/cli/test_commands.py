@@ -176,9 +176,11 @@ def test_the_report_is_self_contained_and_leads_with_the_answer(fitted):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--budget 0", "from 7 to 120"),
-        ("--budget -5", "from 7 to 120"),
-        ("--budget 3", "7 unknowns"),
+        ("--budget 0", "from 1 to 120"),
+        ("--budget -5", "from 1 to 120"),
+        ("--budget 30 --features cubic", "polynomial:DEGREE"),
+        ("--budget 30 --features polynomial:40", "Use degree"),
+        ("--budget 30 --features linear:as-is", "method 'bss'"),
         ("--budget 121", "only 120 rows"),
         ("--budget many", "--budget"),
         ("", "just one of"),
@@ -205,7 +207,7 @@ def test_bad_options_get_one_message_and_no_folder(refused, options, message):
         ("y\n\n1\n", "no columns"),
         ("a,b\n1,2\n3,inf\n", "pool.csv, row 3, column 'b': the value inf is infinite"),
         ("a,y\n1,2\n3,5\n", "fewlabels replay"),
-        ("a,y\n1,high\n3,\n", "row 2, column 'y': the label 'high' is not a number"),
+        ("a,y\n1,high\n2,5\n3,\n", "row 2, column 'y': the label 'high' is not a number"),
     ],
 )
 def test_bad_pools_get_one_message_and_no_folder(refused, content, message):

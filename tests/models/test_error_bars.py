@@ -6,12 +6,12 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError
-from tests.helpers import curved_labels, design, least_squares, skewed_pool
+from tests.helpers import curved_labels, design, least_squares, linear_fit, skewed_pool
 
 
 def fitted(pool, labels, budget, seed=0, **options):
     selection = fewlabels.select(pool, budget, random_state=seed, **options)
-    return fewlabels.fit(selection, labels[selection.rows])
+    return linear_fit(selection, labels[selection.rows])
 
 
 def true_rmse(model, pool, labels):
@@ -59,7 +59,7 @@ def test_held_out_predictions_are_those_of_refits():
         @ least_squares(*(np.delete(a, i, 0) for a in (columns, measured, selection.weights)))
         for i in range(20)
     ]
-    assert fewlabels.fit(selection, measured)._fit.held_out == pytest.approx(refits)
+    assert linear_fit(selection, measured)._training.held_out[:, 0] == pytest.approx(refits)
 
 
 def test_a_row_that_holds_a_whole_direction_does_not_inflate_the_error():
@@ -157,10 +157,10 @@ def test_gross_labels_are_flagged_and_honest_ones_rarely():
     for seed in range(60):
         pool, labels = linear_data(seed, 500)
         selection = fewlabels.select(pool, 40, random_state=seed)
-        alarms += len(fewlabels.fit(selection, labels[selection]).suspect_rows)
+        alarms += len(linear_fit(selection, labels[selection]).suspect_rows)
         slipped = selection.rows[[5, 20]]
         labels[slipped] += [1000, 15]
-        assert set(slipped) <= set(fewlabels.fit(selection, labels[selection]).suspect_rows)
+        assert set(slipped) <= set(linear_fit(selection, labels[selection]).suspect_rows)
     assert alarms <= 2
 
 

@@ -15,6 +15,7 @@ from tests.helpers import (
     design,
     lab_table,
     least_squares,
+    linear_fit,
     skewed_pool,
 )
 
@@ -25,14 +26,14 @@ LABELS = curved_labels(POOL)
 def lab_model(budget=50):
     table, labels = lab_table()
     selection = fewlabels.select(table, budget, random_state=0)
-    return table, labels, selection, fewlabels.fit(selection, labels[selection.rows])
+    return table, labels, selection, linear_fit(selection, labels[selection.rows])
 
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("known", [[], [50, 2, 30]])
 def test_the_fit_is_least_squares_with_the_selections_weights(method, known):
     selection = fewlabels.select(POOL, 30, method=method, labeled=known, random_state=0)
-    model = fewlabels.fit(selection, LABELS[selection.rows], known_labels=LABELS[known])
+    model = linear_fit(selection, LABELS[selection.rows], known_labels=LABELS[known])
     rows, weights = all_labelled(selection)
     expected = least_squares(design(POOL[rows]), LABELS[rows], weights)
     assert model.predict(POOL) == pytest.approx(design(POOL) @ expected)
@@ -58,7 +59,7 @@ def test_coefficients_are_in_the_users_units_against_the_commonest_category():
 def test_collinear_columns_predict_alike_and_are_marked():
     wide = np.c_[POOL, POOL[:, 0] + POOL[:, 1]]
     selection = fewlabels.select(wide, 30, random_state=0)
-    model = fewlabels.fit(selection, LABELS[selection.rows])
+    model = linear_fit(selection, LABELS[selection.rows])
     expected = least_squares(design(POOL[selection]), LABELS[selection], selection.weights)
     assert model.predict(wide) == pytest.approx(design(POOL) @ expected)
     assert [term.name for term in model.coefficients if not term.separable] == ["x0", "x1", "x4"]
@@ -77,7 +78,7 @@ def test_ridge_acts_on_the_standardised_columns():
 def test_failed_measurements_are_left_out(wrap):
     selection = fewlabels.select(POOL, 30, random_state=0)
     labels = np.where(np.arange(30) < 4, np.nan, LABELS[selection])
-    model = fewlabels.fit(selection, wrap(labels))
+    model = linear_fit(selection, wrap(labels))
     expected = least_squares(design(POOL[selection.rows[4:]]), labels[4:], selection.weights[4:])
     assert model.n_labels == 26
     assert model.predict(POOL) == pytest.approx(design(POOL) @ expected)
@@ -113,7 +114,7 @@ def test_columns_are_matched_by_name_and_unused_ones_are_not_needed():
 def test_a_frame_with_numbered_columns_is_matched_by_those_numbers():
     frame = pd.DataFrame(POOL)
     selection = fewlabels.select(frame, 30, random_state=0)
-    model = fewlabels.fit(selection, LABELS[selection])
+    model = linear_fit(selection, LABELS[selection])
     assert model.predict(frame[[3, 1, 0, 2]]) == pytest.approx(model.predict(POOL))
 
 
@@ -132,14 +133,14 @@ def test_an_unseen_category_gets_the_pools_average_with_a_warning():
 def test_numbered_categories_match_plain_numbers():
     lots = np.arange(60) % 3
     selection = fewlabels.select(pd.DataFrame({"lot": pd.Categorical(lots)}), 9, random_state=0)
-    model = fewlabels.fit(selection, np.array([5, -1, 8])[lots[selection]])
+    model = linear_fit(selection, np.array([5, -1, 8])[lots[selection]])
     for lot in [0, 1, 2], [0.0, 1.0, 2.0], ["0", "1", "2"]:
         assert model.predict(pd.DataFrame({"lot": lot})) == pytest.approx([5, -1, 8])
 
 
 def test_a_blank_is_estimated_from_correlated_columns():
     selection = fewlabels.select(POOL, 30, random_state=0)
-    model = fewlabels.fit(selection, LABELS[selection])
+    model = linear_fit(selection, LABELS[selection])
     estimated = POOL.copy()
     estimated[:, 0] = design(POOL[:, 1:]) @ least_squares(design(POOL[:, 1:]), POOL[:, 0])
     assert model.predict(np.c_[np.full(600, np.nan), POOL[:, 1:]]) == pytest.approx(
@@ -172,11 +173,17 @@ def test_a_table_that_cannot_be_predicted_is_named(change, message):
     ("labels", "options", "message"),
     [
         (LABELS, {}, "Give 30"),
-        ([np.nan] * 30, {}, "0 labels"),
+        ([np.nan] * 30, {}, "no labels"),
         ([1.0] * 29 + [np.inf], {}, "position 29"),
         ([1.0] * 29 + ["12 kg"], {}, "position 29: '12 kg' is not a number"),
         ([1.0] * 30, {"known_labels": [1.0]}, "known_labels"),
-        ([1.0] * 30, {"model": "forest"}, "Give 'linear'"),
+        ([1.0] * 30, {"model": "forest"}, "Give one of 'auto'"),
+        ([f"{n} kg" for n in range(30)], {}, "position 0: '0 kg' is not a number"),
+        (["a"] * 30, {}, "all 'a', and a fit needs two classes"),
+        (["a", "b"] * 15, {"model": "network"}, "is for regression"),
+        (["a", "b"] * 15, {"task": "regression"}, "'a' is not a number"),
+        ([1.0] * 30, {"task": "ranking"}, "no task 'ranking'"),
+        ([1.0] * 30, {"model": Ridge}, "such as Ridge"),
     ],
 )
 def test_bad_labels_are_named(labels, options, message):

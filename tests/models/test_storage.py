@@ -44,7 +44,7 @@ def test_a_weighted_regressor_comes_back_whole(tmp_path):
 
 @pytest.mark.parametrize(
     ("foreign", "message"),
-    [(Ridge(), "library that it comes from"), (fewlabels.WeightedRegressor(), "not fitted")],
+    [(Ridge(), r"its own library \(sklearn\)"), (fewlabels.WeightedRegressor(), "not fitted")],
 )
 def test_what_cannot_be_stored_is_refused(foreign, message, tmp_path):
     with pytest.raises(InputError, match=message):

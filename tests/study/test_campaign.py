@@ -73,7 +73,7 @@ def test_a_half_filled_sheet_is_reweighted_for_the_rows_that_have_labels():
     done = np.r_[rows[:40], rows[40::8]]
     study.tell(done, x[done] ** 2)
     best = np.polyval(np.polyfit(x, x**2, 1), x)
-    assert np.abs(study.fit().predict(x[:, None]) - best).max() < 0.04
+    assert np.abs(study.fit("linear").predict(x[:, None]) - best).max() < 0.04
 
 
 def test_labels_in_the_pool_are_used_and_never_a_feature(run):

@@ -8,6 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import fewlabels
 from tests.helpers import fill_in, lab_table, positions_in, read_rows, write_rows
 
 TABLE, LABELS = lab_table()
@@ -16,8 +17,8 @@ SHEET = Path("s/batch-1.csv")
 
 
 def stored_labels():
-    with np.load("s/model.npz") as model:
-        return dict(zip(model["rows"].tolist(), model["labels"].tolist(), strict=True))
+    stored = fewlabels.load("s/model.npz")._training
+    return dict(zip(stored.rows.tolist(), stored.labels.tolist(), strict=True))
 
 
 @pytest.fixture

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal, get_args
@@ -25,8 +28,21 @@ class Target:
     values: FloatArray
     classes: tuple[Class, ...] | None = None
 
+    @property
+    def outputs(self) -> FloatArray:
+        """One column of numbers, or an indicator for each class."""
+        if self.classes:
+            return np.eye(len(self.classes))[self.values.astype(np.int64)]
+        return self.values[:, None]
+
     def at(self, indices: Any) -> Target:
         return Target(self.values[indices], self.classes)
+
+    def as_given(self) -> list[Class | None]:
+        return [
+            None if np.isnan(value) else self.classes[int(value)] if self.classes else value
+            for value in self.values.tolist()
+        ]
 
 
 def check_task(task: Any) -> None:
@@ -52,11 +68,25 @@ def as_target(task: Task | None, *given: tuple[Any, str, int, str]) -> Target:
 
 
 def means_classes(labels: list[Any]) -> bool:
-    """Text and booleans do. One number among them, or text that is all numbers, does not."""
+    """Words and booleans do, unless there is a number among them."""
     if any(not isinstance(label, str | bool | np.bool_) for label in labels):
         return False
     texts = [label for label in labels if isinstance(label, str)]
-    return bool(labels) and not any(map(_reads_as_number, texts))
+    return (
+        bool(labels) and not any(map(_reads_as_number, texts)) and not are_amounts(Counter(texts))
+    )
+
+
+def are_amounts(counts: Mapping[str, int]) -> bool:
+    """Whether texts are numbers with units or limits, and not names that happen to hold digits.
+
+    >>> are_amounts({"12 kg": 2, "9 kg": 1, "14 kg": 1}), are_amounts({"<=50K": 9, ">50K": 3})
+    (True, False)
+    """
+    if not counts or not all(re.match(r"\W*\d", text) for text in counts):
+        return False
+    units = Counter(re.sub(r"\d[\d.,]*", "#", text) for text in counts)
+    return max(units.values()) >= 3 or max(counts.values()) == 1
 
 
 def distinct_classes(labels: list[Any]) -> tuple[Class, ...]:
@@ -65,8 +95,8 @@ def distinct_classes(labels: list[Any]) -> tuple[Class, ...]:
     classes = [label.item() if isinstance(label, np.generic) else label for label in set(labels)]
     if len(classes) > MAX_CLASSES:
         raise InputError(
-            f"The labels make {len(classes):,} classes, and the limit is {MAX_CLASSES}. If they are "
-            "measurements, give plain numbers and the task 'regression'."
+            f"The labels make {len(classes):,} classes, and the limit is {MAX_CLASSES}. If they "
+            "are measurements, give plain numbers and the task 'regression'."
         )
     return tuple(sorted(classes, key=lambda name: (isinstance(name, str), name)))
 

@@ -3,41 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fewlabels._api.labels import Task
+from fewlabels._api.training import Classification, Forecast, Training
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._features.basis import Features
+from fewlabels._features.mapped import Mapped
 from fewlabels._models.accuracy import Accuracy, Estimate, LabelsNeeded
 from fewlabels._models.coefficients import Coefficient, coefficients
-from fewlabels._models.flags import far_distance, farther_than, suspect_labels
-from fewlabels._models.linear import LinearFit
-from fewlabels._models.typos import corrected
-from fewlabels._pools.outliers import Outlier
-from fewlabels._tables.inputs import as_table
+from fewlabels._pools.inputs import as_pool, mapped_pool
+from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
-_BLOCK_ROWS = 32_768
+_TABLE = "The table"
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """All that determines a linear model, and so all that is stored of one."""
-
-    features: Features
-    typos: list[Outlier]
-    rows: IntArray
-    points: FloatArray
-    labels: FloatArray
-    weights: FloatArray
-    alpha: float
-    pool_size: int
+class _OtherTask(InputError, AttributeError):
+    """Lets ``hasattr`` tell a model of classes from one of numbers."""
 
 
 class Model:
@@ -47,117 +35,155 @@ class Model:
     ----------
     n_labels : int
         How many labels it was fitted on.
+    task : {"regression", "classification"}
     """
 
-    def __init__(self, training: Training) -> None:
-        self._training = training
-        self._features = features = training.features
-        penalty = np.sqrt(training.alpha) * features.transform[1:] if training.alpha else None
-        vectors = features.vectors(training.points)
-        self._fit = LinearFit(vectors, training.labels, training.weights, penalty)
-        self._accuracy = Accuracy.of(self._fit, training.pool_size)
+    def __init__(self, training: Training, mapping: Mapped | None = None) -> None:
+        self._training, self._mapping = training, mapping
         self.n_labels = len(training.labels)
+        self.task: Task = "classification" if training.classification else "regression"
 
     def __repr__(self) -> str:
-        return f"<Model on {counted(self.n_labels, 'label')}, estimated RMSE {self.rmse.value:.4g}>"
+        if self._training.classification:
+            error = f"error rate {self.error_rate.value:.1%}"
+        else:
+            error = f"RMSE {self.rmse.value:.4g}"
+        return (
+            f"<Model ({self.description}) on {counted(self.n_labels, 'label')}, estimated {error}>"
+        )
 
-    def predict(self, table: Any) -> FloatArray:
-        """Predict each row's label. An unseen category counts as average, with a warning."""
-        blocks = self._blocks(self._read(table))
-        return np.concatenate([self._fit.predict(vectors) for _, vectors in blocks])
+    @property
+    def members(self) -> dict[str, float]:
+        """The kinds of model that were chosen, each with its share of a prediction."""
+        return self._training.blend.by_name if self._training.blend else {"linear": 1.0}
+
+    @property
+    def description(self) -> str:
+        """``members`` in words."""
+        if len(members := self.members) == 1:
+            return next(iter(members))
+        return ", ".join(f"{share:.0%} {name}" for name, share in members.items())
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        """Each row's label or class. An unseen category counts as average, with a warning."""
+        values = self._forecast(table).values
+        return (
+            self.classes_[values.argmax(axis=1)] if self._training.classification else values[:, 0]
+        )
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[FloatArray, FloatArray]:
         """Return lower and upper bounds that hold this share of the pool's labels."""
+        self._accuracy("interval")
         if not isinstance(level, Real) or not 0 < level < 1:
             raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
-        slopes = self._features.transform[1:] @ self._fit.slopes
-        bounds = []
-        for block, vectors in self._blocks(self._read(table)):
-            doubt = self._features.encoder.doubt(block, slopes)
-            widths = self._fit.half_widths(vectors, doubt, level)
-            bounds.append(self._fit.predict(vectors) + np.outer([-1, 1], widths))
-        lower, upper = np.hstack(bounds)
+        forecast = self._forecast(table, level=level)
+        lower, upper = forecast.values[:, 0] + np.outer([-1, 1], forecast.half_widths)
         return lower, upper
+
+    def predict_proba(self, table: Any) -> FloatArray:
+        """Each row's probabilities, with one column for each of ``classes_``."""
+        self._classification("probabilities")
+        return self._forecast(table).values
 
     def far_rows(self, table: Any) -> IntArray:
         """Return the positions of rows unlike any labelled one, where predictions are guesses."""
-        rows, _ = self._typed(table)
-        distance, labelled = far_distance(self._fit.vectors), self._fit.vectors
-        far = np.concatenate([farther_than(distance, v, labelled) for _, v in self._blocks(rows)])
-        for name, values in self._features.encoder.unseen(rows).items():
-            far |= rows.texts[name].is_in(values).fill_null(False).to_numpy()
-        return np.flatnonzero(far)
+        return np.flatnonzero(self._forecast(table, values=False, far=True).far)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The classes as they were given, in sorted order."""
+        classes = self._classification("classes").classes
+        is_mixed = len({isinstance(name, str) for name in classes}) > 1
+        return np.array(classes, dtype=object if is_mixed else None)
+
+    @property
+    def error_rate(self) -> Estimate:
+        """The share of rows given the wrong class: ``value``, ``lower`` and ``upper`` (90%)."""
+        return self._classification("error rate").error_rate
 
     @property
     def rmse(self) -> Estimate:
         """The root mean squared error over the pool: ``value``, ``lower`` and ``upper`` (90%)."""
-        return self._accuracy.rmse(self.n_labels)
+        return self._accuracy("RMSE").rmse(self.n_labels)
 
     def projected_rmse(self, more: int) -> Estimate:
         """The error to expect after this many more labels, or all if the pool has fewer."""
         if not isinstance(more, Integral) or more < 0:
             raise InputError(f"{more!r} is not a number of labels. Give a whole number from 0.")
-        return self._accuracy.rmse(min(self.n_labels + more, self._training.pool_size))
+        return self._accuracy("RMSE").rmse(min(self.n_labels + more, self._training.pool_size))
 
     def labels_needed(self, rmse: float) -> LabelsNeeded:
         """How many more labels would bring the error down to ``rmse``, if any number would."""
+        accuracy = self._accuracy("RMSE")
         if not isinstance(rmse, Real) or not 0 < rmse < 1e140:
             raise InputError(f"A wanted error of {rmse!r} cannot be used. Give a number above 0.")
-        if np.isnan(self._accuracy.now):
+        if np.isnan(accuracy.now):
             raise InputError(
                 "The model passes through every label, so its error is unknown. "
                 "Label some more rows, then ask again."
             )
-        return self._accuracy.labels_needed(rmse)
+        return accuracy.labels_needed(rmse)
 
     @cached_property
     def coefficients(self) -> list[Coefficient]:
-        """The intercept, then each column's effect in its own units, with 95% intervals."""
-        return coefficients(self._fit, self._features)
+        """The straight-line fit's intercept and slopes, in the columns' units, with 95% intervals.
 
-    @cached_property
+        They describe that fit whichever model predicts. There are none for classes, for
+        curved families, or where the unknowns outnumber the labels.
+        """
+        linear, features = self._training.linear, self._training.features
+        return coefficients(linear, features) if linear and features.expansion is None else []
+
+    @property
     def suspect_rows(self) -> IntArray:
-        """The pool positions of labels that the others contradict. They are still used."""
-        return self._training.rows[suspect_labels(self._fit)]
+        """The pool positions of numeric labels that the others contradict. They are still used."""
+        return self._training.rows[self._training.suspects]
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What the fit had to work around."""
-        notes = [
-            f"Column {quoted(typo.column)}: a label shows its outlying value to be a typo, so "
-            f"values over {typo.reach:,.4g} from {typo.typical:,.4g} are replaced by that."
-            for typo in self._training.typos
-        ]
-        if self._fit.missed:
-            notes.append(
-                f"The labels say nothing about {counted(self._fit.missed, 'direction')} of the "
-                "pool, such as a category that none has, and the error estimate leaves those "
-                "rows out. Label more rows."
-            )
-        if np.isnan(self._accuracy.now):
-            notes.append(
-                "The model passes through every label, so its error is unknown. Label more rows."
-            )
-        return tuple(notes)
+        return self._training.notes
 
-    def _typed(self, table: Any) -> tuple[Table, list[str]]:
-        encoder = self._features.encoder
-        order = [column.name for column in encoder.columns]
-        rows, notes = as_table(table, "The table", encoder.kinds, order)
-        return corrected(rows, self._training.typos), notes
+    def _accuracy(self, wanted: str) -> Accuracy:
+        if self._training.classification:
+            raise _OtherTask(
+                f"This model predicts classes, so it has no {wanted}. "
+                "Use its probabilities (predict_proba) and its error_rate."
+            )
+        return self._training.accuracy
 
-    def _read(self, table: Any) -> Table:
-        rows, _ = self._typed(table)
-        for name, values in self._features.encoder.unseen(rows).items():
+    def _classification(self, wanted: str) -> Classification:
+        if not self._training.classification:
+            raise _OtherTask(
+                f"This model predicts numbers, so it has no {wanted}. If its labels are codes "
+                "for classes, fit with the task 'classification'."
+            )
+        return self._training.classification
+
+    def _pool(self, table: Any) -> Pool:
+        """A typed table or a pool is taken to have been through the user's features already."""
+        features = self._training.features
+        if self._mapping and not isinstance(table, Table | Pool):
+            pool, _ = mapped_pool(self._mapping, table, _TABLE, features.encoder)
+        else:
+            pool, _ = as_pool(table, _TABLE, features.encoder)
+        return pool.widened(len(features.sizes))
+
+    def _forecast(self, table: Any, **wanted: Any) -> Forecast:
+        pool = self._pool(table)
+        if not len(pool):
+            return self._training.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
+        forecast = Forecast.joined(list(pool.each(partial(_of_block, self._training, wanted))))
+        for name, values in forecast.unseen.items() if len(forecast.values) else ():
             warnings.warn(
                 f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
                 "Those rows get the average over the known categories.",
                 stacklevel=3,
             )
-        return rows
+        return forecast
 
-    def _blocks(self, rows: Table) -> Iterator[tuple[Table, FloatArray]]:
-        """The rows a block at a time, with their basis functions' values."""
-        for start in range(0, max(len(rows), 1), _BLOCK_ROWS):
-            block = rows.take(slice(start, start + _BLOCK_ROWS))
-            yield block, self._features.vectors(self._features.encoder.encode(block))
+
+def _of_block(
+    training: Training, wanted: dict[str, Any], block: Table, _rows: IntArray
+) -> Forecast:
+    return training.forecast(block, **wanted)

@@ -1,5 +1,6 @@
 """Tell the user about a new batch, and what its diagnostics mean."""
 
+from fewlabels._api.boundary import AIMED
 from fewlabels._api.selection import Selection
 from fewlabels._cli.output import heading, print_json, say, shell_word, warn
 from fewlabels._core.errors import counted, listed
@@ -32,6 +33,7 @@ def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: b
                 "draws": selection.draws,
                 "cost": batch.cost,
                 "method": record.method,
+                "features": record.features,
                 "seed": record.seed,
                 "before": counts,
                 "columns": pool.treatments,
@@ -60,10 +62,13 @@ def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: b
             by_treatment.setdefault(treatment, []).append(name)
         for treatment, names in by_treatment.items():
             say(f"{listed(names, most=20)}: {treatment}", indent=2)
-    heading("How well the rows stand for the pool")
-    for line in explained(selection.diagnostics, len(pool)):
-        say(line, indent=2)
-    heading(f"Next: fill in {listed(targets)} in {sheet}. Type failed where a measurement fails.")
+    # Rows aimed at a boundary are not meant to mirror the pool.
+    if AIMED not in selection.notes:
+        heading("How well the rows stand for the pool")
+        for line in explained(selection.diagnostics, len(pool)):
+            say(line, indent=2)
+    mark = "n/a" if labels.classes else "failed"
+    heading(f"Next: fill in {listed(targets)} in {sheet}. Type {mark} where a measurement fails.")
     say(f"Then run: fewlabels fit {shell_word(campaign.folder)}")
 
 
@@ -81,13 +86,14 @@ def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:
     lines = [
         f"Rank {rank}: the model has {rank} unknowns. Five to ten labels for each "
         f"({5 * rank} to {10 * rank}) usually do.",
+        *_remarks(diagnostics),
         noise,
         f"Spectrum {low:.2f} to {high:.2f}: how strongly the weighted rows show each pattern of "
         "the pool, where 1 is exact. "
         + ("That is a faithful picture." if preserved else "More labels would even that out."),
         f"Condition number K {figure(diagnostics.K)}: the most unusual row sways a fit "
-        f"{figure(diagnostics.K / rank, 2)} times as much as an average one. The higher, the worse "
-        "random rows do.",
+        f"{figure(diagnostics.K / diagnostics.directions, 2)} times as much as an average one. "
+        "The higher, the worse random rows do.",
         f"Pool size that K calls for, {diagnostics.pool_size_needed:,}: "
         + (
             "this pool is large enough to stand for future rows from the same source."
@@ -95,7 +101,7 @@ def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:
             else "this pool is smaller, so results hold for its own rows but are not guaranteed "
             "for future ones."
         ),
-        f"Rho {diagnostics.rho:.0e}: how much the model's patterns overlap, where 0 is not at all.",
+        f"Rho {diagnostics.rho:.2g}: how much the model's patterns overlap, where 0 is not at all.",
     ]
     if diagnostics.norm_preserving is not None:
         conditions = {
@@ -106,8 +112,24 @@ def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:
             f"{name}: {'held' if held else 'did not hold'}." for name, held in conditions.items()
         ]
         lines.append(
-            "So the paper's bound on the error applies."
+            f"So the paper's bound applies: the error's excess is at most a multiple of "
+            f"{diagnostics.bound:.3g}, which is epsilon (1 + rho d²)."
             if all(conditions.values())
             else "So the paper's bound does not apply, though the fit is often good all the same."
         )
     return lines
+
+
+def _remarks(diagnostics: Diagnostics) -> list[str]:
+    remarks = []
+    if diagnostics.regularized:
+        remarks.append(
+            "Regularised: with fewer labels than that, the rows are chosen for "
+            f"{diagnostics.directions} of them, which the figures below describe."
+        )
+    if diagnostics.remainder is not None:
+        remarks.append(
+            f"Taylor series of degree {diagnostics.degree}: it misses the activation by at most "
+            f"{diagnostics.remainder:.2g}, for inputs from -1 to 1."
+        )
+    return remarks

@@ -61,6 +61,7 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
 
     from fewlabels._cli.replay import verdict
     from fewlabels._core.randomness import as_seed
+    from fewlabels._features.family import Linear
     from fewlabels._study.campaign import Campaign
     from fewlabels._study.pool import StudyPool
     from fewlabels._study.record import Roles
@@ -77,11 +78,13 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     )
     campaign.ask((budget, None, None), campaign.labels())
     _fill_in(folder / campaign.record.batches[0].sheet, truth.tolist())
-    model = Study.open(folder).fit()
+    model = Study.open(folder).fit("linear")
     error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
 
     labelled = as_source(pool.with_columns(pl.Series(_TARGET, truth)), "The demo's table")
-    result = replay(StudyPool.new(labelled, roles), budget, "balanced", _SEEDS, seed, points=1)
+    result = replay(
+        StudyPool.new(labelled, roles, Linear()), budget, "balanced", _SEEDS, seed, points=1
+    )
     (ours, _, our_worst), (theirs, _, their_worst) = result.ours.bands[0], result.random.bands[0]
     return {
         "rows": len(truth),
@@ -90,7 +93,7 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
         "run": {"rmse": error, "estimate": model.rmse},
         "chosen": {"median": ours, "worst": our_worst},
         "random": {"median": theirs, "worst": their_worst},
-        "full_rmse": result.full_rmse,
+        "full_rmse": result.full_error,
         "verdict": verdict(result),
     }
 

@@ -1,23 +1,19 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
-from fewlabels._cli.options import Json, LabelDecimal
-from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
+from fewlabels._cli.options import Json, LabelDecimal, Task
+from fewlabels._cli.output import print_json, say, shell_word, warn
 from fewlabels._core.errors import InputError, listed, quoted
-
-if TYPE_CHECKING:
-    from fewlabels._study.findings import Findings
-
-_MOST_COEFFICIENTS = 30
 
 
 def fit(
     study: Path,
     /,
     *,
-    model: Literal["linear", "auto"] = "linear",
+    model: Literal["auto", "linear", "gp", "trees", "network", "online"] = "auto",
+    task: Task = None,
     wanted_rmse: list[str] | None = None,
     decimal: LabelDecimal = None,
     json: Json = False,
@@ -29,30 +25,35 @@ def fit(
     study
         The study's folder.
     model
-        The kind of model. Auto chooses among the built-in kinds, of which linear is the only one.
+        Auto blends linear, gp (a Gaussian process) and trees by cross-validation. Linear is the
+        plain weighted fit of the study's features, network a two-layer network, and online the
+        learner of fewlabels learn.
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.
     """
-    from fewlabels._api.fit import ridge_of
+    from fewlabels._api.kinds import Kind
+    from fewlabels._cli.findings import show, summary
     from fewlabels._study.campaign import opened
     from fewlabels._study.results import FLAGS, MODEL, PREDICTIONS, REPORT, fit_study
 
     with opened(study, decimal) as campaign:
         wanted = _by_target(wanted_rmse or [], campaign.record.roles.targets)
-        results = fit_study(campaign, ridge_of(model), wanted)
+        results = fit_study(campaign, Kind.of(model), task, wanted)
     warn(results.notes)
     for findings in results.findings:
         prefix = f"{findings.target}: " if len(campaign.record.roles.targets) > 1 else ""
         warn(prefix + caution for caution in findings.cautions)
     if json:
         files = {Path(name).stem: study / name for name in (PREDICTIONS, REPORT, FLAGS, MODEL)}
-        targets = {findings.target: _summary(findings) for findings in results.findings}
+        targets = {findings.target: summary(findings) for findings in results.findings}
         print_json({"targets": targets, "files": files, "notes": results.notes})
         return
     for findings in results.findings:
-        _show(findings)
-    say(f"Predictions for every row, with 90% intervals: {study / PREDICTIONS}")
+        show(findings)
+    extras = {"regression": "90% intervals", "classification": "probabilities"}
+    extra = " or ".join(dict.fromkeys(extras[each.task] for each in results.models.values()))
+    say(f"Predictions for every row, with {extra}: {study / PREDICTIONS}")
     say(f"Report: {study / REPORT}")
     say(f"To label more: fewlabels more {shell_word(study)} --budget N")
 
@@ -71,49 +72,3 @@ def _by_target(options: list[str], targets: list[str]) -> dict[str, float]:
                 f"for one of several targets, TARGET=1.5. The study has {listed(targets)}."
             ) from None
     return wanted
-
-
-def _show(findings: "Findings") -> None:
-    from fewlabels._study.findings import figure
-
-    say(f"{findings.target}: {findings.progress}.")
-    say(f"How good is the model? {findings.quality}", indent=2)
-    say(f"Should you label more? {' '.join(findings.advice)}", indent=2)
-    terms = findings.model.coefficients
-    heading("Coefficients, in each column's own units")
-    rows = [
-        (
-            term.name + ("" if term.separable else " (not separable)"),
-            figure(term.value),
-            f"{figure(term.lower)} to {figure(term.upper)}",
-        )
-        for term in terms[:_MOST_COEFFICIENTS]
-    ]
-    table([("", "value", "95% interval"), *rows])
-    if len(terms) > len(rows):
-        say(f"and {len(terms) - len(rows):,} more, which --json lists", indent=2)
-    say()
-
-
-def _summary(findings: "Findings") -> dict[str, Any]:
-    model = findings.model
-    return {
-        "labels": model.n_labels,
-        "pending": len(findings.pending),
-        "failed": len(findings.failed),
-        "rmse": model.rmse,
-        "learning_curve": [
-            {"labels": model.n_labels + more, "rmse": model.projected_rmse(more)}
-            for more in sorted(
-                {min(model.n_labels * times, findings.unlabelled) for times in (0, 1, 3, 7)}
-                | {findings.unlabelled}
-            )
-        ],
-        "wanted_rmse": findings.wanted,
-        "labels_needed": findings.needed,
-        "advice": " ".join(findings.advice),
-        "coefficients": model.coefficients,
-        "suspect_pool_rows": model.suspect_rows + 1,
-        "far_pool_rows": findings.far + 1,
-        "notes": findings.cautions,
-    }

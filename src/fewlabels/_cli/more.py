@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fewlabels._cli.options import Json, LabelDecimal
+from fewlabels._cli.options import Json, LabelDecimal, Task
 
 
 def more(
@@ -12,10 +12,13 @@ def more(
     budget: int | None = None,
     epsilon: float | None = None,
     max_cost: float | None = None,
+    task: Task = None,
     decimal: LabelDecimal = None,
     json: Json = False,
 ) -> None:
     """Choose more rows, around those already labelled or asked for.
+
+    For a target of classes, the rows are aimed at the boundary between them.
 
     Parameters
     ----------
@@ -32,6 +35,7 @@ def more(
     from fewlabels._study.campaign import opened
 
     with opened(study, decimal) as campaign:
+        campaign.set_task(task)
         labels = campaign.labels()
         selection = campaign.ask((budget, epsilon, max_cost), labels)
     show_batch(campaign, selection, labels, json)

@@ -7,6 +7,17 @@ from cyclopts import Parameter
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
 
+Features = Annotated[
+    str,
+    Parameter(
+        help="The functions to choose rows for: linear, polynomial:DEGREE, kernel, or for a "
+        "two-layer network taylor:ACTIVATION (swish, sigmoid, tanh, quadratic or relu)."
+    ),
+]
+Task = Annotated[
+    Literal["regression", "classification"] | None,
+    Parameter(help="What the labels are. By default numbers mean regression, and words classes."),
+]
 Json = Annotated[
     bool, Parameter(help="Print the summary as JSON, for scripts.", show_default=False)
 ]

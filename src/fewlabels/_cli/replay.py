@@ -5,7 +5,17 @@ from math import isinf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Method, Overwrite, Text
+from fewlabels._cli.options import (
+    AS_FOUND,
+    Features,
+    FileOptions,
+    Ignore,
+    Json,
+    Method,
+    Overwrite,
+    Task,
+    Text,
+)
 from fewlabels._cli.output import heading, print_json, say, warn
 from fewlabels._cli.output import table as print_table
 
@@ -23,6 +33,8 @@ def replay(
     ignore: Ignore = (),
     text: Text = (),
     method: Method = "balanced",
+    features: Features = "linear",
+    task: Task = None,
     seeds: int = 40,
     seed: int = 0,
     plot: Path | None = None,
@@ -31,6 +43,8 @@ def replay(
     file: FileOptions = AS_FOUND,
 ) -> None:
     """On a table that is already labelled, compare chosen rows with random ones.
+
+    Both get the plain weighted fit of the features. Classes are labelled in four batches.
 
     Parameters
     ----------
@@ -53,6 +67,7 @@ def replay(
     """
     from fewlabels._core.atomic import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
+    from fewlabels._features.naming import as_family
     from fewlabels._study import replay as replaying
     from fewlabels._study.pool import StudyPool
     from fewlabels._study.record import Roles
@@ -62,8 +77,9 @@ def replay(
     if plot:
         check_output(plot, overwrite, [table])
     source = read_file(table, Reading(**asdict(file)))
-    pool = StudyPool.new(source, Roles([target], id, None, list(ignore), list(text)))
-    result = replaying.replay(pool, budget, method, seeds, as_seed(seed))
+    roles = Roles([target], id, None, list(ignore), list(text))
+    pool = StudyPool.new(source, roles, as_family(features))
+    result = replaying.replay(pool, budget, method, seeds, as_seed(seed), task)
     if plot:
         from fewlabels._study.plots import png, replay_curves
 
@@ -101,27 +117,29 @@ def _show(result: "Replay", seeds: int) -> None:
         }
 
     say(
-        f"Error (RMSE) over all {result.n_rows:,} rows: the median of {seeds} seeds, "
+        f"The {result.measure} over all {result.n_rows:,} rows: the median of {seeds} seeds, "
         "and the range of 90% of them."
     )
     theirs = cells(result.random)
     rows = [(f"{count:,}", ours, theirs[count]) for count, ours in cells(result.ours).items()]
     print_table([("labels", "chosen rows", "random rows"), *rows])
-    say(f"With every row labelled: {figure(result.full_rmse, 4)}")
+    say(f"With every row labelled: {figure(result.full_error, 4)}")
     heading(verdict(result))
 
 
 def _summary(result: "Replay") -> dict[str, Any]:
+    measure = "error_rate" if result.has_classes else "rmse"
+
     def points(curve: "Curve") -> list[dict[str, float]]:
         return [
-            {"labels": count, "rmse": median, "lower": lower, "upper": upper}
+            {"labels": count, measure: median, "lower": lower, "upper": upper}
             for count, (median, lower, upper) in zip(curve.budgets, curve.bands, strict=True)
         ]
 
     needs = dict(zip(("value", "lower", "upper"), result.random_needs, strict=True))
     return {
         "rows": result.n_rows,
-        "full_rmse": result.full_rmse,
+        f"full_{measure}": result.full_error,
         "chosen": points(result.ours),
         "random": points(result.random),
         "random_needs": needs,

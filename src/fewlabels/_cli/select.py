@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Method, Text
+from fewlabels._cli.options import AS_FOUND, Features, FileOptions, Ignore, Json, Method, Task, Text
 
 
 def select(
@@ -20,6 +20,8 @@ def select(
     ignore: Ignore = (),
     text: Text = (),
     method: Method = "balanced",
+    features: Features = "linear",
+    task: Task = None,
     seed: int = 0,
     xlsx: bool = False,
     json: Json = False,
@@ -63,7 +65,15 @@ def select(
     check_size_arguments(budget, epsilon, max_cost)
     roles = Roles(target, id, cost, list(ignore), list(text))
     campaign = Campaign.begin(
-        study, pool, roles, Reading(**asdict(file)), method=method, seed=as_seed(seed), xlsx=xlsx
+        study,
+        pool,
+        roles,
+        Reading(**asdict(file)),
+        method=method,
+        seed=as_seed(seed),
+        xlsx=xlsx,
+        features=features,
+        task=task,
     )
     labels = campaign.labels()
     show_batch(campaign, campaign.ask((budget, epsilon, max_cost), labels), labels, json)

@@ -49,6 +49,8 @@ class Projection:
     @classmethod
     def learn(cls, sample: Wide, variance: float) -> Projection:
         """The components' variances keep their proportions, and add up to ``variance``."""
+        if isinstance(sample, np.ndarray) and sample.shape[1] <= min(len(sample), _ANCHORS):
+            return cls._of_columns(sample, variance)
         count = min(sample.shape[0], _ANCHORS)
         anchors = sample[np.linspace(0, sample.shape[0] - 1, count).astype(int)]
         inner = dense(anchors @ anchors.T)
@@ -64,6 +66,18 @@ class Projection:
             directions = mixtures.T @ anchors
             return cls(directions, np.eye(len(kept)), directions @ anchors.mean(axis=0), rank, gain)
         return cls(anchors, mixtures, inner.mean(axis=0) @ mixtures, rank, gain)
+
+    @classmethod
+    def _of_columns(cls, sample: FloatArray, variance: float) -> Projection:
+        """The same from the covariance, which is then the smaller matrix."""
+        mean = sample.mean(axis=0)
+        centred = sample - mean
+        sizes, axes = np.linalg.eigh(centred.T @ centred / len(sample))
+        present = np.flatnonzero(sizes > _FAINT * (sizes.sum() + mean @ mean))
+        kept = present[::-1][:DIRECTIONS]
+        scale, gain = np.sqrt(variance / np.maximum([sizes[kept].sum(), sizes.sum()], 1e-300))
+        directions = axes[:, kept].T * scale
+        return cls(directions, np.eye(len(kept)), directions @ mean, len(present), float(gain))
 
     @property
     def width(self) -> int:

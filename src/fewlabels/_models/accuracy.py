@@ -12,6 +12,8 @@ from fewlabels._models.linear import LinearFit
 
 LEVEL = 0.9
 
+_SURPRISE = 0.1
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -44,6 +46,12 @@ class LabelsNeeded:
         return self.fewest is None
 
 
+def chi_square_factors(freedom: float) -> tuple[float, float]:
+    """What takes an estimated variance to the ends of its interval."""
+    lower, upper = freedom / chdtri(freedom, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    return min(float(lower), 1.0), float(upper)
+
+
 @dataclass(frozen=True)
 class Accuracy:
     """Mean squared errors over the pool, and the factors that give their 90% intervals.
@@ -51,14 +59,16 @@ class Accuracy:
     Attributes
     ----------
     floor : float
-        The error that would be left with every row labelled.
+        The error left with every row labelled or, without a rank, with endless labels.
+    rank : int or None
+        None for a model whose learning curve has no formula, and is extrapolated.
     """
 
     now: float
     floor: float
     factors: tuple[float, float]
     n_labels: int
-    rank: int
+    rank: int | None
     pool_size: int
 
     @classmethod
@@ -84,29 +94,36 @@ class Accuracy:
         pull = fit.shares**2 * (1 - own)
         spread = max(pull @ (errors - now) ** 2, 2 * pull.sum() * now**2)
         spread = spread * count / max(fit.freedom, 1) + 2 * (now - floor) ** 2 / rank
-        freedom = 2 * now**2 / spread
-        lower, upper = freedom / chdtri(freedom, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-        return cls(now, floor, (min(float(lower), 1.0), float(upper)), count, rank, pool_size)
+        return cls(now, floor, chi_square_factors(2 * now**2 / spread), count, rank, pool_size)
 
     def rmse(self, n_labels: int) -> Estimate:
         """The projected error with this many labels in all, from the present number up."""
-        error = self._error(n_labels)
-        return Estimate(*(float(np.sqrt(error * factor)) for factor in (1, *self.factors)))
+        return Estimate(*(float(np.sqrt(error)) for error in self._errors(n_labels)))
 
     def labels_needed(self, rmse: float) -> LabelsNeeded:
         totals = range(self.n_labels, self.pool_size + 1)
         counts = []
-        for factor in 1, *self.factors:
-            wanted = rmse**2 / factor
-            more = bisect_left(totals, True, key=lambda total: self._error(total) <= wanted)
+        for end in range(3):
+            more = bisect_left(totals, True, key=lambda total: self._errors(total)[end] <= rmse**2)
             counts.append(more if more < len(totals) else None)
         return LabelsNeeded(*counts)
 
-    def _error(self, n_labels: int) -> float:
+    def _errors(self, n_labels: int) -> tuple[float, float, float]:
+        """The estimate and its two bounds."""
+        lower, upper = self.factors
+        if self.rank is not None:
+            error = self._linear_error(n_labels, self.rank)
+            return error, error * lower, error * upper
+        left = self.n_labels / n_labels
+        error = self.floor + (self.now - self.floor) * left**0.5
+        # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
+        return error, error * lower * left**_SURPRISE, (error + self.now) / 2 * upper
+
+    def _linear_error(self, n_labels: int, rank: int) -> float:
         """The excess of rows drawn by leverage is rank / labels. Any more fades faster."""
         if self.n_labels == self.pool_size:
             return self.now
         excess = self.now - self.floor
         start, end = (1 / count - 1 / self.pool_size for count in (self.n_labels, n_labels))
-        slow = min(excess, self.floor * self.rank * start)
+        slow = min(excess, self.floor * rank * start)
         return self.floor + slow * end / start + (excess - slow) * (end / start) ** 2

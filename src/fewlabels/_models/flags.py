@@ -7,7 +7,7 @@ from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import squared_distances
 from fewlabels._models.linear import LinearFit
 
-_MOST_SUSPECTS = 5
+MOST_SUSPECTS = 5
 _FALSE_ALARMS = 0.005
 _LEAST_FREEDOM = 4
 
@@ -25,7 +25,7 @@ def suspect_labels(fit: LinearFit) -> list[int]:
     removed: list[int] = []
     confirmed = 0
     rounding = 1e-9 * np.abs(fit.labels).max()
-    while len(removed) < _MOST_SUSPECTS and fit.freedom > _LEAST_FREEDOM:
+    while len(removed) < MOST_SUSPECTS and fit.freedom > _LEAST_FREEDOM:
         worst = int(np.abs(fit.noise).argmax())
         size = abs(fit.noise[worst])
         removed.append(int(kept[worst]))
@@ -35,11 +35,15 @@ def suspect_labels(fit: LinearFit) -> list[int]:
         )
         fit = LinearFit(vectors, labels, shares, fit.penalty)
         usual = np.sqrt(np.mean(fit.noise[fit.informative] ** 2))
-        # Taking out the worst shrinks what is usual, so each further suspect needs more proof.
-        limit = stdtrit(fit.freedom, 1 - _FALSE_ALARMS / (2 * len(kept) * 10 ** (len(removed) - 1)))
+        limit = suspicion_limit(fit.freedom, len(kept), len(removed))
         if size > max(limit * usual, rounding):
             confirmed = len(removed)
     return removed[:confirmed]
+
+
+def suspicion_limit(freedom: float, n_others: int, n_suspects: int) -> float:
+    """In usual errors. Taking out the worst shrinks those, so each further one needs more proof."""
+    return float(stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * n_others * 10 ** (n_suspects - 1))))
 
 
 def far_distance(labelled: FloatArray) -> float:

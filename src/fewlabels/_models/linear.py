@@ -98,15 +98,16 @@ class LinearFit:
         """The squared length that rows have in the missed directions."""
         return squared_norms(centred - centred @ self.seen @ self.seen.T)
 
-    def half_widths(self, vectors: FloatArray, doubt: FloatArray, level: float) -> FloatArray:
+    def half_widths(
+        self, vectors: FloatArray, doubt: FloatArray, level: float, noise: float
+    ) -> FloatArray:
         """How far from each prediction its label lies, with probability ``level``.
 
-        ``doubt`` is the variance that each row's blank cells add.
+        ``noise`` is that distance where the fit has no variance, and ``doubt`` the variance
+        that each row's blank cells add.
         """
         normal = ndtri((1 + level) / 2)
-        widths = np.hypot(
-            self._noise_quantile(level) * np.sqrt(1 + self.gain(vectors)), normal * np.sqrt(doubt)
-        )
+        widths = np.hypot(noise * np.sqrt(1 + self.gain(vectors)), normal * np.sqrt(doubt))
         if self.missed:
             # Where the labels are silent, a row could be anywhere that labels have been.
             widths += (
@@ -114,20 +115,22 @@ class LinearFit:
             )
         return widths
 
-    def _noise_quantile(self, level: float) -> float:
-        """The weighted quantile of the noise's size, with Student's tail past the largest."""
-        if not self.informative.any():
-            return np.inf
-        sizes, shares = np.abs(self.noise[self.informative]), self.shares[self.informative]
-        order = np.argsort(sizes)
-        sizes, shares = sizes[order], shares[order] / shares.sum()
-        # With equal weights these are the ranks over n + 1, as in conformal prediction.
-        typical = shares @ shares
-        levels = (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
-        freedom = max(self.freedom, 1)
-        if level > levels[-1]:
-            last, wanted = stdtrit(freedom, (1 + np.array([levels[-1], level])) / 2)
-            quantile = sizes[-1] * wanted / last
-        else:
-            quantile = np.interp(level, np.append(0, levels), np.append(0, sizes))
-        return float(quantile)
+    def half_width(self, level: float) -> float:
+        """The size that the noise stays within for this share of the pool."""
+        kept = self.informative
+        return size_quantile(np.abs(self.noise[kept]), self.shares[kept], level, self.freedom)
+
+
+def size_quantile(sizes: FloatArray, shares: FloatArray, level: float, freedom: float) -> float:
+    """The weighted quantile of errors' sizes, with Student's tail past the largest."""
+    if not len(sizes):
+        return np.inf
+    order = np.argsort(sizes)
+    sizes, shares = sizes[order], shares[order] / shares.sum()
+    # With equal weights these are the ranks over n + 1, as in conformal prediction.
+    typical = shares @ shares
+    levels = (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
+    if level > levels[-1]:
+        last, wanted = stdtrit(max(freedom, 1), (1 + np.array([levels[-1], level])) / 2)
+        return float(sizes[-1] * wanted / last)
+    return float(np.interp(level, np.append(0, levels), np.append(0, sizes)))

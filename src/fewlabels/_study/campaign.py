@@ -14,18 +14,22 @@ from typing import Any
 import numpy as np
 
 from fewlabels._api.arguments import check_prices, check_size_arguments
-from fewlabels._api.fit import fit_rows, labels_for_a_fit
+from fewlabels._api.fit import fit_rows, shortfall
+from fewlabels._api.kinds import Kind
+from fewlabels._api.labels import Class, Target, Task, check_task
 from fewlabels._api.model import Model
 from fewlabels._api.select import check_method, select_from
 from fewlabels._api.selection import Selection
 from fewlabels._api.sizing import Size
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
-from fewlabels._features.family import Linear
+from fewlabels._features.naming import as_family, family_name
 from fewlabels._selection.design import Method, reweigh
 from fewlabels._study import folder as store
-from fewlabels._study.labels import Labels, gather_labels
+from fewlabels._study.gathering import gather_labels
+from fewlabels._study.labels import Labels
+from fewlabels._study.own_features import form_of, study_family
 from fewlabels._study.pool import StudyPool
 from fewlabels._study.record import Batch, PoolFile, Record, Roles
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
@@ -64,9 +68,13 @@ class Campaign:
         method: Method,
         seed: int,
         xlsx: bool,
+        features: Any = None,
+        task: Task | None = None,
     ) -> Campaign:
         """Read and check a pool, from a path or from memory. Nothing is written yet."""
-        check_method(method, Linear())
+        family = as_family(features)
+        check_method(method, family)
+        check_task(task)
         store.check_unused(folder)
         files = {}
         if isinstance(data, str | os.PathLike):
@@ -77,17 +85,25 @@ class Campaign:
             source = as_source(data, "The pool")
             source.frame.write_parquet(content := io.BytesIO())
             files[_OWN_POOL] = content.getvalue()
-        pool = StudyPool.new(source, roles)
+        pool = StudyPool.new(source, roles, family, form_of(data))
         record = Record(
             pool=PoolFile(_relative(path, folder), str(path), reading, pool.fingerprint),
             roles=pool.roles,
-            schema=list(pool.prepared.features.encoder.columns),
+            schema=pool.columns,
             method=method,
             seed=seed,
             dialect=Dialect.of(source),
             xlsx=xlsx,
+            features=family_name(family),
+            rows_as=pool.rows_as,
+            task=task,
         )
         return cls(folder, record, pool, unsaved=files)
+
+    def set_task(self, task: Task | None) -> None:
+        """Read the labels for another task. The next save makes that last."""
+        check_task(task)
+        self.record = replace(self.record, task=task or self.record.task)
 
     def labels(self) -> Labels:
         return gather_labels(self.folder, self.record, self.pool, self.decimal)
@@ -114,8 +130,11 @@ class Campaign:
             prices = check_prices(prices, closed, lambda row: pool.source.place(row, column))
         notes = [*pool.notes, *labels.notes]
         progress("Choosing rows")
+        # A batch aimed at one target's boundary would serve a numeric one badly.
+        all_classes = len(labels.classes) == len(record.roles.targets) and len(labeled)
+        classes = [labels.of(target) for target in labels.classes] if all_classes else []
         selection = select_from(
-            pool.prepared, size, record.method, labeled, closed, prices, record.seed, notes
+            pool.prepared, size, record.method, labeled, closed, prices, record.seed, notes, classes
         )
         batch = Batch(
             sheet=self._next_sheet(),
@@ -123,21 +142,22 @@ class Campaign:
             weights=selection.weights.tolist(),
             standalone=not len(labeled),
             cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
+            planned=selection._chosen.plan.count,
         )
-        sheet = sheet_bytes(pool, record, batch, labels.values)
+        sheet = sheet_bytes(pool, record, batch, labels)
         self.save(replace(record, batches=[*record.batches, batch]), {batch.sheet: sheet})
         return selection
 
-    def tell(self, rows: IntArray, values: dict[str, FloatArray]) -> None:
-        """Store labels, unless a sheet or the pool contradicts them. NaN marks a failure."""
+    def tell(self, rows: IntArray, values: dict[str, list[Class | None]]) -> None:
+        """Store labels, unless a sheet or the pool contradicts them. None marks a failure."""
         told = {target: dict(labels) for target, labels in self.record.told.items()}
         withdrawn = []
         for target, labels in values.items():
             held = told.setdefault(target, {})
-            for row, label in zip(rows.tolist(), labels.tolist(), strict=True):
-                if np.isnan(label) and held.get(row) is not None:
+            for row, label in zip(rows.tolist(), labels, strict=True):
+                if label is None and held.get(row) is not None:
                     withdrawn.append(f"{held[row]!r} ({quoted(target)}, position {row})")
-                held[row] = None if np.isnan(label) else label
+                held[row] = label
         record = replace(self.record, told=told)
         gather_labels(self.folder, record, self.pool, self.decimal)
         if withdrawn:
@@ -146,41 +166,37 @@ class Campaign:
             )
         self.save(record, {})
 
-    def fit(self, labels: Labels, alpha: float) -> tuple[dict[str, Model], list[str]]:
+    def fit(self, labels: Labels, kind: Kind) -> tuple[dict[str, Model], list[str]]:
         """Fit the targets that have enough labels, and say why any other is left out."""
-        least = labels_for_a_fit(self.pool.prepared.features, alpha)
-        targets = self.record.roles.targets
-        ready = [target for target in targets if len(labels.measured(target)) >= least]
-        reasons = [self._too_few(each, labels, least) for each in targets if each not in ready]
-        if not ready:
+        targets, rank = self.record.roles.targets, self.pool.prepared.features.rank
+        short = {target: shortfall(labels.of(target)[1], rank) for target in targets}
+        reasons = [self._too_few(target, why, labels) for target, why in short.items() if why]
+        if all(short.values()):
             raise InputError(" ".join([reasons[0], *labels.notes]))
-        return {target: self._fit(target, labels, alpha) for target in ready}, reasons
+        ready = [target for target in targets if not short[target]]
+        return {target: self._fit(*labels.of(target), kind) for target in ready}, reasons
 
-    def _fit(self, target: str, labels: Labels, alpha: float) -> Model:
-        """Fit one target, with weights for the rows that have it now."""
+    def _fit(self, rows: IntArray, target: Target, kind: Kind) -> Model:
+        """Fit one target, with features and weights for the rows that have it now."""
         prepared, record = self.pool.prepared, self.record
-        rows = labels.measured(target)
         progress(f"Fitting {counted(len(rows), 'label')}")
         first = record.batches[0] if record.batches else None
         if first and first.standalone and rows.tolist() == first.rows:
-            weights = np.array(first.weights)
+            plan, weights = prepared.plan(first.planned), np.array(first.weights)
         else:
-            weights = reweigh(prepared.pool, prepared.features, rows, record.method, record.seed)
-        chosen = prepared.chosen(prepared.plan(None), rows, record.seed)
-        return fit_rows(chosen, rows, labels.values[target][rows], weights, alpha)
+            plan = prepared.plan(len(rows))
+            weights = reweigh(prepared.pool, plan.basis, rows, record.method, record.seed)
+        return fit_rows(prepared.chosen(plan, rows, record.seed), rows, target, weights, kind)
 
-    def _too_few(self, target: str, labels: Labels, least: int) -> str:
-        count, pending = len(labels.measured(target)), set(labels.pending(target).tolist())
+    def _too_few(self, target: str, reason: str, labels: Labels) -> str:
+        pending = set(labels.pending(target).tolist())
         sheets = [str(self.folder / b.sheet) for b in self.record.batches if pending & {*b.rows}]
         remedy = (
             f"Fill in the empty cells of that column in {' and '.join(sheets)}, and save."
             if sheets
             else f"Ask for more rows with: fewlabels more {self.folder} --budget N"
         )
-        return (
-            f"The target {quoted(target)} has {counted(count, 'label') if count else 'no labels'} "
-            f"so far, and a fit needs at least {least}. {remedy}"
-        )
+        return f"The target {quoted(target)} has {reason}. {remedy}"
 
     def _next_sheet(self) -> str:
         stem = f"batch-{len(self.record.batches) + 1}"
@@ -197,7 +213,8 @@ class Campaign:
 def opened(folder: Path, decimal: DecimalMark | None) -> Iterator[Campaign]:
     """Hold a stored study for one command."""
     with store.locked(folder) as record:
-        yield Campaign(folder, record, StudyPool.reopen(folder, record), decimal)
+        family = study_family(folder, record, None)
+        yield Campaign(folder, record, StudyPool.reopen(folder, record, family), decimal)
 
 
 def _relative(path: Path, folder: Path) -> str:

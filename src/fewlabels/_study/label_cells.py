@@ -17,10 +17,10 @@ from fewlabels._tables.cells import (
 from fewlabels._tables.numbers import Numbers, is_missing, read_numbers
 from fewlabels._tables.source import DecimalMark, Source
 
-_FAILED = ("failed", "fail", "failure", "x")
+FAILED = ("failed", "fail", "failure", "x")
 
 # In a sheet these were typed on purpose. In a pool they are how programs export a blank.
-_FAILED_IN_SHEETS = (*_FAILED, "na", "n/a", "n.a.", "#n/a", "nan")
+_FAILED_IN_SHEETS = (*FAILED, "na", "n/a", "n.a.", "#n/a", "nan")
 
 
 def pool_labels(
@@ -37,7 +37,7 @@ def pool_labels(
         # With semicolons and no other decimals in sight, neither mark can be assumed.
         usual = decimal_mark(source) or (None if source.separator == ";" else ".")
         values = _values(source, cells, numbers, {usual} if usual else set(), stated)
-    failed = _says(cells, _FAILED)
+    failed = _says(cells, FAILED)
     _check(source, cells, values, failed | is_missing(cells))
     return values, failed
 
@@ -89,5 +89,6 @@ def _check(source: Source, cells: pl.Series, values: FloatArray, excused: BoolAr
         raise InputError(
             f"{source.place(row, cells.name)}: the label {quoted(cells[row])} is {problem}. "
             "Enter a plain number such as 12.5, leave the cell empty if the row is not measured "
-            "yet, or type failed if it cannot be."
+            "yet, or type failed if it cannot be. If the labels are classes, give "
+            "--task classification."
         )

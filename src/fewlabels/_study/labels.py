@@ -1,35 +1,48 @@
-"""Gather a study's labels from its pool, its sheets and what Python told it."""
+"""The labels of a study, with where each came from."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
+import polars as pl
 
+from fewlabels._api.labels import Class, Target
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted, unknown_column
-from fewlabels._study.label_cells import pool_labels, sheet_labels
-from fewlabels._study.matching import UNMATCHED, find_column, match_rows
-from fewlabels._study.pool import POOL_ROW, StudyPool
-from fewlabels._study.record import Batch, Record
-from fewlabels._study.sheets import SHEET_SUFFIXES
-from fewlabels._tables.files import read_file
-from fewlabels._tables.source import DecimalMark, Reading, Source
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._study.pool import POOL_ROW
+from fewlabels._tables.source import Source
 
 
 @dataclass(eq=False)
 class Labels:
-    """By target, every row's label (NaN for none) and whether its measurement failed."""
+    """By target, every row's label (NaN for none) and whether its measurement failed.
+
+    For a target in ``classes``, a label is a place among those.
+    """
 
     values: dict[str, FloatArray]
     failed: dict[str, BoolArray]
     asked: BoolArray
+    classes: dict[str, tuple[Class, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _origins: dict[tuple[str, int], tuple[Source | None, int]] = field(default_factory=dict)
 
     def measured(self, target: str) -> IntArray:
         return np.flatnonzero(~np.isnan(self.values[target]))
+
+    def of(self, target: str) -> tuple[IntArray, Target]:
+        """The rows that have this target, and their labels."""
+        rows = self.measured(target)
+        return rows, Target(self.values[target][rows], self.classes.get(target))
+
+    def cells(self, target: str, rows: IntArray) -> pl.Series:
+        """These rows' labels, as a sheet shows them."""
+        values = pl.Series(target, self.values[target][rows])
+        if target not in self.classes:
+            return values
+        names = pl.Series(target, [str(name) for name in self.classes[target]], pl.String)
+        return names.gather(values.fill_nan(None).cast(pl.Int64))
 
     def failures(self, target: str) -> IntArray:
         return np.flatnonzero(self.failed[target] & np.isnan(self.values[target]))
@@ -73,84 +86,17 @@ class Labels:
                 held[position] = values[row]
                 self._origins[target, position] = source, row
             elif not np.isclose(held[position], values[row], rtol=1e-9, atol=0):
+                names = self.classes.get(target)
+                first, second = (
+                    quoted(names[int(value)]) if names else f"{value:.12g}"
+                    for value in (held[position], values[row])
+                )
+                mean = "" if names else ", or put the mean of repeated measurements in one place"
                 raise InputError(
                     f"{POOL_ROW} {position + 1} has two labels for {quoted(target)}: "
-                    f"{held[position]:.12g} in {_origin(*self._origins[target, position])} and "
-                    f"{values[row]:.12g} in {_origin(source, row)}. Keep one of them, or put "
-                    "the mean of repeated measurements in one place."
+                    f"{first} in {_origin(*self._origins[target, position])} and "
+                    f"{second} in {_origin(source, row)}. Keep one of them{mean}."
                 )
-
-
-def gather_labels(
-    folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
-) -> Labels:
-    targets = record.roles.targets
-    labels = Labels(
-        {target: np.full(len(pool), np.nan) for target in targets},
-        {target: np.zeros(len(pool), dtype=bool) for target in targets},
-        np.zeros(len(pool), dtype=bool),
-    )
-    for batch in record.batches:
-        labels.asked[batch.rows] = True
-    for target in targets:
-        if name := pool.source.find(target):
-            labels.add(
-                target, np.arange(len(pool)), *pool_labels(pool.source, name, decimal), pool.source
-            )
-    for batch in record.batches:
-        for path in sheet_paths(folder, batch):
-            _add_sheet(labels, read_file(path, Reading(), POOL_ROW), pool, record, decimal)
-    for target, told in record.told.items():
-        values = np.array(list(told.values()), dtype=np.float64)
-        labels.add(target, np.array(list(told), dtype=np.int64), values, np.isnan(values), None)
-
-    labels.notes += labels.overruled_failures()
-
-    read = {path for batch in record.batches for path in sheet_paths(folder, batch)}
-    if copies := sorted(path.name for path in folder.glob("*batch-*") if _is_stray(path, read)):
-        labels.notes.append(
-            f"Not read: {listed(copies)}. Labels count only in a sheet under its own name, "
-            "such as batch-1.csv or batch-1.xlsx."
-        )
-    return labels
-
-
-def sheet_paths(folder: Path, batch: Batch) -> list[Path]:
-    """The batch's sheet, and any copy that "Save as" made in another format."""
-    stem = Path(batch.sheet).stem
-    paths = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.stem.lower() == stem and path.suffix.lower() in SHEET_SUFFIXES
-    ]
-    if not paths:
-        raise InputError(
-            f"{folder / batch.sheet} is missing, and it may hold labels. Put it back under that "
-            f"name. If it is lost, a file with just the header {POOL_ROW},TARGET can stand in."
-        )
-    return paths
-
-
-def _is_stray(path: Path, read: set[Path]) -> bool:
-    return path not in read and not path.name.startswith((".", "~"))
-
-
-def _add_sheet(
-    labels: Labels, sheet: Source, pool: StudyPool, record: Record, decimal: DecimalMark | None
-) -> None:
-    positions = match_rows(sheet, pool, np.flatnonzero(labels.asked))
-    for target in record.roles.targets:
-        name = find_column(sheet, target)
-        if name is None:
-            raise unknown_column(target, sheet.frame.columns, sheet.name, "for the labels")
-        values, failed = sheet_labels(sheet, name, record.dialect.decimal, decimal)
-        if (orphan := (positions == UNMATCHED) & (failed | ~np.isnan(values))).any():
-            raise InputError(
-                f"{sheet.place(int(orphan.argmax()), name)}: this label's row has no {POOL_ROW} "
-                "number, so its place in the pool is unknown. Restore it, or clear the cell."
-            )
-        labels.add(target, positions, values, failed, sheet)
-    labels.notes += [note for note in sheet.notes if "Windows-1252" not in note]
 
 
 def _origin(source: Source | None, row: int) -> str:

@@ -8,6 +8,7 @@ from fewlabels._api.prepared import check_not_empty
 from fewlabels._api.storage import load
 from fewlabels._core.atomic import check_output, write_atomically
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._pools.pool import Pool
 from fewlabels._study.predictions import Predictions, predictions
 from fewlabels._study.record import RECORD, Record
 from fewlabels._study.results import MODEL
@@ -39,7 +40,7 @@ def predict_file(
         mark = record.pool.reading.decimal or ("," if record.dialect.decimal == "," else None)
         source = replace(source, habits=replace(record.pool.reading, decimal=mark))
     check_not_empty(source.name, source.frame.height, source.frame.width)
-    table = typed_table(source, next(iter(models.values()))._features.encoder.kinds)
+    table = typed_table(source, next(iter(models.values()))._training.features.encoder.kinds)
     ids = None
     if record.roles.id and (name := source.find(record.roles.id)):
         ids = as_text(source.frame[name]).rename(record.roles.id)
@@ -51,6 +52,6 @@ def predict_file(
     if any(sheet.stat().st_mtime_ns > fitted for sheet in sheets):
         source.notes.append("A sheet is newer than the model. To use its labels, run fit again.")
 
-    predicted = predictions(models, record.roles, table, ids)
+    predicted = predictions(models, record.roles, Pool.of(table), ids)
     write_atomically(out, file_bytes(predicted.frame, out, Dialect.of(source)))
     return predicted, source.notes

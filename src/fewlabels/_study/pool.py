@@ -15,9 +15,13 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.columns import Column
+from fewlabels._features.family import Family
+from fewlabels._features.mapped import Mapped
+from fewlabels._pools.inputs import mapped_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._study.fingerprint import Fingerprint
-from fewlabels._study.record import Record, Roles
+from fewlabels._study.own_features import given_columns, given_rows
+from fewlabels._study.record import Record, Roles, RowsAs
 from fewlabels._tables.cells import as_text
 from fewlabels._tables.files import read_file
 from fewlabels._tables.source import Source
@@ -35,10 +39,14 @@ class StudyPool:
     source: Source
     roles: Roles
     table: Table
+    family: Family
+    rows_as: RowsAs
     schema: tuple[Column, ...] | None = None
 
     @classmethod
-    def new(cls, source: Source, roles: Roles) -> StudyPool:
+    def new(
+        cls, source: Source, roles: Roles, family: Family, rows_as: RowsAs = "polars"
+    ) -> StudyPool:
         """Work out the columns of a pool that is seen for the first time."""
         roles = _resolved(source, roles)
         apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
@@ -48,12 +56,12 @@ class StudyPool:
             if name not in apart
         }
         check_not_empty(source.name, source.frame.height, len(kinds))
-        pool = cls(source, roles, typed_table(source, kinds))
+        pool = cls(source, roles, typed_table(source, kinds), family, rows_as)
         pool._check_ids()
         return pool
 
     @classmethod
-    def reopen(cls, folder: Path, record: Record) -> StudyPool:
+    def reopen(cls, folder: Path, record: Record, family: Family) -> StudyPool:
         """Read a study's pool again, and make sure that it is still the same."""
         source = read_file(pool_path(folder, record), record.pool.reading)
         then = record.pool.fingerprint
@@ -68,7 +76,9 @@ class StudyPool:
             except InputError as error:
                 change = f"it no longer reads as it did ({error})"
             else:
-                pool = cls(source, record.roles, table, tuple(record.schema))
+                pool = cls(
+                    source, record.roles, table, family, record.rows_as, tuple(record.schema)
+                )
                 if not (change := then.change_to(pool.fingerprint, source)):
                     return pool
         raise InputError(
@@ -83,7 +93,19 @@ class StudyPool:
     @cached_property
     def prepared(self) -> Prepared:
         progress(f"Examining {counted(len(self), 'row')}")
-        return Prepared.of(Pool.of(self.table), self.source.name, columns=self.schema)
+        name = self.source.name
+        if not isinstance(self.family, Mapped):
+            return Prepared.of(Pool.of(self.table), name, self.family, self.schema)
+        rows = given_rows(self.source, self.table, self.rows_as)
+        family = self.family._ready_for(rows)
+        return Prepared.of(mapped_pool(family, rows, name)[0], name, family)
+
+    @property
+    def columns(self) -> list[Column]:
+        """What is done with each feature column."""
+        if isinstance(self.family, Mapped):
+            return given_columns(self.table, self.family)
+        return list(self.prepared.features.encoder.columns)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -106,7 +128,7 @@ class StudyPool:
     def treatments(self) -> dict[str, str]:
         """What is done with each column, features or not."""
         roles = self.roles
-        done = {column.name: column.treatment for column in self.prepared.features.encoder.columns}
+        done = {column.name: column.treatment for column in self.columns}
         done |= dict.fromkeys(roles.ignore, "left out, as asked")
         for name, part in (roles.id, "the ID"), (roles.cost, "the price of a label"):
             done |= {name: part} if name else {}

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from fewlabels._api.labels import Class, Task
 from fewlabels._core.errors import InputError, check_format
 from fewlabels._features.columns import Column
 from fewlabels._selection.design import Method
@@ -16,6 +17,8 @@ from fewlabels._tables.writing import Dialect
 
 STUDY_FORMAT = 1
 RECORD = "study.json"
+
+RowsAs = Literal["array", "pandas", "polars"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Batch:
     ----------
     standalone : bool
         Whether no other row had a label, so that the weights hold for just these rows.
+    planned : int or None
+        The labels in all that the features were sized for. None where an epsilon set the size.
     """
 
     sheet: str
@@ -54,6 +59,7 @@ class Batch:
     weights: list[float]
     standalone: bool
     cost: float | None
+    planned: int | None
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,12 @@ class Record:
 
     Attributes
     ----------
+    features : str
+        As ``--features`` spells them, or "basis" or "gradient" for the user's own.
+    rows_as : {"array", "pandas", "polars"}
+        The form in which the user's own features are given the pool.
+    task : str or None
+        None leaves it to the labels.
     told : dict
         By target, labels given from Python, keyed by position. None marks a failure.
     """
@@ -73,9 +85,11 @@ class Record:
     seed: int
     dialect: Dialect
     xlsx: bool
-    features: str = "linear"
+    features: str
+    rows_as: RowsAs
+    task: Task | None
     batches: list[Batch] = field(default_factory=list)
-    told: dict[str, dict[int, float | None]] = field(default_factory=dict)
+    told: dict[str, dict[int, Class | None]] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         return json.dumps({"format": STUDY_FORMAT, **asdict(self)}, indent=1).encode() + b"\n"

@@ -6,19 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._api.prepared import Prepared
-from fewlabels._api.select import select_from
+from fewlabels._api.labels import Task
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
-from fewlabels._models.linear import LinearFit
-from fewlabels._pools.pool import Pool
 from fewlabels._selection.design import Method
-from fewlabels._study.label_cells import pool_labels
 from fewlabels._study.pool import StudyPool
+from fewlabels._study.trial import Trial
 
-MAX_ROWS = 50_000
-
+_LEAST_BUDGET = 3
+_BATCHES = 4
 _RANDOM_STEP = 2**0.5
 _RANDOM_STEPS = 10
 _RESAMPLES = 400
@@ -29,7 +26,7 @@ _CLEAR_RATIO = 1.1
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    """The RMSE over the table, of shape (n_budgets, n_seeds)."""
+    """The RMSE or the error rate over the table, of shape (n_budgets, n_seeds)."""
 
     budgets: IntArray
     errors: FloatArray
@@ -52,11 +49,16 @@ class Replay:
     """
 
     n_rows: int
-    full_rmse: float
+    has_classes: bool
+    full_error: float
     ours: Curve
     random: Curve
     random_needs: tuple[float, float, float]
     notes: list[str]
+
+    @property
+    def measure(self) -> str:
+        return "error rate" if self.has_classes else "error (RMSE)"
 
     @property
     def budget(self) -> int:
@@ -68,66 +70,64 @@ class Replay:
 
 
 def replay(
-    pool: StudyPool, budget: int, method: Method, seeds: int, seed: int, points: int = 5
+    pool: StudyPool,
+    budget: int,
+    method: Method,
+    seeds: int,
+    seed: int,
+    task: Task | None = None,
+    points: int = 5,
 ) -> Replay:
-    """Hide the labels, choose and fit ``seeds`` times at each of ``points`` budgets."""
+    """Hide the labels, choose and fit ``seeds`` times at each of ``points`` budgets.
+
+    Classes are labelled in four batches, and the budgets are those along the way.
+    """
     if seeds < 5:
         raise InputError(f"{counted(seeds, 'seed')} cannot give an interval. Give 5 or more.")
-    prepared, labels = _labelled_part(pool, seed)
-    features, n_rows = prepared.features, len(labels)
-    vectors = features.vectors(features.encoder.encode(prepared.pool.take(np.arange(n_rows))))
-    nothing = np.empty(0, dtype=np.int64)
-
-    def error(rows: IntArray, weights: FloatArray) -> float:
-        fit = LinearFit(vectors[rows], labels[rows], weights)
-        return float(np.sqrt(np.mean((fit.predict(vectors) - labels) ** 2)))
-
-    def chosen_error(count: int, run: int) -> float:
-        size = count, None, None
-        selection = select_from(prepared, size, method, nothing, nothing, None, seed + run)
-        return error(selection.rows, selection.weights)
-
-    chosen_error(budget, 0)  # An impossible budget is refused before any long work.
-    budgets = np.unique(
-        np.geomspace(budget, min(2 * features.rank, budget), points).round().astype(np.int64)
-    )
+    trial = Trial.of(pool, task, seed)
+    prepared, n_rows = trial.prepared, len(trial.target.values)
+    if not _LEAST_BUDGET <= budget <= n_rows:
+        raise InputError(
+            f"A budget of {budget} is not possible on {counted(n_rows, 'labelled row')}. "
+            f"Give a budget from {_LEAST_BUDGET} to {max(n_rows, _LEAST_BUDGET)}."
+        )
+    rank = prepared.plan(budget).rank
+    least = min(2 * rank, budget) if rank <= budget else budget / 4
+    counts = np.geomspace(budget, least, points)
+    if trial.target.classes:
+        counts = np.linspace(0, budget, _BATCHES + 1)[1:]
+    budgets = np.unique(np.maximum(counts.round().astype(np.int64), _LEAST_BUDGET))
     ours = []
-    for count in budgets.tolist():
-        progress(f"Replaying with {counted(count, 'label')}")
-        ours.append([chosen_error(count, run) for run in range(seeds)])
+    for run in range(seeds):
+        progress(f"Replaying with chosen rows ({run + 1} of {seeds})")
+        ours.append(trial.chosen_errors(budgets.tolist(), method, seed + run))
 
     progress("Replaying with random rows")
     beyond = np.minimum(budget * _RANDOM_STEP ** np.arange(_RANDOM_STEPS + 1), n_rows)
     random_budgets = np.union1d(budgets, beyond.round().astype(np.int64))
     random = np.random.default_rng(seed)
     orders = [random.choice(n_rows, random_budgets[-1], replace=False) for _ in range(seeds)]
-    theirs = [[error(order[:n], np.ones(n)) for order in orders] for n in random_budgets]
+    theirs: list[list[float]] = []
+    for count in random_budgets.tolist():
+        theirs.append([trial.error(order[:count], np.ones(count), budget) for order in orders])
+        # Once nearly every random run has caught up, more rows would say nothing new.
+        if count > budget and np.quantile(theirs[-1], 0.9) < np.quantile(ours, 0.1, axis=0)[-1]:
+            break
 
-    full = error(np.arange(n_rows), np.ones(n_rows))
-    curves = Curve(budgets, np.array(ours)), Curve(random_budgets, np.array(theirs))
+    full = trial.error(np.arange(n_rows), np.ones(n_rows), budget)
+    curves = (
+        Curve(budgets, np.array(ours).T),
+        Curve(random_budgets[: len(theirs)], np.array(theirs)),
+    )
+    labels = trial.target.values
     rounding = 1e-9 * labels.std() + 1e-13 * np.abs(labels).max()
     notes = pool.notes + [
         f"Column {quoted(column.name)} is {column.treatment}."
-        for column in features.encoder.columns
+        for column in prepared.features.encoder.columns
         if column.role == "unused"
     ]
-    return Replay(n_rows, full, *curves, _random_needs(*curves, full, rounding, random), notes)
-
-
-def _labelled_part(pool: StudyPool, seed: int) -> tuple[Prepared, FloatArray]:
-    source, target = pool.source, pool.roles.targets[0]
-    labels, _ = pool_labels(source, source.column(target, "a replay needs the true labels"))
-    rows = np.flatnonzero(~np.isnan(labels))
-    if not len(rows):
-        raise InputError(
-            f"{source.name} has no labels in {quoted(target)}. Give a table that is labelled."
-        )
-    if blank := len(labels) - len(rows):
-        source.notes.append(f"Left out {counted(blank, 'row')} without a label.")
-    if len(rows) > MAX_ROWS:
-        source.notes.append(f"Replayed on {MAX_ROWS:,} random rows of {len(rows):,}.")
-        rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_ROWS, replace=False))
-    return Prepared.of(Pool.of(pool.table.take(rows)), source.name), labels[rows]
+    needs = _random_needs(*curves, full, rounding, random)
+    return Replay(n_rows, bool(trial.target.classes), full, *curves, needs, notes)
 
 
 def _random_needs(

@@ -14,6 +14,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.coefficients import term_spreads
 from fewlabels._study import plots
 from fewlabels._study.findings import Findings, figure
+from fewlabels._study.number_findings import NumberFindings
 from fewlabels._study.pool import StudyPool
 from fewlabels._study.record import Record
 
@@ -31,15 +32,22 @@ def report_html(pool: StudyPool, record: Record, findings: list[Findings], notes
         record=record,
         notes=notes,
         sections=[
-            {"findings": each, "figures": _figures(each), "coefficients": _coefficients(each)}
+            {
+                "findings": each,
+                "figures": {
+                    name: b64encode(plots.png(drawn)).decode()
+                    for name, drawn in _figures(each).items()
+                },
+                "coefficients": _coefficients(each) if each.model.coefficients else [],
+            }
             for each in findings
         ],
     )
 
 
-def _figures(findings: Findings) -> dict[str, str]:
+def _figures(findings: Findings) -> dict[str, Figure]:
     model, prepared = findings.model, findings.pool.prepared
-    fit, rows = model._fit, model._training.rows
+    training, rows = model._training, model._training.rows
 
     def points(positions: IntArray) -> FloatArray:
         return prepared.features.encoder.encode(prepared.pool.take(positions))
@@ -49,10 +57,13 @@ def _figures(findings: Findings) -> dict[str, str]:
     figures: dict[str, Figure] = {
         "map": plots.pool_map(points(some), points(rows), points(findings.pending))
     }
-    if (shown := fit.informative).any():
+    if not isinstance(findings, NumberFindings):
+        return figures
+    held_out = training.held_out[:, 0]
+    if (shown := ~np.isnan(held_out)).any():
         suspect = np.isin(rows, model.suspect_rows)
         figures["fit"] = plots.predicted_against_measured(
-            fit.labels[shown], fit.held_out[shown], suspect[shown]
+            training.labels[shown], held_out[shown], suspect[shown]
         )
     if findings.is_judged and findings.unlabelled:
         planned = findings.needed.count or 0 if findings.needed else 0
@@ -64,7 +75,7 @@ def _figures(findings: Findings) -> dict[str, str]:
             model.projected_rmse(findings.unlabelled).value,
             findings.wanted,
         )
-    return {name: b64encode(plots.png(each)).decode() for name, each in figures.items()}
+    return figures
 
 
 def _coefficients(findings: Findings) -> list[dict[str, Any]]:

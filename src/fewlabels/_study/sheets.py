@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._study.labels import Labels
 from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
 from fewlabels._study.record import Batch, Record
 from fewlabels._tables.cells import as_text
@@ -12,15 +12,13 @@ from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
 
 
-def sheet_bytes(
-    pool: StudyPool, record: Record, batch: Batch, known: dict[str, FloatArray]
-) -> bytes:
+def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: Labels) -> bytes:
     """The sheet. With several targets, one that a row already has is filled in."""
     rows = np.array(batch.rows)
     roles = record.roles
     columns = [pl.Series(POOL_ROW, rows + 1)]
     columns += [] if pool.ids is None else [pool.ids[rows]]
-    columns += [pl.Series(target, known[target][rows]) for target in roles.targets]
+    columns += [known.cells(target, rows) for target in roles.targets]
     columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in batch.weights]))
 
     shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}

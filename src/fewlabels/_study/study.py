@@ -12,15 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewlabels._api.arguments import as_numbers, as_positions
-from fewlabels._api.fit import ridge_of
+from fewlabels._api.arguments import as_positions
+from fewlabels._api.kinds import Kind
+from fewlabels._api.labels import Class, Task, as_target
 from fewlabels._api.selection import Selection
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed
 from fewlabels._core.randomness import RandomState, as_seed
+from fewlabels._features.family import Family
+from fewlabels._features.mapped import Mapped
 from fewlabels._selection.design import Method
 from fewlabels._study.campaign import Campaign
 from fewlabels._study.folder import locked
+from fewlabels._study.own_features import study_family
 from fewlabels._study.pool import StudyPool, pool_path
 from fewlabels._study.record import Record, Roles
 from fewlabels._study.results import fit_study
@@ -47,9 +51,17 @@ class Study:
     array([23.])
     """
 
-    def __init__(self, folder: str | PathLike[str], *, decimal: DecimalMark | None = None) -> None:
+    def __init__(
+        self,
+        folder: str | PathLike[str],
+        *,
+        decimal: DecimalMark | None = None,
+        features: Any = None,
+    ) -> None:
         self.folder = Path(folder).absolute()
-        self.targets = tuple(Record.read(self.folder).roles.targets)
+        record = Record.read(self.folder)
+        self.targets = tuple(record.roles.targets)
+        self._family = study_family(self.folder, record, features)
         self._decimal = Reading(decimal=decimal).decimal
         self._cached: tuple[object, StudyPool] | None = None
 
@@ -68,6 +80,8 @@ class Study:
         text: str | Sequence[str] = (),
         cost: str | None = None,
         method: Method = "balanced",
+        features: Family | str | None = None,
+        task: Task | None = None,
         xlsx: bool = False,
         random_state: RandomState = None,
         separator: str | None = None,
@@ -85,6 +99,9 @@ class Study:
             A table in memory is copied into the folder. A file is read where it is.
         target : str or list of str
             What will be measured. If the pool has the column, its filled cells are labels.
+        features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
+            The last two get the pool's feature columns in the form that the pool came in, a
+            file's as a polars frame. They are not stored: pass them to ``open`` again.
 
         The other parameters mean what the options of ``fewlabels select`` mean.
         """
@@ -98,16 +115,30 @@ class Study:
             sheet=sheet,
         )
         campaign = Campaign.begin(
-            Path(folder), pool, roles, reading, method=method, seed=as_seed(random_state), xlsx=xlsx
+            Path(folder),
+            pool,
+            roles,
+            reading,
+            method=method,
+            seed=as_seed(random_state),
+            xlsx=xlsx,
+            features=features,
+            task=task,
         )
         campaign.labels()  # Unreadable labels must stop the study before its folder exists.
         campaign.save(campaign.record, {})
-        return cls(folder)
+        return cls(folder, features=features)
 
     @classmethod
-    def open(cls, folder: str | PathLike[str], *, decimal: DecimalMark | None = None) -> Study:
+    def open(
+        cls,
+        folder: str | PathLike[str],
+        *,
+        decimal: DecimalMark | None = None,
+        features: Family | None = None,
+    ) -> Study:
         """Go on with a stored study. ``decimal`` settles labels such as 1,234 in its sheets."""
-        return cls(folder, decimal=decimal)
+        return cls(folder, decimal=decimal, features=features)
 
     def ask(
         self,
@@ -121,25 +152,27 @@ class Study:
             return campaign.ask((budget, epsilon, max_cost), campaign.labels())
 
     def tell(self, rows: ArrayLike, labels: ArrayLike | Mapping[str, ArrayLike]) -> None:
-        """Store labels for 0-based positions, asked for or not. NaN marks a failure.
+        """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
 
         With several targets, give a mapping or frame by target, or one column for each.
         Telling a row again corrects its label, or with NaN withdraws it.
         """
         with self._campaign() as campaign:
             positions = as_positions(rows, "rows", len(campaign.pool))
-            campaign.tell(positions, self._by_target(labels, len(positions)))
+            campaign.tell(positions, self._by_target(labels, len(positions), campaign.record.task))
 
-    def fit(self, model: Any = "linear") -> Any:
+    def fit(self, model: Any = "auto", *, task: Task | None = None) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
+
+        ``model`` is as in ``fewlabels.fit``. A ``task`` holds for the study from then on.
 
         Returns
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        alpha = ridge_of(model)
+        kind = Kind.of(model)
         with self._campaign() as campaign:
-            results = fit_study(campaign, alpha, {})
+            results = fit_study(campaign, kind, task, {})
         models = results.models
         for note in [*results.label_notes, *(n for each in models.values() for n in each.notes)]:
             warnings.warn(note, stacklevel=2)
@@ -156,12 +189,16 @@ class Study:
     def _campaign(self) -> Iterator[Campaign]:
         with locked(self.folder) as record:
             status = pool_path(self.folder, record).stat()
-            stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, record.pool
+            # A network may have been trained since the last batch.
+            own = self._family._signature() if isinstance(self._family, Mapped) else None
+            stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, record.pool, own
             if self._cached is None or self._cached[0] != stamp:
-                self._cached = stamp, StudyPool.reopen(self.folder, record)
+                self._cached = stamp, StudyPool.reopen(self.folder, record, self._family)
             yield Campaign(self.folder, record, self._cached[1], self._decimal)
 
-    def _by_target(self, labels: Any, count: int) -> dict[str, FloatArray]:
+    def _by_target(
+        self, labels: Any, count: int, task: Task | None
+    ) -> dict[str, list[Class | None]]:
         if isinstance(labels, Mapping) or is_frame(labels):
             names = list(labels if isinstance(labels, Mapping) else labels.columns)
             columns = {name: labels[name] for name in names}
@@ -176,7 +213,10 @@ class Study:
                 f"The labels do not match the targets, {listed(self.targets)}. "
                 "Give them by those names, or as one column for each in that order."
             )
-        return {name: as_numbers(v, "labels", count, "of the rows") for name, v in columns.items()}
+        return {
+            name: as_target(task, (given, "labels", count, "of the rows")).as_given()
+            for name, given in columns.items()
+        }
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

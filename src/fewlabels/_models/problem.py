@@ -1,0 +1,132 @@
+"""What every kind of model is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
+from fewlabels._features.basis import Features
+from fewlabels._tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Rows as models see them: their points and, where there is one, their wide block."""
+
+    features: Features
+    points: FloatArray
+    wide: Wide = None
+
+    @classmethod
+    def of(cls, features: Features, table: Table) -> Inputs:
+        encoder = features.encoder
+        wide = encoder.wide(table) * encoder.projection.gain if encoder.projection else None
+        return cls(features, encoder.encode(table), wide)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def terms(self) -> FloatArray:
+        """The family's terms, in the units in which a penalty compares them."""
+        return self.features.terms(self.points) * self.features.sizes
+
+    @cached_property
+    def vectors(self) -> FloatArray:
+        return self.features.vectors(self.points)
+
+    def take(self, rows: IntArray) -> Inputs:
+        wide = None if self.wide is None else self.wide[rows]
+        return Inputs(self.features, self.points[rows], wide)
+
+
+class Member(Protocol):
+    """A fitted model, alone or in a blend."""
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        """One column of predictions, or one of probabilities for each class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A member with its record on the labels.
+
+    Attributes
+    ----------
+    held_out : ndarray of shape (n_labels, n_outputs)
+        Each label as the member predicts it when fitted without it.
+    strain : float
+        The squared error with half the labels, over that with all. NaN where not measured.
+    """
+
+    name: str
+    member: Member
+    held_out: FloatArray
+    strain: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Labelled rows, and a sample of the pool.
+
+    Attributes
+    ----------
+    targets : ndarray of shape (n_labels, n_outputs)
+        One column of numbers, or one indicator for each of two or more classes.
+    shares : ndarray of shape (n_labels,)
+        The sampling weights, scaled to sum to 1.
+    """
+
+    inputs: Inputs
+    targets: FloatArray
+    shares: FloatArray
+    sample: Inputs
+    pool_size: int
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.targets.shape[1] > 1
+
+    def tempered(self, power: float) -> FloatArray:
+        """The weights to a power, scaled to a mean of 1."""
+        return self.shares**power / np.mean(self.shares**power)
+
+    def loss(self, predicted: FloatArray) -> float:
+        return float(self.shares @ ((predicted - self.targets) ** 2).sum(axis=1))
+
+    def splits(self, folds: int, repeats: int = 1) -> Iterator[BoolArray]:
+        """Mark each fold's rows. Classes, and high and low labels, are dealt out evenly."""
+        random = np.random.default_rng([folds, self.seed])
+        values = self.targets @ np.arange(1, self.targets.shape[1] + 1)
+        for _ in range(repeats):
+            order = np.lexsort([random.random(len(self)), values])
+            hands = np.tile(np.arange(folds), (-(-len(self) // folds), 1))
+            dealt = np.empty(len(self), dtype=np.int64)
+            dealt[order] = random.permuted(hands, axis=1).ravel()[: len(self)]
+            yield from (dealt == fold for fold in np.unique(dealt))
+
+    def crossed(self, refit: Callable[[BoolArray], FloatArray], folds: int) -> FloatArray:
+        """Held-out predictions. ``refit`` predicts the marked rows from the others."""
+        held_out = np.empty(self.targets.shape)
+        for fold in self.splits(folds):
+            held_out[fold] = refit(fold)
+        return held_out
+
+    def strain(
+        self, refit: Callable[[BoolArray], FloatArray], held_out: FloatArray, repeats: int
+    ) -> float:
+        """See ``Candidate``."""
+        losses = [
+            self.shares[half] @ ((refit(half) - self.targets[half]) ** 2).sum(axis=1)
+            for half in self.splits(2, repeats)
+        ]
+        return sum(losses) / repeats / loss if (loss := self.loss(held_out)) else 1.0

@@ -1,0 +1,77 @@
+"""The results for a target of classes, in plain words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import counted, quoted
+from fewlabels._study.findings import Findings
+from fewlabels._study.predictions import SURE
+
+# With fewer labels of a class, or more of the pool unsure, another batch is worth suggesting.
+_ENOUGH_LABELS = 10
+_FEW_UNSURE = 0.01
+
+
+def percentage(share: float) -> str:
+    """
+    >>> percentage(0.1234), percentage(0.0123), percentage(1e-5)
+    ('12%', '1.2%', '0.0%')
+    """
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+
+
+@dataclass(frozen=True, eq=False)
+class ClassFindings(Findings):
+    """``unsure`` counts the unlabelled rows that have no clear class."""
+
+    unsure: int
+
+    @property
+    def classes(self) -> list[str]:
+        return [str(name) for name in self.model.classes_]
+
+    @property
+    def confusion(self) -> IntArray:
+        """The labels of each class (down) by the class that the other labels predict (across)."""
+        training, count = self.model._training, len(self.classes)
+        pairs = training.labels.astype(np.int64) * count + training.held_out.argmax(axis=1)
+        return np.bincount(pairs, minlength=count**2).reshape(count, count)
+
+    @property
+    def headline(self) -> str:
+        return f"Wrong on about {percentage(self.model.error_rate.value)} of rows"
+
+    @property
+    def quality(self) -> str:
+        error, training = self.model.error_rate, self.model._training
+        assert training.classification is not None
+        shares = training.classification.prevalence
+        guess = 1 - shares.max()
+        verdict = ", so the model is no better than that" if error.value > 0.95 * guess else ""
+        return (
+            f"About {percentage(error.value)} of the unlabelled rows get the wrong class (90% "
+            f"interval {percentage(error.lower)} to {percentage(error.upper)}). Always answering "
+            f"{quoted(self.classes[shares.argmax()])} would miss {percentage(guess)}{verdict}."
+        )
+
+    @property
+    def advice(self) -> tuple[str, str]:
+        if not self.unlabelled:
+            return "No.", "Every row has a label."
+        reason = (
+            f"The model is under {SURE:.0%} sure of {counted(self.unsure, 'unlabelled row')} "
+            f"({percentage(self.unsure / self.unlabelled)})."
+        )
+        counts = self.confusion.sum(axis=1)
+        if counts.min() < _ENOUGH_LABELS:
+            rarest = quoted(self.classes[counts.argmin()])
+            return "Yes.", f"{reason} It has only {counted(counts.min(), 'label')} of {rarest}."
+        if self.unsure <= _FEW_UNSURE * self.unlabelled:
+            return "Probably not.", reason
+        return "Yes, if the gain is worth the price.", (
+            f"{reason} More labels help while they lower the error rate from fit to fit."
+        )
