@@ -263,7 +263,7 @@ def test_the_demo_reports_true_errors(run):
 @pytest.mark.parametrize(
     ("command", "absent"),
     [
-        ("--help", {"numpy", "polars", "sklearn", "matplotlib"}),
+        ("--help", {"numpy", "polars", "sklearn", "numba", "matplotlib"}),
         (f"{SELECT} --budget 20", {"sklearn", "matplotlib", "pandas"}),
     ],
 )

@@ -1,15 +1,21 @@
 import os
+import socket
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import fewlabels
 from fewlabels import InputError
+from fewlabels._core import cluster
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.scan import scan
-from tests.helpers import lab_table, skewed_pool
+from fewlabels._study import report
+from tests.helpers import fill_in, lab_table, skewed_pool
+from tests.scale.files import in_folder
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
@@ -21,14 +27,14 @@ pytestmark = [pytest.mark.usefixtures("small_pieces"), pytest.mark.xdist_group("
 
 @pytest.fixture(scope="module")
 def client():
-    cluster = distributed.LocalCluster(
+    local = distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     )
-    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+    with local, distributed.Client(local, set_as_default=False) as client:
         yield client
 
 
@@ -141,6 +147,34 @@ def test_a_workers_error_reaches_the_caller_as_it_is(client, lab):
     odd = dd.from_delayed(parts, meta=lab[0][:0], verify_meta=False)
     with pytest.raises(InputError, match=r"partition 1 has other columns .* lacks 'temp'"):
         fewlabels.select(odd, 9, executor=client)
+
+
+def test_the_commands_give_the_same_files_through_a_scheduler(client, lab, run, monkeypatch):
+    frame, labels = lab
+    monkeypatch.setattr(report, "report_html", lambda *_: "Drawing it would slow the test.")
+    in_folder(pl.from_pandas(frame[:3000].drop(columns="made")), Path("pool"))
+    for study, option in ("here", ""), ("there", f"--scheduler {client.scheduler.address}"):
+        for command in (
+            f"select pool --target y --id sample --budget 20 --study {study}",
+            f"more {study} --budget 5",
+            f"fit {study} --model linear",
+            f"predict {study} pool --out {study}/again.csv",
+        ):
+            with distributed.get_task_stream(client) as stream:
+                run(f"{command} {option}")
+            assert bool(stream.data) == bool(option)
+            fill_in(f"{study}/batch-1.csv", labels, typed={3: 1e6})
+
+    for name in "batch-1.csv", "batch-2.csv", "predictions.csv", "flags.csv", "again.csv":
+        assert_frame_equal(pl.read_csv(f"here/{name}"), pl.read_csv(f"there/{name}"))
+
+
+def test_an_address_without_a_scheduler_is_refused(refused, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert "No Dask scheduler answers" in refused("more s --budget 5 --scheduler", address)
 
 
 def test_what_is_not_a_client_is_refused():

@@ -1,9 +1,7 @@
 import gc
-import gzip
 import io
 import sys
 import tempfile
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -15,6 +13,7 @@ from fewlabels._core import bar
 from fewlabels._pools.scan import scan
 from fewlabels._tables import pieces_parquet
 from tests.helpers import METHODS, lab_table, skewed_pool
+from tests.scale.files import in_folder, saved
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 
@@ -25,30 +24,6 @@ def lab():
     frame.loc[:2000:3, "mass"] = np.nan
     frame.loc[8990:, "solvent"] = "only in the last part"
     return pl.from_pandas(frame), labels
-
-
-def in_folder(frame, folder, ends=(0, 1, 1, 700, 6000, None)):
-    folder.mkdir()
-    # Numbered so that the order of the letters would be wrong.
-    for number, (start, end) in enumerate(pairwise(ends), 8):
-        frame[start:end].write_parquet(folder / f"part-{number}.parquet")
-    (folder / "_SUCCESS").touch()
-    return folder
-
-
-def saved(frame, form, path):
-    if form == "folder":
-        return in_folder(frame, path)
-    if form == "parquet":
-        frame.write_parquet(path, row_group_size=1000)
-    elif form == "csv":
-        frame.write_csv(path)
-    elif form == "gzip":
-        path.write_bytes(gzip.compress(frame.write_csv().encode(), 1))
-    else:
-        text = frame.write_csv(separator=";", decimal_comma=True, datetime_format="%d.%m.%Y")
-        path.write_text(f"Results\n\n{text}Total;1;2;;;\n", encoding="utf-16", newline="\r\n")
-    return path
 
 
 @pytest.mark.parametrize("form", ["parquet", "folder", "csv", "gzip", "spreadsheet export"])

@@ -1,11 +1,14 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from fewlabels._cli.options import Json, LabelDecimal, Task
+from fewlabels._cli.options import Json, LabelDecimal, Scheduler, Task
 from fewlabels._cli.output import print_json, say, shell_word, warn
 from fewlabels._core.errors import InputError, listed, quoted
+
+if TYPE_CHECKING:
+    from fewlabels._study.results import Results
 
 
 def fit(
@@ -16,6 +19,7 @@ def fit(
     task: Task = None,
     wanted_rmse: list[str] | None = None,
     decimal: LabelDecimal = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Fit the labels so far, predict every row and write a report.
@@ -33,16 +37,23 @@ def fit(
         With several targets, write TARGET=ERROR.
     """
     from fewlabels._api.kinds import Kind
-    from fewlabels._cli.findings import show, summary
+    from fewlabels._core.cluster import connected
     from fewlabels._study.campaign import opened
-    from fewlabels._study.results import FLAGS, MODEL, PREDICTIONS, REPORT, fit_study
+    from fewlabels._study.results import fit_study
 
-    with opened(study, decimal) as campaign:
+    with connected(scheduler) as executor, opened(study, decimal, executor) as campaign:
         wanted = _by_target(wanted_rmse or [], campaign.record.roles.targets)
         results = fit_study(campaign, Kind.of(model), task, wanted)
+        _show(results, study, len(campaign.record.roles.targets) > 1, json)
+
+
+def _show(results: "Results", study: Path, has_several: bool, json: bool) -> None:
+    from fewlabels._cli.findings import show, summary
+    from fewlabels._study.results import FLAGS, MODEL, PREDICTIONS, REPORT
+
     warn(results.notes)
     for findings in results.findings:
-        prefix = f"{findings.target}: " if len(campaign.record.roles.targets) > 1 else ""
+        prefix = f"{findings.target}: " if has_several else ""
         warn(prefix + caution for caution in findings.cautions)
     if json:
         files = {Path(name).stem: study / name for name in (PREDICTIONS, REPORT, FLAGS, MODEL)}

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fewlabels._cli.options import Json, LabelDecimal, Task
+from fewlabels._cli.options import Json, LabelDecimal, Scheduler, Task
 
 
 def more(
@@ -14,6 +14,7 @@ def more(
     max_cost: float | None = None,
     task: Task = None,
     decimal: LabelDecimal = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Choose more rows, around those already labelled or asked for.
@@ -32,9 +33,10 @@ def more(
         Instead of a budget, the most to spend on this batch.
     """
     from fewlabels._cli.batch import show_batch
+    from fewlabels._core.cluster import connected
     from fewlabels._study.campaign import opened
 
-    with opened(study, decimal) as campaign:
+    with connected(scheduler) as executor, opened(study, decimal, executor) as campaign:
         campaign.set_task(task)
         labels = campaign.labels()
         selection = campaign.ask((budget, epsilon, max_cost), labels)

@@ -21,6 +21,13 @@ Task = Annotated[
 Json = Annotated[
     bool, Parameter(help="Print the summary as JSON, for scripts.", show_default=False)
 ]
+Scheduler = Annotated[
+    str | None,
+    Parameter(
+        help="The address of a Dask scheduler, such as tcp://HOST:8786, whose workers then read "
+        "the table. They need it at the same path."
+    ),
+]
 Overwrite = Annotated[bool, Parameter(help="Replace the output file if it exists.")]
 Ignore = Annotated[
     tuple[str, ...], Parameter(help="A column to leave out. May be repeated.", show_default=False)

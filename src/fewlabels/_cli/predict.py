@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite
+from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite, Scheduler
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.errors import counted
 
@@ -15,6 +15,7 @@ def predict(
     *,
     out: Path,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
     json: Json = False,
     file: FileOptions = AS_FOUND,
 ) -> None:
@@ -29,17 +30,18 @@ def predict(
     out
         The file to write: CSV, or by its ending TSV, xlsx or Parquet.
     """
+    from fewlabels._core.cluster import connected
     from fewlabels._study.findings import far_caution
     from fewlabels._study.new_rows import predict_file
     from fewlabels._tables.source import Reading
 
-    predicted, notes = predict_file(study, table, Reading(**asdict(file)), out, overwrite)
+    reading = Reading(**asdict(file))
+    with connected(scheduler) as executor:
+        predicted, notes = predict_file(study, table, reading, out, overwrite, executor)
     notes += [far_caution(far) for far in predicted.far.values() if len(far)]
     warn(notes)
     if json:
         far = {target: rows + 1 for target, rows in predicted.far.items()}
-        print_json(
-            {"out": out, "rows": predicted.frame.height, "far_pool_rows": far, "notes": notes}
-        )
+        print_json({"out": out, "rows": predicted.n_rows, "far_pool_rows": far, "notes": notes})
     else:
-        say(f"Wrote predictions for {counted(predicted.frame.height, 'row')} to {out}")
+        say(f"Wrote predictions for {counted(predicted.n_rows, 'row')} to {out}")

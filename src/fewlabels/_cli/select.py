@@ -3,7 +3,17 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import AS_FOUND, Features, FileOptions, Ignore, Json, Method, Task, Text
+from fewlabels._cli.options import (
+    AS_FOUND,
+    Features,
+    FileOptions,
+    Ignore,
+    Json,
+    Method,
+    Scheduler,
+    Task,
+    Text,
+)
 
 
 def select(
@@ -24,6 +34,7 @@ def select(
     task: Task = None,
     seed: int = 0,
     xlsx: bool = False,
+    scheduler: Scheduler = None,
     json: Json = False,
     file: FileOptions = AS_FOUND,
 ) -> None:
@@ -32,7 +43,7 @@ def select(
     Parameters
     ----------
     pool
-        The table of all rows: CSV, TSV, xlsx or Parquet.
+        The table of all rows: CSV, TSV, xlsx, .npy, Parquet or a folder of Parquet files.
     target
         What you will measure. If the pool has this column, its filled cells are labels in
         hand. Repeat it for several targets.
@@ -57,6 +68,7 @@ def select(
     """
     from fewlabels._api.arguments import check_size_arguments
     from fewlabels._cli.batch import show_batch
+    from fewlabels._core.cluster import connected
     from fewlabels._core.randomness import as_seed
     from fewlabels._study.campaign import Campaign
     from fewlabels._study.record import Roles
@@ -64,16 +76,18 @@ def select(
 
     check_size_arguments(budget, epsilon, max_cost)
     roles = Roles(target, id, cost, list(ignore), list(text))
-    campaign = Campaign.begin(
-        study,
-        pool,
-        roles,
-        Reading(**asdict(file)),
-        method=method,
-        seed=as_seed(seed),
-        xlsx=xlsx,
-        features=features,
-        task=task,
-    )
-    labels = campaign.labels()
-    show_batch(campaign, campaign.ask((budget, epsilon, max_cost), labels), labels, json)
+    with connected(scheduler) as executor:
+        campaign = Campaign.begin(
+            study,
+            pool,
+            roles,
+            Reading(**asdict(file)),
+            method=method,
+            seed=as_seed(seed),
+            xlsx=xlsx,
+            features=features,
+            task=task,
+            executor=executor,
+        )
+        labels = campaign.labels()
+        show_batch(campaign, campaign.ask((budget, epsilon, max_cost), labels), labels, json)

@@ -2,8 +2,10 @@
 
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from fewlabels._core.errors import InputError
 
@@ -14,15 +16,23 @@ def scratch_name(path: Path) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file that takes the place of ``path`` only once it is safely on disk."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only once it is safely on disk."""
     scratch = scratch_name(path)
     try:
         with scratch.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         durable_rename(scratch, path)
     except OSError as error:
+        if error.filename not in (None, str(scratch)):
+            raise
         # The scratch name would mean nothing to the user.
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
@@ -11,7 +12,7 @@ from uuid import uuid4
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.passes import Item, Remote, Result
-from fewlabels._core.progress import advance
+from fewlabels._core.progress import advance, progress
 from fewlabels._core.threads import cores
 
 _BRANCHES = 4
@@ -25,7 +26,8 @@ def connected(address: str | None) -> Iterator[Any]:
         yield None
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ImportError:
         raise InputError(
             "--scheduler needs Dask. Install it with: pip install 'fewlabels[dask]'"
@@ -37,12 +39,26 @@ def connected(address: str | None) -> Iterator[Any]:
             f"No Dask scheduler answers at {quoted(address)}. Give the address that the "
             "scheduler printed when it started, in the form tcp://HOST:PORT."
         ) from None
-    with client:
-        yield client
+    try:
+        with client:
+            if not client.nthreads():
+                progress("Waiting for a worker to join the cluster")
+            yield client
+    except KilledWorker:
+        raise InputError(
+            f"Workers of {address} keep dying on one part of the table. Give each about 500 MB "
+            "for each of its threads, and the same version of fewlabels as this machine has."
+        ) from None
+    except (CancelledError, CommClosedError):
+        raise InputError(
+            f"The scheduler at {address} dropped the work. Nothing was changed. Check that it is "
+            "still running, and try again."
+        ) from None
 
 
 def check_executor(executor: Any) -> None:
-    if not all(hasattr(executor, name) for name in ("compute", "submit", "nthreads")):
+    needed = "compute", "submit", "nthreads"
+    if executor is not None and not all(hasattr(executor, name) for name in needed):
         raise InputError(
             f"The executor is a {type(executor).__name__}, not a Dask client. Give a "
             "dask.distributed.Client, or leave it out to use this machine's cores."

@@ -36,8 +36,7 @@ def as_pool(
     data: Any, name: str, encoder: Encoder | None = None, executor: Any = None
 ) -> tuple[Pool, list[str]]:
     """Return the pool with notes on how it was read. ``encoder`` says what columns to expect."""
-    if executor is not None:
-        check_executor(executor)
+    check_executor(executor)
     if is_dask(data):
         from fewlabels._tables.pieces_dask import dask_pieces
 

@@ -38,6 +38,8 @@ class Pool:
         Names a position and a column. Given only where the numbers are still to be checked.
     watched : callable
         Gives a context for each pass, such as a progress bar.
+    profile : Profile, optional
+        The first pass's result, where it has been made already.
     """
 
     parts: Sequence[Part[Table]]
@@ -48,6 +50,7 @@ class Pool:
     place: Callable[[int, str], str] | None = None
     watched: Callable[[], AbstractContextManager[None]] = nullcontext
     recent: Recent = field(default_factory=Recent)
+    profile: Any = None
 
     @classmethod
     def of(cls, *tables: Table) -> Pool:
@@ -62,7 +65,7 @@ class Pool:
 
     def without(self, rows: IntArray) -> Pool:
         """The same pool less some rows. The others keep their positions."""
-        return replace(self, skipped=np.union1d(self.skipped, rows))
+        return replace(self, skipped=np.union1d(self.skipped, rows), profile=None)
 
     def widened(self, width: int) -> Pool:
         """The same pool, in blocks that are small enough to become this wide."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from fewlabels._features.columns import (
     plan_wide,
 )
 from fewlabels._pools.moments import Moments
-from fewlabels._pools.pool import Pool
+from fewlabels._pools.pool import Pool, Summary
 from fewlabels._tables.table import Table, check_values
 
 if TYPE_CHECKING:
@@ -74,11 +74,40 @@ class Profile:
 
 
 def profile_pool(pool: Pool) -> Profile:
+    profile: Profile = pool.profile or profiled(pool, _nothing, _nothing)[0].profile
+    return profile
+
+
+def profiled(
+    pool: Pool,
+    summary: Callable[[Table, IntArray], Summary],
+    merge: Callable[[Summary, Summary], Summary],
+) -> tuple[Pool, Summary]:
+    """The pool with its profile, and another summary that shares the pass."""
     sampled = np.linspace(0, len(pool) - 1, min(len(pool), _SAMPLE_ROWS)).round().astype(np.int64)
-    profile = pool.summarise(partial(_profile_block, sampled, pool.place), _merge)
+    of_block = partial(_both, partial(_profile_block, sampled, pool.place), summary)
+    profile, other = pool.summarise(of_block, partial(_merge_both, merge))
     if not pool.is_held and not len(pool.skipped):
         pool.recent.keep(sampled, profile.sample)
-    return profile
+    return replace(pool, profile=profile), other
+
+
+def _nothing(*_: Any) -> None:
+    return None
+
+
+def _both(
+    ours: Callable[..., Profile], other: Callable[..., Summary], block: Table, rows: IntArray
+) -> tuple[Profile, Summary]:
+    return ours(block, rows), other(block, rows)
+
+
+def _merge_both(
+    merge: Callable[[Summary, Summary], Summary],
+    first: tuple[Profile, Summary],
+    second: tuple[Profile, Summary],
+) -> tuple[Profile, Summary]:
+    return _merge(first[0], second[0]), merge(first[1], second[1])
 
 
 def _profile_block(

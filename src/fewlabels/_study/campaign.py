@@ -22,9 +22,11 @@ from fewlabels._api.select import check_method, select_from
 from fewlabels._api.selection import Selection
 from fewlabels._api.sizing import Size
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.naming import as_family, family_name
+from fewlabels._pools.scan import Scan
 from fewlabels._selection.design import Method, reweigh
 from fewlabels._study import folder as store
 from fewlabels._study.gathering import gather_labels
@@ -33,8 +35,9 @@ from fewlabels._study.own_features import form_of, study_family
 from fewlabels._study.pool import StudyPool
 from fewlabels._study.record import Batch, PoolFile, Record, Roles
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
-from fewlabels._tables.files import read_file
-from fewlabels._tables.inputs import as_source
+from fewlabels._tables.inputs import as_source, is_dask
+from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.pieces_files import open_pieces
 from fewlabels._tables.source import DecimalMark, Reading
 from fewlabels._tables.writing import Dialect
 
@@ -70,29 +73,36 @@ class Campaign:
         xlsx: bool,
         features: Any = None,
         task: Task | None = None,
+        executor: Any = None,
     ) -> Campaign:
         """Read and check a pool, from a path or from memory. Nothing is written yet."""
         family = as_family(features)
         check_method(method, family)
         check_task(task)
+        check_executor(executor)
         store.check_unused(folder)
         files = {}
         if isinstance(data, str | os.PathLike):
             path = Path(data).resolve()
-            source = read_file(Path(data), reading)
+            cells = open_pieces(Path(data), reading)
+        elif isinstance(data, Scan) or is_dask(data):
+            raise InputError(
+                "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
+                "collection. Give the path of the file, or of a folder of Parquet files."
+            )
         else:
             path = folder.resolve() / _OWN_POOL
-            source = as_source(data, "The pool")
-            source.frame.write_parquet(content := io.BytesIO())
+            cells = Pieces.held(as_source(data, "The pool"))
+            cells.head.frame.write_parquet(content := io.BytesIO())
             files[_OWN_POOL] = content.getvalue()
-        pool = StudyPool.new(source, roles, family, form_of(data))
+        pool = StudyPool.new(replace(cells, executor=executor), roles, family, form_of(data))
         record = Record(
             pool=PoolFile(_relative(path, folder), str(path), reading, pool.fingerprint),
             roles=pool.roles,
             schema=pool.columns,
             method=method,
             seed=seed,
-            dialect=Dialect.of(source),
+            dialect=Dialect.of(pool.source),
             xlsx=xlsx,
             features=family_name(family),
             rows_as=pool.rows_as,
@@ -126,8 +136,10 @@ class Campaign:
                 "there is nothing to ask for. To try the method on it, use fewlabels replay."
             )
         if (prices := pool.prices()) is not None:
-            column = record.roles.cost or ""
-            prices = check_prices(prices, closed, lambda row: pool.source.place(row, column))
+            column = f"column {quoted(record.roles.cost)}"
+            prices = check_prices(
+                prices, closed, lambda row: f"{pool.source.name}, {pool.cells.row(row)}, {column}"
+            )
         notes = [*pool.notes, *labels.notes]
         progress("Choosing rows")
         # A batch aimed at one target's boundary would serve a numeric one badly.
@@ -210,11 +222,11 @@ class Campaign:
 
 
 @contextmanager
-def opened(folder: Path, decimal: DecimalMark | None) -> Iterator[Campaign]:
+def opened(folder: Path, decimal: DecimalMark | None, executor: Any) -> Iterator[Campaign]:
     """Hold a stored study for one command."""
     with store.locked(folder) as record:
         family = study_family(folder, record, None)
-        yield Campaign(folder, record, StudyPool.reopen(folder, record, family), decimal)
+        yield Campaign(folder, record, StudyPool.reopen(folder, record, family, executor), decimal)
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -12,9 +12,10 @@ from fewlabels._api.labels import Class
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed, quoted, unknown_column
 from fewlabels._study.class_cells import ClassNames, are_classes, typed_cells
+from fewlabels._study.in_hand import filled_cells
 from fewlabels._study.label_cells import pool_labels, sheet_labels
 from fewlabels._study.labels import Labels
-from fewlabels._study.matching import UNMATCHED, find_column, match_rows
+from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
 from fewlabels._study.pool import POOL_ROW, StudyPool
 from fewlabels._study.record import Batch, Record
 from fewlabels._study.sheets import SHEET_SUFFIXES
@@ -52,21 +53,16 @@ class _Column:
 def gather_labels(
     folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
 ) -> Labels:
-    targets = record.roles.targets
-    labels = Labels(
-        {target: np.full(len(pool), np.nan) for target in targets},
-        {target: np.zeros(len(pool), dtype=bool) for target in targets},
-        np.zeros(len(pool), dtype=bool),
-    )
-    for batch in record.batches:
-        labels.asked[batch.rows] = True
+    targets, asked = record.roles.targets, Asked(pool, record.asked)
+    labels = Labels({t: {} for t in targets}, {t: set() for t in targets}, {*asked.rows.tolist()})
     paths = [path for batch in record.batches for path in sheet_paths(folder, batch)]
     sheets = [read_file(path, Reading(), POOL_ROW) for path in paths]
-    matched = [(sheet, match_rows(sheet, pool, np.flatnonzero(labels.asked))) for sheet in sheets]
+    matched = [(sheet, match_rows(sheet, asked)) for sheet in sheets]
     for target in targets:
         columns = [_Column(sheet, _label_column(sheet, target), at, True) for sheet, at in matched]
         if name := pool.source.find(target):
-            columns.insert(0, _Column(pool.source, name, np.arange(len(pool)), False))
+            cells = filled_cells(pool.cells, name)
+            columns.insert(0, _Column(cells, name, cells.positions, False))
         _add_target(labels, target, columns, record, decimal)
 
     labels.notes += [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import isclose
 
 import numpy as np
 import polars as pl
@@ -16,49 +18,49 @@ from fewlabels._tables.source import Source
 
 @dataclass(eq=False)
 class Labels:
-    """By target, every row's label (NaN for none) and whether its measurement failed.
+    """By target, the labels by position, and the positions whose measurement failed.
 
     For a target in ``classes``, a label is a place among those.
     """
 
-    values: dict[str, FloatArray]
-    failed: dict[str, BoolArray]
-    asked: BoolArray
+    values: dict[str, dict[int, float]]
+    failed: dict[str, set[int]]
+    asked: set[int]
     classes: dict[str, tuple[Class, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _origins: dict[tuple[str, int], tuple[Source | None, int]] = field(default_factory=dict)
 
     def measured(self, target: str) -> IntArray:
-        return np.flatnonzero(~np.isnan(self.values[target]))
+        return _ascending(self.values[target])
 
     def of(self, target: str) -> tuple[IntArray, Target]:
         """The rows that have this target, and their labels."""
         rows = self.measured(target)
-        return rows, Target(self.values[target][rows], self.classes.get(target))
+        return rows, Target(self._at(target, rows), self.classes.get(target))
 
     def cells(self, target: str, rows: IntArray) -> pl.Series:
         """These rows' labels, as a sheet shows them."""
-        values = pl.Series(target, self.values[target][rows])
+        values = pl.Series(target, self._at(target, rows))
         if target not in self.classes:
             return values
         names = pl.Series(target, [str(name) for name in self.classes[target]], pl.String)
         return names.gather(values.fill_nan(None).cast(pl.Int64))
 
     def failures(self, target: str) -> IntArray:
-        return np.flatnonzero(self.failed[target] & np.isnan(self.values[target]))
+        return _ascending(self.failed[target].difference(self.values[target]))
 
     def pending(self, target: str) -> IntArray:
-        return np.flatnonzero(self.asked & ~self.failed[target] & np.isnan(self.values[target]))
+        return _ascending(self.asked.difference(self.failed[target], self.values[target]))
 
     def for_next_batch(self) -> tuple[IntArray, IntArray]:
         """The rows that have labels or soon will, and all those not to ask for.
 
         A row of the pool with only some of the targets may still be asked for the others.
         """
-        has = ~np.isnan(list(self.values.values()))
-        failed = np.array(list(self.failed.values())) & ~has
-        closed = self.asked | (has | failed).all(axis=0)
-        return np.flatnonzero(closed & ~failed.all(axis=0)), np.flatnonzero(closed)
+        pairs = [(self.failed[target], values) for target, values in self.values.items()]
+        closed = self.asked | set.intersection(*(failed.union(has) for failed, has in pairs))
+        lost = set.intersection(*(failed.difference(has) for failed, has in pairs))
+        return _ascending(closed - lost), _ascending(closed)
 
     def overruled_failures(self) -> list[str]:
         """Say where a row is marked as failed in one place and has a label in another."""
@@ -66,7 +68,7 @@ class Labels:
             f"{POOL_ROW} {position + 1} is marked as failed, but its label for {quoted(target)} in "
             f"{_origin(*self._origins[target, position])} is used. To drop it, clear it there."
             for target, values in self.values.items()
-            for position in np.flatnonzero(self.failed[target] & ~np.isnan(values)).tolist()
+            for position in sorted(self.failed[target] & values.keys())
         ]
 
     def add(
@@ -78,14 +80,14 @@ class Labels:
         source: Source | None,
     ) -> None:
         """Take labels from a source, or from Python. Two for one row must agree."""
-        self.failed[target][positions[failed]] = True
+        self.failed[target].update(positions[failed].tolist())
         held = self.values[target]
         for row in np.flatnonzero(~np.isnan(values)).tolist():
             position = int(positions[row])
-            if np.isnan(held[position]):
+            if position not in held:
                 held[position] = values[row]
                 self._origins[target, position] = source, row
-            elif not np.isclose(held[position], values[row], rtol=1e-9, atol=0):
+            elif not isclose(held[position], values[row], rel_tol=1e-9):
                 names = self.classes.get(target)
                 first, second = (
                     quoted(names[int(value)]) if names else f"{value:.12g}"
@@ -97,6 +99,13 @@ class Labels:
                     f"{first} in {_origin(*self._origins[target, position])} and "
                     f"{second} in {_origin(source, row)}. Keep one of them{mean}."
                 )
+
+    def _at(self, target: str, rows: IntArray) -> FloatArray:
+        return np.array([self.values[target].get(row, np.nan) for row in rows.tolist()], float)
+
+
+def _ascending(positions: Iterable[int]) -> IntArray:
+    return np.sort(np.fromiter(positions, np.int64))
 
 
 def _origin(source: Source | None, row: int) -> str:

@@ -1,6 +1,8 @@
 """Match a returned sheet's rows to the pool's, however it was sorted or saved."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -24,14 +26,35 @@ _NEAR = 0.05
 _FAR = 0.75
 
 
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """The positions that a sheet may hold, ascending. Their cells are fetched only once."""
+
+    pool: StudyPool
+    rows: IntArray
+
+    @cached_property
+    def table(self) -> Table:
+        return self.pool.table.take(self.rows)
+
+    @cached_property
+    def by_id(self) -> dict[str, int]:
+        assert self.pool.ids is not None
+        positions: dict[str, int] = {}
+        keys = _id_keys(self.pool.ids.at(self.rows))
+        for position, key in zip(self.rows.tolist(), keys, strict=True):
+            positions[key] = UNMATCHED if key in positions else position
+        return positions
+
+
 def find_column(sheet: Source, name: str) -> str | None:
     """Find a column, also behind the apostrophe that kept its name from being a formula."""
     return sheet.find(name) or sheet.find(f"'{name}")
 
 
-def match_rows(sheet: Source, pool: StudyPool, asked: IntArray) -> IntArray:
+def match_rows(sheet: Source, asked: Asked) -> IntArray:
     """The pool position of each of the sheet's rows, or UNMATCHED."""
-    by_id = _by_id(sheet, pool, asked)
+    by_id = _by_id(sheet, asked)
     name = sheet.find(POOL_ROW)
     if name is None:
         if by_id is None:
@@ -46,7 +69,7 @@ def match_rows(sheet: Source, pool: StudyPool, asked: IntArray) -> IntArray:
     # Of 1.234 and 1234, only one is a row's number.
     point = numbers.values(".")
     positions = np.where(point % 1 == 0, point, numbers.values(",")) - 1
-    known = np.isin(positions, asked)
+    known = np.isin(positions, asked.rows)
     if (strange := ~known & ~np.isnan(positions)).any():
         row = int(strange.argmax())
         raise InputError(
@@ -55,7 +78,7 @@ def match_rows(sheet: Source, pool: StudyPool, asked: IntArray) -> IntArray:
         )
     matched = np.where(known, positions, UNMATCHED).astype(np.int64)
 
-    for other in by_id, _by_values(sheet, pool, matched, asked):
+    for other in by_id, _by_values(sheet, matched, asked):
         if other is not None and (torn := known & (other != UNMATCHED) & (other != matched)).any():
             row = int(torn.argmax())
             raise InputError(
@@ -67,18 +90,14 @@ def match_rows(sheet: Source, pool: StudyPool, asked: IntArray) -> IntArray:
     return matched if by_id is None else np.where(known, matched, by_id)
 
 
-def _by_id(sheet: Source, pool: StudyPool, asked: IntArray) -> IntArray | None:
-    if pool.ids is None:
+def _by_id(sheet: Source, asked: Asked) -> IntArray | None:
+    if (own := asked.pool.roles.id) is None:
         return None
-    own = pool.ids.name
     name = find_column(sheet, f"{own} (pool)" if own.casefold() in (POOL_ROW, WEIGHT) else own)
     if name is None:
         return None
-    positions: dict[str, int] = {}
-    for position, key in zip(asked.tolist(), _id_keys(pool.ids[asked]), strict=True):
-        positions[key] = UNMATCHED if key in positions else position
     keys = _id_keys(as_text(sheet.frame[name]))
-    return np.array([positions.get(key, UNMATCHED) for key in keys], dtype=np.int64)
+    return np.array([asked.by_id.get(key, UNMATCHED) for key in keys], dtype=np.int64)
 
 
 def _id_keys(ids: pl.Series) -> list[str]:
@@ -94,12 +113,12 @@ def _id_keys(ids: pl.Series) -> list[str]:
     ]
 
 
-def _by_values(sheet: Source, pool: StudyPool, matched: IntArray, asked: IntArray) -> IntArray:
+def _by_values(sheet: Source, matched: IntArray, asked: Asked) -> IntArray:
     """For rows whose cells are far from their own, the asked row that they are close to."""
     found = np.full(len(matched), UNMATCHED)
     witnesses = [
         column
-        for column in pool.prepared.features.encoder.used
+        for column in asked.pool.prepared.features.encoder.used
         if column.name in sheet.frame.columns and column.name.casefold() not in (POOL_ROW, WEIGHT)
         if column.role == "category" or (column.role, column.kind) == ("value", "number")
     ]
@@ -109,14 +128,14 @@ def _by_values(sheet: Source, pool: StudyPool, matched: IntArray, asked: IntArra
     if not gauges:
         return found
 
-    own_rows = pool.table.take(np.maximum(matched, 0))
+    own_rows = asked.table.take(asked.rows.searchsorted(matched))
     own = np.sum([gauge(slice(None), own_rows) for gauge in gauges], axis=0)
     foreign = (matched != UNMATCHED) & (own > _FAR)
-    displaced, candidates = set(matched[foreign].tolist()), pool.table.take(asked)
+    displaced, candidates = set(matched[foreign].tolist()), asked.table
     for row in np.flatnonzero(foreign)[:_MOST_INQUIRIES].tolist():
         distances = np.sum([gauge(slice(row, row + 1), candidates) for gauge in gauges], axis=0)
         # One lookalike can be an edit. A sort displaces rows in pairs at least.
-        for owner in displaced.intersection(asked[distances < _NEAR].tolist()):
+        for owner in displaced.intersection(asked.rows[distances < _NEAR].tolist()):
             found[row] = owner
     return found
 

@@ -2,31 +2,35 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from fewlabels._api.model import Model
 from fewlabels._api.prepared import check_not_empty
 from fewlabels._api.storage import load
-from fewlabels._core.atomic import check_output, write_atomically
+from fewlabels._core.atomic import check_output, replacing
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._pools.pool import Pool
-from fewlabels._study.predictions import Predictions, predictions
+from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._study.ids import Ids
+from fewlabels._study.predictions import Predictions, write_predictions
 from fewlabels._study.record import RECORD, Record
 from fewlabels._study.results import MODEL
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.files import read_file
+from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.pieces_files import open_pieces
+from fewlabels._tables.pieces_parquet import is_parquet
 from fewlabels._tables.source import Reading
-from fewlabels._tables.typed import typed_table
-from fewlabels._tables.writing import Dialect, file_bytes
+from fewlabels._tables.writing import Dialect, check_room
 
 
 def predict_file(
-    folder: Path, path: Path, reading: Reading, out: Path, overwrite: bool
+    folder: Path, path: Path, reading: Reading, out: Path, overwrite: bool, executor: Any
 ) -> tuple[Predictions, list[str]]:
     """Write the predictions to ``out``, and return them with notes."""
     record = Record.read(folder)
     pool = [folder / record.pool.path, Path(record.pool.absolute_path)]
     sheets = list(folder.glob("batch-*"))
     check_output(out, overwrite, [path, *pool, *sheets, folder / RECORD, folder / MODEL])
+    if any(place.resolve() in out.resolve().parents for place in [path, *pool]) and is_parquet(out):
+        raise InputError(f"{out} would become a part of the table in its folder. Write elsewhere.")
     if not (folder / MODEL).exists():
         raise InputError(f"{folder} has no model yet. Fill in its sheet, then run fewlabels fit.")
     stored = load(folder / MODEL)
@@ -34,16 +38,21 @@ def predict_file(
 
     if reading == Reading() and path.resolve() in [place.resolve() for place in pool]:
         reading = record.pool.reading
-    source = read_file(path, reading)
+    cells = open_pieces(path, reading)
+    source = cells.head
     if source.separator == record.dialect.separator:
         # A point is also what a pool without any decimals records, so it proves nothing.
         mark = record.pool.reading.decimal or ("," if record.dialect.decimal == "," else None)
         source = replace(source, habits=replace(record.pool.reading, decimal=mark))
-    check_not_empty(source.name, source.frame.height, source.frame.width)
-    table = typed_table(source, next(iter(models.values()))._training.features.encoder.kinds)
+    cells = replace(cells, head=source, executor=executor)
+    check_not_empty(source.name, len(cells), source.frame.width)
+    check_room(out, len(cells))
+    kinds = next(iter(models.values()))._training.features.encoder.kinds
+    order = _order(cells, record)
+    rows = pool_of_pieces(cells, kinds, order)
     ids = None
-    if record.roles.id and (name := source.find(record.roles.id)):
-        ids = as_text(source.frame[name]).rename(record.roles.id)
+    if record.roles.id and not order and (name := source.find(record.roles.id)):
+        ids = Ids(cells, name, record.roles.id)
     elif record.roles.id:
         source.notes.append(
             f"{source.name} has no {quoted(record.roles.id)}, so rows go by number."
@@ -52,6 +61,15 @@ def predict_file(
     if any(sheet.stat().st_mtime_ns > fitted for sheet in sheets):
         source.notes.append("A sheet is newer than the model. To use its labels, run fit again.")
 
-    predicted = predictions(models, record.roles, Pool.of(table), ids)
-    write_atomically(out, file_bytes(predicted.frame, out, Dialect.of(source)))
+    with replacing(out) as file:
+        dialect = Dialect.of(source)
+        predicted = write_predictions(models, record.roles, rows, ids, file, out, dialect)
     return predicted, source.notes
+
+
+def _order(cells: Pieces, record: Record) -> list[str] | None:
+    """An array holds the feature columns in order, unless it is laid out as the pool was."""
+    roles, features = record.roles, [column.name for column in record.schema]
+    others = {*roles.targets, *roles.ignore, roles.id, roles.cost}
+    names = set(cells.head.frame.columns)
+    return None if cells.has_names or names - others == set(features) else features

@@ -1,17 +1,19 @@
-"""A study's pool: its file, read and split into features, IDs, prices and labels in hand."""
+"""A study's pool: its file, split into features, IDs and prices, and read a piece at a time."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fewlabels._api.prepared import Prepared, check_not_empty
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.columns import Column
@@ -19,106 +21,115 @@ from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.inputs import mapped_pool
 from fewlabels._pools.pool import Pool
-from fewlabels._study.fingerprint import Fingerprint
+from fewlabels._pools.profile import profiled
+from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._study.fingerprint import Fingerprint, Sums
+from fewlabels._study.ids import Ids
 from fewlabels._study.own_features import given_columns, given_rows
 from fewlabels._study.record import Record, Roles, RowsAs
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.files import read_file
+from fewlabels._tables.grid import MAX_CELLS
+from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.pieces_files import open_pieces
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Kind, Table
-from fewlabels._tables.typed import typed_table
 
 POOL_ROW = "pool_row"
 WEIGHT = "sampling_weight"
 
+_NO_ROWS = np.empty(0, dtype=np.int64)
+
 
 @dataclass(frozen=True, eq=False)
 class StudyPool:
-    """The pool's cells as typed, and its feature columns with their kinds."""
+    """The pool's ``cells`` as they were typed, and as a ``table`` of feature columns."""
 
-    source: Source
+    cells: Pieces
     roles: Roles
-    table: Table
+    table: Pool
+    feature_sums: Sums
     family: Family
     rows_as: RowsAs
     schema: tuple[Column, ...] | None = None
 
     @classmethod
     def new(
-        cls, source: Source, roles: Roles, family: Family, rows_as: RowsAs = "polars"
+        cls, data: Pieces | Source, roles: Roles, family: Family, rows_as: RowsAs = "polars"
     ) -> StudyPool:
         """Work out the columns of a pool that is seen for the first time."""
-        roles = _resolved(source, roles)
+        cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
+        roles = _resolved(cells.head, roles)
         apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
         kinds: dict[str, Kind | None] = {
             name: "text" if name in roles.text else None
-            for name in source.frame.columns
+            for name in cells.head.frame.columns
             if name not in apart
         }
-        check_not_empty(source.name, source.frame.height, len(kinds))
-        pool = cls(source, roles, typed_table(source, kinds), family, rows_as)
-        pool._check_ids()
+        check_not_empty(cells.head.name, len(cells), len(kinds))
+        pool = cls(cells, roles, *_examined(cells, kinds, _NO_ROWS), family, rows_as)
+        if pool.ids:
+            pool.ids.check()
         return pool
 
     @classmethod
-    def reopen(cls, folder: Path, record: Record, family: Family) -> StudyPool:
+    def reopen(cls, folder: Path, record: Record, family: Family, executor: Any) -> StudyPool:
         """Read a study's pool again, and make sure that it is still the same."""
-        source = read_file(pool_path(folder, record), record.pool.reading)
-        then = record.pool.fingerprint
+        path, then = pool_path(folder, record), record.pool.fingerprint
+        cells = _fit_for(family, open_pieces(path, record.pool.reading))
+        cells = replace(cells, executor=executor)
         change = None
-        if source.frame.height != then.n_rows:
-            change = f"it has {counted(source.frame.height, 'row')}, and had {then.n_rows:,}"
-        elif gone := [name for name in then.columns if source.find(name) is None]:
+        if len(cells) != then.n_rows:
+            change = f"it has {counted(len(cells), 'row')}, and had {then.n_rows:,}"
+        elif gone := [name for name in then.columns if cells.head.find(name) is None]:
             change = f"the column {quoted(gone[0])} is gone"
         else:
+            kinds = {column.name: column.kind for column in record.schema}
             try:
-                table = typed_table(source, {column.name: column.kind for column in record.schema})
+                read = _examined(cells, kinds, record.named_rows)
             except InputError as error:
                 change = f"it no longer reads as it did ({error})"
             else:
-                pool = cls(
-                    source, record.roles, table, family, record.rows_as, tuple(record.schema)
-                )
-                if not (change := then.change_to(pool.fingerprint, source)):
+                pool = cls(cells, record.roles, *read, family, record.rows_as, tuple(record.schema))
+                if not (change := then.change_to(pool.fingerprint, cells.row)):
                     return pool
         raise InputError(
-            f"{source.name} has changed since the study began: {change}. Labels could reach the "
-            "wrong rows, so restore the file. To go on with a changed pool, copy the labels "
+            f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
+            "the wrong rows, so restore the file. To go on with a changed pool, copy the labels "
             "into its target column and start a new study."
         )
 
     def __len__(self) -> int:
         return len(self.table)
 
+    @property
+    def source(self) -> Source:
+        """The pool's name, columns and notes. Its frame may have only the first rows."""
+        return self.cells.head
+
     @cached_property
     def prepared(self) -> Prepared:
-        progress(f"Examining {counted(len(self), 'row')}")
         name = self.source.name
         if not isinstance(self.family, Mapped):
-            return Prepared.of(Pool.of(self.table), name, self.family, self.schema)
-        rows = given_rows(self.source, self.table, self.rows_as)
+            return Prepared.of(self.table, name, self.family, self.schema)
+        rows = given_rows(self.source, self.table.take(np.arange(len(self))), self.rows_as)
         family = self.family._ready_for(rows)
-        return Prepared.of(mapped_pool(family, rows, name)[0], name, family)
+        return Prepared.of(mapped_pool(family, rows, name)[0].on(self.cells.executor), name, family)
 
     @property
     def columns(self) -> list[Column]:
         """What is done with each feature column."""
         if isinstance(self.family, Mapped):
-            return given_columns(self.table, self.family)
+            return given_columns(self.table.take(_NO_ROWS), self.family)
         return list(self.prepared.features.encoder.columns)
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        return Fingerprint.of(self.table, {} if self.ids is None else {self.ids.name: self.ids})
+        sums = self.feature_sums.merged(self.ids.sums()) if self.ids else self.feature_sums
+        return sums.fingerprint(len(self))
 
-    @cached_property
-    def ids(self) -> pl.Series | None:
+    @property
+    def ids(self) -> Ids | None:
         name = self.roles.id
-        return (
-            None
-            if name is None
-            else as_text(self.source.frame[self.source.column(name)]).rename(name)
-        )
+        return None if name is None else Ids(self.cells, self.source.column(name), name)
 
     @property
     def notes(self) -> list[str]:
@@ -139,33 +150,67 @@ class StudyPool:
         if self.roles.cost is None:
             return None
         name = self.source.column(self.roles.cost, "the prices")
-        return typed_table(self.source, {name: "number"}).numbers[:, 0]
+        prices = pool_of_pieces(self.cells, {name: "number"})
+        return np.concatenate(list(prices.each(_first_column)))
+
+    def frame(self, rows: IntArray) -> pl.DataFrame:
+        """These rows' cells. Floats are at hand in the typed rows, which can save a pass."""
+        typed, schema = self.table.take(rows), self.source.frame.schema
+        columns = {
+            name: pl.Series(values, dtype=schema[name])
+            for name, values in zip(typed.numeric_names, typed.numbers.T, strict=True)
+            if schema.get(name) in (pl.Float32, pl.Float64)
+        }
+        if others := [name for name in schema if name not in columns]:
+            columns |= self.cells.take(rows, others).frame.to_dict()
+        return pl.DataFrame({name: columns[name] for name in schema})
 
     def row_name(self, position: int) -> str:
         """Name a row as sheets do and, for a file, as its spreadsheet program does."""
-        also = [] if self.ids is None else [f"ID {quoted(self.ids[int(position)])}"]
-        also += [f"{self.source.row(position)} of {self.source.name}"] * self.source.is_file
+        also = [f"ID {quoted(self.ids.at(np.array([position]))[0])}"] if self.ids else []
+        also += [f"{self.cells.row(position)} of {self.source.name}"] if self.source.is_file else []
         return f"{POOL_ROW} {position + 1}" + (f" ({', '.join(also)})" if also else "")
 
-    def _check_ids(self) -> None:
-        if self.ids is None:
-            return
-        if self.ids.has_nulls():
-            place = self.source.place(self.ids.is_null().arg_true()[0], self.ids.name)
-            raise InputError(f"{place}: the ID is blank. Give every row one, or do without --id.")
-        if len(again := (~self.ids.is_first_distinct()).arg_true()):
-            first, second = np.flatnonzero((self.ids == self.ids[again[0]]).to_numpy())[:2]
-            raise InputError(
-                f"{self.source.name}: the ID {quoted(self.ids[again[0]])} is in both "
-                f"{self.source.row(first)} and {self.source.row(second)}. "
-                "Give every row an ID of its own, or delete the repeated row."
-            )
+
+def _fit_for(family: Family, cells: Pieces) -> Pieces:
+    """A user's own features are given all the rows at once."""
+    if not isinstance(family, Mapped) or cells.is_whole:
+        return cells
+    if len(cells) * cells.head.frame.width > MAX_CELLS:
+        raise InputError(
+            f"{cells.head.name} has over {MAX_CELLS:,} cells, which is the limit for features of "
+            "your own. Save their values as a Parquet file, and make that the pool."
+        )
+    whole = replace(cells.take(np.arange(len(cells))), notes=cells.head.notes)
+    return replace(Pieces.held(whole), executor=cells.executor)
+
+
+def _examined(cells: Pieces, kinds: Mapping[str, Kind | None], rows: IntArray) -> tuple[Pool, Sums]:
+    """One pass gives the profile and the fingerprint, and brings ``rows`` for later."""
+    progress(f"Examining {counted(len(cells), 'row')}")
+    pool = pool_of_pieces(cells, kinds)
+    pool, (sums, table) = profiled(pool, partial(_of_block, len(cells), rows), _merged)
+    pool.recent.keep(rows, table)
+    return pool, sums
+
+
+def _of_block(size: int, wanted: IntArray, block: Table, rows: IntArray) -> tuple[Sums, Table]:
+    start, end = wanted.searchsorted([rows[0], rows[-1] + 1])
+    return Sums.of(block, rows, size), block.take(wanted[start:end] - rows[0])
+
+
+def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums, Table]:
+    return first[0].merged(second[0]), first[1].stacked_on(second[1])
+
+
+def _first_column(block: Table, _rows: IntArray) -> FloatArray:
+    return block.numbers[:, 0].astype(np.float64)
 
 
 def pool_path(folder: Path, record: Record) -> Path:
     """Find the pool, whether the study has moved with it or without it."""
     for path in folder.resolve() / record.pool.path, Path(record.pool.absolute_path):
-        if path.is_file():
+        if path.exists():
             return path
     raise InputError(
         f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or write "

@@ -7,7 +7,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from fewlabels._api.labels import Class, Task
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, check_format
 from fewlabels._features.columns import Column
 from fewlabels._selection.design import Method
@@ -90,6 +93,17 @@ class Record:
     task: Task | None
     batches: list[Batch] = field(default_factory=list)
     told: dict[str, dict[int, Class | None]] = field(default_factory=dict)
+
+    @property
+    def asked(self) -> IntArray:
+        """The positions of all the batches, ascending."""
+        return np.sort(np.array([row for batch in self.batches for row in batch.rows], np.int64))
+
+    @property
+    def named_rows(self) -> IntArray:
+        """The positions that were asked for or told, ascending."""
+        told = [row for labels in self.told.values() for row in labels]
+        return np.union1d(self.asked, np.array(told, np.int64))
 
     def to_bytes(self) -> bytes:
         return json.dumps({"format": STUDY_FORMAT, **asdict(self)}, indent=1).encode() + b"\n"

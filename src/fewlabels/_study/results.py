@@ -11,16 +11,17 @@ from fewlabels._api.kinds import Kind
 from fewlabels._api.labels import Task
 from fewlabels._api.model import Model
 from fewlabels._api.storage import save
-from fewlabels._core.atomic import write_atomically
+from fewlabels._core.atomic import replacing, write_atomically
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
+from fewlabels._models.accuracy import LabelsNeeded
 from fewlabels._study.campaign import Campaign
 from fewlabels._study.class_findings import ClassFindings
 from fewlabels._study.findings import Findings
 from fewlabels._study.labels import Labels
 from fewlabels._study.number_findings import NumberFindings
 from fewlabels._study.pool import POOL_ROW, StudyPool
-from fewlabels._study.predictions import Predictions, predictions
+from fewlabels._study.predictions import Predictions, write_predictions
 from fewlabels._tables.writing import csv_bytes, distinct_names
 
 MODEL = "model.npz"
@@ -57,30 +58,42 @@ def fit_study(
     targets = record.roles.targets
     labels = campaign.labels()
     models, left_out = campaign.fit(labels, kind)
-    predicted = predictions(models, record.roles, pool.prepared.pool, pool.ids)
-    findings = [
-        _findings(target, model, labels, predicted, pool, wanted.get(target))
-        for target, model in models.items()
-    ]
+    for target, model in models.items():
+        if target in wanted and model.task != "regression":
+            raise InputError(
+                f"The target {quoted(target)} has classes, so it has no RMSE. "
+                "Leave out --wanted-rmse."
+            )
+    needed = {t: model.labels_needed(wanted[t]) for t, model in models.items() if t in wanted}
     if kind.is_foreign:
         left_out.append(
             f"A {kind.name} cannot be stored without pickling, so the study now has no {MODEL}. "
             "Use the model that fit returned, or fit a built-in one."
         )
-    results = Results(findings, pool.notes, [*labels.notes, *left_out])
-    progress("Drawing the report")
-    files = {
-        PREDICTIONS: csv_bytes(predicted.frame, record.dialect),
-        FLAGS: csv_bytes(_flags(campaign, findings), record.dialect),
-        REPORT: report_html(pool, record, findings, results.notes).encode(),
-    }
-    if record.task != before:
-        campaign.save(record, {})
-    if kind.is_foreign:
-        # An older model would no longer match the predictions and the report.
-        (folder / MODEL).unlink(missing_ok=True)
-    else:
-        save(models if len(targets) > 1 else models[targets[0]], folder / MODEL)
+    # The last fit's files stay until everything that replaces them is ready.
+    with replacing(path := folder / PREDICTIONS) as file:
+        predicted = write_predictions(
+            models, record.roles, pool.prepared.pool, pool.ids, file, path, record.dialect
+        )
+        findings = [
+            _findings(
+                target, model, labels, predicted, pool, wanted.get(target), needed.get(target)
+            )
+            for target, model in models.items()
+        ]
+        results = Results(findings, pool.notes, [*labels.notes, *left_out])
+        progress("Drawing the report")
+        files = {
+            FLAGS: csv_bytes(_flags(pool, findings), record.dialect),
+            REPORT: report_html(pool, record, findings, results.notes).encode(),
+        }
+        if record.task != before:
+            campaign.save(record, {})
+        if kind.is_foreign:
+            # An older model would no longer match the predictions and the report.
+            (folder / MODEL).unlink(missing_ok=True)
+        else:
+            save(models if len(targets) > 1 else models[targets[0]], folder / MODEL)
     for name, content in files.items():
         write_atomically(folder / name, content)
     return results
@@ -93,28 +106,26 @@ def _findings(
     predicted: Predictions,
     pool: StudyPool,
     wanted: float | None,
+    needed: LabelsNeeded | None,
 ) -> Findings:
     known = target, model, pool, labels.pending(target), labels.failures(target)
     if model.task == "regression":
-        needed = None if wanted is None else model.labels_needed(wanted)
         return NumberFindings(*known, predicted.far[target], wanted, needed)
-    if wanted is not None:
-        raise InputError(
-            f"The target {quoted(target)} has classes, so it has no RMSE. Leave out --wanted-rmse."
-        )
-    unsure = np.setdiff1d(predicted.unsure[target], model._training.rows)
-    return ClassFindings(*known, predicted.far[target], len(unsure))
+    return ClassFindings(*known, predicted.far[target], predicted.unsure[target])
 
 
-def _flags(campaign: Campaign, findings: list[Findings]) -> pl.DataFrame:
-    pool = campaign.pool
-    flags = [(row, o.column, "possible typo") for o in pool.prepared.outliers for row in o.rows]
+def _flags(pool: StudyPool, findings: list[Findings]) -> pl.DataFrame:
+    groups = [(np.array(o.rows), o.column, "possible typo") for o in pool.prepared.outliers]
     for each in findings:
-        flags += [(row, each.target, "suspect label") for row in each.model.suspect_rows.tolist()]
-        flags += [(row, each.target, "far from labelled rows") for row in each.far.tolist()]
-    schema = {POOL_ROW: pl.Int64, "column": pl.String, "flag": pl.String}
-    frame = pl.DataFrame(flags, schema=schema, orient="row")
-    if pool.ids is not None:
-        name = distinct_names([*schema, pool.ids.name])[-1]
-        frame.insert_column(1, pool.ids.gather(frame[POOL_ROW]).rename(name))
-    return frame.with_columns(pl.col(POOL_ROW) + 1)
+        groups.append((each.model.suspect_rows, each.target, "suspect label"))
+        groups.append((each.far, each.target, "far from labelled rows"))
+    frame = pl.concat(
+        pl.DataFrame({POOL_ROW: rows + 1}, {POOL_ROW: pl.Int64}).with_columns(
+            column=pl.lit(column), flag=pl.lit(flag)
+        )
+        for rows, column, flag in groups
+    )
+    if pool.ids:
+        name = distinct_names([*frame.columns, pool.ids.name])[-1]
+        frame.insert_column(1, pool.ids.at(frame[POOL_ROW].to_numpy() - 1).rename(name))
+    return frame

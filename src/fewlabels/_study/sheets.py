@@ -15,16 +15,16 @@ SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
 def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: Labels) -> bytes:
     """The sheet. With several targets, one that a row already has is filled in."""
     rows = np.array(batch.rows)
-    roles = record.roles
+    roles, cells = record.roles, pool.frame(rows)
     columns = [pl.Series(POOL_ROW, rows + 1)]
-    columns += [] if pool.ids is None else [pool.ids[rows]]
+    columns += [as_text(cells[pool.ids.column]).rename(pool.ids.name)] if pool.ids else []
     columns += [known.cells(target, rows) for target in roles.targets]
     columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in batch.weights]))
 
     shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}
     chosen = pool.table.take(rows)
     numeric = {c.name for c in record.schema if c.kind == "number" and c.role == "value"}
-    for column in pool.source.frame[rows]:
+    for column in cells:
         if record.xlsx and column.name in numeric:
             columns.append(pl.Series(column.name, chosen.numeric([column.name])[:, 0]))
         elif column.name not in shown:

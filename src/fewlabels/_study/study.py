@@ -17,6 +17,8 @@ from fewlabels._api.kinds import Kind
 from fewlabels._api.labels import Class, Task, as_target
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.bar import bar_if_watched
+from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError, listed
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.family import Family
@@ -57,12 +59,15 @@ class Study:
         *,
         decimal: DecimalMark | None = None,
         features: Any = None,
+        executor: Any = None,
     ) -> None:
+        check_executor(executor)
         self.folder = Path(folder).absolute()
         record = Record.read(self.folder)
         self.targets = tuple(record.roles.targets)
         self._family = study_family(self.folder, record, features)
         self._decimal = Reading(decimal=decimal).decimal
+        self._executor = executor
         self._cached: tuple[object, StudyPool] | None = None
 
     def __repr__(self) -> str:
@@ -83,6 +88,7 @@ class Study:
         features: Family | str | None = None,
         task: Task | None = None,
         xlsx: bool = False,
+        executor: Any = None,
         random_state: RandomState = None,
         separator: str | None = None,
         decimal: DecimalMark | None = None,
@@ -96,12 +102,15 @@ class Study:
         Parameters
         ----------
         pool : path, array or data frame
-            A table in memory is copied into the folder. A file is read where it is.
+            A table in memory is copied into the folder. A file, or a folder of Parquet files,
+            is read where it is, a part at a time.
         target : str or list of str
             What will be measured. If the pool has the column, its filled cells are labels.
         features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
             The last two get the pool's feature columns in the form that the pool came in, a
             file's as a polars frame. They are not stored: pass them to ``open`` again.
+        executor : dask.distributed.Client, optional
+            Runs the passes over the pool on a cluster.
 
         The other parameters mean what the options of ``fewlabels select`` mean.
         """
@@ -114,20 +123,22 @@ class Study:
             header_row=header_row,
             sheet=sheet,
         )
-        campaign = Campaign.begin(
-            Path(folder),
-            pool,
-            roles,
-            reading,
-            method=method,
-            seed=as_seed(random_state),
-            xlsx=xlsx,
-            features=features,
-            task=task,
-        )
-        campaign.labels()  # Unreadable labels must stop the study before its folder exists.
+        with bar_if_watched():
+            campaign = Campaign.begin(
+                Path(folder),
+                pool,
+                roles,
+                reading,
+                method=method,
+                seed=as_seed(random_state),
+                xlsx=xlsx,
+                features=features,
+                task=task,
+                executor=executor,
+            )
+            campaign.labels()  # Unreadable labels must stop the study before its folder exists.
         campaign.save(campaign.record, {})
-        return cls(folder, features=features)
+        return cls(folder, features=features, executor=executor)
 
     @classmethod
     def open(
@@ -136,9 +147,10 @@ class Study:
         *,
         decimal: DecimalMark | None = None,
         features: Family | None = None,
+        executor: Any = None,
     ) -> Study:
         """Go on with a stored study. ``decimal`` settles labels such as 1,234 in its sheets."""
-        return cls(folder, decimal=decimal, features=features)
+        return cls(folder, decimal=decimal, features=features, executor=executor)
 
     def ask(
         self,
@@ -187,13 +199,14 @@ class Study:
 
     @contextmanager
     def _campaign(self) -> Iterator[Campaign]:
-        with locked(self.folder) as record:
-            status = pool_path(self.folder, record).stat()
+        with bar_if_watched(), locked(self.folder) as record:
+            files = _statuses(pool_path(self.folder, record).resolve(), self.folder.resolve())
             # A network may have been trained since the last batch.
             own = self._family._signature() if isinstance(self._family, Mapped) else None
-            stamp = status.st_mtime_ns, status.st_ctime_ns, status.st_size, record.pool, own
+            stamp = files, record.pool, own
             if self._cached is None or self._cached[0] != stamp:
-                self._cached = stamp, StudyPool.reopen(self.folder, record, self._family)
+                pool = StudyPool.reopen(self.folder, record, self._family, self._executor)
+                self._cached = stamp, pool
             yield Campaign(self.folder, record, self._cached[1], self._decimal)
 
     def _by_target(
@@ -217,6 +230,13 @@ class Study:
             name: as_target(task, (given, "labels", count, "of the rows")).as_given()
             for name, given in columns.items()
         }
+
+
+def _statuses(pool: Path, study: Path) -> dict[Path, tuple[int, int, int]]:
+    """What any change to the pool's files would show in."""
+    inside = (path for path in pool.rglob("*") if study not in path.parents and path.is_file())
+    statuses = {path: path.stat() for path in (inside if pool.is_dir() else [pool])}
+    return {path: (s.st_mtime_ns, s.st_ctime_ns, s.st_size) for path, s in statuses.items()}
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

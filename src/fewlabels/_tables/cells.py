@@ -33,7 +33,8 @@ def decimal_mark(source: Source) -> DecimalMark | None:
     if source.reading.decimal:
         return source.reading.decimal
     marks: set[DecimalMark] = set()
-    for column in source.frame.head(_EVIDENCE_ROWS).select(pl.col(pl.String)):
+    top = source.frame if source.top is None else source.top
+    for column in top.head(_EVIDENCE_ROWS).select(pl.col(pl.String)):
         numbers = read_numbers(column)
         if numbers.readable.sum() >= 0.9 * (~is_missing(column)).sum():
             marks |= numbers.marks

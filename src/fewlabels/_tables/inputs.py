@@ -70,9 +70,8 @@ def as_table(
             if checked:
                 check_values(table, partial(place_in_array, name, names))
             return table, []
-
-    elif (table := _float_frame(data, name, kinds)) is not None:
-        return table, []
+    elif (floats := _float_frame(data, name, kinds)) is not None:
+        return floats, []
 
     # Polars is imported here, so that numeric arrays do not wait for it.
     from fewlabels._tables.typed import typed_table

@@ -66,6 +66,10 @@ class Pieces:
     def is_whole(self) -> bool:
         return self.head.frame.height == len(self)
 
+    def row(self, position: int) -> str:
+        """Name a row as the user's program would."""
+        return self.take(np.array([position]), self.head.frame.columns[:1]).row(0)
+
     def parts(
         self, columns: list[str], finish: Callable[[Any], Result], arrays_too: bool = False
     ) -> list[Part[Result]]:

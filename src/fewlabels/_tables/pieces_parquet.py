@@ -57,7 +57,7 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
         if path.is_dir() or any(step[0] in "._" and "=" not in step for step in steps):
             continue
         stamp = Stamp.of(path, "/".join(steps))
-        if path.suffix.lower() in _SUFFIXES or _starts_as_parquet(path):
+        if is_parquet(path):
             pairs = (map(unquote, step.split("=", 1)) for step in steps[:-1] if "=" in step)
             files.append(_File(stamp, {k: None if v == _HIVE_BLANK else v for k, v in pairs}))
         else:
@@ -118,7 +118,10 @@ def _read(
     return Excerpt.of(source, offset, file.stamp.name if is_folder else None)
 
 
-def _starts_as_parquet(path: Path) -> bool:
+def is_parquet(path: Path) -> bool:
+    """By its name, or else by its content."""
+    if path.suffix.lower() in _SUFFIXES or not path.is_file():
+        return path.suffix.lower() in _SUFFIXES
     try:
         with path.open("rb") as file:
             return file.read(len(PARQUET)) == PARQUET

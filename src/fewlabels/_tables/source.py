@@ -70,6 +70,8 @@ class Source:
         What reading did that the user should know of.
     habits : Reading
         How a related file was read, for when nothing in this one settles a doubt.
+    top : DataFrame, optional
+        The table's first rows with all its columns, where ``frame`` has only some cells.
     """
 
     name: str
@@ -79,6 +81,7 @@ class Source:
     reading: Reading = field(default_factory=Reading)
     notes: list[str] = field(default_factory=list)
     habits: Reading = field(default_factory=Reading)
+    top: pl.DataFrame | None = None
 
     @property
     def is_file(self) -> bool:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import gzip
 import io
+import tempfile
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, cast
 
 import polars as pl
 
@@ -19,6 +21,9 @@ from fewlabels._tables.workbook import LABEL_SHEET
 
 _XLSX_ROWS = 1_048_575
 _XLSX_CELL_LENGTH = 32_767
+
+# Higher levels take several times as long, and gain little on digits.
+_GZIP_LEVEL = 1
 
 
 @dataclass(frozen=True)
@@ -38,19 +43,44 @@ class Dialect:
 
 
 def file_bytes(frame: pl.DataFrame, path: Path, dialect: Dialect) -> bytes:
-    """The frame in the format that the file's name asks for: CSV unless it says otherwise."""
+    write_frames([frame], buffer := io.BytesIO(), path, dialect)
+    return buffer.getvalue()
+
+
+def write_frames(
+    frames: Iterable[pl.DataFrame], file: IO[bytes], path: Path, dialect: Dialect
+) -> None:
+    """Write a table's rows as they come, in the format that ``path`` names, or else as CSV."""
     suffix = path.suffix.lower()
     if suffix == ".gz":
-        return gzip.compress(file_bytes(frame, path.with_suffix(""), dialect))
-    if suffix == ".xlsx":
-        return xlsx_bytes(frame)
-    if suffix == ".parquet":
-        frame.write_parquet(buffer := io.BytesIO())
-        return buffer.getvalue()
-    return csv_bytes(frame, Dialect("\t", dialect.decimal) if suffix == ".tsv" else dialect)
+        with gzip.GzipFile(path.name, "wb", _GZIP_LEVEL, file) as packed:
+            write_frames(frames, cast(IO[bytes], packed), path.with_suffix(""), dialect)
+    elif suffix == ".xlsx":
+        file.write(xlsx_bytes(pl.concat(frames)))
+    elif suffix == ".parquet":
+        _write_parquet(frames, file)
+    else:
+        dialect = Dialect("\t", dialect.decimal) if suffix == ".tsv" else dialect
+        for number, frame in enumerate(frames):
+            file.write(csv_bytes(frame, dialect, header=not number))
 
 
-def csv_bytes(frame: pl.DataFrame, dialect: Dialect) -> bytes:
+def check_room(path: Path, n_rows: int) -> None:
+    if path.name.lower().removesuffix(".gz").endswith(".xlsx") and n_rows > _XLSX_ROWS:
+        raise InputError(f"A worksheet holds {_XLSX_ROWS:,} rows, not {n_rows:,}. Use CSV.")
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
+    """Polars cannot add to a Parquet file, but it can join files without holding them."""
+    with tempfile.TemporaryDirectory(prefix="fewlabels-") as folder:
+        paths = []
+        for number, frame in enumerate(frames):
+            paths.append(Path(folder, str(number)))
+            frame.write_parquet(paths[-1], compression="uncompressed", statistics=False)
+        pl.scan_parquet(paths, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def csv_bytes(frame: pl.DataFrame, dialect: Dialect, header: bool = True) -> bytes:
     """UTF-8 with a byte order mark, without which Excel assumes a local encoding."""
     columns = [
         column.fill_nan(None).cast(pl.String).str.replace(".", dialect.decimal, literal=True)
@@ -62,7 +92,10 @@ def csv_bytes(frame: pl.DataFrame, dialect: Dialect) -> bytes:
     ]
     names = distinct_names(defused(pl.Series(frame.columns)))
     pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(
-        buffer := io.BytesIO(), separator=dialect.separator, include_bom=True
+        buffer := io.BytesIO(),
+        separator=dialect.separator,
+        include_bom=header,
+        include_header=header,
     )
     return buffer.getvalue()
 
@@ -101,8 +134,7 @@ def xlsx_bytes(frame: pl.DataFrame, to_fill: Collection[str] = ()) -> bytes:
     """A workbook with a frozen header, and the columns in ``to_fill`` marked in yellow."""
     import xlsxwriter
 
-    if frame.height > _XLSX_ROWS:
-        raise InputError(f"A worksheet holds {_XLSX_ROWS:,} rows, not {frame.height:,}. Use CSV.")
+    check_room(Path(".xlsx"), frame.height)
     with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet(LABEL_SHEET if to_fill else "predictions")
         bold = workbook.add_format({"bold": True, "bottom": 1})

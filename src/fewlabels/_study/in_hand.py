@@ -1,0 +1,45 @@
+"""Find the filled cells of a pool's target column, without holding the blank ones."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.cells import as_text
+from fewlabels._tables.excerpt import Excerpt
+from fewlabels._tables.numbers import MISSING_WORDS
+from fewlabels._tables.pieces import Pieces
+
+MAX_POOL_LABELS = 1_000_000
+
+
+def filled_cells(table: Pieces, column: str) -> Excerpt:
+    """Words such as "none" may be classes, unless they are too many to be labels."""
+    for blanks in (), MISSING_WORDS:
+        if found := table.summarise([column], partial(_filled, blanks), _joined):
+            return replace(found, notes=table.head.notes, top=table.head.frame)
+    raise InputError(
+        f"{table.head.name} already has over {MAX_POOL_LABELS:,} labels in {quoted(column)}, "
+        "which is the limit. To ask for new labels, name a new target and --ignore this column. "
+        "To learn from these, use fewlabels learn."
+    )
+
+
+def _filled(blanks: tuple[str, ...], excerpt: Excerpt) -> Excerpt | None:
+    cells = excerpt.frame.to_series()
+    if cells.dtype.is_numeric():
+        filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null()
+    else:
+        texts = as_text(cells)
+        filled = texts.str.to_lowercase().is_in(blanks).not_() if blanks else texts.is_not_null()
+    rows = np.flatnonzero(filled.fill_null(False).to_numpy())
+    return excerpt.take(rows) if len(rows) <= MAX_POOL_LABELS else None
+
+
+def _joined(first: Excerpt | None, second: Excerpt | None) -> Excerpt | None:
+    if first and second and len(first.positions) + len(second.positions) <= MAX_POOL_LABELS:
+        return first.stacked_on(second)
+    return None
