@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
@@ -59,6 +58,8 @@ def _mixture(errors: FloatArray, evening: float) -> FloatArray:
 
     For a homogeneous objective, a softly held sum gives the same proportions as a fixed one.
     """
+    from scipy.optimize import nnls
+
     errors = errors / (np.abs(errors).max() or 1.0)
     sizes = np.linalg.norm(errors, axis=0)
     if not sizes.all():

@@ -58,6 +58,7 @@ class Forest:
 
 
 def forest(problem: Problem) -> Candidate:
+    from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
 
     points, targets = _single(problem.inputs.points), problem.targets
@@ -71,7 +72,9 @@ def forest(problem: Problem) -> Candidate:
     held_out, trees = np.zeros(targets.shape), []
     for fold in problem.splits(_FOLDS, _ROUNDS):
         standardised = (targets[~fold] - level) / spread
-        tree = grower.fit(points[~fold], standardised, weights[~fold], check_input=False).tree_
+        # With few labels, checking the same settings again takes longer than growing a tree.
+        with config_context(skip_parameter_validation=True, assume_finite=True):
+            tree = grower.fit(points[~fold], standardised, weights[~fold], check_input=False).tree_
         held_out[fold] += tree.value[tree.apply(points[fold]), :, 0] / _ROUNDS
         trees.append(tree)
 

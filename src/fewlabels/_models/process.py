@@ -12,7 +12,7 @@ from fewlabels._features.encoder import Encoder
 from fewlabels._models.logistic import Odds, tuned_logistic
 from fewlabels._models.matern import Likelihood, matern
 from fewlabels._models.problem import Candidate, Inputs, Problem
-from fewlabels._models.ridge import RidgePath, ridge_strain
+from fewlabels._models.ridge import ridge_at, ridge_strain
 from fewlabels._models.span import Lines, Span, evenly_spaced, inverse_root
 
 NAME = "Gaussian process"
@@ -143,11 +143,10 @@ def _regression(problem: Problem, layout: _Layout, power: float) -> Candidate:
 
     layout = replace(layout, scales=layout.scales * tuning.scales)
     design, centers, root = layout.design(tuning.lines / size, tuning.curves)
-    path, penalty = RidgePath.of(design, labels, 1 / noises), np.array([tuning.noise])
-    held_out = path.held_out(penalty)
+    intercepts, slopes, held_out = ridge_at(design, labels, 1 / noises, tuning.noise)
     strain = ridge_strain(problem, design, 1 / noises, tuning.noise, held_out)
     held_out[some, 0] -= spread * tuning.optimism
-    process = layout.process(tuning.lines / size, centers, root, path.solve(penalty))
+    process = layout.process(tuning.lines / size, centers, root, (intercepts, slopes))
     return Candidate(NAME, process, held_out, strain)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.linalg import squared_norms, triangular_factor
 from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.span import Span
 
@@ -52,6 +54,21 @@ class RidgePath:
     @property
     def _weighted_labels(self) -> FloatArray:
         return (self.labels - self.shares @ self.labels) * np.sqrt(self.shares)
+
+
+def ridge_at(
+    design: FloatArray, labels: FloatArray, weights: FloatArray, penalty: float
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
+    shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    center, level = shares @ design, shares @ labels
+    rows, centred = (design - center) * roots, (labels - level)[:, None] * roots
+    triangle = triangular_factor(np.vstack([rows, np.sqrt(penalty) * np.eye(len(center))]))
+    whitened = solve_triangular(triangle, rows.T, trans="T", check_finite=False)
+    slopes = solve_triangular(triangle, whitened @ centred, check_finite=False)
+    room = np.maximum(1 - shares - squared_norms(whitened.T), 1e-14)[:, None]
+    held_out = labels[:, None] - (centred - rows @ slopes) / roots / room
+    return level - center @ slopes, slopes, held_out
 
 
 def ridge_strain(

@@ -77,9 +77,14 @@ class Span:
 
 def inverse_root(inner: FloatArray) -> FloatArray:
     """Nyström's map, from inner products with some rows to coordinates in their span."""
-    sizes, directions = np.linalg.eigh(inner)
-    kept = sizes > _FAINT * sizes[-1]
-    return directions[:, kept] / np.sqrt(sizes[kept])
+    from scipy.linalg import lapack
+
+    # Cholesky's with pivots stops at the rank, in a fraction of an eigendecomposition's time.
+    triangle, pivots, rank, _ = lapack.dpstrf(inner, tol=_FAINT * inner.trace())
+    root = np.zeros((len(inner), max(rank, 1)))
+    if rank:
+        root[pivots[:rank] - 1] = np.triu(lapack.dtrtri(triangle[:rank, :rank])[0])
+    return root
 
 
 def evenly_spaced(count: int, most: int) -> IntArray:

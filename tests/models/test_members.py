@@ -1,0 +1,143 @@
+"""Each kind of model, against plain refits and against scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime, minimize
+from scipy.stats import multivariate_normal
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.tree import ExtraTreeRegressor
+
+import fewlabels
+from fewlabels._api.fit import as_problem
+from fewlabels._api.labels import Target
+from fewlabels._models import blend, matern
+from fewlabels._models.forest import forest
+from fewlabels._models.logistic import newton
+from fewlabels._models.ridge import RidgePath, ridge_at
+from fewlabels._models.span import inverse_root
+from tests.helpers import curved_labels, design, skewed_pool
+
+POOL = skewed_pool(300, 3)
+LABELS = curved_labels(POOL)
+WEIGHTS = np.random.default_rng(0).uniform(0.3, 2, 300)
+
+
+@pytest.mark.parametrize("n_columns", [4, 40], ids=["narrow", "wide"])
+def test_ridge_and_its_held_out_labels_are_those_of_scikit_learns_refits(n_columns):
+    columns, labels, weights = skewed_pool(20, n_columns), LABELS[:20], WEIGHTS[:20]
+
+    def refit(rows):
+        return Ridge(0.7).fit(columns[rows], labels[rows], weights[rows])
+
+    whole = refit(slice(None))
+    held_out = [refit(np.arange(20) != row).predict(columns)[row] for row in range(20)]
+    path, penalty = RidgePath.of(columns, labels, weights), np.array([0.7])
+    both = (*path.solve(penalty), path.held_out(penalty)), ridge_at(columns, labels, weights, 0.7)
+    for parts in both:
+        assert np.concatenate(parts, axis=None) == pytest.approx(
+            np.r_[whole.intercept_, whole.coef_, held_out]
+        )
+
+
+def test_nystroms_map_keeps_inner_products_among_repeated_rows():
+    rows = np.tile(skewed_pool(5, 9), (2, 1))
+    coordinates = rows @ rows.T @ inverse_root(rows @ rows.T)
+    assert coordinates.shape == (10, 5)
+    assert coordinates @ coordinates.T == pytest.approx(rows @ rows.T)
+
+
+def test_the_logistic_fit_is_scikit_learns_and_its_held_out_odds_are_near_refits():
+    columns, outcome, weights = design(POOL[:60]), LABELS[:60] > 0, WEIGHTS[:60]
+
+    def refit(rows):
+        model = LogisticRegression(C=1 / 0.5, fit_intercept=False, solver="newton-cholesky")
+        return model.fit(columns[rows], outcome[rows], weights[rows]).coef_[0]
+
+    slopes, held_out = newton(columns, outcome * 1.0, weights, np.full(4, 0.5), np.zeros(4))
+    assert slopes == pytest.approx(refit(slice(None)), abs=2e-3)
+    refits = np.array([columns[row] @ refit(np.arange(60) != row) for row in range(60)])
+    assert np.abs(held_out - refits).sum() < 0.1 * np.abs(columns @ slopes - refits).sum()
+
+
+def test_the_forest_predicts_and_holds_out_as_its_own_scikit_learn_trees_do(monkeypatch):
+    selection = fewlabels.select(POOL, 40, random_state=0)
+    problem = as_problem(selection._chosen, Target(LABELS[selection]), selection.weights)
+    labelled, pool = problem.inputs.points.astype(np.float32), problem.sample.points
+    level, spread = LABELS[selection].mean(), LABELS[selection].std()
+    predicted, unseen, grow = [], [], ExtraTreeRegressor.fit
+
+    def watched(tree, rows, *others, **options):
+        grow(tree, rows, *others, **options)
+        predicted.append(tree.predict(pool))
+        seen = np.isin(labelled[:, 0], rows[:, 0])
+        unseen.append(np.where(seen, np.nan, tree.predict(labelled)))
+        return tree
+
+    monkeypatch.setattr(ExtraTreeRegressor, "fit", watched)
+    found = forest(problem)
+    expected = level + spread * np.mean(predicted, axis=0)
+    assert found.member.predict(problem.sample)[:, 0] == pytest.approx(expected)
+    assert found.held_out[:, 0] == pytest.approx(level + spread * np.nanmean(unseen, axis=0))
+
+
+@pytest.fixture
+def likelihood():
+    places, labels = POOL[:30] / 3, LABELS[:30] / LABELS.std()
+    return matern.Likelihood(places @ places.T, places, np.array([0, 1, 1]), labels, WEIGHTS[:30])
+
+
+def covariance(likelihood, settings):
+    (lines, curves, noise), scales = likelihood._unpacked(settings)
+    smooth = curves * Matern(np.sqrt(3) / scales, nu=1.5)(likelihood.places)
+    return 1 + lines * likelihood.inner + smooth + np.diag(noise * likelihood.noises)
+
+
+def test_the_process_objective_is_a_normal_density_and_its_gradient_matches(likelihood):
+    def expected(settings):
+        density = multivariate_normal(cov=covariance(likelihood, settings))
+        return settings @ settings / 2 - density.logpdf(likelihood.labels) - 15 * np.log(2 * np.pi)
+
+    settings = np.random.default_rng(0).normal(size=6) / 2
+    value, gradient = likelihood.objective(settings)
+    assert value == pytest.approx(expected(settings), abs=1e-3)
+    assert gradient == pytest.approx(approx_fprime(settings, expected, 1e-6), abs=1e-3)
+
+
+def test_the_optimism_follows_what_tuning_without_each_label_shows(likelihood):
+    def best(own):
+        return minimize(own.objective, np.zeros(6), jac=True, method="L-BFGS-B").x
+
+    def errors(settings):
+        inverse = np.linalg.inv(covariance(likelihood, settings))
+        return inverse @ likelihood.labels / inverse.diagonal()
+
+    retuned = []
+    for row, kept in enumerate(~np.eye(30, dtype=bool)):
+        parts = {name: getattr(likelihood, name)[kept] for name in ("places", "labels", "noises")}
+        without = replace(likelihood, inner=likelihood.inner[kept][:, kept], **parts)
+        retuned.append(errors(best(without))[row])
+    gains = retuned - errors(best(likelihood))
+    # It is a first-order estimate, so the few labels that move the tuning far are missed.
+    assert np.median(np.abs(likelihood.tuned().optimism / gains - 1)) < 0.25
+
+
+def test_the_process_does_as_well_as_scikit_learns_tuned_one():
+    random = np.random.default_rng(0)
+    pool = random.uniform(-2, 2, (400, 3))
+    signal = np.sin(2 * pool[:, 0]) * pool[:, 1]
+    selection = fewlabels.select(pool, 70, random_state=0)
+    labels = signal[selection] + 0.1 * random.normal(size=70)
+    kernel = ConstantKernel() * Matern([1, 1, 1], (0.1, 1e9), nu=1.5)
+    theirs = GaussianProcessRegressor(kernel, alpha=0.01).fit(pool[selection], labels)
+    ours = fewlabels.fit(selection, labels, model="gp")
+    assert np.std(ours.predict(pool) - signal) < 1.2 * np.std(theirs.predict(pool) - signal)
+
+
+def test_independent_errors_are_mixed_inversely_to_their_variances():
+    errors = np.linalg.qr(skewed_pool(50, 4)).Q * [1, 2, 2, 10]
+    # The last would get under a twentieth, and is dropped.
+    assert blend._mixture(errors, evening=0.0) == pytest.approx([4 / 6, 1 / 6, 1 / 6, 0])
