@@ -1,6 +1,8 @@
 """Pools to test on, and plain routes to the answers that tests expect."""
 
 import csv
+import tracemalloc
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -69,6 +71,16 @@ def lab_table(n_rows=120, seed=0):
     )
     signal = 2 * table.temp + 0.01 * table.mass + 5 * (table.solvent == "water") + 3 * table.stirred
     return table, (signal + random.normal(size=n_rows)).round(2).to_numpy()
+
+
+@contextmanager
+def peak_memory():
+    """Gives a function that tells the most bytes held at once so far."""
+    tracemalloc.start()
+    try:
+        yield lambda: tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def read_rows(path, separator=","):

@@ -98,7 +98,7 @@ class Model:
 
     @property
     def error_rate(self) -> Estimate:
-        """The share of rows given the wrong class: ``value``, ``lower`` and ``upper`` (90%)."""
+        """The share of unlabelled rows misclassified: ``value``, ``lower`` and ``upper`` (90%)."""
         return self._classification("error rate").error_rate
 
     @property
@@ -174,13 +174,18 @@ class Model:
         if not len(pool):
             return self._training.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
         forecast = Forecast.joined(list(pool.each(partial(_of_block, self._training, wanted))))
-        for name, values in forecast.unseen.items() if len(forecast.values) else ():
-            warnings.warn(
-                f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
-                "Those rows get the average over the known categories.",
-                stacklevel=3,
-            )
+        if len(forecast.values):
+            warn_of_unseen(forecast.unseen)
         return forecast
+
+
+def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
+    for name, values in unseen.items():
+        warnings.warn(
+            f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
+            "Those rows get the average over the known categories.",
+            stacklevel=stacklevel,
+        )
 
 
 def _of_block(

@@ -15,6 +15,7 @@ from fewlabels._tables.inputs import as_sparse, is_sparse
 MAX_BYTES = 8 * 10**9
 
 _PROBE_ROWS = 64
+_WOBBLE = 1e-12
 
 
 class Mapped(Family):
@@ -52,7 +53,7 @@ class Mapped(Family):
                     f"limit is {MAX_BYTES / 1e9:g} GB. Return fewer values, or give at most "
                     f"{MAX_BYTES * _PROBE_ROWS // size:,} rows."
                 )
-        return self._checked(self._apply(rows), count)
+        return _with_exact_constants(self._checked(self._apply(rows), count))
 
     def _checked(self, result: Any, count: int) -> Wide:
         if hasattr(result, "detach"):
@@ -135,6 +136,15 @@ def _row_count(rows: Any) -> int:
             "memory: an array, a data frame or a list."
         )
     return int(shape[0]) if shape else len(rows)
+
+
+def _with_exact_constants(matrix: Wide) -> Wide:
+    """A computed constant, such as sin^2 + cos^2, wobbles, and would count as one more function."""
+    if not isinstance(matrix, np.ndarray) or not len(matrix):
+        return matrix
+    ranges = np.ptp(matrix, axis=0)
+    wobbling = (ranges > 0) & (ranges <= _WOBBLE * np.abs(matrix[0]))
+    return np.where(wobbling, matrix[0], matrix) if wobbling.any() else matrix
 
 
 def _as_floats(matrix: Wide) -> Wide:

@@ -53,8 +53,9 @@ def _parsed(text: str) -> Family:
     try:
         for option in options:
             key, value = _option(name, option)
-            if found.setdefault(key, value) != value:
+            if key in found:
                 raise KeyError(key)
+            found[key] = value
         families = {"linear": Linear, "polynomial": Polynomial, "kernel": Kernel, "taylor": Taylor}
         return families[name](**found)
     except InputError:

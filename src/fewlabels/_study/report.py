@@ -10,8 +10,8 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.coefficients import term_spreads
+from fewlabels._models.span import evenly_spaced
 from fewlabels._study import plots
 from fewlabels._study.findings import Findings, figure
 from fewlabels._study.number_findings import NumberFindings
@@ -49,14 +49,10 @@ def _figures(findings: Findings) -> dict[str, Figure]:
     model, prepared = findings.model, findings.pool.prepared
     training, rows = model._training, model._training.rows
 
-    def points(positions: IntArray) -> FloatArray:
-        return prepared.features.encoder.encode(prepared.pool.take(positions))
-
-    n_rows = len(findings.pool)
-    some = np.random.default_rng(0).choice(n_rows, min(n_rows, _MAP_ROWS), replace=False)
-    figures: dict[str, Figure] = {
-        "map": plots.pool_map(points(some), points(rows), points(findings.pending))
-    }
+    encode = prepared.features.encoder.encode
+    some = encode(prepared.sample.take(evenly_spaced(len(prepared.sample), _MAP_ROWS)))
+    asked = encode(prepared.pool.take(np.append(rows, findings.pending)))
+    figures = {"map": plots.pool_map(some, *np.split(asked, [len(rows)]))}
     if not isinstance(findings, NumberFindings):
         return figures
     held_out = training.held_out[:, 0]
