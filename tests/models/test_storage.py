@@ -9,7 +9,7 @@ from fewlabels import InputError
 from tests.helpers import lab_table
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def model():
     table, labels = lab_table()
     table.loc[::7, "temp"] = np.nan
@@ -30,6 +30,29 @@ def test_a_model_comes_back_whole(model, tmp_path):
         model.coefficients,
         model.notes,
     )
+
+
+@pytest.mark.parametrize("task", ["regression", "classification"])
+@pytest.mark.parametrize("kind", ["auto", "linear", "gp", "trees", "online"])
+def test_every_built_in_model_predicts_the_same_after_loading(kind, task, tmp_path):
+    table, labels = lab_table()
+    labels = (labels - labels.mean()) ** 2
+    labels = labels if task == "regression" else np.digitize(labels, [30, 150])
+    selection = fewlabels.select(table, 40, random_state=0)
+    model = fewlabels.fit(selection, labels[selection], model=kind, task=task)
+    fewlabels.save(model, tmp_path / "m.npz")
+    loaded, new = fewlabels.load(tmp_path / "m.npz"), lab_table(30, seed=1)[0]
+    assert (repr(loaded), loaded.members) == (repr(model), model.members)
+    for method in "predict", "predict_interval" if task == "regression" else "predict_proba":
+        np.testing.assert_array_equal(getattr(loaded, method)(new), getattr(model, method)(new))
+
+
+def test_a_model_around_a_foreign_estimator_is_refused(tmp_path):
+    table, labels = lab_table()
+    selection = fewlabels.select(table, 20, random_state=0)
+    with pytest.raises(InputError, match=r"A Ridge is not one of .* pickling"):
+        fewlabels.save(fewlabels.fit(selection, labels[selection], model=Ridge()), tmp_path / "m")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_weighted_regressor_comes_back_whole(tmp_path):

@@ -137,10 +137,9 @@ def _judged(problem: Problem, training: Training, target: Target) -> Classificat
     assert training.blend is not None
     assert target.classes is not None
     sharpness = best_sharpness(problem, training.blend.held_out)
-    held_out = sharpened(training.blend.held_out, sharpness)
-    pool = sharpened(training.blend.predict(problem.sample), sharpness)
-    error = error_rate(problem, held_out, pool)
-    return Classification(target.classes, pool.mean(axis=0), sharpness, error)
+    pool = training.blend.predict(problem.sample)
+    error = error_rate(problem, training.blend, pool, sharpness)
+    return Classification(target.classes, sharpened(pool, sharpness).mean(axis=0), sharpness, error)
 
 
 def _notes(training: Training, chosen: Chosen) -> list[str]:

@@ -1,0 +1,142 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import fewlabels
+from fewlabels import InputError
+from tests.helpers import linear_fit
+
+POOL = np.random.default_rng(0).normal(size=(1000, 3))
+SCORES = POOL @ [2, -1.5, 0]
+HIGH = SCORES > 0
+
+
+@pytest.fixture(scope="module")
+def selection():
+    return fewlabels.select(POOL, 60, random_state=0)
+
+
+def campaign(labels, seed, batch=25, batches=3, model="linear", **options):
+    rows = np.empty(0, dtype=int)
+    for _ in range(batches):
+        known = labels[rows]
+        chosen = fewlabels.select(
+            POOL, batch, labeled=rows, known_labels=known, random_state=seed, **options
+        )
+        rows = np.append(rows, chosen)
+    return fewlabels.fit(chosen, labels[chosen], known_labels=known, model=model), rows
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (HIGH, [False, True]),
+        (np.where(HIGH, "high", "low"), ["high", "low"]),
+        (pd.Categorical(HIGH * 7), [0, 7]),
+    ],
+)
+def test_classes_come_back_as_given_with_their_probabilities(selection, labels, classes):
+    model = linear_fit(selection, labels[selection.rows])
+    assert (model.task, model.classes_.tolist()) == ("classification", classes)
+    chances = model.predict_proba(POOL)
+    assert (model.classes_[chances.argmax(axis=1)] == model.predict(POOL)).all()
+    assert np.mean(model.predict(POOL) == labels) > 0.92
+
+
+def test_probabilities_of_three_classes_are_near_the_true_ones():
+    chances = softmax(POOL * [2, 1, 1], axis=1)
+    drawn = np.random.default_rng(1).random((1000, 1))
+    labels = np.array(["a", "b", "c"])[(chances.cumsum(axis=1) < drawn).sum(axis=1)]
+    chosen = fewlabels.select(POOL, 250, random_state=0)
+    found = fewlabels.fit(chosen, labels[chosen]).predict_proba(POOL)
+    assert found.sum(axis=1) == pytest.approx(1)
+    # Answering a third for each would be off by 0.25.
+    assert np.abs(found - chances).mean() < 0.08
+
+
+def test_the_default_finds_a_round_boundary(selection):
+    inside = np.hypot(POOL[:, 0], POOL[:, 1]) < 1.2
+    errors = [
+        np.mean(fewlabels.fit(selection, inside[selection], model=model).predict(POOL) != inside)
+        for model in ("auto", "linear")
+    ]
+    assert errors[0] < 0.2 < 0.35 < errors[1]
+
+
+def test_later_batches_go_to_the_boundary_and_beat_random_rows():
+    errors, margins = [], []
+    for seed in range(4):
+        runs = campaign(HIGH, seed), campaign(HIGH, seed, 75, 1, method="uniform")
+        errors.append([np.mean(model.predict(POOL) != HIGH) for model, _ in runs])
+        margins.append([np.median(np.abs(SCORES[rows[25:]])) for _, rows in runs])
+    assert np.divide(*np.mean(margins, axis=0)) < 0.4
+    assert np.divide(*np.mean(errors, axis=0)) < 0.6
+
+
+def test_the_error_rate_is_the_pools_and_not_that_of_the_aimed_rows():
+    """Tolerances are about three standard errors."""
+    runs = []
+    for seed in range(20):
+        labels = np.random.default_rng(seed).random(1000) < expit(2 * SCORES)
+        model, rows = campaign(labels, seed, 35)
+        wrong, found = model.predict(POOL) != labels, model.error_rate
+        truth = np.delete(wrong, rows).mean()
+        runs.append([found.value, truth, found.lower <= truth <= found.upper, wrong[rows].mean()])
+    estimate, truth, covered, among_labelled = np.mean(runs, axis=0)
+    assert among_labelled > 1.5 * truth
+    assert estimate == pytest.approx(truth, rel=0.2)
+    assert covered >= 0.75
+
+
+def test_labels_that_are_pure_chance_are_said_to_be():
+    chosen = fewlabels.select(POOL, 40, random_state=0)
+    coins = np.random.default_rng(0).random((10, 40)) < 0.5
+    assert np.mean([fewlabels.fit(chosen, each).error_rate.value for each in coins]) > 0.42
+
+
+def test_with_one_class_so_far_the_next_batch_goes_anywhere():
+    first = np.flatnonzero(HIGH)[:5]
+    chosen = fewlabels.select(POOL, 10, labeled=first, known_labels=["a"] * 5, random_state=0)
+    assert "spread over the whole pool" in chosen.notes[0]
+    assert list(chosen) == list(fewlabels.select(POOL, 10, labeled=first, random_state=0))
+
+
+def test_numbers_are_classes_when_the_task_or_the_estimator_says_so(selection):
+    codes = HIGH[selection] * 1
+    assert linear_fit(selection, codes).task == "regression"
+    assert linear_fit(selection, codes, task="classification").classes_.tolist() == [0, 1]
+    model = fewlabels.fit(selection, codes, model=LogisticRegression())
+    assert np.mean(model.predict(POOL) == HIGH) > 0.92
+
+
+def test_failed_measurements_are_no_class(selection):
+    labels = np.where(HIGH, "a", "b").astype(object)[selection]
+    labels[:2] = None, np.nan
+    model = linear_fit(selection, labels)
+    assert (model.n_labels, model.classes_.tolist()) == (58, ["a", "b"])
+
+
+def test_each_task_refuses_the_others_questions(selection):
+    classes, numbers = (linear_fit(selection, each[selection]) for each in (HIGH, SCORES))
+    assert (hasattr(classes, "rmse"), hasattr(numbers, "error_rate")) == (False, False)
+    with pytest.raises(InputError, match="predicts classes, so it has no interval"):
+        classes.predict_interval(POOL)
+    with pytest.raises(InputError, match="fit with the task 'classification'"):
+        numbers.predict_proba(POOL)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (["a"] * 101, {}, "all 'a', and a fit needs two classes"),
+        (range(101), {"task": "classification"}, "101 classes, and the limit is 100"),
+        (range(101), {"task": "classes"}, "no task 'classes'"),
+        (HIGH[:101], {"model": "network"}, "'network' is for regression"),
+        (HIGH[:101], {"model": Ridge()}, "'Ridge' is for regression"),
+    ],
+)
+def test_what_cannot_be_classified_is_named(labels, options, message):
+    with pytest.raises(InputError, match=message):
+        fewlabels.fit(fewlabels.select(POOL[:101], 101), list(labels), **options)
