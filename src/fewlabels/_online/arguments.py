@@ -84,9 +84,9 @@ def check_length(name: str, values: np.ndarray, count: int) -> None:
 
 
 def _first_unusable(values: FloatArray) -> int | None:
-    # One fast pass clears nearly every input.
+    # One fast pass clears nearly every input. BLAS would leave threads spinning beside the kernel.
     with np.errstate(over="ignore", invalid="ignore"):
-        if values @ values <= LARGEST_VALUE**2:
+        if np.einsum("i,i", values, values) <= LARGEST_VALUE**2:
             return None
     wrong = ~(np.abs(values) <= LARGEST_VALUE)
     return int(wrong.argmax()) if wrong.any() else None

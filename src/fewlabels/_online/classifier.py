@@ -144,7 +144,8 @@ def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
         positions = np.array([places.setdefault(label, len(places)) for label in labels], np.intp)
         found = [name.item() if isinstance(name, np.generic) else name for name in places]
     else:
-        values = np.unique(labels)
+        # Counting makes NumPy sort, which for few classes is ten times as fast as its hashing.
+        values, _ = np.unique(labels, return_counts=True)
         found, positions = values.tolist(), np.searchsorted(values, labels)
     for index, name in enumerate(found):
         if not isinstance(name, str) and not (isinstance(name, Real) and float(name).is_integer()):

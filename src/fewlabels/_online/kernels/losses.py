@@ -92,9 +92,11 @@ def _logistic_step(margin: float, a: float) -> float:
     odds = exp(margin)
     b, share = a / (1 + odds), odds / (1 + odds)
     if b < 0.5:
-        step = b * (1 - share * b * (0.5 - b * (share / 2 - 1 / 6)))
-        # The series is nearly exact, and each of Halley's corrections cubes its error.
-        correction = b
+        fourth = 1 / 24 - share * (5 / 12 - share * 5 / 8)
+        fifth = 1 / 120 - share * (5 / 24 - share * (1 - share) * 7 / 8)
+        step = b - share * b * b * (0.5 + b * (1 / 6 - share / 2 + b * (fourth + b * fifth)))
+        # The series errs by b^5 / 6 of itself, and each of Halley's corrections cubes that.
+        correction = b if b > 2e-3 else 0.0
         while abs(correction) > 1e-5:
             growth = expm1(step)
             excess, slope = step + share * (growth - step) - b, 1 + share * growth
