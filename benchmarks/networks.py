@@ -2,7 +2,6 @@
 
 import argparse
 import warnings
-from copy import deepcopy
 from itertools import product
 from pathlib import Path
 
@@ -85,7 +84,7 @@ def swish(table, seeds):
 
 
 class Campaign:
-    """One split of a table, and a ReLU network that is trained afresh after each batch."""
+    """One split of a table, and three ways to choose the next batch for a network."""
 
     def __init__(self, table, seed):
         import torch
@@ -94,16 +93,6 @@ class Campaign:
         self.pool, self.labels, self.others, self.answers = parts
         self.seed, self.random = seed, np.random.default_rng(seed)
         self.first = self.random.choice(len(self.pool), BATCH, replace=False)
-        self.first_network = self.trained(self.evenly(self.first))
-
-    def run(self, choose):
-        """The test RMSE after each later batch, and all the rows labelled."""
-        rows, network, errors = self.first, self.first_network, []
-        for _ in range(LATER_BATCHES):
-            rows, draws = choose(network, rows)
-            network = self.trained(draws)
-            errors.append(self.rmse(network))
-        return errors, rows
 
     def by_gradient(self, network, rows):
         features, seed = fewlabels.Gradient(network), self.seed
@@ -140,50 +129,75 @@ class Campaign:
     def evenly(self, rows):
         return self.random.choice(rows, STEPS * MINIBATCH)
 
-    def trained(self, draws):
-        """Train on these pool positions, and keep the state that validates best."""
+    def new_network(self):
         import torch
         from torch import nn
 
         torch.manual_seed(self.seed)
         hidden = nn.Linear(self.pool.shape[1], WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH), nn.ReLU()
-        network = nn.Sequential(*hidden, nn.Linear(WIDTH, 1), nn.Flatten(0))
-        optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
-        states = {}
-        for step, rows in enumerate(torch.tensor(draws).split(MINIBATCH)):
-            optimizer.param_groups[0]["lr"] = 0.01 * (1 - step / STEPS)
-            optimizer.zero_grad()
-            nn.functional.mse_loss(network(self.pool[rows]), self.labels[rows]).backward()
-            optimizer.step()
-            if (step + 1) % STEPS_PER_CHECK == 0:
-                states[self.rmse(network, slice(VALIDATION_ROWS))] = deepcopy(network.state_dict())
-        network.load_state_dict(states[min(states)])
-        return network
+        return nn.Sequential(*hidden, nn.Linear(WIDTH, 1), nn.Flatten(0))
 
-    def rmse(self, network, rows=slice(VALIDATION_ROWS, None)):
-        misses = network(self.others[rows]).detach() - self.answers[rows]
+    def rmse(self, network):
+        misses = network(self.others[VALIDATION_ROWS:]).detach() - self.answers[VALIDATION_ROWS:]
         return float(misses.square().mean().sqrt())
+
+
+def trained(campaigns, draws):
+    """A new network for each campaign and its pool positions, in the state that validates best.
+
+    They are independent, but take their steps together, which is several times as fast.
+    """
+    import torch
+
+    networks = [campaign.new_network() for campaign in campaigns]
+    state, _ = torch.func.stack_module_state(networks)
+    pools, labels, others, answers = (
+        torch.stack([getattr(campaign, name) for campaign in campaigns])
+        for name in ("pool", "labels", "others", "answers")
+    )
+
+    def losses(values, answers):
+        for layer in 0, 2, 4:
+            weights, biases = state[f"{layer}.weight"], state[f"{layer}.bias"]
+            values = torch.baddbmm(biases[:, None], values.relu() if layer else values, weights.mT)
+        return (values[..., 0] - answers).square().mean(dim=1)
+
+    optimizer = torch.optim.AdamW(state.values(), weight_decay=0.1, fused=True)
+    each, least = torch.arange(len(networks))[:, None], np.full(len(networks), np.inf)
+    for step, rows in enumerate(torch.tensor(np.array(draws)).split(MINIBATCH, dim=1)):
+        optimizer.param_groups[0]["lr"] = 0.01 * (1 - step / STEPS)
+        optimizer.zero_grad()
+        losses(pools[each, rows], labels[each, rows]).sum().backward()
+        optimizer.step()
+        if (step + 1) % STEPS_PER_CHECK == 0:
+            errors = losses(others[:, :VALIDATION_ROWS], answers[:, :VALIDATION_ROWS]).detach()
+            for index in np.flatnonzero(errors.numpy() < least):
+                least[index] = errors[index]
+                networks[index].load_state_dict({key: own[index] for key, own in state.items()})
+    return networks
 
 
 def relu(table, seeds):
     """Ratios of the test RMSE, over all the later batches and after the last."""
-    runs = []
-    for seed in range(seeds):
-        campaign = Campaign(table, seed)
-        ways = campaign.by_gradient, campaign.at_random, campaign.by_lcmd
-        (ours, rows), (random, _), (lcmd, _) = map(campaign.run, ways)
-        unweighted = campaign.rmse(campaign.trained(campaign.evenly(rows)))
-        to_random, to_lcmd = np.divide(ours, random), np.divide(ours, lcmd)
-        runs.append(
-            {
-                "÷ random": gmean(to_random),
-                "÷ LCMD": gmean(to_lcmd),
-                "last ÷ random": to_random[-1],
-                "last ÷ LCMD": to_lcmd[-1],
-                "last ÷ unweighted": ours[-1] / unweighted,
-            }
-        )
-    return pd.DataFrame(runs).apply(gmean).to_dict()
+    campaigns = [Campaign(table, seed) for seed in range(seeds)]
+    ways = Campaign.by_gradient, Campaign.at_random, Campaign.by_lcmd
+    runs = list(product(ways, campaigns))
+    networks = trained(campaigns, [each.evenly(each.first) for each in campaigns]) * len(ways)
+    labelled, errors = [campaign.first for _, campaign in runs], []
+    for _ in range(LATER_BATCHES):
+        states = zip(runs, networks, labelled, strict=True)
+        labelled, draws = zip(*(way(each, *own) for (way, each), *own in states), strict=True)
+        networks = trained(campaigns * len(ways), draws)
+        errors.append(list(map(Campaign.rmse, campaigns * len(ways), networks)))
+    ours, random, lcmd = np.split(np.array(errors), len(ways), axis=1)
+    networks = trained(campaigns, list(map(Campaign.evenly, campaigns, labelled)))
+    return {
+        "÷ random": gmean(ours / random, axis=None),
+        "÷ LCMD": gmean(ours / lcmd, axis=None),
+        "last ÷ random": gmean(ours[-1] / random[-1]),
+        "last ÷ LCMD": gmean(ours[-1] / lcmd[-1]),
+        "last ÷ unweighted": gmean(ours[-1] / list(map(Campaign.rmse, campaigns, networks))),
+    }
 
 
 def show(title, results):
