@@ -40,7 +40,7 @@ class Activation:
 
     def __call__(self, z: FloatArray) -> FloatArray:
         if self.coefficients:
-            return polynomial.polyval(z, self.coefficients)
+            return _polynomial(z, self.coefficients)
         if self.name == "relu":
             return np.maximum(z, 0)
         if self.name == "tanh":
@@ -50,7 +50,7 @@ class Activation:
     def with_slope(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The values and the derivatives, which share most of their work."""
         if self.coefficients:
-            return self(z), polynomial.polyval(z, polynomial.polyder(self.coefficients))
+            return self(z), _polynomial(z, polynomial.polyder(self.coefficients))
         if self.name == "swish":
             gates = _sigmoid(z)
             values = gates * z
@@ -79,7 +79,11 @@ class Activation:
     def remainder(self, degree: int) -> float:
         """The most that the series misses for |z| <= 1: unit weights, and rows in the unit ball."""
         z = np.linspace(-1, 1, 201)
-        return float(np.abs(self(z) - polynomial.polyval(z, self.series(degree))).max())
+        return float(np.abs(self(z) - _polynomial(z, self.series(degree))).max())
+
+
+def _polynomial(z: FloatArray, coefficients: Any) -> FloatArray:
+    return np.asarray(polynomial.polyval(z, coefficients), np.float64)
 
 
 def _sigmoid(z: FloatArray) -> FloatArray:

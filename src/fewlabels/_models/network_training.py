@@ -102,7 +102,7 @@ def _best_on_path(
         fits.append((weights, float(alpha)))
         errors.append(penalised.expected_error(weights, random))
         # Under the first penalties a weak signal may not show at all.
-        if len(errors) > max(np.argmin(errors), 1) + _PATIENCE:
+        if len(errors) > max(int(np.argmin(errors)), 1) + _PATIENCE:
             break
     return fits[np.argmin(errors)]
 
