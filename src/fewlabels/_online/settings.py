@@ -55,6 +55,10 @@ class Settings:
             object.__setattr__(self, name, float(value))
         object.__setattr__(self, "fit_intercept", bool(self.fit_intercept))
 
+    def __getstate__(self) -> dict[str, Any]:
+        # joblib would hand ``packed`` back read-only, for which numba would compile again.
+        return asdict(self)
+
     @property
     def has_classes(self) -> bool:
         return self.loss in CLASS_LOSSES
