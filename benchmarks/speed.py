@@ -75,9 +75,9 @@ def peak_memory():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def fill(pool, seed=0):
+def fill(pool):
     """Correlated columns with heavy tails and means far from 0, made in place."""
-    width, random = pool.shape[1], np.random.default_rng([seed, 1])
+    width, random = pool.shape[1], np.random.default_rng([0, 1])
     mixing = np.eye(width) + np.random.default_rng(0).normal(size=(width, width)) / 2 / width**0.5
     for start in range(0, len(pool), 2000):
         rows = pool[start : start + 2000]
@@ -144,8 +144,12 @@ def write_parquet(path, n_rows, step=500_000):
     import polars as pl
     import pyarrow.parquet as pq
 
+    # Drawing every row afresh would take longer than all the timings together.
+    rows = fill(np.empty((step, 20)))
     tables = (
-        pl.DataFrame(fill(np.empty((min(step, n_rows - start), 20)), start)).to_arrow()
+        pl.DataFrame(
+            rows[: n_rows - start] + np.random.default_rng(start).normal(size=20)
+        ).to_arrow()
         for start in range(0, n_rows, step)
     )
     first = next(tables)

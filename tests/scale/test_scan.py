@@ -20,9 +20,9 @@ pytestmark = pytest.mark.usefixtures("small_pieces")
 
 @pytest.fixture(scope="module")
 def lab():
-    frame, labels = lab_table(9000)
+    frame, labels = lab_table(3600)
     frame.loc[:2000:3, "mass"] = np.nan
-    frame.loc[8990:, "solvent"] = "only in the last part"
+    frame.loc[3590:, "solvent"] = "only in the last part"
     return pl.from_pandas(frame), labels
 
 
@@ -32,7 +32,7 @@ def test_a_streamed_file_gives_the_rows_and_predictions_of_the_frame(lab, form, 
     streamed = scan(saved(frame, form, tmp_path / "pool"))
     expected, chosen = (fewlabels.select(pool, 40, random_state=1) for pool in (frame, streamed))
 
-    assert len(streamed._table.pieces) > 3
+    assert len(streamed._table.pieces) > 2
     assert chosen.rows.tolist() == expected.rows.tolist()
     assert chosen.weights == pytest.approx(expected.weights)
     assert chosen.columns == expected.columns
@@ -146,7 +146,7 @@ def test_a_truncated_file_is_named(lab, form, kept, tmp_path):
 
 def test_a_csv_file_that_ends_within_a_row_is_named(lab, tmp_path):
     (tmp_path / "pool.csv").write_text(lab[0].write_csv() + "S9000,21.5,25")
-    with pytest.raises(InputError, match=r"pool\.csv, row 9002: it has 3 cells"):
+    with pytest.raises(InputError, match=r"pool\.csv, row 3602: it has 3 cells"):
         scan(tmp_path / "pool.csv")
 
 

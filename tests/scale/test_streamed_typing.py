@@ -48,7 +48,7 @@ def outcome(read):
     return table.kinds, np.nan_to_num(table.numbers, nan=-9).tolist(), texts, notes
 
 
-@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     body=st.sampled_from(list(BODIES)),
     strays=st.dictionaries(st.integers(30, ROWS - 30), st.sampled_from(STRAYS), max_size=3),

@@ -187,19 +187,21 @@ def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 40_000)
+    monkeypatch.setattr(pieces, "PIECE_CELLS", 20_000)
+    monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
     peaks = []
-    for n_rows in 1000, 60_000, 240_000:
+    for n_rows in 100, 40_000, 160_000:
         pool = np.random.default_rng(0).normal(size=(n_rows, 2))
         np.save("pool", pool)
-        tracemalloc.start()
-        study = Study.create(f"s{n_rows}", "pool.npy", "y", random_state=0)
+        if n_rows > 100:  # The first run only does the imports.
+            tracemalloc.start()
+        study = Study.create(f"s{n_rows}", "pool.npy", "y", method="uniform", random_state=0)
         rows = study.ask(20).rows
         study.tell(rows, pool[rows, 0])
         study.fit("linear")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 2 * 180_000
+    assert peaks[2] - peaks[1] < 2 * 120_000
 
 
 def test_an_interrupted_fit_leaves_the_last_results(run, monkeypatch):

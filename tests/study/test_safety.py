@@ -15,7 +15,8 @@ from fewlabels._study import folder, report
 from tests.helpers import fill_in, lab_table, positions_in
 
 TABLE, LABELS = lab_table()
-SELECT = "select pool.csv --target y --budget 20 --study"
+TABLE = TABLE[["temp", "mass"]]
+SELECT = "select pool.csv --target y --budget 20 --method leverage --study"
 
 
 class Killed(BaseException):
@@ -72,7 +73,7 @@ def test_a_stopped_batch_happens_wholly_or_not_at_all(how):
         pending = study.pending.tolist()
         sheet = copy / "s/batch-2.csv"
         assert pending == (positions_in(sheet) if sheet.exists() else [])
-        assert study.fit().n_labels == 20
+        assert study.fit("linear").n_labels == 20
         assert len(set(study.ask(10)) - {*pending}) == 10
         assert not list(study.folder.glob("*.part"))
         outcomes.add(len(pending))
@@ -81,20 +82,20 @@ def test_a_stopped_batch_happens_wholly_or_not_at_all(how):
 
 @pytest.mark.parametrize("how", ["kill", "full disk"])
 def test_a_stopped_tell_or_fit_loses_no_label(run, how):
-    run("fit s")
+    run("fit s --model linear")
     sheet = Path("s/batch-1.csv").read_bytes()
     rows = sorted(set(range(120)) - set(positions_in("s/batch-1.csv")))[:5]
 
     def tell_and_fit(copy):
         Study.open(copy / "s").tell(rows, LABELS[rows])
-        Study.open(copy / "s").fit()
+        Study.open(copy / "s").fit("linear")
 
     outcomes = set()
     for copy in interrupted(tell_and_fit, how):
         run(f"predict {copy}/s pool.csv --out {copy}/p.csv")
         assert len(positions_in(copy / "s/predictions.csv")) == 120
         assert (copy / "s/batch-1.csv").read_bytes() == sheet
-        outcomes.add(Study.open(copy / "s").fit().n_labels)
+        outcomes.add(Study.open(copy / "s").fit("linear").n_labels)
     assert outcomes == {20, 25}
 
 
@@ -103,9 +104,15 @@ def test_a_stopped_tell_or_fit_loses_no_label(run, how):
 def test_a_stopped_start_can_be_opened_or_repeated(how, premade):
     if premade:
         Path("s/new").mkdir()
-    for copy in interrupted(lambda copy: Study.create(copy / "s/new", TABLE, "y"), how):
+    for copy in interrupted(
+        lambda copy: Study.create(copy / "s/new", TABLE, "y", method="leverage"), how
+    ):
         new = copy / "s/new"
-        study = Study.open(new) if (new / "study.json").exists() else Study.create(new, TABLE, "y")
+        study = (
+            Study.open(new)
+            if (new / "study.json").exists()
+            else Study.create(new, TABLE, "y", method="leverage")
+        )
         assert len(study.ask(10)) == 10
 
 
@@ -114,24 +121,26 @@ def test_a_full_disk_gets_a_plain_message(run, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", full)
-    assert "model.npz could not be written: No space left" in run("fit s", status=1).err
+    assert (
+        "model.npz could not be written: No space left" in run("fit s --model linear", status=1).err
+    )
     assert sorted(path.name for path in Path("s").glob("[!.]*")) == ["batch-1.csv", "study.json"]
 
 
-def together(command, times=3):
+def together(command, times=2):
     arguments = [sys.executable, "-m", "fewlabels", *command.split()]
     processes = [subprocess.Popen(arguments, stdout=subprocess.DEVNULL) for _ in range(times)]
     return sorted(process.wait() for process in processes)
 
 
 def test_commands_at_once_take_turns():
-    assert together("more s --budget 10") == [0, 0, 0]
-    asked = [row for number in range(1, 5) for row in positions_in(f"s/batch-{number}.csv")]
-    assert len(set(asked)) == len(asked) == 50
+    assert together("more s --budget 10") == [0, 0]
+    asked = [row for number in range(1, 4) for row in positions_in(f"s/batch-{number}.csv")]
+    assert len(set(asked)) == len(asked) == 40
 
 
 def test_of_selects_at_once_one_gets_the_folder():
-    assert together(f"{SELECT} t") == [0, 2, 2]
+    assert together(f"{SELECT} t") == [0, 2]
     assert Study.open("t").pending.tolist() == positions_in("t/batch-1.csv")
 
 

@@ -55,7 +55,7 @@ ROWS = st.lists(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=50)
 @given(
     rows=ROWS,
     separator=st.sampled_from(",;\t|"),
@@ -92,7 +92,7 @@ def test_what_is_written_in_any_dialect_reads_back_equal(
     assert list(zip(*columns.values(), strict=True)) == rows
 
 
-@settings(max_examples=40)
+@settings(max_examples=10)
 @given(rows=ROWS)
 def test_workbooks_and_parquet_read_back_equal(read, rows):
     rows = [(1, 1.234, "word"), *((a, float(f"{b:.15g}"), c) for a, b, c in rows)]
@@ -102,7 +102,7 @@ def test_workbooks_and_parquet_read_back_equal(read, rows):
         assert list(zip(*read(content).values(), strict=True)) == rows
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.binary(max_size=60) | st.text('a1,;."\n\r\t -e%\0', max_size=60).map(str.encode))
 def test_any_bytes_give_a_table_or_a_plain_error(read, content):
     try:

@@ -9,13 +9,16 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.linalg import squared_norms, triangular_factor
+from fewlabels._core.linalg import squared_norms
 from fewlabels._features.basis import Features
 from fewlabels._features.encoder import Encoder
-from fewlabels._pools.tiles import centred_tiles
+from fewlabels._pools.tiles import Shift, product, tiles
 from fewlabels._tables.table import Table
 
 Scorer = Callable[[Table], FloatArray]
+
+# Terms up to this size may cancel within a product, and leave twelve digits.
+_LARGEST_TERM = 1e4
 
 
 def is_plain(encoder: Encoder) -> bool:
@@ -35,30 +38,37 @@ def _from_vectors(features: Features, block: Table) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class _Plain:
-    """With c a row's distances from the centres, |v|^2 = |c root|^2 + c.cross + constant."""
+    """For a row x, |v|^2 = |(x - centers) root - middle|^2 + constant.
+
+    Where it is safe, ``middle`` takes in the centres, which saves a sweep over the cells.
+    """
 
     features: Features
-    centers: FloatArray
+    centers: Shift | None
     root: FloatArray
-    cross: FloatArray
+    middle: Shift
     constant: float
 
     @classmethod
     def of(cls, features: Features) -> _Plain:
         used, offset = features.encoder.used, features.transform[0]
         centers, scales = np.array([(column.center, column.scale) for column in used]).T.copy()
-        root = triangular_factor(features.transform[1:].T).T / scales[:, None]
-        cross = 2 * features.transform[1:] @ offset / scales
-        return cls(features, centers, root, cross, float(offset @ offset))
+        axes, triangle = np.linalg.qr(features.transform[1:].T)
+        root, middle = np.ascontiguousarray(triangle.T / scales[:, None]), -offset @ axes
+        constant = float(np.sum((offset + axes @ middle) ** 2))
+        if (np.abs(centers) @ np.abs(root)).max() < _LARGEST_TERM:
+            return cls(features, None, root, Shift(middle + centers @ root), constant)
+        return cls(features, Shift(centers), root, Shift(middle), constant)
 
     def __call__(self, block: Table) -> FloatArray:
         numbers = block.numeric([column.name for column in self.features.encoder.used])
-        pieces = [
-            squared_norms(centred @ self.root) + centred @ self.cross
-            for _, centred in centred_tiles(numbers, self.centers)
-        ]
+        pieces = []
+        for tile, out in tiles(numbers, self.root.shape[1]):
+            if self.centers:
+                tile = self.centers(tile, np.empty_like(tile, np.float64))
+            pieces.append(squared_norms(self.middle(product(tile, self.root, out), out)))
         leverage = np.concatenate(pieces) + self.constant
-        # Blanks give NaN. A basis without a constant may be near 0, where the sum cancels.
-        if len(rest := np.flatnonzero(~(leverage > 1e-3 * self.constant))):
+        # Blanks give NaN. A basis without a constant may be near 0, where rounding would show.
+        if len(rest := np.flatnonzero(~(leverage > 1e-6))):
             leverage[rest] = _from_vectors(self.features, block.take(rest))
         return leverage

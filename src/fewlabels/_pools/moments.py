@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._features.encoder import MAX_PLAIN_WIDTH
-from fewlabels._pools.tiles import by_column, centred_tiles
+from fewlabels._pools.tiles import Shift, by_column, tiles
 
 EXTREMES = 4
 
@@ -49,8 +49,9 @@ class Moments:
         filled, sums, squares = np.zeros((3, width))
         products = np.zeros((width, width)) if width <= MAX_PLAIN_WIDTH else None
         has_blanks = np.zeros(width, dtype=bool)
-        lows, highs = [], []
-        for tile, centred in centred_tiles(numbers, origin):
+        lows, highs, centre = [], [], Shift(origin)
+        for tile, centred in tiles(numbers, width):
+            centre(tile, centred)
             lows.append(by_column(np.fmin, tile))
             highs.append(by_column(np.fmax, tile))
             filled += len(tile)

@@ -11,26 +11,46 @@ from fewlabels._core.arrays import FloatArray
 _TILE_CELLS = 65_536
 _LEAST_TILE_ROWS = 1024
 
+# OpenBLAS multiplies matrices this small where they lie, and copies larger ones first.
+_BATCH_ROWS = 256
+_SMALL_PRODUCT = 1_000_000
+
 # NumPy loops over one row at a time, so short rows are laid end to end in runs of this many.
 _RUN = 64
 
 
-def centred_tiles(
-    numbers: NDArray[Any], origin: FloatArray
-) -> Iterator[tuple[NDArray[Any], FloatArray]]:
-    """Yield each tile, and its distances from ``origin`` in a buffer that is used again."""
-    step = max(_TILE_CELLS // numbers.shape[1] // _RUN * _RUN, _LEAST_TILE_ROWS)
+def tiles(numbers: NDArray[Any], width: int) -> Iterator[tuple[NDArray[Any], FloatArray]]:
+    """Yield each tile with as many rows of a buffer, laid out alike, that is used again."""
+    step = max(_TILE_CELLS // numbers.shape[1] // _BATCH_ROWS * _BATCH_ROWS, _LEAST_TILE_ROWS)
     is_columnar = abs(numbers.strides[0]) < abs(numbers.strides[1])
-    buffer = np.empty((min(step, len(numbers)), len(origin)), order="F" if is_columnar else "C")
-    origins = np.tile(origin, _RUN)
+    buffer = np.empty((min(step, len(numbers)), width), order="F" if is_columnar else "C")
     for start in range(0, len(numbers), step):
         tile = numbers[start : start + step]
-        centred = buffer[: len(tile)]
-        if _runs(tile) is tile:
-            np.subtract(tile, origin, out=centred)
+        yield tile, buffer[: len(tile)]
+
+
+class Shift:
+    """Subtracts one row from each of a tile's."""
+
+    def __init__(self, origin: FloatArray) -> None:
+        self._origin, self._origins = origin, np.tile(origin, _RUN)
+
+    def __call__(self, tile: NDArray[Any], out: FloatArray) -> FloatArray:
+        if _runs(tile) is tile or _runs(out) is out:
+            np.subtract(tile, self._origin, out=out)
         else:
-            np.subtract(_runs(tile), origins, out=centred.reshape(-1, len(origins)))
-        yield tile, centred
+            np.subtract(_runs(tile), self._origins, out=_runs(out))
+        return out
+
+
+def product(tile: NDArray[Any], matrix: FloatArray, out: FloatArray) -> FloatArray:
+    is_small = _BATCH_ROWS * matrix.size <= _SMALL_PRODUCT
+    if is_small and out.flags.c_contiguous and not len(tile) % _BATCH_ROWS:
+        batches = len(tile) // _BATCH_ROWS, _BATCH_ROWS, -1
+        np.matmul(tile.reshape(batches), matrix, out=out.reshape(batches))
+    else:
+        np.matmul(tile, matrix, out=out)
+    return out
 
 
 def by_column(extreme: np.ufunc, tile: NDArray[Any]) -> NDArray[Any]:

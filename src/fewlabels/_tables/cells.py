@@ -71,7 +71,7 @@ def settle_mark(source: Source, cells: pl.Series, numbers: Numbers) -> DecimalMa
 
 
 def has_comma(cells: pl.Series) -> BoolArray:
-    return cells.str.contains(",").fill_null(False).to_numpy()
+    return cells.str.contains(",", literal=True).fill_null(False).to_numpy()
 
 
 def ambiguous_number(source: Source, cells: pl.Series, numbers: Numbers, row: int) -> InputError:

@@ -139,8 +139,7 @@ def check_count(name: str, count: int, expected: int) -> None:
 
 def _float_frame(data: Any, name: str, kinds: Mapping[str, Kind] | None) -> Table | None:
     """A pandas frame of one type of float is an array with names, and needs no copy."""
-    types = {str(dtype) for dtype in getattr(data, "dtypes", ())}
-    if not hasattr(data, "iloc") or types not in ({"float64"}, {"float32"}):
+    if not hasattr(data, "iloc") or set(map(str, data.dtypes)) not in ({"float64"}, {"float32"}):
         return None
     names = [str(label) for label in data.columns]
     if kinds is not None and list(kinds.items()) != [(column, "number") for column in names]:

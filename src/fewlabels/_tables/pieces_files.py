@@ -113,7 +113,7 @@ def _text_pieces(path: Path, reading: Reading) -> Pieces:
                     f"The cells of {path.name} could not be kept in {spool.folder.parent}. Free "
                     "as much space there as the text takes, or set TMPDIR to another folder."
                 ) from None
-            shape = replace(chunk, frame=pl.DataFrame(), lines=None, notes=[])
+            shape = replace(chunk, frame=chunk.frame.clear(), lines=None, notes=[])
             if cells.height or not pieces:
                 pieces.append(Piece(offset, cells.height, partial(_spooled, spool, offset, shape)))
             offset += cells.height
@@ -124,8 +124,10 @@ def _text_pieces(path: Path, reading: Reading) -> Pieces:
 
 
 def _spooled(spool: _Spool, offset: int, shape: Source, columns: list[str]) -> Excerpt:
+    # By number, since polars takes a name such as * or ^a$ for a pattern.
+    places = pl.nth([*map(shape.frame.get_column_index, columns), shape.frame.width])
     try:
-        cells = pl.scan_parquet(spool.folder / str(offset), glob=False).collect()
+        cells = pl.scan_parquet(spool.folder / str(offset), glob=False).select(places).collect()
     except FileNotFoundError:
         raise InputError(
             f"The cells of {shape.name} are kept in {spool.folder}, which cannot be read. On a "

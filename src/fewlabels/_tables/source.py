@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Literal, get_args
 
 from fewlabels._core.arrays import IntArray
@@ -112,6 +112,7 @@ class Source:
         return f"{self.name}, {self.row(position)}, column {quoted(column)}"
 
 
+@lru_cache(maxsize=MAX_COLUMNS)
 def folded(name: str) -> str:
     """A column's name without what saving it again may change."""
     # A program that ignores a byte order mark reads UTF-8 as Windows-1252, and saves that.

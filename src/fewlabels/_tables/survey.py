@@ -60,15 +60,17 @@ class _Evidence:
         cells = source.frame.to_series()
         sorts, readable = _sorts(kind, cells)
         unread = np.flatnonzero(~readable & cells.is_not_null().to_numpy())
-        says_blank = is_missing(cells[unread])
+        says_blank = is_missing(cells[unread]) if len(unread) else readable[:0]
         missing, words = unread[says_blank], unread[~says_blank][:_WORDS]
         firsts = [np.flatnonzero(sort)[:1] for sort in sorts]
         telling = np.concatenate([np.flatnonzero(source.positions < TOP_ROWS), words, *firsts])
-        spellings = cells[missing].unique(maintain_order=True).to_list()
+        spellings = cells[missing].unique(maintain_order=True).to_list() if len(missing) else []
         return cls(kind, source.take(np.unique(telling)), len(missing), spellings)
 
     def merged(self, other: _Evidence) -> _Evidence:
-        cells = _Evidence.of(self.kind, self.cells.stacked_on(other.cells)).cells
+        cells = self.cells.stacked_on(other.cells)
+        if len(cells.positions) > 2 * _WORDS:
+            cells = _Evidence.of(self.kind, cells).cells
         missing = list(dict.fromkeys(self.missing + other.missing))
         return _Evidence(self.kind, cells, self.n_missing + other.n_missing, missing)
 
@@ -137,8 +139,19 @@ def _sorts(kind: Kind, cells: pl.Series) -> tuple[list[BoolArray], BoolArray]:
         return [day & ~month, month & ~day, dates.ambiguous], day | month
     numbers = read_numbers(cells)
     point, comma = ~np.isnan(numbers.with_point), ~np.isnan(numbers.with_comma)
+    whole = point & (numbers.with_point == numbers.with_comma)
     percent = cells.str.ends_with("%").fill_null(False).to_numpy()
     sorts = [point & ~comma, comma & ~point, percent, ~percent & (abs(numbers.values(".")) > 1)]
-    if (ambiguous := numbers.ambiguous).any():
-        sorts += [ambiguous & has_comma(cells), ambiguous & ~has_comma(cells)]
-    return [*sorts, cells.str.contains(LEADING_ZERO).fill_null(False).to_numpy()], point | comma
+    sorts.append(_among(whole, cells, lambda some: some.str.contains(LEADING_ZERO).to_numpy()))
+    with_comma = _among(ambiguous := numbers.ambiguous, cells, has_comma)
+    return [*sorts, with_comma, ambiguous & ~with_comma], point | comma
+
+
+def _among(
+    marked: BoolArray, cells: pl.Series, test: Callable[[pl.Series], BoolArray]
+) -> BoolArray:
+    """Put only the marked cells to the test, since a search of text is slow."""
+    found = np.zeros(len(cells), dtype=bool)
+    if marked.any():
+        found[marked] = test(cells.filter(marked))
+    return found

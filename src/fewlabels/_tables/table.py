@@ -90,6 +90,11 @@ def check_values(table: Table, place: Callable[[int, str], str]) -> None:
     numbers = table.numbers
     if numbers.dtype.kind != "f" or not numbers.size:
         return
+    if numbers.flags.forc and numbers.dtype == np.float64:
+        # One quick sweep clears nearly every table that has no blanks.
+        with np.errstate(over="ignore", invalid="ignore"):
+            if (cells := numbers.ravel("K")) @ cells < LARGEST_VALUE**2:
+                return
     extremes = np.fmin.reduce(numbers, axis=None), np.fmax.reduce(numbers, axis=None)
     if any(abs(float(extreme)) > LARGEST_VALUE for extreme in extremes):
         row, column = np.argwhere(np.abs(numbers, dtype=np.float64) > LARGEST_VALUE)[0]

@@ -50,13 +50,14 @@ def typed_table(
             is_workbook = source.is_file and source.separator is None and own is None
             texts[name] = (unpadded(column) if is_workbook else column).str.normalize("NFC")
             continue
+        values = numbers[len(precision)]
         if own == kind or (own, kind) == ("boolean", "number"):
-            values = _own_values(column)
+            # Chunk by chunk, since joining them first would be another copy.
+            np.concatenate([_own_values(chunk) for chunk in column.get_chunks()], out=values)
         elif settled and is_settled:
-            values = _settled_values(column, kind, settled[name])
+            values[:] = _settled_values(column, kind, settled[name])
         else:
-            values = read_values(source, as_text(column), kind, guessed=not stated)[0]
-        numbers[len(precision)] = values
+            values[:] = read_values(source, as_text(column), kind, guessed=not stated)[0]
         precision.append(float(np.finfo(np.float32).eps) if column.dtype == pl.Float32 else EPSILON)
     table = Table(found, numbers[: len(precision)].T, np.array(precision), texts)
     check_values(table, source.place)
@@ -88,7 +89,7 @@ def _own_values(column: pl.Series) -> FloatArray:
         return column.dt.epoch("us").to_numpy() / MICROSECONDS_PER_DAY
     if column.dtype in (pl.Duration, pl.Time):
         return column.cast(pl.Duration("us")).dt.total_microseconds().to_numpy() / 1e6
-    return column.cast(pl.Float64).to_numpy()
+    return (column if column.dtype.is_float() else column.cast(pl.Float64)).to_numpy()
 
 
 def read_values(
