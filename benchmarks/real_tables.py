@@ -20,16 +20,21 @@ NAMES = [
 MAX_ROWS = 5000
 
 
+def load(path):
+    """A standardised pool, with text one-hot and blanks at the median, and its labels."""
+    table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+    table = table.sample(MAX_ROWS, random_state=0) if len(table) > MAX_ROWS else table
+    labels = table.pop(table.columns[-1]).to_numpy(float)
+    columns = pd.get_dummies(table, dtype=float)
+    columns = columns.fillna(columns.median()).loc[:, columns.nunique() > 1].to_numpy(float)
+    return (columns - columns.mean(axis=0)) / columns.std(axis=0), labels
+
+
 class Problem:
     """A table with its labels, and the linear fit on all of them."""
 
     def __init__(self, path):
-        table = pd.read_csv(path, keep_default_na=False, na_values=[""])
-        table = table.sample(MAX_ROWS, random_state=0) if len(table) > MAX_ROWS else table
-        self.labels = table.pop(table.columns[-1]).to_numpy(float)
-        columns = pd.get_dummies(table, dtype=float)
-        columns = columns.fillna(columns.median()).loc[:, columns.nunique() > 1].to_numpy(float)
-        self.pool = (columns - columns.mean(axis=0)) / columns.std(axis=0)
+        self.pool, self.labels = load(path)
         self.full = self.fit(fewlabels.select(self.pool, len(self.pool)))
         self.best = self.full.predict(self.pool)
         self.rank = fewlabels.select(self.pool, len(self.pool)).diagnostics.rank
@@ -39,7 +44,7 @@ class Problem:
 
     def fit(self, selection):
         new, known = self.labels[selection.rows], self.labels[selection.labeled]
-        return fewlabels.fit(selection, new, known_labels=known)
+        return fewlabels.fit(selection, new, known_labels=known, model="linear")
 
     def excess(self, selection):
         """The squared distance from the full fit, as a share of that fit's squared error."""

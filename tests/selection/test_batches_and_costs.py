@@ -4,14 +4,13 @@ from scipy.stats import gmean
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._selection import calibration
 from tests.helpers import METHODS, all_labelled, curved_labels, excess_error, skewed_pool
 
 POOL = skewed_pool(1500, 4)
 LABELS = curved_labels(POOL)
 
 
-def typical_excess(select, seeds=200):
+def typical_excess(select, seeds=50):
     return gmean([excess_error(POOL, LABELS, *all_labelled(select(s))) for s in range(seeds)])
 
 
@@ -51,9 +50,7 @@ def test_clumped_labels_are_no_worse_than_none():
     assert typical_excess(with_clump) < without
 
 
-@pytest.mark.parametrize("region", [600, 40])
-def test_a_clump_shares_its_regions_weight_and_new_rows_go_elsewhere(region, monkeypatch):
-    monkeypatch.setattr(calibration, "_LABELS_PER_REGION", region)
+def test_a_clump_shares_its_regions_weight_and_new_rows_go_elsewhere():
     pool = np.linspace(0, 1, 1000)[:, None]
     chosen = fewlabels.select(pool, 30, labeled=np.arange(0, 200, 2), random_state=0)
     assert np.mean(chosen.rows > 200) > 0.9

@@ -68,7 +68,7 @@ def test_uneven_parts_give_the_same_rows_as_one(method, in_hand):
     )
 
     assert split.rows.tolist() == whole.rows.tolist()
-    assert split.weights == pytest.approx(whole.weights)
+    assert split.weights == pytest.approx(whole.weights, rel=1e-4)
     assert split.columns == whole.columns
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fewlabels._api.fit import as_problem, shortfall
-from fewlabels._api.labels import Target, Task, as_target, check_task
+from fewlabels._api.in_hand import InHand
 from fewlabels._api.plan import Plan
 from fewlabels._api.prepared import Prepared
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.progress import progress
 from fewlabels._core.threads import cores
 from fewlabels._features.basis import Features
@@ -26,22 +25,9 @@ _POWER = 3
 # This share of a batch goes anywhere, to catch what the model is wrongly sure of.
 _EXPLORING = 0.1
 
-# For each target of classes, its labelled rows and their labels.
-Classes = list[tuple[IntArray, Target]]
-
-
-def classes_in_hand(labeled: IntArray, labels: Any, task: Task | None) -> Classes:
-    """Check the labels given to ``select``. Numbers play no part in choosing."""
-    check_task(task)
-    if labels is None:
-        return []
-    target = as_target(task, (labels, "known_labels", len(labeled), "of labeled"))
-    measured = np.flatnonzero(~np.isnan(target.values))
-    return [(labeled[measured], target.at(measured))] if target.classes else []
-
 
 def doubt_about(
-    prepared: Prepared, plan: Plan, classes: Classes, seed: int, notes: list[str]
+    prepared: Prepared, plan: Plan, classes: InHand, seed: int, notes: list[str]
 ) -> Doubt | None:
     """Each row's rate of being chosen, or None while no target shows a boundary."""
     from fewlabels._models.choice import blended

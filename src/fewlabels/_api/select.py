@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fewlabels._api.arguments import as_numbers, as_positions, check_prices, check_size_arguments
-from fewlabels._api.boundary import Classes, classes_in_hand, doubt_about
+from fewlabels._api.boundary import doubt_about
+from fewlabels._api.in_hand import InHand, labels_in_hand, numbers_in_hand
 from fewlabels._api.labels import Task
 from fewlabels._api.plan import Plan
 from fewlabels._api.prepared import Prepared
@@ -70,10 +71,11 @@ def select(
     max_cost : float, optional
         Instead of a budget: the most to spend.
     known_labels : array of shape (n_labeled,), optional
-        The labels of ``labeled``, blank where pending. Where they are classes, ``balanced``
-        aims the new rows at the boundary between them.
+        The labels of ``labeled``, blank where pending. ``balanced`` then goes where numbers
+        are hardest to predict, or to the boundary between classes.
     task : {"regression", "classification"}, optional
-        By default numbers mean regression, and text or booleans mean classes.
+        By default numbers mean regression, and text or booleans mean classes. ``fit``
+        remembers it.
     executor : dask.distributed.Client, optional
         Runs the passes over the pool on a cluster. The rows chosen are the same.
     random_state : int or NumPy generator, optional
@@ -104,7 +106,7 @@ def select(
     notes += more_notes
     known = as_positions(labeled, "labeled", len(rows))
     closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), distinct=False))
-    classes = classes_in_hand(known, known_labels, task)
+    in_hand = labels_in_hand(known, known_labels, task)
     prices = None
     if costs is not None:
         prices = as_numbers(costs, "costs", len(rows), "row of the pool")
@@ -113,7 +115,8 @@ def select(
     notes += prepared.notes("position {}".format)
     size = budget, epsilon, max_cost
     seed = as_seed(random_state)
-    return select_from(prepared, size, method, known, closed, prices, seed, notes, classes)
+    selection = select_from(prepared, size, method, known, closed, prices, seed, notes, in_hand)
+    return replace(selection, _task=task)
 
 
 def select_from(
@@ -125,12 +128,9 @@ def select_from(
     prices: FloatArray | None,
     seed: int,
     notes: Iterable[str] = (),
-    classes: Classes | None = None,
+    in_hand: InHand | None = None,
 ) -> Selection:
-    """Select from a prepared pool. ``closed`` holds ``labeled`` and the excluded rows.
-
-    ``classes`` holds the class labels in hand, whose boundary ``balanced`` then aims at.
-    """
+    """Select from a prepared pool. ``closed`` holds ``labeled`` and the excluded rows."""
     check_method(method, prepared.family)
     notes = list(notes)
     request = Request(method, None, size[1], labeled, closed, prices, seed)
@@ -139,8 +139,12 @@ def select_from(
     if not prepared.family.orthonormalize:
         _check_standing(plan)
         request = replace(request, standing="raw" if prepared.mapping else "centred")
-    if classes and method == "balanced":
-        request = replace(request, doubt=doubt_about(prepared, plan, classes, seed, notes))
+    if in_hand and method == "balanced":
+        # A batch aimed at one target's boundary would serve a numeric one badly.
+        if len(numbers := numbers_in_hand(labeled, in_hand)):
+            request = replace(request, labels=numbers)
+        else:
+            request = replace(request, doubt=doubt_about(prepared, plan, in_hand, seed, notes))
     chosen = within_means(prepared.pool, plan, request)
 
     notes += plan.notes

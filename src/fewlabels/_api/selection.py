@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fewlabels._api.labels import Task
 from fewlabels._api.plan import Plan
 from fewlabels._api.sampler import RowSampler, row_sampler
 from fewlabels._core.arrays import FloatArray, IntArray
@@ -67,6 +68,7 @@ class Selection:
     notes: tuple[str, ...]
     seed: int
     _chosen: Chosen = field(repr=False)
+    _task: Task | None = field(default=None, repr=False)
 
     def sampler(self, length: int | None = None, *, random_state: RandomState = None) -> RowSampler:
         """Draw the labelled and new rows in proportion to their weights, with replacement.

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_PLAIN_WIDTH = 2000
 
 # A feature whose range is more standard deviations than this owes its variance to a few rows.
-_USUAL_EXTENT = 6.0
+_USUAL_EXTENT = 12.0
 
 # Beside other columns, a wide block counts as this many.
 _WIDE_VARIANCE = 4.0

@@ -73,21 +73,6 @@ class Sketch(Rows):
         """The probability with which each row is here. It stands for the inverse as many."""
         return -np.expm1(-self.rates * self.horizon)
 
-    def joined(self, known: Rows) -> tuple[Rows, FloatArray, IntArray]:
-        """Put known rows in front of the others, to stand for themselves alone.
-
-        Returns those rows, how many of the pool's each stands for, and where the others
-        are in the sketch.
-        """
-        others = np.flatnonzero(~np.isin(self.rows, known.rows))
-        rows = Rows(
-            np.concatenate([known.rows, self.rows[others]]),
-            np.concatenate([known.points, self.points[others]]),
-            np.concatenate([known.vectors, self.vectors[others]]),
-            np.concatenate([known.rates, self.rates[others]]),
-        )
-        return rows, np.append(np.ones(len(known.rows)), 1 / self.chances[others]), others
-
 
 @dataclass(frozen=True, eq=False)
 class _Arrivals:

@@ -14,7 +14,7 @@ from fewlabels._features.basis import Features
 from fewlabels._pools.factor import features_over, standing_basis
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
-from fewlabels._selection.balanced import CANDIDATES_PER_CELL, balanced_sample
+from fewlabels._selection.balanced import Aim, balanced_sample, candidates_per_cell
 from fewlabels._selection.baselines import leverage_sample, uniform_sample
 from fewlabels._selection.bss import bss_by_allowance, bss_by_epsilon
 from fewlabels._selection.calibration import calibrated_weights
@@ -29,6 +29,9 @@ Doubt = Callable[[Table], FloatArray]
 
 _LEAST_SKETCH = 8192
 
+# Even noise is best met by rates that grow more slowly than leverage.
+_EVEN_SHARE = 1 / 3
+
 
 @dataclass(frozen=True, eq=False)
 class Request:
@@ -42,6 +45,8 @@ class Request:
         ``balanced`` divides a row's leverage by this power of its price.
     doubt : callable, optional
         How unsure a model of classes is of each row. ``balanced`` then goes by that alone.
+    labels : ndarray of shape (n_targets, n_labeled), optional
+        Measured numbers, NaN where there is none. ``balanced`` takes hints from them.
     standing : {"centred", "raw"}, optional
         For ``bss``: take the terms as they stand, and not their orthonormal basis.
     """
@@ -55,7 +60,12 @@ class Request:
     seed: int
     thrift: float = 0.5
     doubt: Doubt | None = None
+    labels: FloatArray | None = None
     standing: Literal["centred", "raw"] | None = None
+
+    @property
+    def is_priced(self) -> bool:
+        return self.prices is not None and bool(np.ptp(self.prices))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +89,7 @@ def design(pool: Pool, features: Features, request: Request) -> Design:
     labelled = Rows.of(pool, basis, by_leverage, np.concatenate([request.labeled, rows]))
     if len(request.closed):
         reference = _reference(pool, features, len(labelled.rows), request.seed)
-        weights = _weights(reference, labelled, request.method, request.seed)
+        weights = _weights(reference, labelled, request.method, request.is_priced)
         conditions, largest_leverage = None, reference.largest_leverage
     diagnostics = diagnose(
         labelled.vectors, weights, basis.rho, largest_leverage, request.epsilon, conditions
@@ -88,23 +98,23 @@ def design(pool: Pool, features: Features, request: Request) -> Design:
 
 
 def reweigh(
-    pool: Pool, features: Features, rows: IntArray, method: Method, seed: int
+    pool: Pool, features: Features, rows: IntArray, method: Method, seed: int, is_priced: bool
 ) -> FloatArray:
     """Weights for any set of labelled rows, however they came to be labelled."""
     labelled = Rows.of(pool, features, by_leverage, rows)
-    return _weights(_reference(pool, features, len(rows), seed), labelled, method, seed)
+    return _weights(_reference(pool, features, len(rows), seed), labelled, method, is_priced)
 
 
 def _reference(pool: Pool, features: Features, count: int, seed: int) -> Sketch:
-    size = max(_LEAST_SKETCH, CANDIDATES_PER_CELL * count)
+    size = max(_LEAST_SKETCH, candidates_per_cell(features.rank) * count)
     return sketch_pool(pool, features, by_leverage, size, seed)
 
 
-def _weights(reference: Sketch, labelled: Rows, method: Method, seed: int) -> FloatArray:
+def _weights(reference: Sketch, labelled: Rows, method: Method, is_priced: bool) -> FloatArray:
     count = len(labelled.rows)
     if method == "uniform" or not count:
         return np.ones(count) / max(count, 1)
-    return calibrated_weights(reference, labelled, seed)
+    return calibrated_weights(reference, labelled, firm=is_priced)
 
 
 def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features, Sketch, Picks]:
@@ -130,21 +140,26 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features,
     elif request.method == "leverage":
         method = partial(leverage_sample, allowance=allowance, seed=seed)
     else:
+        rate = partial(_evened, _EVEN_SHARE * features.rank)
         if request.doubt:
             rate = partial(_by_doubt, request.doubt)
-        if request.prices is not None and request.prices.any():
+        if request.prices is not None and request.is_priced:
             rate = partial(_discounted, rate, _discounts(request.prices, request.thrift))
         # Doubt already allows for the labels in hand, and its rows are not to mirror the pool.
         in_hand = Rows.of(pool, features, rate, request.labeled[: 0 if request.doubt else None])
+        aim = Aim(False) if request.doubt else Aim(True, request.is_priced, request.labels)
         method = partial(
-            balanced_sample, allowance=allowance, in_hand=in_hand, closed=request.closed, seed=seed
+            balanced_sample,
+            allowance=allowance,
+            in_hand=in_hand,
+            closed=request.closed,
+            aim=aim,
+            seed=seed,
         )
-        if request.doubt:
-            method = partial(method, sweeps=0)
 
     size = _LEAST_SKETCH
     if allowance is not None and allowance.prices is None:
-        per_row = CANDIDATES_PER_CELL if request.method == "balanced" else 3
+        per_row = candidates_per_cell(features.rank) if request.method == "balanced" else 3
         size = max(size, per_row * (int(allowance.total) + len(request.labeled)))
     while True:
         sketch = sketch_pool(pool, features, rate, size, seed)
@@ -162,6 +177,10 @@ def _discounts(prices: FloatArray, thrift: float) -> FloatArray:
 
 def _evenly(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
     return np.ones(len(leverage))
+
+
+def _evened(floor: float, _block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
+    return leverage + floor
 
 
 def _by_doubt(doubt: Doubt, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:

@@ -63,5 +63,5 @@ def bss_as_it_stands(
         return bss_by_epsilon(sketch, epsilon, seed, most)
     except Stalled:
         raise InputError(
-            f"{found}, so near the barriers that {most:,} draws did not end the run. {remedy}."
+            f"{found}, so near the barriers that the run stalled. {remedy}."
         ) from None

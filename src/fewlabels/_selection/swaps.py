@@ -1,18 +1,20 @@
-"""Choose one candidate from each cell, so that together they mirror the pool."""
+"""Choose one candidate from each cell, and its weight, so that together they mirror the pool."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.linalg import squared_norms, weighted_gram
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._selection.picks import Picks
+from fewlabels._selection.risk import Risk
+
+_SWEEPS = 3
+
+# A weight may move by this factor from its cell's own, either way.
+_LEEWAY = 1.6
 
 # Candidates this close in merit are tied, and the one drawn first wins whatever the rounding.
 _TIE = 1e-5
-
-# Cells are scored against the error in one product, and then corrected for each swap.
-_CELLS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,49 +25,77 @@ class Candidates:
     weights: FloatArray
     prices: FloatArray
 
+    def first_draws(self, money: float) -> Picks:
+        """A probability sample, if money allows."""
+        at = np.arange(len(self.prices)), _first_affordable(self.prices, money)
+        return Picks(self.indices[at], self.weights[at], len(self.prices))
 
-def balance(
-    vectors: FloatArray, cells: Candidates, fixed: FloatArray, money: float, sweeps: int
-) -> Picks:
-    """Lower |fixed + sum of u vv' - I|^2 one cell at a time, never spending over ``money``."""
-    every, chosen = np.arange(len(cells.prices)), _first_affordable(cells.prices, money)
+
+def balance(risk: Risk, cells: Candidates, known: FloatArray, money: float) -> Picks:
+    """Lower the risk a few cells at a time, never spending over ``money``.
+
+    ``known`` holds the weights of the rows in hand, which come first in ``risk``.
+    """
+    count, own = len(cells.prices), 1 / risk.pool_size
+    every, chosen = np.arange(count), _first_affordable(cells.prices, money)
     spare = money - cells.prices[every, chosen].sum()
-    error = weighted_gram(vectors[cells.indices[every, chosen]], cells.weights[every, chosen])
-    error += fixed - np.eye(len(fixed))
-    for _ in range(sweeps):
-        for first in range(0, len(every), _CELLS_AT_ONCE):
-            some = slice(first, first + _CELLS_AT_ONCE)
-            terms = vectors[cells.indices[some]] * np.sqrt(cells.weights[some])[..., None]
-            spare = _swap(terms, cells.prices[some], chosen[some], error, spare)
-    return Picks(cells.indices[every, chosen], cells.weights[every, chosen], len(every))
+    # A row always stands for itself. What may move is its share of the others.
+    offers = np.maximum(cells.weights - own, 0)
+    extras, taken = offers[every, chosen], known @ risk.leverage[: len(known)]
+    fixed = risk.total(np.arange(len(known)), known) - risk.target
+    # Cells that swap together cannot see one another, which is harmless while they are few.
+    together = max(min(risk.vectors.shape[1] // 2, count // 16, 32), 1)
+    stretch = 1.0
+    for sweep in range(_SWEEPS):
+        error = fixed + risk.total(cells.indices[every, chosen], own + extras)
+        # Noise pulls every weight down alike. Aiming high leaves the leeway for better uses.
+        error -= (stretch - 1) * risk.target
+        leeway = _LEEWAY if sweep else 1.0
+        for some in (every[at : at + together] for at in range(0, count, together)):
+            rises = cells.prices[some] - cells.prices[some, chosen[some], None]
+            chosen[some], extras[some] = _swap(
+                risk,
+                cells.indices[some],
+                (offers[some] / leeway, offers[some] * leeway),
+                (chosen[some], extras[some]),
+                rises > max(spare, 0) / len(some),
+                error,
+            )
+            spare -= rises[np.arange(len(some)), chosen[some]].sum()
+        factor = risk.filling(cells.indices[every, chosen], extras, taken)
+        extras *= factor
+        stretch *= np.clip(factor, 1 / _LEEWAY, _LEEWAY)
+    return Picks(cells.indices[every, chosen], own + extras, count)
 
 
 def _swap(
-    terms: FloatArray, prices: FloatArray, chosen: IntArray, error: FloatArray, spare: float
-) -> float:
-    """Visit some cells in turn, updating ``chosen`` and ``error``. Returns the money left."""
-    every, flat = np.arange(len(terms)), terms.reshape(-1, terms.shape[2])
-    before = terms[every, chosen]
-    # Half of what a term t adds to the squared error E, once its cell's held term h is out:
-    # t'Et - (t.h)^2 + |t|^4 / 2.
-    halves = squared_norms(flat).reshape(prices.shape) ** 2 / 2
-    harms = np.einsum("ij,ij->i", flat @ error, flat).reshape(prices.shape) + halves
-    harms -= (terms @ before[..., None])[..., 0] ** 2
-    ties, is_priced = (_TIE * halves.min(axis=1)).tolist(), np.ptp(prices) > 0
-    for cell, held in enumerate(chosen.tolist()):
-        harm = harms[cell]
-        if is_priced:
-            harm[prices[cell] > prices[cell, held] + max(spare, 0)] = np.inf
-        best = (harm <= harm[harm.argmin()] + ties[cell]).argmax()
-        if best != held:
-            chosen[cell] = best
-            spare -= prices[cell, best] - prices[cell, held]
-            harms += ((flat @ terms[cell, best]) ** 2 - (flat @ terms[cell, held]) ** 2).reshape(
-                prices.shape
-            )
-    after = terms[every, chosen]
-    error += np.vstack([after, -before]).T @ np.vstack([after, before])
-    return spare
+    risk: Risk,
+    indices: IntArray,
+    bounds: tuple[FloatArray, FloatArray],
+    held: tuple[IntArray, FloatArray],
+    too_dear: BoolArray,
+    error: FloatArray,
+) -> tuple[IntArray, FloatArray]:
+    """Each cell's best candidate and its weight beyond 1/n. Updates ``error``."""
+    every, own = np.arange(len(indices)), 1 / risk.pool_size
+    vectors, shapes = risk.factors(indices)
+    old_vectors, old_shapes = vectors[every, held[0]], shapes[every, held[0]]
+    old_vectors *= own + held[1][:, None]
+    # With its cell's held row out, a candidate of weight u adds 2 u slope + u^2 curvature.
+    pulled = (vectors.reshape(-1, len(error)) @ error).reshape(shapes.shape)
+    slopes = np.einsum("ijk,ijk->ij", pulled, shapes) - risk.pull[indices]
+    slopes -= ((vectors @ old_vectors[..., None]) * (shapes @ old_shapes[..., None]))[..., 0]
+    curvatures = np.maximum(risk.curvature[indices], 1e-300)
+    extras = np.minimum(np.maximum(-slopes / curvatures - own, bounds[0]), bounds[1])
+    weights = own + extras
+    costs = weights**2 * curvatures
+    harms = 2 * weights * slopes + costs
+    harms[too_dear] = np.inf
+    best = (harms <= (harms.min(axis=1) + _TIE * costs.min(axis=1))[:, None]).argmax(axis=1)
+    new_vectors = vectors[every, best] * weights[every, best, None]
+    moved = np.concatenate([new_vectors, -old_vectors])
+    error += moved.T @ np.concatenate([shapes[every, best], old_shapes])
+    return best, extras[every, best]
 
 
 def _first_affordable(prices: FloatArray, money: float) -> IntArray:

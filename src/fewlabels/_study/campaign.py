@@ -142,11 +142,9 @@ class Campaign:
             )
         notes = [*pool.notes, *labels.notes]
         progress("Choosing rows")
-        # A batch aimed at one target's boundary would serve a numeric one badly.
-        all_classes = len(labels.classes) == len(record.roles.targets) and len(labeled)
-        classes = [labels.of(target) for target in labels.classes] if all_classes else []
+        known = [labels.of(target) for target in record.roles.targets] if len(labeled) else []
         selection = select_from(
-            pool.prepared, size, record.method, labeled, closed, prices, record.seed, notes, classes
+            pool.prepared, size, record.method, labeled, closed, prices, record.seed, notes, known
         )
         batch = Batch(
             sheet=self._next_sheet(),
@@ -197,7 +195,10 @@ class Campaign:
             plan, weights = prepared.plan(first.planned), np.array(first.weights)
         else:
             plan = prepared.plan(len(rows))
-            weights = reweigh(prepared.pool, plan.basis, rows, record.method, record.seed)
+            is_priced = record.roles.cost is not None
+            weights = reweigh(
+                prepared.pool, plan.basis, rows, record.method, record.seed, is_priced
+            )
         return fit_rows(prepared.chosen(plan, rows, record.seed), rows, target, weights, kind)
 
     def _too_few(self, target: str, reason: str, labels: Labels) -> str:

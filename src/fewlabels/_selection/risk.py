@@ -1,0 +1,144 @@
+"""The excess error to expect from weighted rows, before any of them is labelled.
+
+A fit's excess error is about |sum u v r|^2, where r is what the best fit leaves over.
+Take r as a random mix of shapes s, plus independent noise. Its mean is then
+
+    |sum u v s' - pool mean of v s'|^2  +  sum (u - 1/n)^2 |v|^2 noise.
+
+The basis itself is among the shapes, which holds the weighted Gram matrix near the
+identity. Choosing rows and weighting them both lower this one quantity.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.linalg import squared_norms, weighted_gram
+from fewlabels._core.threads import threaded
+from fewlabels._selection.hints import Hints
+from fewlabels._selection.shapes import Shapes
+from fewlabels._selection.stand_in import StandIn
+
+# The variance of each part of the residual. Results hardly change near these values.
+_GRAM, _BENDS, _BUMPS, _NOISE = 0.45, 0.3, 0.3, 0.55
+_FIRM_GRAM = 3.0
+
+# The shape that the labels in hand suggest counts for this much more than its own variance.
+_GUESS = 2.0
+
+# Unusual rows tend to be noisier, by this power of their leverage.
+_NOISE_POWER = 0.3
+
+# Past this rank, a swap has too many terms to balance for shapes to repay their cost.
+_MOST_RANK = 100
+
+_SAMPLE_ROWS = 1024
+_CHUNK_ROWS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Risk:
+    """Some rows' basis values, their shapes less what the basis explains, and their noise."""
+
+    vectors: FloatArray
+    gram: float
+    shapes: NDArray[np.float32]
+    noise: FloatArray
+    pool_size: int
+
+    @classmethod
+    def of(cls, pool: StandIn, hints: Hints, firm: bool) -> Risk:
+        """``firm`` holds the weights closer to the pool's make-up, at some cost in noise."""
+        vectors, shares, rank = pool.vectors, pool.shares, pool.vectors.shape[1]
+        gram = (_FIRM_GRAM if firm else _GRAM) / rank
+        noise = np.clip(squared_norms(vectors) / rank, 1e-3, 20) ** _NOISE_POWER * hints.spread**2
+        noise *= _NOISE / (shares @ noise)
+        if rank > _MOST_RANK:
+            none = np.empty((len(noise), 0), np.float32)
+            return cls(vectors, gram, none, noise + _BENDS, pool.size)
+        shapes = Shapes.learn(*pool.sample(_SAMPLE_ROWS), hints.emphasis)
+        values, local = _unexplained(shapes, pool)
+        variances = np.einsum("i,ij,ij->j", shares, values, values)
+        # Where the basis explains nearly all of a kind of shape, the rest is not blown up.
+        bends = _BENDS / max(variances[: shapes.n_bends].sum(), 1e-2)
+        bumps = _BUMPS / max(variances[shapes.n_bends :].sum() + shares @ local, 1e-2)
+        values[:, : shapes.n_bends] *= np.float32(np.sqrt(bends))
+        values[:, shapes.n_bends :] *= np.float32(np.sqrt(bumps))
+        noise += bumps * local
+        if len(hints.residuals):
+            guesses = [_guess(vectors, values, noise, each) for each in hints.residuals]
+            values = np.c_[values, np.transpose(guesses) * np.float32(_GUESS / len(guesses)) ** 0.5]
+        return cls(vectors, gram, values, noise, pool.size)
+
+    @cached_property
+    def leverage(self) -> FloatArray:
+        return squared_norms(self.vectors)
+
+    @cached_property
+    def curvature(self) -> FloatArray:
+        """What a row's squared weight adds to the risk."""
+        shaped = np.einsum("ij,ij->i", self.shapes, self.shapes)
+        return self.leverage * (self.gram * self.leverage + shaped + self.noise)
+
+    @cached_property
+    def pull(self) -> FloatArray:
+        """Half of what a row's weight takes off the risk, as its own noise is in the best fit."""
+        return self.leverage * self.noise / self.pool_size
+
+    @property
+    def target(self) -> FloatArray:
+        """The pool mean of v s'."""
+        rank = self.vectors.shape[1]
+        return np.eye(rank, rank + self.shapes.shape[1]) * np.sqrt(self.gram)
+
+    def factors(self, indices: IntArray) -> tuple[FloatArray, FloatArray]:
+        """v and s for an array of rows."""
+        vectors = self.vectors[indices]
+        return vectors, np.concatenate([vectors * np.sqrt(self.gram), self.shapes[indices]], -1)
+
+    def total(self, indices: IntArray, weights: FloatArray) -> FloatArray:
+        """The sum of u v s'."""
+        vectors, shapes = self.factors(indices)
+        return (vectors.T * weights) @ shapes
+
+    def filling(self, indices: IntArray, extras: FloatArray, taken: float = 0.0) -> float:
+        """The factor on weights beyond 1/n at which the rows carry the pool's leverage."""
+        leverage = self.leverage[indices]
+        wanted = self.vectors.shape[1] - taken - leverage.sum() / self.pool_size
+        carried = extras @ leverage
+        return float(wanted / carried) if wanted > 0 and carried > 0 else 1.0
+
+
+def _unexplained(shapes: Shapes, pool: StandIn) -> tuple[NDArray[np.float32], FloatArray]:
+    """The shapes less their best fit, and the variance of those too local to be listed."""
+    vectors, shares = pool.vectors, pool.shares
+    chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(shares), _CHUNK_ROWS)]
+    values, local = np.empty((len(shares), shapes.width), np.float32), np.empty(len(shares))
+
+    def moments(some: slice) -> FloatArray:
+        exact, local[some] = shapes(pool.points[some])
+        values[some] = exact
+        return (vectors[some].T * shares[some]) @ exact
+
+    gram = weighted_gram(vectors, shares) + 1e-9 * np.eye(vectors.shape[1])
+    best = np.linalg.solve(gram, sum(threaded(moments, chunks), np.zeros(1)))
+    for some in chunks:
+        values[some] -= vectors[some] @ best
+    return values, local
+
+
+def _guess(
+    vectors: FloatArray, shapes: NDArray[np.float32], noise: FloatArray, residuals: FloatArray
+) -> NDArray[np.float32]:
+    """The likeliest mix of shapes, given the residuals of the first rows."""
+    measured, rank = np.flatnonzero(~np.isnan(residuals)), vectors.shape[1]
+    terms = np.hstack([vectors[measured], shapes[measured]])
+    prior = np.diag(np.append(np.full(rank, 0.01), np.ones(shapes.shape[1])))
+    precision = weighted_gram(terms, 1 / noise[measured]) + prior
+    mix = np.linalg.solve(precision, (residuals[measured] / noise[measured]) @ terms)
+    return shapes @ mix[rank:].astype(np.float32)

@@ -1,0 +1,102 @@
+"""Smooth functions of the columns that real residuals tend to resemble."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.linalg import squared_distances, squared_norms
+
+# Off the round numbers, so that equal shares never put a level between two rows.
+_LEVELS = np.linspace(0.0031, 0.9969, 24)
+
+# Half waves along a column's ranks, then one curve that keeps growing in its tails.
+_WAVES = (1.0, 0.8, 0.45, 0.3)
+_TAIL = 0.4
+_MOST_BENT_COLUMNS = 64
+
+_CENTRES = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """Each column's share of the pool below a value, by interpolation between a few values."""
+
+    knots: list[tuple[FloatArray, FloatArray]]
+
+    @classmethod
+    def learn(cls, points: FloatArray, shares: FloatArray) -> Ranks:
+        knots = []
+        for column in points.T:
+            order = np.argsort(column)
+            values, below = column[order], np.append(0.0, shares[order].cumsum())
+            at = np.unique(values[below.searchsorted(_LEVELS) - 1])
+            ends = below[values.searchsorted(at)], below[values.searchsorted(at, side="right")]
+            knots.append((at, (ends[0] + ends[1]) / 2))
+        return cls(knots)
+
+    def __call__(self, points: FloatArray) -> FloatArray:
+        columns = zip(np.ascontiguousarray(points.T), self.knots, strict=True)
+        return np.array([np.interp(column, *knots) for column, knots in columns]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """Bends along single columns, and Matérn bumps that let columns act together.
+
+    Distances go half by value and half by rank, so that a long tail neither squeezes the
+    other rows together nor passes for ordinary.
+    """
+
+    ranks: Ranks
+    rank_scales: FloatArray
+    bent: IntArray
+    emphasis: FloatArray
+    centres: FloatArray
+    mixing: FloatArray
+
+    @classmethod
+    def learn(cls, points: FloatArray, shares: FloatArray, emphasis: FloatArray) -> Shapes:
+        """From a sample in random order. ``emphasis`` is how much each column matters."""
+        ranks = Ranks.learn(points, shares)
+        ranked = ranks(points)
+        spreads = [np.sqrt(shares @ (each - shares @ each) ** 2) for each in (points, ranked)]
+        rank_scales = spreads[0] / np.maximum(spreads[1], 0.01)
+        bent = np.flatnonzero([len(values) > 2 for values, _ in ranks.knots])
+        bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
+        centres = ((points + ranked * rank_scales) * emphasis / 2)[:_CENTRES]
+        among = _matern(centres, centres) + 1e-3 * np.eye(len(centres))
+        mixing = np.linalg.inv(np.linalg.cholesky(among)).T
+        return cls(ranks, rank_scales, bent, emphasis, centres, mixing)
+
+    @property
+    def n_bends(self) -> int:
+        return (len(_WAVES) + 1) * len(self.bent)
+
+    @property
+    def width(self) -> int:
+        return self.n_bends + len(self.centres)
+
+    def __call__(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The bends then the bumps, and the variance of the bumps too local to be among them."""
+        ranked, emphasis = self.ranks(points), self.emphasis[self.bent]
+        places = (points + ranked * self.rank_scales) * (self.emphasis / 2)
+        bumps = _matern(places, self.centres) @ self.mixing
+        waves = [np.ones(1, np.float32), np.cos(np.pi * ranked[:, self.bent], dtype=np.float32)]
+        while len(waves) <= len(_WAVES):
+            waves.append(2 * waves[1] * waves[-1] - waves[-2])
+        bends = [wave * (size * emphasis) for size, wave in zip(_WAVES, waves[1:], strict=True)]
+        tails = np.sqrt(1 + points[:, self.bent] ** 2) * (_TAIL * emphasis)
+        return np.hstack([*bends, tails, bumps]), np.maximum(1 - squared_norms(bumps), 0)
+
+
+def _matern(first: FloatArray, second: FloatArray) -> FloatArray:
+    """Of order 3/2, with a length of one spread in each column."""
+    distances = squared_distances(first, second)
+    distances *= 3 / first.shape[1]
+    np.sqrt(distances, out=distances)
+    decay = np.exp(-distances)
+    distances += 1
+    return np.multiply(distances, decay, out=decay)
