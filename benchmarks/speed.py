@@ -1,6 +1,7 @@
 """Time and peak memory beside other selectors, as ratios from one run. See docs/scale.md."""
 
 import argparse
+import io
 import multiprocessing
 import sys
 import tempfile
@@ -165,10 +166,14 @@ def on_file(name, path):
     from fewlabels._cli.main import main
 
     def command():
-        with tempfile.TemporaryDirectory() as study, redirect_stdout(None), redirect_stderr(None):
+        log = io.StringIO()
+        with tempfile.TemporaryDirectory() as study, redirect_stdout(log), redirect_stderr(log):
             options = ["--target", "y", "--budget", "500", "--study", study]
             assert main(["select", str(path), *options]) == 0
 
+    with path.open("rb") as file:  # No job should pay for the disk because of its turn.
+        while file.read(1 << 20):
+            pass
     if name == "polars sum":
         return lambda: pl.scan_parquet(path).sum().collect(engine="streaming")
     if name == "fewlabels select":

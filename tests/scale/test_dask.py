@@ -172,6 +172,28 @@ def test_the_commands_give_the_same_files_through_a_scheduler(client, lab, run, 
         assert_frame_equal(pl.read_csv(f"here/{name}"), pl.read_csv(f"there/{name}"))
 
 
+def test_a_cluster_with_another_version_is_refused(client):
+    with pytest.raises(InputError, match=r"lacks fewlabels 0\.0"):
+        cluster._check_versions(client, "0.0")
+
+
+def test_a_scheduler_that_stops_midway_gets_a_plain_message(run, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 2)
+    np.save("pool", skewed_pool(9000))
+
+    class Quitter(distributed.SchedulerPlugin):
+        def update_graph(self, scheduler, **_):
+            scheduler.loop.add_callback(scheduler.close)
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    soon = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "1s"})
+    with soon, distributed.LocalCluster(n_workers=0, processes=False, **options) as empty:
+        empty.scheduler.add_plugin(Quitter())
+        command = "select pool.npy --target y --budget 9 --study s --scheduler"
+        assert "dropped the work" in run(command, empty.scheduler_address, status=2).err
+    assert not Path("s").exists()
+
+
 def test_an_address_without_a_scheduler_is_refused(refused, monkeypatch):
     monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:

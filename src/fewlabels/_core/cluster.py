@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 from uuid import uuid4
 
@@ -41,19 +42,34 @@ def connected(address: str | None) -> Iterator[Any]:
         ) from None
     try:
         with client:
+            _check_versions(client, version("fewlabels"))
             if not client.nthreads():
                 progress("Waiting for a worker to join the cluster")
             yield client
     except KilledWorker:
         raise InputError(
             f"Workers of {address} keep dying on one part of the table. Give each about 500 MB "
-            "for each of its threads, and the same version of fewlabels as this machine has."
+            "for each of its threads, and look in their logs for any other cause."
         ) from None
     except (CancelledError, CommClosedError):
         raise InputError(
             f"The scheduler at {address} dropped the work. Nothing was changed. Check that it is "
             "still running, and try again."
         ) from None
+
+
+def _check_versions(client: Any, ours: str) -> None:
+    """The scheduler unpacks our tasks too. Dask's own error would not say what is missing."""
+    try:
+        workers = client.run(version, "fewlabels").values()
+        theirs = {client.run_on_scheduler(version, "fewlabels"), *workers}
+    except PackageNotFoundError:
+        theirs = set()
+    if theirs != {ours}:
+        raise InputError(
+            f"The scheduler or a worker at {client.scheduler.address} lacks fewlabels {ours}. "
+            f"On each, run: pip install 'fewlabels[dask]=={ours}'"
+        )
 
 
 def check_executor(executor: Any) -> None:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.passes import mapped
+from fewlabels._core.progress import progress
 from fewlabels._study.fingerprint import Sums
 from fewlabels._tables.cells import as_text
 from fewlabels._tables.excerpt import Excerpt
@@ -52,6 +53,7 @@ class Ids:
 
     def check(self) -> None:
         """Refuse an ID that is blank or repeated."""
+        progress("Checking the IDs")
         if not len(suspects := self._repeated_hashes()):
             return
         found = self.table.summarise(

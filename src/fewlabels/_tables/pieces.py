@@ -16,8 +16,8 @@ from fewlabels._tables.frames import frame_source
 from fewlabels._tables.source import Source
 
 # About this many cells are read at a time. It sets the memory that each thread takes.
-# As floats they stay under 32 MiB, above which glibc maps fresh pages for every array.
-PIECE_CELLS = 4_000_000
+# As floats they pass 32 MiB, so glibc gives their memory back and does not fragment it.
+PIECE_CELLS = 5_000_000
 
 # As many as the whole-file reader looks at for a table's decimal mark.
 HEAD_ROWS = 2000
