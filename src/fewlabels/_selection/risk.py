@@ -25,14 +25,15 @@ from fewlabels._selection.shapes import Shapes
 from fewlabels._selection.stand_in import StandIn
 
 # The variance of each part of the residual. Results hardly change near these values.
-_GRAM, _BENDS, _BUMPS, _NOISE = 0.45, 0.3, 0.3, 0.55
+_GRAM, _BENDS, _BUMPS, _NOISE = 0.5, 0.3, 0.3, 0.45
 _FIRM_GRAM = 3.0
 
 # The shape that the labels in hand suggest counts for this much more than its own variance.
 _GUESS = 2.0
 
-# Unusual rows tend to be noisier, by this power of their leverage.
-_NOISE_POWER = 0.3
+# Noise is taken to grow with leverage, up to this many times its mean. Even noise would move
+# weight to unusual rows, which fails where they are the noisy ones.
+_NOISIEST = 20.0
 
 # Past this rank, a swap has too many terms to balance for shapes to repay their cost.
 _MOST_RANK = 100
@@ -56,7 +57,7 @@ class Risk:
         """``firm`` holds the weights closer to the pool's make-up, at some cost in noise."""
         vectors, shares, rank = pool.vectors, pool.shares, pool.vectors.shape[1]
         gram = (_FIRM_GRAM if firm else _GRAM) / rank
-        noise = np.clip(squared_norms(vectors) / rank, 1e-3, 20) ** _NOISE_POWER * hints.spread**2
+        noise = np.clip(squared_norms(vectors) / rank, 1e-3, _NOISIEST) * hints.spread**2
         noise *= _NOISE / (shares @ noise)
         if rank > _MOST_RANK:
             none = np.empty((len(noise), 0), np.float32)

@@ -8,7 +8,8 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._selection.picks import Picks
 from fewlabels._selection.risk import Risk
 
-_SWEEPS = 3
+# Sweeps after the third gain a few percent, and are made while the candidates are this few.
+_SWEEPS, _MORE_SWEEPS, _FEW_VALUES = 3, 6, 200_000
 
 # A weight may move by this factor from its cell's own, either way.
 _LEEWAY = 1.6
@@ -46,7 +47,8 @@ def balance(risk: Risk, cells: Candidates, known: FloatArray, money: float) -> P
     # Cells that swap together cannot see one another, which is harmless while they are few.
     together = max(min(risk.vectors.shape[1] // 2, count // 16, 32), 1)
     stretch = 1.0
-    for sweep in range(_SWEEPS):
+    is_small = cells.indices.size * risk.vectors.shape[1] <= _FEW_VALUES
+    for sweep in range(_MORE_SWEEPS if is_small else _SWEEPS):
         error = fixed + risk.total(cells.indices[every, chosen], own + extras)
         # Noise pulls every weight down alike. Aiming high leaves the leeway for better uses.
         error -= (stretch - 1) * risk.target
