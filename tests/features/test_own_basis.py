@@ -105,6 +105,13 @@ def test_a_basis_as_it_stands_reports_its_own_rho_spectrum_and_bound():
     assert np.sum(gap**2) / np.sum((labels - best) ** 2) < 0.5
 
 
+@pytest.mark.parametrize("rho", [-0.2, 0.4])
+def test_outside_the_window_a_run_stalls_and_is_stopped(rho, monkeypatch):
+    monkeypatch.setattr("fewlabels._selection.standing.barrier_window", lambda _: (0, np.inf))
+    with pytest.raises(InputError, match=r"the run stalled\. Let it be orthonormalised"):
+        standing(overlapping(rho), epsilon=0.3)
+
+
 def test_the_rho_of_plain_columns_is_their_largest_correlation():
     pool = np.random.default_rng(0).normal(5, 3, size=(2000, 4))
     found = standing(pool, budget=40, features=Linear(orthonormalize=False)).diagnostics

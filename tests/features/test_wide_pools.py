@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import fewlabels
 from fewlabels._features.projection import DIRECTIONS, Projection
 from fewlabels._features.words import Vocabulary
-from tests.helpers import linear_fit, peak_memory
+from tests.helpers import design, least_squares, linear_fit, peak_memory
 
 
 def spectra(n_rows, n_columns):
@@ -106,4 +106,8 @@ def test_remarks_that_are_beside_the_point_do_not_spoil_the_fit():
     table = pd.DataFrame(pool).add_prefix("x").assign(remark=reviews(300)[0])
     labels = pool @ [1, -2] + 0.3 * np.random.default_rng(2).normal(size=300)
     selection = fewlabels.select(table, 40, random_state=0)
-    assert np.std(linear_fit(selection, labels[selection]).predict(table) - labels) < 0.33
+    without = design(pool) @ least_squares(
+        design(pool[selection]), labels[selection], selection.weights
+    )
+    found = linear_fit(selection, labels[selection]).predict(table)
+    assert np.std(found - labels) < 1.05 * np.std(without - labels)

@@ -106,6 +106,9 @@ def steps(sketch: Sketch, gamma: float, seed: int) -> Iterator[Step]:
     random = generator(seed, Stream.ACCEPT)
     barriers = Barriers(d, -2 * d / gamma, 2 * d / gamma)
     while True:
+        # Only a basis that is not orthonormal can press an eigenvalue this near a barrier.
+        if not barriers.ceiling * (barriers.upper - barriers.lower) < 1e9:
+            raise Stalled
         phi = barriers.phi
         for index in proposals:
             v = sketch.vectors[index] @ barriers.axes

@@ -62,6 +62,4 @@ def bss_as_it_stands(
         assert epsilon is not None
         return bss_by_epsilon(sketch, epsilon, seed, most)
     except Stalled:
-        raise InputError(
-            f"{found}, so near the barriers that the run stalled. {remedy}."
-        ) from None
+        raise InputError(f"{found}, so near the barriers that the run stalled. {remedy}.") from None
