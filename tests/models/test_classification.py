@@ -107,6 +107,9 @@ def test_numbers_are_classes_when_the_task_or_the_estimator_says_so(selection):
     codes = HIGH[selection] * 1
     assert linear_fit(selection, codes).task == "regression"
     assert linear_fit(selection, codes, task="classification").classes_.tolist() == [0, 1]
+    told = fewlabels.select(POOL, 60, task="classification", random_state=0)
+    assert linear_fit(told, codes).task == "classification"
+    assert linear_fit(told, codes, task="regression").task == "regression"
     model = fewlabels.fit(selection, codes, model=LogisticRegression())
     assert np.mean(model.predict(POOL) == HIGH) > 0.92
 

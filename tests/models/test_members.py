@@ -51,13 +51,13 @@ def test_nystroms_map_keeps_inner_products_among_repeated_rows():
 
 
 def test_the_logistic_fit_is_scikit_learns_and_its_held_out_odds_are_near_refits():
-    columns, outcome, weights = design(POOL[:60]), LABELS[:60] > 0, WEIGHTS[:60]
+    columns, outcome = design(POOL[:60]), LABELS[:60] > 0
 
     def refit(rows):
         model = LogisticRegression(C=1 / 0.5, fit_intercept=False, solver="newton-cholesky")
-        return model.fit(columns[rows], outcome[rows], weights[rows]).coef_[0]
+        return model.fit(columns[rows], outcome[rows]).coef_[0]
 
-    slopes, held_out = newton(columns, outcome * 1.0, weights, np.full(4, 0.5), np.zeros(4))
+    slopes, held_out = newton(columns, outcome * 1.0, np.full(4, 0.5), np.zeros(4))
     assert slopes == pytest.approx(refit(slice(None)), abs=2e-3)
     refits = np.array([columns[row] @ refit(np.arange(60) != row) for row in range(60)])
     assert np.abs(held_out - refits).sum() < 0.1 * np.abs(columns @ slopes - refits).sum()

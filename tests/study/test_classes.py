@@ -68,7 +68,7 @@ def test_classes_come_back_as_typed(run, started, names):
 
 
 def test_failures_blanks_and_capitals_are_not_classes(run, started):
-    typed = {0: "failed", 1: "N/A", 2: "", 3: "Yes", 4: " NO "}
+    typed = {0: "failed", 1: "N/A", 2: "", 3: "Yes", 4: " NO ", 5: "no.", 6: "\uff4e\uff4f"}
     fill_in("s/batch-1.csv", np.where(HIGH, "yes", "no"), typed=typed)
     summary, notes = fitted(run)
     assert summary["classes"] == ["no", "yes"]

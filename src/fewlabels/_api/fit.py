@@ -34,6 +34,8 @@ def fit(
 ) -> Model:
     """Fit a model to a selection's labels, honouring its weights.
 
+    The built-in models of classes count labels equally, and use the weights for the error rate.
+
     Parameters
     ----------
     selection : Selection
@@ -44,11 +46,12 @@ def fit(
         In the order of ``selection.labeled``.
     model : {"auto", "linear", "gp", "trees", "network", "online"} or scikit-learn estimator
         "auto" blends "linear", "gp" and "trees" by weighted cross-validation. "linear" is the
-        selection's family fitted by weighted least squares or logistic regression, with a
+        selection's family fitted by weighted least squares, or logistic regression, with a
         ridge penalty where the labels are too few. An estimator is copied, and given the
         family's standardised terms.
     task : {"regression", "classification"}, optional
-        By default numbers mean regression, and text or booleans mean classes.
+        By default the task given to ``select``. Without one, numbers mean regression, and text
+        or booleans mean classes.
 
     Raises
     ------
@@ -69,7 +72,7 @@ def fit(
     kind = Kind.of(model)
     known: ArrayLike = [] if known_labels is None else known_labels
     target = as_target(
-        task or ("classification" if kind.task == "classification" else None),
+        task or selection._task or ("classification" if kind.task == "classification" else None),
         (known, "known_labels", len(selection.labeled), "of selection.labeled"),
         (labels, "labels", len(selection.rows), "of selection.rows"),
     )

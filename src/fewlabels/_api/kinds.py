@@ -17,8 +17,8 @@ from fewlabels._models.wrapped import View, weight_argument, wrapped
 NAMES = ("auto", "linear", "gp", "trees", "network", "online")
 
 # Few labels need many passes to settle, and many need few.
-_ONLINE_UPDATES = 5000
-_LEAST_PASSES, _MOST_PASSES = 3, 20
+_ONLINE_UPDATES = 20_000
+_LEAST_PASSES, _MOST_PASSES = 3, 50
 
 
 @dataclass(frozen=True, eq=False)

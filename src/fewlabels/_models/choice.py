@@ -11,7 +11,7 @@ from fewlabels._models.blend import Blend
 from fewlabels._models.forest import forest
 from fewlabels._models.held_out import stakes
 from fewlabels._models.linear import LinearFit
-from fewlabels._models.logistic import WEIGHT_POWER, logistic
+from fewlabels._models.logistic import logistic
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.process import processes
 from fewlabels._models.ridge import ridge
@@ -54,7 +54,7 @@ def built_in(problem: Problem, kind: str, linear: LinearFit | None) -> Blend | N
 
 def blended(problem: Problem, candidates: list[Candidate], linear: LinearFit | None) -> Blend:
     if problem.has_classes:
-        return Blend.of(problem, candidates, problem.tempered(WEIGHT_POWER))
+        return Blend.of(problem, candidates, problem.weights)
     return Blend.of(problem, candidates, stakes(problem.shares, problem.pool_size, linear))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._models.logistic import WEIGHT_POWER
 from fewlabels._models.problem import Candidate, Inputs, Problem
 
 # Each tree does without one fold, so every label has this many trees that never saw it.
@@ -61,8 +60,7 @@ def forest(problem: Problem) -> Candidate:
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
 
-    points, targets = _single(problem.inputs.points), problem.targets
-    weights = problem.tempered(WEIGHT_POWER if problem.has_classes else 1.0)
+    points, targets, weights = _single(problem.inputs.points), problem.targets, problem.weights
     level, spread = targets.mean(axis=0), targets.std() or 1.0
     grower = ExtraTreeRegressor(
         max_features="sqrt" if problem.has_classes else None,

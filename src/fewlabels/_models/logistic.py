@@ -1,4 +1,8 @@
-"""Weighted logistic regression with a ridge penalty, each class against the rest."""
+"""Logistic regression with a ridge penalty, each class against the rest.
+
+The labels count equally: rows aimed at the boundary stand for few others, yet say the most
+about it.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +17,7 @@ from fewlabels._features.basis import with_intercept
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 from fewlabels._models.span import Span
 
-# Rows aimed at the boundary stand for few others, yet say the most about it.
-WEIGHT_POWER = 0.5
-
-# On a design of unit variance, with weights of mean 1. Each fit starts the next.
+# On a design of unit variance. Each fit starts the next.
 _PENALTIES = 10.0 ** np.arange(1.0, -3.6, -0.5)
 _INTERCEPT_PENALTY = 0.01
 _NEWTON_STEPS = 50
@@ -55,7 +56,6 @@ def tuned_logistic(
     problem: Problem, design: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Intercepts, slopes and held-out probabilities, at the penalty with the least log loss."""
-    weights = problem.tempered(WEIGHT_POWER)
     outcomes = problem.targets[:, 1:] if problem.targets.shape[1] == 2 else problem.targets
     center = design.mean(axis=0)
     design = with_intercept(design - center)
@@ -64,9 +64,9 @@ def tuned_logistic(
     for penalty in _PENALTIES:
         penalties = np.append(_INTERCEPT_PENALTY, np.full(len(center), penalty))
         pairs = zip(outcomes.T, coefficients.T, strict=True)
-        fits = [newton(design, outcome, weights, penalties, start) for outcome, start in pairs]
+        fits = [newton(design, outcome, penalties, start) for outcome, start in pairs]
         coefficients, scores = (np.column_stack(each) for each in zip(*fits, strict=True))
-        loss = -weights @ log_expit((2 * outcomes - 1) * scores).sum(axis=1)
+        loss = -log_expit((2 * outcomes - 1) * scores).sum()
         path.append((loss, coefficients, scores))
         if len(path) > 3 and path[-3][0] < path[-2][0] < loss:
             break
@@ -75,24 +75,20 @@ def tuned_logistic(
 
 
 def newton(
-    design: FloatArray,
-    outcome: FloatArray,
-    weights: FloatArray,
-    penalties: FloatArray,
-    start: FloatArray,
+    design: FloatArray, outcome: FloatArray, penalties: FloatArray, start: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """Minimise the weighted log loss plus ``penalties @ b**2 / 2``.
+    """Minimise the log loss plus ``penalties @ b**2 / 2``.
 
     Returns b, and each row's log odds after one Newton step toward the fit without it.
     """
 
     def objective(b: FloatArray) -> float:
-        return float(penalties @ b**2 / 2 - weights @ log_expit((2 * outcome - 1) * (design @ b)))
+        return float(penalties @ b**2 / 2 - log_expit((2 * outcome - 1) * (design @ b)).sum())
 
     b, value = start, objective(start)
     for _ in range(_NEWTON_STEPS):
         chances = expit(design @ b)
-        pulls, curvatures = weights * (chances - outcome), weights * chances * (1 - chances)
+        pulls, curvatures = chances - outcome, chances * (1 - chances)
         rooted = design * np.sqrt(curvatures)[:, None]
         root = cho_factor(rooted.T @ rooted + np.diag(penalties), lower=True, check_finite=False)
         gradient = pulls @ design + penalties * b

@@ -8,7 +8,6 @@ from scipy.special import betaincinv, log_softmax
 from fewlabels._core.arrays import FloatArray
 from fewlabels._models.accuracy import LEVEL, Estimate
 from fewlabels._models.blend import Blend
-from fewlabels._models.logistic import WEIGHT_POWER
 from fewlabels._models.problem import Problem
 
 # No member is sure: trees give exact zeros, and so does an estimator without probabilities.
@@ -30,12 +29,10 @@ def best_sharpness(problem: Problem, held_out: FloatArray) -> float:
     """The power with the least held-out log loss, drawn toward 1."""
     from scipy.optimize import minimize_scalar
 
-    weights = problem.tempered(WEIGHT_POWER)
-
     def loss(log_power: float) -> float:
-        scores = (_log_sharpened(held_out, np.exp(log_power)) * problem.targets).sum(axis=1)
+        scores = _log_sharpened(held_out, np.exp(log_power)) * problem.targets
         deviation = _SHARPENING_DEVIATION if log_power > 0 else _BLUNTING_DEVIATION
-        return float((log_power / deviation) ** 2 / 2 - weights @ scores)
+        return float((log_power / deviation) ** 2 / 2 - scores.sum())
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
 

@@ -96,12 +96,14 @@ class Problem:
     def has_classes(self) -> bool:
         return self.targets.shape[1] > 1
 
-    def tempered(self, power: float) -> FloatArray:
-        """The weights to a power, scaled to a mean of 1."""
-        return self.shares**power / np.mean(self.shares**power)
+    @property
+    def weights(self) -> FloatArray:
+        """What each label counts for in a fit, with a mean of 1. See ``logistic`` for classes."""
+        return np.ones(len(self)) if self.has_classes else self.shares * len(self)
 
     def loss(self, predicted: FloatArray) -> float:
-        return float(self.shares @ ((predicted - self.targets) ** 2).sum(axis=1))
+        weights = self.weights / len(self)
+        return float(weights @ ((predicted - self.targets) ** 2).sum(axis=1))
 
     def splits(self, folds: int, repeats: int = 1) -> Iterator[BoolArray]:
         """Mark each fold's rows. Classes, and high and low labels, are dealt out evenly."""

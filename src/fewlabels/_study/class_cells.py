@@ -111,6 +111,7 @@ def _name(cell: Class) -> Class:
 
 def _key(label: Class) -> str:
     text = " ".join(str(_name(label if isinstance(label, bool) else str(label))).split())
-    folded = text.casefold()
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    folded = folded if folded in _NO_LABEL else folded.removesuffix(".")
     is_word = sum(map(str.isalpha, text)) >= _LEAST_FOLDED and len(set(folded)) > 2
     return folded if is_word or folded in (*_SHORT_WORDS, *_NO_LABEL) else text
