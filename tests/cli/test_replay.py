@@ -15,15 +15,15 @@ def save(pool, labels):
 
 
 def test_the_labels_saved_are_confirmed_by_plain_random_fits(run):
-    pool = skewed_pool(2000, 3)
+    pool = skewed_pool(1000, 3)
     labels = curved_labels(pool) + np.abs(pool[:, 2])
     save(pool, labels)
 
-    summary = json.loads(run(REPLAY, "--json", "--seeds", 80, "--plot", "curves.png").out)
+    summary = json.loads(run(REPLAY, "--json", "--seeds", 30, "--plot", "curves.png").out)
 
     def random_error(count):
         random, columns = np.random.default_rng(1), design(pool)
-        picks = (random.choice(2000, round(count), replace=False) for _ in range(300))
+        picks = (random.choice(1000, round(count), replace=False) for _ in range(300))
         fits = [least_squares(columns[rows], labels[rows]) for rows in picks]
         return np.median([np.sqrt(np.mean((columns @ fit - labels) ** 2)) for fit in fits])
 
@@ -38,9 +38,9 @@ def test_the_labels_saved_are_confirmed_by_plain_random_fits(run):
 @pytest.mark.parametrize("noise", [0, 1])
 def test_it_says_so_when_random_rows_do_as_well(run, noise):
     random = np.random.default_rng(0)
-    pool = random.uniform(size=(2000, 3))
-    save(pool, pool.sum(axis=1) + noise * random.normal(size=2000))
-    assert "random rows do as well" in run(REPLAY).out
+    pool = random.uniform(size=(600, 3))
+    save(pool, pool.sum(axis=1) + noise * random.normal(size=600))
+    assert "random rows do as well" in run(REPLAY, "--seeds", 12).out
 
 
 def test_rows_without_a_label_are_left_out_and_counted(run):

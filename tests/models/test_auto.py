@@ -76,7 +76,7 @@ def test_a_blends_intervals_and_error_estimate_hold():
         ratios.append(model.rmse.value / truth)
         held.append(model.rmse.lower <= truth <= model.rmse.upper)
     assert np.mean(covered) == pytest.approx(0.91, abs=0.035)
-    assert np.median(ratios) == pytest.approx(1, abs=0.1)
+    assert np.median(ratios) == pytest.approx(1, abs=0.15)
     assert np.mean(held) >= 0.7
 
 

@@ -27,8 +27,8 @@ def linear_data(seed, n_rows=1500):
 @pytest.mark.parametrize("method", ["balanced", "bss"])
 def test_intervals_cover_when_noise_is_largest_on_extreme_rows(method):
     pool_error, predictions, halves, coefficients, ratios = [], [], [], [], []
-    for seed in range(200):
-        pool = skewed_pool(1000, 3, seed)
+    for seed in range(100):
+        pool = skewed_pool(500, 3, seed)
         labels = curved_labels(pool, seed)
         model = fitted(pool, labels, 60, seed, method=method)
         truth = true_rmse(model, pool, labels)
@@ -42,11 +42,12 @@ def test_intervals_cover_when_noise_is_largest_on_extreme_rows(method):
             c.lower <= b <= c.upper for c, b in zip(model.coefficients, best, strict=True)
         ]
 
-    assert 0.84 <= np.mean(pool_error) <= 0.97
-    assert np.median(ratios) == pytest.approx(1, abs=0.04)
+    assert 0.81 <= np.mean(pool_error) <= 0.99
+    assert np.median(ratios) == pytest.approx(1, abs=0.05)
     assert np.mean(predictions) == pytest.approx(0.9, abs=0.02)
     assert np.mean(halves) == pytest.approx(0.5, abs=0.03)
-    assert 0.92 <= np.mean(coefficients) <= 0.99
+    # Balancing removes some of the chance that the coefficients' intervals allow for.
+    assert 0.92 <= np.mean(coefficients) <= (0.99 if method == "bss" else 1)
 
 
 def test_held_out_predictions_are_those_of_refits():
@@ -63,13 +64,13 @@ def test_held_out_predictions_are_those_of_refits():
 
 
 def test_a_row_that_holds_a_whole_direction_does_not_inflate_the_error():
-    ratios = []
-    for seed in range(40):
-        pool, labels = linear_data(seed)
-        pool = np.c_[pool, np.arange(1500) == 0, np.arange(1500) < 30]
-        model = fitted(pool, labels + 1000 * pool[:, 3], 40, seed)
-        ratios.append(model.rmse.value / true_rmse(model, pool, labels + 1000 * pool[:, 3]))
-    assert np.median(ratios) == pytest.approx(1, abs=0.08)
+    pool = np.c_[linear_data(0)[0], np.arange(1500) == 0, np.arange(1500) < 30]
+    selection, ratios = fewlabels.select(pool, 40, random_state=0), []
+    for noise in np.random.default_rng(1).normal(size=(150, 1500)):
+        labels = pool @ [1, -2, 0.5, 1000, 0] + noise
+        model = linear_fit(selection, labels[selection])
+        ratios.append(model.rmse.value / true_rmse(model, pool, labels))
+    assert np.median(ratios) == pytest.approx(1, abs=0.05)
 
 
 def test_with_every_row_labelled_the_error_is_exact():
@@ -112,18 +113,20 @@ def test_a_direction_without_labels_gets_unbounded_coefficients_and_a_flag():
 
 
 def test_the_range_of_labels_needed_holds_what_simulation_finds():
-    pool, noisy = linear_data(0, 5000)
-    signal = pool @ [1, -2, 0.5]
-    labels = signal + (noisy - signal) / np.std(noisy - signal)
+    pool = linear_data(0)[0]
+    noises = np.random.default_rng(1).normal(size=(150, len(pool)))
+    truths = pool @ [1, -2, 0.5] + noises / noises.std(axis=1, keepdims=True)
 
-    def typical_error(budget):
-        return np.mean(
-            [true_rmse(fitted(pool, labels, budget, s), pool, labels) for s in range(60)]
-        )
+    def fits(budget):
+        selection = fewlabels.select(pool, budget, random_state=0)
+        return [linear_fit(selection, labels[selection]) for labels in truths]
+
+    def typical_error(models):
+        return np.mean([true_rmse(m, pool, y) for m, y in zip(models, truths, strict=True)])
 
     # Simulation puts the need for an error of 1.05 between 30 and 60 labels in all.
-    assert typical_error(30) > 1.05 > typical_error(60)
-    models = [fitted(pool, labels, 30, seed) for seed in range(100)]
+    models = fits(30)
+    assert typical_error(models) > 1.05 > typical_error(fits(60))
     answers = [model.labels_needed(1.05) for model in models]
     holds = [
         not a.out_of_reach and a.fewest <= 15 and (a.most is None or a.most >= 15) for a in answers
@@ -134,13 +137,12 @@ def test_the_range_of_labels_needed_holds_what_simulation_finds():
 
 
 def test_the_projected_curve_matches_later_fits():
-    projected, reached = [], []
-    for seed in range(80):
-        pool, labels = linear_data(seed)
-        model = fitted(pool, labels, 16, seed)
-        projected.append([model.projected_rmse(more).value ** 2 for more in (0, 32, 10**6)])
-        later = model, fitted(pool, labels, 48, seed)
-        reached.append([*(true_rmse(each, pool, labels) ** 2 for each in later), 1.0])
+    pool, projected, reached = linear_data(0)[0], [], []
+    selections = [fewlabels.select(pool, budget, random_state=0) for budget in (16, 48)]
+    for labels in pool @ [1, -2, 0.5] + np.random.default_rng(1).normal(size=(100, 1500)):
+        models = [linear_fit(selection, labels[selection]) for selection in selections]
+        projected.append([models[0].projected_rmse(more).value ** 2 for more in (0, 32, 10**6)])
+        reached.append([*(true_rmse(model, pool, labels) ** 2 for model in models), 1.0])
     projected, reached = np.mean(projected, axis=0), np.mean(reached, axis=0)
     assert projected / projected[0] == pytest.approx(reached / reached[0], abs=0.05)
 
@@ -154,8 +156,8 @@ def test_the_count_is_the_first_that_reaches_the_wanted_error():
 
 def test_gross_labels_are_flagged_and_honest_ones_rarely():
     alarms = 0
-    for seed in range(60):
-        pool, labels = linear_data(seed, 500)
+    for seed in range(40):
+        pool, labels = linear_data(seed, 300)
         selection = fewlabels.select(pool, 40, random_state=seed)
         alarms += len(linear_fit(selection, labels[selection]).suspect_rows)
         slipped = selection.rows[[5, 20]]

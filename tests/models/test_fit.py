@@ -84,10 +84,13 @@ def test_failed_measurements_are_left_out(wrap):
     assert model.predict(POOL) == pytest.approx(design(POOL) @ expected)
 
 
-def test_scaling_the_weights_changes_neither_fit_nor_intervals():
+@pytest.mark.parametrize("model", ["linear", "gp"])
+def test_scaling_the_weights_changes_neither_fit_nor_intervals(model):
     selection = fewlabels.select(POOL, 30, random_state=0)
     plain, scaled = (
-        fewlabels.fit(replace(selection, weights=selection.weights * scale), LABELS[selection])
+        fewlabels.fit(
+            replace(selection, weights=selection.weights * scale), LABELS[selection], model=model
+        )
         for scale in (1, 1e6)
     )
     np.testing.assert_allclose(scaled.predict_interval(POOL), plain.predict_interval(POOL))

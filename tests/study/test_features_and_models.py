@@ -53,6 +53,7 @@ def test_the_default_says_what_it_chose_and_keeps_the_linear_coefficients(run):
     shown = run("fit s").out
     assert "Gaussian process" in shown
     assert "Coefficients of the plain linear fit" in shown
+    assert "labelling every row" not in shown
     assert "Gaussian process" in Path("s/report.html").read_text()
     assert error_of("s/predictions.csv", CURVED) < 0.1
 

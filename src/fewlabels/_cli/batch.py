@@ -74,19 +74,18 @@ def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: b
 
 def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:
     """Each diagnostic, with its meaning."""
-    rank, gain = diagnostics.rank, diagnostics.noise_gain
+    gain = diagnostics.noise_gain
     low, high = diagnostics.spectrum[[0, -1]]
     preserved = low >= 0.5 and high <= 1.5
+    fit = "a linear fit on those directions" if diagnostics.regularized else "the linear fit"
     noise = (
-        f"Noise gain {figure(gain, 2)}: expect an error (RMSE) about {(1 + gain) ** 0.5 - 1:.1%} "
-        "above that of labelling every row."
+        f"Noise gain {figure(gain, 2)}: for {fit}, expect an error (RMSE) about "
+        f"{(1 + gain) ** 0.5 - 1:.1%} above that of labelling every row."
         if low > 0
         else "Noise gain infinite: the rows miss a pattern altogether, so label more."
     )
     lines = [
-        f"Rank {rank}: the model has {rank} unknowns. Five to ten labels for each "
-        f"({5 * rank} to {10 * rank}) usually do.",
-        *_remarks(diagnostics),
+        *_sizes(diagnostics),
         noise,
         f"Spectrum {low:.2f} to {high:.2f}: how strongly the weighted rows show each pattern of "
         "the pool, where 1 is exact. "
@@ -120,13 +119,15 @@ def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:
     return lines
 
 
-def _remarks(diagnostics: Diagnostics) -> list[str]:
-    remarks = []
-    if diagnostics.regularized:
-        remarks.append(
-            "Regularised: with fewer labels than that, the rows are chosen for "
-            f"{diagnostics.directions} of them, which the figures below describe."
-        )
+def _sizes(diagnostics: Diagnostics) -> list[str]:
+    rank = diagnostics.rank
+    remarks = [
+        f"Rank {rank:,}: too many unknowns to fit one by one, so the rows are chosen for "
+        f"{counted(diagnostics.directions, 'direction')}, which the figures below describe."
+        if diagnostics.regularized
+        else f"Rank {rank}: the model has {rank} unknowns. Five to ten labels for each "
+        f"({5 * rank} to {10 * rank}) usually do."
+    ]
     if diagnostics.remainder is not None:
         remarks.append(
             f"Taylor series of degree {diagnostics.degree}: it misses the activation by at most "

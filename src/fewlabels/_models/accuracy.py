@@ -115,9 +115,9 @@ class Accuracy:
             error = self._linear_error(n_labels, self.rank)
             return error, error * lower, error * upper
         left = self.n_labels / n_labels
-        error = self.floor + (self.now - self.floor) * left**0.5
+        error, quickest = (self.floor + (self.now - self.floor) * left**pace for pace in (0.5, 1))
         # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
-        return error, error * lower * left**_SURPRISE, (error + self.now) / 2 * upper
+        return error, quickest * lower * left**_SURPRISE, (error + self.now) / 2 * upper
 
     def _linear_error(self, n_labels: int, rank: int) -> float:
         """The excess of rows drawn by leverage is rank / labels. Any more fades faster."""

@@ -58,10 +58,11 @@ class HeldOut:
         """What halving the labels cost is taken to fade as the root of their number."""
         count, shares, squares = len(self.labels), self._audience, self._errors**2
         now = float(shares @ squares)
-        spread = shares**2 @ (squares / now - 1) ** 2 if now else 0.0
-        factors = chi_square_factors(2 / float(max(spread, 2 * shares @ shares)))
         strain = _USUAL_STRAIN if np.isnan(self.strain) else self.strain
         excess = float(np.clip((strain - 1) / (2**0.5 - 1), 1 / count, _MOST_EXCESS))
+        spread = max(shares**2 @ (squares / now - 1) ** 2 if now else 0.0, 2 * shares @ shares)
+        # Neighbours predict each other, so the part of their errors that is not noise counts twice.
+        factors = chi_square_factors(2 / float(spread * (1 + excess)))
         return Accuracy(now, now * (1 - excess), factors, count, None, self.pool_size)
 
     def half_width(self, level: float) -> float:

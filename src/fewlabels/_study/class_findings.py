@@ -55,7 +55,8 @@ class ClassFindings(Findings):
         return (
             f"About {percentage(error.value)} of the unlabelled rows get the wrong class (90% "
             f"interval {percentage(error.lower)} to {percentage(error.upper)}). Always answering "
-            f"{quoted(self.classes[shares.argmax()])} would miss {percentage(guess)}{verdict}."
+            f"{quoted(self.classes[shares.argmax()])} would miss about {percentage(guess)}"
+            f"{verdict}."
         )
 
     @property

@@ -14,6 +14,8 @@ from fewlabels._study.findings import Findings, figure
 # More labels are worth suggesting while doubling them lowers the error by this share.
 _WORTHWHILE = 0.03
 
+_EXTRAPOLATED = "That extrapolates how the error has fallen so far, so ask again as labels come in."
+
 
 def with_interval(estimate: Estimate) -> str:
     bounds = f"{figure(estimate.lower)} to {figure(estimate.upper)}"
@@ -33,6 +35,11 @@ class NumberFindings(Findings):
         return not isnan(self.model.rmse.value)
 
     @property
+    def is_blend(self) -> bool:
+        """Anything but least squares, which alone has a formula for its learning curve."""
+        return self.model._training.blend is not None
+
+    @property
     def spread(self) -> float:
         """The error of predicting the pool's mean for every row."""
         labels, shares = self.model._training.labels, self.model._training.shares
@@ -45,16 +52,14 @@ class NumberFindings(Findings):
 
     @property
     def coefficients_title(self) -> str:
-        if self.model._training.blend is None:
-            return "Coefficients"
-        return "Coefficients of the plain linear fit"
+        return "Coefficients of the plain linear fit" if self.is_blend else "Coefficients"
 
     @property
     def quality(self) -> str:
         if not self.is_judged:
             return "The error is unknown: the model passes through every label."
         error = self.model.rmse
-        rows = "over the pool" if self.model._training.blend is None else "on unlabelled rows"
+        rows = "on unlabelled rows" if self.is_blend else "over the pool"
         sentence = f"The typical error (RMSE) {rows} is {with_interval(error)}."
         if not self.spread:
             return f"{sentence} All the labels are the same."
@@ -73,14 +78,20 @@ class NumberFindings(Findings):
         if not self.is_judged:
             return "Yes.", f"Label {model.n_labels:,} more rows to learn how good the model is."
         if self.wanted is not None and self.needed is not None:
-            return self._plan(self.wanted, self.needed)
+            answer, reason = self._plan(self.wanted, self.needed)
+            is_guess = self.is_blend and self.needed.count != 0
+            return answer, f"{reason} {_EXTRAPOLATED}" if is_guess else reason
         more = min(model.n_labels, self.unlabelled)
         now, doubled = model.rmse.value, model.projected_rmse(more).value
         gain = 1 - doubled / now if now > 1e-9 * self.spread else 0.0
         reason = (
             f"{counted(more, 'more label')} would bring the error to about {figure(doubled)} "
-            f"({gain:.0%} lower), and labelling every row to about {figure(self._floor.value)}."
+            f"({gain:.0%} lower)"
         )
+        if self.is_blend:
+            reason += ", going by how it has fallen so far."
+        else:
+            reason += f", and labelling every row to about {figure(self._floor.value)}."
         if len(self.pending):
             reason += f" Start with the {len(self.pending):,} that are still empty."
         if gain >= _WORTHWHILE or model._training.missed:

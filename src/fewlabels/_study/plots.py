@@ -57,14 +57,15 @@ def predicted_against_measured(
 
 
 def learning_curve(
-    counts: list[int], errors: FloatArray, floor: float, wanted: float | None
+    counts: list[int], errors: FloatArray, floor: float | None, wanted: float | None
 ) -> Figure:
     """``errors`` holds a value, a lower and an upper bound for each count."""
     figure, axes = _axes("labels in all", "error (RMSE)")
     axes.fill_between(counts, errors[:, 1], errors[:, 2], color=_BLUE, alpha=0.13, lw=0)
     axes.plot(counts, errors[:, 0], c=_BLUE, label="projected")
     axes.scatter(counts[0], errors[0, 0], c=_BLUE, zorder=3, label="now")
-    axes.axhline(floor, c=_INK, lw=1, ls=":", label="all labelled")
+    if floor is not None:
+        axes.axhline(floor, c=_INK, lw=1, ls=":", label="all labelled")
     if wanted is not None:
         axes.axhline(wanted, c=_ORANGE, lw=1, ls="--", label="wanted")
     return _with_legend(figure)

@@ -68,7 +68,7 @@ def _figures(findings: Findings) -> dict[str, Figure]:
         figures["curve"] = plots.learning_curve(
             [model.n_labels + count for count in more],
             np.array([astuple(model.projected_rmse(count)) for count in more]),
-            model.projected_rmse(findings.unlabelled).value,
+            None if findings.is_blend else model.projected_rmse(findings.unlabelled).value,
             findings.wanted,
         )
     return figures
