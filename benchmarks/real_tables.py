@@ -35,9 +35,10 @@ class Problem:
 
     def __init__(self, path):
         self.pool, self.labels = load(path)
-        self.full = self.fit(fewlabels.select(self.pool, len(self.pool)))
+        every_row = fewlabels.select(self.pool, len(self.pool))
+        self.rank, self.full = every_row.diagnostics.rank, self.fit(every_row)
         self.best = self.full.predict(self.pool)
-        self.rank = fewlabels.select(self.pool, len(self.pool)).diagnostics.rank
+        self.least_error = np.sum((self.labels - self.best) ** 2)
 
     def select(self, seed, *budget, **options):
         return fewlabels.select(self.pool, *budget, random_state=seed, **options)
@@ -49,15 +50,12 @@ class Problem:
     def excess(self, selection):
         """The squared distance from the full fit, as a share of that fit's squared error."""
         gap = self.fit(selection).predict(self.pool) - self.best
-        return np.sum(gap**2) / np.sum((self.labels - self.best) ** 2)
+        return np.sum(gap**2) / self.least_error
 
 
 def efficiency(problem, seeds):
-    def score(method):
-        selections = (problem.select(s, 5 * problem.rank, method=method) for s in range(seeds))
-        return 5 * np.median([problem.excess(selection) for selection in selections])
-
-    return {method: score(method) for method in ("balanced", "bss", "leverage", "uniform")}
+    selections = (problem.select(seed, 5 * problem.rank) for seed in range(seeds))
+    return {"score": 5 * np.median([problem.excess(selection) for selection in selections])}
 
 
 def error_bars(problem, seeds):
@@ -85,34 +83,50 @@ def error_bars(problem, seeds):
     }
 
 
-def campaigns(problem, seeds):
+def batches(problem, seeds):
     total, pool, runs = 10 * problem.rank, problem.pool, []
     given = total // 4
     for seed in range(seeds):
-        random = np.random.default_rng(seed)
-        first = problem.select(seed + seeds, total // 2).rows
-        clump = np.argsort(np.linalg.norm(pool - random.choice(pool), axis=1))[:given]
-        selections = [
-            problem.select(seed, total - len(first), labeled=first),
-            problem.select(seed, total),
-            problem.select(seed, total - given, labeled=clump),
-            problem.select(seed, total - given),
+        centre = np.random.default_rng(seed).choice(pool)
+        clump = np.argsort(np.linalg.norm(pool - centre, axis=1))[:given]
+        one = problem.select(seed, total)
+        pairs = [
+            (in_batches(problem, seed, total, 4, uses_labels=True), one),
+            (in_batches(problem, seed, total, 2, uses_labels=False), one),
+            (
+                problem.select(seed, total - given, labeled=clump),
+                problem.select(seed, total - given),
+            ),
         ]
+        runs.append([problem.excess(ours) / problem.excess(other) for ours, other in pairs])
+    names = "four with labels ÷ one", "two without ÷ one", "clump kept ÷ discarded"
+    return dict(zip(names, gmean(runs), strict=True))
+
+
+def in_batches(problem, seed, total, count, uses_labels):
+    rows = np.empty(0, dtype=int)
+    for batch in range(1, count + 1):
+        known = problem.labels[rows] if uses_labels and len(rows) else None
+        budget = total * batch // count - len(rows)
+        selection = problem.select(seed, budget, labeled=rows, known_labels=known)
+        rows = np.append(rows, selection.rows)
+    return selection
+
+
+def prices(problem, seeds):
+    total, pool, runs = 10 * problem.rank, problem.pool, []
+    for seed in range(seeds):
+        random, selections = np.random.default_rng(seed), []
         along_a_column = pool[:, random.integers(pool.shape[1])] + 1e-6 * random.random(len(pool))
-        for prices in (
+        for costs in (
             10 ** random.random(len(pool)),
             10 ** pd.Series(along_a_column).rank(pct=True).to_numpy(),
         ):
-            aware = problem.select(seed, costs=prices, max_cost=total * prices.mean())
-            selections += [aware, ignoring_prices(problem, seed, prices, total * prices.mean())]
+            aware = problem.select(seed, costs=costs, max_cost=total * costs.mean())
+            selections += [aware, ignoring_prices(problem, seed, costs, total * costs.mean())]
         runs.append([problem.excess(selection) for selection in selections])
     typical = gmean(runs)
-    names = (
-        "two halves ÷ one batch",
-        "clump kept ÷ discarded",
-        "random prices",
-        "prices by a column",
-    )
+    names = "random prices", "prices by a column"
     return dict(zip(names, typical[::2] / typical[1::2], strict=True))
 
 
@@ -131,27 +145,32 @@ def measure(part, seeds, path):
         return part(Problem(path), seeds)
 
 
+def print_table(title, results):
+    print(f"\n| {title} | {' | '.join(results)} |\n" + "| --- " * (results.shape[1] + 1) + "|")
+    for name, row in results.iterrows():
+        print(f"| {name} | {' | '.join(f'{value:.3f}' for value in row)} |", flush=True)
+
+
 def main():
-    parts = {part.__name__: part for part in (efficiency, error_bars, campaigns)}
+    parts = {part.__name__: part for part in (efficiency, error_bars, batches, prices)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of NAME.csv.gz files, target last")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--tables", nargs="+", default=NAMES)
     parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--jobs", type=int, help="tables at a time; by default, one a core")
     options = parser.parse_args()
 
     paths = [options.data / f"{name}.csv.gz" for name in options.tables]
     for name in options.parts:
-        with ProcessPoolExecutor() as workers:
+        with ProcessPoolExecutor(options.jobs) as workers:
             results = workers.map(partial(measure, parts[name], options.seeds), paths)
             results = pd.DataFrame(results, index=options.tables)
         if name == "error_bars":
             results.loc["mean"] = results.mean()
         else:
             results.loc["geometric mean"] = gmean(results)
-        print(f"\n| {name} | {' | '.join(results)} |\n" + "| --- " * (results.shape[1] + 1) + "|")
-        for table, row in results.iterrows():
-            print(f"| {table} | {' | '.join(f'{value:.3f}' for value in row)} |", flush=True)
+        print_table(name, results)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The selectors that benchmarks/speed.py times. Each takes a pool and a budget."""
+"""The selectors that the benchmarks compare. Each takes a pool and a budget."""
 
 import contextlib
 import io
@@ -38,11 +38,11 @@ def bmdal(method):
 
     def run(pool, budget):
         options = {"kernel_transforms": [], "sel_with_train": True}
-        if method == "bait":
+        if method in ("bait", "maxdet"):
             # Without these it falls back to random picks.
             pool = np.c_[np.ones(len(pool)), pool]
             options = {"kernel_transforms": [("train", [1e-3, None])], "sel_with_train": False}
-            options |= {"bait_sigma": 1e-3}
+            options |= {f"{method}_sigma": 1e-3}
         rows = torch.from_numpy(pool)
         with contextlib.redirect_stdout(io.StringIO()):
             chosen, results = select_batch(
@@ -71,6 +71,23 @@ def activeml(name):
     return run
 
 
+def kennard_stone():
+    """The two rows furthest apart, then each time the row furthest from those chosen."""
+    from scipy.spatial.distance import cdist
+
+    def run(pool, budget):
+        distances = cdist(pool, pool)
+        chosen = list(np.unravel_index(distances.argmax(), distances.shape))
+        nearest = distances[chosen].min(axis=0)
+        while len(chosen) < budget:
+            nearest[chosen] = -1
+            chosen.append(nearest.argmax())
+            nearest = np.minimum(nearest, distances[chosen[-1]])
+        return np.array(chosen)
+
+    return run
+
+
 SELECTORS = {
     "X.T @ X": gram,
     "balanced": partial(ours, "balanced"),
@@ -79,6 +96,8 @@ SELECTORS = {
     "LCMD": partial(bmdal, "lcmd"),
     "k-means++": partial(bmdal, "kmeanspp"),
     "BAIT": partial(bmdal, "bait"),
+    "MaxDet": partial(bmdal, "maxdet"),
+    "Kennard-Stone": kennard_stone,
     "CoreSet": partial(activeml, "CoreSet"),
     "TypiClust": partial(activeml, "TypiClust"),
 }
