@@ -1,0 +1,99 @@
+"""The expected error that the default lowers, and the hints that labels give it."""
+
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+from scipy.stats import gmean
+
+import fewlabels
+from fewlabels._api.prepared import Prepared
+from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.sketch import Rows, by_leverage, sketch_pool
+from fewlabels._selection.calibration import calibrated_weights
+from fewlabels._selection.hints import Hints, hints_from
+from fewlabels._selection.risk import Risk
+from fewlabels._selection.stand_in import StandIn
+from tests.helpers import all_labelled, excess_error, skewed_pool
+
+EVEN = np.random.default_rng(0).uniform(-1, 1, size=(800, 3))
+NOISE = np.random.default_rng(1).normal(size=len(EVEN))
+
+
+def sketched(points, known):
+    prepared = Prepared.of(as_pool(points, "pool")[0], "pool")
+    arguments = prepared.pool, prepared.features, by_leverage
+    return sketch_pool(*arguments, len(points), 0), Rows.of(*arguments, np.arange(known))
+
+
+def test_calibrated_weights_have_the_least_error_over_simulated_residuals():
+    sketch, labelled = sketched(skewed_pool(150, 2), 12)
+    pool = StandIn.of(sketch, labelled)
+    risk = Risk.of(pool, Hints.none(pool), firm=False)
+    vectors, shapes = risk.factors(np.arange(150))
+    random = np.random.default_rng(0)
+    residuals = random.normal(size=(40_000, shapes.shape[1])) @ shapes.T
+    residuals += random.normal(size=residuals.shape) * np.sqrt(risk.noise)
+
+    # Each draw's sum of u v r over the labels should meet the mean of v r over the pool.
+    terms = (residuals[:, None, :12] * vectors[:12].T).reshape(-1, 12)
+    others = (residuals[:, 12:] @ vectors[12:]).ravel() / 150
+    extras = nnls(terms.T @ terms, terms.T @ others)[0]
+
+    found = calibrated_weights(sketch, labelled, firm=False) - 1 / 150
+    assert found / found.sum() == pytest.approx(extras / extras.sum(), abs=0.01)
+    assert (found + 1 / 150) @ np.sum(vectors[:12] ** 2, axis=1) == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [np.cos(3 * EVEN[:, 0]), EVEN[:, 0] * EVEN[:, 1], np.exp(2 * EVEN[:, 2])],
+    ids=["wave", "product", "growth"],
+)
+def test_smooth_residuals_are_balanced_far_better_than_by_chance(labels):
+    chosen = [fewlabels.select(EVEN, 40, random_state=seed) for seed in range(10)]
+    excess = gmean([excess_error(EVEN, labels, each.rows, each.weights) for each in chosen])
+    # Independent draws would give about rank / labels.
+    assert excess < 0.3 * 4 / 40
+
+
+def test_a_later_batch_goes_where_the_labels_were_noisy():
+    labels = 5 * EVEN[:, 0] + np.exp(1.5 * EVEN[:, 0]) * NOISE
+    blind, guided = [], []
+    for seed in range(5):
+        first = fewlabels.select(EVEN, 60, random_state=seed).rows
+        for picks, known in (blind, None), (guided, labels[first]):
+            second = fewlabels.select(EVEN, 40, labeled=first, known_labels=known, random_state=0)
+            picks.extend(EVEN[second.rows, 0] > 0)
+        rows, weights = all_labelled(second)
+        assert np.average(EVEN[rows, 0] > 0, weights=weights) == pytest.approx(0.5, abs=0.1)
+    assert np.mean(blind) < 0.6
+    assert np.mean(guided) > 0.75
+
+
+def test_hints_favour_the_column_that_matters_and_skip_pending_rows():
+    pool = StandIn.of(*sketched(EVEN, 60))
+    labels = (4 * EVEN[:, 1] + NOISE)[:60]
+    labels[::3] = np.nan
+    hints = hints_from(pool, labels[None])
+    assert hints.emphasis[1] > 1.5 * max(hints.emphasis[[0, 2]])
+    assert np.isnan(hints.residuals[0]).tolist() == np.isnan(labels).tolist()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [np.full(20, 7.0), EVEN[:20] @ [1, 2, 3], np.r_[NOISE[:5], np.full(15, np.nan)]],
+    ids=["constant", "exact", "too few"],
+)
+def test_labels_that_say_nothing_change_nothing(labels):
+    options = {"labeled": range(20), "random_state": 0}
+    blind = fewlabels.select(EVEN, 10, **options)
+    assert list(fewlabels.select(EVEN, 10, known_labels=labels, **options)) == list(blind)
+
+
+def test_the_labels_units_do_not_change_the_batch():
+    labels, options = (EVEN[:, 0] ** 2 + NOISE / 5)[:30], {"labeled": range(30), "random_state": 0}
+    batches = [
+        list(fewlabels.select(EVEN, 15, known_labels=known, **options))
+        for known in (labels, 1e6 - 1e3 * labels, None)
+    ]
+    assert batches[0] == batches[1] != batches[2]
