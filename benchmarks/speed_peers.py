@@ -36,14 +36,14 @@ def bmdal(method):
     from bmdal_reg.bmdal.algorithms import select_batch
     from bmdal_reg.bmdal.feature_data import TensorFeatureData
 
-    def run(pool, budget):
+    def run(pool, budget, sigma=1e-3):
+        rows = torch.from_numpy(pool)
         options = {"kernel_transforms": [], "sel_with_train": True}
         if method in ("bait", "maxdet"):
             # Without these it falls back to random picks.
-            pool = np.c_[np.ones(len(pool)), pool]
-            options = {"kernel_transforms": [("train", [1e-3, None])], "sel_with_train": False}
-            options |= {f"{method}_sigma": 1e-3}
-        rows = torch.from_numpy(pool)
+            rows = torch.from_numpy(np.c_[np.ones(len(pool)), pool])
+            options = {"kernel_transforms": [("train", [sigma, None])], "sel_with_train": False}
+            options |= {f"{method}_sigma": sigma}
         with contextlib.redirect_stdout(io.StringIO()):
             chosen, results = select_batch(
                 batch_size=budget - 1,
@@ -54,6 +54,9 @@ def bmdal(method):
                 base_kernel="linear",
                 **options,
             )
+        # BAIT's updates can run out of digits, which more assumed noise prevents.
+        if results["selection_status"] and method == "bait" and sigma < 0.5:
+            return run(pool, budget, 10 * sigma)
         if results["selection_status"]:
             raise RuntimeError(results["selection_status"])
         return np.append(0, chosen.numpy() + 1)
