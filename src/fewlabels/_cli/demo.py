@@ -9,7 +9,7 @@ from fewlabels._cli.options import Json
 from fewlabels._cli.output import heading, print_json, say, table
 
 _TARGET = "progression"
-_SEEDS = 200
+_SEEDS = 100
 
 
 def demo(*, budget: int = 44, seed: int = 0, study: Path | None = None, json: Json = False) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._api.labels import Task
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._core.progress import progress
+from fewlabels._core.progress import advance, progress
 from fewlabels._selection.design import Method
 from fewlabels._study.pool import StudyPool
 from fewlabels._study.trial import Trial
@@ -98,8 +98,9 @@ def replay(
         counts = np.linspace(0, budget, _BATCHES + 1)[1:]
     budgets = np.unique(np.maximum(counts.round().astype(np.int64), _LEAST_BUDGET))
     ours = []
+    progress("Replaying with chosen rows")
     for run in range(seeds):
-        progress(f"Replaying with chosen rows ({run + 1} of {seeds})")
+        advance(run, seeds)
         ours.append(trial.chosen_errors(budgets.tolist(), method, seed + run))
 
     progress("Replaying with random rows")
