@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import fewlabels
 from fewlabels._cli.main import app
 
 ROOT = Path(__file__).parents[1]
@@ -31,10 +32,20 @@ def test_commands_shown_are_accepted(page):
         assert command.__name__ == line.split()[0]
 
 
+def test_the_manual_names_everything_public(run):
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    streams = (ROOT / "docs" / "online.md").read_text("utf-8")
+    assert [name for name in fewlabels.__all__ if f"`{name}" not in reference] == []
+    for command in ("demo", "select", "more", "fit", "predict", "replay", "learn", "sift"):
+        options = set(re.findall(r"--[a-z][a-z0-9-]+", run(f"{command} --help").out))
+        assert "--json" in options
+        assert {option for option in options if option not in reference + streams} == set()
+
+
 @pytest.mark.parametrize("page", pages_with("]("))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         assert (page.parent / path).exists(), path
         if anchor:
             titles = re.findall(r"^#+ (.*)", (page.parent / path).read_text("utf-8"), re.MULTILINE)
-            assert anchor in [title.lower().replace(" ", "-") for title in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
