@@ -15,7 +15,7 @@ from fewlabels._core.progress import progress
 from fewlabels._core.threads import cores
 from fewlabels._features.basis import Features
 from fewlabels._models.problem import Inputs, Member
-from fewlabels._selection.design import Doubt
+from fewlabels._selection.rates import Doubt
 from fewlabels._tables.table import Table
 
 AIMED = "These rows are aimed at the boundary between the classes labelled so far."

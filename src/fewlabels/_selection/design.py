@@ -20,17 +20,12 @@ from fewlabels._selection.bss import bss_by_allowance, bss_by_epsilon
 from fewlabels._selection.calibration import calibrated_weights
 from fewlabels._selection.diagnostics import Diagnostics, diagnose
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
+from fewlabels._selection.rates import Doubt, balanced_rate, discounted, evenly
 from fewlabels._selection.standing import bss_as_it_stands
-from fewlabels._tables.table import Table
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
 
-Doubt = Callable[[Table], FloatArray]
-
 _LEAST_SKETCH = 8192
-
-# Even noise is best met by rates that grow more slowly than leverage.
-_EVEN_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +37,7 @@ class Request:
     closed : ndarray
         Every position that may not be chosen, those in ``labeled`` included.
     thrift : float
-        ``balanced`` divides a row's leverage by this power of its price.
+        ``balanced`` divides a row's rate by this power of its price.
     doubt : callable, optional
         How unsure a model of classes is of each row. ``balanced`` then goes by that alone.
     labels : ndarray of shape (n_targets, n_labeled), optional
@@ -134,17 +129,15 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features,
         assert request.epsilon is not None
         method = partial(bss_by_epsilon, epsilon=request.epsilon, seed=seed)
     elif request.method == "uniform" or takes_all:
-        rate, method = _evenly, partial(uniform_sample, allowance=allowance)
+        rate, method = evenly, partial(uniform_sample, allowance=allowance)
     elif request.method == "bss":
         method = partial(bss_by_allowance, allowance=allowance, seed=seed)
     elif request.method == "leverage":
         method = partial(leverage_sample, allowance=allowance, seed=seed)
     else:
-        rate = partial(_evened, _EVEN_SHARE * features.rank)
-        if request.doubt:
-            rate = partial(_by_doubt, request.doubt)
+        rate = balanced_rate(features.rank, request.doubt)
         if request.prices is not None and request.is_priced:
-            rate = partial(_discounted, rate, _discounts(request.prices, request.thrift))
+            rate = discounted(rate, request.prices, request.thrift)
         # Doubt already allows for the labels in hand, and its rows are not to mirror the pool.
         in_hand = Rows.of(pool, features, rate, request.labeled[: 0 if request.doubt else None])
         aim = Aim(False) if request.doubt else Aim(True, request.is_priced, request.labels)
@@ -167,27 +160,3 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features,
             return features, sketch, method(sketch)
         except SketchTooShort:
             size *= 4
-
-
-def _discounts(prices: FloatArray, thrift: float) -> FloatArray:
-    # A free row counts as far cheaper than any other, which keeps its rate finite.
-    floor = prices[prices > 0].min() / 100
-    return np.maximum((floor / np.maximum(prices, floor)) ** thrift, 1e-100)
-
-
-def _evenly(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return np.ones(len(leverage))
-
-
-def _evened(floor: float, _block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return leverage + floor
-
-
-def _by_doubt(doubt: Doubt, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return doubt(block)
-
-
-def _discounted(
-    rate: Rate, discounts: FloatArray, block: Table, leverage: FloatArray, rows: IntArray
-) -> FloatArray:
-    return rate(block, leverage, rows) * discounts[rows]
