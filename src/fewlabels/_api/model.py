@@ -103,7 +103,10 @@ class Model:
 
     @property
     def rmse(self) -> Estimate:
-        """The root mean squared error over the pool: ``value``, ``lower`` and ``upper`` (90%)."""
+        """The root mean squared error: ``value``, ``lower`` and ``upper`` (90%).
+
+        It is over the pool for least squares, and over the unlabelled rows for other models.
+        """
         return self._accuracy("RMSE").rmse(self.n_labels)
 
     def projected_rmse(self, more: int) -> Estimate:
