@@ -209,3 +209,12 @@ def test_bad_arguments_are_named(arguments, message):
 def test_bad_pools_are_named(pool, message):
     with pytest.raises(InputError, match=message):
         fewlabels.select(pool, 2)
+
+
+def test_a_decomposition_that_fails_to_converge_is_made_another_way(monkeypatch):
+    def fails(*_, **__):
+        raise np.linalg.LinAlgError("SVD did not converge")
+
+    expected = fewlabels.select(skewed_pool(100), 20, random_state=0)
+    monkeypatch.setattr(np.linalg, "svd", fails)
+    assert list(fewlabels.select(skewed_pool(100), 20, random_state=0)) == list(expected)

@@ -38,6 +38,16 @@ def triangular_factor(matrix: FloatArray) -> FloatArray:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def thin_svd(matrix: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """NumPy's routine now and then fails on many tiny singular values. The slower one does not."""
+    try:
+        return np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        from scipy.linalg import svd
+
+        return svd(matrix, full_matrices=False, lapack_driver="gesvd")
+
+
 def whitening(factor: FloatArray, rounding: FloatArray | None = None) -> FloatArray:
     """Find the map that makes columns orthonormal, leaving out null directions.
 
@@ -54,7 +64,7 @@ def whitening(factor: FloatArray, rounding: FloatArray | None = None) -> FloatAr
     ndarray of shape (n_columns, rank)
         ``factor @ result`` has orthonormal columns.
     """
-    _, sizes, directions = np.linalg.svd(factor, full_matrices=False)
+    _, sizes, directions = thin_svd(factor)
     floor = np.full(len(sizes), RANK_TOLERANCE * sizes.max(initial=0.0))
     if rounding is not None:
         floor += np.linalg.norm(directions * np.minimum(rounding, _MOST_ROUNDING), axis=1)

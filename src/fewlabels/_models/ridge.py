@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from fewlabels._core.arrays import BoolArray, FloatArray
-from fewlabels._core.linalg import squared_norms, triangular_factor
+from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
 from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.span import Span
 
@@ -34,7 +34,7 @@ class RidgePath:
         shares = weights / weights.sum()
         center = shares @ design
         centred = (design - center) * np.sqrt(shares)[:, None]
-        left, sizes, right = np.linalg.svd(centred, full_matrices=False)
+        left, sizes, right = thin_svd(centred)
         return cls(labels, shares, center, left, sizes, right, float(weights.sum()))
 
     def solve(self, penalties: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.linalg import thin_svd
 from fewlabels._features.projection import dense, occupied
 from fewlabels._models.problem import Inputs
 
@@ -47,7 +48,7 @@ class Span:
         """``n_terms`` keeps just the first terms, and leaves the wide block out."""
         terms, anchors = inputs.terms[:, :n_terms], None
         if inputs.wide is None or n_terms:
-            _, sizes, directions = np.linalg.svd(terms, full_matrices=False)
+            _, sizes, directions = thin_svd(terms)
             axes = directions[sizes >= _FAINT * sizes[0]].T
             design = terms @ axes
         else:

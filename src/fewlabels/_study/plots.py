@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.linalg import thin_svd
 from fewlabels._study.replay import Replay
 
 _BLUE, _ORANGE, _GREY, _INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
@@ -22,7 +23,7 @@ def png(figure: Figure) -> bytes:
 def pool_map(pool: FloatArray, labelled: FloatArray, pending: FloatArray) -> Figure:
     """Points along the pool's two widest directions, with far ones drawn nearer."""
     center = pool.mean(axis=0)
-    directions = np.linalg.svd(pool - center, full_matrices=False)[2][:2]
+    directions = thin_svd(pool - center)[2][:2]
     random = np.random.default_rng(0)
 
     def draw(points: FloatArray, **style: Any) -> None:
