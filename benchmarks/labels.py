@@ -95,8 +95,8 @@ def main():
     parser.add_argument("runs", type=Path, help="a CSV file that gathers every run")
     parser.add_argument("--tables", nargs="+", default=NAMES)
     parser.add_argument("--selectors", nargs="+", choices=OURS + PEERS, default=OURS + PEERS)
-    parser.add_argument("--seeds", type=int, default=15)
-    parser.add_argument("--auto-seeds", type=int, default=7, help="how many also get an auto fit")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--auto-seeds", type=int, default=5, help="how many also get an auto fit")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
 

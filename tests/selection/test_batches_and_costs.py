@@ -7,11 +7,13 @@ from fewlabels import InputError
 from tests.helpers import METHODS, all_labelled, curved_labels, excess_error, skewed_pool
 
 POOL = skewed_pool(1500, 4)
-LABELS = curved_labels(POOL)
+# Many draws of the noise steady a comparison more cheaply than many selections.
+LABELS = [curved_labels(POOL, seed) for seed in range(20)]
 
 
-def typical_excess(select, seeds=50):
-    return gmean([excess_error(POOL, LABELS, *all_labelled(select(s))) for s in range(seeds)])
+def typical_excess(select, seeds=10):
+    chosen = [all_labelled(select(seed)) for seed in range(seeds)]
+    return gmean([excess_error(POOL, labels, *each) for each in chosen for labels in LABELS])
 
 
 @pytest.mark.parametrize("method", METHODS)

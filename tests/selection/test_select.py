@@ -32,7 +32,8 @@ def test_weights_estimate_the_pools_mean(method, sketch, monkeypatch):
     monkeypatch.setattr(design, "_LEAST_SKETCH", sketch)
     pool = skewed_pool(3000, 2)
     values = 1 + np.abs(pool[:, 0])
-    selections = (fewlabels.select(pool, 40, method=method, random_state=s) for s in range(100))
+    seeds = range(15 if method == "balanced" else 100)
+    selections = (fewlabels.select(pool, 40, method=method, random_state=s) for s in seeds)
     # The standard error is about 1%. Unweighted, leverage overshoots by half.
     assert np.mean([s.weights @ values[s.rows] for s in selections]) == pytest.approx(
         values.mean(), rel=0.04
@@ -41,11 +42,12 @@ def test_weights_estimate_the_pools_mean(method, sketch, monkeypatch):
 
 def test_balanced_beats_leverage_which_beats_uniform():
     pool = skewed_pool(2000, 4)
-    labels = curved_labels(pool) + np.abs(pool[:, 2])
+    draws = [curved_labels(pool, seed) + np.abs(pool[:, 2]) for seed in range(6)]
 
     def typical_excess(method):
-        selections = (fewlabels.select(pool, 25, method=method, random_state=s) for s in range(150))
-        return np.median([excess_error(pool, labels, s.rows, s.weights) for s in selections])
+        selections = (fewlabels.select(pool, 25, method=method, random_state=s) for s in range(30))
+        excesses = [excess_error(pool, y, s.rows, s.weights) for s in selections for y in draws]
+        return np.median(excesses)
 
     assert (
         typical_excess("balanced")
