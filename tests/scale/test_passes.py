@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import fewlabels
 from fewlabels._api.prepared import Prepared
 from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.moments import Moments
 from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._selection import bss
 from fewlabels._selection.barriers import Barriers
@@ -28,7 +29,7 @@ def sketch_of(pool, seed=0):
 
 
 @pytest.mark.usefixtures("small_pieces")
-@pytest.mark.parametrize("offset", [0, 1e3, 1e9])
+@pytest.mark.parametrize("offset", [0, 1e3, 7e4, 1e9])
 @pytest.mark.parametrize("gap", [1, 1e-3, 1e-6])
 def test_leverages_are_those_of_a_qr_factorisation(offset, gap):
     pool = skewed_pool(7001, 4)
@@ -41,6 +42,19 @@ def test_leverages_are_those_of_a_qr_factorisation(offset, gap):
 
     assert sketch.rates == pytest.approx(expected[sketch.rows], rel=1e-6)
     assert (sketch.vectors**2).sum(axis=1) == pytest.approx(sketch.rates)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("offset", [0, 50, 1e8])
+def test_moments_are_numpys_whatever_the_layout(order, offset):
+    pool = np.asarray(skewed_pool(20_000, 5) + offset, order=order)
+    pool[777, 4] = np.nan
+    moments = Moments.of(pool[:15_000]).merged(Moments.of(pool[15_000:]))
+
+    assert moments.mean == pytest.approx(np.nanmean(pool, axis=0), rel=1e-12)
+    assert moments.squares / moments.filled == pytest.approx(np.nanvar(pool, axis=0), rel=1e-9)
+    assert moments.products[:4, :4] / 19_999 == pytest.approx(np.cov(pool[:, :4].T), rel=1e-8)
+    assert np.isnan(pool[777, 4])
 
 
 @pytest.mark.parametrize("gamma", [0.1, 0.6])

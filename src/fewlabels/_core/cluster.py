@@ -31,7 +31,7 @@ def connected(address: str | None) -> Iterator[Any]:
         from distributed.comm import CommClosedError
     except ImportError:
         raise InputError(
-            "--scheduler needs Dask. Install it with: pip install 'fewlabels[dask]'"
+            "--scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
         ) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -68,7 +68,7 @@ def _check_versions(client: Any, ours: str) -> None:
     if theirs != {ours}:
         raise InputError(
             f"The scheduler or a worker at {client.scheduler.address} lacks fewlabels {ours}. "
-            f"On each, run: pip install 'fewlabels[dask]=={ours}'"
+            "Install that version on every machine of the cluster, with its dask extra."
         )
 
 

@@ -35,10 +35,10 @@ def learn_features(
 ) -> Features:
     """Build the pool's linear basis, leaving out columns that are copies of others."""
     encoder = Encoder.learn(columns, sample)
-    factor = _factor(pool, encoder, None, _known_gram(encoder, profile))
+    factor = _factor(pool, encoder, None, profile)
     if not encoder.is_folded and (copies := _copies(encoder, factor)):
         encoder = Encoder.learn(tuple(copies.get(c.name, c) for c in columns), sample)
-        factor = _factor(pool, encoder, None, _known_gram(encoder, profile))
+        factor = _factor(pool, encoder, None, profile)
     return _orthonormal(encoder, None, factor)
 
 
@@ -95,7 +95,7 @@ def _known_gram(encoder: Encoder, profile: Profile) -> FloatArray | None:
 
 
 def _factor(
-    pool: Pool, encoder: Encoder, expansion: Expansion | None, gram: FloatArray | None = None
+    pool: Pool, encoder: Encoder, expansion: Expansion | None, profile: Profile | None = None
 ) -> FloatArray:
     """A matrix F for which ``F.T @ F`` is the mean outer product of (1, terms)."""
     pool = pool.widened((expansion or encoder).width)
@@ -104,9 +104,12 @@ def _factor(
         of_block = partial(_block_gram, encoder, expansion, change)
         return pool.summarise(of_block, operator.add) / len(pool)
 
-    gram = gram_after(None) if gram is None else gram
+    if profile and (known := _known_gram(encoder, profile)) is not None:
+        gram, loss = known, profile.moments.loss
+    else:
+        gram, loss = gram_after(None), 1.0
     sizes, directions = np.linalg.eigh(gram)
-    if sizes[0] * _GRAM_CONDITION > sizes[-1]:
+    if sizes[0] * _GRAM_CONDITION > sizes[-1] * loss:
         return (directions * np.sqrt(sizes)).T
     # As in shifted CholeskyQR: terms that the first matrix has roughly whitened are well
     # conditioned, so their Gram matrix keeps all that a QR would, in a fraction of the time.

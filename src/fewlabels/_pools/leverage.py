@@ -62,11 +62,12 @@ class _Plain:
 
     def __call__(self, block: Table) -> FloatArray:
         numbers = block.numeric([column.name for column in self.features.encoder.used])
-        pieces = []
+        pieces, ones = [], np.ones(self.root.shape[1])
         for tile, out in tiles(numbers, self.root.shape[1]):
             if self.centers:
                 tile = self.centers(tile, np.empty_like(tile, np.float64))
-            pieces.append(squared_norms(self.middle(product(tile, self.root, out), out)))
+            self.middle(product(tile, self.root, out), out)
+            pieces.append(np.square(out, out=out) @ ones)
         leverage = np.concatenate(pieces) + self.constant
         # Blanks give NaN. A basis without a constant may be near 0, where rounding would show.
         if len(rest := np.flatnonzero(~(leverage > 1e-6))):

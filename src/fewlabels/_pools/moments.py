@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._features.encoder import MAX_PLAIN_WIDTH
-from fewlabels._pools.tiles import Shift, by_column, tiles
+from fewlabels._pools.tiles import Shift, by_column, gram, tiles
 
 EXTREMES = 4
 
 _ORIGIN_ROWS = 32
+
+# Means within this many standard deviations of 0 cost four digits at most if left in.
+_NEAR_ZERO = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,8 @@ class Moments:
         of plain numbers its second pass.
     lows, highs : ndarray of shape (up to EXTREMES, n_columns)
         The most extreme of the tiles' extremes, from the outside in. Each is another cell.
+    loss : float
+        How many times coarser the products' rounding is than that of centred numbers.
     """
 
     filled: FloatArray
@@ -38,6 +43,7 @@ class Moments:
     products: FloatArray | None
     lows: FloatArray
     highs: FloatArray
+    loss: float = 1.0
 
     @classmethod
     def of(cls, numbers: NDArray[Any]) -> Moments:
@@ -45,37 +51,39 @@ class Moments:
         if not width:
             return cls(np.empty(0), np.empty(0), np.empty(0), None, *np.empty((2, 1, 0)))
         # Summing distances from a typical row keeps the digits that a large offset would take.
-        origin = _typical(numbers)
+        origin = _origin(numbers)
+        is_centred = numbers.dtype == np.float64 and not origin.any()
         filled, sums, squares = np.zeros((3, width))
         products = np.zeros((width, width)) if width <= MAX_PLAIN_WIDTH else None
         has_blanks = np.zeros(width, dtype=bool)
         lows, highs, centre = [], [], Shift(origin)
-        for tile, centred in tiles(numbers, width):
-            centre(tile, centred)
+        for tile, buffer in tiles(numbers, width):
             lows.append(by_column(np.fmin, tile))
             highs.append(by_column(np.fmax, tile))
+            centred = tile if is_centred else centre(tile, buffer)
             filled += len(tile)
             total = np.ones(len(tile)) @ centred
             if np.isnan(total).any():
                 has_blanks |= np.isnan(total)
                 blank = np.isnan(centred)
                 filled -= np.count_nonzero(blank, axis=0)
-                np.copyto(centred, 0.0, where=blank)
+                centred = np.where(blank, 0.0, centred)
                 total = np.ones(len(tile)) @ centred
             sums += total
             if products is None:
                 squares += np.einsum("ij,ij->j", centred, centred)
             else:
-                products += centred.T @ centred
+                products += gram(centred)
 
         shift = sums / np.maximum(filled, 1)
         if products is not None:
             squares = products.diagonal().copy()
             products -= np.outer(sums, shift)
             products[has_blanks] = products[:, has_blanks] = np.nan
-        squares = np.maximum(squares - sums * shift, 0)
+        about_mean = np.maximum(squares - sums * shift, 0)
+        loss = np.divide(squares, about_mean, out=np.ones(width), where=about_mean > 0).max()
         ends = _outermost(np.array(lows, np.float64), np.array(highs, np.float64))
-        return cls(filled, origin + shift, squares, products, *ends)
+        return cls(filled, origin + shift, about_mean, products, *ends, float(loss))
 
     def merged(self, other: Moments) -> Moments:
         filled = self.filled + other.filled
@@ -91,12 +99,15 @@ class Moments:
             self.squares + other.squares + gap * pull,
             products,
             *_outermost(np.vstack([self.lows, other.lows]), np.vstack([self.highs, other.highs])),
+            max(self.loss, other.loss),
         )
 
 
-def _typical(numbers: NDArray[Any]) -> FloatArray:
-    """The mean of a few rows or, where those are blank, any value of the column."""
+def _origin(numbers: NDArray[Any]) -> FloatArray:
+    """Zero if that will do. Else the mean of a few rows or, where those are blank, any value."""
     some = numbers[:: -(-len(numbers) // _ORIGIN_ROWS)].astype(np.float64)
+    if (np.abs(some.mean(axis=0)) <= _NEAR_ZERO * some.std(axis=0)).all():
+        return np.zeros(numbers.shape[1])
     counts = np.count_nonzero(~np.isnan(some), axis=0)
     typical = np.nansum(some, axis=0) / np.maximum(counts, 1)
     if not counts.all():

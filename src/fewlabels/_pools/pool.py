@@ -131,7 +131,7 @@ class Pool:
 
 def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:
     width = max(width, len(table.kinds) + 30 * len(table.texts))
-    step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // width)
+    step = max(_BLOCK_CELLS // width // _LEAST_BLOCK_ROWS, 1) * _LEAST_BLOCK_ROWS
     if len(table) <= step:
         return iter([(0, table)])
     return ((at, table.take(slice(at, at + step))) for at in range(0, len(table), step))

@@ -15,6 +15,9 @@ _LEAST_TILE_ROWS = 1024
 _BATCH_ROWS = 256
 _SMALL_PRODUCT = 1_000_000
 
+# Measured: past this width, using the symmetry of a Gram matrix gains more than that.
+_NARROW = 40
+
 # NumPy loops over one row at a time, so short rows are laid end to end in runs of this many.
 _RUN = 64
 
@@ -51,6 +54,18 @@ def product(tile: NDArray[Any], matrix: FloatArray, out: FloatArray) -> FloatArr
     else:
         np.matmul(tile, matrix, out=out)
     return out
+
+
+def gram(tile: FloatArray) -> FloatArray:
+    width = tile.shape[1]
+    if not 1 < width <= _NARROW or len(tile) % _BATCH_ROWS:
+        return tile.T @ tile
+    # Without one column the product is not symmetric, which keeps it on the quicker kernel.
+    batches = tile.reshape(-1, _BATCH_ROWS, width)
+    result = np.empty((width, width))
+    result[1:] = (batches.transpose(0, 2, 1)[:, 1:] @ batches).sum(axis=0)
+    result[0, 1:], result[0, 0] = result[1:, 0], tile[:, 0] @ tile[:, 0]
+    return result
 
 
 def by_column(extreme: np.ufunc, tile: NDArray[Any]) -> NDArray[Any]:
