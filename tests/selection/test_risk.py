@@ -27,7 +27,7 @@ def sketched(points, known):
 
 def test_calibrated_weights_have_the_least_error_over_simulated_residuals():
     sketch, labelled = sketched(skewed_pool(150, 2), 12)
-    pool = StandIn.of(sketch, labelled)
+    pool = StandIn.joining(sketch, labelled)
     risk = Risk.of(pool, Hints.none(pool), firm=False)
     vectors, shapes = risk.factors(np.arange(150))
     random = np.random.default_rng(0)
@@ -71,7 +71,7 @@ def test_a_later_batch_goes_where_the_labels_were_noisy():
 
 
 def test_hints_favour_the_column_that_matters_and_skip_pending_rows():
-    pool = StandIn.of(*sketched(EVEN, 60))
+    pool = StandIn.joining(*sketched(EVEN, 60))
     labels = (4 * EVEN[:, 1] + NOISE)[:60]
     labels[::3] = np.nan
     hints = hints_from(pool, labels[None])

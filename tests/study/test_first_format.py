@@ -66,3 +66,7 @@ def test_the_command_predicts_from_the_stored_study(copied, run):
     assert [float(row["prediction_yield"]) for row in rows] == pytest.approx(
         [prediction for prediction, _, _ in recorded], rel=1e-4
     )
+
+
+def test_the_command_says_what_to_do_with_a_bare_model(copied, refused):
+    assert "learn --load" in refused("predict models/auto.npz pool.csv --out predicted.csv")

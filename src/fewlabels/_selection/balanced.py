@@ -12,7 +12,7 @@ from fewlabels._pools.sketch import Rows, Sketch
 from fewlabels._selection.cells import cut_into_cells
 from fewlabels._selection.coverage import Coverage, coverage
 from fewlabels._selection.hints import hints_from
-from fewlabels._selection.inclusion import inclusion, inclusion_scale
+from fewlabels._selection.inclusion import chances
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
 from fewlabels._selection.risk import Risk
 from fewlabels._selection.stand_in import StandIn
@@ -49,7 +49,7 @@ def balanced_sample(
     sketch: Sketch, allowance: Allowance, in_hand: Rows, closed: IntArray, aim: Aim, seed: int
 ) -> Picks:
     """Choose among the rows that are not closed, around those that already have a label."""
-    pool = StandIn.of(sketch, in_hand)
+    pool = StandIn.joining(sketch, in_hand)
     is_open = ~np.isin(pool.rows, closed)
     with cores():
         hints = hints_from(pool, aim.labels)
@@ -84,7 +84,7 @@ def _affordable_count(pool: StandIn, allowance: Allowance, is_open: BoolArray) -
     low, high = 0, len(rates)
     while low < high:
         count = (low + high + 1) // 2
-        included = inclusion(rates, inclusion_scale(rates, rates @ counts, count))
+        included = chances(rates, counts, count)
         if (included * counts) @ prices <= allowance.total * (1 + 1e-9):
             low = count
         else:
@@ -105,7 +105,7 @@ def _cells(
     rows, counts = pool.rows[candidates], pool.counts[candidates]
     uncovered = covered.uncovered[candidates]
     rates = pool.rates[candidates] * uncovered
-    included = inclusion(rates, inclusion_scale(rates, rates @ counts, count))
+    included = chances(rates, counts, count)
     masses = included * counts
 
     rest = np.flatnonzero(included < 1)

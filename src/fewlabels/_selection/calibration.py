@@ -19,7 +19,7 @@ def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray
     count, own = len(labelled.rows), 1 / sketch.pool_size
     if count == sketch.pool_size:
         return np.full(count, own)
-    pool = StandIn.of(sketch, labelled)
+    pool = StandIn.joining(sketch, labelled)
     with cores():
         risk = Risk.of(pool, Hints.none(pool), firm)
         extras = _least_risky(risk, count)
@@ -39,7 +39,7 @@ def _least_risky(risk: Risk, count: int) -> FloatArray:
         extras = scaled * units
         error = start + (vectors.T * extras) @ shapes
         slope = np.einsum("ij,ij->i", vectors @ error, shapes) + noise * extras
-        return np.sum(error**2) + noise @ extras**2, 2 * slope * units
+        return float(np.sum(error**2) + noise @ extras**2), 2 * slope * units
 
     options = {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 300}
     best = minimize(

@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._selection.cells import cut_into_cells
-from fewlabels._selection.inclusion import inclusion, inclusion_scale
+from fewlabels._selection.inclusion import chances
 from fewlabels._selection.stand_in import StandIn
 
 # Districts worth one label are too noisy a gauge; much larger ones hide clumps.
@@ -32,8 +32,7 @@ def coverage(pool: StandIn, new_count: int, seed: int) -> Coverage:
     """
     if not (known := pool.known):
         return Coverage(np.ones(len(pool.rows)), np.empty(0))
-    total_rate = float(pool.rates @ pool.counts)
-    included = inclusion(pool.rates, inclusion_scale(pool.rates, total_rate, known + new_count))
+    included = chances(pool.rates, pool.counts, known + new_count)
     masses = included * pool.counts
 
     claims, left = np.ones(len(masses)), np.ones(len(masses))

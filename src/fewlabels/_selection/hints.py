@@ -87,7 +87,7 @@ def _hints(pool: StandIn, labels: FloatArray) -> Hints | None:
 
 def _scores(values: FloatArray, pool: StandIn) -> FloatArray:
     centred = values - pool.shares @ values
-    return np.clip(centred / max(np.sqrt(pool.shares @ centred**2), 1e-4), -3, 3)
+    return np.clip(centred / np.maximum(np.sqrt(pool.shares @ centred**2), 1e-4), -3, 3)
 
 
 def _noise_slopes(causes: FloatArray, squares: FloatArray, freedom: FloatArray) -> FloatArray:

@@ -8,22 +8,17 @@ from fewlabels._core.arrays import FloatArray
 _CERTAIN = 1 - 1e-5
 
 
-def inclusion_scale(rates: FloatArray, total_rate: float, count: float) -> float:
-    """Find c for which ``min(1, c * rate)`` sums to ``count`` over the pool.
+def chances(rates: FloatArray, counts: FloatArray, total: float) -> FloatArray:
+    """``min(1, c * rate)``, with the c at which that sums to ``total`` over the pool.
 
-    ``rates`` need only hold the rows that reach 1. The rest count through ``total_rate``.
+    Each row stands for ``counts`` of the pool's. One that reaches 1 stands only for itself.
 
-    >>> inclusion_scale(np.array([100.0, 1.0, 1.0, 2.0]), total_rate=104.0, count=2)
-    0.25
+    >>> chances(np.array([100.0, 1.0, 2.0]), counts=np.array([1.0, 2.0, 1.0]), total=2)
+    array([1.  , 0.25, 0.5 ])
     """
     descending = np.sort(rates)[::-1]
-    taken = np.arange(len(rates))
-    remaining = np.maximum(total_rate - descending.cumsum() + descending, descending)
-    scales = (count - taken) / remaining
+    remaining = np.maximum(rates @ counts - descending.cumsum() + descending, descending)
+    scales = (total - np.arange(len(rates))) / remaining
     uncapped = scales * descending < _CERTAIN
-    return float(scales[uncapped.argmax()]) if uncapped.any() else np.inf
-
-
-def inclusion(rates: FloatArray, scale: float) -> FloatArray:
-    """Each row's probability, at most 1."""
-    return np.where(rates * scale < _CERTAIN, rates * scale, 1.0)
+    scaled = rates * (scales[uncapped.argmax()] if uncapped.any() else np.inf)
+    return np.where(scaled < _CERTAIN, scaled, 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._pools.sketch import Rows, Sketch
-from fewlabels._selection.inclusion import inclusion, inclusion_scale
+from fewlabels._selection.inclusion import chances
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class StandIn(Rows):
     in_sketch: IntArray
 
     @classmethod
-    def of(cls, sketch: Sketch, in_hand: Rows) -> StandIn:
+    def joining(cls, sketch: Sketch, in_hand: Rows) -> StandIn:
         known, size = len(in_hand.rows), sketch.pool_size
         if not known:
             arrays = sketch.rows, sketch.points, sketch.vectors, sketch.rates
@@ -56,6 +56,5 @@ class StandIn(Rows):
             order = np.roll(np.arange(len(self.rows)), -self.known)
             return self.points[order], self.shares[order]
         some = slice(self.known, self.known + count)
-        scale = inclusion_scale(self.rates, self.rates @ self.counts, count)
-        counts = 1 / inclusion(self.rates[some], scale)
+        counts = 1 / chances(self.rates, self.counts, count)[some]
         return self.points[some], counts / counts.sum()

@@ -42,7 +42,7 @@ def balance(risk: Risk, cells: Candidates, known: FloatArray, money: float) -> P
     spare = money - cells.prices[every, chosen].sum()
     # A row always stands for itself. What may move is its share of the others.
     offers = np.maximum(cells.weights - own, 0)
-    extras, taken = offers[every, chosen], known @ risk.leverage[: len(known)]
+    extras, taken = offers[every, chosen], float(known @ risk.leverage[: len(known)])
     fixed = risk.total(np.arange(len(known)), known) - risk.target
     # Cells that swap together cannot see one another, which is harmless while they are few.
     together = max(min(risk.vectors.shape[1] // 2, count // 16, 32), 1)

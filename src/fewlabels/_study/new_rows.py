@@ -25,6 +25,11 @@ def predict_file(
     folder: Path, path: Path, reading: Reading, out: Path, overwrite: bool, executor: Any
 ) -> tuple[Predictions, list[str]]:
     """Write the predictions to ``out``, and return them with notes."""
+    if folder.suffix == ".npz":
+        raise InputError(
+            f"{folder} is a model, and predict takes a study's folder. For a model from learn, "
+            "use learn --load with --predictions. For any other, use fewlabels.load in Python."
+        )
     record = Record.read(folder)
     pool = [folder / record.pool.path, Path(record.pool.absolute_path)]
     sheets = list(folder.glob("batch-*"))
