@@ -63,8 +63,7 @@ class Risk:
             none = np.empty((len(noise), 0), np.float32)
             return cls(vectors, gram, none, noise + _BENDS, pool.size)
         shapes = Shapes.learn(*pool.sample(_SAMPLE_ROWS), hints.emphasis)
-        values, local = _unexplained(shapes, pool)
-        variances = np.einsum("i,ij,ij->j", shares, values, values)
+        values, variances, local = _unexplained(shapes, pool)
         # Where the basis explains nearly all of a kind of shape, the rest is not blown up.
         bends = _BENDS / max(variances[: shapes.n_bends].sum(), 1e-2)
         bumps = _BUMPS / max(variances[shapes.n_bends :].sum() + shares @ local, 1e-2)
@@ -86,9 +85,25 @@ class Risk:
         shaped = np.einsum("ij,ij->i", self.shapes, self.shapes)
         return self.leverage * (self.gram * self.leverage + shaped + self.noise)
 
+    def slopes(
+        self, cells: IntArray, error: FloatArray, held: IntArray, weights: FloatArray
+    ) -> FloatArray:
+        """v' E s for each cell's rows, less the noise that the row has in the best fit too.
+
+        E is ``error`` without the term of the cell's ``held`` row, which has that weight.
+        """
+        vectors, shapes, rank = self.vectors[cells], self.shapes[cells], len(error)
+        at, count = (np.arange(len(cells)), held), cells.size
+        pulled = vectors.reshape(count, rank) @ (error[:, :rank].T * np.sqrt(self.gram))
+        # The shapes are most of the work, and stay in single precision.
+        pulled += shapes.reshape(count, shapes.shape[2]) @ error[:, rank:].T.astype(np.float32)
+        inner = (vectors @ vectors[at][..., None])[..., 0]
+        alike = self.gram * inner + (shapes @ shapes[at][..., None])[..., 0]
+        slopes = np.einsum("ijk,ijk->ij", pulled.reshape(vectors.shape), vectors)
+        return slopes - weights[:, None] * inner * alike - self._own_noise[cells]
+
     @cached_property
-    def pull(self) -> FloatArray:
-        """Half of what a row's weight takes off the risk, as its own noise is in the best fit."""
+    def _own_noise(self) -> FloatArray:
         return self.leverage * self.noise / self.pool_size
 
     @property
@@ -115,22 +130,26 @@ class Risk:
         return float(wanted / carried) if wanted > 0 and carried > 0 else 1.0
 
 
-def _unexplained(shapes: Shapes, pool: StandIn) -> tuple[NDArray[np.float32], FloatArray]:
-    """The shapes less their best fit, and the variance of those too local to be listed."""
+def _unexplained(
+    shapes: Shapes, pool: StandIn
+) -> tuple[NDArray[np.float32], FloatArray, FloatArray]:
+    """The shapes less their best fit, their variances, and each row's from more local ones."""
     vectors, shares = pool.vectors, pool.shares
     chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(shares), _CHUNK_ROWS)]
     values, local = np.empty((len(shares), shapes.width), np.float32), np.empty(len(shares))
 
     def moments(some: slice) -> FloatArray:
-        exact, local[some] = shapes(pool.points[some])
-        values[some] = exact
-        return (vectors[some].T * shares[some]) @ exact
+        local[some] = shapes.fill(values[some], pool.points[some])
+        return (vectors[some].T * shares[some]) @ np.hstack([vectors[some], values[some]])
 
-    gram = weighted_gram(vectors, shares) + 1e-9 * np.eye(vectors.shape[1])
-    best = np.linalg.solve(gram, sum(threaded(moments, chunks), np.zeros(1)))
-    for some in chunks:
-        values[some] -= vectors[some] @ best
-    return values, local
+    def left_over(some: slice) -> FloatArray:
+        rest = values[some] - vectors[some] @ best
+        values[some] = rest
+        return shares[some] @ np.square(rest, out=rest)
+
+    gram, crossed = np.hsplit(np.sum(list(threaded(moments, chunks)), axis=0), [vectors.shape[1]])
+    best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed)
+    return values, np.sum(list(threaded(left_over, chunks)), axis=0), local
 
 
 def _guess(

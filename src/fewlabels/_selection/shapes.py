@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_distances, squared_norms
@@ -79,9 +80,9 @@ class Shapes:
     def width(self) -> int:
         return self.n_bends + len(self.centres)
 
-    def __call__(self, points: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The bends then the bumps, and the variance of the bumps too local to be among them."""
-        ranked, emphasis = self.ranks(points), self.emphasis[self.bent]
+    def fill(self, values: NDArray[np.float32], points: FloatArray) -> FloatArray:
+        """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""
+        ranked, emphasis = self.ranks(points), self.emphasis[self.bent].astype(np.float32)
         places = (points + ranked * self.rank_scales) * (self.emphasis / 2)
         bumps = _matern(places, self.centres) @ self.mixing
         waves = [np.ones(1, np.float32), np.cos(np.pi * ranked[:, self.bent], dtype=np.float32)]
@@ -89,7 +90,8 @@ class Shapes:
             waves.append(2 * waves[1] * waves[-1] - waves[-2])
         bends = [wave * (size * emphasis) for size, wave in zip(_WAVES, waves[1:], strict=True)]
         tails = np.sqrt(1 + points[:, self.bent] ** 2) * (_TAIL * emphasis)
-        return np.hstack([*bends, tails, bumps]), np.maximum(1 - squared_norms(bumps), 0)
+        np.concatenate([*bends, tails, bumps], axis=1, out=values)
+        return np.maximum(1 - squared_norms(bumps), 0)
 
 
 def _matern(first: FloatArray, second: FloatArray) -> FloatArray:

@@ -80,13 +80,8 @@ def _swap(
 ) -> tuple[IntArray, FloatArray]:
     """Each cell's best candidate and its weight beyond 1/n. Updates ``error``."""
     every, own = np.arange(len(indices)), 1 / risk.pool_size
-    vectors, shapes = risk.factors(indices)
-    old_vectors, old_shapes = vectors[every, held[0]], shapes[every, held[0]]
-    old_vectors *= own + held[1][:, None]
     # With its cell's held row out, a candidate of weight u adds 2 u slope + u^2 curvature.
-    pulled = (vectors.reshape(-1, len(error)) @ error).reshape(shapes.shape)
-    slopes = np.einsum("ijk,ijk->ij", pulled, shapes) - risk.pull[indices]
-    slopes -= ((vectors @ old_vectors[..., None]) * (shapes @ old_shapes[..., None]))[..., 0]
+    slopes = risk.slopes(indices, error, held[0], own + held[1])
     curvatures = np.maximum(risk.curvature[indices], 1e-300)
     extras = np.minimum(np.maximum(-slopes / curvatures - own, bounds[0]), bounds[1])
     weights = own + extras
@@ -94,9 +89,8 @@ def _swap(
     harms = 2 * weights * slopes + costs
     harms[too_dear] = np.inf
     best = (harms <= (harms.min(axis=1) + _TIE * costs.min(axis=1))[:, None]).argmax(axis=1)
-    new_vectors = vectors[every, best] * weights[every, best, None]
-    moved = np.concatenate([new_vectors, -old_vectors])
-    error += moved.T @ np.concatenate([shapes[every, best], old_shapes])
+    moved = np.concatenate([indices[every, best], indices[every, held[0]]])
+    error += risk.total(moved, np.concatenate([weights[every, best], -own - held[1]]))
     return best, extras[every, best]
 
 
