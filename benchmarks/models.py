@@ -72,21 +72,6 @@ def auto(data, name, seeds):
     }
 
 
-def projection(data, name, seeds):
-    """From 5 labels a dimension, the error projected for 20, beside what those then give."""
-    pool, labels = load(data / f"regression/{name}.csv.gz")
-    rank, _ = linear_on_all(pool, labels)
-    projected, reached = [], []
-    for seed in range(seeds):
-        projected.append(fitted(pool, labels, 5 * rank, seed).projected_rmse(15 * rank))
-        reached.append(squared_error(fitted(pool, labels, 20 * rank, seed), pool, labels) ** 0.5)
-    pairs = list(zip(projected, reached, strict=True))
-    return {
-        "median projected ÷ reached": np.median([ours.value / true for ours, true in pairs]),
-        "90% interval covers": np.mean([ours.lower <= true <= ours.upper for ours, true in pairs]),
-    }
-
-
 def wide(data, name, seeds):
     pool, labels = as_typed(data / f"regression/{name}.csv.gz")
     models, runs = ("auto", "linear"), []
@@ -196,7 +181,6 @@ def rho(_data, overlap, seeds, *, d=11, epsilon=0.1, n_rows=20_000):
 
 CASES = {
     auto: NAMES,
-    projection: NAMES,
     wide: WIDE,
     classes: CLASSES,
     rho: ["-0.03", "-0.025", "-0.02", "-0.01", "0", "0.01", "0.02", "0.03", "0.04"],
