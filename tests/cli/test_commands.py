@@ -38,7 +38,8 @@ def test_the_whole_loop_on_real_tables(run, real_tables, name):
 
     run(f"select real.csv --target {target} --budget 250 --study s")
     fill_in("s/batch-1.csv", labels, target)
-    run("fit s")
+    # One run's coverage is steady only for the linear fit. A blend's is tested over many seeds.
+    run("fit s --model linear")
     run("predict s real.csv --out p.csv")
 
     columns = pd.get_dummies(table, dtype=float)
