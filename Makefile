@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/fewlabels demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -25,6 +25,7 @@ check-install:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# Most of torch is never imported, so compiling it ahead would be wasted.
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet --group dev
+	$(BIN)/python -m pip install --quiet --no-compile --group dev
 	touch $@

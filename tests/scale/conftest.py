@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from fewlabels._pools import pool
@@ -11,3 +13,10 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(pieces_files, "WHOLE_BYTES", 0)
     monkeypatch.setattr(pieces_files, "TEXT_BYTES", 60_000)
     monkeypatch.setattr(pool, "_BLOCK_CELLS", 1)
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """A shell starts a background job with Ctrl-C ignored, and its children inherit that."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

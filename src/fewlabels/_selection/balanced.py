@@ -20,6 +20,9 @@ from fewlabels._selection.swaps import Candidates, balance
 
 _MOST_CANDIDATES = 24
 
+# Prices tilt the sample once the basis explains this share of their logs, beyond chance.
+_TILTING = 0.1
+
 
 def candidates_per_cell(rank: int) -> int:
     """The least that a cell should have. With many directions, a choice is worth less."""
@@ -34,14 +37,14 @@ class Aim:
     ----------
     mirrors_pool : bool
         Whether to balance them at all. Rows aimed at a boundary between classes are not.
-    is_priced : bool
-        Whether prices have bent the rates.
+    prices : ndarray of shape (n_rows,), optional
+        By position in the pool, where they have bent the rates.
     labels : ndarray of shape (n_targets, n_in_hand), optional
         Measured numbers, NaN where there is none yet.
     """
 
     mirrors_pool: bool = True
-    is_priced: bool = False
+    prices: FloatArray | None = None
     labels: FloatArray | None = None
 
 
@@ -68,11 +71,21 @@ def balanced_sample(
         else:
             return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
         if aim.mirrors_pool:
-            risk = Risk.of(pool, hints, firm=aim.is_priced)
+            risk = Risk.of(pool, hints, firm=_follow_the_columns(aim.prices, pool))
             picks = balance(risk, cells, covered.weights, allowance.total)
         else:
             picks = cells.first_draws(allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
+
+
+def _follow_the_columns(prices: FloatArray | None, pool: StandIn) -> bool:
+    if prices is None:
+        return False
+    logs = np.log(prices[pool.rows] + prices.mean() / 100)
+    logs -= pool.shares @ logs
+    explained = np.sum(((pool.shares * logs) @ pool.vectors) ** 2)
+    by_chance = pool.shares**2 @ squared_norms(pool.vectors)
+    return bool(explained > (_TILTING + by_chance) * (pool.shares @ logs**2))
 
 
 def _affordable_count(pool: StandIn, allowance: Allowance, is_open: BoolArray) -> int:

@@ -136,11 +136,11 @@ def _choose(pool: Pool, features: Features, request: Request) -> tuple[Features,
         method = partial(leverage_sample, allowance=allowance, seed=seed)
     else:
         rate = balanced_rate(features.rank, request.doubt)
-        if request.prices is not None and request.is_priced:
-            rate = discounted(rate, request.prices, request.thrift)
+        if (prices := request.prices if request.is_priced else None) is not None:
+            rate = discounted(rate, prices, request.thrift)
         # Doubt already allows for the labels in hand, and its rows are not to mirror the pool.
         in_hand = Rows.of(pool, features, rate, request.labeled[: 0 if request.doubt else None])
-        aim = Aim(False) if request.doubt else Aim(True, request.is_priced, request.labels)
+        aim = Aim(False) if request.doubt else Aim(True, prices, request.labels)
         method = partial(
             balanced_sample,
             allowance=allowance,
