@@ -8,9 +8,9 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from peers import SELECTORS
 from real_tables import NAMES, Problem, print_table
 from scipy.stats import gmean
-from speed_peers import SELECTORS
 from threadpoolctl import threadpool_limits
 
 import fewlabels

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from speed_peers import SELECTORS
+from peers import SELECTORS
 
 OURS = ["balanced", "bss"]
 PEERS = ["LCMD", "k-means++", "BAIT", "CoreSet", "TypiClust"]
