@@ -1,13 +1,12 @@
 """Files that are written a batch at a time, and appear only when they are complete."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from zlib import compressobj
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.atomic import durable_rename, scratch_name
+from fewlabels._core.atomic import replacing
 from fewlabels._online.learner import Learner
 
 _GZIP = 31
@@ -16,22 +15,10 @@ _GZIP = 31
 @contextmanager
 def growing_file(path: Path) -> Iterator[Callable[[bytes], object]]:
     """Give a function that appends. On any failure, what was at ``path`` stays."""
-    scratch = scratch_name(path)
     packer = compressobj(wbits=_GZIP) if path.suffix.lower() == ".gz" else None
-    try:
-        with scratch.open("xb") as file:
-            yield lambda data: file.write(packer.compress(data) if packer else data)
-            file.write(packer.flush() if packer else b"")
-            file.flush()
-            os.fsync(file.fileno())
-        durable_rename(scratch, path)
-    except OSError as error:
-        if error.filename not in (None, str(scratch)):
-            raise
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
+    with replacing(path) as file:
+        yield lambda data: file.write(packer.compress(data) if packer else data)
+        file.write(packer.flush() if packer else b"")
 
 
 def prediction_lines(learner: Learner, scores: FloatArray, tags: Sequence[str], raw: bool) -> bytes:
