@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/fewlabels demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

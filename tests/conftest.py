@@ -59,3 +59,9 @@ def real_tables():
     if not folder.is_dir():
         pytest.skip("the real tables are not in ../shared/data/regression")
     return folder
+
+
+@pytest.fixture
+def blank_plots(monkeypatch):
+    """Rendering is a third of a small fit's time, and tests of the report cover it."""
+    monkeypatch.setattr("fewlabels._study.plots.png", lambda _figure: b"")

@@ -12,6 +12,7 @@ import fewlabels
 from fewlabels import InputError, Study
 from tests.helpers import fill_in, lab_table, positions_in, read_rows
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 TABLE, LABELS = lab_table(300)
 SELECT = "select pool.csv --target y --id sample --study s --budget"
 

@@ -14,6 +14,7 @@ from fewlabels import Study
 from fewlabels._study import folder, report
 from tests.helpers import fill_in, lab_table, positions_in
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 TABLE, LABELS = lab_table()
 TABLE = TABLE[["temp", "mass"]]
 SELECT = "select pool.csv --target y --budget 20 --method leverage --study"

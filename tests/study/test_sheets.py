@@ -11,6 +11,7 @@ import pytest
 import fewlabels
 from tests.helpers import fill_in, lab_table, positions_in, read_rows, write_rows
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 TABLE, LABELS = lab_table()
 SELECT = "select pool.csv --target y --id sample --budget 30 --study s"
 SHEET = Path("s/batch-1.csv")
