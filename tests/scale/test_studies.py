@@ -186,11 +186,12 @@ def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
     assert offsets.count(4000) == 2 + 2
 
 
+@pytest.mark.usefixtures("blank_plots")
 def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_CELLS", 20_000)
     monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
     peaks = []
-    for n_rows in 100, 40_000, 160_000:
+    for n_rows in 100, 40_000, 840_000:
         pool = np.random.default_rng(0).normal(size=(n_rows, 2))
         np.save("pool", pool)
         if n_rows > 100:  # The first run only does the imports.
@@ -201,7 +202,8 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
         study.fit("linear")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 2 * 120_000
+    # Half of one number for each added row. A peak moves by about a megabyte by chance.
+    assert peaks[2] - peaks[1] < 4 * 800_000
 
 
 def test_an_interrupted_fit_leaves_the_last_results(run, monkeypatch):
