@@ -28,6 +28,19 @@ def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
     return np.maximum(squares, 0, out=squares)
 
 
+def matern(first: FloatArray, second: FloatArray) -> FloatArray:
+    """(1 + r) exp(-r), for the distance r between each pair of rows.
+
+    >>> matern(np.zeros((1, 1)), np.array([[0.0], [1.0]])).round(4)
+    array([[1.    , 0.7358]])
+    """
+    values = np.sqrt(distances := squared_distances(first, second), out=distances)
+    decay = np.exp(-values)
+    values += 1
+    values *= decay
+    return values
+
+
 def weighted_gram(vectors: FloatArray, weights: FloatArray) -> FloatArray:
     """The sum of ``weight * outer(v, v)`` over the rows."""
     return (vectors * weights[:, None]).T @ vectors

@@ -24,19 +24,6 @@ _EVIDENCE = np.array([2.0, 0.05, 0.15, 0.2])
 _SETTLED = 0.1
 
 
-def matern(first: FloatArray, second: FloatArray) -> FloatArray:
-    """(1 + r) exp(-r), for the distance r between each pair of rows.
-
-    >>> matern(np.zeros((1, 1)), np.array([[0.0], [1.0]])).round(4)
-    array([[1.    , 0.7358]])
-    """
-    values = np.sqrt(distances := squared_distances(first, second), out=distances)
-    decay = np.exp(-values)
-    values += 1
-    values *= decay
-    return values
-
-
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """The three variances, and a factor for each coordinate of a place.

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.linalg import squared_norms
+from fewlabels._core.linalg import matern, squared_norms
 from fewlabels._features.encoder import Encoder
 from fewlabels._models.logistic import Odds, tuned_logistic
-from fewlabels._models.matern import Likelihood, matern
+from fewlabels._models.matern import Likelihood
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.ridge import ridge_at, ridge_strain
 from fewlabels._models.span import Lines, Span, evenly_spaced, inverse_root

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.linalg import squared_distances, squared_norms
+from fewlabels._core.linalg import matern, squared_norms
 
 # Off the round numbers, so that equal shares never put a level between two rows.
 _LEVELS = np.linspace(0.0031, 0.9969, 24)
@@ -68,7 +68,7 @@ class Shapes:
         bent = np.flatnonzero([len(values) > 2 for values, _ in ranks.knots])
         bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
         centres = ((points + ranked * rank_scales) * emphasis / 2)[:_CENTRES]
-        among = _matern(centres, centres) + 1e-3 * np.eye(len(centres))
+        among = _bumps(centres, centres) + 1e-3 * np.eye(len(centres))
         mixing = np.linalg.inv(np.linalg.cholesky(among)).T
         return cls(ranks, rank_scales, bent, emphasis, centres, mixing)
 
@@ -84,7 +84,7 @@ class Shapes:
         """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""
         ranked, emphasis = self.ranks(points), self.emphasis[self.bent].astype(np.float32)
         places = (points + ranked * self.rank_scales) * (self.emphasis / 2)
-        bumps = _matern(places, self.centres) @ self.mixing
+        bumps = _bumps(places, self.centres) @ self.mixing
         waves = [np.ones(1, np.float32), np.cos(np.pi * ranked[:, self.bent], dtype=np.float32)]
         while len(waves) <= len(_WAVES):
             waves.append(2 * waves[1] * waves[-1] - waves[-2])
@@ -94,11 +94,7 @@ class Shapes:
         return np.maximum(1 - squared_norms(bumps), 0)
 
 
-def _matern(first: FloatArray, second: FloatArray) -> FloatArray:
-    """Of order 3/2, with a length of one spread in each column."""
-    distances = squared_distances(first, second)
-    distances *= 3 / first.shape[1]
-    np.sqrt(distances, out=distances)
-    decay = np.exp(-distances)
-    distances += 1
-    return np.multiply(distances, decay, out=decay)
+def _bumps(places: FloatArray, centres: FloatArray) -> FloatArray:
+    """Matérn 3/2, with a length of one spread in each column."""
+    scale = np.sqrt(3 / places.shape[1])
+    return matern(places * scale, centres * scale)
