@@ -1,0 +1,160 @@
+"""Models and studies stored by release 0.1.0. These tests must never be relaxed."""
+
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import fewlabels
+from tests.released.stored import FOLDER, facts, go_on, own_features, rows_of
+
+RECORDED = json.loads((FOLDER / "recorded.json").read_text("utf-8"))
+MODELS, STUDIES = RECORDED["models"], RECORDED["studies"]
+TRUTH, LATER = (pl.read_parquet(FOLDER / f"{name}.parquet") for name in ("truth", "later"))
+
+
+def check_same(found, recorded, place="facts"):
+    """Numbers may differ by rounding and mappings may gain keys. A 1 is not a 1.0 or a True."""
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            check_same(found[key], value, f"{place}.{key}")
+    elif isinstance(recorded, list):
+        assert len(found) == len(recorded), place
+        for index, value in enumerate(recorded):
+            check_same(found[index], value, f"{place}[{index}]")
+    elif isinstance(recorded, float):
+        assert found == pytest.approx(recorded, rel=1e-6, abs=1e-8, nan_ok=True), place
+    else:
+        assert (type(found), found) == (type(recorded), recorded), place
+
+
+def stored_model(name):
+    return fewlabels.load(FOLDER / "models" / f"{name}.npz", features=own_features(name))
+
+
+@pytest.fixture
+def studies(tmp_path):
+    return shutil.copytree(FOLDER / "studies", tmp_path / "studies")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_says_what_it_did_and_can_be_stored_again(name, tmp_path):
+    recorded, model = MODELS[name], stored_model(name)
+    rows = rows_of(LATER, recorded["rows"])
+    check_same(facts(model, rows), recorded["facts"])
+
+    fewlabels.save(model, tmp_path / "again.npz")
+    again = fewlabels.load(tmp_path / "again.npz", features=own_features(name))
+    check_same(facts(again, rows), recorded["facts"])
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if "then" in MODELS[name]])
+def test_a_stored_online_model_goes_on_as_the_unbroken_one_did(name):
+    recorded = MODELS[name]
+    rows, labels = rows_of(LATER, recorded["rows"]), LATER[recorded["target"]].to_numpy()
+    check_same(go_on(stored_model(name), rows, labels), recorded["then"])
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_studys_stored_model_says_what_it_did(name):
+    model = fewlabels.load(FOLDER / "studies" / name / "model.npz", features=own_features(name))
+    check_same(facts(model, rows_of(LATER, STUDIES[name]["rows"])), STUDIES[name]["facts"])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_stored_study_opens_whole_and_goes_on(name, studies):
+    recorded, folder = STUDIES[name], studies / name
+    sheets = {path: path.read_bytes() for path in folder.glob("batch-*")}
+    study = fewlabels.Study.open(folder, features=own_features(name))
+    assert list(study.targets) == recorded["targets"]
+    assert study.pending.tolist() == recorded["pending"]
+
+    study.tell(recorded["pending"], TRUTH[recorded["pending"]].select(study.targets))
+    labelled = sorted(recorded["labelled"] + recorded["pending"])
+    # Asking for all that is left shows exactly which rows the study holds to be closed.
+    left = sorted(set(range(len(TRUTH))) - {*labelled, *recorded["failed"]})
+    twin = shutil.copytree(folder, studies / "twin")
+    assert (
+        fewlabels.Study.open(twin, features=own_features(name)).ask(len(left)).rows.tolist() == left
+    )
+
+    batch = study.ask(4)
+    assert sorted(batch.labeled) == labelled
+    assert study.pending.tolist() == batch.rows.tolist()
+    assert (folder / "batch-3").with_suffix(next(iter(sheets)).suffix).is_file()
+    study.tell(batch.rows, TRUTH[batch.rows].select(study.targets))
+
+    models = study.fit("linear")
+    models = models if len(study.targets) > 1 else {study.targets[0]: models}
+    assert list(models) == recorded["targets"]
+    for target, model in models.items():
+        assert model.n_labels == len(labelled) + 4
+        predicted, truth = model.predict(rows_of(TRUTH, recorded["rows"])), TRUTH[target].to_numpy()
+        if target == "exact":
+            # This target is linear and free of noise, so one misread label would show.
+            assert_allclose(predicted, truth, atol=1e-6)
+        else:
+            assert model.classes_.tolist() == sorted(set(truth.tolist()))
+            assert np.mean(predicted == truth) > 0.75
+    assert {path: path.read_bytes() for path in sheets} == sheets
+
+
+def test_classes_typed_and_told_keep_their_counts(studies, run):
+    summary = json.loads(run("fit studies/codes --model linear --json").out)["targets"]["code"]
+    classes, counts = np.unique(
+        TRUTH["code"].gather(STUDIES["codes"]["labelled"]), return_counts=True
+    )
+    assert summary["classes"] == classes.tolist()
+    assert np.sum(summary["confusion"], axis=1).tolist() == counts.tolist()
+    assert (summary["pending"], summary["failed"]) == (2, 2)
+
+
+def test_a_stored_study_keeps_its_prices_and_its_method(studies, run):
+    priced = json.loads(run("more studies/workbook --max-cost 9 --json").out)
+    assert 0 < priced["cost"] == TRUTH["price"].to_numpy()[np.array(priced["pool_rows"]) - 1].sum()
+    assert priced["cost"] <= 9
+    assert json.loads(run("more studies/epsilon --budget 3 --json").out)["method"] == "bss"
+    assert (
+        json.loads(run("more studies/curved --budget 3 --json").out)["features"] == "polynomial:2"
+    )
+
+
+def test_a_stored_study_keeps_its_dialect(studies, run):
+    run("more studies/semicolons --budget 3")
+    dialect = {"separator": ";", "decimal_comma": True}
+    sheet = pl.read_csv(studies / "semicolons" / "batch-3.csv", **dialect)
+    assert sheet["temp"].to_list() == TRUTH["temp"].gather(sheet["pool_row"] - 1).to_list()
+    assert sheet["sampling_weight"].dtype == pl.Float64
+
+
+@pytest.mark.parametrize("column", ["temp", "mass", "solvent", "stirred", "made", "logged"])
+def test_a_stored_study_notices_one_changed_cell_of_its_pool(column, studies):
+    path = studies / "frame" / "pool.parquet"
+    pool = pl.read_parquet(path)
+    pool.write_parquet(path, compression="uncompressed")
+    assert len(fewlabels.Study.open(path.parent).pending) == 2
+
+    pool[50, column] = next(cell for cell in pool[column] if cell not in (None, pool[50, column]))
+    pool.write_parquet(path)
+    with pytest.raises(fewlabels.InputError, match=column):
+        fewlabels.Study.open(path.parent).ask(3)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("made", "logged"),
+    [
+        ("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S"),
+        ("%d.%m.%y", "%d/%m/%Y %I:%M %p"),
+        ("%b %d, %Y", "%d %B %Y %H:%M UTC"),
+    ],
+)
+def test_dates_in_a_file_are_the_numbers_that_a_stored_model_knows(made, logged, tmp_path):
+    spelt = pl.col("made").dt.strftime(made), pl.col("logged").dt.strftime(logged)
+    LATER.with_columns(spelt).write_csv(tmp_path / "later.csv")
+    predicted = stored_model("linear").predict(fewlabels.scan(tmp_path / "later.csv", dates="dmy"))
+    assert_allclose(predicted, MODELS["linear"]["facts"]["predict"], rtol=1e-6)
