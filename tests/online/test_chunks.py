@@ -11,10 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fewlabels import InputError
-from fewlabels._tables.chunks import read_chunks
-from fewlabels._tables.chunks_bytes import MAX_LINE_BYTES, opened
-from fewlabels._tables.chunks_typed import ChunkTypes
-from fewlabels._tables.files import read_file
+from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, opened
+from fewlabels._tables.inference.column_types import ColumnTypes
+from fewlabels._tables.reader import read_chunks, read_table
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import xlsx_bytes
 
@@ -61,7 +60,7 @@ def chunks_of(path, block_bytes=4099):
 def test_chunks_join_up_to_the_whole_file(form, tmp_path):
     (path := tmp_path / "table").write_bytes(SAVED[form])
 
-    chunks, whole = chunks_of(path), read_file(path, Reading())
+    chunks, whole = chunks_of(path), read_table(path, Reading())
 
     assert len(chunks) > 1 or form == "header only"
     assert pl.concat(chunk.frame for chunk in chunks).equals(whole.frame)
@@ -86,7 +85,7 @@ def test_chunks_join_up_to_the_whole_file(form, tmp_path):
 def test_a_late_fault_gets_the_whole_file_readers_message(content, tmp_path):
     (path := tmp_path / "table").write_bytes(content)
     with pytest.raises(InputError) as whole:
-        read_file(path, Reading())
+        read_table(path, Reading())
     with pytest.raises(InputError) as chunked:
         chunks_of(path)
     assert str(chunked.value) == str(whole.value)
@@ -106,7 +105,7 @@ def test_a_line_over_the_limit_is_refused(tmp_path):
 def test_early_chunks_settle_doubts_in_later_ones(tmp_path):
     rows = ["0,5;25/01/1970;"] * 900 + ["1,250;01/02/1970;"] * 1500 + ["1,250;01/02/1970;7"] * 20
     (path := tmp_path / "table").write_text("\n".join(["mass;day;late", *rows]))
-    types = ChunkTypes(dict.fromkeys(["mass", "day", "late"]))
+    types = ColumnTypes(dict.fromkeys(["mass", "day", "late"]))
 
     tables = [types.table(chunk) for chunk in chunks_of(path)]
 

@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fewlabels
 from fewlabels import OnlineClassifier, OnlineRegressor
-from fewlabels._tables import chunks
+from fewlabels._tables import reader
 from tests.helpers import lab_table, read_rows, write_rows
 from tests.online.streams import (
     heavy_importances,
@@ -101,7 +101,7 @@ def test_neither_chunks_nor_saving_halfway_change_the_model(run, monkeypatch, cl
     run(f"learn all --target y --bits 12 --save whole {replay}")
     run(f"learn first --target y --bits 12 --save model {replay}")
     run(f"learn second --load model --save model {replay}")
-    monkeypatch.setattr(chunks, "read_chunks", partial(chunks.read_chunks, block_bytes=20_000))
+    monkeypatch.setattr(reader, "read_chunks", partial(reader.read_chunks, block_bytes=20_000))
     run(f"learn all --target y --bits 12 --save chunked {replay}")
 
     assert_array_equal(saved(), saved("whole"))

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from fewlabels import InputError
 from fewlabels._online.kernels import parsing
 from fewlabels._online.vw_text import parse
-from fewlabels._tables.chunks_bytes import MAX_LINE_BYTES, Block
+from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
 
 FILES = [

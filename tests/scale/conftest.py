@@ -3,15 +3,15 @@ import signal
 import pytest
 
 from fewlabels._pools import pool
-from fewlabels._tables import pieces, pieces_files
+from fewlabels._tables import pieces, reader
 
 
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Stream a table of a few thousand rows as if it had millions."""
     monkeypatch.setattr(pieces, "PIECE_CELLS", 8000)
-    monkeypatch.setattr(pieces_files, "WHOLE_BYTES", 0)
-    monkeypatch.setattr(pieces_files, "TEXT_BYTES", 60_000)
+    monkeypatch.setattr(reader, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(reader, "TEXT_BYTES", 60_000)
     monkeypatch.setattr(pool, "_BLOCK_CELLS", 1)
 
 

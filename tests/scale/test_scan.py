@@ -11,7 +11,7 @@ import fewlabels
 from fewlabels import InputError
 from fewlabels._core import bar
 from fewlabels._pools.scan import scan
-from fewlabels._tables import pieces_parquet
+from fewlabels._tables.formats import parquet
 from tests.helpers import METHODS, lab_table, skewed_pool
 from tests.scale.files import in_folder, saved
 
@@ -81,8 +81,8 @@ def test_families_and_prices_stream_too(tmp_path):
 
 
 def test_a_pool_of_numbers_is_read_twice(tmp_path, monkeypatch):
-    rows_read, read = [], pieces_parquet._read
-    monkeypatch.setattr(pieces_parquet, "_read", lambda *a: rows_read.extend(a[3]) or read(*a))
+    rows_read, read = [], parquet._read
+    monkeypatch.setattr(parquet, "_read", lambda *a: rows_read.extend(a[3]) or read(*a))
     streamed = scan(saved(pl.DataFrame(skewed_pool(20_000)), "parquet", tmp_path / "pool"))
     rows_read.clear()
 

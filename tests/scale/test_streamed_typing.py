@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from fewlabels import InputError
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.scan import scan
-from fewlabels._tables import pieces_files
-from fewlabels._tables.files import read_file
+from fewlabels._tables import reader
+from fewlabels._tables.inference.column_types import typed_table
+from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import Reading
-from fewlabels._tables.typed import typed_table
 
 ROWS = 2400
 BODIES = {
@@ -67,13 +67,13 @@ def outcome(read):
 def test_streamed_cells_notes_and_errors_are_the_whole_files(
     tmp_path, monkeypatch, body, strays, separator, other
 ):
-    monkeypatch.setattr(pieces_files, "WHOLE_BYTES", 0)
-    monkeypatch.setattr(pieces_files, "TEXT_BYTES", 4000 + 500 * len(BODIES[body](9)))
+    monkeypatch.setattr(reader, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(reader, "TEXT_BYTES", 4000 + 500 * len(BODIES[body](9)))
     lines = [("a", "b"), *((other, strays.get(row, BODIES[body](row))) for row in range(ROWS))]
     (path := tmp_path / "pool.csv").write_text("".join(f"{a}{separator}{b}\n" for a, b in lines))
 
     def whole():
-        source = read_file(path, Reading())
+        source = read_table(path, Reading())
         return typed_table(source, dict.fromkeys(source.frame.columns)), source.notes
 
     def streamed():

@@ -17,7 +17,8 @@ from polars.testing import assert_frame_equal
 
 from fewlabels import InputError, Study, load, scan
 from fewlabels._study import ids, in_hand, predictions, report
-from fewlabels._tables import pieces, pieces_files, pieces_parquet, writing
+from fewlabels._tables import pieces, reader, writing
+from fewlabels._tables.formats import parquet
 from tests.helpers import fill_in, lab_table, positions_in, skewed_pool
 from tests.scale.files import in_folder, saved
 
@@ -42,7 +43,7 @@ def with_cells(frame, column, cells):
 def held_whole():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pieces, "PIECE_CELLS", 10**9)
-        patch.setattr(pieces_files, "WHOLE_BYTES", 10**9)
+        patch.setattr(reader, "WHOLE_BYTES", 10**9)
         yield
 
 
@@ -178,8 +179,8 @@ def test_a_damaged_part_is_named_by_every_command(run, refused):
 def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
     pool = skewed_pool(6000)
     pl.DataFrame(pool).write_parquet("pool")
-    read, offsets = pieces_parquet._read, []
-    monkeypatch.setattr(pieces_parquet, "_read", lambda *a: offsets.append(a[4]) or read(*a))
+    read, offsets = parquet._read, []
+    monkeypatch.setattr(parquet, "_read", lambda *a: offsets.append(a[4]) or read(*a))
 
     fitted(run, options="", labels=pool.sum(axis=1))
 

@@ -10,7 +10,7 @@ from fewlabels._pools.pool import Part, Pool
 from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._selection import barriers, bss, design
 from fewlabels._selection.picks import SketchTooShort
-from fewlabels._tables.inputs import as_table
+from fewlabels._tables.in_memory import as_table
 from tests.helpers import curved_labels, excess_error, orthonormal_basis, skewed_pool
 
 

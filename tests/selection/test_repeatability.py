@@ -9,7 +9,7 @@ import fewlabels
 from fewlabels._api.prepared import Prepared
 from fewlabels._api.select import select_from
 from fewlabels._pools.pool import Pool
-from fewlabels._tables.inputs import as_table
+from fewlabels._tables.in_memory import as_table
 from tests.helpers import METHODS, lab_table, skewed_pool
 
 

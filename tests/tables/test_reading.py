@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewlabels import InputError
-from fewlabels._tables import files, workbook
-from fewlabels._tables.files import read_file
+from fewlabels._tables import files
+from fewlabels._tables.formats import workbook
+from fewlabels._tables.inference.column_types import typed_table
+from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import Reading
-from fewlabels._tables.typed import typed_table
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,7 @@ def read(tmp_path_factory):
 
     def read(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        source = read_file(path, Reading(**options))
+        source = read_table(path, Reading(**options))
         table = typed_table(source, dict.fromkeys(source.frame.columns))
         columns = {
             name: table.texts[name].to_list()

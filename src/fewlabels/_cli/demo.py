@@ -67,7 +67,7 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     from fewlabels._study.record import Roles
     from fewlabels._study.replay import replay
     from fewlabels._study.study import Study
-    from fewlabels._tables.inputs import as_source
+    from fewlabels._tables.reader import read_table
     from fewlabels._tables.source import Reading
 
     data = load_diabetes(scaled=False)
@@ -81,7 +81,7 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     model = Study.open(folder).fit("linear")
     error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
 
-    labelled = as_source(pool.with_columns(pl.Series(_TARGET, truth)), "The demo's table")
+    labelled = read_table(pool.with_columns(pl.Series(_TARGET, truth)), name="The demo's table")
     result = replay(
         StudyPool.new(labelled, roles, Linear()), budget, "balanced", _SEEDS, seed, points=1
     )

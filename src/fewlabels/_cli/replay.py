@@ -71,12 +71,12 @@ def replay(
     from fewlabels._study import replay as replaying
     from fewlabels._study.pool import StudyPool
     from fewlabels._study.record import Roles
-    from fewlabels._tables.files import read_file
+    from fewlabels._tables.reader import read_table
     from fewlabels._tables.source import Reading
 
     if plot:
         check_output(plot, overwrite, [table])
-    source = read_file(table, Reading(**asdict(file)))
+    source = read_table(table, Reading(**asdict(file)))
     roles = Roles([target], id, None, list(ignore), list(text))
     pool = StudyPool.new(source, roles, as_family(features))
     result = replaying.replay(pool, budget, method, seeds, as_seed(seed), task)

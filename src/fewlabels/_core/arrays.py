@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""The array types used throughout, and their limits."""
 
 from typing import Any, TypeAlias
 
@@ -19,3 +19,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 # Squares of larger values, summed over a pool, would overflow.
 LARGEST_VALUE = 1e140
+
+
+def first_where(wrong: BoolArray) -> int | None:
+    return int(np.argmax(wrong)) if wrong.any() else None

@@ -5,19 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
+from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._core.passes import Item, Remote, Result
 from fewlabels._core.progress import advance, progress
 from fewlabels._core.threads import cores
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 _BRANCHES = 4
 _CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Remote(Generic[Result]):
+    """A ``load`` that starts from what Dask computes: a delayed object or a future."""
+
+    source: Any
+    finish: Callable[[Any], Result]
+
+    def __call__(self) -> Result:
+        source = self.source
+        return self.finish(source.compute() if hasattr(source, "dask") else source.result())
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, Generic, TypeVar
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.cluster import Remote, mapped_by_dask, merged_by_dask
 from fewlabels._core.progress import advance
 from fewlabels._core.threads import threaded
 
@@ -30,18 +31,6 @@ class Part(Generic[Result]):
 Item = TypeVar("Item", bound=Part[Any])
 
 
-@dataclass(frozen=True, eq=False)
-class Remote(Generic[Result]):
-    """A ``load`` that starts from what Dask computes: a delayed object or a future."""
-
-    source: Any
-    finish: Callable[[Any], Result]
-
-    def __call__(self) -> Result:
-        source = self.source
-        return self.finish(source.compute() if hasattr(source, "dask") else source.result())
-
-
 def within(ascending: IntArray, part: Part[Any]) -> IntArray:
     """The positions that lie in a part, counted from its start."""
     start, end = ascending.searchsorted([part.offset, part.offset + part.n_rows])
@@ -53,8 +42,6 @@ def mapped(
 ) -> Generator[Result, None, None]:
     """Yield each item's result in order. ``held`` says that loading takes no memory."""
     if _needs_dask(items, executor):
-        from fewlabels._core.cluster import mapped_by_dask
-
         results = mapped_by_dask(work, items, executor)
     else:
         results = threaded(work, items, None if held else _MOST_LOADS)
@@ -73,8 +60,6 @@ def merged(
 ) -> Result:
     """Merge the results of one or more items in a tree that keeps their order."""
     if _needs_dask(items, executor):
-        from fewlabels._core.cluster import merged_by_dask
-
         return merged_by_dask(work, merge, items, executor)
     with closing(mapped(work, items, held=held)) as results:
         return in_pairs(merge, results)

@@ -10,7 +10,7 @@ import numpy as np
 from fewlabels._core.arrays import LARGEST_VALUE, Wide
 from fewlabels._core.errors import InputError, counted
 from fewlabels._features.family import Family
-from fewlabels._tables.inputs import as_sparse, is_sparse
+from fewlabels._tables.matrices import as_sparse, is_sparse
 
 MAX_BYTES = 8 * 10**9
 

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels.hashing import hash_texts
 from fewlabels._online.rows import Rows, frozen
-from fewlabels._tables.chunks_typed import ChunkTypes
-from fewlabels._tables.frames import frame_source
+from fewlabels._tables.formats.frames import frame_source
+from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.source import Reading, folded
 from fewlabels._tables.table import Table
 
@@ -34,7 +34,7 @@ class Columns:
     target: str
     importance: str | None
     id: str | None
-    types: ChunkTypes
+    types: ColumnTypes
     origins: dict[str, float] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
@@ -44,7 +44,7 @@ class Columns:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Columns:
-        types = ChunkTypes(dict(fields["kinds"]), Reading(**fields["habits"]))
+        types = ColumnTypes(dict(fields["kinds"]), Reading(**fields["habits"]))
         return cls(fields["target"], fields["importance"], fields["id"], types, fields["origins"])
 
     def frame_rows(self, frame: Any, n_features: int) -> Rows:

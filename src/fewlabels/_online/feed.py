@@ -15,7 +15,7 @@ from fewlabels._online.batches import Batch
 from fewlabels._online.learner import Learner
 from fewlabels._online.settings import Settings
 from fewlabels._online.vw_text import Parsed, parsed_blocks
-from fewlabels._tables.chunks_bytes import STANDARD_INPUT, ByteStream, opened
+from fewlabels._tables.formats.bytestream import STANDARD_INPUT, ByteStream, opened
 from fewlabels._tables.source import Reading, Source, folded
 
 DEFAULT_BITS = 18
@@ -91,7 +91,7 @@ class Feed:
         # Polars is imported here, so that text files do not wait for it.
         from fewlabels._online.roles import continued_columns, holds_classes, new_columns
         from fewlabels._online.table_rows import table_batch
-        from fewlabels._tables.chunks import read_chunks
+        from fewlabels._tables.reader import read_chunks
 
         saved = self.saved.columns if self.saved else None
         landmark = folded(self.roles.target or (saved.target if saved else ""))

@@ -8,10 +8,9 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.columns import _ID_NAME, Column, spelling_notes
 from fewlabels._online.columns import Columns, plain_text
 from fewlabels._online.feed import Roles
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.chunks_typed import ChunkTypes
+from fewlabels._tables.inference.column_types import ColumnTypes, typed_table
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
-from fewlabels._tables.typed import typed_table
 
 # The columns that a sifted sheet has before the row's own.
 ROW, PROBABILITY, IMPORTANCE = SHEET_COLUMNS = "pool_row", "query_probability", "query_importance"
@@ -46,7 +45,7 @@ def new_columns(source: Source, roles: Roles) -> Columns:
             f"{source.name}: left out {listed(ids)}, which looks like an ID (by its name, and no "
             "number repeats)."
         )
-    types = ChunkTypes({n: "text" if n in texts else None for n in names if n not in ids})
+    types = ColumnTypes({n: "text" if n in texts else None for n in names if n not in ids})
     if not types.kinds:
         raise InputError(
             f"{source.name} has no column to learn from besides {quoted(target)}. Add some or, "

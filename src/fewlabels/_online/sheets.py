@@ -10,9 +10,9 @@ import polars as pl
 from fewlabels._online.columns import Columns
 from fewlabels._online.roles import IMPORTANCE, PROBABILITY, ROW
 from fewlabels._online.sifting import Chosen
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.dates import MICROSECONDS_PER_DAY
-from fewlabels._tables.numbers import padded
+from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY
+from fewlabels._tables.parsing.numbers import padded
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 from fewlabels._tables.writing import Dialect, distinct_names, file_bytes, xlsx_bytes
 

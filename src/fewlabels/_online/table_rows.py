@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, first_where
 from fewlabels._core.errors import InputError
 from fewlabels._online.batches import Batch, check_amounts, class_labels
 from fewlabels._online.columns import Columns, plain_text
 from fewlabels._online.learner import Learner
 from fewlabels._online.roles import IMPORTANCE, ROW, is_sheet
-from fewlabels._tables.cells import as_text, first_where
-from fewlabels._tables.chunks_typed import ChunkTypes
-from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.inference.column_types import ColumnTypes
+from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 
 
@@ -42,7 +42,7 @@ def table_batch(source: Source, columns: Columns, learner: Learner) -> Batch:
 
 
 def _numbers(source: Source, name: str, columns: Columns) -> FloatArray:
-    return ChunkTypes({name: "number"}, columns.types.habits).table(source).numbers[:, 0]
+    return ColumnTypes({name: "number"}, columns.types.habits).table(source).numbers[:, 0]
 
 
 def _class_texts(column: pl.Series, learner: Learner) -> list[str | None]:

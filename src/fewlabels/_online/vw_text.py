@@ -15,7 +15,7 @@ from fewlabels._online.batches import Batch, check_amounts, class_labels
 from fewlabels._online.kernels import parsing as at
 from fewlabels._online.learner import Learner
 from fewlabels._online.rows import Rows
-from fewlabels._tables.chunks_bytes import Block, ByteStream, line_blocks
+from fewlabels._tables.formats.bytestream import Block, ByteStream, line_blocks
 
 # Small enough for a block and its rows to stay in the processor's cache.
 BLOCK_BYTES = 1 << 20

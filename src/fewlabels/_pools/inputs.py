@@ -16,10 +16,10 @@ from fewlabels._features.encoder import Encoder
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.scan import Scan
-from fewlabels._tables.inputs import (
+from fewlabels._tables.in_memory import as_table
+from fewlabels._tables.matrices import (
     as_matrix,
     as_sparse,
-    as_table,
     check_count,
     is_dask,
     is_sparse,
@@ -38,9 +38,9 @@ def as_pool(
     """Return the pool with notes on how it was read. ``encoder`` says what columns to expect."""
     check_executor(executor)
     if is_dask(data):
-        from fewlabels._tables.pieces_dask import dask_pieces
+        from fewlabels._tables.reader import open_table
 
-        table = dask_pieces(data, name, executor)
+        table = open_table(data, name=name, executor=executor)
         data = Scan(table, dict.fromkeys(table.head.frame.columns))
     if isinstance(data, Scan):
         if encoder is not None and encoder.columns[0].role == "wide":

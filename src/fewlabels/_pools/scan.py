@@ -111,7 +111,7 @@ def scan(
     [(8.0, 9.0)]
     """
     from fewlabels._core.bar import bar_if_watched
-    from fewlabels._tables.pieces_files import open_pieces
+    from fewlabels._tables.reader import open_table
 
     if not isinstance(path, str | PathLike):
         raise InputError(
@@ -128,7 +128,7 @@ def scan(
     )
     watched = bar_if_watched if progress else nullcontext
     with watched():
-        table = open_pieces(Path(path).expanduser(), reading)
+        table = open_table(Path(path).expanduser(), reading)
 
     def found(names: str | Sequence[str], purpose: str) -> list[str]:
         return [
@@ -146,9 +146,9 @@ def pool_of_pieces(
     table: Pieces, wanted: Mapping[str, Kind | None], order: list[str] | None = None
 ) -> Pool:
     """The arguments are those of ``as_table``. Notes are added to the head's."""
-    from fewlabels._tables.inputs import named_as
+    from fewlabels._tables.inference.column_types import typed_table
+    from fewlabels._tables.matrices import named_as
     from fewlabels._tables.streamed import Typing
-    from fewlabels._tables.typed import typed_table
 
     if table.is_whole:
         source = named_as(table.head, order, table.has_names)

@@ -35,9 +35,8 @@ from fewlabels._study.own_features import form_of, study_family
 from fewlabels._study.pool import StudyPool
 from fewlabels._study.record import Batch, PoolFile, Record, Roles
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
-from fewlabels._tables.inputs import as_source, is_dask
-from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.pieces_files import open_pieces
+from fewlabels._tables.matrices import is_dask
+from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import DecimalMark, Reading
 from fewlabels._tables.writing import Dialect
 
@@ -84,7 +83,7 @@ class Campaign:
         files = {}
         if isinstance(data, str | os.PathLike):
             path = Path(data).resolve()
-            cells = open_pieces(Path(data), reading)
+            cells = open_table(Path(data), reading)
         elif isinstance(data, Scan) or is_dask(data):
             raise InputError(
                 "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
@@ -92,7 +91,7 @@ class Campaign:
             )
         else:
             path = folder.resolve() / _OWN_POOL
-            cells = Pieces.held(as_source(data, "The pool"))
+            cells = open_table(data, reading, name="The pool")
             cells.head.frame.write_parquet(content := io.BytesIO())
             files[_OWN_POOL] = content.getvalue()
         pool = StudyPool.new(replace(cells, executor=executor), roles, family, form_of(data))

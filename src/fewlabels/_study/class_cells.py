@@ -14,8 +14,8 @@ from fewlabels._api.labels import Class, are_amounts, distinct_classes
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.errors import listed, quoted
 from fewlabels._study.label_cells import FAILED
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.numbers import MISSING_WORDS, is_missing, read_numbers
+from fewlabels._tables.parsing.numbers import MISSING_WORDS, is_missing, read_numbers
+from fewlabels._tables.parsing.text import as_text
 
 # Beside such a class, "failed" is the other outcome and not a failed measurement.
 _SUCCESS = re.compile(r"pass(ed)?|succe\w+|ok|okay|good|surviv\w+|working|intact|approved")

@@ -19,8 +19,8 @@ from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
 from fewlabels._study.pool import POOL_ROW, StudyPool
 from fewlabels._study.record import Batch, Record
 from fewlabels._study.sheets import SHEET_SUFFIXES
-from fewlabels._tables.files import read_file
-from fewlabels._tables.source import DecimalMark, Reading, Source
+from fewlabels._tables.reader import read_table
+from fewlabels._tables.source import DecimalMark, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def gather_labels(
     targets, asked = record.roles.targets, Asked(pool, record.asked)
     labels = Labels({t: {} for t in targets}, {t: set() for t in targets}, {*asked.rows.tolist()})
     paths = [path for batch in record.batches for path in sheet_paths(folder, batch)]
-    sheets = [read_file(path, Reading(), POOL_ROW) for path in paths]
+    sheets = [read_table(path, landmark=POOL_ROW) for path in paths]
     matched = [(sheet, match_rows(sheet, asked)) for sheet in sheets]
     for target in targets:
         columns = [_Column(sheet, _label_column(sheet, target), at, True) for sheet, at in matched]

@@ -17,9 +17,9 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.passes import mapped
 from fewlabels._core.progress import progress
 from fewlabels._study.fingerprint import Sums
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.excerpt import Excerpt
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.pieces import Pieces, loaded
+from fewlabels._tables.source import Source
 from fewlabels._tables.table import Table
 
 # Hashes are compared this many at a time, while the others wait in scratch files.
@@ -88,17 +88,17 @@ class Ids:
         return np.concatenate(repeated)
 
 
-def _texts(excerpt: Excerpt) -> pl.Series:
+def _texts(excerpt: Source) -> pl.Series:
     return as_text(excerpt.frame.to_series())
 
 
-def _sums(name: str, pool_size: int, excerpt: Excerpt) -> Sums:
+def _sums(name: str, pool_size: int, excerpt: Source) -> Sums:
     rows = excerpt.positions
     table = Table({name: "text"}, np.empty((len(rows), 0)), np.empty(0), {name: _texts(excerpt)})
     return Sums.of(table, rows, pool_size)
 
 
-def _by_bucket(count: int, excerpt: Excerpt) -> list[_Hashes]:
+def _by_bucket(count: int, excerpt: Source) -> list[_Hashes]:
     ids = _texts(excerpt)
     if ids.has_nulls():
         place = excerpt.place(ids.is_null().arg_true()[0], ids.name)
@@ -119,7 +119,7 @@ def _repeats(hashes: _Hashes) -> _Hashes:
     return hashes[~pl.Series(hashes).is_first_distinct().to_numpy()]
 
 
-def _first_two(suspects: _Hashes, excerpt: Excerpt) -> Excerpt:
+def _first_two(suspects: _Hashes, excerpt: Source) -> Source:
     """The first two rows of each ID that has one of these hashes."""
     excerpt = excerpt.take(np.flatnonzero(np.isin(_texts(excerpt).hash().to_numpy(), suspects)))
     ids = _texts(excerpt).rename("id").to_frame()

@@ -8,15 +8,15 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.excerpt import Excerpt
-from fewlabels._tables.numbers import MISSING_WORDS
+from fewlabels._tables.parsing.numbers import MISSING_WORDS
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.source import Source
 
 MAX_POOL_LABELS = 1_000_000
 
 
-def filled_cells(table: Pieces, column: str) -> Excerpt:
+def filled_cells(table: Pieces, column: str) -> Source:
     """Words such as "none" may be classes, unless they are too many to be labels."""
     for blanks in (), MISSING_WORDS:
         if found := table.summarise([column], partial(_filled, blanks), _joined):
@@ -28,7 +28,7 @@ def filled_cells(table: Pieces, column: str) -> Excerpt:
     )
 
 
-def _filled(blanks: tuple[str, ...], excerpt: Excerpt) -> Excerpt | None:
+def _filled(blanks: tuple[str, ...], excerpt: Source) -> Source | None:
     cells = excerpt.frame.to_series()
     if cells.dtype.is_numeric():
         filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null()
@@ -39,7 +39,7 @@ def _filled(blanks: tuple[str, ...], excerpt: Excerpt) -> Excerpt | None:
     return excerpt.take(rows) if len(rows) <= MAX_POOL_LABELS else None
 
 
-def _joined(first: Excerpt | None, second: Excerpt | None) -> Excerpt | None:
+def _joined(first: Source | None, second: Source | None) -> Source | None:
     if first and second and len(first.positions) + len(second.positions) <= MAX_POOL_LABELS:
         return first.stacked_on(second)
     return None

@@ -3,18 +3,17 @@
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray
+from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, first_where
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._study.pool import WEIGHT
-from fewlabels._tables.cells import (
+from fewlabels._tables.parsing.ambiguity import (
     ambiguous_number,
-    as_text,
     check_percentages,
     decimal_mark,
-    first_where,
     has_comma,
 )
-from fewlabels._tables.numbers import Numbers, is_missing, read_numbers
+from fewlabels._tables.parsing.numbers import Numbers, is_missing, read_numbers
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import DecimalMark, Source
 
 FAILED = ("failed", "fail", "failure", "x")

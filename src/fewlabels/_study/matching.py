@@ -11,8 +11,8 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.columns import Column
 from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
-from fewlabels._tables.cells import as_text
-from fewlabels._tables.numbers import read_numbers
+from fewlabels._tables.parsing.numbers import read_numbers
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Table
 

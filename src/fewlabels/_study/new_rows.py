@@ -14,9 +14,9 @@ from fewlabels._study.ids import Ids
 from fewlabels._study.predictions import Predictions, write_predictions
 from fewlabels._study.record import RECORD, Record
 from fewlabels._study.results import MODEL
+from fewlabels._tables.formats.parquet import is_parquet
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.pieces_files import open_pieces
-from fewlabels._tables.pieces_parquet import is_parquet
+from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect, check_room
 
@@ -43,7 +43,7 @@ def predict_file(
 
     if reading == Reading() and path.resolve() in [place.resolve() for place in pool]:
         reading = record.pool.reading
-    cells = open_pieces(path, reading)
+    cells = open_table(path, reading)
     source = cells.head
     if source.separator == record.dialect.separator:
         # A point is also what a pool without any decimals records, so it proves nothing.

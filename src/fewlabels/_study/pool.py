@@ -27,9 +27,9 @@ from fewlabels._study.fingerprint import Fingerprint, Sums
 from fewlabels._study.ids import Ids
 from fewlabels._study.own_features import given_columns, given_rows
 from fewlabels._study.record import Record, Roles, RowsAs
-from fewlabels._tables.grid import MAX_CELLS
+from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.pieces_files import open_pieces
+from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Kind, Table
 
@@ -74,7 +74,7 @@ class StudyPool:
     def reopen(cls, folder: Path, record: Record, family: Family, executor: Any) -> StudyPool:
         """Read a study's pool again, and make sure that it is still the same."""
         path, then = pool_path(folder, record), record.pool.fingerprint
-        cells = _fit_for(family, open_pieces(path, record.pool.reading))
+        cells = _fit_for(family, open_table(path, record.pool.reading))
         cells = replace(cells, executor=executor)
         change = None
         if len(cells) != then.n_rows:

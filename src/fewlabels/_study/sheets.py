@@ -6,7 +6,7 @@ import polars as pl
 from fewlabels._study.labels import Labels
 from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
 from fewlabels._study.record import Batch, Record
-from fewlabels._tables.cells import as_text
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
 SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")

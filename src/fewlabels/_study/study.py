@@ -30,7 +30,7 @@ from fewlabels._study.own_features import study_family
 from fewlabels._study.pool import StudyPool, pool_path
 from fewlabels._study.record import Record, Roles
 from fewlabels._study.results import fit_study
-from fewlabels._tables.inputs import is_frame
+from fewlabels._tables.matrices import is_frame
 from fewlabels._tables.source import DateOrder, DecimalMark, Reading
 
 

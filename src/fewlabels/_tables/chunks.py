@@ -1,16 +1,15 @@
 """Read a table a chunk at a time, with the sniffing and the errors of the whole-file reader."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError
-from fewlabels._tables.chunks_bytes import ByteStream
 from fewlabels._tables.chunks_text import text_chunks
 from fewlabels._tables.files import MAX_FILE_BYTES, OLD_EXCEL, PARQUET, XLSX, read_content
+from fewlabels._tables.formats.bytestream import ByteStream
 from fewlabels._tables.source import Reading, Source, check_names
 
 BLOCK_BYTES = 4_000_000
@@ -56,9 +55,7 @@ def _whole(stream: ByteStream) -> bytes:
 def _slices(source: Source, block_bytes: int) -> Iterator[Source]:
     size = _chunk_rows(block_bytes, source.frame.width)
     for start in range(0, max(1, source.frame.height), size):
-        rows = slice(start, start + size)
-        lines = None if source.lines is None else source.lines[rows]
-        yield replace(source, frame=source.frame[rows], lines=lines)
+        yield source.take(slice(start, start + size))
 
 
 def _parquet_chunks(path: Path, name: str, reading: Reading, block_bytes: int) -> Iterator[Source]:

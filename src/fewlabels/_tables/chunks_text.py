@@ -8,10 +8,10 @@ import polars as pl
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import quoted
-from fewlabels._tables.chunks_bytes import MAX_LINE_BYTES, ByteStream, line_blocks
-from fewlabels._tables.delimited import settle_separator, split_rows
-from fewlabels._tables.footer import footer_start
-from fewlabels._tables.grid import HEAD_ROWS, Lines, named_rows, split_header
+from fewlabels._tables.detection.footer import footer_start
+from fewlabels._tables.detection.grid import HEAD_ROWS, Lines, named_rows, split_header
+from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, ByteStream, line_blocks
+from fewlabels._tables.formats.delimited import settle_separator, split_rows
 from fewlabels._tables.source import Reading, Source
 
 

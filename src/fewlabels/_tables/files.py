@@ -10,11 +10,11 @@ import polars as pl
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
-from fewlabels._tables.decoding import Decoder
-from fewlabels._tables.delimited import split_text
-from fewlabels._tables.grid import table_in
+from fewlabels._tables.detection.grid import table_in
+from fewlabels._tables.formats.decoding import Decoder
+from fewlabels._tables.formats.delimited import split_text
+from fewlabels._tables.formats.workbook import read_workbook
 from fewlabels._tables.source import Reading, Source, check_names
-from fewlabels._tables.workbook import read_workbook
 
 MAX_FILE_BYTES = 2_000_000_000
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.passes import Part, Remote, Result, merged, within
-from fewlabels._tables.excerpt import Excerpt
-from fewlabels._tables.frames import frame_source
+from fewlabels._core.cluster import Remote
+from fewlabels._core.passes import Part, Result, merged, within
+from fewlabels._tables.formats.frames import frame_source
 from fewlabels._tables.source import Source
 
 # About this many cells are read at a time. It sets the memory that each thread takes.
@@ -30,7 +30,7 @@ class Piece:
     Attributes
     ----------
     read : callable
-        From the names of some columns, and the value of any ``remote``, to an ``Excerpt``.
+        From the names of some columns, and the value of any ``remote``, to a ``Source``.
         An array gives all its columns instead, as they are.
     remote : Dask delayed object, optional
     """
@@ -89,7 +89,7 @@ class Pieces:
     def summarise(
         self,
         columns: list[str],
-        summary: Callable[[Excerpt], Result],
+        summary: Callable[[Source], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
         """Make one pass over some columns."""
@@ -97,7 +97,7 @@ class Pieces:
             return summary(_columns_of(self.head, columns))
         return merged(loaded, merge, self.parts(columns, summary), self.executor)
 
-    def take(self, rows: IntArray, columns: list[str] | None = None) -> Excerpt:
+    def take(self, rows: IntArray, columns: list[str] | None = None) -> Source:
         """The rows at these positions, in this order. Pieces without any are not read."""
         columns = columns or self.head.frame.columns
         if rows.max(initial=-1) < self.head.frame.height:
@@ -105,7 +105,7 @@ class Pieces:
         ascending, places = np.unique(rows, return_inverse=True)
         parts = self.parts(columns, partial(_rows_of, ascending))
         parts = [part for part in parts if len(within(ascending, part))]
-        return merged(loaded, Excerpt.stacked_on, parts, self.executor).take(places)
+        return merged(loaded, Source.stacked_on, parts, self.executor).take(places)
 
 
 def loaded(part: Part[Result]) -> Result:
@@ -120,18 +120,17 @@ def _then(first: Callable[..., Any], second: Callable[[Any], Result], *arguments
     return second(first(*arguments))
 
 
-def _columns_of(source: Source, columns: list[str]) -> Excerpt:
-    excerpt = source if isinstance(source, Excerpt) else Excerpt.of(source)
-    return replace(excerpt, frame=source.frame[columns])
+def _columns_of(source: Source, columns: list[str]) -> Source:
+    return replace(source, frame=source.frame[columns])
 
 
 def _with_offset(offset: int, matrix: np.ndarray) -> tuple[int, np.ndarray]:
     return offset, matrix
 
 
-def _excerpt(name: str, columns: list[str], offset: int, matrix: np.ndarray) -> Excerpt:
-    return _columns_of(Excerpt.of(frame_source(matrix, name), offset), columns)
+def _excerpt(name: str, columns: list[str], offset: int, matrix: np.ndarray) -> Source:
+    return _columns_of(frame_source(matrix, name).starting_at(offset), columns)
 
 
-def _rows_of(ascending: IntArray, excerpt: Excerpt) -> Excerpt:
+def _rows_of(ascending: IntArray, excerpt: Source) -> Source:
     return excerpt.take(np.flatnonzero(np.isin(excerpt.positions, ascending)))

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed, quoted, unknown_column
@@ -56,7 +59,7 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Named columns whose cells are as typed, or as the user's frame held them.
+    """Some or all of a table's rows, with cells as typed or as the user's frame held them.
 
     Attributes
     ----------
@@ -72,6 +75,10 @@ class Source:
         How a related file was read, for when nothing in this one settles a doubt.
     top : DataFrame, optional
         The table's first rows with all its columns, where ``frame`` has only some cells.
+    positions : ndarray
+        Each row's position in the whole table. By default these rows are the first.
+    files : ndarray of str, optional
+        For a folder, each row's file.
     """
 
     name: str
@@ -82,6 +89,12 @@ class Source:
     notes: list[str] = field(default_factory=list)
     habits: Reading = field(default_factory=Reading)
     top: pl.DataFrame | None = None
+    positions: IntArray = field(default_factory=lambda: np.arange(0))
+    files: NDArray[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not len(self.positions):
+            object.__setattr__(self, "positions", np.arange(self.frame.height))
 
     @property
     def is_file(self) -> bool:
@@ -106,10 +119,39 @@ class Source:
         return names
 
     def row(self, position: int) -> str:
-        return f"position {position}" if self.lines is None else f"row {self.lines[position]}"
+        if self.lines is None:
+            return f"position {self.positions[position]}"
+        file = "" if self.files is None else f" of {self.files[position]}"
+        return f"row {self.lines[position]}{file}"
 
     def place(self, position: int, column: str) -> str:
         return f"{self.name}, {self.row(position)}, column {quoted(column)}"
+
+    def starting_at(self, offset: int) -> Source:
+        return replace(self, positions=np.arange(offset, offset + self.frame.height))
+
+    def take(self, rows: IntArray | slice) -> Source:
+        return replace(
+            self,
+            frame=self.frame[rows],
+            lines=None if self.lines is None else self.lines[rows],
+            positions=self.positions[rows],
+            files=None if self.files is None else self.files[rows],
+        )
+
+    def stacked_on(self, other: Source) -> Source:
+        """These rows, then another source's with the same columns."""
+        import polars as pl
+
+        if not len(other.positions) or not len(self.positions):
+            return self if len(self.positions) else other
+        return replace(
+            self,
+            frame=pl.concat([self.frame, other.frame], how="vertical_relaxed"),
+            lines=None if self.lines is None else np.r_[self.lines, other.lines],
+            positions=np.r_[self.positions, other.positions],
+            files=None if self.files is None else np.r_[self.files, other.files],
+        )
 
 
 @lru_cache(maxsize=MAX_COLUMNS)

@@ -10,13 +10,12 @@ from typing import Any
 import polars as pl
 
 from fewlabels._core.passes import Part
-from fewlabels._tables.excerpt import Excerpt
-from fewlabels._tables.inputs import check_count, numeric_table
+from fewlabels._tables.inference.column_types import own_kind, typed_table
+from fewlabels._tables.inference.survey import survey
+from fewlabels._tables.matrices import check_count, numeric_table
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.source import Reading
-from fewlabels._tables.survey import survey
+from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, check_values, positional_names
-from fewlabels._tables.typed import own_kind, typed_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,7 @@ class Typing:
             return table.parts([], finish, arrays_too=True)
         return table.parts(list(self.columns.values()), self.table)
 
-    def table(self, source: Excerpt) -> Table:
+    def table(self, source: Source) -> Table:
         frame = pl.DataFrame({name: source.frame[column] for name, column in self.columns.items()})
         return typed_table(replace(source, frame=frame), self.kinds, self.readings)
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from fewlabels._core.errors import InputError
+from fewlabels._features.pytorch.count_sketch import Hash, Slot, lay_out
+from fewlabels._features.pytorch.forward import as_batch, count_outputs, flattened, outputs_of
 from fewlabels._features.pytorch.linear_layers import gradients_of, linear_factors
-from fewlabels._features.pytorch.network import as_batch, count_outputs, flattened, outputs_of
-from fewlabels._features.pytorch.sketch import Hash, Slot, lay_out
 from fewlabels._features.pytorch.snapshot import snapshot, trainable
 
 # Each output costs a backward pass, so more than these are mixed down to as many.

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from fewlabels._features.pytorch.network import outputs_of
+from fewlabels._features.pytorch.forward import outputs_of
 
 # A row's gradient for a parameter is the outer product of its rows in these two.
 Factors = tuple[Tensor, Tensor]

@@ -5,7 +5,7 @@ import polars as pl
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
-from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.source import folded
 
 

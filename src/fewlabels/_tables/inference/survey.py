@@ -16,15 +16,22 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import BoolArray
-from fewlabels._tables.cells import as_text, decimal_mark, has_comma, read_booleans
-from fewlabels._tables.dates import read_dates
-from fewlabels._tables.excerpt import Excerpt
-from fewlabels._tables.guessing import GUESS_CELLS, LEADING_ZERO, guess_kind, likely_kind, spread
-from fewlabels._tables.numbers import is_missing, read_numbers
+from fewlabels._tables.inference.column_types import TOP_ROWS, blanks_note, read_values
+from fewlabels._tables.inference.guessing import (
+    GUESS_CELLS,
+    LEADING_ZERO,
+    guess_kind,
+    likely_kind,
+    spread,
+)
+from fewlabels._tables.parsing.ambiguity import decimal_mark, has_comma
+from fewlabels._tables.parsing.booleans import read_booleans
+from fewlabels._tables.parsing.dates import read_dates
+from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.source import Reading
+from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind
-from fewlabels._tables.typed import TOP_ROWS, blanks_note, read_values
 
 T = TypeVar("T")
 
@@ -51,12 +58,12 @@ class _Evidence:
     """A column's telling cells, and those that are words for a blank."""
 
     kind: Kind
-    cells: Excerpt
+    cells: Source
     n_missing: int
     missing: list[str]
 
     @classmethod
-    def of(cls, kind: Kind, source: Excerpt) -> _Evidence:
+    def of(cls, kind: Kind, source: Source) -> _Evidence:
         cells = source.frame.to_series()
         sorts, readable = _sorts(kind, cells)
         unread = np.flatnonzero(~readable & cells.is_not_null().to_numpy())
@@ -102,7 +109,7 @@ def survey(
     return kinds, readings
 
 
-def _samples(source: Excerpt) -> dict[str, _Sample]:
+def _samples(source: Source) -> dict[str, _Sample]:
     samples = {}
     for column in source.frame:
         cells = column.drop_nulls()
@@ -115,7 +122,7 @@ def _samples(source: Excerpt) -> dict[str, _Sample]:
     return samples
 
 
-def _evidence(kinds: Mapping[str, Kind], source: Excerpt) -> dict[str, _Evidence]:
+def _evidence(kinds: Mapping[str, Kind], source: Source) -> dict[str, _Evidence]:
     return {
         name: _Evidence.of(kind, replace(source, frame=as_text(source.frame[name]).to_frame()))
         for name, kind in kinds.items()

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._tables.numbers import read_numbers
+from fewlabels._tables.parsing.numbers import read_numbers
 
 _MOST_ROWS = 10
 _QUALIFIER = r"\.?\s*(\(.*\))?\s*:?"

@@ -1,10 +1,8 @@
-"""Accept whatever a Python caller passes as a table."""
+"""Recognise and check a caller's arrays, without importing polars."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -12,8 +10,8 @@ import numpy as np
 
 from fewlabels._core.arrays import EPSILON, Sparse
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._tables.source import Source, check_names
-from fewlabels._tables.table import Kind, Table, check_values, positional_names
+from fewlabels._tables.source import Source
+from fewlabels._tables.table import Table, positional_names
 
 
 def is_frame(data: Any) -> bool:
@@ -39,52 +37,6 @@ def as_sparse(data: Any) -> Sparse:
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
-
-
-def as_table(
-    data: Any,
-    name: str,
-    kinds: Mapping[str, Kind] | None = None,
-    order: list[str] | None = None,
-    checked: bool = True,
-) -> tuple[Table, list[str]]:
-    """Type a table, and return it with notes on how it was read.
-
-    Parameters
-    ----------
-    kinds
-        The columns to read, as a pool had them. By default, all.
-    order
-        That pool's columns. Columns without names are taken to be these, in this order.
-    checked
-        False leaves it to the caller to look for infinite values in an array of numbers.
-    """
-    if isinstance(data, Table):
-        return data, []
-    if not is_frame(data):
-        data = as_matrix(data, name)
-        names = order or positional_names(data.shape[1])
-        check_count(name, data.shape[1], len(names))
-        if data.dtype.kind in "biuf" and all(k == "number" for k in (kinds or {}).values()):
-            table = numeric_table(data, names)
-            if checked:
-                check_values(table, partial(place_in_array, name, names))
-            return table, []
-    elif (floats := _float_frame(data, name, kinds)) is not None:
-        return floats, []
-
-    # Polars is imported here, so that numeric arrays do not wait for it.
-    from fewlabels._tables.typed import typed_table
-
-    source = as_source(data, name, order)
-    return typed_table(source, kinds or dict.fromkeys(source.frame.columns)), source.notes
-
-
-def as_source(data: Any, name: str, order: list[str] | None = None) -> Source:
-    from fewlabels._tables.frames import frame_source
-
-    source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
-    return named_as(source, order, is_frame(data))
 
 
 def named_as(source: Source, order: list[str] | None, has_names: bool) -> Source:
@@ -135,19 +87,6 @@ def check_count(name: str, count: int, expected: int) -> None:
             f"{name} has {counted(count, 'column')}, and the pool had {expected:,}. Without names "
             "to match them by, give the same columns in the same order."
         )
-
-
-def _float_frame(data: Any, name: str, kinds: Mapping[str, Kind] | None) -> Table | None:
-    """A pandas frame of one type of float is an array with names, and needs no copy."""
-    if not hasattr(data, "iloc") or set(map(str, data.dtypes)) not in ({"float64"}, {"float32"}):
-        return None
-    names = [str(label) for label in data.columns]
-    if kinds is not None and list(kinds.items()) != [(column, "number") for column in names]:
-        return None
-    check_names(name, names)
-    table = numeric_table(np.asarray(data), names)
-    check_values(table, lambda row, column: f"{name}, position {row}, column {quoted(column)}")
-    return table
 
 
 def place_in_array(name: str, names: list[str], row: int, column: str) -> str:

@@ -7,23 +7,25 @@ import tempfile
 import weakref
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import advance, progress
-from fewlabels._tables.chunks import read_chunks
-from fewlabels._tables.chunks_bytes import opened
-from fewlabels._tables.excerpt import Excerpt
+from fewlabels._tables.chunks import read_chunks as read_chunks
 from fewlabels._tables.files import OLD_EXCEL, PARQUET, XLSX, read_file
-from fewlabels._tables.frames import frame_source
-from fewlabels._tables.inputs import as_matrix
+from fewlabels._tables.formats.bytestream import opened
+from fewlabels._tables.formats.frames import frame_source
+from fewlabels._tables.formats.parquet import folder_pieces, parquet_pieces
+from fewlabels._tables.formats.partitions import dask_pieces
+from fewlabels._tables.formats.stamp import Stamp
+from fewlabels._tables.matrices import as_matrix, is_dask, is_frame
 from fewlabels._tables.pieces import HEAD_ROWS, Piece, Pieces, piece_rows
-from fewlabels._tables.pieces_parquet import folder_pieces, parquet_pieces
 from fewlabels._tables.source import Reading, Source, check_width
-from fewlabels._tables.stamp import Stamp
 
 # A file up to this size is read once and held, which is quicker than reading it for each pass.
 WHOLE_BYTES = 16_000_000
@@ -33,12 +35,43 @@ _NPY = b"\x93NUMPY"
 _LINE = "\0line"
 
 
-def open_pieces(path: Path, reading: Reading) -> Pieces:
+_UNSTATED = Reading()
+
+
+def open_table(
+    data: Any,
+    reading: Reading = _UNSTATED,
+    *,
+    name: str = "The table",
+    landmark: str | None = None,
+    executor: Any = None,
+) -> Pieces:
+    """Open a path, a frame, an array or a Dask collection. A small table is one piece."""
+    if isinstance(data, str | PathLike):
+        table = _open_path(Path(data), reading, landmark)
+    elif is_dask(data):
+        table = dask_pieces(data, name, executor)
+    else:
+        table = Pieces.held(read_table(data, reading, name=name))
+    return replace(table, executor=executor)
+
+
+def read_table(
+    data: Any, reading: Reading = _UNSTATED, *, name: str = "The table", landmark: str | None = None
+) -> Source:
+    """Read all of a file, a frame or an array into memory."""
+    if isinstance(data, str | PathLike):
+        return read_file(Path(data), reading, landmark)
+    source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
+    return replace(source, reading=reading)
+
+
+def _open_path(path: Path, reading: Reading, landmark: str | None) -> Pieces:
     """Open CSV, TSV, xlsx, Parquet, a folder of Parquet files or .npy."""
     if path.is_dir():
         return folder_pieces(path, reading)
     if not path.is_file():
-        return Pieces.held(read_file(path, reading))
+        return Pieces.held(read_file(path, reading, landmark))
     with opened(path) as stream:
         head, is_packed = stream.head, stream.path is None
     if head.startswith(_NPY):
@@ -51,7 +84,7 @@ def open_pieces(path: Path, reading: Reading) -> Pieces:
     if path.stat().st_size <= WHOLE_BYTES / (10 if is_packed else 1) or head.startswith(
         (PARQUET, XLSX, OLD_EXCEL)
     ):
-        return Pieces.held(read_file(path, reading))
+        return Pieces.held(read_file(path, reading, landmark))
     return _text_pieces(path, reading)
 
 
@@ -123,7 +156,7 @@ def _text_pieces(path: Path, reading: Reading) -> Pieces:
     return replace(table, head=replace(head, notes=chunk.notes))
 
 
-def _spooled(spool: _Spool, offset: int, shape: Source, columns: list[str]) -> Excerpt:
+def _spooled(spool: _Spool, offset: int, shape: Source, columns: list[str]) -> Source:
     # By number, since polars takes a name such as * or ^a$ for a pattern.
     places = pl.nth([*map(shape.frame.get_column_index, columns), shape.frame.width])
     try:
@@ -133,4 +166,4 @@ def _spooled(spool: _Spool, offset: int, shape: Source, columns: list[str]) -> E
             f"The cells of {shape.name} are kept in {spool.folder}, which cannot be read. On a "
             "cluster, set TMPDIR to a folder that the workers share, or save the table as Parquet."
         ) from None
-    return Excerpt.of(replace(shape, frame=cells[columns], lines=cells[_LINE].to_numpy()), offset)
+    return replace(shape, frame=cells[columns], lines=cells[_LINE].to_numpy()).starting_at(offset)

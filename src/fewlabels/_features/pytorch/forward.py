@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._features.pytorch.snapshot import trainable
-from fewlabels._tables.inputs import is_sparse
+from fewlabels._tables.matrices import is_sparse
 
 # Batches of different sizes round differently, by up to a thousandth on some graphics cards.
 _SAME_OUTPUT = 1e-2

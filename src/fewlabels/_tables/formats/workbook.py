@@ -8,10 +8,10 @@ from xml.etree.ElementTree import ParseError
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._tables.frames import cell_text
-from fewlabels._tables.grid import Grid, check_size
-from fewlabels._tables.numbers import padded
-from fewlabels._tables.worksheet_xml import extent, sheet_xml, valueless_cells
+from fewlabels._tables.detection.grid import Grid, check_size
+from fewlabels._tables.formats.worksheet_xml import extent, sheet_xml, valueless_cells
+from fewlabels._tables.parsing.numbers import padded
+from fewlabels._tables.parsing.text import cell_text
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._tables.typed import kind_of_type
+from fewlabels._tables.inference.column_types import kind_of_type
 
 _HOLDS = {"number": "numbers", "boolean": "booleans", "date": "dates", "text": "text"}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.parsing.text import cell_text
 from fewlabels._tables.source import Source, check_names
 from fewlabels._tables.table import positional_names
 
@@ -83,18 +83,3 @@ def _texts(cells: list[Any]) -> pl.Series:
 def _is_blank(cell: Any) -> bool:
     is_nan = isinstance(cell, float | np.floating) and cell != cell
     return is_nan or type(cell).__name__ in ("NAType", "NaTType")
-
-
-def cell_text(cell: Any) -> str:
-    """Write a cell's value as text that reads back to the same value.
-
-    >>> cell_text(7.0), cell_text(1.2e-11), cell_text(datetime.datetime(2024, 2, 1))
-    ('7', '1.2e-11', '2024-02-01')
-    """
-    if isinstance(cell, float | np.floating):
-        return repr(float(cell)).removesuffix(".0")
-    if isinstance(cell, datetime.datetime):
-        return cell.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    return str(cell)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fewlabels._core.cluster import Remote
 from fewlabels._core.errors import InputError
-from fewlabels._core.passes import Part, Remote, merged
-from fewlabels._tables.excerpt import Excerpt
-from fewlabels._tables.frames import frame_source
-from fewlabels._tables.inputs import as_matrix, is_frame
+from fewlabels._core.passes import Part, merged
+from fewlabels._tables.formats.frames import frame_source
+from fewlabels._tables.formats.schemas import common_schema
+from fewlabels._tables.matrices import as_matrix, is_frame
 from fewlabels._tables.pieces import HEAD_ROWS, Piece, Pieces, loaded
-from fewlabels._tables.schemas import common_schema
 from fewlabels._tables.source import Source, check_width
 
 
@@ -83,4 +83,4 @@ def _read(
     labels = {str(label): label for label in partition.columns}
     frame = frame_source(partition[[labels[column] for column in columns]], name).frame
     frame = pl.DataFrame([column.cast(schema[column.name]) for column in frame])
-    return Excerpt.of(Source(name, frame), offset)
+    return Source(name, frame).starting_at(offset)

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.grid import HEAD_ROWS, Grid, check_size, too_long
+from fewlabels._tables.detection.grid import HEAD_ROWS, Grid, check_size, too_long
 from fewlabels._tables.source import MAX_CELL_LENGTH
 
 # In order of preference: a file full of decimal commas also splits evenly on commas.

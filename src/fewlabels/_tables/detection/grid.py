@@ -10,8 +10,8 @@ import polars as pl
 
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed
-from fewlabels._tables.footer import footer_start
-from fewlabels._tables.header import find_header, holds_units
+from fewlabels._tables.detection.footer import footer_start
+from fewlabels._tables.detection.header import find_header, holds_units
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source, check_names, check_width
 
 HEAD_ROWS = 200

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.errors import InputError
-from fewlabels._tables.decoding import Decoder
+from fewlabels._tables.formats.decoding import Decoder
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 16_000_000

@@ -15,12 +15,11 @@ import polars as pl
 
 from fewlabels._core.errors import InputError, listed
 from fewlabels._core.progress import advance, progress
-from fewlabels._tables.excerpt import Excerpt
 from fewlabels._tables.files import PARQUET
+from fewlabels._tables.formats.schemas import common_schema
+from fewlabels._tables.formats.stamp import Stamp
 from fewlabels._tables.pieces import HEAD_ROWS, Piece, Pieces, piece_rows
-from fewlabels._tables.schemas import common_schema
 from fewlabels._tables.source import Reading, Source, check_names
-from fewlabels._tables.stamp import Stamp
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
@@ -101,7 +100,7 @@ def _pieces(
 
 def _read(
     shape: Source, file: _File, is_folder: bool, rows: range, offset: int, columns: list[str]
-) -> Excerpt:
+) -> Source:
     with file.scanned() as scan:
         # By number, since polars takes a name such as * or ^a$ for a pattern.
         names = scan.collect_schema().names()
@@ -115,7 +114,8 @@ def _read(
     if frame.schema != (schema := shape.frame[columns].schema):
         frame = pl.DataFrame([column.cast(schema[column.name]) for column in frame])
     source = replace(shape, frame=frame, lines=np.arange(rows.start + 1, rows.stop + 1), notes=[])
-    return Excerpt.of(source, offset, file.stamp.name if is_folder else None)
+    files = np.broadcast_to(np.array(file.stamp.name, object), len(rows)) if is_folder else None
+    return replace(source, files=files).starting_at(offset)
 
 
 def is_parquet(path: Path) -> bool:

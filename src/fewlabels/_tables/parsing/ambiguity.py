@@ -1,31 +1,17 @@
-"""Read one column's cells as a given kind, and settle what could be read in two ways."""
+"""Settle the numbers and dates that could be read in two ways."""
 
 from __future__ import annotations
 
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, first_where
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.dates import Dates
-from fewlabels._tables.frames import cell_text
-from fewlabels._tables.numbers import Numbers, is_missing, read_numbers
+from fewlabels._tables.parsing.dates import Dates
+from fewlabels._tables.parsing.numbers import Numbers, is_missing, read_numbers
 from fewlabels._tables.source import DateOrder, DecimalMark, Source
 
 _EVIDENCE_ROWS = 2000
-_TRUTHS = {"true": 1.0, "false": 0.0}
-
-
-def as_text(column: pl.Series) -> pl.Series:
-    """Any column as trimmed text, with null for a blank."""
-    if column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
-        text = column.cast(pl.String)
-    elif column.dtype.is_float():
-        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    else:
-        cells = [None if cell is None else cell_text(cell) for cell in column.to_list()]
-        text = pl.Series(column.name, cells, pl.String)
-    return text.str.strip_chars().replace("", None)
 
 
 def decimal_mark(source: Source) -> DecimalMark | None:
@@ -118,13 +104,3 @@ def settle_order(source: Source, cells: pl.Series, dates: Dates) -> DateOrder:
         f"{source.place(row, cells.name)}: the date {quoted(cells[row])} could have the day "
         f"or the month first. {remedy}"
     )
-
-
-def read_booleans(cells: pl.Series, digits_too: bool = False) -> FloatArray:
-    words = _TRUTHS | ({"1": 1.0, "0": 0.0} if digits_too else {})
-    lower = cells.str.to_lowercase()
-    return lower.replace_strict(words, default=None, return_dtype=pl.Float64).to_numpy()
-
-
-def first_where(wrong: BoolArray) -> int | None:
-    return int(np.argmax(wrong)) if wrong.any() else None

@@ -1,0 +1,1 @@
+"""One module for each way that a table may be stored or held."""

@@ -1,0 +1,1 @@
+"""Work out each column's kind, and convert its cells."""

@@ -1,0 +1,1 @@
+"""Read text cells as numbers, dates and booleans."""

@@ -1,0 +1,34 @@
+"""Write cells of any type as text."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any column as trimmed text, with null for a blank."""
+    if column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+        text = column.cast(pl.String)
+    elif column.dtype.is_float():
+        text = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    else:
+        cells = [None if cell is None else cell_text(cell) for cell in column.to_list()]
+        text = pl.Series(column.name, cells, pl.String)
+    return text.str.strip_chars().replace("", None)
+
+
+def cell_text(cell: Any) -> str:
+    """Write a cell's value as text that reads back to the same value.
+
+    >>> cell_text(7.0), cell_text(1.2e-11), cell_text(datetime.datetime(2024, 2, 1))
+    ('7', '1.2e-11', '2024-02-01')
+    """
+    if isinstance(cell, float | np.floating):
+        return repr(float(cell)).removesuffix(".0")
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return str(cell)
