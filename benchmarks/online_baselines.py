@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from fewlabels._online.kernels.losses import HINGE, LOGISTIC, SQUARED, invariant_step, loss_slope
-from fewlabels._online.kernels.rules import integrated_rate
+from fewlabels._online.kernels.updates import integrated_rate
 
 LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "squared": SQUARED}
 ENSEMBLE = 25

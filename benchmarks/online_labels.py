@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fewlabels._online.batches import Batch
-from fewlabels._online.feed import Feed, Roles
-from fewlabels._online.learner import Learner
-from fewlabels._online.replay import Replay
-from fewlabels._online.rows import Rows
-from fewlabels._online.settings import Settings
-from fewlabels._online.training import learn_batch
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.rows import Rows
+from fewlabels._online.learning.settings import Settings
+from fewlabels._online.runs.active_replay import Replay
+from fewlabels._online.runs.progressive import learn_batch
+from fewlabels._online.streams.file_stream import FileStream
+from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.roles import Roles
 
 RATE = 0.1
 TRAINING_SHARE = 0.7
@@ -24,7 +26,7 @@ MULTIPLES = [0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 10]
 def whole_file(path, loss):
     """The table as ``fewlabels learn`` hashes it, in one batch."""
     target = pl.read_csv(path, n_rows=0, infer_schema=False).columns[-1]
-    with Feed(path, roles=Roles(target), choices={"loss": loss}).batches() as (_, batches):
+    with FileStream(path, roles=Roles(target), choices={"loss": loss}).batches() as (_, batches):
         parts = [batch for batch, _ in batches]
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.rows.starts) for part in parts)]))
     features = np.concatenate([part.rows.features for part in parts])
@@ -53,7 +55,7 @@ def one_split(rows, answers, width, settings, seed):
 
     results = []
     for weighted in False, True:
-        replay = Replay(Learner(settings, width), RATE, seed, weighted)
+        replay = Replay(HashedLearner(settings, width), RATE, seed, weighted)
         list(replay.learn(stream, []))
         results.append((replay.labels / len(train), test_error(replay.learner)))
     draws = random.random(len(train))

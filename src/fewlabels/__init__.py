@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fewlabels._models.regressor import WeightedRegressor
     from fewlabels._online.classifier import OnlineClassifier
     from fewlabels._online.regressor import OnlineRegressor
-    from fewlabels._online.sampler import StreamSampler
+    from fewlabels._online.stream_sampler import StreamSampler
     from fewlabels._pools.scan import scan
     from fewlabels._study.study import Study
 
@@ -59,7 +59,7 @@ _HOMES = {
     "OnlineRegressor": "_online.regressor",
     "Polynomial": "_features.polynomial",
     "Selection": "_api.selection",
-    "StreamSampler": "_online.sampler",
+    "StreamSampler": "_online.stream_sampler",
     "Study": "_study.study",
     "Taylor": "_features.taylor",
     "TwoLayerRegressor": "_models.network",

@@ -9,8 +9,8 @@ from scipy import sparse
 import fewlabels
 from benchmarks import online_labels
 from fewlabels import InputError, OnlineClassifier, OnlineRegressor, StreamSampler
-from fewlabels._online.kernels import asking
-from fewlabels._online.settings import Settings
+from fewlabels._online.kernels import querying
+from fewlabels._online.learning.settings import Settings
 from tests.online.streams import model_for, stream, vw_lines, weights_of, write_lines
 
 
@@ -43,10 +43,10 @@ def test_leverage_is_the_last_rows_in_the_hat_matrix_whatever_the_units(exact):
     rows = np.random.default_rng(0).normal(size=(40, 6)) * [1e-8, 1, 1e9, 1, 1, 1]
     rows = np.c_[rows, rows[:, 1] - 3 * rows[:, 3]] if exact == 7 else rows
     width = rows.shape[1]
-    state = np.zeros(asking.N_STEERING), np.zeros(width, int), np.zeros(width)
+    state = np.zeros(querying.N_CONTROLLER), np.zeros(width, int), np.zeros(width)
     factor = np.zeros((exact + 2, exact))
 
-    found = [asking.leverage(np.arange(width), row, *state, factor) for row in rows]
+    found = [querying.leverage(np.arange(width), row, *state, factor) for row in rows]
 
     scaled = rows / np.linalg.norm(rows, axis=0)
     own = scaled[:, -exact:]

@@ -12,11 +12,11 @@ from scipy.sparse import csr_array
 from benchmarks import online_baselines
 from fewlabels import OnlineClassifier, OnlineRegressor
 from fewlabels._online.kernels import losses
-from fewlabels._online.kernels.asking import query_probability
-from fewlabels._online.kernels.rules import integrated_rate
-from fewlabels._online.learner import Learner
-from fewlabels._online.rows import Rows
-from fewlabels._online.settings import Settings
+from fewlabels._online.kernels.querying import query_probability
+from fewlabels._online.kernels.updates import integrated_rate
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.rows import Rows
+from fewlabels._online.learning.settings import Settings
 from tests.online.streams import CLASS_LOSSES, LOSSES, model_for, stream, weights_of
 
 SIZES = [1e-12, 0.1, 10, 1e30]

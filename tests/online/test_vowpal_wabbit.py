@@ -9,8 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fewlabels import InputError
-from fewlabels._online.kernels import parsing
-from fewlabels._online.vw_text import parse
+from fewlabels._online.kernels import vw_parser
+from fewlabels._online.streams.vw_text import parse
 from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
 
@@ -111,7 +111,7 @@ def test_fuzzed_lines_never_take_the_parser_outside_its_buffers(monkeypatch):
         return rows.starts.tolist(), rows.features.tolist(), rows.values.tolist()
 
     compiled = list(map(outcome, cases))
-    monkeypatch.setattr(parsing, "parse_lines", parsing.parse_lines.py_func)
+    monkeypatch.setattr(vw_parser, "parse_lines", vw_parser.parse_lines.py_func)
     with np.errstate(over="ignore", invalid="ignore"):
         assert list(map(outcome, cases)) == compiled
     assert 300 < sum(isinstance(each, str) for each in compiled) < 1200

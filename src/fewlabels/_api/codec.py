@@ -95,7 +95,7 @@ def _each(items: Mapping[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
 def _encoded_object(value: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     home = type(value).__module__
     if home.startswith("fewlabels._online"):
-        from fewlabels._online.stored import online_parts
+        from fewlabels._storage.online import online_parts
 
         header, own = online_parts(value)
         return {"kind": "online", "header": header, "items": _each(own, arrays)}
@@ -123,7 +123,7 @@ def _decoded_object(stored: dict[str, Any], items: dict[str, Any]) -> Any:
     if kind == "mapping":
         return items
     if kind == "online":
-        from fewlabels._online.stored import restored_online
+        from fewlabels._storage.online import restored_online
 
         return restored_online(stored["header"], items)
     module, _, name = (_PARTS | _ESTIMATORS)[kind].rpartition(".")

@@ -80,7 +80,7 @@ def _header(model: Any, arrays: dict[str, Any]) -> dict[str, Any]:
         models = {str(target): _header(each, arrays) for target, each in model.items()}
         return {"kind": "targets", "models": models}
     if type(model).__module__.startswith("fewlabels._online"):
-        from fewlabels._online.stored import online_parts
+        from fewlabels._storage.online import online_parts
 
         header, own_arrays = online_parts(model)
         arrays |= own_arrays
@@ -96,7 +96,7 @@ def _restored(header: dict[str, Any], arrays: dict[str, Any], features: Any, nam
         return {target: _restored(own, arrays, features, name) for target, own in models}
     mapping = _own_features(header.get("features"), features, name)
     if header["kind"] == "online":
-        from fewlabels._online.stored import restored_online
+        from fewlabels._storage.online import restored_online
 
         return restored_online(header, arrays)
     if header["kind"] == "estimator":

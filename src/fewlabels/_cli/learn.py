@@ -74,11 +74,12 @@ def learn(
     """
     progress(STARTING)
     from fewlabels._core.randomness import as_seed
-    from fewlabels._online.chooser import checked_rate
-    from fewlabels._online.feed import Feed, Roles
-    from fewlabels._online.outputs import growing_file
-    from fewlabels._online.running import run_through
-    from fewlabels._online.settings import checked_passes
+    from fewlabels._online.learning.query_strategy import checked_rate
+    from fewlabels._online.learning.settings import checked_passes
+    from fewlabels._online.runs.learn_file import learn_file
+    from fewlabels._online.runs.output_files import growing_file
+    from fewlabels._online.streams.file_stream import FileStream
+    from fewlabels._online.streams.roles import Roles
     from fewlabels._tables.source import Reading
 
     _check_outputs(data, load, save, predictions, overwrite)
@@ -95,11 +96,16 @@ def learn(
     replay = None if label_rate is None else (checked_rate(label_rate), as_seed(seed), weighted)
     roles = Roles(target, importance, id, ignore, text)
     saved = saved_learner(load) if load else None
-    feed = Feed(data, Reading(**asdict(file)), roles, learning.given(), bits, saved)
+    stream = FileStream(data, Reading(**asdict(file)), roles, learning.given(), bits, saved)
 
     with growing_file(predictions) if predictions else nullcontext() as write:
-        learner, summary = run_through(
-            feed, passes=passes, replay=replay, write=write, raw=scores, report=ProgressTable().add
+        learner, summary = learn_file(
+            stream,
+            passes=passes,
+            replay=replay,
+            write=write,
+            raw=scores,
+            report=ProgressTable().add,
         )
         if save:
             from fewlabels._api.storage import save as save_model

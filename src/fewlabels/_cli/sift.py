@@ -44,17 +44,18 @@ def sift(
     """
     progress(STARTING)
     from fewlabels._core.randomness import as_seed
-    from fewlabels._online.chooser import checked_rate
-    from fewlabels._online.feed import Feed, Roles
-    from fewlabels._online.sifting import sift_file
+    from fewlabels._online.learning.query_strategy import checked_rate
+    from fewlabels._online.runs.sift_file import sift_file
+    from fewlabels._online.streams.file_stream import FileStream
+    from fewlabels._online.streams.roles import Roles
     from fewlabels._tables.source import Reading
 
     rate, seed = checked_rate(label_rate), as_seed(seed)
     check_output(out, overwrite, [model, data])
     learner = saved_learner(model)
-    feed = Feed(data, Reading(**asdict(file)), Roles(id=id), saved=learner)
-    progress(f"Sifting {feed.name}")
-    summary = sift_file(feed, out, rate, seed, weighted)
+    stream = FileStream(data, Reading(**asdict(file)), Roles(id=id), saved=learner)
+    progress(f"Sifting {stream.name}")
+    summary = sift_file(stream, out, rate, seed, weighted)
     warn(summary["notes"])
     if json:
         print_json({"out": out, "label_rate": rate, **summary})

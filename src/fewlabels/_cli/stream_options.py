@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from fewlabels._core.errors import InputError
 
 if TYPE_CHECKING:
-    from fewlabels._online.learner import Learner
+    from fewlabels._online.streams.hashed_learner import HashedLearner
 
 Loss = Literal["squared", "quantile", "poisson", "logistic", "hinge", "exponential"]
 
@@ -65,12 +65,13 @@ class LearningOptions:
 AS_USUAL = LearningOptions()
 
 
-def saved_learner(path: Path) -> "Learner":
+def saved_learner(path: Path) -> "HashedLearner":
     from fewlabels._api.storage import load
+    from fewlabels._online.streams.hashed_learner import HashedLearner
 
     model = load(path)
     learner = getattr(getattr(model, "model", model), "_learner", None)
-    if learner is None or not learner.is_hashed:
+    if not isinstance(learner, HashedLearner):
         raise InputError(
             f"{path} was not made by fewlabels learn, so it cannot read this file's features. "
             "Give a model from learn --save."

@@ -15,7 +15,8 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._online.estimator import OnlineEstimator
 from fewlabels._online.kernels.layout import MISTAKES
-from fewlabels._online.settings import CLASS_LOSSES
+from fewlabels._online.learning.settings import CLASS_LOSSES
+from fewlabels._online.streams.hashed_learner import HashedLearner
 
 
 class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
@@ -88,7 +89,7 @@ class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         """Predict one class for each row."""
-        return self.classes_[self._fitted().winners(self._scores(X))]
+        return self.classes_[self._fitted().predicted_positions(self._scores(X))]
 
     @available_if(lambda self: self.loss == "logistic")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> FloatArray:
@@ -127,7 +128,10 @@ class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
         if classes is not None and (others := set(found + learner.classes) - set(declared)):
             raise InputError(f"classes lacks {listed(others)}. Add it, or correct the labels.")
         merged = [*learner.classes, *declared]
-        if not learner.is_hashed and len({isinstance(name, str) for name in merged}) > 1:
+        if (
+            not isinstance(learner, HashedLearner)
+            and len({isinstance(name, str) for name in merged}) > 1
+        ):
             raise InputError(
                 f"The classes {listed(dict.fromkeys(merged))} mix numbers and text. "
                 "Write them alike."

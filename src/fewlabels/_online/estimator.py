@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
-from fewlabels._online.arguments import all_or_nothing, check_length, importances_of, rows_of
-from fewlabels._online.cautions import rate_caution
+from fewlabels._online.input_checks import all_or_nothing, check_length, importances_of, rows_of
 from fewlabels._online.kernels.layout import LOSS
-from fewlabels._online.learner import Learner
-from fewlabels._online.rows import Rows
-from fewlabels._online.settings import Settings, check_choice, checked_passes
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.rows import Rows
+from fewlabels._online.learning.settings import Settings, check_choice, checked_passes
+from fewlabels._online.streams.hashed_learner import HashedLearner
 
 
 class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
@@ -41,8 +42,8 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
             codes = self._codes(self._column(y, len(rows)), None)
         for done in range(passes):
             self._learner.learn(rows, codes, importances, validates=not done)
-        for caution in rate_caution(self._learner, "learning_rate="):
-            warnings.warn(caution, stacklevel=2)
+        for note in self._learner.learning_rate_notes("learning_rate="):
+            warnings.warn(note, stacklevel=2)
         return self
 
     @property
@@ -56,6 +57,16 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    @classmethod
+    def _from_learner(cls, learner: Learner, passes: int, names: list[str]) -> Self:
+        """The estimator that a stored learner goes on in."""
+        model, known = cls(), asdict(learner.settings) | {"passes": passes}
+        model.set_params(**{name: known[name] for name in model.get_params()})
+        model._learner, model.n_features_in_ = learner, learner.n_features
+        if names:
+            model.feature_names_in_ = np.array(names, dtype=object)
+        return model
 
     def _codes(self, labels: NDArray[Any], classes: ArrayLike | None) -> FloatArray:
         """Check the labels, and turn them into the kernels'. Nothing may fail after this."""
@@ -98,8 +109,9 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         return rows
 
     def _rows(self, X: Any) -> Rows:
-        if self._learner.columns and hasattr(X, "columns"):
-            return self._learner.columns.frame_rows(X, self._learner.n_features)
+        learner = self._learner
+        if isinstance(learner, HashedLearner) and learner.columns and hasattr(X, "columns"):
+            return learner.columns.frame_rows(X, learner.n_features)
         # scikit-learn's checks would take most of the time of a call with one row.
         is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size > 0
         is_alike = is_plain and X.shape[1:] == (self.n_features_in_,)

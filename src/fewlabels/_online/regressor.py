@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._online.arguments import amounts_of
 from fewlabels._online.estimator import OnlineEstimator
-from fewlabels._online.settings import REGRESSION_LOSSES
+from fewlabels._online.input_checks import amounts_of
+from fewlabels._online.learning.settings import REGRESSION_LOSSES
 
 
 class OnlineRegressor(RegressorMixin, OnlineEstimator):  # type: ignore[misc]

@@ -7,7 +7,7 @@ N_SLOTS = 5
 WEIGHT = 0
 SQUARES = 1  # the sum of importance * (slope * x / scale)^2
 SCALE = 2  # the largest |x| so far
-DOUBT = 3  # see ``rules.track_scales``
+UNCONFIRMED = 3  # see ``updates.track_scales``
 SHRUNK_AT = 4  # the clock when the penalties last reached this weight
 
 # Each output's ``totals``.

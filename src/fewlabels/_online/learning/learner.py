@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +13,18 @@ from numpy.typing import NDArray
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._online.kernels import layout as at
-from fewlabels._online.kernels.dense import learn_dense_rows
-from fewlabels._online.kernels.learning import learn_rows, replace_by_losses, shrunk_weights
-from fewlabels._online.rows import Rows, frozen
-from fewlabels._online.settings import Settings
-
-if TYPE_CHECKING:
-    from fewlabels._online.chooser import Chooser
-    from fewlabels._online.columns import Columns
+from fewlabels._online.kernels.dense_sgd import learn_dense_rows
+from fewlabels._online.kernels.sparse_sgd import learn_rows, replace_by_losses, shrunk_weights
+from fewlabels._online.learning.rows import Rows, read_only
+from fewlabels._online.learning.settings import Settings
 
 MAX_CLASSES = 100
 
 # Each takes 40 bytes.
 MAX_WEIGHTS = 50_000_000
+
+# Fewer labels than this say too little for a note about them.
+ENOUGH_LABELS = 50
 
 
 class Learner:
@@ -35,27 +34,16 @@ class Learner:
     ----------
     classes : list
         In sorted order. Two share one output, and more have one each against the rest.
-    spellings : dict
-        How a file wrote a class, such as +1 for 1.
-    is_hashed : bool
-        Whether the features are hashed names, from a file.
-    columns : Columns, optional
-        How a table's columns are hashed.
-    replay : Chooser, optional
-        What chose the labels, if a file was replayed at a label rate.
     """
 
-    def __init__(self, settings: Settings, n_features: int, is_hashed: bool = False) -> None:
+    def __init__(self, settings: Settings, n_features: int) -> None:
         _check_size(1, n_features)
-        self.settings, self.n_features, self.is_hashed = settings, n_features, is_hashed
+        self.settings, self.n_features = settings, n_features
         self.slots = np.zeros((1, n_features + 1, at.N_SLOTS))
         self.totals = np.zeros((1, at.N_TOTALS))
         self.tally = np.zeros(at.N_TALLIES)
         self.classes: list[Any] = []
         self.classes_are_fixed = False
-        self.spellings: dict[Any, str] = {}
-        self.columns: Columns | None = None
-        self.replay: Chooser | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # joblib hands its workers read-only arrays.
@@ -73,7 +61,7 @@ class Learner:
         overflows = tally[at.OVERFLOWS]
         scores = np.empty((len(rows), len(self.slots)))
         settings, state = self.settings, (self.totals, tally, self.settings.packed)
-        given = frozen(codes), frozen(importances), rows.offsets, scores
+        given = read_only(codes), read_only(importances), rows.offsets, scores
         is_dense = not len(rows.features) and rows.longest == self.n_features
         if is_dense and settings.rule == "plain" and not (settings.l1 or settings.l2):
             weights = self.weights()
@@ -81,7 +69,7 @@ class Learner:
             self.slots[:, :, at.WEIGHT] = weights
         else:
             sparse = rows.starts, rows.features, rows.values
-            learn_rows(self.slots, *state, *sparse, *given, *rows.room())
+            learn_rows(self.slots, *state, *sparse, *given, *rows.workspace())
         if lost := int(tally[at.OVERFLOWS] - overflows):
             message = f"Skipped {counted(lost, 'step')} too large to compute. Rescale the data."
             warnings.warn(message, stacklevel=2)
@@ -94,11 +82,11 @@ class Learner:
     def predictions(self, scores: FloatArray) -> NDArray[Any]:
         """Numbers, or classes as objects. Before any class is known they are None."""
         if self.settings.has_classes:
-            return np.array(self.classes or [None], dtype=object)[self.winners(scores)]
+            return np.array(self.classes or [None], dtype=object)[self.predicted_positions(scores)]
         with np.errstate(over="ignore"):
             return np.exp(scores[:, 0]) if self.settings.loss == "poisson" else scores[:, 0]
 
-    def winners(self, scores: FloatArray) -> NDArray[np.intp]:
+    def predicted_positions(self, scores: FloatArray) -> NDArray[np.intp]:
         if len(self.classes) > 2:
             return scores.argmax(axis=1)
         return ((scores[:, 0] > 0) & (len(self.classes) == 2)).astype(np.intp)
@@ -112,7 +100,7 @@ class Learner:
         if self.settings.has_classes:
             return (guesses != labels).astype(np.float64)
         losses = np.array(guesses, dtype=np.float64)
-        replace_by_losses(losses, frozen(labels), self.settings.packed)
+        replace_by_losses(losses, read_only(labels), self.settings.packed)
         return losses
 
     def weights(self) -> FloatArray:
@@ -130,6 +118,23 @@ class Learner:
         """A tally for each unit of importance."""
         mass = float(self.tally[at.MASS])
         return float(self.tally[tally]) / mass if mass else math.nan
+
+    def learning_rate_notes(self, option: str) -> list[str]:
+        """The adaptive rule is free of the features' units, but its steps are in the label's."""
+        settings = self.settings
+        applies = settings.rule == "adaptive" and settings.loss in ("squared", "quantile")
+        if not applies or settings.learning_rate or self.tally[at.LABELS] < ENOUGH_LABELS:
+            return []
+        variance = self.mean(at.LABEL_SPREAD)
+        size = math.hypot(self.tally[at.LABEL_MEAN], math.sqrt(variance))
+        # With an intercept alone, the score can move about twice this far.
+        reach = settings.rate * math.sqrt(self.tally[at.MASS])
+        if size < max(reach, 20 * settings.rate):
+            return []
+        return [
+            f"The labels are about {size:.3g} in size, and steps of {settings.rate:g} reach that "
+            f"slowly or never. Try {option}{float(f'{size / 2:.1g}'):g}."
+        ]
 
     def codes(self, classes: Iterable[Any]) -> FloatArray:
         """The kernels' labels for these classes, with NaN for one that is not known."""

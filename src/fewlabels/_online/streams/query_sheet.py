@@ -7,9 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
-from fewlabels._online.columns import Columns
-from fewlabels._online.roles import IMPORTANCE, PROBABILITY, ROW
-from fewlabels._online.sifting import Chosen
+from fewlabels._online.streams.feature_hashing import Columns
+from fewlabels._online.streams.minibatch import Chosen
+from fewlabels._online.streams.table_schema import IMPORTANCE, PROBABILITY, ROW
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY
 from fewlabels._tables.parsing.numbers import padded
 from fewlabels._tables.parsing.text import as_text

@@ -12,13 +12,19 @@ from numpy.typing import ArrayLike, NDArray
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._online.arguments import all_or_nothing, amounts_of, check_length
-from fewlabels._online.chooser import LABELS, QUERIES, Chooser, checked_rate, learns_weighted
 from fewlabels._online.estimator import OnlineEstimator
-from fewlabels._online.rows import Rows
+from fewlabels._online.input_checks import all_or_nothing, amounts_of, check_length
+from fewlabels._online.learning.query_strategy import (
+    LABELS,
+    QUERIES,
+    QueryStrategy,
+    checked_rate,
+    learns_weighted,
+)
+from fewlabels._online.learning.rows import Rows
 
 if TYPE_CHECKING:
-    from fewlabels._online.learner import Learner
+    from fewlabels._online.learning.learner import Learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,22 +100,22 @@ class StreamSampler:
         self.model = online_model
         self._rate, self._seed = checked_rate(label_rate), as_seed(random_state)
         self._weighted = None if weighted is None else bool(weighted)
-        self._chooser: Chooser | None = None
+        self._strategy: QueryStrategy | None = None
 
     @property
     def n_rows(self) -> int:
         """The rows seen."""
-        return self._chooser.n_rows if self._chooser else 0
+        return self._strategy.n_rows if self._strategy else 0
 
     @property
     def n_queries(self) -> int:
         """The rows asked for."""
-        return int(self._chooser.sums[QUERIES]) if self._chooser else 0
+        return int(self._strategy.sums[QUERIES]) if self._strategy else 0
 
     @property
     def n_labels(self) -> int:
         """The labels that have come."""
-        return int(self._chooser.sums[LABELS]) if self._chooser else 0
+        return int(self._strategy.sums[LABELS]) if self._strategy else 0
 
     @property
     def error(self) -> float:
@@ -118,17 +124,17 @@ class StreamSampler:
         It judges each row's prediction at the time of asking, and is unbiased once every query
         is answered. Before any label it is NaN.
         """
-        return self._chooser.error if self._chooser else math.nan
+        return self._strategy.error if self._strategy else math.nan
 
     def ask(self, X: ArrayLike) -> Queries:
         """Look at the next rows of the stream, and say which to label."""
         with all_or_nothing(self.model):
             rows = self.model._rows_to_learn(X)
             learner = self._checked_learner()
-        self._chooser = self._chooser or Chooser.start(learner, self._rate, self._seed)
-        scores, probabilities, drawn = self._chooser.ask(learner, rows)
+        self._strategy = self._strategy or QueryStrategy.start(learner, self._rate, self._seed)
+        scores, probabilities, drawn = self._strategy.ask(learner, rows)
         chosen = np.flatnonzero(drawn)
-        self._chooser.record_queries(len(rows), 1 / probabilities[chosen])
+        self._strategy.record_queries(len(rows), 1 / probabilities[chosen])
         guesses, origin = learner.guesses(scores[chosen]), (self._seed, learner.n_features)
         return Queries(chosen, probabilities[chosen], rows.take(chosen), guesses, {}, origin)
 
@@ -138,9 +144,9 @@ class StreamSampler:
         None or NaN marks a label that has not come. Tell the same queries again when it has:
         the labels already told are not learned twice.
         """
-        chooser = self._chooser
+        strategy = self._strategy
         origin = getattr(queries, "_origin", None)
-        if not chooser or origin != (self._seed, self._checked_learner().n_features):
+        if not strategy or origin != (self._seed, self._checked_learner().n_features):
             raise InputError("These are not this sampler's queries. Give what its ask returned.")
         learner = self.model._learner
         given = np.asarray(labels, dtype=object)
@@ -158,12 +164,12 @@ class StreamSampler:
         weights = queries.weights[new]
         importances = weights if learns_weighted(learner, self._weighted) else np.ones(len(new))
         learner.learn(queries._features.take(new), codes, importances)
-        chooser.record_labels(weights, learner.errors(queries._guesses[new], answers))
+        strategy.record_labels(weights, learner.errors(queries._guesses[new], answers))
         queries._told.update(zip(new.tolist(), given[new], strict=True))
 
     def _checked_learner(self) -> Learner:
         learner = self.model._learner
-        if self._chooser and len(self._chooser.places) not in (0, learner.n_features + 1):
+        if self._strategy and len(self._strategy.places) not in (0, learner.n_features + 1):
             raise InputError("The model was refitted on other features. Start a new sampler.")
         return learner
 

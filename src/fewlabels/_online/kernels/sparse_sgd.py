@@ -7,7 +7,7 @@ from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import helper, kernel
 from fewlabels._online.kernels.losses import LOGISTIC, loss_value
 from fewlabels._online.kernels.penalties import current_weight, is_penalised
-from fewlabels._online.kernels.rules import dot, learn_row
+from fewlabels._online.kernels.updates import dot, learn_row
 
 # Smaller values count as zero, since their weights could overflow.
 _TINY = 1e-140

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray
 from fewlabels._core.errors import InputError
-from fewlabels._online.rows import Rows
+from fewlabels._online.learning.rows import Rows
 
 
 @contextmanager

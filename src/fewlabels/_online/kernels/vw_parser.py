@@ -4,8 +4,8 @@ from math import isnan, nan
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper, kernel
-from fewlabels._online.kernels.hashing import Bytes, byte, name_hash
-from fewlabels._online.kernels.scanning import (
+from fewlabels._online.kernels.murmur import Bytes, byte, name_hash
+from fewlabels._online.kernels.vw_tokens import (
     BAR,
     COLON,
     LINE_FEED,

@@ -12,10 +12,10 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._online.kernels import asking
+from fewlabels._online.kernels import querying
 from fewlabels._online.kernels.layout import ROWS
-from fewlabels._online.learner import Learner
-from fewlabels._online.rows import Rows
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.rows import Rows
 
 # So many features have their exact leverage, which costs their number squared for each row.
 EXACT_FEATURES = 128
@@ -37,36 +37,39 @@ def checked_rate(rate: Any) -> float:
 
 
 @dataclass(eq=False)
-class Chooser:
-    """The state of ``kernels.asking``, whose draws are keyed by the row's place in the stream."""
+class QueryStrategy:
+    """The state of ``kernels.querying``, whose draws are keyed by the row's place in the stream."""
 
     seed: int
-    steering: FloatArray
+    controller: FloatArray
     places: np.ndarray
     norms: FloatArray
     factor: FloatArray
     sums: FloatArray
 
     @classmethod
-    def start(cls, learner: Learner, rate: float, seed: int) -> Chooser:
+    def start(cls, learner: Learner, rate: float, seed: int) -> QueryStrategy:
         has_classes = learner.settings.has_classes
-        steering = np.zeros(asking.N_STEERING)
-        steering[asking.LABEL_RATE], steering[asking.ROWS_BEFORE] = rate, learner.tally[ROWS]
-        steering[asking.START] = math.log(_FIRST_C0) if has_classes else 0.0
+        controller = np.zeros(querying.N_CONTROLLER)
+        controller[querying.LABEL_RATE], controller[querying.ROWS_BEFORE] = (
+            rate,
+            learner.tally[ROWS],
+        )
+        controller[querying.START] = math.log(_FIRST_C0) if has_classes else 0.0
         width = 0 if has_classes else learner.n_features + 1
         exact = min(width, EXACT_FEATURES)
         # Two more rows give the kernel room to work in.
         factor = np.zeros((exact + 2, exact))
         places = np.zeros(width, np.int64)
-        return cls(seed, steering, places, np.zeros(width), factor, np.zeros(N_SUMS))
+        return cls(seed, controller, places, np.zeros(width), factor, np.zeros(N_SUMS))
 
     @property
     def rate(self) -> float:
-        return float(self.steering[asking.LABEL_RATE])
+        return float(self.controller[querying.LABEL_RATE])
 
     @property
     def n_rows(self) -> int:
-        return int(self.steering[asking.ROWS])
+        return int(self.controller[querying.ROWS])
 
     @property
     def error(self) -> float:
@@ -96,9 +99,9 @@ class Chooser:
     ) -> int:
         arguments: list[Any] = [learner.slots, learner.totals, learner.settings.packed]
         arguments += rows.starts, rows.features, rows.values, rows.offsets
-        arguments += self.steering, self.places, self.norms, self.factor
-        arguments += uniforms, scores, probabilities, *rows.room(), first_row, stops
-        return asking.ask_rows(*arguments)
+        arguments += self.controller, self.places, self.norms, self.factor
+        arguments += uniforms, scores, probabilities, *rows.workspace(), first_row, stops
+        return querying.ask_rows(*arguments)
 
     def record_queries(self, mass: float, weights: FloatArray) -> None:
         self.sums[[QUERIES, MASS, ASKED_WEIGHT]] += len(weights), mass, weights.sum()

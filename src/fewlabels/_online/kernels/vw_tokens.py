@@ -8,7 +8,7 @@ from math import nan
 import numpy as np
 
 from fewlabels._online.kernels.compiling import helper
-from fewlabels._online.kernels.hashing import Bytes, byte
+from fewlabels._online.kernels.murmur import Bytes, byte
 
 TAB, LINE_FEED, SPACE, QUOTE, PLUS, MINUS, POINT, COLON, UNKNOWN, BAR = b"\t\n '+-.:?|"
 

@@ -5,9 +5,9 @@ from math import isfinite, isnan
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import kernel, summing_helper
-from fewlabels._online.kernels.learning import label_for, validate
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step
-from fewlabels._online.kernels.rules import integrated_rate
+from fewlabels._online.kernels.sparse_sgd import label_for, validate
+from fewlabels._online.kernels.updates import integrated_rate
 
 
 @summing_helper
@@ -32,7 +32,7 @@ def learn_dense_rows(
     offsets: FloatArray,
     scores: FloatArray,
 ) -> None:
-    """As ``learning.learn_rows``, with each output's weights side by side."""
+    """As ``sparse_sgd.learn_rows``, with each output's weights side by side."""
     loss, constant = int(settings[at.LOSS_CODE]), settings[at.HAS_INTERCEPT]
     for row in range(len(labels)):
         x, label, importance = values[starts[row] : starts[row + 1]], labels[row], importances[row]

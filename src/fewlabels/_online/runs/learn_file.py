@@ -6,25 +6,25 @@ from collections.abc import Callable
 from typing import Any
 
 from fewlabels._core.errors import InputError
-from fewlabels._online.cautions import LabelWatch, rate_caution
-from fewlabels._online.feed import Feed
-from fewlabels._online.learner import Learner
-from fewlabels._online.outputs import class_names, prediction_lines
-from fewlabels._online.replay import Replay
-from fewlabels._online.training import Training, learn_batch, report_rows
+from fewlabels._online.runs.active_replay import Replay
+from fewlabels._online.runs.label_notes import LabelCounts
+from fewlabels._online.runs.output_files import prediction_lines
+from fewlabels._online.runs.progressive import Training, learn_batch, report_rows
+from fewlabels._online.streams.file_stream import FileStream
+from fewlabels._online.streams.hashed_learner import HashedLearner
 
 Figures = dict[str, Any]
 
 
-def run_through(
-    feed: Feed,
+def learn_file(
+    stream: FileStream,
     *,
     passes: int = 1,
     replay: tuple[float, int, bool | None] | None = None,
     write: Callable[[bytes], object] | None = None,
     raw: bool = False,
     report: Callable[[Figures], None] | None = None,
-) -> tuple[Learner, Figures]:
+) -> tuple[HashedLearner, Figures]:
     """Learn, and return the model and the figures of the first pass.
 
     Parameters
@@ -37,32 +37,32 @@ def run_through(
         Takes the figures each time that the number of rows has doubled.
     """
     seen = 0
-    with feed.batches() as (learner, batches):
+    with stream.batches() as (learner, batches):
         run = Replay(learner, *replay) if replay else Training(learner)
-        watch = LabelWatch(learner)
+        watch = LabelCounts(learner)
         for batch, _ in batches:
             watch.see(batch)
-            pauses, tags = report_rows(seen, len(batch)), batch.tags() if write else []
-            for stretch in run.learn(batch, pauses):
+            checkpoints, tags = report_rows(seen, len(batch)), batch.tags() if write else []
+            for segment in run.learn(batch, checkpoints):
                 if write:
-                    own = tags[stretch.start : stretch.stop]
-                    write(prediction_lines(learner, stretch.scores, own, raw))
-                if report and stretch.stop in pauses:
-                    report({"rows": seen + stretch.stop} | run.figures())
+                    own = tags[segment.start : segment.stop]
+                    write(prediction_lines(learner, segment.scores, own, raw))
+                if report and segment.stop in checkpoints:
+                    report({"rows": seen + segment.stop} | run.figures())
             seen += len(batch)
     if not seen:
-        raise InputError(f"{feed.name} has no rows. Give a file with at least one.")
+        raise InputError(f"{stream.name} has no rows. Give a file with at least one.")
     figures = {"rows": seen, "labelled_rows": watch.n_labels} | run.figures()
     figures.pop("recent_loss", None)
-    notes = feed.notes + watch.notes(feed.name, "loss" in feed.choices)
-    notes += rate_caution(learner, "--learning-rate ")
+    notes = stream.notes + watch.notes(stream.name, "loss" in stream.choices)
+    notes += learner.learning_rate_notes("--learning-rate ")
 
     for _ in range(passes - 1):
-        with feed.batches() as (_, batches):
+        with stream.batches() as (_, batches):
             for batch, _ in batches:
                 list(learn_batch(learner, batch, [], validates=False))
     settings = learner.settings
     figures |= {"loss": settings.loss, "learning_rate": settings.rate, "passes": passes}
-    classes = class_names(learner) if settings.has_classes else None
+    classes = learner.class_names() if settings.has_classes else None
     kinds = learner.columns.types.kinds if learner.columns else None
     return learner, figures | {"classes": classes, "columns": kinds, "notes": notes}

@@ -11,10 +11,10 @@ import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._online.batches import Batch, check_amounts, class_labels
-from fewlabels._online.kernels import parsing as at
-from fewlabels._online.learner import Learner
-from fewlabels._online.rows import Rows
+from fewlabels._online.kernels import vw_parser as at
+from fewlabels._online.learning.rows import Rows
+from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._online.streams.minibatch import Batch, check_amounts, class_labels
 from fewlabels._tables.formats.bytestream import Block, ByteStream, line_blocks
 
 # Small enough for a block and its rows to stay in the processor's cache.
@@ -33,7 +33,7 @@ _FAULTS = {
     at.BAD_SCALE: f"the namespace {{}} has no usable scale. Give {_NUMBER}.",
     at.BAD_VALUE: f"the feature {{}} has no usable value. Give {_NUMBER}, or leave it out.",
 }
-_DOUBTS = {
+_WARNINGS = {
     at.NUMBER_AT_BAR: "a number touches the |, which makes it a tag. If it is a label or an "
     "importance, put a space after it.",
     at.TEXT_BEFORE_TAB: "what comes before the tab is ignored, as in Vowpal Wabbit. If it is the "
@@ -42,8 +42,8 @@ _DOUBTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Parsed:
-    """A block's rows. ``marks`` and ``numbers`` are laid out in ``kernels.parsing``."""
+class ParsedBlock:
+    """A block's rows. ``marks`` and ``numbers`` are laid out in ``kernels.vw_parser``."""
 
     name: str
     block: Block
@@ -66,7 +66,7 @@ class Parsed:
     def has_label(self) -> np.ndarray:
         return self.marks[at.LABEL_END] > self.marks[at.LABEL_START]
 
-    def batch(self, learner: Learner) -> Batch:
+    def batch(self, learner: HashedLearner) -> Batch:
         labels, importances = self.numbers[at.LABEL], self.numbers[at.IMPORTANCE]
         if learner.settings.has_classes:
             labels, classes = self._class_labels(learner)
@@ -81,7 +81,7 @@ class Parsed:
         check_amounts(labels, learner.settings.loss, self.place)
         return Batch(self.rows, labels, importances, self.tags, self.place)
 
-    def _class_labels(self, learner: Learner) -> tuple[FloatArray, list[Any]]:
+    def _class_labels(self, learner: HashedLearner) -> tuple[FloatArray, list[Any]]:
         # Decoding every label would take a third of the time, so a number is decoded once.
         keys = np.where(np.isfinite(self.numbers[at.LABEL]), self.numbers[at.LABEL], np.inf)
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
@@ -94,18 +94,18 @@ class Parsed:
 
 def parsed_blocks(
     stream: ByteStream, n_features: int, encoding: str | None, notes: list[str]
-) -> Iterator[Parsed]:
+) -> Iterator[ParsedBlock]:
     if stream.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
         raise InputError(f"{stream.name} is a table. Name its column of labels with --target.")
-    seen, doubts = np.zeros(n_features, np.int64), dict(_DOUBTS)
+    seen, unsaid = np.zeros(n_features, np.int64), dict(_WARNINGS)
     for block in line_blocks(stream, encoding, notes, BLOCK_BYTES):
         parsed = parse(block, stream.name, seen)
-        for kind in [kind for kind in doubts if parsed.numbers[kind].any()]:
-            notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {doubts.pop(kind)}")
+        for kind in [kind for kind in unsaid if parsed.numbers[kind].any()]:
+            notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {unsaid.pop(kind)}")
         yield parsed
 
 
-def parse(block: Block, name: str, seen: IntArray) -> Parsed:
+def parse(block: Block, name: str, seen: IntArray) -> ParsedBlock:
     """Hash a block's features into as many places as ``seen`` has, a power of two."""
     data = block.data
     if not data.endswith(b"\n"):
@@ -129,4 +129,4 @@ def parse(block: Block, name: str, seen: IntArray) -> Parsed:
     rows = Rows.sparse(
         starts[: count + 1], features[:end], values[:end], numbers[at.OFFSET, :count]
     )
-    return Parsed(name, block, rows, marks[:, :count], numbers[:, :count])
+    return ParsedBlock(name, block, rows, marks[:, :count], numbers[:, :count])

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from fewlabels._core.errors import InputError
-from fewlabels._online.batches import Batch
-from fewlabels._online.learner import Learner
-from fewlabels._online.settings import Settings
-from fewlabels._online.vw_text import Parsed, parsed_blocks
+from fewlabels._online.learning.settings import Settings
+from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.roles import Roles
+from fewlabels._online.streams.vw_text import ParsedBlock, parsed_blocks
 from fewlabels._tables.formats.bytestream import STANDARD_INPUT, ByteStream, opened
 from fewlabels._tables.source import Reading, Source, folded
 
@@ -24,19 +25,8 @@ MOST_BITS = 24
 _LABEL_AND_BAR = re.compile(rb"[-+]?[0-9.]+ [^,;\t\n|]*\|[^|\n]* [^|\n]*:")
 
 
-@dataclass(frozen=True)
-class Roles:
-    """What the user says of a table's columns."""
-
-    target: str | None = None
-    importance: str | None = None
-    id: str | None = None
-    ignore: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-
-
 @dataclass(eq=False)
-class Feed:
+class FileStream:
     """A file and the model that it is read for.
 
     Attributes
@@ -52,7 +42,7 @@ class Feed:
     roles: Roles = field(default_factory=Roles)
     choices: dict[str, Any] = field(default_factory=dict)
     bits: int | None = None
-    saved: Learner | None = None
+    saved: HashedLearner | None = None
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -77,7 +67,9 @@ class Feed:
         return bool(self.saved.columns if self.saved else self.roles.target)
 
     @contextmanager
-    def batches(self) -> Iterator[tuple[Learner, Iterator[tuple[Batch, Parsed | Source]]]]:
+    def batches(
+        self,
+    ) -> Iterator[tuple[HashedLearner, Iterator[tuple[Batch, ParsedBlock | Source]]]]:
         """The model, and the batches, each with the part of the file that it came from."""
         with opened(self.path) as stream:
             if self.is_table:
@@ -87,10 +79,14 @@ class Feed:
             blocks = parsed_blocks(stream, learner.n_features, self.reading.encoding, self.notes)
             yield learner, ((parsed.batch(learner), parsed) for parsed in blocks)
 
-    def _table(self, stream: ByteStream) -> tuple[Learner, Iterator[tuple[Batch, Source]]]:
+    def _table(self, stream: ByteStream) -> tuple[HashedLearner, Iterator[tuple[Batch, Source]]]:
         # Polars is imported here, so that text files do not wait for it.
-        from fewlabels._online.roles import continued_columns, holds_classes, new_columns
-        from fewlabels._online.table_rows import table_batch
+        from fewlabels._online.streams.table_batches import table_batch
+        from fewlabels._online.streams.table_schema import (
+            continued_columns,
+            holds_classes,
+            new_columns,
+        )
         from fewlabels._tables.reader import read_chunks
 
         saved = self.saved.columns if self.saved else None
@@ -120,10 +116,10 @@ class Feed:
 
         return learner, batches(chain([first], chunks))
 
-    def _new_learner(self, choices: dict[str, Any]) -> Learner:
-        return Learner(Settings(**choices), 1 << (self.bits or DEFAULT_BITS), is_hashed=True)
+    def _new_learner(self, choices: dict[str, Any]) -> HashedLearner:
+        return HashedLearner(Settings(**choices), 1 << (self.bits or DEFAULT_BITS))
 
-    def _check_saved(self, saved: Learner, settings: Settings) -> None:
+    def _check_saved(self, saved: HashedLearner, settings: Settings) -> None:
         remedy = "Leave out the option, or start a new model."
         settings.check_continues(saved.settings, remedy)
         if self.bits and 1 << self.bits != saved.n_features:

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._online.batches import Batch
 from fewlabels._online.kernels import layout as at
-from fewlabels._online.learner import Learner
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.streams.minibatch import Batch
 
 _FIRST_REPORT = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class Segment:
     """Rows of a batch that were scored with the same classes. Use it before the next is made."""
 
     start: int
@@ -36,14 +36,14 @@ def report_rows(seen: int, count: int) -> list[int]:
 
 
 def learn_batch(
-    learner: Learner, batch: Batch, pauses: list[int], validates: bool = True
-) -> Iterator[Stretch]:
-    """Learn in order. A stretch also ends at each of the ``pauses``."""
+    learner: Learner, batch: Batch, checkpoints: list[int], validates: bool = True
+) -> Iterator[Segment]:
+    """Learn in order. A segment also ends at each of the ``checkpoints``."""
     arrivals = {}
     for position, name in enumerate(batch.classes):
         if (
             name not in learner.classes
-            and (rows := batch.teaches & (batch.labels == position)).any()
+            and (rows := batch.is_trainable & (batch.labels == position)).any()
         ):
             arrivals[int(rows.argmax())] = name
     # The first two share an output, so naming them early changes no weight. Later ones get their
@@ -51,10 +51,10 @@ def learn_batch(
     for row in sorted(arrivals)[: max(0, 2 - len(learner.classes))]:
         learner.add_classes([arrivals.pop(row)])
     start, codes = 0, batch.codes(learner)
-    for stop in sorted({*arrivals, *pauses, len(batch)}):
+    for stop in sorted({*arrivals, *checkpoints, len(batch)}):
         if stop > start:
             given = codes[start:stop], batch.importances[start:stop]
-            yield Stretch(
+            yield Segment(
                 start, stop, learner.learn(batch.rows.span(start, stop), *given, validates)
             )
         if stop in arrivals:
@@ -70,8 +70,8 @@ class Training:
         self.learner, self.earlier = learner, learner.tally.copy()
         self.reported = self.earlier
 
-    def learn(self, batch: Batch, pauses: list[int]) -> Iterator[Stretch]:
-        return learn_batch(self.learner, batch, pauses)
+    def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
+        return learn_batch(self.learner, batch, checkpoints)
 
     def figures(self) -> dict[str, Any]:
         tally, now = self.learner.tally.copy(), self.learner.tally - self.earlier

@@ -9,17 +9,17 @@ import polars as pl
 
 from fewlabels._core.arrays import FloatArray, first_where
 from fewlabels._core.errors import InputError
-from fewlabels._online.batches import Batch, check_amounts, class_labels
-from fewlabels._online.columns import Columns, plain_text
-from fewlabels._online.learner import Learner
-from fewlabels._online.roles import IMPORTANCE, ROW, is_sheet
+from fewlabels._online.streams.feature_hashing import Columns, plain_text
+from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._online.streams.minibatch import Batch, check_amounts, class_labels
+from fewlabels._online.streams.table_schema import IMPORTANCE, ROW, is_sheet
 from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 
 
-def table_batch(source: Source, columns: Columns, learner: Learner) -> Batch:
+def table_batch(source: Source, columns: Columns, learner: HashedLearner) -> Batch:
     """Read the next chunk. Without the target's column, no row has a label."""
     table, target = columns.types.table(source), source.find(columns.target)
 
@@ -45,7 +45,7 @@ def _numbers(source: Source, name: str, columns: Columns) -> FloatArray:
     return ColumnTypes({name: "number"}, columns.types.habits).table(source).numbers[:, 0]
 
 
-def _class_texts(column: pl.Series, learner: Learner) -> list[str | None]:
+def _class_texts(column: pl.Series, learner: HashedLearner) -> list[str | None]:
     """Among words, NA or None may be a class. Among numbers they are blanks."""
     cells = plain_text(as_text(column).str.normalize("NFC"))
     distinct = cells.drop_nulls().unique()

@@ -11,11 +11,11 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._online.kernels.hashing import hash_texts
-from fewlabels._online.rows import Rows, frozen
+from fewlabels._online.kernels.murmur import hash_texts
+from fewlabels._online.learning.rows import Rows, read_only
 from fewlabels._tables.formats.frames import frame_source
 from fewlabels._tables.inference.column_types import ColumnTypes
-from fewlabels._tables.source import Reading, folded
+from fewlabels._tables.source import folded
 from fewlabels._tables.table import Table
 
 
@@ -36,16 +36,6 @@ class Columns:
     id: str | None
     types: ColumnTypes
     origins: dict[str, float] = field(default_factory=dict)
-
-    def to_json(self) -> dict[str, Any]:
-        roles = {"target": self.target, "importance": self.importance, "id": self.id}
-        habits = {"decimal": self.types.habits.decimal, "dates": self.types.habits.dates}
-        return roles | {"kinds": self.types.kinds, "habits": habits, "origins": self.origins}
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Columns:
-        types = ColumnTypes(dict(fields["kinds"]), Reading(**fields["habits"]))
-        return cls(fields["target"], fields["importance"], fields["id"], types, fields["origins"])
 
     def frame_rows(self, frame: Any, n_features: int) -> Rows:
         """The rows of a user's data frame, which settle nothing about later ones."""
@@ -109,5 +99,5 @@ def _hashes(texts: pl.Series, seed: int) -> IntArray:
     if len(texts):
         data = np.frombuffer(texts.str.join("").item().encode(), np.uint8)
         ends = np.cumsum(texts.str.len_bytes().to_numpy(), dtype=np.int64)
-        hash_texts(data, frozen(ends, np.int64), seed, hashes)
+        hash_texts(data, read_only(ends, np.int64), seed, hashes)
     return hashes

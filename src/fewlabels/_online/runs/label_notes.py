@@ -1,47 +1,26 @@
 """What the user should hear about a run that went through."""
 
-import math
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from fewlabels._core.errors import listed
-from fewlabels._online.batches import Batch
-from fewlabels._online.kernels import layout as at
-from fewlabels._online.learner import Learner
-
-_ENOUGH_LABELS = 50
+from fewlabels._online.learning.learner import ENOUGH_LABELS
+from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._online.streams.minibatch import Batch
 
 
-def rate_caution(learner: Learner, option: str) -> list[str]:
-    """The adaptive rule is free of the features' units, but its steps are in the label's."""
-    settings = learner.settings
-    applies = settings.rule == "adaptive" and settings.loss in ("squared", "quantile")
-    if not applies or settings.learning_rate or learner.tally[at.LABELS] < _ENOUGH_LABELS:
-        return []
-    variance = learner.mean(at.LABEL_SPREAD)
-    size = math.hypot(learner.tally[at.LABEL_MEAN], math.sqrt(variance))
-    # With an intercept alone, the score can move about twice this far.
-    reach = settings.rate * math.sqrt(learner.tally[at.MASS])
-    if size < max(reach, 20 * settings.rate):
-        return []
-    return [
-        f"The labels are about {size:.3g} in size, and steps of {settings.rate:g} reach that "
-        f"slowly or never. Try {option}{float(f'{size / 2:.1g}'):g}."
-    ]
-
-
-class LabelWatch:
+class LabelCounts:
     """Look over a file's labels as they go by."""
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: HashedLearner) -> None:
         self.learner, self.earlier = learner, list(learner.classes)
         self.counts: Counter[Any] = Counter()
         self.n_labels = self.changes = 0
 
     def see(self, batch: Batch) -> None:
-        labels = batch.labels[batch.teaches]
+        labels = batch.labels[batch.is_trainable]
         self.n_labels += len(labels)
         self.changes += int(np.count_nonzero(labels[1:] != labels[:-1]))
         # Amounts are counted only until it is clear that they are not two classes.
@@ -52,7 +31,7 @@ class LabelWatch:
     def notes(self, name: str, is_loss_stated: bool) -> list[str]:
         if not self.n_labels:
             return [f"No row of {name} has a label and a positive importance: nothing was learned."]
-        notes, is_long = [], self.n_labels >= _ENOUGH_LABELS
+        notes, is_long = [], self.n_labels >= ENOUGH_LABELS
         if not self.learner.settings.has_classes:
             if is_long and len(self.counts) == 2 and not is_loss_stated:
                 notes.append(

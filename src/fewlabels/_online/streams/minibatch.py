@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._online.learner import Learner
-from fewlabels._online.rows import Rows
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.rows import Rows
+from fewlabels._online.streams.hashed_learner import HashedLearner
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,7 @@ class Batch:
         return len(self.labels)
 
     @property
-    def teaches(self) -> NDArray[np.bool_]:
+    def is_trainable(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.labels) & (self.importances > 0)
 
     def answers(self) -> NDArray[Any]:
@@ -59,8 +60,19 @@ class Batch:
         return np.array([*values, math.nan], dtype=dtype)[positions]
 
 
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    """Some ``rows`` of a ``part`` of the file, which has ``before`` rows ahead of it."""
+
+    part: Any
+    before: int
+    rows: IntArray
+    probabilities: FloatArray
+    importances: FloatArray
+
+
 def class_labels(
-    texts: Sequence[str | None], learner: Learner, place: Callable[[int], str]
+    texts: Sequence[str | None], learner: HashedLearner, place: Callable[[int], str]
 ) -> tuple[FloatArray, list[Any]]:
     """Each text's position among the classes, and those. 1, +1 and 1.0 are one class."""
     classes: dict[Any, int] = {}

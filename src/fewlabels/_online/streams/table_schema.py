@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.columns import _ID_NAME, Column, spelling_notes
-from fewlabels._online.columns import Columns, plain_text
-from fewlabels._online.feed import Roles
+from fewlabels._online.streams.feature_hashing import Columns, plain_text
+from fewlabels._online.streams.roles import Roles
 from fewlabels._tables.inference.column_types import ColumnTypes, typed_table
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from fewlabels._core.arrays import FloatArray, IntArray
 
 
-def frozen(array: Any, dtype: DTypeLike = np.float64) -> Any:
+def read_only(array: Any, dtype: DTypeLike = np.float64) -> Any:
     """A contiguous read-only view. numba would compile again for each other kind of array."""
     view = np.require(array, dtype, ["C", "A", "E"]).view()
     view.flags.writeable = False
@@ -40,15 +40,17 @@ class Rows:
 
     @classmethod
     def sparse(cls, starts: Any, features: Any, values: Any, offsets: Any = None) -> Rows:
-        starts = frozen(starts, np.int64)
+        starts = read_only(starts, np.int64)
         offsets = np.zeros(len(starts) - 1) if offsets is None else offsets
         longest = int((starts[1:] - starts[:-1]).max(initial=0))
-        return cls(starts, frozen(features, np.int64), frozen(values), frozen(offsets), longest)
+        return cls(
+            starts, read_only(features, np.int64), read_only(values), read_only(offsets), longest
+        )
 
     @classmethod
     def dense(cls, matrix: np.ndarray) -> Rows:
         starts = np.arange(len(matrix) + 1) * matrix.shape[1]
-        return cls.sparse(starts, (), frozen(matrix).reshape(-1))
+        return cls.sparse(starts, (), read_only(matrix).reshape(-1))
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -65,7 +67,7 @@ class Rows:
         features = self.features[entries] if len(self.features) else ()
         return Rows.sparse(starts, features, self.values[entries], self.offsets[rows])
 
-    def room(self) -> tuple[np.ndarray, FloatArray]:
+    def workspace(self) -> tuple[np.ndarray, FloatArray]:
         """Where a kernel can hold one row with its intercept, and the direction of its step."""
         # Unsigned positions spare numba's test for counting from the end.
         return np.empty(self.longest + 1, np.uint32), np.empty((2, self.longest + 1))

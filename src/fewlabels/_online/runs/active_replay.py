@@ -10,39 +10,43 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.randomness import Stream
-from fewlabels._online.batches import Batch
-from fewlabels._online.chooser import Chooser, learns_weighted
-from fewlabels._online.learner import Learner
-from fewlabels._online.training import Stretch, learn_batch, share
+from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
+from fewlabels._online.runs.progressive import Segment, learn_batch, share
+from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._online.streams.minibatch import Batch
 
 
 class Replay:
     """``StreamSampler``'s loop with no delay. Both models are judged on every labelled row."""
 
-    def __init__(self, learner: Learner, rate: float, seed: int, weighted: bool | None) -> None:
-        self.learner, self.rival = learner, deepcopy(learner)
+    def __init__(
+        self, learner: HashedLearner, rate: float, seed: int, weighted: bool | None
+    ) -> None:
+        self.learner, self.baseline = learner, deepcopy(learner)
         earlier = learner.replay
         goes_on = earlier and (earlier.rate, earlier.seed) == (rate, seed)
-        self.chooser = earlier if earlier and goes_on else Chooser.start(learner, rate, seed)
-        learner.replay = self.chooser
+        self.strategy = earlier if earlier and goes_on else QueryStrategy.start(learner, rate, seed)
+        learner.replay = self.strategy
         self.weighted = learns_weighted(learner, weighted)
         self.labels = self.random_labels = 0
         self.mass = self.error = self.random_error = self.estimate = 0.0
 
-    def learn(self, batch: Batch, pauses: list[int]) -> Iterator[Stretch]:
-        answers, teaches = batch.answers(), batch.teaches
-        uniforms = self.chooser.uniforms(len(batch))
-        drawn = teaches & (self.chooser.uniforms(len(batch), Stream.ARRIVAL) < self.chooser.rate)
+    def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
+        answers, is_trainable = batch.answers(), batch.is_trainable
+        uniforms = self.strategy.uniforms(len(batch))
+        drawn = is_trainable & (
+            self.strategy.uniforms(len(batch), Stream.ARRIVAL) < self.strategy.rate
+        )
         random_errors = np.zeros(len(batch))
         shown = replace(batch, labels=np.where(drawn, batch.labels, np.nan))
-        for stretch in learn_batch(self.rival, shown, []):
-            guesses = self.rival.guesses(stretch.scores)
-            stretch.of(random_errors)[:] = self.rival.errors(guesses, stretch.of(answers))
+        for segment in learn_batch(self.baseline, shown, []):
+            guesses = self.baseline.guesses(segment.scores)
+            segment.of(random_errors)[:] = self.baseline.errors(guesses, segment.of(answers))
 
         probabilities = np.empty(len(batch))
-        for stretch in self._ask_and_learn(batch, pauses, uniforms, probabilities):
-            rows = stretch.start + np.flatnonzero(stretch.of(teaches))
-            guesses = self.learner.guesses(stretch.scores[rows - stretch.start])
+        for segment in self._ask_and_learn(batch, checkpoints, uniforms, probabilities):
+            rows = segment.start + np.flatnonzero(segment.of(is_trainable))
+            guesses = self.learner.guesses(segment.scores[rows - segment.start])
             importances = batch.importances[rows]
             errors = importances * self.learner.errors(guesses, answers[rows])
             asked = uniforms[rows] < probabilities[rows]
@@ -52,24 +56,24 @@ class Replay:
             self.error += errors.sum()
             self.estimate += (errors / probabilities[rows])[asked].sum()
             self.random_error += (importances * random_errors[rows]).sum()
-            yield stretch
+            yield segment
 
     def _ask_and_learn(
-        self, batch: Batch, pauses: list[int], uniforms: np.ndarray, probabilities: np.ndarray
-    ) -> Iterator[Stretch]:
-        learner, answers, teaches = self.learner, batch.answers(), batch.teaches
+        self, batch: Batch, checkpoints: list[int], uniforms: np.ndarray, probabilities: np.ndarray
+    ) -> Iterator[Segment]:
+        learner, answers, is_trainable = self.learner, batch.answers(), batch.is_trainable
         codes, scores = batch.codes(learner), np.empty((len(batch), len(learner.slots)))
         start = row = 0
-        for pause in sorted({*pauses, len(batch)}):
-            while row < pause:
-                given = uniforms[:pause], scores, probabilities
-                row = self.chooser.advance(learner, batch.rows, *given, row, stops=True)
+        for checkpoint in sorted({*checkpoints, len(batch)}):
+            while row < checkpoint:
+                given = uniforms[:checkpoint], scores, probabilities
+                row = self.strategy.advance(learner, batch.rows, *given, row, stops=True)
                 last = row - 1
-                if not (teaches[last] and uniforms[last] < probabilities[last]):
+                if not (is_trainable[last] and uniforms[last] < probabilities[last]):
                     continue
                 if np.isnan(codes[last]):
                     # Only a label that was asked for can reveal a class.
-                    yield Stretch(start, row, scores[start:row])
+                    yield Segment(start, row, scores[start:row])
                     learner.add_classes([answers[last]])
                     start, codes = row, batch.codes(learner)
                     scores = np.empty((len(batch), len(learner.slots)))
@@ -78,7 +82,7 @@ class Replay:
                 )
                 learner.learn(batch.rows.span(last, row), codes[last:row], importance)
             if start < row:
-                yield Stretch(start, row, scores[start:row])
+                yield Segment(start, row, scores[start:row])
                 start = row
 
     def figures(self) -> dict[str, Any]:

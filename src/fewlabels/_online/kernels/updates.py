@@ -10,7 +10,6 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper
 from fewlabels._online.kernels.layout import (
     DECAY,
-    DOUBT,
     IMPORTANCE,
     IS_ADAPTIVE,
     L1,
@@ -21,6 +20,7 @@ from fewlabels._online.kernels.layout import (
     SCALE,
     SQUARES,
     TAU,
+    UNCONFIRMED,
     WEIGHT,
 )
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
@@ -60,22 +60,22 @@ def track_scales(slots: FloatArray, where: IntArray, x: FloatArray) -> bool:
     """Keep each feature's largest size, and say whether one leapt a millionfold.
 
     A lone glitch would otherwise set the scale, and stop the feature's learning, for good. So a
-    scale is in doubt (positive) until a like value confirms it (zero), and is dropped when only
+    scale is unconfirmed (positive) until a like value confirms it (zero), and is dropped when only
     far smaller ones come. That happens once (negative): a second spike shows they are real.
     """
     leapt = False
     for i in range(len(x)):
         at, size = where[i], abs(x[i])
-        scale, doubt = slots[at, SCALE], slots[at, DOUBT]
-        if doubt > 0:
-            doubt = doubt + 1 if size * _GLITCH < scale else 0.0
-            if doubt > _WITNESSES:
-                scale, doubt = 0.0, -1.0
-            slots[at, DOUBT] = doubt
+        scale, unconfirmed = slots[at, SCALE], slots[at, UNCONFIRMED]
+        if unconfirmed > 0:
+            unconfirmed = unconfirmed + 1 if size * _GLITCH < scale else 0.0
+            if unconfirmed > _WITNESSES:
+                scale, unconfirmed = 0.0, -1.0
+            slots[at, UNCONFIRMED] = unconfirmed
         if size > scale:
             if size > scale * _GLITCH:
                 leapt |= scale > 0
-                slots[at, DOUBT] = -1.0 if doubt < 0 else 1.0
+                slots[at, UNCONFIRMED] = -1.0 if unconfirmed < 0 else 1.0
             ratio = scale / size
             slots[at, WEIGHT] *= ratio
             slots[at, SQUARES] *= ratio * ratio

@@ -7,7 +7,7 @@ from zlib import compressobj
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.atomic import replacing
-from fewlabels._online.learner import Learner
+from fewlabels._online.streams.hashed_learner import HashedLearner
 
 _GZIP = 31
 
@@ -21,22 +21,19 @@ def growing_file(path: Path) -> Iterator[Callable[[bytes], object]]:
         file.write(packer.flush() if packer else b"")
 
 
-def prediction_lines(learner: Learner, scores: FloatArray, tags: Sequence[str], raw: bool) -> bytes:
+def prediction_lines(
+    learner: HashedLearner, scores: FloatArray, tags: Sequence[str], raw: bool
+) -> bytes:
     """A line for each row: its prediction, or its ``raw`` scores, and then any tag."""
     if raw:
         shown = [",".join(map(repr, row)) for row in scores.tolist()]
     elif learner.settings.has_classes:
-        names = [_one_line(name) for name in class_names(learner)] or ["?"]
-        shown = [names[winner] for winner in learner.winners(scores).tolist()]
+        names = [_one_line(name) for name in learner.class_names()] or ["?"]
+        shown = [names[position] for position in learner.predicted_positions(scores).tolist()]
     else:
         shown = list(map(repr, learner.predictions(scores).tolist()))
     pairs = zip(shown, tags, strict=True)
     return "".join(f"{a} {_one_line(tag)}\n" if tag else f"{a}\n" for a, tag in pairs).encode()
-
-
-def class_names(learner: Learner) -> list[str]:
-    """The classes as they were typed."""
-    return [learner.spellings.get(name, str(name)) for name in learner.classes]
 
 
 def _one_line(text: str) -> str:

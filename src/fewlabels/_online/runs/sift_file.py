@@ -1,0 +1,90 @@
+"""Write the rows of a file that are worth labelling: the work of ``fewlabels sift``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.errors import InputError, counted
+from fewlabels._online.kernels import vw_parser
+from fewlabels._online.kernels.querying import SPENT, START
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
+from fewlabels._online.learning.rows import Rows
+from fewlabels._online.runs.output_files import growing_file
+from fewlabels._online.streams.file_stream import FileStream
+from fewlabels._online.streams.minibatch import Chosen
+from fewlabels._online.streams.vw_text import ParsedBlock
+
+_TRIAL_ROWS = 2000
+
+
+def sift_file(
+    stream: FileStream, out: Path, rate: float, seed: int, weighted: bool | None
+) -> dict[str, Any]:
+    """Write the sheet, and return the counts and the notes."""
+    counts = {"rows": 0, "labelled_rows": 0, "queries": 0}
+    if not stream.is_table and out.suffix.lower() in (".xlsx", ".parquet"):
+        raise InputError(f"Vowpal Wabbit text cannot be written as {out.name}. End it in .vw.")
+    with stream.batches() as (learner, batches), growing_file(out) as write:
+
+        def chosen() -> Iterator[Chosen]:
+            strategy = None
+            for batch, part in batches:
+                unlabelled = np.flatnonzero(np.isnan(batch.labels))
+                rows = batch.rows.take(unlabelled)
+                if len(rows):
+                    strategy = strategy or _calibrated(learner, rows, rate, seed)
+                    _, probabilities, drawn = strategy.ask(learner, rows)
+                    asked, probabilities = unlabelled[drawn], probabilities[drawn]
+                    divisors = probabilities if learns_weighted(learner, weighted) else 1
+                    importances = batch.importances[asked] / divisors
+                    yield Chosen(part, counts["rows"], asked, probabilities, importances)
+                    counts["queries"] += len(asked)
+                counts["rows"] += len(batch)
+                counts["labelled_rows"] += len(batch) - len(rows)
+            if not strategy:
+                raise InputError(
+                    f"{stream.name} has no row without a label. To see what choosing would have "
+                    "saved on labelled rows, use learn --label-rate."
+                )
+
+        if learner.columns:
+            from fewlabels._online.streams.query_sheet import sheet_pieces
+
+            pieces = sheet_pieces(chosen(), learner.columns, out)
+        else:
+            pieces = map(_lines, chosen())
+        for piece in pieces:
+            write(piece)
+    if labelled := counts["labelled_rows"]:
+        stream.notes.append(f"{stream.name}: passed over {counted(labelled, 'row')} with a label.")
+    return counts | {"notes": stream.notes}
+
+
+def _calibrated(learner: Learner, rows: Rows, rate: float, seed: int) -> QueryStrategy:
+    """Start where the first rows spend their share. Feedback alone is slow for a short file."""
+    strategy, trial_rows = QueryStrategy.start(learner, rate, seed), rows.span(0, _TRIAL_ROWS)
+    for power in range(5, -5, -1):
+        trial = deepcopy(strategy)
+        trial.ask(learner, trial_rows)
+        is_over = trial.controller[SPENT] > rate * len(trial_rows)
+        strategy.controller[START] += -(2.0**power) / 2 if is_over else 2.0**power / 2
+    return strategy
+
+
+def _lines(chosen: Chosen) -> bytes:
+    """The lines with a question mark for the label. A row with no tag gets its line number."""
+    parsed: ParsedBlock = chosen.part
+    tags = parsed.texts(vw_parser.TAG_START, vw_parser.TAG_END, chosen.rows)
+    features = parsed.texts(vw_parser.FIRST_BAR, vw_parser.LINE_END, chosen.rows)
+    lines = []
+    for index, row in enumerate(chosen.rows):
+        offset = f" {float(parsed.rows.offsets[row])!r}" if parsed.rows.offsets[row] else ""
+        tag = tags[index] or f"line{parsed.block.first_line + parsed.marks[vw_parser.LINE, row]}"
+        lines.append(f"? {chosen.importances[index]:.8g}{offset} '{tag}{features[index]}\n")
+    return "".join(lines).encode()

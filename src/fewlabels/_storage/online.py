@@ -1,0 +1,209 @@
+"""Online models and samplers, as a JSON header and arrays from which they go on exactly."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from msgspec import Meta, Struct, convert, to_builtins
+
+from fewlabels._core.errors import InputError
+from fewlabels._online.kernels.querying import N_EXACT
+from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.query_strategy import QueryStrategy, checked_rate
+from fewlabels._online.learning.settings import Settings, checked_passes
+from fewlabels._online.streams.hashed_learner import HashedLearner
+
+if TYPE_CHECKING:
+    from fewlabels._online.streams.feature_hashing import Columns
+
+Arrays = dict[str, np.ndarray]
+Count = Annotated[int, Meta(ge=1)]
+Seed = Annotated[int, Meta(ge=0)]
+
+
+class SettingsRecord(Struct):
+    loss: str
+    learning_rate: float | None
+    rule: str
+    decay: float
+    l1: float
+    l2: float
+    quantile: float
+    fit_intercept: bool
+
+
+class NotationRecord(Struct):
+    decimal: Literal[".", ","] | None
+    dates: Literal["dmy", "mdy"] | None
+
+
+class ColumnsRecord(Struct):
+    target: str
+    importance: str | None
+    id: str | None
+    kinds: dict[str, Literal["number", "boolean", "date", "text"] | None]
+    habits: NotationRecord
+    origins: dict[str, float]
+
+
+class ReplayRecord(Struct):
+    seed: Seed
+
+
+class SamplerRecord(Struct):
+    seed: Seed
+    weighted: bool | None
+
+
+class OnlineRecord(Struct, tag_field="kind", tag="online"):
+    """The header of format 1. The arrays beside it are laid out as in ``kernels.layout``."""
+
+    settings: SettingsRecord
+    passes: Count
+    n_features: Count
+    names: list[str]
+    is_hashed: bool
+    columns: ColumnsRecord | None
+    classes: list[bool | int | float | str]
+    classes_are_fixed: bool
+    spellings: list[str | None]
+    replay: ReplayRecord | None
+    sampler: SamplerRecord | None
+
+
+def online_parts(model: Any) -> tuple[dict[str, Any], Arrays]:
+    """Take an online estimator, a sampler with its model, or a command's bare learner."""
+    record, arrays = _learner_parts(model) if isinstance(model, Learner) else _model_parts(model)
+    return to_builtins(record), arrays
+
+
+def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
+    """The estimator or sampler. Damaged parts raise ValueError, LookupError or TypeError."""
+    from fewlabels._online.classifier import OnlineClassifier
+    from fewlabels._online.regressor import OnlineRegressor
+    from fewlabels._online.stream_sampler import StreamSampler
+
+    record = convert(header, OnlineRecord)
+    learner = _restored_learner(record, arrays)
+    kind = OnlineClassifier if learner.settings.has_classes else OnlineRegressor
+    model = kind._from_learner(learner, record.passes, record.names)
+    if not record.sampler:
+        return model
+    strategy = _restored_strategy(learner, record.sampler.seed, arrays, "sampler")
+    sampler = StreamSampler(model, strategy.rate, strategy.seed, weighted=record.sampler.weighted)
+    sampler._strategy = strategy
+    return sampler
+
+
+def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
+    # Only now, so that the commands do not wait for scikit-learn.
+    from fewlabels._online.estimator import OnlineEstimator
+    from fewlabels._online.stream_sampler import StreamSampler
+
+    if isinstance(model, StreamSampler):
+        if not model._strategy:
+            raise InputError("This StreamSampler has seen no rows. Call its ask method first.")
+        record, arrays = _model_parts(model.model)
+        record.sampler = SamplerRecord(model._seed, model._weighted)
+        return record, arrays | _strategy_arrays(model._strategy, "sampler")
+    if not isinstance(model, OnlineEstimator):
+        raise InputError(f"A {type(model).__name__} is not a model. Save the model or the sampler.")
+    if not hasattr(model, "_learner"):
+        raise InputError(f"This {type(model).__name__} is not fitted. Call its fit method first.")
+    settings = model._settings()
+    settings.check_continues(model._learner.settings, "Set it back, or call fit, before saving.")
+    record, arrays = _learner_parts(model._learner)
+    record.settings, record.passes = _settings_record(settings), checked_passes(model.passes)
+    record.names = list(map(str, getattr(model, "feature_names_in_", [])))
+    return record, arrays
+
+
+def _settings_record(settings: Settings) -> SettingsRecord:
+    # The settings' names are the estimators' parameters, which stay for good.
+    return convert(settings, SettingsRecord, from_attributes=True)
+
+
+def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
+    hashed = learner if isinstance(learner, HashedLearner) else None
+    columns, replay = (hashed.columns, hashed.replay) if hashed else (None, None)
+    record = OnlineRecord(
+        settings=_settings_record(learner.settings),
+        passes=1,
+        n_features=learner.n_features,
+        names=[],
+        is_hashed=bool(hashed),
+        columns=_columns_record(columns) if columns else None,
+        classes=learner.classes,
+        classes_are_fixed=learner.classes_are_fixed,
+        spellings=[hashed.spellings.get(name) if hashed else None for name in learner.classes],
+        replay=ReplayRecord(replay.seed) if replay else None,
+        sampler=None,
+    )
+    # Most hashes are never met, so only the features in use are stored.
+    used = np.flatnonzero(learner.slots.any(axis=(0, 2)))
+    arrays = {"used": used, "slots": learner.slots[:, used]}
+    arrays |= {"totals": learner.totals, "tally": learner.tally}
+    return record, arrays | (_strategy_arrays(replay, "replay") if replay else {})
+
+
+def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
+    try:
+        settings = Settings(**to_builtins(record.settings))
+    except InputError as error:
+        raise ValueError(f"in its settings, {error}") from None
+    if record.is_hashed and record.n_features.bit_count() != 1:
+        raise ValueError("n_features must be a power of two for hashed features")
+    learner = (HashedLearner if record.is_hashed else Learner)(settings, record.n_features)
+    learner.add_classes(record.classes)
+    learner.classes_are_fixed = record.classes_are_fixed
+    if len(record.spellings) != len(learner.classes):
+        raise ValueError("spellings must have one entry for each of the classes")
+    # Copying into arrays of the right shapes keeps a damaged file from misleading a kernel.
+    learner.slots[:, arrays["used"]] = arrays["slots"]
+    learner.totals[:], learner.tally[:] = arrays["totals"], arrays["tally"]
+    if isinstance(learner, HashedLearner):
+        spellings = zip(learner.classes, record.spellings, strict=True)
+        learner.spellings = {name: text for name, text in spellings if text is not None}
+        if record.columns:
+            learner.columns = _restored_columns(record.columns)
+        if record.replay:
+            learner.replay = _restored_strategy(learner, record.replay.seed, arrays, "replay")
+    return learner
+
+
+def _columns_record(columns: Columns) -> ColumnsRecord:
+    notation = NotationRecord(columns.types.habits.decimal, columns.types.habits.dates)
+    roles = columns.target, columns.importance, columns.id
+    return ColumnsRecord(*roles, columns.types.kinds, notation, columns.origins)
+
+
+def _restored_columns(record: ColumnsRecord) -> Columns:
+    # Only now, so that a model of text does not wait for polars.
+    from fewlabels._online.streams.feature_hashing import Columns
+    from fewlabels._tables.inference.column_types import ColumnTypes
+    from fewlabels._tables.source import Reading
+
+    notation = Reading(decimal=record.habits.decimal, dates=record.habits.dates)
+    types = ColumnTypes(record.kinds, notation)
+    return Columns(record.target, record.importance, record.id, types, record.origins)
+
+
+def _strategy_arrays(strategy: QueryStrategy, prefix: str) -> Arrays:
+    used = np.flatnonzero(strategy.norms)
+    arrays = {"used": used, "places": strategy.places[used], "norms": strategy.norms[used]}
+    arrays |= {"steering": strategy.controller, "factor": strategy.factor, "sums": strategy.sums}
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def _restored_strategy(learner: Learner, seed: int, arrays: Arrays, prefix: str) -> QueryStrategy:
+    strategy, used = QueryStrategy.start(learner, 1.0, seed), arrays[f"{prefix}.used"]
+    strategy.controller[:] = arrays[f"{prefix}.steering"]
+    strategy.factor[:], strategy.sums[:] = arrays[f"{prefix}.factor"], arrays[f"{prefix}.sums"]
+    strategy.places[used] = arrays[f"{prefix}.places"]
+    strategy.norms[used] = arrays[f"{prefix}.norms"]
+    checked_rate(strategy.rate)
+    highest, n_exact = strategy.places.max(initial=0), strategy.controller[N_EXACT]
+    if strategy.places.min(initial=0) < 0 or not highest == n_exact <= strategy.factor.shape[1]:
+        raise ValueError(f"{prefix}.places points outside {prefix}.factor")
+    return strategy
