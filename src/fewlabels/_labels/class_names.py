@@ -1,0 +1,86 @@
+"""Name a target's classes, taking spellings that people mean alike for one class."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+
+from fewlabels._core.errors import listed, quoted
+from fewlabels._labels.targets import Class, distinct_classes
+from fewlabels._tables.parsing.numbers import MISSING_WORDS
+
+# Beside such a class, "failed" is the other outcome and not a failed measurement.
+_SUCCESS = re.compile(r"pass(ed)?|succe\w+|ok|okay|good|surviv\w+|working|intact|approved")
+_WHOLE = re.compile(r"(0|[-+]?[1-9]\d{0,14})([.,]0{1,2})?")
+
+# Among numbers these say "no value", but they also name classes: none or mild, - or +.
+_ALSO_CLASSES = ("none", "missing", "-", "--", "\u2013", "\u2014")
+_NO_LABEL = set(MISSING_WORDS) - set(_ALSO_CLASSES)
+
+# Shorter names, such as the genotypes AA and Aa, may differ by case alone.
+_LEAST_FOLDED = 3
+_SHORT_WORDS = ("y", "n", "no", "ok", "ja", "si", "on", "off", "non")
+
+
+@dataclass(frozen=True, eq=False)
+class ClassNames:
+    """A target's classes, and the index among them of every typed spelling that is one."""
+
+    classes: tuple[Class, ...]
+    indices: dict[Class, int]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, cells: Counter[Class], exact: tuple[Class, ...]) -> ClassNames:
+        """A class is named as Python gave it, or else by its commonest spelling in ``cells``."""
+        keys = {_key(label) for label in [*cells, *exact]} - _NO_LABEL
+        others = keys - {"failed"}
+        if len(others) != 1 and not any(_SUCCESS.fullmatch(key) for key in others):
+            keys = others
+        names = {_key(label): label for label in exact}
+        spellings: dict[str, list[Class]] = {}
+        for cell in sorted(cells, key=lambda cell: (-cells[cell], str(cell))):
+            if _key(cell) in keys or _key(cell) in names:
+                names.setdefault(_key(cell), class_name(cell))
+                spellings.setdefault(_key(cell), []).append(cell)
+        # Python's own labels are exact, so those that differ stay apart.
+        classes = distinct_classes([*names.values(), *exact])
+        indices = {cell: classes.index(names[key]) for key in spellings for cell in spellings[key]}
+
+        notes = [
+            f"{listed(alike)} are read as one class, {quoted(names[key])}."
+            for key, alike in spellings.items()
+            if len(alike) > 1 and not _WHOLE.fullmatch(key)
+        ]
+        if "failed" in spellings:
+            notes.append("'failed' is read as a class. For a failed measurement, type n/a.")
+        elif any(_key(cell) == "failed" for cell in cells):
+            notes.append("'failed' is read as a failed measurement. For a class, type fail.")
+        if doubtful := [names[key] for key in spellings if key in _ALSO_CLASSES]:
+            notes.append(f"{quoted(doubtful[0])} is read as a class. For no label, clear the cell.")
+        if rare := [own[0] for own in spellings.values() if sum(map(cells.__getitem__, own)) == 1]:
+            notes += [f"Only one label says {listed(rare)}. Check the spelling."] * (len(keys) > 2)
+        return cls(classes, indices, notes)
+
+
+def class_name(cell: Class) -> Class:
+    """Whole numbers are numbers. A sheet's own apostrophe before a formula's sign goes.
+
+    >>> class_name("+1"), class_name("2,0"), class_name("007"), class_name("'=a")
+    (1, 2, '007', '=a')
+    """
+    if not isinstance(cell, str):
+        return cell
+    if whole := _WHOLE.fullmatch(cell):
+        return int(whole[1])
+    return unicodedata.normalize("NFC", re.sub(r"^'(?=[=@+-])", "", cell))
+
+
+def _key(label: Class) -> str:
+    text = " ".join(str(class_name(label if isinstance(label, bool) else str(label))).split())
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    folded = folded if folded in _NO_LABEL else folded.removesuffix(".")
+    is_word = sum(map(str.isalpha, text)) >= _LEAST_FOLDED and len(set(folded)) > 2
+    return folded if is_word or folded in (*_SHORT_WORDS, *_NO_LABEL) else text

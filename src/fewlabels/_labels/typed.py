@@ -1,0 +1,126 @@
+"""Labels as people type them in a sheet, or as programs export them with a pool."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray, first_where
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._labels.class_names import ClassNames
+from fewlabels._labels.parser import FAILURE_WORDS
+from fewlabels._labels.targets import Class
+from fewlabels._tables.parsing.ambiguity import (
+    ambiguous_number,
+    check_percentages,
+    decimal_mark,
+    has_comma,
+)
+from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.source import DecimalMark, Source
+
+# In a sheet these were typed on purpose. In a pool they are how programs export a blank.
+_FAILURES_IN_SHEETS = (*FAILURE_WORDS, "na", "n/a", "n.a.", "#n/a", "nan")
+
+
+@dataclass(frozen=True, eq=False)
+class TypedColumn:
+    """A ``LabelColumn`` of a table's cells.
+
+    Attributes
+    ----------
+    stated : {".", ","}, optional
+        The decimal mark that the user has named for labels such as 1,234.
+    sheet_marks : set, optional
+        Given for a sheet, and only for one: the decimal marks that it was saved with.
+    """
+
+    source: Source
+    name: str
+    rows: IntArray
+    stated: DecimalMark | None = None
+    sheet_marks: set[DecimalMark] | None = None
+
+    is_exact: ClassVar[bool] = False
+
+    def filled(self) -> Counter[Class]:
+        return Counter(dict(self._cells.drop_nulls().rename("cell").value_counts().iter_rows()))
+
+    def words(self) -> Counter[Class] | None:
+        cells = self.filled()
+        if self._cells.dtype == pl.Boolean:
+            return cells
+        texts = pl.Series(list(cells), dtype=pl.String)
+        texts = texts.filter(~is_missing(texts) & ~_says(texts, FAILURE_WORDS))
+        if read_numbers(texts).readable.any():
+            return None
+        return Counter({text: cells[text] for text in texts})
+
+    def numbers(self) -> tuple[FloatArray, BoolArray]:
+        column, is_sheet = self.source.frame[self.name], self.sheet_marks is not None
+        cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else column)
+        values = self._values(cells, column.dtype.is_numeric())
+        failed = _says(cells, _FAILURES_IN_SHEETS if is_sheet else FAILURE_WORDS)
+        blank = cells.is_null().to_numpy() if is_sheet else is_missing(cells)
+        if (row := first_where(~(np.abs(values) <= LARGEST_VALUE) & ~failed & ~blank)) is not None:
+            problem = "not a number" if np.isnan(values[row]) else "infinite or too large"
+            raise InputError(
+                f"{self.source.place(row, self.name)}: the label {quoted(cells[row])} is "
+                f"{problem}. Enter a plain number such as 12.5, leave the cell empty if the row "
+                "is not measured yet, or type failed if it cannot be. If the labels are classes, "
+                "give --task classification."
+            )
+        return values, failed
+
+    def classes(self, names: ClassNames) -> tuple[FloatArray, BoolArray]:
+        cells = self._cells
+        own = {cell: float(names.indices[cell]) for cell in cells.unique() if cell in names.indices}
+        values = np.full(len(cells), np.nan)
+        if own:
+            values = cells.replace_strict(own, default=None, return_dtype=pl.Float64).to_numpy()
+        if self.sheet_marks is None:
+            return values, _says(as_text(cells), ("failed",)) & np.isnan(values)
+        return values, cells.is_not_null().to_numpy() & np.isnan(values)
+
+    def origin(self, index: int) -> str:
+        return f"{self.source.name}, {self.source.row(index)}"
+
+    @cached_property
+    def _cells(self) -> pl.Series:
+        """Text, or booleans where the file has types."""
+        column = self.source.frame[self.name]
+        return column if column.dtype == pl.Boolean else as_text(column)
+
+    def _values(self, cells: pl.Series, is_numeric: bool) -> FloatArray:
+        """Read labels such as 1,234 as decimals where their mark is one that the file uses so.
+
+        Others are never taken for thousands unless the user has stated the mark, since whoever
+        typed them may use another than the program that saved the file. The stated mark
+        settles only those, so it cannot spoil another sheet.
+        """
+        source, numbers, marks = self.source, read_numbers(cells), self.sheet_marks
+        check_percentages(source, cells, numbers)
+        if marks is None:
+            if mark := "." if is_numeric else source.reading.decimal:
+                return numbers.values(mark)
+            # With semicolons and no other decimals in sight, neither mark can be assumed.
+            usual = decimal_mark(source) or (None if source.separator == ";" else ".")
+            marks = {usual} if usual else set()
+        if len(numbers.marks) == 1:
+            marks = marks | numbers.marks
+        comma = has_comma(cells)
+        doubtful = numbers.ambiguous & ~np.where(comma, "," in marks, "." in marks)
+        if not self.stated and (row := first_where(doubtful)) is not None:
+            raise ambiguous_number(source, cells, numbers, row)
+        as_decimals = np.where(comma, numbers.values(","), numbers.values("."))
+        return np.where(doubtful, numbers.values(self.stated or "."), as_decimals)
+
+
+def _says(cells: pl.Series, words: tuple[str, ...]) -> BoolArray:
+    return cells.str.to_lowercase().is_in(words).fill_null(False).to_numpy()
