@@ -15,6 +15,7 @@ from tests.released.stored import FOLDER, NUMBERS
 RECORDED = json.loads((FOLDER / "interface.json").read_text("utf-8"))
 POOL, EXACT = TRUTH[NUMBERS], TRUTH["exact"].to_numpy()
 X, GRADES = POOL.to_numpy(), np.array(TRUTH["grade"].to_list())
+EUROPEAN = {"separator": ";", "decimal": ",", "dates": "dmy", "encoding": "cp1252", "header_row": 2}
 
 
 def test_every_released_name_is_exported():
@@ -160,11 +161,7 @@ def test_a_scan_takes_every_released_option():
         ignore=["sample", "exact"],
         text="solvent",
         progress=False,
-        separator=";",
-        decimal=",",
-        dates="dmy",
-        encoding="cp1252",
-        header_row=2,
+        **EUROPEAN,
     )
     assert len(scanned) == len(TRUTH)
     assert scanned.columns == ["sample", *NUMBERS, "mass", "solvent", "made", "exact"]
@@ -188,11 +185,7 @@ def test_a_study_takes_every_released_option(tmp_path):
         xlsx=True,
         executor=None,
         random_state=0,
-        separator=";",
-        decimal=",",
-        dates="dmy",
-        encoding="cp1252",
-        header_row=2,
+        **EUROPEAN,
     )
     assert (study.folder, study.targets) == (tmp_path / "study", ("exact", "other"))
     rows = study.ask(budget=16).rows

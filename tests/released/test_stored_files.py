@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -142,6 +143,34 @@ def test_a_stored_study_notices_one_changed_cell_of_its_pool(column, studies):
     pool.write_parquet(path)
     with pytest.raises(fewlabels.InputError, match=column):
         fewlabels.Study.open(path.parent).ask(3)
+
+
+def test_a_stored_study_of_many_rows_finds_where_its_pool_changed(studies):
+    path = studies / "unasked" / "pool.parquet"
+    assert len(fewlabels.Study.open(path.parent).ask(8)) == 8
+    pool = pl.read_parquet(path)
+    pool[400, "temp"] = 0.0
+    pool.write_parquet(path)
+    # The stored digests are of 200 blocks, so each has two or three of the 480 rows.
+    with pytest.raises(fewlabels.InputError, match=r"\b(399|40[0-3])\b"):
+        fewlabels.Study.open(path.parent).ask(3)
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        ("31.12.29", datetime(2029, 12, 31)),
+        ("13.01.30", datetime(1930, 1, 13)),
+        ("2024-03-01T12:00+05:30", datetime(2024, 3, 1, 6, 30)),
+        ("2024-03-01T12:00-03:30", datetime(2024, 3, 1, 15, 30)),
+    ],
+)
+def test_short_years_and_time_zones_mean_what_they_did(text, moment):
+    model = stored_model("linear")
+    as_text, as_date = (
+        model.predict(LATER[:1].with_columns(logged=pl.lit(each))) for each in (text, moment)
+    )
+    assert_allclose(as_text, as_date, rtol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
