@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from fewlabels._features.taylor import Taylor
     from fewlabels._models.network import TwoLayerRegressor
     from fewlabels._models.regressor import WeightedRegressor
-    from fewlabels._online.classifier import OnlineClassifier
-    from fewlabels._online.regressor import OnlineRegressor
+    from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
     from fewlabels._online.stream_sampler import StreamSampler
     from fewlabels._pools.scan import scan
     from fewlabels._study.study import Study
@@ -55,8 +54,8 @@ _HOMES = {
     "Kernel": "_features.kernel",
     "Linear": "_features.family",
     "Model": "_api.model",
-    "OnlineClassifier": "_online.classifier",
-    "OnlineRegressor": "_online.regressor",
+    "OnlineClassifier": "_online.estimators",
+    "OnlineRegressor": "_online.estimators",
     "Polynomial": "_features.polynomial",
     "Selection": "_api.selection",
     "StreamSampler": "_online.stream_sampler",

@@ -86,8 +86,7 @@ class Kind:
 
 
 def _online(problem: Problem) -> Any:
-    from fewlabels._online.classifier import OnlineClassifier
-    from fewlabels._online.regressor import OnlineRegressor
+    from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
 
     passes = min(max(_ONLINE_UPDATES // len(problem), _LEAST_PASSES), _MOST_PASSES)
     return (OnlineClassifier if problem.has_classes else OnlineRegressor)(passes=passes)

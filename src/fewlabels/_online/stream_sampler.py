@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._online.estimator import OnlineEstimator
-from fewlabels._online.input_checks import all_or_nothing, amounts_of, check_length
+from fewlabels._online.base_estimator import OnlineEstimator
+from fewlabels._online.learning.input_checks import all_or_nothing, amounts_of, check_length
 from fewlabels._online.learning.query_strategy import (
     LABELS,
     QUERIES,

@@ -80,8 +80,7 @@ def online_parts(model: Any) -> tuple[dict[str, Any], Arrays]:
 
 def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
     """The estimator or sampler. Damaged parts raise ValueError, LookupError or TypeError."""
-    from fewlabels._online.classifier import OnlineClassifier
-    from fewlabels._online.regressor import OnlineRegressor
+    from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
     from fewlabels._online.stream_sampler import StreamSampler
 
     record = convert(header, OnlineRecord)
@@ -98,7 +97,7 @@ def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
 
 def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
     # Only now, so that the commands do not wait for scikit-learn.
-    from fewlabels._online.estimator import OnlineEstimator
+    from fewlabels._online.base_estimator import OnlineEstimator
     from fewlabels._online.stream_sampler import StreamSampler
 
     if isinstance(model, StreamSampler):

@@ -13,8 +13,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
-from fewlabels._online.input_checks import all_or_nothing, check_length, importances_of, rows_of
 from fewlabels._online.kernels.layout import LOSS
+from fewlabels._online.learning.input_checks import (
+    all_or_nothing,
+    check_length,
+    importances_of,
+    rows_of,
+)
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.learning.settings import Settings, check_choice, checked_passes
