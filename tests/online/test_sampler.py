@@ -46,7 +46,7 @@ def test_leverage_is_the_last_rows_in_the_hat_matrix_whatever_the_units(exact):
     state = np.zeros(querying.N_CONTROLLER), np.zeros(width, int), np.zeros(width)
     factor = np.zeros((exact + 2, exact))
 
-    found = [querying.leverage(np.arange(width), row, *state, factor) for row in rows]
+    found = [querying.leverage(np.arange(width), row, (*state, factor)) for row in rows]
 
     scaled = rows / np.linalg.norm(rows, axis=0)
     own = scaled[:, -exact:]

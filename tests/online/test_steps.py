@@ -35,8 +35,6 @@ REFERENCE = [
     ("hinge", -2, 1, [1.0e-12, 0.1, 3.0, 3.0]),
     ("exponential", -2, 1, [7.389056098903e-12, 0.5532559555167, 4.316027861077, 71.07755278982]),
     ("quantile", 0.5, 2, [2.5e-13, 0.025, 1.5, 1.5]),
-    ("logarithmic", 0.25, 1, [3.999999999968e-12, 0.262347538298, 0.75, 0.75]),
-    ("hellinger", 0.25, 0, [-1.154700538379e-12, -0.1114284516466, -0.25, -0.25]),
     ("poisson", 0.5, 3, [1.351278729299e-12, 0.1241382468296, 0.598612288668, 0.5986122886681]),
     ("poisson", 0.5, 0, [-1.648721270699e-12, -0.1526113188217, -2.861469911379, -69.57755278982]),
 ]
@@ -44,8 +42,6 @@ REFERENCE = [
 
 def step(loss, p, y, a):
     """The compiled step: from weight 0, with x = 1 and offset p, the new weight is the step."""
-    if loss not in LOSSES:
-        return getattr(losses, f"{loss}_step")(p, y, a)
     learner = Learner(Settings(loss, 1, "plain", decay=0, quantile=0.25, fit_intercept=False), 1)
     learner.learn(Rows.sparse([0, 1], [0], [1], [p]), np.array([y]), np.array([a]))
     return learner.weights()[0, 0]
@@ -72,8 +68,6 @@ def test_the_logistic_step_is_lamberts_at_every_size():
         ("logistic", 1, -1, lambda p: 1 / (1 + np.exp(-p))),
         ("exponential", 1, -1, np.exp),
         ("poisson", -2, 7, lambda p: np.exp(p) - 7),
-        ("logarithmic", 0.9, 0, lambda p: 1 / (1 - p)),
-        ("hellinger", 0.1, 1, lambda p: -(p**-0.5)),
     ],
 )
 def test_a_step_is_the_limit_of_many_small_ones(loss, p, y, slope):

@@ -2,7 +2,7 @@
 
 from math import isfinite, isnan
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import kernel, summing_helper
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step
@@ -21,18 +21,16 @@ def _products(weights: FloatArray, x: FloatArray) -> tuple[float, float]:
 
 @kernel
 def learn_dense_rows(
-    weights: FloatArray,
-    totals: FloatArray,
-    tally: FloatArray,
-    settings: FloatArray,
-    starts: IntArray,
-    values: FloatArray,
+    model: at.ModelArrays,
+    rows: at.RowArrays,
     labels: FloatArray,
     importances: FloatArray,
-    offsets: FloatArray,
+    tally: FloatArray,
     scores: FloatArray,
 ) -> None:
-    """As ``sparse_sgd.learn_rows``, with each output's weights side by side."""
+    """As ``sparse_sgd.learn_rows``, with each output's weights side by side for slots."""
+    weights, totals, settings = model
+    starts, _, values, offsets, _, _ = rows
     loss, constant = int(settings[at.LOSS_CODE]), settings[at.HAS_INTERCEPT]
     for row in range(len(labels)):
         x, label, importance = values[starts[row] : starts[row + 1]], labels[row], importances[row]

@@ -24,14 +24,10 @@ def query_probability(gap: float, k: float, c0: float, c1: float, c2: float) -> 
 
 @helper
 def step_per_importance(
-    slots: FloatArray,
-    totals: FloatArray,
-    settings: FloatArray,
-    where: IntArray,
-    x: FloatArray,
-    margin: float,
+    model: at.ModelArrays, output: int, where: IntArray, x: FloatArray, margin: float
 ) -> float:
     """The step a for each unit of importance, were the row to bear the other label."""
+    slots, totals, settings = model[0][output], model[1][output], model[2]
     q = 0.0
     if not settings[at.IS_ADAPTIVE]:
         for value in x:

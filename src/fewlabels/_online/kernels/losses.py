@@ -5,7 +5,7 @@ the rate times the importance times x.x (Karampatziakis and Langford, 2011). A `
 the change in p after a. The forms are chosen to neither cancel nor overflow.
 """
 
-from math import exp, expm1, log, log1p, sqrt
+from math import exp, expm1, log, log1p
 
 from fewlabels._online.kernels.compiling import helper
 
@@ -120,18 +120,3 @@ def flipping_step(loss: int, margin: float) -> float:
     if loss == LOGISTIC:
         return margin - expm1(-margin)
     return margin if loss == HINGE else -expm1(-margin)
-
-
-# No estimator offers the next two: they need p inside (0, 1), which a linear model cannot promise.
-
-
-def logarithmic_step(p: float, y: float, a: float) -> float:
-    """The step for the loss -log r, where r is the probability given to the label, 0 or 1."""
-    r, sign = (p, 1) if y == 1 else (1 - p, -1)
-    return sign * min(1 - r, 2 * a / (r + sqrt(r * r + 2 * a)))
-
-
-def hellinger_step(p: float, y: float, a: float) -> float:
-    """The step for the loss 2 (1 - sqrt r)."""
-    r, sign = (p, 1) if y == 1 else (1 - p, -1)
-    return sign * min(1 - r, r * expm1(2 / 3 * log1p(1.5 * a / r**1.5)))

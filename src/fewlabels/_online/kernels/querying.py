@@ -13,6 +13,9 @@ from fewlabels._online.kernels.sparse_sgd import gather, score_of
 N_CONTROLLER = 7
 LABEL_RATE, ROWS_BEFORE, ROWS, SPENT, START, N_EXACT, LEVERAGES = range(N_CONTROLLER)
 
+# The controller, and for ``leverage`` the features' places, their squared norms and the factor.
+StrategyArrays = tuple[FloatArray, IntArray, FloatArray, FloatArray]
+
 _GAIN = 0.1
 _FLOOR = 0.1
 
@@ -24,20 +27,14 @@ _ROUNDING = 1e-9
 
 
 @helper
-def leverage(
-    where: IntArray,
-    x: FloatArray,
-    controller: FloatArray,
-    places: IntArray,
-    norms: FloatArray,
-    factor: FloatArray,
-) -> float:
+def leverage(where: IntArray, x: FloatArray, strategy: StrategyArrays) -> float:
     """Add a row to A, the sum of x x' so far, and return x' A^-1 x.
 
     The first features to come get ``places`` (from 1) in A's triangular factor, and later ones
     count by A's diagonal. Rotating the row into the factor needs no ridge, whose size would
     depend on the units, and the product of the squared cosines is 1 - leverage.
     """
+    controller, places, norms, factor = strategy
     rest, sizes = factor[-1], factor[-2]
     rest[:] = 0.0
     diagonal = 0.0
@@ -66,22 +63,12 @@ def leverage(
 
 @kernel
 def ask_rows(
-    slots: FloatArray,
-    totals: FloatArray,
-    settings: FloatArray,
-    starts: IntArray,
-    features: IntArray,
-    values: FloatArray,
-    offsets: FloatArray,
-    controller: FloatArray,
-    places: IntArray,
-    norms: FloatArray,
-    factor: FloatArray,
+    model: at.ModelArrays,
+    rows: at.RowArrays,
+    strategy: StrategyArrays,
     uniforms: FloatArray,
     scores: FloatArray,
     probabilities: FloatArray,
-    where: IntArray,
-    scratch: FloatArray,
     first_row: int,
     stops: bool,
 ) -> int:
@@ -90,9 +77,12 @@ def ask_rows(
     A row is asked for if its uniform number is below its probability. With ``stops`` this
     returns after the first such row, so that its label can be learned before the next.
     """
+    slots, totals, settings = model
+    _, _, _, offsets, where, scratch = rows
+    controller = strategy[0]
     loss, rate = int(settings[at.LOSS_CODE]), controller[LABEL_RATE]
     for row in range(first_row, len(uniforms)):
-        count = gather(starts, features, values, row, slots, settings, where, scratch[0])
+        count = gather(model, rows, row)
         used, x = where[:count], scratch[0, :count]
         best, second = 0, min(1, len(slots) - 1)
         for k in range(len(slots)):
@@ -108,7 +98,7 @@ def ask_rows(
         k_rows = controller[ROWS_BEFORE] + controller[ROWS]
         if loss < LOGISTIC:
             # Leverage falls as 1 / rows. Against its own average, c can start at 1.
-            size = (controller[ROWS] + 1) * leverage(used, x, controller, places, norms, factor)
+            size = (controller[ROWS] + 1) * leverage(used, x, strategy)
             controller[LEVERAGES] += log1p(size)
             chance = c * rate * size / exp(controller[LEVERAGES] / (controller[ROWS] + 1))
         elif k_rows == 0:
@@ -117,12 +107,9 @@ def ask_rows(
             # Two classes have opposite scores, so half the lead is their margin too.
             lead = scores[row, best] - scores[row, second]
             margin = abs(scores[row, 0]) if len(slots) == 1 else lead / 2
-            speed = step_per_importance(slots[best], totals[best], settings, used, x, margin)
+            speed = step_per_importance(model, best, used, x, margin)
             if second != best:
-                speed = (
-                    speed
-                    + step_per_importance(slots[second], totals[second], settings, used, x, margin)
-                ) / 2
+                speed = (speed + step_per_importance(model, second, used, x, margin)) / 2
             flip = flipping_step(loss, margin) / speed if speed > 0 else inf
             chance = query_probability(flip / k_rows, k_rows, c, 1.0, 1.0)
 

@@ -14,21 +14,14 @@ _TINY = 1e-140
 
 
 @helper
-def gather(
-    starts: IntArray,
-    features: IntArray,
-    values: FloatArray,
-    row: int,
-    slots: FloatArray,
-    settings: FloatArray,
-    where: IntArray,
-    x: FloatArray,
-) -> int:
-    """Copy out a row's nonzero values and the intercept's 1, and count them.
+def gather(model: at.ModelArrays, rows: at.RowArrays, row: int) -> int:
+    """Copy a row's nonzero values and the intercept's 1 to the workspace, and count them.
 
     Dense rows have no ``features``. One routine for both forms halves the time to compile.
     """
-    count, start = 0, starts[row]
+    slots, _, settings = model
+    starts, features, values, _, where, scratch = rows
+    count, start, x = 0, starts[row], scratch[0]
     is_dense = len(features) == 0
     for i in range(starts[row + 1] - start):
         value = values[start + i]
@@ -85,27 +78,22 @@ def validate(
 
 @kernel
 def learn_rows(
-    slots: FloatArray,
-    totals: FloatArray,
-    tally: FloatArray,
-    settings: FloatArray,
-    starts: IntArray,
-    features: IntArray,
-    values: FloatArray,
+    model: at.ModelArrays,
+    rows: at.RowArrays,
     labels: FloatArray,
     importances: FloatArray,
-    offsets: FloatArray,
+    tally: FloatArray,
     scores: FloatArray,
-    where: IntArray,
-    scratch: FloatArray,
 ) -> None:
     """Fill ``scores`` with each row's scores from before learning it.
 
     A label is NaN for none, -1 or 1 for two classes, and the class's position for more.
     """
+    slots, totals, settings = model
+    _, _, _, offsets, where, scratch = rows
     n_outputs = len(slots)
     for row in range(len(labels)):
-        count = gather(starts, features, values, row, slots, settings, where, scratch[0])
+        count = gather(model, rows, row)
         used, x = where[:count], scratch[0, :count]
         label, importance, offset = labels[row], importances[row], offsets[row]
         learns = importance > 0 and not isnan(label)

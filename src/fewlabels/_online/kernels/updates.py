@@ -7,22 +7,8 @@ that the score changes by the loss's invariant step.
 from math import ceil, exp, expm1, isfinite, log1p, sqrt
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import helper
-from fewlabels._online.kernels.layout import (
-    DECAY,
-    IMPORTANCE,
-    IS_ADAPTIVE,
-    L1,
-    L2,
-    LOSS_CODE,
-    NORMS,
-    RATE,
-    SCALE,
-    SQUARES,
-    TAU,
-    UNCONFIRMED,
-    WEIGHT,
-)
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
 from fewlabels._online.kernels.penalties import advance_clock, is_penalised
 
@@ -51,7 +37,7 @@ def integrated_rate(before: float, importance: float, decay: float) -> float:
 def dot(slots: FloatArray, where: IntArray, x: FloatArray) -> float:
     total = 0.0
     for i in range(len(x)):
-        total += slots[where[i], WEIGHT] * x[i]
+        total += slots[where[i], at.WEIGHT] * x[i]
     return total
 
 
@@ -65,21 +51,21 @@ def track_scales(slots: FloatArray, where: IntArray, x: FloatArray) -> bool:
     """
     leapt = False
     for i in range(len(x)):
-        at, size = where[i], abs(x[i])
-        scale, unconfirmed = slots[at, SCALE], slots[at, UNCONFIRMED]
+        feature, size = where[i], abs(x[i])
+        scale, unconfirmed = slots[feature, at.SCALE], slots[feature, at.UNCONFIRMED]
         if unconfirmed > 0:
             unconfirmed = unconfirmed + 1 if size * _GLITCH < scale else 0.0
             if unconfirmed > _WITNESSES:
                 scale, unconfirmed = 0.0, -1.0
-            slots[at, UNCONFIRMED] = unconfirmed
+            slots[feature, at.UNCONFIRMED] = unconfirmed
         if size > scale:
             if size > scale * _GLITCH:
                 leapt |= scale > 0
-                slots[at, UNCONFIRMED] = -1.0 if unconfirmed < 0 else 1.0
+                slots[feature, at.UNCONFIRMED] = -1.0 if unconfirmed < 0 else 1.0
             ratio = scale / size
-            slots[at, WEIGHT] *= ratio
-            slots[at, SQUARES] *= ratio * ratio
-            slots[at, SCALE] = size
+            slots[feature, at.WEIGHT] *= ratio
+            slots[feature, at.SQUARES] *= ratio * ratio
+            slots[feature, at.SCALE] = size
     return leapt
 
 
@@ -97,12 +83,12 @@ def learn_row(
     importance: float,
 ) -> bool:
     """Update one output, whose ``score`` includes the offset. False: the step overflowed."""
-    loss, tau, penalised = int(settings[LOSS_CODE]), settings[TAU], is_penalised(settings)
+    loss, tau, penalised = int(settings[at.LOSS_CODE]), settings[at.TAU], is_penalised(settings)
     if penalised:
         advance_clock(slots, totals, where, 0.0, settings)
     # q is x . direction, and ``fastest`` the largest rate of a feature.
     q, fastest = 0.0, 1.0
-    if settings[IS_ADAPTIVE]:
+    if settings[at.IS_ADAPTIVE]:
         slope = loss_slope(loss, score, y, tau)
         if slope != 0:
             # After a leap the old score is absurd, and its slope would freeze every feature here.
@@ -111,30 +97,32 @@ def learn_row(
                 slope = loss_slope(loss, score, y, tau)
             norm, fastest = 0.0, 0.0
             for i in range(len(x)):
-                inverse = 1 / slots[where[i], SCALE]
+                inverse = 1 / slots[where[i], at.SCALE]
                 unit = x[i] * inverse
-                squares = slots[where[i], SQUARES] + importance * (slope * unit) * (slope * unit)
-                slots[where[i], SQUARES] = squares
+                squares = slots[where[i], at.SQUARES] + importance * (slope * unit) * (slope * unit)
+                slots[where[i], at.SQUARES] = squares
                 rate = inverse / sqrt(squares) if squares > 0 else 0.0
                 direction[i] = rate * unit
                 fastest = max(fastest, rate * inverse)
                 norm += unit * unit
                 q += direction[i] * x[i]
-            totals[NORMS] += importance * norm
-            totals[IMPORTANCE] += importance
-        time = importance * sqrt(totals[IMPORTANCE] / totals[NORMS]) if totals[NORMS] else 0.0
+            totals[at.NORMS] += importance * norm
+            totals[at.IMPORTANCE] += importance
+        time = (
+            importance * sqrt(totals[at.IMPORTANCE] / totals[at.NORMS]) if totals[at.NORMS] else 0.0
+        )
     else:
         direction = x
         for value in x:
             q += value * value
-        time = integrated_rate(totals[IMPORTANCE], importance, settings[DECAY])
-        totals[IMPORTANCE] += importance
-    time = min(time * settings[RATE], LONGEST_STEP)
+        time = integrated_rate(totals[at.IMPORTANCE], importance, settings[at.DECAY])
+        totals[at.IMPORTANCE] += importance
+    time = min(time * settings[at.RATE], LONGEST_STEP)
 
     pieces = 1
     if penalised:
-        needed = max(settings[L1], settings[L2]) * time * fastest / _PIECE
-        if settings[IS_ADAPTIVE]:
+        needed = max(settings[at.L1], settings[at.L2]) * time * fastest / _PIECE
+        if settings[at.IS_ADAPTIVE]:
             # One tiny feature has a huge rate, and must not make every ordinary row slow.
             needed = min(needed, importance)
         elif needed > _MOST_PIECES:
@@ -152,7 +140,7 @@ def learn_row(
             if not isfinite(step):
                 return False
             for i in range(len(x)):
-                slots[where[i], WEIGHT] += step * direction[i]
+                slots[where[i], at.WEIGHT] += step * direction[i]
         if penalised:
             advance_clock(slots, totals, where, time, settings)
             score = offset + dot(slots, where, x)

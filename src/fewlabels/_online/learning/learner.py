@@ -53,6 +53,9 @@ class Learner:
         }
         self.__dict__.update(state | arrays)
 
+    def arrays(self) -> at.ModelArrays:
+        return self.slots, self.totals, self.settings.packed
+
     def learn(
         self, rows: Rows, codes: FloatArray, importances: FloatArray, validates: bool = True
     ) -> FloatArray:
@@ -60,16 +63,15 @@ class Learner:
         tally = self.tally if validates else np.zeros(at.N_TALLIES)
         overflows = tally[at.OVERFLOWS]
         scores = np.empty((len(rows), len(self.slots)))
-        settings, state = self.settings, (self.totals, tally, self.settings.packed)
-        given = read_only(codes), read_only(importances), rows.offsets, scores
+        settings = self.settings
+        given = rows.arrays(), read_only(codes), read_only(importances), tally, scores
         is_dense = not len(rows.features) and rows.longest == self.n_features
         if is_dense and settings.rule == "plain" and not (settings.l1 or settings.l2):
             weights = self.weights()
-            learn_dense_rows(weights, *state, rows.starts, rows.values, *given)
+            learn_dense_rows((weights, self.totals, settings.packed), *given)
             self.slots[:, :, at.WEIGHT] = weights
         else:
-            sparse = rows.starts, rows.features, rows.values
-            learn_rows(self.slots, *state, *sparse, *given, *rows.workspace())
+            learn_rows(self.arrays(), *given)
         if lost := int(tally[at.OVERFLOWS] - overflows):
             message = f"Skipped {counted(lost, 'step')} too large to compute. Rescale the data."
             warnings.warn(message, stacklevel=2)

@@ -51,10 +51,8 @@ class QueryStrategy:
     def start(cls, learner: Learner, rate: float, seed: int) -> QueryStrategy:
         has_classes = learner.settings.has_classes
         controller = np.zeros(querying.N_CONTROLLER)
-        controller[querying.LABEL_RATE], controller[querying.ROWS_BEFORE] = (
-            rate,
-            learner.tally[ROWS],
-        )
+        controller[querying.LABEL_RATE] = rate
+        controller[querying.ROWS_BEFORE] = learner.tally[ROWS]
         controller[querying.START] = math.log(_FIRST_C0) if has_classes else 0.0
         width = 0 if has_classes else learner.n_features + 1
         exact = min(width, EXACT_FEATURES)
@@ -84,24 +82,12 @@ class QueryStrategy:
         """The rows' scores and probabilities under the model as it is, and which were drawn."""
         uniforms = self.uniforms(len(rows))
         scores, probabilities = np.empty((len(rows), len(learner.slots))), np.empty(len(rows))
-        self.advance(learner, rows, uniforms, scores, probabilities, 0, stops=False)
+        given = learner.arrays(), rows.arrays(), self.arrays()
+        querying.ask_rows(*given, uniforms, scores, probabilities, 0, False)
         return scores, probabilities, uniforms < probabilities
 
-    def advance(
-        self,
-        learner: Learner,
-        rows: Rows,
-        uniforms: FloatArray,
-        scores: FloatArray,
-        probabilities: FloatArray,
-        first_row: int,
-        stops: bool,
-    ) -> int:
-        arguments: list[Any] = [learner.slots, learner.totals, learner.settings.packed]
-        arguments += rows.starts, rows.features, rows.values, rows.offsets
-        arguments += self.controller, self.places, self.norms, self.factor
-        arguments += uniforms, scores, probabilities, *rows.workspace(), first_row, stops
-        return querying.ask_rows(*arguments)
+    def arrays(self) -> querying.StrategyArrays:
+        return self.controller, self.places, self.norms, self.factor
 
     def record_queries(self, mass: float, weights: FloatArray) -> None:
         self.sums[[QUERIES, MASS, ASKED_WEIGHT]] += len(weights), mass, weights.sum()

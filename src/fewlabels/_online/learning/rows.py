@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._online.kernels.layout import RowArrays
 
 
 def read_only(array: Any, dtype: DTypeLike = np.float64) -> Any:
@@ -67,7 +68,8 @@ class Rows:
         features = self.features[entries] if len(self.features) else ()
         return Rows.sparse(starts, features, self.values[entries], self.offsets[rows])
 
-    def workspace(self) -> tuple[np.ndarray, FloatArray]:
-        """Where a kernel can hold one row with its intercept, and the direction of its step."""
+    def arrays(self) -> RowArrays:
+        """For a kernel, with room to hold one row with its intercept, and its step's direction."""
         # Unsigned positions spare numba's test for counting from the end.
-        return np.empty(self.longest + 1, np.uint32), np.empty((2, self.longest + 1))
+        where, scratch = np.empty(self.longest + 1, np.uint32), np.empty((2, self.longest + 1))
+        return self.starts, self.features, self.values, self.offsets, where, scratch

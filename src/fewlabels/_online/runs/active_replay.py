@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.randomness import Stream
+from fewlabels._online.kernels.querying import ask_rows
 from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
 from fewlabels._online.runs.progressive import Segment, learn_batch, share
 from fewlabels._online.streams.hashed_learner import HashedLearner
@@ -63,11 +64,12 @@ class Replay:
     ) -> Iterator[Segment]:
         learner, answers, is_trainable = self.learner, batch.answers(), batch.is_trainable
         codes, scores = batch.codes(learner), np.empty((len(batch), len(learner.slots)))
+        rows, strategy = batch.rows.arrays(), self.strategy.arrays()
         start = row = 0
         for checkpoint in sorted({*checkpoints, len(batch)}):
             while row < checkpoint:
                 given = uniforms[:checkpoint], scores, probabilities
-                row = self.strategy.advance(learner, batch.rows, *given, row, stops=True)
+                row = ask_rows(learner.arrays(), rows, strategy, *given, row, True)
                 last = row - 1
                 if not (is_trainable[last] and uniforms[last] < probabilities[last]):
                     continue
