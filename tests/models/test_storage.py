@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -97,7 +98,37 @@ def test_a_file_cut_short_is_named(model, kept, tmp_path):
         fewlabels.load(path)
 
 
-def test_pickled_content_is_never_loaded(tmp_path):
-    np.savez(tmp_path / "m.npz", header=np.array([{"format": 1}], dtype=object))
+class Tripwire:
+    """Makes an empty file when it is unpickled."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+@pytest.mark.parametrize("place", ["header", "another array", "whole file"])
+def test_pickled_content_is_never_loaded(place, model, tmp_path):
+    """A refusal alone proves nothing, since it may come after the pickle has run."""
+    path, trace = tmp_path / "m.npz", tmp_path / "unpickled"
+    pickled = np.array([Tripwire(trace)], dtype=object)
+    if place == "whole file":
+        path.write_bytes(pickle.dumps(pickled))
+    else:
+        fewlabels.save(model, path)
+        with np.load(path) as stored:
+            arrays = dict(stored)
+        name = "header" if place == "header" else min(arrays.keys() - {"header"})
+        np.savez(path, **arrays | {name: pickled})
+
     with pytest.raises(InputError, match="not a fewlabels model"):
-        fewlabels.load(tmp_path / "m.npz")
+        fewlabels.load(path)
+    assert not trace.exists()
+
+    # A reader that allows pickles does set the wire off.
+    with path.open("rb") as file:
+        content = np.load(file, allow_pickle=True)
+        if place != "whole file":
+            content.get(name)
+    assert trace.exists()
