@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.stats import norm
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -42,6 +45,16 @@ def test_trees_get_a_share_where_the_labels_jump(selection):
     assert fewlabels.fit(selection, labels[selection]).members["trees"] > 0.3
 
 
+def test_trees_give_rows_that_are_alike_their_weighted_mean():
+    pool = np.tile([[0.0], [1.0]], (40, 1))
+    labels, weights = 5 * pool[:, 0] + (NOISE[:80] > 0), np.where(NOISE[:80] > 0, 9.0, 1.0)
+    chosen = replace(fewlabels.select(pool, 80, random_state=0), weights=weights / weights.sum())
+    expected = [np.average(labels[side::2], weights=weights[side::2]) for side in (0, 1)]
+    # Each tree lacks some of the rows. The plain means are 0.4 lower.
+    model = fewlabels.fit(chosen, labels, model="trees")
+    assert model.predict(pool[:2]) == pytest.approx(expected, abs=0.01)
+
+
 def test_a_handful_of_labels_get_the_linear_fit():
     few = fewlabels.select(POOL, 11, random_state=0)
     assert fewlabels.fit(few, SMOOTH[few]).members == {"linear": 1.0}
@@ -63,9 +76,13 @@ def test_a_gross_label_is_flagged_and_a_bend_is_not(selection):
 
 
 def test_a_blends_intervals_and_error_estimate_hold():
-    """Tolerances are about three standard errors."""
-    covered, ratios, held = [], [], []
-    for seed in range(24):
+    """Over 400 seeds, the intervals hold 91% of labels and 89% of errors, and the ratio is 1.05.
+
+    Each tolerance is three standard errors of 100 runs. One run's coverage of labels has a
+    standard deviation of 0.05, its ratio 0.16, and a hit with a chance of 0.9 has 0.3.
+    """
+    covered, ratios, held, widths = [], [], [], []
+    for seed in range(100):
         pool = skewed_pool(500, 3, seed)
         labels = curved_labels(pool, seed) + np.abs(pool[:, 2])
         selection = fewlabels.select(pool, 50, random_state=seed)
@@ -75,9 +92,29 @@ def test_a_blends_intervals_and_error_estimate_hold():
         covered.append(np.mean((lower <= labels) & (labels <= upper)))
         ratios.append(model.rmse.value / truth)
         held.append(model.rmse.lower <= truth <= model.rmse.upper)
-    assert np.mean(covered) == pytest.approx(0.91, abs=0.035)
-    assert np.median(ratios) == pytest.approx(1, abs=0.15)
-    assert np.mean(held) >= 0.7
+        widths.append(np.log(model.rmse.upper / model.rmse.lower))
+    assert np.mean(covered) == pytest.approx(0.91, abs=0.015)
+    assert np.median(ratios) == pytest.approx(1, abs=0.05 + 0.06)
+    assert np.mean(held) == pytest.approx(0.9, abs=0.09)
+    # A sharper check than counting hits: the interval spans 90% of the estimate's own scatter,
+    # which 100 runs give to within 7%.
+    scatter = np.ptp(norm.interval(0.9, scale=np.log(ratios).std()))
+    assert np.mean(widths) == pytest.approx(scatter, rel=0.21)
+
+
+def test_a_flexible_models_projected_curve_matches_later_fits():
+    projected, reached = [], []
+    selections = [fewlabels.select(POOL, budget, random_state=0) for budget in (40, 160)]
+    for labels in SMOOTH + np.random.default_rng(2).normal(size=(12, 600)):
+        models = [fewlabels.fit(each, labels[each], model="gp") for each in selections]
+        now, later = (
+            np.sqrt(np.mean(np.delete(model.predict(POOL) - labels, rows) ** 2))
+            for model, rows in zip(models, selections, strict=True)
+        )
+        projected.append(models[0].projected_rmse(120).value / models[0].rmse.value)
+        reached.append(later / now)
+    # The error falls by nearly a fifth. The means' difference has a standard error of 0.025.
+    assert np.mean(projected) == pytest.approx(np.mean(reached), abs=0.075)
 
 
 @pytest.mark.parametrize("estimator", [Ridge(0), make_pipeline(StandardScaler(), Ridge(0))])

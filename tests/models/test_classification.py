@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier
+from statsmodels.stats.proportion import proportion_confint
 
 import fewlabels
 from fewlabels import InputError
@@ -76,9 +78,8 @@ def test_later_batches_go_to_the_boundary_and_beat_random_rows():
 
 
 def test_the_error_rate_is_the_pools_and_not_that_of_the_aimed_rows():
-    """Tolerances are about three standard errors."""
     runs = []
-    for seed in range(20):
+    for seed in range(80):
         labels = np.random.default_rng(seed).random(1000) < expit(2 * SCORES)
         model, rows = campaign(labels, seed, 35)
         wrong, found = model.predict(POOL) != labels, model.error_rate
@@ -86,8 +87,28 @@ def test_the_error_rate_is_the_pools_and_not_that_of_the_aimed_rows():
         runs.append([found.value, truth, found.lower <= truth <= found.upper, wrong[rows].mean()])
     estimate, truth, covered, among_labelled = np.mean(runs, axis=0)
     assert among_labelled > 1.5 * truth
-    assert estimate == pytest.approx(truth, rel=0.2)
-    assert covered >= 0.75
+    # Over 200 seeds the estimate is 5% low. Three standard errors of 80 runs are another 10%.
+    assert estimate == pytest.approx(truth, rel=0.15)
+    # Three standard errors of a share of 0.9 among 80 runs are 0.1.
+    assert covered >= 0.8
+
+
+def test_the_error_rate_of_random_rows_has_jeffreys_interval():
+    labels = np.random.default_rng(0).random(1000) < expit(SCORES)
+    chosen = fewlabels.select(POOL, 80, method="uniform", random_state=0)
+    found = linear_fit(chosen, labels[chosen]).error_rate
+    expected = proportion_confint(80 * found.value, 80, alpha=0.1, method="jeffreys")
+    assert (found.lower, found.upper) == pytest.approx(expected)
+
+
+def test_an_estimator_that_is_always_sure_is_made_as_sure_as_it_is_right():
+    labels = np.random.default_rng(0).random(1000) < expit(SCORES)
+    chosen = fewlabels.select(POOL, 300, method="uniform", random_state=0)
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        model = fewlabels.fit(chosen, labels[chosen], model=KNeighborsClassifier(1))
+    right = np.delete(model.predict(POOL) == labels, chosen).mean()
+    # Shares near 3/4 of 300 and of 700 rows differ with a standard error of 0.03.
+    assert model.predict_proba(POOL).max(axis=1) == pytest.approx(right, abs=0.09)
 
 
 def test_labels_that_are_pure_chance_are_said_to_be():

@@ -1,12 +1,24 @@
 """Claims about coverage run on fixed seeds, with tolerances of about three standard errors."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
+from scipy.spatial.distance import cdist
+from scipy.stats import norm
 
 import fewlabels
 from fewlabels import InputError
-from tests.helpers import curved_labels, design, least_squares, linear_fit, skewed_pool
+from tests.helpers import (
+    curved_labels,
+    design,
+    least_squares,
+    linear_fit,
+    orthonormal_basis,
+    skewed_pool,
+)
 
 
 def fitted(pool, labels, budget, seed=0, **options):
@@ -50,6 +62,37 @@ def test_intervals_cover_when_noise_is_largest_on_extreme_rows(method):
     assert 0.92 <= np.mean(coefficients) <= (0.99 if method == "bss" else 1)
 
 
+def test_intervals_cover_with_only_a_few_labels_to_spare():
+    pool = linear_data(0, 200)[0][:, :1]
+    selection, predictions = fewlabels.select(pool, 6, random_state=0), []
+    for labels in 2 * pool[:, 0] + np.random.default_rng(1).normal(size=(400, 200)):
+        lower, upper = linear_fit(selection, labels[selection]).predict_interval(pool, 0.99)
+        predictions.append(np.mean((lower <= labels) & (labels <= upper)))
+    # The largest of six errors bounds only six new ones in seven. The rest is Student's tail.
+    assert np.mean(predictions) == pytest.approx(0.99, abs=0.01)
+
+
+def test_in_a_factorial_design_the_coefficients_intervals_are_students():
+    pool = np.array(list(product([-1.0, 1.0], repeat=3)))
+    labels = np.random.default_rng(0).normal(size=8)
+    textbook = np.ptp(sm.OLS(labels, design(pool)).fit().conf_int(0.05), axis=1)
+    widths = [term.upper - term.lower for term in fitted(pool, labels, 8).coefficients]
+    # Every row has a pull of 4/8 on its own prediction, and borrows that much of the pool's noise.
+    assert widths == pytest.approx(textbook * np.sqrt(1 + 4 / 8))
+
+
+def test_an_interval_widens_with_the_variance_of_its_prediction():
+    pool = skewed_pool()
+    selection = fewlabels.select(pool, 12, random_state=0)
+    pulls = [least_squares(design(pool[selection]), unit, selection.weights) for unit in np.eye(12)]
+    variances = np.sum((pulls @ design(pool).T) ** 2, axis=0)
+
+    lower, upper = linear_fit(selection, curved_labels(pool)[selection]).predict_interval(pool)
+
+    in_deviations = (upper - lower) / np.sqrt(1 + variances)
+    assert in_deviations == pytest.approx(in_deviations[0])
+
+
 def test_held_out_predictions_are_those_of_refits():
     pool = skewed_pool()
     labels = curved_labels(pool)
@@ -89,6 +132,17 @@ def test_intervals_widen_to_cover_rows_with_blanks(column):
     lower, upper = fitted(pool, labels, 80).predict_interval(pool.assign(**{column: None}))
     assert np.mean((lower <= labels) & (labels <= upper)) > 0.87
     assert np.mean(upper - lower) < 36
+
+
+@pytest.mark.parametrize("blanks", [[1], [0, 2], [0, 1, 3]])
+def test_blanks_add_the_variance_that_the_other_columns_leave(blanks):
+    pool = skewed_pool()
+    labels, others = pool @ [1, -2, 3, 2], design(np.delete(pool, blanks, axis=1))
+    unexplained = np.std(labels - others @ least_squares(others, labels))
+    row = pool[:1].copy()
+    row[0, blanks] = np.nan
+    lower, upper = fitted(pool, labels, 20).predict_interval(row)
+    assert upper - lower == pytest.approx(np.ptp(norm.interval(0.9, scale=unexplained)))
 
 
 def test_with_no_label_to_spare_the_error_is_unknown():
@@ -179,3 +233,14 @@ def test_only_rows_far_from_every_label_are_flagged():
     model = fitted(pool, labels, 300)
     assert model.far_rows([[0, 0, 0], [9, 0, 0], [1, 1, 1], [0, -7, 7]]).tolist() == [1, 3]
     assert len(model.far_rows(pool)) < 5
+
+
+def test_far_means_twice_the_gap_that_nine_labels_in_ten_are_within():
+    pool = skewed_pool(2000)
+    selection = fewlabels.select(pool, 21, method="uniform", random_state=0)
+    distances = cdist(orthonormal_basis(pool), orthonormal_basis(pool)[selection])
+    gaps = np.sort(distances[selection], axis=1)[:, 1]
+    expected = np.flatnonzero(distances.min(axis=1) > 2 * np.quantile(gaps, 0.9))
+    assert len(expected) > 10
+    model = linear_fit(selection, curved_labels(pool)[selection])
+    assert model.far_rows(pool).tolist() == expected.tolist()

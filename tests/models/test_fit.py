@@ -151,6 +151,17 @@ def test_a_blank_is_estimated_from_correlated_columns():
     )
 
 
+def test_blanks_are_estimated_even_where_no_row_is_complete():
+    random = np.random.default_rng(0)
+    common = random.normal(size=900)
+    pool = common[:, None] + 0.1 * random.normal(size=(900, 3))
+    pool[np.arange(900), np.arange(900) % 3] = np.nan
+    selection = fewlabels.select(pool, 60, random_state=0)
+    model = linear_fit(selection, common[selection])
+    # Each column all but gives the others, though filling with means would halve correlations.
+    assert model.predict(np.where(np.eye(3), 2, np.nan)) == pytest.approx([2] * 3, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -215,6 +226,17 @@ def test_a_typo_is_flagged_and_the_fit_stays_sane(seed):
     # Taken at its word, the cell would flatten the slope and leave errors of 23.
     assert np.delete(errors, 123).std() < 1.6
     assert abs(errors[123]) < np.ptp(labels)
+
+
+def test_typos_of_very_different_sizes_in_one_column_are_all_put_right():
+    true, typed, noise = hundreds_with_one_million(0)
+    typed[45, 0] = 1e9
+    labels = true @ [0.1, 3] + noise
+    selection = fewlabels.select(typed, 30, random_state=0)
+    with pytest.warns(UserWarning, match="typo"):
+        errors = linear_fit(selection, labels[selection]).predict(typed) - labels
+    assert np.delete(errors, [45, 123]).std() < 3
+    assert np.abs(errors[[45, 123]]).max() < np.ptp(labels)
 
 
 def test_an_extreme_value_that_its_label_confirms_is_kept():
