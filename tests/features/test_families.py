@@ -69,14 +69,15 @@ def test_a_kernel_is_sized_from_the_budget_unless_told(family, budget, rank):
     assert selected(skewed_pool(400, 2), budget, family).diagnostics.rank == rank
 
 
-def test_kernel_features_are_the_lines_and_the_leading_curves_of_the_full_kernel():
+@pytest.mark.parametrize(("given", "length"), [(0.7, 0.7), (None, np.sqrt(2))])
+def test_kernel_features_are_the_lines_and_the_leading_curves_of_the_full_kernel(given, length):
     random = np.random.default_rng(0)
     pool, labels = random.uniform(size=(200, 2)), random.normal(size=200)
-    kernel = np.exp(-cdist(*[pool / pool.std(axis=0)] * 2, "sqeuclidean") / (2 * 0.7**2))
+    kernel = np.exp(-cdist(*[pool / pool.std(axis=0)] * 2, "sqeuclidean") / (2 * length**2))
     off_lines = np.eye(200) - design(pool) @ np.linalg.pinv(design(pool))
     terms = np.c_[design(pool), np.linalg.eigh(off_lines @ kernel @ off_lines)[1][:, -8:]]
 
-    model = linear_fit(selected(pool, 200, Kernel(8, length_scale=0.7)), labels)
+    model = linear_fit(selected(pool, 200, Kernel(8, length_scale=given)), labels)
     assert model.predict(pool) == pytest.approx(terms @ least_squares(terms, labels), abs=1e-4)
 
 

@@ -5,6 +5,7 @@ import pytest
 from scipy.sparse import csc_matrix, csr_array
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import RidgeCV
 
 import fewlabels
 from fewlabels._features.projection import DIRECTIONS, Projection
@@ -45,6 +46,22 @@ def test_more_columns_than_labels_are_regularised_and_reported(n_columns, tmp_pa
     assert np.std(model.predict(pool) - labels) < 0.03
 
 
+def test_noisy_labels_are_penalised_as_well_as_by_scikit_learns_search():
+    """With about as many labels as columns, too weak a penalty costs the most."""
+    ratios = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        pool = random.normal(size=(300, 32))
+        signal = pool @ random.normal(size=32) / np.sqrt(32)
+        selection = fewlabels.select(pool, 30, method="uniform", random_state=seed)
+        labels = signal[selection] + 1.5 * random.normal(size=30)
+        ours = linear_fit(selection, labels)
+        theirs = RidgeCV(np.logspace(-3, 4, 30)).fit(pool[selection], labels)
+        ratios.append(np.std(ours.predict(pool) - signal) / np.std(theirs.predict(pool) - signal))
+    # The mean's standard error is under 0.02.
+    assert np.mean(ratios) < 1.05
+
+
 def test_enough_labels_need_no_penalty():
     pool, labels = spectra(150, 20)
     selection = fewlabels.select(pool, 60, random_state=0)
@@ -78,6 +95,7 @@ def test_a_projection_gives_the_principal_components(form, n_columns):
     expected *= np.sqrt(7 / expected.var(axis=0).sum())
     assert np.abs(projection(form(block))) == pytest.approx(np.abs(expected), abs=1e-6)
     assert projection.rank == min(n_columns, 119)
+    assert (projection.gain * block).var(axis=0).sum() == pytest.approx(7)
 
 
 def test_words_are_weighted_as_by_tf_idf():

@@ -29,6 +29,13 @@ def test_labelled_and_excluded_rows_are_never_chosen(method, budget):
     assert chosen.diagnostics.norm_preserving is None
 
 
+def test_labels_in_hand_count_toward_an_epsilon():
+    in_all = len(fewlabels.select(POOL, epsilon=1, random_state=0))
+    assert len(fewlabels.select(POOL, epsilon=1, labeled=range(20), random_state=0)) == in_all - 20
+    with pytest.raises(InputError, match=f"asks for {in_all} labels, and {in_all} are in hand"):
+        fewlabels.select(POOL, epsilon=1, labeled=range(in_all))
+
+
 def test_the_few_open_rows_of_a_large_pool_are_found():
     chosen = fewlabels.select(skewed_pool(40_000, 2), 10, exclude=range(12, 40_000), random_state=0)
     assert len(set(chosen.rows) & set(range(12))) == 10

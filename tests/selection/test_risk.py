@@ -13,7 +13,7 @@ from fewlabels._selection.calibration import calibrated_weights
 from fewlabels._selection.hints import Hints, hints_from
 from fewlabels._selection.risk import Risk
 from fewlabels._selection.stand_in import StandIn
-from tests.helpers import all_labelled, excess_error, skewed_pool
+from tests.helpers import all_labelled, design, excess_error, least_squares, skewed_pool
 
 EVEN = np.random.default_rng(0).uniform(-1, 1, size=(800, 3))
 NOISE = np.random.default_rng(1).normal(size=len(EVEN))
@@ -77,6 +77,14 @@ def test_hints_favour_the_column_that_matters_and_skip_pending_rows():
     hints = hints_from(pool, labels[None])
     assert hints.emphasis[1] > 1.5 * max(hints.emphasis[[0, 2]])
     assert np.isnan(hints.residuals[0]).tolist() == np.isnan(labels).tolist()
+
+
+def test_the_labels_in_hand_add_a_shape_that_follows_the_open_rows_residuals():
+    pool = StandIn.joining(*sketched(EVEN, 60))
+    labels = np.cos(3 * EVEN[:, 0]) + EVEN[:, 1]
+    residuals = (labels - design(EVEN) @ least_squares(design(EVEN), labels))[pool.rows]
+    guess = Risk.of(pool, hints_from(pool, labels[None, :60]), firm=False).shapes[60:, -1]
+    assert np.corrcoef(guess, residuals[60:])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,15 @@ def test_weights_estimate_the_pools_mean(method, sketch, monkeypatch):
     )
 
 
+def test_each_draw_by_leverage_weighs_the_inverse_of_its_probability():
+    pool = skewed_pool(200)
+    probabilities = (orthonormal_basis(pool) ** 2).sum(axis=1) / (200 * 5)
+    chosen = fewlabels.select(pool, 60, method="leverage", random_state=0)
+    times_drawn = chosen.weights * 200 * probabilities[chosen] * chosen.draws
+    assert times_drawn == pytest.approx(times_drawn.round())
+    assert times_drawn.round().sum() == chosen.draws > 60
+
+
 def test_balanced_beats_leverage_which_beats_uniform():
     pool = skewed_pool(2000, 4)
     draws = [curved_labels(pool, seed) + np.abs(pool[:, 2]) for seed in range(6)]
