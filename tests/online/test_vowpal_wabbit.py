@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from fewlabels import InputError
 from fewlabels._online.kernels import vw_parser
 from fewlabels._online.streams.vw_text import parse
-from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, Block
+from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
 
 FILES = [

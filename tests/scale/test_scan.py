@@ -82,7 +82,7 @@ def test_families_and_prices_stream_too(tmp_path):
 
 def test_a_pool_of_numbers_is_read_twice(tmp_path, monkeypatch):
     rows_read, read = [], parquet._read
-    monkeypatch.setattr(parquet, "_read", lambda *a: rows_read.extend(a[3]) or read(*a))
+    monkeypatch.setattr(parquet, "_read", lambda *a: rows_read.extend(a[2]) or read(*a))
     streamed = scan(saved(pl.DataFrame(skewed_pool(20_000)), "parquet", tmp_path / "pool"))
     rows_read.clear()
 

@@ -180,7 +180,7 @@ def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
     pool = skewed_pool(6000)
     pl.DataFrame(pool).write_parquet("pool")
     read, offsets = parquet._read, []
-    monkeypatch.setattr(parquet, "_read", lambda *a: offsets.append(a[4]) or read(*a))
+    monkeypatch.setattr(parquet, "_read", lambda *a: offsets.append(a[2].start) or read(*a))
 
     fitted(run, options="", labels=pool.sum(axis=1))
 

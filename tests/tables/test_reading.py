@@ -12,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewlabels import InputError
-from fewlabels._tables import files
-from fewlabels._tables.formats import workbook
+from fewlabels._tables.formats import bytestream, workbook
 from fewlabels._tables.inference.column_types import typed_table
 from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import Reading
@@ -318,7 +317,7 @@ def test_a_stray_far_cell_is_refused_before_its_rectangle_is_built(read):
 
 def test_packed_files_are_refused_by_their_unpacked_size(read, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 10**6)
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(bytestream, "MAX_FILE_BYTES", 10**6)
     content = io.BytesIO(xlsx([["a"], [1]]))
     with zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/filler.xml", " " * 2 * 10**6)

@@ -112,8 +112,8 @@ class TypedColumn:
             # With semicolons and no other decimals in sight, neither mark can be assumed.
             usual = decimal_mark(source) or (None if source.separator == ";" else ".")
             marks = {usual} if usual else set()
-        if len(numbers.marks) == 1:
-            marks = marks | numbers.marks
+        if len(numbers.shown) == 1:
+            marks = marks | numbers.shown
         comma = has_comma(cells)
         doubtful = numbers.ambiguous & ~np.where(comma, "," in marks, "." in marks)
         if not self.stated and (row := first_where(doubtful)) is not None:

@@ -147,10 +147,10 @@ def pool_of_pieces(
 ) -> Pool:
     """The arguments are those of ``as_table``. Notes are added to the head's."""
     from fewlabels._tables.inference.column_types import typed_table
+    from fewlabels._tables.inference.piecewise import typed_parts
     from fewlabels._tables.matrices import named_as
-    from fewlabels._tables.streamed import Typing
 
     if table.is_whole:
         source = named_as(table.head, order, table.has_names)
         return Pool.of(typed_table(source, wanted)).on(table.executor)
-    return Pool(Typing.of(table, wanted, order).parts(table), executor=table.executor)
+    return Pool(typed_parts(table, wanted, order), executor=table.executor)

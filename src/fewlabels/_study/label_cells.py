@@ -47,7 +47,7 @@ def sheet_labels(
     """The labels typed into a sheet, and which of its rows failed."""
     cells = as_text(sheet.frame[name])
     weights = sheet.find(WEIGHT)
-    saved_with = read_numbers(as_text(sheet.frame[weights])).marks if weights else set()
+    saved_with = read_numbers(as_text(sheet.frame[weights])).shown if weights else set()
     values = _values(sheet, cells, read_numbers(cells), saved_with or {written_with}, stated)
     failed = _says(cells, _FAILED_IN_SHEETS)
     _check(sheet, cells, values, failed | cells.is_null().to_numpy())
@@ -68,8 +68,8 @@ def _values(
     mark settles only those, so it cannot spoil another sheet.
     """
     check_percentages(source, cells, numbers)
-    if len(numbers.marks) == 1:
-        decimals = decimals | numbers.marks
+    if len(numbers.shown) == 1:
+        decimals = decimals | numbers.shown
     comma = has_comma(cells)
     doubtful = numbers.ambiguous & ~np.where(comma, "," in decimals, "." in decimals)
     if not stated and (row := first_where(doubtful)) is not None:

@@ -153,7 +153,7 @@ def _gauge(column: Column, cells: pl.Series) -> Callable[[slice, Table], FloatAr
     def distance(rows: slice, table: Table) -> FloatArray:
         theirs = table.numeric([column.name])[:, 0]
         gaps = np.fmin(
-            abs(numbers.with_point[rows] - theirs), abs(numbers.with_comma[rows] - theirs)
+            abs(numbers.under["."][rows] - theirs), abs(numbers.under[","][rows] - theirs)
         )
         return np.nan_to_num(gaps / column.scale, posinf=1.0)
 

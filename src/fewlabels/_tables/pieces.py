@@ -13,31 +13,30 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.cluster import Remote
 from fewlabels._core.passes import Part, Result, merged, within
 from fewlabels._tables.formats.frames import frame_source
-from fewlabels._tables.source import Source
+from fewlabels._tables.source import EVIDENCE_ROWS, Source
 
 # About this many cells are read at a time. It sets the memory that each thread takes.
 # As floats they pass 32 MiB, so glibc gives their memory back and does not fragment it.
 PIECE_CELLS = 5_000_000
 
-# As many as the whole-file reader looks at for a table's decimal mark.
-HEAD_ROWS = 2000
-
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """Consecutive rows, from position ``offset``.
+    """Some consecutive rows.
 
     Attributes
     ----------
     read : callable
-        From the names of some columns, and the value of any ``remote``, to a ``Source``.
-        An array gives all its columns instead, as they are.
+        From the names of some columns, and the value of any ``remote``, to their frame and
+        the ``Source.lines`` of its rows. An array gives all its columns instead, as they are.
+    file : str, optional
+        In a folder, the file that holds these rows.
     remote : Dask delayed object, optional
     """
 
-    offset: int
     n_rows: int
-    read: Callable[..., Any]
+    read: Callable[..., tuple[Any, IntArray | None]]
+    file: str | None = None
     remote: Any = None
 
 
@@ -47,6 +46,8 @@ class Pieces:
 
     Attributes
     ----------
+    head : Source
+        Every piece is read with its name, its notes and its ``Reading``.
     has_names : bool
         False for an array, whose columns go by position.
     """
@@ -58,10 +59,19 @@ class Pieces:
 
     @classmethod
     def held(cls, source: Source) -> Pieces:
-        return cls(source, [Piece(0, source.frame.height, partial(_columns_of, source))])
+        return cls(source, [Piece(source.frame.height, partial(_read_held, source))])
+
+    def with_head(self, n_rows: int = EVIDENCE_ROWS) -> Pieces:
+        """Read the first rows, where the head has only the columns so far."""
+        if not (pieces := [piece for piece in self.pieces if piece.n_rows]):
+            return replace(self.held(self.head), has_names=self.has_names)
+        table = replace(self, pieces=pieces)
+        head = table.take(np.arange(min(len(table), n_rows)))
+        # A cluster sends back a copy of the notes.
+        return replace(table, head=replace(head, notes=self.head.notes))
 
     def __len__(self) -> int:
-        return self.pieces[-1].offset + self.pieces[-1].n_rows
+        return sum(piece.n_rows for piece in self.pieces)
 
     @property
     def is_whole(self) -> bool:
@@ -71,19 +81,22 @@ class Pieces:
         """Name a row as the user's program would."""
         return self.take(np.array([position]), self.head.frame.columns[:1]).row(0)
 
-    def parts(
-        self, columns: list[str], finish: Callable[[Any], Result], arrays_too: bool = False
-    ) -> list[Part[Result]]:
-        """Parts that load as ``finish(excerpt)``, or where allowed ``finish((offset, array))``."""
-        parts = []
+    def parts(self, columns: list[str], finish: Callable[[Source], Result]) -> list[Part[Result]]:
+        """Parts that load as ``finish(source)``."""
+        return self._parts(partial(_load_source, self.head.emptied(), columns, finish))
+
+    def array_parts(self, finish: Callable[[int, np.ndarray], Result]) -> list[Part[Result]]:
+        """For a table without names, parts that load as ``finish(offset, array)``."""
+        return self._parts(partial(_load_array, finish))
+
+    def _parts(self, load_piece: Callable[..., Result]) -> list[Part[Result]]:
+        parts, offset = [], 0
         for piece in self.pieces:
-            read = partial(piece.read, columns)
-            if not self.has_names:
-                convert = _with_offset if arrays_too else partial(_excerpt, self.head.name, columns)
-                read = partial(_then, read, partial(convert, piece.offset))
-            load = partial(_then, read, finish)
+            # A worker gets the value of ``remote``, and must not be sent its graph too.
+            load = partial(load_piece, replace(piece, remote=None), offset)
             remote = None if piece.remote is None else Remote(piece.remote, load)
-            parts.append(Part(piece.offset, piece.n_rows, remote or load))
+            parts.append(Part(offset, piece.n_rows, remote or load))
+            offset += piece.n_rows
         return parts
 
     def summarise(
@@ -94,14 +107,14 @@ class Pieces:
     ) -> Result:
         """Make one pass over some columns."""
         if self.is_whole:
-            return summary(_columns_of(self.head, columns))
+            return summary(replace(self.head, frame=self.head.frame[columns]))
         return merged(loaded, merge, self.parts(columns, summary), self.executor)
 
     def take(self, rows: IntArray, columns: list[str] | None = None) -> Source:
         """The rows at these positions, in this order. Pieces without any are not read."""
         columns = columns or self.head.frame.columns
         if rows.max(initial=-1) < self.head.frame.height:
-            return _columns_of(self.head, columns).take(rows)
+            return replace(self.head, frame=self.head.frame[columns]).take(rows)
         ascending, places = np.unique(rows, return_inverse=True)
         parts = self.parts(columns, partial(_rows_of, ascending))
         parts = [part for part in parts if len(within(ascending, part))]
@@ -112,25 +125,41 @@ def loaded(part: Part[Result]) -> Result:
     return part.load()
 
 
-def piece_rows(n_columns: int) -> int:
-    return max(PIECE_CELLS // max(n_columns, 1), 1)
+def row_ranges(n_rows: int, n_columns: int, n_cells: float | None = None) -> list[range]:
+    """Cut a table into one or more runs of about ``n_cells``: by default, those of a piece.
+
+    >>> row_ranges(5, 2, 6)
+    [range(0, 3), range(3, 5)]
+    """
+    step = max(int(min((n_cells or PIECE_CELLS) / max(n_columns, 1), n_rows)), 1)
+    return [range(start, min(start + step, n_rows)) for start in range(0, max(n_rows, 1), step)]
 
 
-def _then(first: Callable[..., Any], second: Callable[[Any], Result], *arguments: Any) -> Result:
-    return second(first(*arguments))
+def _read_held(source: Source, columns: list[str]) -> tuple[Any, IntArray | None]:
+    return source.frame[columns], source.lines
 
 
-def _columns_of(source: Source, columns: list[str]) -> Source:
-    return replace(source, frame=source.frame[columns])
+def _load_array(
+    finish: Callable[[int, np.ndarray], Result], piece: Piece, offset: int, *remote: Any
+) -> Result:
+    return finish(offset, piece.read([], *remote)[0])
 
 
-def _with_offset(offset: int, matrix: np.ndarray) -> tuple[int, np.ndarray]:
-    return offset, matrix
+def _load_source(
+    table: Source,
+    columns: list[str],
+    finish: Callable[[Source], Result],
+    piece: Piece,
+    offset: int,
+    *remote: Any,
+) -> Result:
+    cells, lines = piece.read(columns, *remote)
+    if isinstance(cells, np.ndarray):
+        cells = frame_source(cells, table.name).frame[columns]
+    files = np.broadcast_to(np.array(piece.file, object), cells.height) if piece.file else None
+    positions = np.arange(offset, offset + cells.height)
+    return finish(replace(table, frame=cells, lines=lines, positions=positions, files=files))
 
 
-def _excerpt(name: str, columns: list[str], offset: int, matrix: np.ndarray) -> Source:
-    return _columns_of(frame_source(matrix, name).starting_at(offset), columns)
-
-
-def _rows_of(ascending: IntArray, excerpt: Source) -> Source:
-    return excerpt.take(np.flatnonzero(np.isin(excerpt.positions, ascending)))
+def _rows_of(ascending: IntArray, source: Source) -> Source:
+    return source.take(np.flatnonzero(np.isin(source.positions, ascending)))

@@ -23,6 +23,9 @@ DateOrder = Literal["dmy", "mdy"]
 
 MAX_CELL_LENGTH = 100_000
 
+# This many of a table's first rows are looked at for its decimal mark.
+EVIDENCE_ROWS = 2000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -75,6 +78,8 @@ class Source:
         How a related file was read, for when nothing in this one settles a doubt.
     top : DataFrame, optional
         The table's first rows with all its columns, where ``frame`` has only some cells.
+    is_padded : bool
+        Whether numbers were written as text with ``padded``, as a workbook's are.
     positions : ndarray
         Each row's position in the whole table. By default these rows are the first.
     files : ndarray of str, optional
@@ -89,6 +94,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     habits: Reading = field(default_factory=Reading)
     top: pl.DataFrame | None = None
+    is_padded: bool = False
     positions: IntArray = field(default_factory=lambda: np.arange(0))
     files: NDArray[Any] | None = None
 
@@ -127,8 +133,9 @@ class Source:
     def place(self, position: int, column: str) -> str:
         return f"{self.name}, {self.row(position)}, column {quoted(column)}"
 
-    def starting_at(self, offset: int) -> Source:
-        return replace(self, positions=np.arange(offset, offset + self.frame.height))
+    def emptied(self) -> Source:
+        """The table without any of its rows. An empty slice would keep their memory in use."""
+        return replace(self.take(np.arange(0)), frame=self.frame.clear(), top=None)
 
     def take(self, rows: IntArray | slice) -> Source:
         return replace(

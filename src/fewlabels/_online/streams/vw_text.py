@@ -15,7 +15,8 @@ from fewlabels._online.kernels import vw_parser as at
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch, check_amounts, class_labels
-from fewlabels._tables.formats.bytestream import Block, ByteStream, line_blocks
+from fewlabels._tables.formats.bytestream import ByteStream
+from fewlabels._tables.formats.decoding import Block, line_blocks
 
 # Small enough for a block and its rows to stay in the processor's cache.
 BLOCK_BYTES = 1 << 20

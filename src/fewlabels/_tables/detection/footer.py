@@ -5,7 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray
+from fewlabels._tables.detection.grid import Grid
 from fewlabels._tables.parsing.numbers import read_numbers
 
 _MOST_ROWS = 10
@@ -19,20 +20,15 @@ _STATISTIC = re.compile(
 )
 
 
-def footer_start(
-    cells: pl.DataFrame, rows: IntArray, widths: IntArray | None, sums_above: FloatArray
-) -> int:
-    """The index at which the data ends, among the non-empty rows below the header.
-
-    ``rows`` are their positions in the file, and ``sums_above`` the columns' sums over any
-    earlier chunks.
-    """
+def footer_start(body: Grid, sums_above: FloatArray) -> int:
+    """The index at which the data ends, given the ``column_sums`` of any earlier chunks."""
+    cells, rows, widths = body.cells, body.rows, body.widths
     start = len(rows)
     for index in range(len(rows) - 1, max(0, len(rows) - 1 - _MOST_ROWS), -1):
         filled = [(column, cell) for column, cell in enumerate(cells.row(index)) if cell]
         column, text = filled[0]
         is_apart = rows[index] - rows[index - 1] > 1
-        is_short = widths is not None and widths[index] < widths[0]
+        is_short = widths[index] < widths[0]
         is_unique = (cells[:, column] == text).sum() == 1
         is_lone_text = (
             len(filled) == 1 < cells.width and not column and re.search(r"[^\d.,+-]", text)
@@ -48,6 +44,13 @@ def footer_start(
         if is_footer:
             start = index
     return start
+
+
+def column_sums(cells: pl.DataFrame, separator: str | None) -> FloatArray:
+    """The columns' sums over plainly written numbers, by which a row of totals is known."""
+    text = pl.all() if separator == "," else pl.all().str.replace(",", ".", literal=True)
+    numbers = text.cast(pl.Float64, strict=False)
+    return np.array(cells.select(numbers.filter(numbers.is_finite()).sum()).row(0))
 
 
 def _adds_up(table: pl.DataFrame, sums_above: FloatArray) -> bool:

@@ -1,76 +1,121 @@
-"""From a text file's bytes to its characters."""
+"""A text file as blocks of whole lines in UTF-8, whatever its encoding and its line ends."""
+
+from __future__ import annotations
 
 import codecs
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
 
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.formats.bytestream import ByteStream
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+MAX_LINE_BYTES = 16_000_000
+
+_MARKED = ["utf_8", "utf_16", "utf_32"]
 
 
-class Decoder:
-    """Follow a byte order mark, else the user, else try UTF-8 and then Windows-1252.
+@dataclass(frozen=True)
+class Block:
+    """Whole lines of UTF-8, each ending in a line feed."""
 
-    A file may be fed in pieces, cut anywhere. ``head`` is its start.
-    """
+    data: bytes
+    first_line: int
+    n_lines: int
 
-    def __init__(self, head: bytes, name: str, encoding: str | None, notes: list[str]) -> None:
-        marked = next((codec for mark, codec in _MARKS if head.startswith(mark)), None)
-        self.stated = marked or encoding or _unmarked_utf16(head)
-        if not self.stated and head.count(0, 0, 4096) > len(head[:4096]) // 20 + 1:
-            raise InputError(f"{name} is not a text file. Save the table as CSV, xlsx or Parquet.")
-        try:
-            "a".encode(self.stated or "utf-8")
-        except (LookupError, UnicodeError):
+
+def line_blocks(
+    stream: ByteStream, encoding: str | None, notes: list[str], block_bytes: int | None
+) -> Iterator[Block]:
+    """Yield about ``block_bytes`` at a time, or for None the whole file."""
+    line, rest, is_last, decoder = 1, b"", False, None
+    while not is_last:
+        data = stream.read(block_bytes)
+        is_last = block_bytes is None or len(data) < block_bytes
+        # ASCII reads the same in each encoding that may be found, so the choice can wait.
+        if not decoder and (encoding or not data.isascii() or 0 in data):
+            decoder = _decoder(stream, data, encoding, notes)
+        if decoder:
+            try:
+                text = decoder.decode(data, is_last)
+            except UnicodeError as error:
+                line += data.count(b"\n", 0, getattr(error, "start", 0))
+                raise InputError(
+                    f"{stream.name}, line {line}: this is not "
+                    f"{encoding or 'UTF-8 or Windows-1252'} text. Save the file as CSV UTF-8, "
+                    "or name its encoding with --encoding."
+                ) from None
+            # Files joined end to end have byte order marks in the middle too.
+            data = text.replace("\ufeff", "").replace("\0", "").encode(errors="replace")
+            del text
+        data = rest + (data.removesuffix(b"\x1a") if is_last else data)
+        # A final carriage return may be the first half of a line end.
+        half = b"\r" if data.endswith(b"\r") and not is_last else b""
+        if b"\r" in data:
+            data = data.removesuffix(half).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if is_last and data and not data.endswith(b"\n"):
+            data += b"\n"
+        end = data.rfind(b"\n") + 1
+        if block_bytes and (data.find(b"\n") if end else len(data)) > MAX_LINE_BYTES:
             raise InputError(
-                f"The encoding {quoted(self.stated)} is unknown. Give one such as utf-8 or cp1250."
-            ) from None
-        self.name, self.notes = name, notes
-        self.codec = codecs.getincrementaldecoder(self.stated or "utf-8")()
-        # ASCII reads the same either way, so until then the choice stays open.
-        self.is_open = not self.stated
-
-    def text(self, data: bytes, is_last: bool = True, first_line: int = 1) -> str:
-        pending = self.codec.getstate()[0]
-        try:
-            text = self.codec.decode(data, is_last)
-        except UnicodeError as error:
-            if self.is_open:
-                self.codec, self.is_open = codecs.getincrementaldecoder("cp1252")(), False
-                text = self.text(pending + data, is_last, first_line)
-                self.notes.append(
-                    f"{self.name} is not UTF-8, so it was read as Windows-1252. "
-                    "If its letters look wrong, name its encoding with --encoding."
-                )
-                return text
-            line = first_line + data.count(b"\n", 0, getattr(error, "start", 0))
-            raise InputError(
-                f"{self.name}, line {line}: this is not {self.stated or 'UTF-8 or Windows-1252'} "
-                "text. Save the file as CSV UTF-8, or name its encoding with --encoding."
-            ) from None
-        self.is_open &= text.isascii()
-        # Files joined end to end have marks in the middle too.
-        text = text.replace("\ufeff", "").replace("\0", "")
-        return text.removesuffix("\x1a") if is_last else text
-
-    def utf8(self, data: bytes, is_last: bool, first_line: int) -> bytes:
-        """The same text as UTF-8. Plain ASCII passes through uncopied."""
-        is_plain = self.stated in (None, "utf-8") and data.isascii() and 0 not in data
-        if is_plain and not is_last and not self.codec.getstate()[0]:
-            return data
-        return self.text(data, is_last, first_line).encode(errors="replace")
+                f"{stream.name}, line {line}: it is longer than {MAX_LINE_BYTES:,} bytes, which "
+                "is the limit. Check that every row ends in a line break."
+            )
+        rest = data[end:] + half
+        if end:
+            n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            yield Block(data[:end], line, n_lines)
+            line += n_lines
 
 
-def _unmarked_utf16(data: bytes) -> str | None:
-    """Digits and separators in UTF-16 leave every other byte zero."""
-    even, odd = data[:4096:2], data[1:4096:2]
-    for zeros, others, codec in (odd, even, "utf-16-le"), (even, odd, "utf-16-be"):
-        if zeros.count(0) > 0.4 * len(zeros) and others.count(0) < 0.05 * len(others):
-            return codec
-    return None
+def _decoder(
+    stream: ByteStream, data: bytes, stated: str | None, notes: list[str]
+) -> codecs.IncrementalDecoder:
+    """Follow a byte order mark, else the user, else the block of ``data`` just read."""
+    from charset_normalizer.utils import identify_sig_or_bom
+
+    marked = identify_sig_or_bom(stream.head)[0]
+    encoding = marked if marked in _MARKED else stated or _detected(stream, data, notes)
+    try:
+        "a".encode(encoding)
+    except (LookupError, UnicodeError):
+        raise InputError(
+            f"The encoding {quoted(encoding)} is unknown. Give one such as utf-8 or cp1250."
+        ) from None
+    return codecs.getincrementaldecoder(encoding)()
+
+
+def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:
+    """The encoding of a text without a byte order mark."""
+    from charset_normalizer import from_bytes
+
+    # The library goes by likeness to prose, which a table of numbers and units lacks. So it has
+    # no threshold, and weighs only the byte orders. Valid UTF-8 passes on a sample of one.
+    if is_wide := _has_many_zeros(stream.head):
+        # Cut at a line end, and so not within a character.
+        data, encodings = stream.head[: stream.head.rfind(b"\n") & ~1], ["utf_16_le", "utf_16_be"]
+    else:
+        data, encodings = data + re.split(b"[^\x80-\xbf]", stream.peek(3))[0], ["utf_8", "cp1252"]
+    match = from_bytes(
+        data, steps=1, chunk_size=64 if is_wide else 1, threshold=math.inf, cp_isolation=encodings
+    ).best()
+    head = stream.head.decode(match.encoding, "ignore").encode() if match else stream.head
+    if _has_many_zeros(head):
+        raise InputError(
+            f"{stream.name} is not a text file. Save the table as CSV, xlsx or Parquet."
+        )
+    if match and match.encoding != "cp1252":
+        return match.encoding
+    # Where no encoding fits, decoding goes on to find the line to report.
+    notes.append(
+        f"{stream.name} is not UTF-8, so it was read as Windows-1252. "
+        "If its letters look wrong, name its encoding with --encoding."
+    )
+    return "cp1252"
+
+
+def _has_many_zeros(data: bytes) -> bool:
+    return data.count(0) > len(data) // 20 + 1

@@ -1,4 +1,4 @@
-"""Split CSV and TSV text into a grid of cells."""
+"""Read CSV and TSV files, a block of lines at a time."""
 
 import csv
 import io
@@ -6,32 +6,51 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain
 
-import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.detection.grid import HEAD_ROWS, Grid, check_size, too_long
-from fewlabels._tables.source import MAX_CELL_LENGTH
+from fewlabels._tables.detection.finder import find_table
+from fewlabels._tables.detection.grid import HEAD_ROWS, NUL, Grid, too_long
+from fewlabels._tables.formats.bytestream import ByteStream
+from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, line_blocks
+from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source
 
 # In order of preference: a file full of decimal commas also splits evenly on commas.
 SEPARATORS = "\t;|,"
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
-_CHUNK_ROWS = 20_000
 
 # Fewer lines than this could look like rows by chance.
 _SURELY_ROWS = 5
 
 
-def split_text(text: str, name: str, separator: str | None, notes: list[str]) -> tuple[Grid, str]:
-    """Return the cells and the separator, which is worked out unless given."""
-    text, separator = settle_separator(text.replace("\r\n", "\n").replace("\r", "\n"), separator)
-    return split_rows(text, name, separator, notes), separator
+def delimited_chunks(
+    stream: ByteStream, reading: Reading, landmark: str | None, block_bytes: int | None
+) -> Iterator[Source]:
+    notes: list[str] = []
+    texts = _texts(stream, reading, notes, block_bytes)
+    first, separator = _settle_separator(next(texts), reading.separator)
+    grids = _grids(chain([first], texts), stream.name, separator, notes)
+    return find_table(grids, stream.name, separator, reading, notes, landmark)
 
 
-def settle_separator(text: str, separator: str | None) -> tuple[str, str]:
+def _texts(
+    stream: ByteStream, reading: Reading, notes: list[str], block_bytes: int | None
+) -> Iterator[str]:
+    """Blocks of lines, of which the first is long enough to find the header in."""
+    blocks = line_blocks(stream, reading.encoding, notes, block_bytes)
+    head = ""
+    for block in blocks:
+        head += block.data.decode()
+        enough = block.first_line + block.n_lines > 2 * HEAD_ROWS + (reading.header_row or 0)
+        if block_bytes and (enough or len(head) > 4 * MAX_LINE_BYTES):
+            break
+    return chain([head], (block.data.decode() for block in blocks))
+
+
+def _settle_separator(text: str, separator: str | None) -> tuple[str, str]:
     """Return the start of a file without its ``sep=`` line, and the separator."""
     declared = _SEPARATOR_LINE.match(text)
     if declared:
@@ -43,24 +62,6 @@ def settle_separator(text: str, separator: str | None) -> tuple[str, str]:
             f"The separator {quoted(separator)} cannot be used. Give one character, or tab."
         )
     return text, separator or (declared[1] if declared else _guess_separator(text))
-
-
-def split_rows(
-    text: str,
-    name: str,
-    separator: str,
-    notes: list[str],
-    rows_before: int = 0,
-    unfinished: list[str] | None = None,
-) -> Grid:
-    """Split lines into cells.
-
-    Where more text will follow, give the list ``unfinished``. It receives the lines of a last
-    row whose quotation marks are still open.
-    """
-    if '"' not in text:
-        return _split_plain(text, name, separator)
-    return _gathered(_records(text, name, separator, notes, rows_before, unfinished), name)
 
 
 def _guess_separator(text: str) -> str:
@@ -81,47 +82,54 @@ def _guess_separator(text: str) -> str:
     return best if even_rows(best) > len(lines) / 4 else ","
 
 
-def _split_plain(text: str, name: str, separator: str) -> Grid:
-    lines = pl.Series([text]).str.split("\n")[0]
-    widths = lines.str.count_matches(separator, literal=True).to_numpy().astype(np.int64) + 1
-    check_size(name, len(lines), int(widths.max()))
-    cells = lines.str.split_exact(separator, int(widths.max()) - 1).struct.unnest()
-    return Grid(cells, widths)
+def _grids(texts: Iterator[str], name: str, separator: str, notes: list[str]) -> Iterator[Grid]:
+    """Split each block. A quoted cell that runs past its block is joined to the next."""
+    n_rows, rest = 0, ""
+    for text in texts:
+        text = rest + text
+        if '"' in text:
+            lines, rest = _unquoted(text, name, separator, notes, n_rows)
+        else:
+            lines = pl.Series([text]).str.split("\n")[0][:-1]
+        grid = Grid.of(lines, NUL if '"' in text else separator, name, n_rows)
+        n_rows += len(lines)
+        del lines
+        yield grid
+    if rest:
+        raise _unclosed(name, n_rows + 1)
 
 
-def _gathered(records: Iterator[list[str]], name: str) -> Grid:
-    chunks = []
-    widths: list[int] = []
-    while chunk := list(islice(records, _CHUNK_ROWS)):
-        widths += map(len, chunk)
-        check_size(name, len(widths), max(widths))
-        chunks.append(Grid.frame_of(chunk))
-    cells = pl.concat(chunks or [Grid.frame_of([])], how="diagonal")
-    return Grid(cells, np.array(widths, dtype=np.int64))
+def _unquoted(
+    text: str, name: str, separator: str, notes: list[str], rows_before: int
+) -> tuple[pl.Series, str]:
+    """The rows with NUL between their cells, and the text of a last row that is still open.
 
-
-def _records(
-    text: str, name: str, separator: str, notes: list[str], read: int, unfinished: list[str] | None
-) -> Iterator[list[str]]:
+    Polars has a quicker reader, but it says nothing of short rows or of where quoting broke.
+    """
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    lines = 0
+    rows: list[str] = []
+    n_lines, rest = 0, ""
     try:
         for record in reader:
-            read += 1
-            if reader.line_num > lines + 1:
-                _check_not_rows(record, separator, f"{name}, row {read}", notes)
-            lines = reader.line_num
-            yield record
+            rows.append(NUL.join(record))
+            if reader.line_num > n_lines + 1:
+                _check_not_rows(record, separator, f"{name}, row {rows_before + len(rows)}", notes)
+            n_lines = reader.line_num
     except csv.Error as error:
-        if unfinished is not None and "end of data" in str(error):
-            unfinished += text.split("\n")[lines:]
-            return
+        row = rows_before + len(rows) + 1
         if "field limit" in str(error):
-            raise too_long(name, read + 1, f"over {MAX_CELL_LENGTH:,}") from None
-        raise InputError(
-            f"{name}, row {read + 1}: a quotation mark opens a cell and does not close it at "
-            'the cell\'s end. Close it, and write a mark inside a cell twice: "5"" pipe".'
-        ) from None
+            raise too_long(name, row, f"over {MAX_CELL_LENGTH:,}") from None
+        if "end of data" not in str(error) or not rows_before + len(rows):
+            raise _unclosed(name, row) from None
+        rest = text.split("\n", n_lines)[-1]
+    return pl.Series(rows, dtype=pl.String), rest
+
+
+def _unclosed(name: str, row: int) -> InputError:
+    return InputError(
+        f"{name}, row {row}: a quotation mark opens a cell and does not close it at "
+        'the cell\'s end. Close it, and write a mark inside a cell twice: "5"" pipe".'
+    )
 
 
 def _check_not_rows(record: list[str], separator: str, place: str, notes: list[str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
@@ -13,12 +13,13 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed
-from fewlabels._core.progress import advance, progress
-from fewlabels._tables.files import PARQUET
-from fewlabels._tables.formats.schemas import common_schema
-from fewlabels._tables.formats.stamp import Stamp
-from fewlabels._tables.pieces import HEAD_ROWS, Piece, Pieces, piece_rows
+from fewlabels._core.progress import advance
+from fewlabels._tables.formats.bytestream import PARQUET, ByteStream
+from fewlabels._tables.formats.schemas import cast_to, common_schema
+from fewlabels._tables.formats.stamp import Stamp, damaged
+from fewlabels._tables.pieces import Piece, Pieces, row_ranges
 from fewlabels._tables.source import Reading, Source, check_names
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
@@ -27,28 +28,36 @@ _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True, eq=False)
 class _File:
-    """``keys`` are the columns that folders such as year=2024 hold for it."""
+    """``keys`` are the columns that folders such as year=2024 hold. A lone file has None."""
 
-    stamp: Stamp
-    keys: dict[str, str | None]
+    name: str
+    content: Stamp | bytes
+    keys: dict[str, str | None] | None = None
 
     @contextmanager
     def scanned(self) -> Iterator[pl.LazyFrame]:
-        self.stamp.check()
+        if isinstance(self.content, Stamp):
+            self.content.check()
+        source = self.content.path if isinstance(self.content, Stamp) else self.content
         try:
-            scan = pl.scan_parquet(self.stamp.path, glob=False, hive_partitioning=False)
-            absent = self.keys and [key for key in self.keys if key not in scan.collect_schema()]
-            yield scan.with_columns(pl.lit(self.keys[key], pl.String).alias(key) for key in absent)
+            scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+            yield scan.with_columns(
+                pl.lit(value, pl.String).alias(key)
+                for key, value in (self.keys or {}).items()
+                if key not in scan.collect_schema()
+            )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise self.stamp.damaged() from None
+            raise damaged(self.name) from None
 
 
-def parquet_pieces(path: Path, reading: Reading) -> Pieces:
-    return _pieces(path.name, [_File(Stamp.of(path, path.name), {})], reading, [], False)
+def parquet_pieces(stream: ByteStream, reading: Reading, n_cells: float | None = None) -> Pieces:
+    """A file's pieces, of about ``n_cells`` each. Their head is still to be read."""
+    content = Stamp.of(stream.path, stream.name) if stream.path else stream.read_all()
+    return _pieces(stream.name, [_File(stream.name, content)], reading, [], n_cells)
 
 
 def folder_pieces(folder: Path, reading: Reading) -> Pieces:
-    """Every Parquet file below the folder, in order of name, with part-2 before part-10."""
+    """The same for every Parquet file below a folder, with part-2 before part-10."""
     name, files, others = folder.resolve().name, [], []
     for path in sorted(folder.rglob("*"), key=_natural):
         steps = path.relative_to(folder).parts
@@ -58,7 +67,8 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
         stamp = Stamp.of(path, "/".join(steps))
         if is_parquet(path):
             pairs = (map(unquote, step.split("=", 1)) for step in steps[:-1] if "=" in step)
-            files.append(_File(stamp, {k: None if v == _HIVE_BLANK else v for k, v in pairs}))
+            keys = {key: None if value == _HIVE_BLANK else value for key, value in pairs}
+            files.append(_File(stamp.name, stamp, keys))
         else:
             others.append(stamp.name)
     if not files:
@@ -67,55 +77,42 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
             "Parquet files with the same columns."
         )
     notes = [f"{name}: left out {listed(others)}, since only Parquet is read."] if others else []
-    return _pieces(name, files, reading, notes, True)
+    return _pieces(name, files, reading, notes)
 
 
 def _pieces(
-    name: str, files: list[_File], reading: Reading, notes: list[str], is_folder: bool
+    name: str, files: list[_File], reading: Reading, notes: list[str], n_cells: float | None = None
 ) -> Pieces:
-    progress(f"Reading {name}")
     schemas, counts = {}, []
     for file in files:
         with file.scanned() as scan:
-            schemas[file.stamp.name] = scan.collect_schema()
+            schemas[file.name] = scan.collect_schema()
             counts.append(scan.select(pl.len()).collect().item())
         advance(len(counts), len(files))
     schema = common_schema(name, schemas)
     check_names(name, list(schema))
-
-    shape = Source(name, pl.DataFrame(schema=schema), np.empty(0, np.int64), reading=reading)
-    step, pieces, offset = piece_rows(len(schema)), [], 0
-    for file, count in zip(files, counts, strict=True):
-        for start in range(0, count, step):
-            rows = range(start, min(start + step, count))
-            read = partial(_read, shape, file, is_folder, rows, offset)
-            pieces.append(Piece(offset, len(rows), read))
-            offset += len(rows)
-    if not pieces:
-        return Pieces.held(replace(shape, notes=notes))
-    table = Pieces(shape, pieces)
-    head = table.take(np.arange(offset if offset <= step else min(HEAD_ROWS, offset)))
-    return replace(table, head=replace(head, notes=notes))
+    pieces = [
+        Piece(
+            len(rows), partial(_read, file, schema, rows), None if file.keys is None else file.name
+        )
+        for file, count in zip(files, counts, strict=True)
+        for rows in row_ranges(count, len(schema), n_cells)
+    ]
+    shape = Source(name, pl.DataFrame(schema=schema), np.arange(0), reading=reading, notes=notes)
+    return Pieces(shape, pieces)
 
 
 def _read(
-    shape: Source, file: _File, is_folder: bool, rows: range, offset: int, columns: list[str]
-) -> Source:
+    file: _File, schema: pl.Schema, rows: range, columns: list[str]
+) -> tuple[pl.DataFrame, IntArray]:
     with file.scanned() as scan:
         # By number, since polars takes a name such as * or ^a$ for a pattern.
         names = scan.collect_schema().names()
-        frame = (
-            scan.slice(rows.start, len(rows))
-            .select(pl.nth([names.index(c) for c in columns]))
-            .collect()
-        )
+        places = pl.nth([names.index(column) for column in columns])
+        frame = scan.slice(rows.start, len(rows)).select(places).collect()
     if frame.height != len(rows):
-        raise file.stamp.damaged()
-    if frame.schema != (schema := shape.frame[columns].schema):
-        frame = pl.DataFrame([column.cast(schema[column.name]) for column in frame])
-    source = replace(shape, frame=frame, lines=np.arange(rows.start + 1, rows.stop + 1), notes=[])
-    files = np.broadcast_to(np.array(file.stamp.name, object), len(rows)) if is_folder else None
-    return replace(source, files=files).starting_at(offset)
+        raise damaged(file.name)
+    return cast_to(schema, frame), np.arange(rows.start + 1, rows.stop + 1)
 
 
 def is_parquet(path: Path) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,13 +12,13 @@ from fewlabels._core.cluster import Remote
 from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part, merged
 from fewlabels._tables.formats.frames import frame_source
-from fewlabels._tables.formats.schemas import common_schema
+from fewlabels._tables.formats.schemas import cast_to, common_schema
 from fewlabels._tables.matrices import as_matrix, is_frame
-from fewlabels._tables.pieces import HEAD_ROWS, Piece, Pieces, loaded
-from fewlabels._tables.source import Source, check_width
+from fewlabels._tables.pieces import Piece, Pieces, loaded
+from fewlabels._tables.source import Reading, Source, check_width
 
 
-def dask_pieces(data: Any, name: str, executor: Any) -> Pieces:
+def dask_pieces(data: Any, name: str, reading: Reading, executor: Any) -> Pieces:
     """Count the partitions' rows, with a pass unless an array's chunks say."""
     if getattr(data, "ndim", None) != 2:
         raise InputError(
@@ -38,23 +37,17 @@ def dask_pieces(data: Any, name: str, executor: Any) -> Pieces:
         parts = [Part(0, 0, Remote(each, partial(_shape, name))) for each in partitions]
         counts, schemas = zip(*merged(loaded, list.__add__, parts, executor), strict=True)
     else:
-        counts, schemas = (
-            data.chunks[0],
-            (_shape(name, np.empty((0, data.shape[1]), data.dtype))[0][1],),
-        )
+        counts = data.chunks[0]
+        schemas = (frame_source(np.empty((0, data.shape[1]), data.dtype), name).frame.schema,)
     filled = {f"partition {at}": schema for at, schema in enumerate(schemas) if counts[at]}
     schema = common_schema(name, filled) if filled else schemas[0]
 
-    pieces, offset = [], 0
-    for number, (partition, count) in enumerate(zip(partitions, counts, strict=True)):
-        read = partial(_read, name, number, schema if has_names else None, offset, count)
-        pieces += [Piece(offset, count, read, partition)] if count else []
-        offset += count
-    shape = Source(name, pl.DataFrame(schema=schema))
-    if not pieces:
-        return Pieces.held(shape)
-    table = Pieces(shape, pieces, has_names, executor)
-    return replace(table, head=table.take(np.arange(min(offset, HEAD_ROWS))))
+    pieces = [
+        Piece(count, partial(_read, name, number, schema if has_names else None, count), None, each)
+        for number, (each, count) in enumerate(zip(partitions, counts, strict=True))
+    ]
+    shape = Source(name, pl.DataFrame(schema=schema), reading=reading)
+    return Pieces(shape, pieces, has_names, executor).with_head()
 
 
 def _shape(name: str, partition: Any) -> list[tuple[int, pl.Schema]]:
@@ -65,22 +58,15 @@ def _shape(name: str, partition: Any) -> list[tuple[int, pl.Schema]]:
 
 
 def _read(
-    name: str,
-    number: int,
-    schema: pl.Schema | None,
-    offset: int,
-    count: int,
-    columns: list[str],
-    partition: Any,
-) -> Any:
+    name: str, number: int, schema: pl.Schema | None, count: int, columns: list[str], partition: Any
+) -> tuple[Any, None]:
     if len(partition) != count:
         raise InputError(
             f"{name}: partition {number} has {len(partition):,} rows, and had {count:,}. Rows "
             "must keep their positions from pass to pass, so persist it or save it as Parquet."
         )
     if schema is None:
-        return as_matrix(partition, name)
+        return as_matrix(partition, name), None
     labels = {str(label): label for label in partition.columns}
     frame = frame_source(partition[[labels[column] for column in columns]], name).frame
-    frame = pl.DataFrame([column.cast(schema[column.name]) for column in frame])
-    return Source(name, frame).starting_at(offset)
+    return cast_to(schema, frame), None

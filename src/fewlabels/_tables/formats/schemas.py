@@ -44,6 +44,11 @@ def common_schema(name: str, schemas: Mapping[str, pl.Schema]) -> pl.Schema:
     return schema
 
 
+def cast_to(schema: pl.Schema, part: pl.DataFrame) -> pl.DataFrame:
+    """Some of a part's columns, in the common types."""
+    return pl.DataFrame([column.cast(schema[column.name]) for column in part])
+
+
 def _holding_both(ours: pl.DataType, theirs: pl.DataType) -> pl.DataType | None:
     if ours == theirs or pl.Null in (ours, theirs):
         return theirs if ours == pl.Null else ours

@@ -33,5 +33,6 @@ class Stamp:
                 "then start again."
             )
 
-    def damaged(self) -> InputError:
-        return InputError(f"{self.name} is cut short or damaged. Copy or export it again.")
+
+def damaged(name: str) -> InputError:
+    return InputError(f"{name} is cut short or damaged. Copy or export it again.")

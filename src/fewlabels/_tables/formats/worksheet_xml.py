@@ -1,55 +1,55 @@
 """What calamine does not tell of a workbook: its extent in advance, and cells with no value."""
 
-import html
-import re
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-_FILLED_CELL = re.compile(rb"<(?:\w+:)?c [^>]*?\br=[\"']([A-Z]+)([0-9]+)[\"'][^>]*(?<!/)>")
-_ERROR = re.compile(rb"(?:<f[ >][^<]*(?:</f>)?)?<v>(#[^<]*)</v>")
-_UNCALCULATED = re.compile(rb"<f(?: [^>]*)?>([^<]+)</f>(?:<v ?/>|<v></v>)?</c>")
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 
-def extent(xml: bytes) -> tuple[int, int]:
-    """The last row and column with anything in them."""
-    letters, last_row = {b"A"}, 0
-    for cell in _FILLED_CELL.finditer(xml):
-        letters.add(cell[1])
-        last_row = max(last_row, int(cell[2]))
-    return last_row, max(map(_column_number, letters))
+@dataclass
+class Outline:
+    """How far a worksheet's filled cells reach.
+
+    Attributes
+    ----------
+    valueless : list
+        The 0-based row, column and text of each error, and of each formula never calculated.
+    """
+
+    n_rows: int = 0
+    n_columns: int = 0
+    valueless: list[tuple[int, int, str]] = field(default_factory=list)
+
+    def add_row(self, element: ElementTree.Element) -> None:
+        namespace = element.tag.removesuffix("row")
+        for cell in element:
+            # A cell without children has only a format.
+            if not len(cell) or not (place := cell.get("r")):
+                continue
+            row, column = xl_cell_to_rowcol(place)
+            self.n_rows, self.n_columns = max(self.n_rows, row + 1), max(self.n_columns, column + 1)
+            value, formula = cell.findtext(f"{namespace}v"), cell.findtext(f"{namespace}f")
+            if value and cell.get("t") == "e":
+                self.valueless.append((row, column, value))
+            elif formula and not value and cell.get("t") != "str":
+                self.valueless.append((row, column, f"={formula}"))
 
 
-def valueless_cells(xml: bytes) -> Iterator[tuple[int, int, str]]:
-    """Errors, and formulas that were never calculated: 0-based row and column, and their text."""
-    if b't="e"' not in xml and b"</f>" not in xml:
-        return
-    for cell in _FILLED_CELL.finditer(xml):
-        text = None
-        if b't="e"' in cell[0] and (error := _ERROR.match(xml, cell.end())):
-            text = error[1]
-        elif b't="str"' not in cell[0] and (formula := _UNCALCULATED.match(xml, cell.end())):
-            text = b"=" + formula[1]
-        if text:
-            shown = html.unescape(text.decode(errors="replace"))
-            yield int(cell[2]) - 1, _column_number(cell[1]) - 1, shown
+def sheet_outline(archive: ZipFile, title: str) -> Outline:
+    outline = Outline()
+    with archive.open(_sheet_path(archive, title)) as xml:
+        for _, element in ElementTree.iterparse(xml):
+            if element.tag.endswith("row"):
+                outline.add_row(element)
+                element.clear()
+    return outline
 
 
-def sheet_xml(archive: ZipFile, title: str) -> bytes:
-    """The named worksheet's content."""
+def _sheet_path(archive: ZipFile, title: str) -> str:
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     paths = {link.get("Id"): link.get("Target", "") for link in links}
-    for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet"):
-        if sheet.get("name") == title:
-            link = next(value for key, value in sheet.items() if key.endswith("}id"))
-            return archive.read("xl/" + paths[link].removeprefix("/").removeprefix("xl/"))
-    raise KeyError(title)
-
-
-def _column_number(letters: bytes) -> int:
-    """Count from A as 1.
-
-    >>> _column_number(b"AB")
-    28
-    """
-    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    sheet = next(sheet for sheet in sheets if sheet.get("name") == title)
+    link = next(value for key, value in sheet.items() if key.endswith("}id"))
+    return "xl/" + paths[link].removeprefix("/").removeprefix("xl/")

@@ -12,10 +12,9 @@ from fewlabels._core.arrays import EPSILON, FloatArray, first_where
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._tables.inference.guessing import kind_of_cells
 from fewlabels._tables.parsing.ambiguity import decimal_mark, settle_mark, settle_order
-from fewlabels._tables.parsing.booleans import read_booleans
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY, read_dates
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers, unpadded
-from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.parsing.text import as_text, read_booleans
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, check_values
 
@@ -29,7 +28,7 @@ def typed_table(
 ) -> Table:
     """Read the named columns as the given kinds. None leaves a kind to be worked out.
 
-    ``settled`` says how to read the columns whose every cell is known to be readable.
+    ``settled`` says how to read the columns that a survey has already checked and noted.
     """
     found: dict[str, Kind] = {}
     texts = {}
@@ -38,24 +37,24 @@ def typed_table(
     numbers = np.empty((len(kinds), source.frame.height))
     for name, stated in kinds.items():
         column = source.frame[source.column(name)]
-        own = own_kind(source, column)
-        is_settled = settled is not None and name in settled
-        if (own in (None, "text") or stated == "text") and not is_settled:
+        own, dtype = own_kind(source, column), column.dtype
+        if needs_parsing(own, stated or own) or "text" in (own, stated):
             column = as_text(column)
         kind = found[name] = stated or own or kind_of_cells(column)
         if kind == "text":
-            is_workbook = source.is_file and source.separator is None and own is None
+            is_workbook = source.is_padded and own is None
             texts[name] = (unpadded(column) if is_workbook else column).str.normalize("NFC")
             continue
         values = numbers[len(precision)]
-        if own == kind or (own, kind) == ("boolean", "number"):
+        if not needs_parsing(own, kind):
             # Chunk by chunk, since joining them first would be another copy.
             np.concatenate([_own_values(chunk) for chunk in column.get_chunks()], out=values)
-        elif settled and is_settled:
-            values[:] = _settled_values(column, kind, settled[name])
+        elif settled and name in settled:
+            quiet = replace(source, reading=settled[name], notes=[])
+            values[:] = read_values(quiet, column, kind, guessed=False)[0]
         else:
-            values[:] = read_values(source, as_text(column), kind, guessed=not stated)[0]
-        precision.append(float(np.finfo(np.float32).eps) if column.dtype == pl.Float32 else EPSILON)
+            values[:] = read_values(source, column, kind, guessed=not stated)[0]
+        precision.append(float(np.finfo(np.float32).eps) if dtype == pl.Float32 else EPSILON)
     table = Table(found, numbers[: len(precision)].T, np.array(precision), texts)
     check_values(table, source.place)
     return table
@@ -79,6 +78,19 @@ def kind_of_type(dtype: pl.DataType) -> Kind | None:
     if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
         return "number"
     return "text" if dtype in (pl.Categorical, pl.Enum) else None
+
+
+def needs_parsing(own: Kind | None, kind: Kind | None) -> bool:
+    """Whether a column whose type gives it the kind ``own`` must be read from its text."""
+    return not kind or (kind not in (own, "text") and (own, kind) != ("boolean", "number"))
+
+
+def cast_plain_numbers(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Where the decimal mark is known to be a point, one cast reads most of these columns."""
+    texts = [frame[name] for name in names if frame[name].dtype == pl.String]
+    pairs = ((text, text.cast(pl.Float64, strict=False).fill_nan(None)) for text in texts)
+    plain = {new.name: new for old, new in pairs if new.null_count() == old.null_count()}
+    return pl.DataFrame([plain.get(column.name, column) for column in frame]) if plain else frame
 
 
 def _own_values(column: pl.Series) -> FloatArray:
@@ -117,18 +129,6 @@ def blanks_note(source: Source, column: str, count: int, words: Iterable[str]) -
         f"{source.name}, column {quoted(column)}: {counted(count, 'cell')} saying "
         f"{listed(words, most=3)} taken as blank."
     )
-
-
-def _settled_values(column: pl.Series, kind: Kind, reading: Reading) -> FloatArray:
-    if reading.decimal == "." and column.dtype == pl.String:
-        plain = column.cast(pl.Float64, strict=False)
-        if plain.null_count() == column.null_count():
-            return plain.to_numpy()
-    if kind == "number":
-        return read_numbers(as_text(column)).values(reading.decimal or ".")
-    if kind == "date":
-        return read_dates(as_text(column)).values(reading.dates or "dmy")
-    return read_booleans(as_text(column), digits_too=True)
 
 
 def _unreadable(
@@ -170,7 +170,10 @@ class ColumnTypes:
 
     def table(self, source: Source) -> Table:
         """Type the next chunk. Its notes are added to the source's, once for each column."""
-        own = replace(source, frame=self._with_plain_numbers(source), notes=[], habits=self.habits)
+        own = replace(source, notes=[], habits=self.habits)
+        if self.habits.decimal == "." and source.reading.decimal != "," and source.separator != ";":
+            names = [source.column(name) for name, kind in self.kinds.items() if kind == "number"]
+            own = replace(own, frame=cast_plain_numbers(source.frame, names))
         table = typed_table(own, self.kinds)
         for name, kind in table.kinds.items():
             if kind != "text" or table.texts[name].null_count() < len(table):
@@ -183,20 +186,9 @@ class ColumnTypes:
             self._learn_date_order(source)
         return table
 
-    def _with_plain_numbers(self, source: Source) -> pl.DataFrame:
-        """Once the decimal mark is known to be a point, one cast reads most columns."""
-        frame = source.frame
-        if self.habits.decimal != "." or source.reading.decimal == "," or source.separator == ";":
-            return frame
-        names = [source.column(name) for name, kind in self.kinds.items() if kind == "number"]
-        cells = frame[names].select(pl.col(pl.String))
-        numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
-        pairs = zip(numbers, cells, strict=True)
-        return frame.with_columns(new for new, old in pairs if new.null_count() == old.null_count())
-
     def _learn_date_order(self, source: Source) -> None:
         columns = (source.frame[source.column(n)] for n, k in self.kinds.items() if k == "date")
-        shown = [read_dates(as_text(c)).orders for c in columns if c.dtype == pl.String]
+        shown = [read_dates(as_text(c)).shown for c in columns if c.dtype == pl.String]
         orders = {source.reading.dates} if source.reading.dates else set().union(*shown)
         if len(orders) == 1:
             self.habits = replace(self.habits, dates=orders.pop())

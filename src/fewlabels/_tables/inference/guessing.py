@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from fewlabels._tables.parsing.booleans import read_booleans
 from fewlabels._tables.parsing.dates import read_dates
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.text import read_booleans
 from fewlabels._tables.table import Kind
 
 GUESS_CELLS = 1000

@@ -25,10 +25,9 @@ from fewlabels._tables.inference.guessing import (
     spread,
 )
 from fewlabels._tables.parsing.ambiguity import decimal_mark, has_comma
-from fewlabels._tables.parsing.booleans import read_booleans
 from fewlabels._tables.parsing.dates import read_dates
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
-from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.parsing.text import as_text, read_booleans
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind
@@ -142,16 +141,19 @@ def _sorts(kind: Kind, cells: pl.Series) -> tuple[list[BoolArray], BoolArray]:
         return [readable & np.isnan(read_booleans(cells))], readable
     if kind == "date":
         dates = read_dates(cells)
-        day, month = ~np.isnan(dates.day_first), ~np.isnan(dates.month_first)
-        return [day & ~month, month & ~day, dates.ambiguous], day | month
+        return [dates.only("dmy"), dates.only("mdy"), dates.ambiguous], dates.readable
     numbers = read_numbers(cells)
-    point, comma = ~np.isnan(numbers.with_point), ~np.isnan(numbers.with_comma)
-    whole = point & (numbers.with_point == numbers.with_comma)
+    whole = numbers.under["."] == numbers.under[","]
     percent = cells.str.ends_with("%").fill_null(False).to_numpy()
-    sorts = [point & ~comma, comma & ~point, percent, ~percent & (abs(numbers.values(".")) > 1)]
+    sorts = [
+        numbers.only("."),
+        numbers.only(","),
+        percent,
+        ~percent & (abs(numbers.values(".")) > 1),
+    ]
     sorts.append(_among(whole, cells, lambda some: some.str.contains(LEADING_ZERO).to_numpy()))
     with_comma = _among(ambiguous := numbers.ambiguous, cells, has_comma)
-    return [*sorts, with_comma, ambiguous & ~with_comma], point | comma
+    return [*sorts, with_comma, ambiguous & ~with_comma], numbers.readable
 
 
 def _among(

@@ -9,9 +9,7 @@ from fewlabels._core.arrays import BoolArray, first_where
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.parsing.dates import Dates
 from fewlabels._tables.parsing.numbers import Numbers, is_missing, read_numbers
-from fewlabels._tables.source import DateOrder, DecimalMark, Source
-
-_EVIDENCE_ROWS = 2000
+from fewlabels._tables.source import EVIDENCE_ROWS, DateOrder, DecimalMark, Source
 
 
 def decimal_mark(source: Source) -> DecimalMark | None:
@@ -20,10 +18,10 @@ def decimal_mark(source: Source) -> DecimalMark | None:
         return source.reading.decimal
     marks: set[DecimalMark] = set()
     top = source.frame if source.top is None else source.top
-    for column in top.head(_EVIDENCE_ROWS).select(pl.col(pl.String)):
+    for column in top.head(EVIDENCE_ROWS).select(pl.col(pl.String)):
         numbers = read_numbers(column)
         if numbers.readable.sum() >= 0.9 * (~is_missing(column)).sum():
-            marks |= numbers.marks
+            marks |= numbers.shown
     return marks.pop() if len(marks) == 1 else None
 
 
@@ -32,7 +30,7 @@ def settle_mark(source: Source, cells: pl.Series, numbers: Numbers) -> DecimalMa
     check_percentages(source, cells, numbers)
     if not numbers.ambiguous.any():
         return "."
-    marks = numbers.marks
+    marks = numbers.shown
     if mark := source.reading.decimal or (min(marks) if len(marks) == 1 else None):
         return mark
     # Points group thousands only where commas are decimal, and such files use semicolons.
@@ -68,7 +66,7 @@ def ambiguous_number(source: Source, cells: pl.Series, numbers: Numbers, row: in
     )
     return InputError(
         f"{source.place(row, cells.name)}: {quoted(cells[row])} could be "
-        f"{numbers.with_point[row]:.10g} or {numbers.with_comma[row]:.10g}. {remedy}"
+        f"{numbers.under['.'][row]:.10g} or {numbers.under[','][row]:.10g}. {remedy}"
     )
 
 
@@ -87,7 +85,7 @@ def check_percentages(source: Source, cells: pl.Series, numbers: Numbers) -> Non
 
 def settle_order(source: Source, cells: pl.Series, dates: Dates) -> DateOrder:
     """Choose between day and month first by the column's other cells."""
-    orders = dates.orders
+    orders = dates.shown
     order = source.reading.dates or (min(orders) if len(orders) == 1 else None)
     if not order and not orders and source.habits.dates and dates.ambiguous.any():
         order = source.habits.dates

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import FloatArray
+from fewlabels._tables.parsing.parses import Parses
 from fewlabels._tables.source import DateOrder
 
-_MONTHS = (
-    *("jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?"),
-    *("aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"),
+_NAME = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?"
+    "|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
 )
-_NAME = f"(?:{'|'.join(_MONTHS)})"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = "(?P<day>[0-9]{1,2})(?:st|nd|rd|th)?"
 _YEAR = "(?P<year>[0-9]{4}|[0-9]{2})"
@@ -36,36 +34,7 @@ MICROSECONDS_PER_DAY = 86_400_000_000
 _PIVOT_YEAR = 30
 
 
-@dataclass(frozen=True, eq=False)
-class Dates:
-    """A column as days since 1970, read in each order. NaN stands where that fails."""
-
-    day_first: FloatArray
-    month_first: FloatArray
-
-    @property
-    def readable(self) -> BoolArray:
-        return ~(np.isnan(self.day_first) & np.isnan(self.month_first))
-
-    @property
-    def ambiguous(self) -> BoolArray:
-        return np.abs(self.day_first - self.month_first) > 0
-
-    @property
-    def orders(self) -> set[DateOrder]:
-        """The orders that some cell can only be read in."""
-        day, month = ~np.isnan(self.day_first), ~np.isnan(self.month_first)
-        shown: dict[DateOrder, bool] = {
-            "dmy": bool((day & ~month).any()),
-            "mdy": bool((month & ~day).any()),
-        }
-        return {order for order, seen in shown.items() if seen}
-
-    def values(self, order: DateOrder) -> FloatArray:
-        first, second = self.day_first, self.month_first
-        if order == "mdy":
-            first, second = second, first
-        return np.where(np.isnan(first), second, first)
+Dates = Parses[DateOrder]
 
 
 def read_dates(cells: pl.Series) -> Dates:
@@ -78,12 +47,12 @@ def read_dates(cells: pl.Series) -> Dates:
     clear = np.full(len(cells), np.nan)
     for pattern in _CLEAR:
         clear = np.fmin(clear, _days(cells, pattern))
-    return Dates(
-        np.fmin(clear, _days(cells, _DAY_FIRST)), np.fmin(clear, _days(cells, _MONTH_FIRST))
-    )
+    day_first, month_first = _days(cells, _DAY_FIRST), _days(cells, _MONTH_FIRST)
+    return Parses({"dmy": np.fmin(clear, day_first), "mdy": np.fmin(clear, month_first)})
 
 
 def _days(cells: pl.Series, pattern: str) -> FloatArray:
+    """Polars reads the date, once the pattern has found its parts among people's spellings."""
     pattern = f"^{pattern}{_TIME}$"
     if not cells.str.contains(pattern).any():
         return np.full(len(cells), np.nan)
@@ -91,11 +60,11 @@ def _days(cells: pl.Series, pattern: str) -> FloatArray:
     def number(part: str) -> pl.Expr:
         return pl.col(part).cast(pl.Float64).fill_null(0)
 
-    names = {month[:3]: str(index) for index, month in enumerate(_MONTHS, 1)}
     year = pl.col("year").cast(pl.Int64)
     century = pl.when(year >= 100).then(0).when(year >= _PIVOT_YEAR).then(1900).otherwise(2000)
-    month = pl.col("month").str.head(3).replace(names)
-    date = pl.format("{}-{}-{}", year + century, month, "day").str.to_date("%Y-%m-%d", strict=False)
+    date = pl.format("{}-{}-{}", year + century, pl.col("month").str.head(3), "day")
+    date = date.str.to_date("%Y-%b-%d" if _NAME in pattern else "%Y-%m-%d", strict=False)
+    # Polars would refuse 24:00, and cut a fraction of a microsecond where this rounds it.
     afternoon = 12 * (pl.col("half") == "pm").cast(pl.Int64)
     hour = (number("hour") % 12 + afternoon).fill_null(number("hour"))
     sign = pl.when(pl.col("zone").str.starts_with("-")).then(-1).otherwise(1)

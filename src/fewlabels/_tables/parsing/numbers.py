@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._tables.parsing.parses import Parses
 from fewlabels._tables.source import DecimalMark
 
 # Blanks among numbers and dates only: among other text, "None" and "NA" are categories.
@@ -24,38 +24,7 @@ _LIKE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
 _SPACERS = " '\u2019"
 
 
-@dataclass(frozen=True, eq=False)
-class Numbers:
-    """A column read with each decimal mark. NaN stands where that reading fails."""
-
-    with_point: FloatArray
-    with_comma: FloatArray
-
-    @property
-    def readable(self) -> BoolArray:
-        return ~(np.isnan(self.with_point) & np.isnan(self.with_comma))
-
-    @property
-    def ambiguous(self) -> BoolArray:
-        """Cells such as 1,234 that the two marks read differently."""
-        return (self.with_point < self.with_comma) | (self.with_point > self.with_comma)
-
-    @property
-    def marks(self) -> set[DecimalMark]:
-        """The marks that some cell can only be read with."""
-        point, comma = ~np.isnan(self.with_point), ~np.isnan(self.with_comma)
-        shown: dict[DecimalMark, bool] = {
-            ".": bool((point & ~comma).any()),
-            ",": bool((comma & ~point).any()),
-        }
-        return {mark for mark, seen in shown.items() if seen}
-
-    def values(self, mark: DecimalMark) -> FloatArray:
-        """The numbers, with ``mark`` settling the ambiguous ones."""
-        first, second = self.with_point, self.with_comma
-        if mark == ",":
-            first, second = second, first
-        return np.where(np.isnan(first), second, first)
+Numbers = Parses[DecimalMark]
 
 
 def is_missing(cells: pl.Series) -> BoolArray:
@@ -80,7 +49,7 @@ def read_numbers(cells: pl.Series) -> Numbers:
         with_comma = np.where(has_point, np.nan, values)
         grouped = cells.str.contains(f"^{_LIKE_THOUSANDS}$").fill_null(False)
         with_comma[grouped.to_numpy()] = np.round(values[grouped.to_numpy()] * 1000)
-        return Numbers(values, with_comma)
+        return Parses({".": values, ",": with_comma})
 
     cells = (
         cells.str.replace_many(_FULL_WIDTH)
@@ -95,7 +64,7 @@ def read_numbers(cells: pl.Series) -> Numbers:
     percent = cells.str.ends_with("%").fill_null(False).to_numpy()
     cells = cells.str.replace(" ?%$", "")
     divisor = np.where(percent, 100.0, 1.0)
-    return Numbers(_read(cells, ".", ",") / divisor, _read(cells, ",", ".") / divisor)
+    return Parses({".": _read(cells, ".", ",") / divisor, ",": _read(cells, ",", ".") / divisor})
 
 
 def padded(number: str) -> str:

@@ -1,10 +1,18 @@
-"""Write cells of any type as text."""
+"""Write cells of any type as text, and read true and false."""
 
 import datetime
 from typing import Any
 
 import numpy as np
 import polars as pl
+
+from fewlabels._core.arrays import FloatArray
+
+
+def read_booleans(cells: pl.Series, digits_too: bool = False) -> FloatArray:
+    words = {"true": 1.0, "false": 0.0} | ({"1": 1.0, "0": 0.0} if digits_too else {})
+    lower = cells.str.to_lowercase()
+    return lower.replace_strict(words, default=None, return_dtype=pl.Float64).to_numpy()
 
 
 def as_text(column: pl.Series) -> pl.Series:

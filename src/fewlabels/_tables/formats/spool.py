@@ -1,0 +1,59 @@
+"""Split a large text file once. Later passes, in any order, read a scratch folder."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import InputError
+from fewlabels._core.progress import advance
+from fewlabels._tables.formats.bytestream import ByteStream
+from fewlabels._tables.pieces import Piece, Pieces
+from fewlabels._tables.source import Source
+
+_LINE = "\0line"
+
+
+class _Spool:
+    """A folder of cells already split. It lasts as long as any piece that refers to it."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="fewlabels-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
+def spooled(chunks: Iterator[Source], stream: ByteStream, size: int) -> Pieces:
+    """Keep the chunks of a stream, which takes ``size`` bytes on disk."""
+    spool, pieces = _Spool(), []
+    for number, chunk in enumerate(chunks):
+        cells = chunk.frame.with_columns(pl.Series(_LINE, chunk.lines))
+        try:
+            cells.write_parquet(spool.folder / str(number), compression="lz4", statistics=False)
+        except (OSError, pl.exceptions.PolarsError):
+            raise InputError(
+                f"The cells of {chunk.name} could not be kept in {spool.folder.parent}. Free "
+                "as much space there as the text takes, or set TMPDIR to another folder."
+            ) from None
+        pieces.append(Piece(cells.height, partial(_read, spool, number, chunk.emptied())))
+        advance((stream.packed or stream).file.tell(), size)
+    return Pieces(chunk.emptied(), pieces).with_head()
+
+
+def _read(
+    spool: _Spool, number: int, shape: Source, columns: list[str]
+) -> tuple[pl.DataFrame, IntArray]:
+    # By number, since polars takes a name such as * or ^a$ for a pattern.
+    places = pl.nth([*map(shape.frame.get_column_index, columns), shape.frame.width])
+    try:
+        cells = pl.scan_parquet(spool.folder / str(number), glob=False).select(places).collect()
+    except FileNotFoundError:
+        raise InputError(
+            f"The cells of {shape.name} are kept in {spool.folder}, which cannot be read. On a "
+            "cluster, set TMPDIR to a folder that the workers share, or save the table as Parquet."
+        ) from None
+    return cells[columns], cells[_LINE].to_numpy()
