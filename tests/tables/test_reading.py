@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from fewlabels import InputError
 from fewlabels._tables.formats import bytestream, workbook
 from fewlabels._tables.inference.column_types import typed_table
-from fewlabels._tables.reader import read_table
+from fewlabels._tables.reader import read_chunks, read_table
 from fewlabels._tables.source import Reading
 
 
@@ -246,6 +246,23 @@ def test_odd_but_clear_tables_lose_nothing(read, content, expected):
 def test_a_file_that_cannot_be_read_names_the_place_and_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["°C", "±½‰", "Ø", "w€|<='é€z", "£5 “a”"])
+def test_units_and_signs_need_not_look_like_prose(read, encoding, word):
+    assert read(f"n,x\n1,{word}\n".encode(encoding)) == {"n": [1], "x": [word]}
+    assert ("Windows-1252" in read.notes) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("shift", range(4))
+def test_a_character_may_lie_across_the_end_of_the_first_block(tmp_path, encoding, shift):
+    cells = ["a" * (2041 + shift) + "😀", "😀" * 9]
+    (path := tmp_path / "t.csv").write_bytes("n,x\n1,{}\n2,{}\n".format(*cells).encode(encoding))
+    with bytestream.opened(path) as stream:
+        (chunk,) = read_chunks(stream, Reading(), block_bytes=2050)
+    assert chunk.frame["x"].to_list() == cells
 
 
 def test_options_override_what_would_be_guessed(read):

@@ -71,11 +71,14 @@ class StudyPool:
         return pool
 
     @classmethod
-    def reopen(cls, folder: Path, record: Record, family: Family, executor: Any) -> StudyPool:
+    def reopen(
+        cls, folder: Path, record: Record, family: Family, executor: Any, as_padded: bool = False
+    ) -> StudyPool:
         """Read a study's pool again, and make sure that it is still the same."""
         path, then = pool_path(folder, record), record.pool.fingerprint
         cells = _fit_for(family, open_table(path, record.pool.reading))
-        cells = replace(cells, executor=executor)
+        head = replace(cells.head, is_padded=cells.head.is_padded or as_padded)
+        cells = replace(cells, head=head, executor=executor)
         change = None
         if len(cells) != then.n_rows:
             change = f"it has {counted(len(cells), 'row')}, and had {then.n_rows:,}"
@@ -91,6 +94,9 @@ class StudyPool:
                 pool = cls(cells, record.roles, *read, family, record.rows_as, tuple(record.schema))
                 if not (change := then.change_to(pool.fingerprint, cells.row)):
                     return pool
+                # The first release read the text 1.2340 in Parquet as 1.234, like a workbook's.
+                if head.separator is None and not head.is_padded and "text" in kinds.values():
+                    return cls.reopen(folder, record, family, executor, as_padded=True)
         raise InputError(
             f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
             "the wrong rows, so restore the file. To go on with a changed pool, copy the labels "

@@ -17,6 +17,10 @@ MAX_LINE_BYTES = 16_000_000
 
 _MARKED = ["utf_8", "utf_16", "utf_32"]
 
+# The library takes only whole characters, and a block may end within one.
+_REST_OF_UTF_8 = re.compile(rb"[\x80-\xbf]*")
+_UP_TO_WIDE_ASCII = re.compile(rb"(?s)(?:..)*(?:\0[ -~]|[ -~]\0)|")
+
 
 @dataclass(frozen=True)
 class Block:
@@ -93,12 +97,11 @@ def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:
     from charset_normalizer import from_bytes
 
     # The library goes by likeness to prose, which a table of numbers and units lacks. So it has
-    # no threshold, and weighs only the byte orders. Valid UTF-8 passes on a sample of one.
+    # no threshold, and weighs only the byte orders: valid UTF-8 passes on a sample of one byte.
     if is_wide := _has_many_zeros(stream.head):
-        # Cut at a line end, and so not within a character.
-        data, encodings = stream.head[: stream.head.rfind(b"\n") & ~1], ["utf_16_le", "utf_16_be"]
+        data, encodings = _UP_TO_WIDE_ASCII.findall(stream.head)[0], ["utf_16_le", "utf_16_be"]
     else:
-        data, encodings = data + re.split(b"[^\x80-\xbf]", stream.peek(3))[0], ["utf_8", "cp1252"]
+        data, encodings = data + _REST_OF_UTF_8.findall(stream.peek(3))[0], ["utf_8", "cp1252"]
     match = from_bytes(
         data, steps=1, chunk_size=64 if is_wide else 1, threshold=math.inf, cp_isolation=encodings
     ).best()
