@@ -64,4 +64,4 @@ def real_tables():
 @pytest.fixture
 def blank_plots(monkeypatch):
     """Rendering is a third of a small fit's time, and tests of the report cover it."""
-    monkeypatch.setattr("fewlabels._study.plots.png", lambda _figure: b"")
+    monkeypatch.setattr("fewlabels._report.plots.png", lambda _figure: b"")

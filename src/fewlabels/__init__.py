@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fewlabels._api.fit import fit
     from fewlabels._api.model import Model
+    from fewlabels._api.save_load import load, save
     from fewlabels._api.select import select
     from fewlabels._api.selection import Selection
-    from fewlabels._api.storage import load, save
     from fewlabels._core.errors import InputError
     from fewlabels._features.family import Linear
     from fewlabels._features.gradient import Gradient
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from fewlabels._features.mapped import Basis
     from fewlabels._features.polynomial import Polynomial
     from fewlabels._features.taylor import Taylor
-    from fewlabels._models.network import TwoLayerRegressor
-    from fewlabels._models.regressor import WeightedRegressor
+    from fewlabels._models.linear.weighted_regressor import WeightedRegressor
+    from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
     from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
     from fewlabels._online.stream_sampler import StreamSampler
     from fewlabels._pools.scan import scan
@@ -61,11 +61,11 @@ _HOMES = {
     "StreamSampler": "_online.stream_sampler",
     "Study": "_study.study",
     "Taylor": "_features.taylor",
-    "TwoLayerRegressor": "_models.network",
-    "WeightedRegressor": "_models.regressor",
+    "TwoLayerRegressor": "_models.network.two_layer_regressor",
+    "WeightedRegressor": "_models.linear.weighted_regressor",
     "fit": "_api.fit",
-    "load": "_api.storage",
-    "save": "_api.storage",
+    "load": "_api.save_load",
+    "save": "_api.save_load",
     "scan": "_pools.scan",
     "select": "_api.select",
 }

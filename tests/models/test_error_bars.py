@@ -103,7 +103,7 @@ def test_held_out_predictions_are_those_of_refits():
         @ least_squares(*(np.delete(a, i, 0) for a in (columns, measured, selection.weights)))
         for i in range(20)
     ]
-    assert linear_fit(selection, measured)._training.held_out[:, 0] == pytest.approx(refits)
+    assert linear_fit(selection, measured)._predictor.held_out[:, 0] == pytest.approx(refits)
 
 
 def test_a_row_that_holds_a_whole_direction_does_not_inflate_the_error():

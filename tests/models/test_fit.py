@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import fewlabels
 from fewlabels import InputError
-from tests.helpers import (
+from tests.helpers import orthonormal_basis, (
     METHODS,
     all_labelled,
     curved_labels,
@@ -79,7 +79,11 @@ def test_failed_measurements_are_left_out(wrap):
     selection = fewlabels.select(POOL, 30, random_state=0)
     labels = np.where(np.arange(30) < 4, np.nan, LABELS[selection])
     model = linear_fit(selection, wrap(labels))
-    expected = least_squares(design(POOL[selection.rows[4:]]), labels[4:], selection.weights[4:])
+    weights = model._predictor.training.weights
+    expected = least_squares(design(POOL[selection.rows[4:]]), labels[4:], weights)
+    # The survivors carry all of the pool's leverage, which is its rank.
+    leverage = np.sum(orthonormal_basis(POOL) ** 2, axis=1)
+    assert weights @ leverage[selection.rows[4:]] == pytest.approx(POOL.shape[1] + 1)
     assert model.n_labels == 26
     assert model.predict(POOL) == pytest.approx(design(POOL) @ expected)
 

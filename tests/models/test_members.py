@@ -12,13 +12,15 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import ExtraTreeRegressor
 
 import fewlabels
-from fewlabels._api.fit import as_problem
-from fewlabels._api.labels import Target
-from fewlabels._models import blend, matern
+from fewlabels._labels.given import given_column
+from fewlabels._labels.parser import parse_labels
+from fewlabels._models import blend
+from fewlabels._models.fitting import as_problem
 from fewlabels._models.forest import forest
-from fewlabels._models.logistic import newton
-from fewlabels._models.ridge import RidgePath, ridge_at
-from fewlabels._models.span import inverse_root
+from fewlabels._models.gaussian_process import likelihood as tuning
+from fewlabels._models.linear.logistic import newton
+from fewlabels._models.linear.ridge import RidgePath, ridge_at
+from fewlabels._models.linear.span import inverse_root
 from tests.helpers import curved_labels, design, skewed_pool
 
 POOL = skewed_pool(300, 3)
@@ -65,7 +67,8 @@ def test_the_logistic_fit_is_scikit_learns_and_its_held_out_odds_are_near_refits
 
 def test_the_forest_predicts_and_holds_out_as_its_own_scikit_learn_trees_do(monkeypatch):
     selection = fewlabels.select(POOL, 40, random_state=0)
-    problem = as_problem(selection._chosen, Target(LABELS[selection]), selection.weights)
+    labels = parse_labels([given_column(selection.rows, LABELS[selection], "labels", "row")], None)
+    problem = as_problem(selection._design.excerpt, labels, selection.weights)
     labelled, pool = problem.inputs.points.astype(np.float32), problem.sample.points
     level, spread = LABELS[selection].mean(), LABELS[selection].std()
     predicted, unseen, grow = [], [], ExtraTreeRegressor.fit
@@ -87,7 +90,7 @@ def test_the_forest_predicts_and_holds_out_as_its_own_scikit_learn_trees_do(monk
 @pytest.fixture
 def likelihood():
     places, labels = POOL[:30] / 3, LABELS[:30] / LABELS.std()
-    return matern.Likelihood(places @ places.T, places, np.array([0, 1, 1]), labels, WEIGHTS[:30])
+    return tuning.Likelihood(places @ places.T, places, np.array([0, 1, 1]), labels, WEIGHTS[:30])
 
 
 def covariance(likelihood, settings):

@@ -11,8 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fewlabels import InputError, TwoLayerRegressor
 from fewlabels._features.activations import NAMES, Activation
-from fewlabels._models import network_loss
-from fewlabels._models.network_loss import Loss
+from fewlabels._models.network import loss as network_loss
+from fewlabels._models.network.loss import Loss
 from tests.helpers import curved_labels, least_squares, skewed_pool
 
 X = skewed_pool(80, 3)

@@ -13,7 +13,7 @@ from fewlabels import InputError
 from fewlabels._core import cluster
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.scan import scan
-from fewlabels._study import report
+from fewlabels._report import page
 from tests.helpers import fill_in, lab_table, skewed_pool
 from tests.scale.files import in_folder
 
@@ -154,7 +154,7 @@ def test_a_workers_error_reaches_the_caller_as_it_is(client, lab):
 
 def test_the_commands_give_the_same_files_through_a_scheduler(client, lab, run, monkeypatch):
     frame, labels = lab
-    monkeypatch.setattr(report, "report_html", lambda *_: "Drawing it would slow the test.")
+    monkeypatch.setattr(page, "report_html", lambda *_: "Drawing it would slow the test.")
     in_folder(pl.from_pandas(frame[["sample", "temp", "mass"]]), Path("pool"), (0, 1200, None))
     for study, option in ("here", ""), ("there", f"--scheduler {client.scheduler.address}"):
         for command in (

@@ -14,12 +14,12 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fewlabels
-from fewlabels._api.prepared import Prepared
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.moments import Moments
+from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.sketch import by_leverage, sketch_pool
-from fewlabels._selection import bss
-from fewlabels._selection.barriers import Barriers
+from fewlabels._selection.bss import algorithm as bss
+from fewlabels._selection.bss.barriers import Barriers
 from tests.helpers import orthonormal_basis, skewed_pool
 
 

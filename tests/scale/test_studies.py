@@ -16,7 +16,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from fewlabels import InputError, Study, load, scan
-from fewlabels._study import ids, in_hand, predictions, report
+from fewlabels._report import page
+from fewlabels._study import ids, pool_labels, predictions
 from fewlabels._tables import pieces, reader, writing
 from fewlabels._tables.formats import parquet
 from tests.helpers import fill_in, lab_table, positions_in, skewed_pool
@@ -32,7 +33,7 @@ SELECT = "select pool --target y --id sample --budget 20 --study s"
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr(report, "report_html", lambda *_: "Drawing it would slow every test.")
+    monkeypatch.setattr(page, "report_html", lambda *_: "Drawing it would slow every test.")
 
 
 def with_cells(frame, column, cells):
@@ -155,7 +156,7 @@ def test_ids_are_checked_across_parts(refused, monkeypatch, cells, message):
 
 
 def test_many_words_for_a_blank_are_not_labels(run, refused, monkeypatch):
-    monkeypatch.setattr(in_hand, "MAX_POOL_LABELS", 100)
+    monkeypatch.setattr(pool_labels, "MAX_POOL_LABELS", 100)
     frame = with_cells(FRAME.with_columns(y=pl.lit("NA")), "y", {2500: "1.5", 9: "failed"})
     in_folder(with_cells(frame, "y", {2900: "high"}), Path("pool"))
     assert "row 101 of part-12.parquet, column 'y': the label 'high'" in refused(SELECT)

@@ -5,10 +5,14 @@ import pytest
 from scipy import stats
 
 import fewlabels
-from fewlabels._api.prepared import Prepared
 from fewlabels._pools.pool import Part, Pool
+from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.sketch import by_leverage, sketch_pool
-from fewlabels._selection import barriers, bss, design
+from fewlabels._selection import weighting
+from fewlabels._selection.bss import algorithm as bss
+from fewlabels._selection.bss import barriers
+from fewlabels._selection.constraints import Constraints, Size
+from fewlabels._selection.methods import Request, run_method
 from fewlabels._selection.picks import SketchTooShort
 from fewlabels._tables.in_memory import as_table
 from tests.helpers import curved_labels, excess_error, orthonormal_basis, skewed_pool
@@ -149,12 +153,12 @@ def test_passes_over_the_pool_do_not_grow_with_the_draws():
     table = as_table(skewed_pool(30_000, 3), "pool")[0]
     loads = []
     pool = Pool([Part(0, len(table), lambda: loads.append(1) or table)])
-    features, nothing = Prepared.of(pool, "pool").features, np.empty(0, dtype=int)
+    features = Prepared.of(pool, "pool").features
 
     def count(epsilon):
         loads.clear()
-        request = design.Request("bss", None, epsilon, nothing, nothing, None, seed=0)
-        return design.design(pool, features, request).draws, len(loads)
+        request = Request("bss", Constraints(Size(epsilon=epsilon)), seed=0)
+        return run_method(pool, features, request).picks.draws, len(loads)
 
     (few, few_loads), (many, many_loads) = count(1), count(0.02)
     assert many > 40 * few
@@ -166,7 +170,7 @@ def test_a_sketch_that_runs_out_is_lengthened_without_changing_the_draws(monkeyp
     with pytest.raises(SketchTooShort):
         bss.bss_by_epsilon(sketch_of(pool, 0, size=20), 0.5, 0)
     expected = fewlabels.select(pool, epsilon=0.5, method="bss", random_state=0)
-    monkeypatch.setattr(design, "_LEAST_SKETCH", 20)
+    monkeypatch.setattr(weighting, "_LEAST_SKETCH", 20)
 
     chosen = fewlabels.select(pool, epsilon=0.5, method="bss", random_state=0)
 

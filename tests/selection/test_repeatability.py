@@ -6,9 +6,12 @@ import polars as pl
 import pytest
 
 import fewlabels
-from fewlabels._api.prepared import Prepared
 from fewlabels._api.select import select_from
+from fewlabels._goals.predict.prediction import Prediction
 from fewlabels._pools.pool import Pool
+from fewlabels._pools.prepared import Prepared
+from fewlabels._selection.constraints import Constraints, Size
+from fewlabels._selection.methods import Request
 from fewlabels._tables.in_memory import as_table
 from tests.helpers import METHODS, lab_table, skewed_pool
 
@@ -62,8 +65,9 @@ def test_uneven_parts_give_the_same_rows_as_one(method, in_hand):
     parts = [table.take(slice(*ends)) for ends in pairwise([0, 1, 1, 700, 9000, 11_000])]
     known = np.arange(in_hand) * 700
 
+    request = Request(method, Constraints(Size(40), known, known), 5)
     whole, split = (
-        select_from(Prepared.of(pool, "pool"), (40, None, None), method, known, known, None, 5)
+        select_from(Prepared.of(pool, "pool"), request, Prediction())
         for pool in (Pool.of(table), Pool.of(*parts))
     )
 

@@ -1,4 +1,4 @@
-"""The expected error that the default lowers, and the hints that labels give it."""
+"""The expected error that the default lowers, and the prior that labels give it."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,16 @@ from scipy.optimize import nnls
 from scipy.stats import gmean
 
 import fewlabels
-from fewlabels._api.prepared import Prepared
+from fewlabels._goals.predict.residuals import residual_prior
+from fewlabels._labels.given import given_column
+from fewlabels._labels.parser import parse_labels
 from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.sketch import Rows, by_leverage, sketch_pool
-from fewlabels._selection.calibration import calibrated_weights
-from fewlabels._selection.hints import Hints, hints_from
-from fewlabels._selection.risk import Risk
-from fewlabels._selection.stand_in import StandIn
+from fewlabels._selection.balanced.calibration import calibrated_weights
+from fewlabels._selection.balanced.residual_prior import ResidualPrior
+from fewlabels._selection.balanced.risk import Risk
+from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from tests.helpers import all_labelled, design, excess_error, least_squares, skewed_pool
 
 EVEN = np.random.default_rng(0).uniform(-1, 1, size=(800, 3))
@@ -25,10 +28,15 @@ def sketched(points, known):
     return sketch_pool(*arguments, len(points), 0), Rows.of(*arguments, np.arange(known))
 
 
+def prior_of(pool, labels):
+    given = given_column(np.arange(len(labels)), labels, "labels", "row", blanks_failed=False)
+    return residual_prior([parse_labels([given], None)], pool)
+
+
 def test_calibrated_weights_have_the_least_error_over_simulated_residuals():
     sketch, labelled = sketched(skewed_pool(150, 2), 12)
-    pool = StandIn.joining(sketch, labelled)
-    risk = Risk.of(pool, Hints.none(pool), firm=False)
+    pool = WeightedSketch.joining(sketch, labelled)
+    risk = Risk.of(pool, ResidualPrior.none(pool), firm=False)
     vectors, shapes = risk.factors(np.arange(150))
     random = np.random.default_rng(0)
     residuals = random.normal(size=(40_000, shapes.shape[1])) @ shapes.T
@@ -70,20 +78,20 @@ def test_a_later_batch_goes_where_the_labels_were_noisy():
     assert np.mean(guided) > 0.75
 
 
-def test_hints_favour_the_column_that_matters_and_skip_pending_rows():
-    pool = StandIn.joining(*sketched(EVEN, 60))
+def test_the_prior_favours_the_column_that_matters_and_skips_pending_rows():
+    pool = WeightedSketch.joining(*sketched(EVEN, 60))
     labels = (4 * EVEN[:, 1] + NOISE)[:60]
     labels[::3] = np.nan
-    hints = hints_from(pool, labels[None])
-    assert hints.emphasis[1] > 1.5 * max(hints.emphasis[[0, 2]])
-    assert np.isnan(hints.residuals[0]).tolist() == np.isnan(labels).tolist()
+    prior = prior_of(pool, labels)
+    assert prior.emphasis[1] > 1.5 * max(prior.emphasis[[0, 2]])
+    assert np.isnan(prior.residuals[0]).tolist() == np.isnan(labels).tolist()
 
 
 def test_the_labels_in_hand_add_a_shape_that_follows_the_open_rows_residuals():
-    pool = StandIn.joining(*sketched(EVEN, 60))
+    pool = WeightedSketch.joining(*sketched(EVEN, 60))
     labels = np.cos(3 * EVEN[:, 0]) + EVEN[:, 1]
     residuals = (labels - design(EVEN) @ least_squares(design(EVEN), labels))[pool.rows]
-    guess = Risk.of(pool, hints_from(pool, labels[None, :60]), firm=False).shapes[60:, -1]
+    guess = Risk.of(pool, prior_of(pool, labels[:60]), firm=False).shapes[60:, -1]
     assert np.corrcoef(guess, residuals[60:])[0, 1] > 0.9
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._selection import design
+from fewlabels._selection import weighting
 from tests.helpers import METHODS, curved_labels, excess_error, orthonormal_basis, skewed_pool
 
 
@@ -29,7 +29,7 @@ def test_the_whole_pool_gets_equal_weights(method):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("sketch", [8192, 100])
 def test_weights_estimate_the_pools_mean(method, sketch, monkeypatch):
-    monkeypatch.setattr(design, "_LEAST_SKETCH", sketch)
+    monkeypatch.setattr(weighting, "_LEAST_SKETCH", sketch)
     pool = skewed_pool(3000, 2)
     values = 1 + np.abs(pool[:, 0])
     seeds = range(15 if method == "balanced" else 100)

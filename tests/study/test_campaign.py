@@ -255,7 +255,7 @@ def test_a_study_moves_with_or_without_its_pool(run, refused):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda text: text.replace('"format": 1', '"format": 99'), "Upgrade fewlabels"),
+        (lambda text: text.replace('"format": 2', '"format": 99'), "Upgrade fewlabels"),
         (lambda text: text[:200], "study.json is damaged"),
     ],
 )

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from fewlabels import Study
-from fewlabels._study import folder, report
+from fewlabels._report import page
+from fewlabels._study import folder
 from tests.helpers import fill_in, lab_table, positions_in
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
@@ -26,7 +27,7 @@ class Killed(BaseException):
 
 @pytest.fixture(autouse=True)
 def study(run, monkeypatch):
-    monkeypatch.setattr(report, "report_html", lambda *_: "Drawing it would slow every step.")
+    monkeypatch.setattr(page, "report_html", lambda *_: "Drawing it would slow every step.")
     TABLE.to_csv("pool.csv", index=False)
     run(SELECT, "s")
     fill_in("s/batch-1.csv", LABELS)

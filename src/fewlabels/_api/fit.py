@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewlabels._api.kinds import Kind
-from fewlabels._api.labels import Target, Task, as_target
 from fewlabels._api.model import Model
-from fewlabels._api.selection import Chosen, Selection
-from fewlabels._api.training import Classification, Training
-from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._core.threads import cores
+from fewlabels._api.selection import Selection
+from fewlabels._core.errors import InputError
 from fewlabels._features.mapped import Mapped
-from fewlabels._models.problem import Inputs, Problem
-from fewlabels._models.typos import confirmed_typos, corrected
-
-_LEAST_LABELS = 3
+from fewlabels._labels.given import declared_task, given_column
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import parse_labels
+from fewlabels._labels.targets import Task
+from fewlabels._models.fitting import fit_predictor
+from fewlabels._models.kinds import Kind
+from fewlabels._selection.design import Design
 
 
 def fit(
@@ -41,7 +39,7 @@ def fit(
     selection : Selection
     labels : array of shape (n_chosen,)
         Numbers or classes, in the order of ``selection.rows``. NaN or None marks a failed
-        measurement.
+        measurement, and the other rows are then weighted to make up for it.
     known_labels : array of shape (n_labeled,), optional
         In the order of ``selection.labeled``.
     model : {"auto", "linear", "gp", "trees", "network", "online"} or scikit-learn estimator
@@ -71,101 +69,27 @@ def fit(
         raise InputError("fit takes what select returned, then the labels of its rows.")
     kind = Kind.of(model)
     known: ArrayLike = [] if known_labels is None else known_labels
-    target = as_target(
-        task or selection._task or ("classification" if kind.task == "classification" else None),
-        (known, "known_labels", len(selection.labeled), "of selection.labeled"),
-        (labels, "labels", len(selection.rows), "of selection.rows"),
-    )
-    rows = np.concatenate([selection.labeled, selection.rows])
-    weights = np.concatenate([selection.labeled_weights, selection.weights])
-    measured = np.flatnonzero(~np.isnan(target.values))
-    chosen = replace(selection._chosen, table=selection._chosen.table.take(measured))
-    fitted = fit_rows(chosen, rows[measured], target.at(measured), weights[measured], kind)
+    columns = [
+        given_column(selection.labeled, known, "known_labels", "of selection.labeled"),
+        given_column(selection.rows, labels, "labels", "of selection.rows"),
+    ]
+    task = task or selection._task or kind.implied_task or declared_task(known, labels)
+    # The public weights count, since a caller may have adjusted them.
+    order = np.argsort(np.concatenate([selection.labeled, selection.rows]))
+    weights = np.concatenate([selection.labeled_weights, selection.weights])[order]
+    design = replace(selection._design, weights=weights)
+    fitted = fit_design(design, parse_labels(columns, task), kind)
     for note in fitted.notes:
         warnings.warn(note, stacklevel=2)
     return fitted
 
 
-def fit_rows(
-    chosen: Chosen, rows: IntArray, target: Target, weights: FloatArray, kind: Kind
-) -> Model:
-    """Fit to measured rows, whose cells ``chosen`` holds in the same order."""
-    if reason := shortfall(target, chosen.plan.rank):
+def fit_design(design: Design, labels: Labels, kind: Kind) -> Model:
+    """The one way to a model, for ``fit`` and for studies."""
+    labels = labels.for_fit()
+    if reason := labels.shortfall(design.excerpt.plan.rank):
         raise InputError(f"There are {reason}. Label more rows.")
-    if kind.task == ("regression" if target.classes else "classification"):
-        raise InputError(
-            f"The model {quoted(kind.name)} is for {kind.task}, and these labels are "
-            f"{'classes' if target.classes else 'numbers'}. Give another model, or another task."
-        )
-    plan, labels = chosen.plan, target.values
-    features, typos = plan.features, []
-    has_room = kind.alpha or len(labels) >= plan.rank
-    alpha = kind.alpha if has_room and not (target.classes or features.encoder.projection) else None
-    if alpha is None:
-        # Only least squares needs the basis, which for a wide pool is large to store.
-        features = replace(features, transform=np.empty((0, plan.rank)))
-    else:
-        typos = confirmed_typos(chosen.outliers, features, chosen.table, labels, weights)
-    problem = as_problem(replace(chosen, table=corrected(chosen.table, typos)), target, weights)
-    points = problem.inputs.points
-    training = Training(features, typos, rows, points, labels, weights, chosen.pool_size, alpha)
-    with cores():
-        training = replace(training, blend=kind.fitted(problem, training.linear, chosen.family))
-        if target.classes:
-            training = replace(training, classification=_judged(problem, training, target))
-    mapping = chosen.family if isinstance(chosen.family, Mapped) else None
-    return Model(replace(training, notes=(*kind.notes, *_notes(training, chosen))), mapping)
-
-
-def as_problem(chosen: Chosen, target: Target, weights: FloatArray) -> Problem:
-    features, shares = chosen.plan.features, weights / weights.sum()
-    inputs, sample = Inputs.of(features, chosen.table), Inputs.of(features, chosen.sample)
-    return Problem(inputs, target.outputs, shares, sample, chosen.pool_size, chosen.seed)
-
-
-def shortfall(target: Target, rank: int) -> str | None:
-    """Why these labels, none of them blank, are too few for a fit."""
-    count, least = len(target.values), _LEAST_LABELS if target.classes else min(_LEAST_LABELS, rank)
-    if count < least:
-        so_far = counted(count, "label") if count else "no labels"
-        return f"{so_far} so far, and a fit needs at least {least}"
-    if target.classes and len(target.classes) < 2:
-        return f"{count:,} labels so far, all {listed(target.classes)}, and a fit needs two classes"
-    return None
-
-
-def _judged(problem: Problem, training: Training, target: Target) -> Classification:
-    from fewlabels._models.mistakes import best_sharpness, error_rate, sharpened
-
-    assert training.blend is not None
-    assert target.classes is not None
-    sharpness = best_sharpness(problem, training.blend.held_out)
-    pool = training.blend.predict(problem.sample)
-    error = error_rate(problem, training.blend, pool, sharpness)
-    return Classification(target.classes, sharpened(pool, sharpness).mean(axis=0), sharpness, error)
-
-
-def _notes(training: Training, chosen: Chosen) -> list[str]:
-    notes = [
-        f"Column {quoted(typo.column)}: a label shows its outlying value to be a typo, so "
-        f"values over {typo.reach:,.4g} from {typo.typical:,.4g} are replaced by that."
-        for typo in training.typos
-    ]
-    if training.classification:
-        return notes
-    if training.missed:
-        notes.append(
-            f"The labels say nothing about {counted(training.missed, 'direction')} of the "
-            "pool, such as a category that none has, and the error estimate leaves those "
-            "rows out. Label more rows."
-        )
-    if training.linear is None and not chosen.plan.is_regularised:
-        notes.append(
-            f"The {len(training.labels):,} labels are fewer than the model's {chosen.plan.rank:,} "
-            "unknowns, so the fit is regularised, and has no coefficients to show."
-        )
-    if np.isnan(training.accuracy.now):
-        notes.append(
-            "The model passes through every label, so its error is unknown. Label more rows."
-        )
-    return notes
+    design = design.narrowed(labels.rows)
+    family = design.excerpt.family
+    predictor = fit_predictor(design.excerpt, labels, design.weights, kind)
+    return Model(predictor, family if isinstance(family, Mapped) else None)

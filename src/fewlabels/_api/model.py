@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._api.labels import Task
-from fewlabels._api.training import Classification, Forecast, Training
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._features.mapped import Mapped
-from fewlabels._models.accuracy import Accuracy, Estimate, LabelsNeeded
-from fewlabels._models.coefficients import Coefficient, coefficients
+from fewlabels._labels.targets import Task, class_array
+from fewlabels._models.classification import Classification
+from fewlabels._models.linear.coefficients import Coefficient
+from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.regression import Regression
+from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
 from fewlabels._pools.inputs import as_pool, mapped_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
@@ -38,24 +40,19 @@ class Model:
     task : {"regression", "classification"}
     """
 
-    def __init__(self, training: Training, mapping: Mapped | None = None) -> None:
-        self._training, self._mapping = training, mapping
-        self.n_labels = len(training.labels)
-        self.task: Task = "classification" if training.classification else "regression"
+    def __init__(self, predictor: Predictor, mapping: Mapped | None = None) -> None:
+        self._predictor, self._mapping = predictor, mapping
+        self.n_labels = len(predictor.training.labels)
+        self.task: Task = predictor.target.task
 
     def __repr__(self) -> str:
-        if self._training.classification:
-            error = f"error rate {self.error_rate.value:.1%}"
-        else:
-            error = f"RMSE {self.rmse.value:.4g}"
-        return (
-            f"<Model ({self.description}) on {counted(self.n_labels, 'label')}, estimated {error}>"
-        )
+        labels, error = counted(self.n_labels, "label"), self._predictor.stated_error
+        return f"<Model ({self.description}) on {labels}, estimated {error}>"
 
     @property
     def members(self) -> dict[str, float]:
         """The kinds of model that were chosen, each with its share of a prediction."""
-        return self._training.blend.by_name if self._training.blend else {"linear": 1.0}
+        return self._predictor.members
 
     @property
     def description(self) -> str:
@@ -66,18 +63,14 @@ class Model:
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Each row's label or class. An unseen category counts as average, with a warning."""
-        values = self._forecast(table).values
-        return (
-            self.classes_[values.argmax(axis=1)] if self._training.classification else values[:, 0]
-        )
+        return self._predictor.target.likeliest(self._forecast(table).values)
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[FloatArray, FloatArray]:
         """Return lower and upper bounds that hold this share of the pool's labels."""
-        self._accuracy("interval")
+        self._regression("interval")
         if not isinstance(level, Real) or not 0 < level < 1:
             raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
-        forecast = self._forecast(table, level=level)
-        lower, upper = forecast.values[:, 0] + np.outer([-1, 1], forecast.half_widths)
+        lower, upper = self._forecast(table, level=level).intervals.T
         return lower, upper
 
     def predict_proba(self, table: Any) -> FloatArray:
@@ -92,9 +85,7 @@ class Model:
     @property
     def classes_(self) -> NDArray[Any]:
         """The classes as they were given, in sorted order."""
-        classes = self._classification("classes").classes
-        is_mixed = len({isinstance(name, str) for name in classes}) > 1
-        return np.array(classes, dtype=object if is_mixed else None)
+        return class_array(self._classification("classes").classes)
 
     @property
     def error_rate(self) -> Estimate:
@@ -107,17 +98,18 @@ class Model:
 
         It is over the pool for least squares, and over the unlabelled rows for other models.
         """
-        return self._accuracy("RMSE").rmse(self.n_labels)
+        return self._regression("RMSE").accuracy.rmse(self.n_labels)
 
     def projected_rmse(self, more: int) -> Estimate:
         """The error to expect after this many more labels, or all if the pool has fewer."""
         if not isinstance(more, Integral) or more < 0:
             raise InputError(f"{more!r} is not a number of labels. Give a whole number from 0.")
-        return self._accuracy("RMSE").rmse(min(self.n_labels + more, self._training.pool_size))
+        accuracy = self._regression("RMSE").accuracy
+        return accuracy.rmse(min(self.n_labels + more, accuracy.pool_size))
 
     def labels_needed(self, rmse: float) -> LabelsNeeded:
         """How many more labels would bring the error down to ``rmse``, if any number would."""
-        accuracy = self._accuracy("RMSE")
+        accuracy = self._regression("RMSE").accuracy
         if not isinstance(rmse, Real) or not 0 < rmse < 1e140:
             raise InputError(f"A wanted error of {rmse!r} cannot be used. Give a number above 0.")
         if np.isnan(accuracy.now):
@@ -127,45 +119,44 @@ class Model:
             )
         return accuracy.labels_needed(rmse)
 
-    @cached_property
+    @property
     def coefficients(self) -> list[Coefficient]:
         """The straight-line fit's intercept and slopes, in the columns' units, with 95% intervals.
 
         They describe that fit whichever model predicts. There are none for classes, for
         curved families, or where the unknowns outnumber the labels.
         """
-        linear, features = self._training.linear, self._training.features
-        return coefficients(linear, features) if linear and features.expansion is None else []
+        return self._predictor.coefficients if isinstance(self._predictor, Regression) else []
 
     @property
     def suspect_rows(self) -> IntArray:
         """The pool positions of numeric labels that the others contradict. They are still used."""
-        return self._training.rows[self._training.suspects]
+        return self._predictor.training.rows[self._predictor.suspects]
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What the fit had to work around."""
-        return self._training.notes
+        return self._predictor.notes
 
-    def _accuracy(self, wanted: str) -> Accuracy:
-        if self._training.classification:
+    def _regression(self, wanted: str) -> Regression:
+        if not isinstance(self._predictor, Regression):
             raise _OtherTask(
                 f"This model predicts classes, so it has no {wanted}. "
                 "Use its probabilities (predict_proba) and its error_rate."
             )
-        return self._training.accuracy
+        return self._predictor
 
     def _classification(self, wanted: str) -> Classification:
-        if not self._training.classification:
+        if not isinstance(self._predictor, Classification):
             raise _OtherTask(
                 f"This model predicts numbers, so it has no {wanted}. If its labels are codes "
                 "for classes, fit with the task 'classification'."
             )
-        return self._training.classification
+        return self._predictor
 
     def _pool(self, table: Any) -> Pool:
         """A typed table or a pool is taken to have been through the user's features already."""
-        features = self._training.features
+        features = self._predictor.training.features
         if self._mapping and not isinstance(table, Table | Pool):
             pool, _ = mapped_pool(self._mapping, table, _TABLE, features.encoder)
         else:
@@ -175,8 +166,8 @@ class Model:
     def _forecast(self, table: Any, **wanted: Any) -> Forecast:
         pool = self._pool(table)
         if not len(pool):
-            return self._training.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
-        forecast = Forecast.joined(list(pool.each(partial(_of_block, self._training, wanted))))
+            return self._predictor.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
+        forecast = Forecast.joined(list(pool.each(partial(_of_block, self._predictor, wanted))))
         if len(forecast.values):
             warn_of_unseen(forecast.unseen)
         return forecast
@@ -192,6 +183,6 @@ def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
 
 
 def _of_block(
-    training: Training, wanted: dict[str, Any], block: Table, _rows: IntArray
+    predictor: Predictor, wanted: dict[str, Any], block: Table, _rows: IntArray
 ) -> Forecast:
-    return training.forecast(block, **wanted)
+    return predictor.forecast(block, **wanted)

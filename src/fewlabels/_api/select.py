@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewlabels._api.arguments import as_numbers, as_positions, check_prices, check_size_arguments
-from fewlabels._api.boundary import doubt_about
-from fewlabels._api.in_hand import InHand, labels_in_hand, numbers_in_hand
-from fewlabels._api.labels import Task
-from fewlabels._api.plan import Plan
-from fewlabels._api.prepared import Prepared
 from fewlabels._api.selection import Selection
-from fewlabels._api.sizing import Size, sized, within_means
-from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.errors import InputError, counted
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family
+from fewlabels._goals.goal import Evidence, Goal
+from fewlabels._goals.registry import as_goal
+from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import parse_labels
+from fewlabels._labels.targets import Task, check_task
 from fewlabels._pools.inputs import as_pool, mapped_pool
-from fewlabels._selection.design import Method, Request
+from fewlabels._pools.plan import Plan
+from fewlabels._pools.prepared import Prepared
+from fewlabels._selection.constraints import Constraints, Size, as_positions, check_prices
+from fewlabels._selection.design import design_batch
+from fewlabels._selection.methods import Request, check_method
+from fewlabels._selection.sizing import sized
+from fewlabels._selection.weighting import Method
 
 _POOL = "The pool"
+_COST = "costs, position {}"
 
 
 def select(
@@ -34,6 +39,7 @@ def select(
     budget: int | None = None,
     *,
     epsilon: float | None = None,
+    goal: str = "predict",
     method: Method = "balanced",
     features: Family | None = None,
     labeled: ArrayLike | None = None,
@@ -57,6 +63,8 @@ def select(
     epsilon : float, optional
         Instead of a budget: the accuracy parameter, in (0, 3]. It asks for about
         ``14 * rank / epsilon`` labels, counting those in ``labeled``.
+    goal : {"predict"}
+        What the labels are for.
     method : {"balanced", "bss", "leverage", "uniform"}
         ``balanced`` needs the fewest labels, ``bss`` carries the paper's guarantee,
         and the other two are baselines.
@@ -94,9 +102,9 @@ def select(
     >>> int(selection.rows[-1]), float(selection.weights[-1].round(6))
     (99, 0.01)
     """
-    check_size_arguments(budget, epsilon, max_cost)
-    family = as_family(features)
+    size, aim, family = Size(budget, epsilon, max_cost), as_goal(goal), as_family(features)
     check_method(method, family)
+    check_task(task)
     if isinstance(family, Mapped):
         family = family._ready_for(pool)
         rows, notes = mapped_pool(family, pool, _POOL)
@@ -106,80 +114,61 @@ def select(
     notes += more_notes
     known = as_positions(labeled, "labeled", len(rows))
     closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), distinct=False))
-    in_hand = labels_in_hand(known, known_labels, task)
-    prices = None
+    targets, prices = [], None
+    if known_labels is not None:
+        column = given_column(known, known_labels, "known_labels", "of labeled", False)
+        targets.append(parse_labels([column], task or declared_task(known_labels)))
     if costs is not None:
-        prices = as_numbers(costs, "costs", len(rows), "row of the pool")
-        prices = check_prices(prices, closed, "costs, position {}".format)
+        cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
+        prices = check_prices(as_numbers(cells, place), closed, place)
     prepared = Prepared.of(rows, _POOL, family)
     notes += prepared.notes("position {}".format)
-    size = budget, epsilon, max_cost
-    seed = as_seed(random_state)
-    selection = select_from(prepared, size, method, known, closed, prices, seed, notes, in_hand)
-    return replace(selection, _task=task)
+    request = Request(method, Constraints(size, known, closed, prices), as_seed(random_state))
+    return replace(select_from(prepared, request, aim, targets, notes), _task=task)
 
 
 def select_from(
     prepared: Prepared,
-    size: Size,
-    method: Method,
-    labeled: IntArray,
-    closed: IntArray,
-    prices: FloatArray | None,
-    seed: int,
-    notes: Iterable[str] = (),
-    in_hand: InHand | None = None,
+    request: Request,
+    goal: Goal,
+    targets: Sequence[Labels] = (),
+    earlier_notes: Sequence[str] = (),
 ) -> Selection:
-    """Select from a prepared pool. ``closed`` holds ``labeled`` and the excluded rows."""
-    check_method(method, prepared.family)
-    notes = list(notes)
-    request = Request(method, None, size[1], labeled, closed, prices, seed)
-    request, count = sized(prepared, request, size, notes)
+    """Select from a prepared pool, by each target's labels so far."""
+    check_method(request.method, prepared.family)
+    notes, labeled = list(earlier_notes), request.constraints.labeled
+    request, count = sized(prepared, request, notes)
     plan = prepared.plan(count)
     if not prepared.family.orthonormalize:
-        _check_standing(plan)
-        request = replace(request, standing="raw" if prepared.mapping else "centred")
-    if in_hand and method == "balanced":
-        # A batch aimed at one target's boundary would serve a numeric one badly.
-        if len(numbers := numbers_in_hand(labeled, in_hand)):
-            request = replace(request, labels=numbers)
-        else:
-            request = replace(request, doubt=doubt_about(prepared, plan, in_hand, seed, notes))
-    chosen = within_means(prepared.pool, plan, request)
+        _check_unregularised(plan)
+        request = replace(request, terms="raw" if prepared.mapping else "centred")
+    if request.method == "balanced":
+        evidence = Evidence(prepared, plan, list(targets), request.seed)
+        request = replace(request, guidance=goal.guidance(evidence))
+    design, draws, diagnostics = design_batch(prepared, plan, request)
 
-    notes += plan.notes
-    if not request.doubt and (missed := np.count_nonzero(chosen.diagnostics.spectrum == 0)):
+    notes += [*request.guidance.notes, *plan.notes]
+    if not request.guidance.score and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
         notes.append(
             f"These rows say nothing about {counted(missed, 'direction')} of the pool, such as "
             "a category that none of them has. Choose more rows."
         )
+    rows = np.setdiff1d(design.excerpt.rows, labeled)
     return Selection(
-        rows=chosen.rows,
-        weights=chosen.weights[len(labeled) :],
+        rows=rows,
+        weights=design.weights_of(rows),
         labeled=labeled,
-        labeled_weights=chosen.weights[: len(labeled)],
-        draws=chosen.draws,
-        diagnostics=plan.described(chosen.diagnostics),
+        labeled_weights=design.weights_of(labeled),
+        draws=draws,
+        diagnostics=diagnostics,
         columns={column.name: column.treatment for column in prepared.features.encoder.columns},
         notes=tuple(notes),
-        seed=seed,
-        _chosen=prepared.chosen(plan, np.concatenate([labeled, chosen.rows]), seed),
+        seed=request.seed,
+        _design=design,
     )
 
 
-def check_method(method: str, family: Family) -> None:
-    if method not in get_args(Method):
-        raise InputError(
-            f"There is no method {quoted(method)}. The methods are {listed(get_args(Method))}."
-        )
-    if not family.orthonormalize and method != "bss":
-        raise InputError(
-            f"The method {quoted(method)} needs an orthonormal basis. To take the basis as it "
-            "stands, give the method 'bss'."
-        )
-
-
-def _check_standing(plan: Plan) -> None:
+def _check_unregularised(plan: Plan) -> None:
     if plan.is_regularised:
         raise InputError(
             f"A basis taken as it stands needs a label for each of its {plan.rank:,} functions. "

@@ -8,28 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fewlabels._api.labels import Task
-from fewlabels._api.plan import Plan
-from fewlabels._api.sampler import RowSampler, row_sampler
+from fewlabels._api.row_sampler import RowSampler, row_sampler
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.randomness import RandomState
-from fewlabels._features.family import Family
-from fewlabels._pools.outliers import Outlier
+from fewlabels._labels.targets import Task
+from fewlabels._selection.design import Design
 from fewlabels._selection.diagnostics import Diagnostics
-from fewlabels._tables.table import Table
-
-
-@dataclass(frozen=True, eq=False)
-class Chosen:
-    """What a fit needs of the pool: its features, the labelled rows' cells, and some others'."""
-
-    plan: Plan
-    family: Family
-    outliers: list[Outlier]
-    table: Table
-    sample: Table
-    pool_size: int
-    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +51,7 @@ class Selection:
     columns: dict[str, str]
     notes: tuple[str, ...]
     seed: int
-    _chosen: Chosen = field(repr=False)
+    _design: Design = field(repr=False)
     _task: Task | None = field(default=None, repr=False)
 
     def sampler(self, length: int | None = None, *, random_state: RandomState = None) -> RowSampler:

@@ -1,26 +1,21 @@
 """Tell the user about a new batch, and what its diagnostics mean."""
 
-from fewlabels._api.boundary import AIMED
-from fewlabels._api.selection import Selection
+from pathlib import Path
+
 from fewlabels._cli.output import heading, print_json, say, shell_word, warn
 from fewlabels._core.errors import counted, listed
+from fewlabels._goals.predict.uncertainty_sampling import AIMED
+from fewlabels._report.findings import figure
 from fewlabels._selection.diagnostics import Diagnostics
-from fewlabels._study.campaign import Campaign
-from fewlabels._study.findings import figure
-from fewlabels._study.labels import Labels
+from fewlabels._study.batches import NewBatch
 
 
-def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: bool) -> None:
-    record, pool = campaign.record, campaign.pool
-    batch, targets = record.batches[-1], record.roles.targets
-    sheet = campaign.folder / batch.sheet
+def show_batch(new: NewBatch, folder: Path, json: bool) -> None:
+    record, pool, targets = new.before.record, new.before.pool, new.before.labels.targets
+    batch, selection, sheet = new.batch, new.selection, folder / new.batch.sheet
     counts = {
-        target: {
-            "labels": len(labels.measured(target)),
-            "pending": len(labels.pending(target)),
-            "failed": len(labels.failures(target)),
-        }
-        for target in targets
+        name: {"labels": len(own.measured), "pending": len(own.pending), "failed": len(own.failed)}
+        for name, own in targets.items()
     }
     warn(selection.notes)
     if json:
@@ -55,7 +50,7 @@ def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: b
                 f"Not asked for again ({target}): {count['labels']:,} labelled, "
                 f"{count['pending']:,} still empty, {count['failed']:,} failed."
             )
-    if len(record.batches) == 1:
+    if not record.batches:
         heading("Columns")
         by_treatment: dict[str, list[str]] = {}
         for name, treatment in pool.treatments.items():
@@ -67,9 +62,10 @@ def show_batch(campaign: Campaign, selection: Selection, labels: Labels, json: b
         heading("How well the rows stand for the pool")
         for line in explained(selection.diagnostics, len(pool)):
             say(line, indent=2)
-    mark = "n/a" if labels.classes else "failed"
+    marks = {own.target.failure_mark for own in targets.values()}
+    mark = "n/a" if "n/a" in marks else marks.pop()
     heading(f"Next: fill in {listed(targets)} in {sheet}. Type {mark} where a measurement fails.")
-    say(f"Then run: fewlabels fit {shell_word(campaign.folder)}")
+    say(f"Then run: fewlabels fit {shell_word(folder)}")
 
 
 def explained(diagnostics: Diagnostics, pool_size: int) -> list[str]:

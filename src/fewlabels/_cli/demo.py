@@ -60,24 +60,21 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     from sklearn.datasets import load_diabetes
 
     from fewlabels._cli.replay import verdict
-    from fewlabels._core.randomness import as_seed
     from fewlabels._features.family import Linear
-    from fewlabels._study.campaign import Campaign
-    from fewlabels._study.pool import StudyPool
-    from fewlabels._study.record import Roles
-    from fewlabels._study.replay import replay
+    from fewlabels._replay.curves import replay
+    from fewlabels._selection.constraints import Size
+    from fewlabels._storage.study_record import Roles
+    from fewlabels._study.creation import Setup
     from fewlabels._study.study import Study
+    from fewlabels._study.study_pool import StudyPool
     from fewlabels._tables.reader import read_table
     from fewlabels._tables.source import Reading
 
     data = load_diabetes(scaled=False)
     pool, truth = pl.DataFrame(data.data, schema=data.feature_names, orient="row"), data.target
     roles = Roles([_TARGET])
-    campaign = Campaign.begin(
-        folder, pool, roles, Reading(), method="balanced", seed=as_seed(seed), xlsx=False
-    )
-    campaign.ask((budget, None, None), campaign.labels())
-    _fill_in(folder / campaign.record.batches[0].sheet, truth.tolist())
+    new = Study._begin(folder, pool, Setup(roles, Reading(), random_state=seed), Size(budget), None)
+    _fill_in(folder / new.batch.sheet, truth.tolist())
     model = Study.open(folder).fit("linear")
     error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
 

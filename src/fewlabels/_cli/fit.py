@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from fewlabels._cli.options import Json, LabelDecimal, Scheduler, Task
-from fewlabels._cli.output import print_json, say, shell_word, warn
+from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
 from fewlabels._core.errors import InputError, listed, quoted
 
 if TYPE_CHECKING:
@@ -36,19 +36,16 @@ def fit(
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.
     """
-    from fewlabels._api.kinds import Kind
     from fewlabels._core.cluster import connected
-    from fewlabels._study.campaign import opened
-    from fewlabels._study.results import fit_study
+    from fewlabels._study.study import Study
 
-    with connected(scheduler) as executor, opened(study, decimal, executor) as campaign:
-        wanted = _by_target(wanted_rmse or [], campaign.record.roles.targets)
-        results = fit_study(campaign, Kind.of(model), task, wanted)
-        _show(results, study, len(campaign.record.roles.targets) > 1, json)
+    with connected(scheduler) as executor:
+        opened = Study._as_typed(study, decimal, executor)
+        results = opened._fit(model, task, _by_target(wanted_rmse or [], opened.targets))
+        _show(results, study, len(opened.targets) > 1, json)
 
 
 def _show(results: "Results", study: Path, has_several: bool, json: bool) -> None:
-    from fewlabels._cli.findings import show, summary
     from fewlabels._study.results import FLAGS, MODEL, PREDICTIONS, REPORT
 
     warn(results.notes)
@@ -57,19 +54,27 @@ def _show(results: "Results", study: Path, has_several: bool, json: bool) -> Non
         warn(prefix + caution for caution in findings.cautions)
     if json:
         files = {Path(name).stem: study / name for name in (PREDICTIONS, REPORT, FLAGS, MODEL)}
-        targets = {findings.target: summary(findings) for findings in results.findings}
+        targets = {findings.target: findings.summary for findings in results.findings}
         print_json({"targets": targets, "files": files, "notes": results.notes})
         return
     for findings in results.findings:
-        show(findings)
-    extras = {"regression": "90% intervals", "classification": "probabilities"}
-    extra = " or ".join(dict.fromkeys(extras[each.task] for each in results.models.values()))
+        say(f"{findings.target}: {findings.progress}.")
+        say(findings.choice, indent=2)
+        say(f"How good is the model? {findings.quality}", indent=2)
+        say(f"Should you label more? {' '.join(findings.advice)}", indent=2)
+        if details := findings.details:
+            heading(details.title)
+            table(details.rows)
+            if details.footnote:
+                say(details.footnote, indent=2)
+        say()
+    extra = " or ".join(dict.fromkeys(each.uncertainty for each in results.findings))
     say(f"Predictions for every row, with {extra}: {study / PREDICTIONS}")
     say(f"Report: {study / REPORT}")
     say(f"To label more: fewlabels more {shell_word(study)} --budget N")
 
 
-def _by_target(options: list[str], targets: list[str]) -> dict[str, float]:
+def _by_target(options: list[str], targets: tuple[str, ...]) -> dict[str, float]:
     wanted = {}
     for option in options:
         target, _, number = option.rpartition("=")

@@ -108,7 +108,7 @@ def learn(
             report=ProgressTable().add,
         )
         if save:
-            from fewlabels._api.storage import save as save_model
+            from fewlabels._api.save_load import save as save_model
 
             save_model(learner, save)
     summary |= {"label_rate": label_rate, "model": save, "predictions": predictions}

@@ -34,10 +34,9 @@ def more(
     """
     from fewlabels._cli.batch import show_batch
     from fewlabels._core.cluster import connected
-    from fewlabels._study.campaign import opened
+    from fewlabels._selection.constraints import Size
+    from fewlabels._study.study import Study
 
-    with connected(scheduler) as executor, opened(study, decimal, executor) as campaign:
-        campaign.set_task(task)
-        labels = campaign.labels()
-        selection = campaign.ask((budget, epsilon, max_cost), labels)
-    show_batch(campaign, selection, labels, json)
+    with connected(scheduler) as executor:
+        opened = Study._as_typed(study, decimal, executor)
+        show_batch(opened._ask(Size(budget, epsilon, max_cost), task), study, json)

@@ -31,7 +31,7 @@ def predict(
         The file to write: CSV, or by its ending TSV, xlsx or Parquet.
     """
     from fewlabels._core.cluster import connected
-    from fewlabels._study.findings import far_caution
+    from fewlabels._report.findings import far_caution
     from fewlabels._study.new_rows import predict_file
     from fewlabels._tables.source import Reading
 

@@ -20,7 +20,7 @@ from fewlabels._cli.output import heading, print_json, say, warn
 from fewlabels._cli.output import table as print_table
 
 if TYPE_CHECKING:
-    from fewlabels._study.replay import Curve, Replay
+    from fewlabels._replay.curves import Curve, Replay
 
 
 def replay(
@@ -68,9 +68,9 @@ def replay(
     from fewlabels._core.atomic import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
     from fewlabels._features.naming import as_family
-    from fewlabels._study import replay as replaying
-    from fewlabels._study.pool import StudyPool
-    from fewlabels._study.record import Roles
+    from fewlabels._replay import curves
+    from fewlabels._storage.study_record import Roles
+    from fewlabels._study.study_pool import StudyPool
     from fewlabels._tables.reader import read_table
     from fewlabels._tables.source import Reading
 
@@ -79,9 +79,10 @@ def replay(
     source = read_table(table, Reading(**asdict(file)))
     roles = Roles([target], id, None, list(ignore), list(text))
     pool = StudyPool.new(source, roles, as_family(features))
-    result = replaying.replay(pool, budget, method, seeds, as_seed(seed), task)
+    result = curves.replay(pool, budget, method, seeds, as_seed(seed), task)
     if plot:
-        from fewlabels._study.plots import png, replay_curves
+        from fewlabels._replay.drawing import replay_curves
+        from fewlabels._report.plots import png
 
         write_atomically(plot, png(replay_curves(result)))
     warn(result.notes)
@@ -108,7 +109,7 @@ def verdict(result: "Replay") -> str:
 
 
 def _show(result: "Replay", seeds: int) -> None:
-    from fewlabels._study.findings import figure
+    from fewlabels._report.findings import figure
 
     def cells(curve: "Curve") -> dict[int, str]:
         return {

@@ -66,28 +66,15 @@ def select(
     xlsx
         Write the sheets as Excel workbooks.
     """
-    from fewlabels._api.arguments import check_size_arguments
     from fewlabels._cli.batch import show_batch
     from fewlabels._core.cluster import connected
-    from fewlabels._core.randomness import as_seed
-    from fewlabels._study.campaign import Campaign
-    from fewlabels._study.record import Roles
+    from fewlabels._selection.constraints import Size
+    from fewlabels._storage.study_record import Roles
+    from fewlabels._study.creation import Setup
+    from fewlabels._study.study import Study
     from fewlabels._tables.source import Reading
 
-    check_size_arguments(budget, epsilon, max_cost)
-    roles = Roles(target, id, cost, list(ignore), list(text))
+    size, roles = Size(budget, epsilon, max_cost), Roles(target, id, cost, list(ignore), list(text))
+    setup = Setup(roles, Reading(**asdict(file)), "predict", method, features, task, xlsx, seed)
     with connected(scheduler) as executor:
-        campaign = Campaign.begin(
-            study,
-            pool,
-            roles,
-            Reading(**asdict(file)),
-            method=method,
-            seed=as_seed(seed),
-            xlsx=xlsx,
-            features=features,
-            task=task,
-            executor=executor,
-        )
-        labels = campaign.labels()
-        show_batch(campaign, campaign.ask((budget, epsilon, max_cost), labels), labels, json)
+        show_batch(Study._begin(study, pool, setup, size, executor), study, json)

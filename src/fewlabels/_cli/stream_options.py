@@ -66,7 +66,7 @@ AS_USUAL = LearningOptions()
 
 
 def saved_learner(path: Path) -> "HashedLearner":
-    from fewlabels._api.storage import load
+    from fewlabels._api.save_load import load
     from fewlabels._online.streams.hashed_learner import HashedLearner
 
     model = load(path)

@@ -45,12 +45,3 @@ def unknown_column(name: str, columns: Iterable[str], table: str, purpose: str) 
         f"{table} has no column {quoted(name)} ({purpose}). "
         f"{hint}Its columns are {listed(by_lower.values(), most=12)}."
     )
-
-
-def check_format(version: int, newest: int, name: str) -> None:
-    """Refuse a stored file that a later release wrote."""
-    if version > newest:
-        raise InputError(
-            f"{name} has format {version}, and this version of fewlabels reads up to {newest}. "
-            "Upgrade fewlabels."
-        )

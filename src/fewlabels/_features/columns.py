@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._features.words import is_prose
@@ -65,11 +65,6 @@ class Column:
     levels: tuple[str | None, ...] = ()
     shares: tuple[float, ...] = ()
     extent: float = 1.0
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Column:
-        column = cls(**fields)
-        return replace(column, levels=tuple(column.levels), shares=tuple(column.shares))
 
     @property
     def width(self) -> int:

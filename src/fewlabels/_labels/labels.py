@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._labels.targets import Class, Target
@@ -75,6 +77,10 @@ class Labels:
         return replace(
             self, rows=self.rows[kept], values=values, status=self.status[kept], target=target
         )
+
+    def error_of(self, predicted: NDArray[Any]) -> float:
+        """The RMSE or the error rate of a prediction for each row. All must be measured."""
+        return self.target.error(self.values, predicted)
 
     def shortfall(self, rank: int) -> str | None:
         """Why the measured rows are too few for a fit with ``rank`` unknowns."""

@@ -35,6 +35,13 @@ class NumberTarget:
         """What a model is fitted to: one column."""
         return values[:, None]
 
+    def likeliest(self, outputs: FloatArray) -> NDArray[Any]:
+        """The labels that a model's outputs stand for."""
+        return outputs[:, 0]
+
+    def error(self, values: FloatArray, predicted: NDArray[Any]) -> float:
+        return float(np.sqrt(np.mean((predicted - values) ** 2)))
+
     def label(self, value: float) -> Class:
         return value
 
@@ -67,6 +74,13 @@ class ClassTarget:
     def outputs(self, values: FloatArray) -> FloatArray:
         """What a model is fitted to: an indicator for each class."""
         return np.eye(len(self.classes))[values.astype(np.int64)]
+
+    def likeliest(self, outputs: FloatArray) -> NDArray[Any]:
+        return class_array(self.classes)[outputs.argmax(axis=1)]
+
+    def error(self, values: FloatArray, predicted: NDArray[Any]) -> float:
+        classes = np.array(self.classes, dtype=object)
+        return float(np.mean(classes[values.astype(np.int64)] != predicted))
 
     def label(self, value: float) -> Class:
         return self.classes[int(value)]

@@ -22,17 +22,19 @@ class Blend:
     members: tuple[Member, ...]
     shares: FloatArray
     held_out: FloatArray
-    strain: float
+    halving_ratio: float
 
     @classmethod
-    def of(cls, problem: Problem, candidates: list[Candidate], stakes: FloatArray) -> Blend:
-        """``stakes`` says how much each label's squared error counts."""
+    def of(cls, problem: Problem, candidates: list[Candidate], error_weights: FloatArray) -> Blend:
+        """``error_weights`` says how much each label's squared error counts."""
         errors = np.array([each.held_out - problem.targets for each in candidates])
-        errors = (errors * np.sqrt(stakes)[:, None]).reshape(len(candidates), -1).T
+        errors = (errors * np.sqrt(error_weights)[:, None]).reshape(len(candidates), -1).T
         shares = _mixture(errors, _EVENING_LABELS / len(problem))
-        strains = np.array([each.strain for each in candidates])
-        known = ~np.isnan(strains)
-        strain = np.average(strains[known], weights=shares[known] + 1e-9) if known.any() else np.nan
+        ratios = np.array([each.halving_ratio for each in candidates])
+        known = ~np.isnan(ratios)
+        halving_ratio = (
+            np.average(ratios[known], weights=shares[known] + 1e-9) if known.any() else np.nan
+        )
         kept = [each for each, share in zip(candidates, shares, strict=True) if share]
         shares = shares[shares > 0]
         return cls(
@@ -40,7 +42,7 @@ class Blend:
             tuple(each.member for each in kept),
             shares,
             np.tensordot(shares, [each.held_out for each in kept], 1),
-            float(strain),
+            float(halving_ratio),
         )
 
     @property

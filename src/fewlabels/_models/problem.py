@@ -11,6 +11,7 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._features.basis import Features
+from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 
 
@@ -60,19 +61,19 @@ class Candidate:
     ----------
     held_out : ndarray of shape (n_labels, n_outputs)
         Each label as the member predicts it when fitted without it.
-    strain : float
+    halving_ratio : float
         The squared error with half the labels, over that with all. NaN where not measured.
     """
 
     name: str
     member: Member
     held_out: FloatArray
-    strain: float = np.nan
+    halving_ratio: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Labelled rows, and a sample of the pool.
+    """Labelled rows, and the excerpt of the pool that they come from.
 
     Attributes
     ----------
@@ -85,12 +86,23 @@ class Problem:
     inputs: Inputs
     targets: FloatArray
     shares: FloatArray
-    sample: Inputs
-    pool_size: int
-    seed: int
+    excerpt: Excerpt
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    @cached_property
+    def sample(self) -> Inputs:
+        """Random rows of the pool."""
+        return Inputs.of(self.inputs.features, self.excerpt.sample)
+
+    @property
+    def pool_size(self) -> int:
+        return self.excerpt.pool_size
+
+    @property
+    def seed(self) -> int:
+        return self.excerpt.seed
 
     @property
     def has_classes(self) -> bool:
@@ -123,7 +135,7 @@ class Problem:
             held_out[fold] = refit(fold)
         return held_out
 
-    def strain(
+    def halving_ratio(
         self, refit: Callable[[BoolArray], FloatArray], held_out: FloatArray, repeats: int
     ) -> float:
         """See ``Candidate``."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._features.basis import Features
-from fewlabels._models.linear import LinearFit
+from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._pools.outliers import Outlier
 from fewlabels._tables.table import Table
 

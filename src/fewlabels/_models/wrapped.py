@@ -103,10 +103,10 @@ def wrapped(
             f"{error} It is given the encoded features as a numeric matrix without column names."
         ) from error
     try:
-        strain = np.nan if problem.has_classes else problem.strain(refit, held_out, 1)
+        halving_ratio = np.nan if problem.has_classes else problem.halving_ratio(refit, held_out, 1)
     except ValueError:  # Half the labels may be too few for it, and it then has much to gain.
-        strain = 2.0
-    return Candidate(name, member, held_out, strain)
+        halving_ratio = 2.0
+    return Candidate(name, member, held_out, halving_ratio)
 
 
 def _matrix(inputs: Inputs, view: View, columns: IntArray) -> Wide:

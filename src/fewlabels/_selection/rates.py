@@ -9,7 +9,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._pools.sketch import Rate
 from fewlabels._tables.table import Table
 
-Doubt = Callable[[Table], FloatArray]
+Score = Callable[[Table], FloatArray]
 
 # A floor under leverage, as a share of its mean, keeps typical rows from weighing too much.
 _FLOOR = 1 / 3
@@ -19,23 +19,25 @@ def evenly(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
     return np.ones(len(leverage))
 
 
-def balanced_rate(rank: int, doubt: Doubt | None) -> Rate:
-    return partial(_by_doubt, doubt) if doubt else partial(_floored, _FLOOR * rank)
+def balanced_rate(rank: int, score: Score | None) -> Rate:
+    return partial(_by_score, score) if score else partial(_floored, _FLOOR * rank)
 
 
-def discounted(rate: Rate, prices: FloatArray, thrift: float) -> Rate:
+def discounted(rate: Rate, prices: FloatArray, price_power: float) -> Rate:
     """Divide a rate by this power of the price."""
     # A free row counts as far cheaper than any other, which keeps its rate finite.
     floor = prices[prices > 0].min() / 100
-    return partial(_scaled, rate, np.maximum((floor / np.maximum(prices, floor)) ** thrift, 1e-100))
+    return partial(
+        _scaled, rate, np.maximum((floor / np.maximum(prices, floor)) ** price_power, 1e-100)
+    )
 
 
 def _floored(floor: float, _block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
     return leverage + floor
 
 
-def _by_doubt(doubt: Doubt, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return doubt(block)
+def _by_score(score: Score, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:
+    return score(block)
 
 
 def _scaled(

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import listed
+from fewlabels._storage.study_record import Fingerprint
 from fewlabels._tables.table import Table
 
 _Words = NDArray[np.uint64]
@@ -26,27 +27,18 @@ _HALF = np.uint64(32)
 _PROBED_CELLS = 1000
 
 
-@dataclass(frozen=True)
-class Fingerprint:
-    """Digests of each column as it stands and in any order, and of each block of rows."""
-
-    n_rows: int
-    columns: dict[str, str]
-    sorted_columns: dict[str, str]
-    blocks: list[str]
-
-    def change_to(self, now: Fingerprint, row: Callable[[int], str]) -> str | None:
-        """Describe how the same number of rows differ, or return None if they do not."""
-        changed = [name for name, digest in self.columns.items() if now.columns[name] != digest]
-        if not changed:
-            return None
-        if self.sorted_columns == now.sorted_columns:
-            return "its rows are in another order"
-        bounds = _bounds(self.n_rows).tolist()
-        blocks = zip(bounds, bounds[1:], self.blocks, now.blocks, strict=False)
-        start, end = next(((a, b) for a, b, old, new in blocks if old != new), (0, self.n_rows))
-        where = row(start) + (f" to {row(end - 1)}" if end - start > 1 else "")
-        return f"the values of {listed(changed)} differ, first in {where}"
+def change_between(then: Fingerprint, now: Fingerprint, row: Callable[[int], str]) -> str | None:
+    """Describe how the same number of rows differ, or return None if they do not."""
+    changed = [name for name, digest in then.columns.items() if now.columns[name] != digest]
+    if not changed:
+        return None
+    if then.sorted_columns == now.sorted_columns:
+        return "its rows are in another order"
+    bounds = _bounds(then.n_rows).tolist()
+    blocks = zip(bounds, bounds[1:], then.blocks, now.blocks, strict=False)
+    start, end = next(((a, b) for a, b, old, new in blocks if old != new), (0, then.n_rows))
+    where = row(start) + (f" to {row(end - 1)}" if end - start > 1 else "")
+    return f"the values of {listed(changed)} differ, first in {where}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from fewlabels._core.atomic import durable_rename, scratch_name, write_atomically
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
-from fewlabels._study.record import RECORD, Record
+from fewlabels._storage.study_file import RECORD, read_record, record_bytes
+from fewlabels._storage.study_record import Record
 
 _LOCK = ".lock"
 _LOCK_SECONDS = 300
@@ -55,9 +56,9 @@ def create(folder: Path, record: Record, files: dict[str, bytes]) -> None:
 @contextmanager
 def locked(folder: Path) -> Iterator[Record]:
     """Hold the study for one command, and give its current record."""
-    Record.read(folder)  # A folder that is no study must not get a lock file.
+    read_record(folder)  # A folder that is no study must not get a lock file.
     with _lock(folder):
-        record = Record.read(folder)
+        record = read_record(folder)
         for name in [record.pool.path, *(batch.sheet for batch in record.batches)]:
             _reveal(folder / name)
         for entry in folder.iterdir():
@@ -70,7 +71,7 @@ def commit(folder: Path, record: Record, new_files: dict[str, bytes]) -> None:
     """Store the record together with files that it is the first to mention."""
     for name, content in new_files.items():
         write_atomically(_waiting(folder / name), content)
-    write_atomically(folder / RECORD, record.to_bytes())
+    write_atomically(folder / RECORD, record_bytes(record))
     for name in new_files:
         _reveal(folder / name)
 

@@ -2,80 +2,78 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
-from fewlabels._api.labels import Class
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted, unknown_column
-from fewlabels._study.class_cells import ClassNames, are_classes, typed_cells
-from fewlabels._study.in_hand import filled_cells
-from fewlabels._study.label_cells import pool_labels, sheet_labels
-from fewlabels._study.labels import Labels
+from fewlabels._core.arrays import IntArray, first_where
+from fewlabels._core.errors import InputError, listed, unknown_column
+from fewlabels._labels.given import GivenColumn
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import POOL_ROW, LabelColumn, parse_labels
+from fewlabels._labels.typed import TypedColumn
+from fewlabels._storage.study_record import Batch, Record
+from fewlabels._study.edited_cells import edited_cells
 from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
-from fewlabels._study.pool import POOL_ROW, StudyPool
-from fewlabels._study.record import Batch, Record
+from fewlabels._study.pool_labels import filled_cells
 from fewlabels._study.sheets import SHEET_SUFFIXES
+from fewlabels._study.study_pool import WEIGHT, StudyPool
+from fewlabels._tables.parsing.numbers import read_numbers
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import DecimalMark, Source
 
 
 @dataclass(frozen=True, eq=False)
-class _Column:
-    """A target's column in the pool or in a sheet, with each cell's position in the pool."""
+class Gathered:
+    """Each target's labels, and all that reading them gave cause to say."""
 
-    source: Source
-    name: str
-    positions: IntArray
-    is_sheet: bool
+    targets: dict[str, Labels]
+    notes: list[str]
 
-    def read(
-        self, names: ClassNames | None, record: Record, decimal: DecimalMark | None
-    ) -> tuple[FloatArray, BoolArray]:
-        if names:
-            values, failed = names.read(self.source.frame[self.name], self.is_sheet)
-        elif self.is_sheet:
-            values, failed = sheet_labels(self.source, self.name, record.dialect.decimal, decimal)
-        else:
-            values, failed = pool_labels(self.source, self.name, decimal)
-        if (orphan := (self.positions == UNMATCHED) & (failed | ~np.isnan(values))).any():
-            raise InputError(
-                f"{self.source.place(int(orphan.argmax()), self.name)}: this label's row has no "
-                f"{POOL_ROW} number, so its place in the pool is unknown. Restore it, or clear "
-                "the cell."
-            )
-        return values, failed
+    def for_next_batch(self, asked: IntArray) -> tuple[IntArray, IntArray]:
+        """The rows that have labels or soon will, and all those not to ask for.
+
+        A row of the pool with only some of the targets may still be asked for the others.
+        """
+        each = self.targets.values()
+        settled = reduce(np.intersect1d, (np.setdiff1d(own.rows, own.pending) for own in each))
+        lost = reduce(np.intersect1d, (own.failed for own in each))
+        closed = np.union1d(asked, settled)
+        return np.setdiff1d(closed, lost), closed
 
 
 def gather_labels(
     folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
-) -> Labels:
-    targets, asked = record.roles.targets, Asked(pool, record.asked)
-    labels = Labels({t: {} for t in targets}, {t: set() for t in targets}, {*asked.rows.tolist()})
-    paths = [path for batch in record.batches for path in sheet_paths(folder, batch)]
+) -> Gathered:
+    asked = Asked(pool, record.asked)
+    paths = [path for batch in record.batches for path in _sheet_paths(folder, batch)]
     sheets = [read_table(path, landmark=POOL_ROW) for path in paths]
     matched = [(sheet, match_rows(sheet, asked)) for sheet in sheets]
-    for target in targets:
-        columns = [_Column(sheet, _label_column(sheet, target), at, True) for sheet, at in matched]
+    targets = {}
+    for target in record.roles.targets:
+        columns: list[LabelColumn] = []
         if name := pool.source.find(target):
             cells = filled_cells(pool.cells, name)
-            columns.insert(0, _Column(cells, name, cells.positions, False))
-        _add_target(labels, target, columns, record, decimal)
+            columns.append(TypedColumn(cells, name, cells.positions, decimal))
+        columns += [_sheet_column(*each, target, record, decimal) for each in matched]
+        columns.append(_told_column(record, target))
+        targets[target] = parse_labels(columns, record.task_of(target), target, asked.rows)
 
-    labels.notes += [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
-    labels.notes += labels.overruled_failures()
+    notes = [note for labels in targets.values() for note in labels.notes]
+    notes += [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
+    notes += [note for sheet, rows in matched for note in edited_cells(sheet, rows, asked)]
     if copies := sorted(path.name for path in folder.glob("*batch-*") if _is_stray(path, {*paths})):
-        labels.notes.append(
+        notes.append(
             f"Not read: {listed(copies)}. Labels count only in a sheet under its own name, "
             "such as batch-1.csv or batch-1.xlsx."
         )
-    return labels
+    return Gathered(targets, notes)
 
 
-def sheet_paths(folder: Path, batch: Batch) -> list[Path]:
+def _sheet_paths(folder: Path, batch: Batch) -> list[Path]:
     """The batch's sheet, and any copy that "Save as" made in another format."""
     stem = Path(batch.sheet).stem
     paths = [
@@ -95,34 +93,24 @@ def _is_stray(path: Path, read: set[Path]) -> bool:
     return path not in read and not path.name.startswith((".", "~"))
 
 
-def _label_column(sheet: Source, target: str) -> str:
+def _sheet_column(
+    sheet: Source, rows: IntArray, target: str, record: Record, decimal: DecimalMark | None
+) -> TypedColumn:
     if (name := find_column(sheet, target)) is None:
         raise unknown_column(target, sheet.frame.columns, sheet.name, "for the labels")
-    return name
-
-
-def _add_target(
-    labels: Labels, target: str, columns: list[_Column], record: Record, decimal: DecimalMark | None
-) -> None:
-    told = record.told.get(target, {})
-    given = [label for label in told.values() if label is not None]
-    names = None
-    if record.task != "regression":
-        cells: Counter[Class] = Counter()
-        for column in columns:
-            cells += typed_cells(column.source.frame[column.name])
-        if record.task or are_classes(cells, given):
-            names = ClassNames.of(target, cells, given)
-            labels.classes[target] = names.classes
-            labels.notes += names.notes
-    for column in columns:
-        labels.add(target, column.positions, *column.read(names, record, decimal), column.source)
-
-    if not names and (words := [label for label in given if isinstance(label, str)]):
+    filled = as_text(sheet.frame[name]).is_not_null().to_numpy()
+    if (orphan := first_where(filled & (rows == UNMATCHED))) is not None:
         raise InputError(
-            f"The label {quoted(words[0])} is not a number, as the others for {quoted(target)} "
-            "are. Give a number or, if all are classes, the task 'classification'."
+            f"{sheet.place(orphan, name)}: this label's row has no {POOL_ROW} number, so its "
+            "place in the pool is unknown. Restore it, or clear the cell."
         )
-    places = {name: place for place, name in enumerate(names.classes if names else ())}
-    values = np.array([places.get(label, label) for label in told.values()], dtype=np.float64)  # type: ignore[arg-type]
-    labels.add(target, np.array(list(told), dtype=np.int64), values, np.isnan(values), None)
+    # The weights show which decimal mark the sheet was saved with.
+    weights = sheet.find(WEIGHT)
+    marks = read_numbers(as_text(sheet.frame[weights])).shown if weights else set()
+    return TypedColumn(sheet, name, rows, decimal, marks or {record.dialect.decimal})
+
+
+def _told_column(record: Record, target: str) -> GivenColumn:
+    told = record.told.get(target, {})
+    rows = np.array(list(told), dtype=np.int64)
+    return GivenColumn(rows, list(told.values()), lambda at: f"Study.tell, position {rows[at]}")

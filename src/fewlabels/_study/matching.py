@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._features.columns import Column
-from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._study.study_pool import WEIGHT, StudyPool
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
@@ -24,6 +25,8 @@ _MOST_INQUIRIES = 50
 # Summed over the witnesses. Rounding on saving stays well inside the first.
 _NEAR = 0.05
 _FAR = 0.75
+
+_Gauge = Callable[[slice, Table], FloatArray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +44,21 @@ class Asked:
     def by_id(self) -> dict[str, int]:
         assert self.pool.ids is not None
         positions: dict[str, int] = {}
-        keys = _id_keys(self.pool.ids.at(self.rows))
+        keys = text_keys(self.pool.ids.at(self.rows))
         for position, key in zip(self.rows.tolist(), keys, strict=True):
             positions[key] = UNMATCHED if key in positions else position
         return positions
+
+    def spread(self, name: str) -> float:
+        """The standard deviation of a column of numbers."""
+        values = self.table.numeric([name])[:, 0].astype(np.float64)
+        return float(np.nanstd(values)) if not np.isnan(values).all() else 0.0
+
+
+def shared_columns(sheet: Source, asked: Asked) -> list[tuple[str, str]]:
+    """The pool's feature columns that the sheet still has, each with its name there."""
+    names = (name for name in asked.table.kinds if name.casefold() not in (POOL_ROW, WEIGHT))
+    return [(name, found) for name in names if (found := find_column(sheet, name))]
 
 
 def find_column(sheet: Source, name: str) -> str | None:
@@ -96,35 +110,28 @@ def _by_id(sheet: Source, asked: Asked) -> IntArray | None:
     name = find_column(sheet, f"{own} (pool)" if own.casefold() in (POOL_ROW, WEIGHT) else own)
     if name is None:
         return None
-    keys = _id_keys(as_text(sheet.frame[name]))
+    keys = text_keys(as_text(sheet.frame[name]))
     return np.array([asked.by_id.get(key, UNMATCHED) for key in keys], dtype=np.int64)
 
 
-def _id_keys(ids: pl.Series) -> list[str]:
-    """What is left of IDs after a spreadsheet program has taken 007 for 7 and 1E5 for 100000.
+def text_keys(texts: pl.Series) -> list[str]:
+    """What is left of texts after a spreadsheet program has taken 007 for 7 and 1E5 for 100000.
 
-    It keeps 15 digits at best, so IDs that agree in their first 14 are not told apart.
+    It keeps 15 digits at best, so those that agree in their first 14 are not told apart.
     """
-    ids = ids.fill_null("").str.strip_prefix("'")
-    numbers = read_numbers(ids).values(".").tolist()
+    texts = texts.fill_null("").str.strip_prefix("'")
+    numbers = read_numbers(texts).values(".").tolist()
     return [
         text.casefold() if np.isnan(number) else f"{number:.13e}"
-        for text, number in zip(ids, numbers, strict=True)
+        for text, number in zip(texts, numbers, strict=True)
     ]
 
 
 def _by_values(sheet: Source, matched: IntArray, asked: Asked) -> IntArray:
     """For rows whose cells are far from their own, the asked row that they are close to."""
     found = np.full(len(matched), UNMATCHED)
-    witnesses = [
-        column
-        for column in asked.pool.prepared.features.encoder.used
-        if column.name in sheet.frame.columns and column.name.casefold() not in (POOL_ROW, WEIGHT)
-        if column.role == "category" or (column.role, column.kind) == ("value", "number")
-    ]
-    gauges = [
-        _gauge(column, as_text(sheet.frame[column.name])) for column in witnesses[:_WITNESSES]
-    ]
+    each = (_gauge(sheet, *names, asked) for names in shared_columns(sheet, asked))
+    gauges = list(islice(filter(None, each), _WITNESSES))
     if not gauges:
         return found
 
@@ -140,21 +147,24 @@ def _by_values(sheet: Source, matched: IntArray, asked: Asked) -> IntArray:
     return found
 
 
-def _gauge(column: Column, cells: pl.Series) -> Callable[[slice, Table], FloatArray]:
-    """Measure sheet cells against pool cells: in standard deviations, or 1 for another category."""
-    if column.role == "category":
-        known = cells.is_in([level for level in column.levels if level]).fill_null(False).to_numpy()
+def _gauge(sheet: Source, name: str, in_sheet: str, asked: Asked) -> _Gauge | None:
+    """Measure sheet cells against pool cells: in standard deviations, or 1 for another text."""
+    cells, kind = as_text(sheet.frame[in_sheet]), asked.table.kinds[name]
+    if kind == "text":
+        known = cells.is_in(asked.table.texts[name].implode()).fill_null(False).to_numpy()
         texts = cells.to_numpy()
         return lambda rows, table: (
-            1.0 * (known[rows] & (texts[rows] != table.texts[column.name].to_numpy()))
+            1.0 * (known[rows] & (texts[rows] != table.texts[name].to_numpy()))
         )
+    if kind != "number" or not (scale := asked.spread(name)):
+        return None
     numbers = read_numbers(cells)
 
     def distance(rows: slice, table: Table) -> FloatArray:
-        theirs = table.numeric([column.name])[:, 0]
+        theirs = table.numeric([name])[:, 0]
         gaps = np.fmin(
             abs(numbers.under["."][rows] - theirs), abs(numbers.under[","][rows] - theirs)
         )
-        return np.nan_to_num(gaps / column.scale, posinf=1.0)
+        return np.nan_to_num(gaps / scale, posinf=1.0)
 
     return distance

@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from fewlabels._api.model import Model
-from fewlabels._api.prepared import check_not_empty
-from fewlabels._api.storage import load
+from fewlabels._api.save_load import load
 from fewlabels._core.atomic import check_output, replacing
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._pools.prepared import check_not_empty
 from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._storage.study_file import RECORD, read_record
+from fewlabels._storage.study_record import Record
 from fewlabels._study.ids import Ids
 from fewlabels._study.predictions import Predictions, write_predictions
-from fewlabels._study.record import RECORD, Record
 from fewlabels._study.results import MODEL
 from fewlabels._tables.formats.parquet import is_parquet
 from fewlabels._tables.pieces import Pieces
@@ -30,7 +31,7 @@ def predict_file(
             f"{folder} is a model, and predict takes a study's folder. For a model from learn, "
             "use learn --load with --predictions. For any other, use fewlabels.load in Python."
         )
-    record = Record.read(folder)
+    record = read_record(folder)
     pool = [folder / record.pool.path, Path(record.pool.absolute_path)]
     sheets = list(folder.glob("batch-*"))
     check_output(out, overwrite, [path, *pool, *sheets, folder / RECORD, folder / MODEL])
@@ -52,7 +53,7 @@ def predict_file(
     cells = replace(cells, head=source, executor=executor)
     check_not_empty(source.name, len(cells), source.frame.width)
     check_room(out, len(cells))
-    kinds = next(iter(models.values()))._training.features.encoder.kinds
+    kinds = next(iter(models.values()))._predictor.training.features.encoder.kinds
     order = _order(cells, record)
     rows = pool_of_pieces(cells, kinds, order)
     ids = None

@@ -13,20 +13,19 @@ from fewlabels._features.columns import Column
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family, family_name
-from fewlabels._study.record import Record, RowsAs
+from fewlabels._storage.study_file import OWN_FEATURES
+from fewlabels._storage.study_record import Record, RowsAs
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Table
-
-_OWN = ("basis", "gradient")
 
 
 def study_family(folder: Path, record: Record, given: Any) -> Family:
     """The recorded family, or the user's own as given again."""
     kind = record.features.partition(":")[0]
-    family = as_family(record.features if given is None and kind not in _OWN else given)
+    family = as_family(record.features if given is None and kind not in OWN_FEATURES else given)
     if family_name(family) == record.features:
         return family
-    if kind not in _OWN:
+    if kind not in OWN_FEATURES:
         raise InputError(f"{folder} keeps its features, {record.features}. Open it without any.")
     raise InputError(
         f"{folder} uses features of your own, which a folder cannot hold. From Python, pass the "

@@ -7,21 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fewlabels._api.kinds import Kind
-from fewlabels._api.labels import Task
+from fewlabels._api.fit import fit_design
 from fewlabels._api.model import Model
-from fewlabels._api.storage import save
+from fewlabels._api.save_load import save
 from fewlabels._core.atomic import replacing, write_atomically
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
-from fewlabels._models.accuracy import LabelsNeeded
-from fewlabels._study.campaign import Campaign
-from fewlabels._study.class_findings import ClassFindings
-from fewlabels._study.findings import Findings
-from fewlabels._study.labels import Labels
-from fewlabels._study.number_findings import NumberFindings
-from fewlabels._study.pool import POOL_ROW, StudyPool
-from fewlabels._study.predictions import Predictions, write_predictions
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._models.kinds import Kind
+from fewlabels._report.findings import Findings
+from fewlabels._report.registry import FINDINGS
+from fewlabels._study.batches import design_behind
+from fewlabels._study.predictions import write_predictions
+from fewlabels._study.state import State
+from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.writing import csv_bytes, distinct_names
 
 MODEL = "model.npz"
@@ -45,26 +44,20 @@ class Results:
         return {each.target: each.model for each in self.findings}
 
 
-def fit_study(
-    campaign: Campaign, kind: Kind, task: Task | None, wanted: dict[str, float]
-) -> Results:
+def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results:
     """Fit the targets. ``wanted`` gives, by target, an error to plan for."""
     # Matplotlib takes a while to import, and only the report needs it.
-    from fewlabels._study.report import report_html
+    from fewlabels._report.page import report_html
 
-    before = campaign.record.task
-    campaign.set_task(task)
-    record, pool, folder = campaign.record, campaign.pool, campaign.folder
-    targets = record.roles.targets
-    labels = campaign.labels()
-    models, left_out = campaign.fit(labels, kind)
-    for target, model in models.items():
-        if target in wanted and model.task != "regression":
+    record, pool, folder = state.record, state.pool, state.folder
+    models, left_out = _fitted(state, kind)
+    for target in wanted.keys() & models.keys():
+        if models[target].task != "regression":
             raise InputError(
                 f"The target {quoted(target)} has classes, so it has no RMSE. "
                 "Leave out --wanted-rmse."
             )
-    needed = {t: model.labels_needed(wanted[t]) for t, model in models.items() if t in wanted}
+        models[target].labels_needed(wanted[target])  # It may refuse, and predicting takes long.
     if kind.is_foreign:
         left_out.append(
             f"A {kind.name} cannot be stored without pickling, so the study now has no {MODEL}. "
@@ -76,42 +69,53 @@ def fit_study(
             models, record.roles, pool.prepared.pool, pool.ids, file, path, record.dialect
         )
         findings = [
-            _findings(
-                target, model, labels, predicted, pool, wanted.get(target), needed.get(target)
+            FINDINGS[record.goal, model.task](
+                target,
+                model,
+                pool,
+                state.labels.targets[target],
+                predicted.far[target],
+                predicted.unsure[target],
+                wanted.get(target),
             )
             for target, model in models.items()
         ]
-        results = Results(findings, pool.notes, [*labels.notes, *left_out])
+        results = Results(findings, pool.notes, [*state.labels.notes, *left_out])
         progress("Drawing the report")
         files = {
             FLAGS: csv_bytes(_flags(pool, findings), record.dialect),
             REPORT: report_html(pool, record, findings, results.notes).encode(),
         }
-        if record.task != before:
-            campaign.save(record, {})
         if kind.is_foreign:
             # An older model would no longer match the predictions and the report.
             (folder / MODEL).unlink(missing_ok=True)
         else:
+            targets = record.roles.targets
             save(models if len(targets) > 1 else models[targets[0]], folder / MODEL)
     for name, content in files.items():
         write_atomically(folder / name, content)
     return results
 
 
-def _findings(
-    target: str,
-    model: Model,
-    labels: Labels,
-    predicted: Predictions,
-    pool: StudyPool,
-    wanted: float | None,
-    needed: LabelsNeeded | None,
-) -> Findings:
-    known = target, model, pool, labels.pending(target), labels.failures(target)
-    if model.task == "regression":
-        return NumberFindings(*known, predicted.far[target], wanted, needed)
-    return ClassFindings(*known, predicted.far[target], predicted.unsure[target])
+def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
+    """Fit the targets that have enough labels, and say why any other is left out."""
+    models, reasons = {}, []
+    for target, labels in state.labels.targets.items():
+        if reason := labels.for_fit().shortfall(state.pool.prepared.features.rank):
+            reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
+        else:
+            progress(f"Fitting {counted(len(labels.measured), 'label')}")
+            models[target] = fit_design(design_behind(state, labels), labels, kind)
+    if not models:
+        raise InputError(" ".join([reasons[0], *state.labels.notes]))
+    return models, reasons
+
+
+def _remedy(state: State, target: str) -> str:
+    pending, batches = state.labels.targets[target].pending, state.record.batches
+    if sheets := [str(state.folder / b.sheet) for b in batches if np.isin(b.rows, pending).any()]:
+        return f"Fill in the empty cells of that column in {' and '.join(sheets)}, and save."
+    return f"Ask for more rows with: fewlabels more {state.folder} --budget N"
 
 
 def _flags(pool: StudyPool, findings: list[Findings]) -> pl.DataFrame:

@@ -3,22 +3,24 @@
 import numpy as np
 import polars as pl
 
-from fewlabels._study.labels import Labels
-from fewlabels._study.pool import POOL_ROW, WEIGHT, StudyPool
-from fewlabels._study.record import Batch, Record
+from fewlabels._core.arrays import IntArray
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._storage.study_record import Batch, Record
+from fewlabels._study.study_pool import WEIGHT, StudyPool
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
 SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
 
 
-def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: Labels) -> bytes:
+def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, Labels]) -> bytes:
     """The sheet. With several targets, one that a row already has is filled in."""
     rows = np.array(batch.rows)
     roles, cells = record.roles, pool.frame(rows)
     columns = [pl.Series(POOL_ROW, rows + 1)]
     columns += [as_text(cells[pool.ids.column]).rename(pool.ids.name)] if pool.ids else []
-    columns += [known.cells(target, rows) for target in roles.targets]
+    columns += [_label_cells(target, known[target], rows) for target in roles.targets]
     columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in batch.weights]))
 
     shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}
@@ -33,6 +35,13 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: Labels) ->
     names = sheet_names([column.name for column in columns], roles.targets)
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
+
+
+def _label_cells(name: str, labels: Labels, rows: IntArray) -> pl.Series:
+    values = labels.values_at(rows).tolist()
+    return pl.Series(
+        name, [None if np.isnan(each) else labels.target.cell(each) for each in values]
+    )
 
 
 def sheet_names(names: list[str], targets: list[str]) -> list[str]:

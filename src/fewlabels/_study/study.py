@@ -12,25 +12,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fewlabels._api.arguments import as_positions
-from fewlabels._api.kinds import Kind
-from fewlabels._api.labels import Class, Task, as_target
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.bar import bar_if_watched
 from fewlabels._core.cluster import check_executor
-from fewlabels._core.errors import InputError, listed
-from fewlabels._core.randomness import RandomState, as_seed
+from fewlabels._core.randomness import RandomState
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
-from fewlabels._selection.design import Method
-from fewlabels._study.campaign import Campaign
-from fewlabels._study.folder import locked
+from fewlabels._labels.targets import Task, check_task
+from fewlabels._models.kinds import Kind
+from fewlabels._selection.constraints import Size
+from fewlabels._selection.weighting import Method
+from fewlabels._storage.study_file import read_record
+from fewlabels._storage.study_record import Roles
+from fewlabels._study import folder as store
+from fewlabels._study.batches import NewBatch, next_batch
+from fewlabels._study.creation import Setup, first_state
 from fewlabels._study.own_features import study_family
-from fewlabels._study.pool import StudyPool, pool_path
-from fewlabels._study.record import Record, Roles
-from fewlabels._study.results import fit_study
-from fewlabels._tables.matrices import is_frame
+from fewlabels._study.results import Results, write_results
+from fewlabels._study.state import State
+from fewlabels._study.study_pool import StudyPool, pool_path
+from fewlabels._study.telling import told
 from fewlabels._tables.source import DateOrder, DecimalMark, Reading
 
 
@@ -63,9 +65,9 @@ class Study:
     ) -> None:
         check_executor(executor)
         self.folder = Path(folder).absolute()
-        record = Record.read(self.folder)
+        record = read_record(Path(folder))
         self.targets = tuple(record.roles.targets)
-        self._family = study_family(self.folder, record, features)
+        self._family = study_family(Path(folder), record, features)
         self._decimal = Reading(decimal=decimal).decimal
         self._executor = executor
         self._cached: tuple[object, StudyPool] | None = None
@@ -84,6 +86,7 @@ class Study:
         ignore: str | Sequence[str] = (),
         text: str | Sequence[str] = (),
         cost: str | None = None,
+        goal: str = "predict",
         method: Method = "balanced",
         features: Family | str | None = None,
         task: Task | None = None,
@@ -123,21 +126,11 @@ class Study:
             header_row=header_row,
             sheet=sheet,
         )
+        setup = Setup(roles, reading, goal, method, features, task, xlsx, random_state)
         with bar_if_watched():
-            campaign = Campaign.begin(
-                Path(folder),
-                pool,
-                roles,
-                reading,
-                method=method,
-                seed=as_seed(random_state),
-                xlsx=xlsx,
-                features=features,
-                task=task,
-                executor=executor,
-            )
-            campaign.labels()  # Unreadable labels must stop the study before its folder exists.
-        campaign.save(campaign.record, {})
+            state, files = first_state(Path(folder), pool, setup, executor)
+            _ = state.labels  # Unreadable labels must stop the study before its folder exists.
+        store.create(state.folder, state.record, files)
         return cls(folder, features=features, executor=executor)
 
     @classmethod
@@ -160,8 +153,7 @@ class Study:
         max_cost: float | None = None,
     ) -> Selection:
         """Choose the next batch and write its sheet. No row is ever asked for twice."""
-        with self._campaign() as campaign:
-            return campaign.ask((budget, epsilon, max_cost), campaign.labels())
+        return self._ask(Size(budget, epsilon, max_cost)).selection
 
     def tell(self, rows: ArrayLike, labels: ArrayLike | Mapping[str, ArrayLike]) -> None:
         """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
@@ -169,9 +161,13 @@ class Study:
         With several targets, give a mapping or frame by target, or one column for each.
         Telling a row again corrects its label, or with NaN withdraws it.
         """
-        with self._campaign() as campaign:
-            positions = as_positions(rows, "rows", len(campaign.pool))
-            campaign.tell(positions, self._by_target(labels, len(positions), campaign.record.task))
+        with self._held() as state:
+            state, withdrawn = told(state, rows, labels)
+            _ = state.labels  # Labels that a sheet or the pool contradicts must not be stored.
+            if withdrawn:
+                message = f"Now marked as failed, and before: {', '.join(withdrawn)}."
+                warnings.warn(message, stacklevel=2)
+            store.commit(self.folder, state.record, {})
 
     def fit(self, model: Any = "auto", *, task: Task | None = None) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
@@ -182,9 +178,7 @@ class Study:
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        kind = Kind.of(model)
-        with self._campaign() as campaign:
-            results = fit_study(campaign, kind, task, {})
+        results = self._fit(model, task, {})
         models = results.models
         for note in [*results.label_notes, *(n for each in models.values() for n in each.notes)]:
             warnings.warn(note, stacklevel=2)
@@ -193,13 +187,48 @@ class Study:
     @property
     def pending(self) -> IntArray:
         """The positions that were asked for and still await a label."""
-        with self._campaign() as campaign:
-            labels = campaign.labels()
-        return np.unique(np.concatenate([labels.pending(target) for target in self.targets]))
+        with self._held() as state:
+            return np.unique(np.concatenate([own.pending for own in state.labels.targets.values()]))
+
+    # The commands take the same steps, and show more of each result than Python returns.
+
+    @staticmethod
+    def _begin(folder: Path, pool: Any, setup: Setup, size: Size, executor: Any) -> NewBatch:
+        """Create a study and ask for its first batch. If either fails, no folder is made."""
+        state, files = first_state(folder, pool, setup, executor)
+        new = next_batch(state, size)
+        record = state.changed(batches=[new.batch]).record
+        store.create(folder, record, files | {new.batch.sheet: new.sheet})
+        return new
+
+    @classmethod
+    def _as_typed(cls, folder: Path, decimal: DecimalMark | None, executor: Any) -> Study:
+        """Open it for one command, whose messages name the folder as its user did."""
+        study = cls(folder, decimal=decimal, executor=executor)
+        study.folder = folder
+        return study
+
+    def _ask(self, size: Size, task: Task | None = None) -> NewBatch:
+        with self._held(task) as state:
+            new = next_batch(state, size)
+            record = state.changed(batches=[*state.record.batches, new.batch]).record
+            store.commit(self.folder, record, {new.batch.sheet: new.sheet})
+        return new
+
+    def _fit(self, model: Any, task: Task | None, wanted_rmse: dict[str, float]) -> Results:
+        kind = Kind.of(model)
+        with self._held(task) as state:
+            implied = state.changed(task=state.record.task or kind.implied_task)
+            results = write_results(implied, kind, wanted_rmse)
+            if task:
+                store.commit(self.folder, state.record, {})
+        return results
 
     @contextmanager
-    def _campaign(self) -> Iterator[Campaign]:
-        with bar_if_watched(), locked(self.folder) as record:
+    def _held(self, task: Task | None = None) -> Iterator[State]:
+        """Lock the folder for one step. A ``task`` lasts if the step stores its record."""
+        check_task(task)
+        with bar_if_watched(), store.locked(self.folder) as record:
             files = _statuses(pool_path(self.folder, record).resolve(), self.folder.resolve())
             # A network may have been trained since the last batch.
             own = self._family._signature() if isinstance(self._family, Mapped) else None
@@ -207,29 +236,8 @@ class Study:
             if self._cached is None or self._cached[0] != stamp:
                 pool = StudyPool.reopen(self.folder, record, self._family, self._executor)
                 self._cached = stamp, pool
-            yield Campaign(self.folder, record, self._cached[1], self._decimal)
-
-    def _by_target(
-        self, labels: Any, count: int, task: Task | None
-    ) -> dict[str, list[Class | None]]:
-        if isinstance(labels, Mapping) or is_frame(labels):
-            names = list(labels if isinstance(labels, Mapping) else labels.columns)
-            columns = {name: labels[name] for name in names}
-        elif len(self.targets) == 1:
-            columns = {self.targets[0]: labels}
-        elif np.ndim(labels) == 2 and np.shape(labels)[1] == len(self.targets):
-            columns = dict(zip(self.targets, np.asarray(labels).T, strict=True))
-        else:
-            columns = {}
-        if not columns or not columns.keys() <= {*self.targets}:
-            raise InputError(
-                f"The labels do not match the targets, {listed(self.targets)}. "
-                "Give them by those names, or as one column for each in that order."
-            )
-        return {
-            name: as_target(task, (given, "labels", count, "of the rows")).as_given()
-            for name, given in columns.items()
-        }
+            state = State(self.folder, record, self._cached[1], self._decimal)
+            yield state.changed(task=task or record.task)
 
 
 def _statuses(pool: Path, study: Path) -> dict[Path, tuple[int, int, int]]:

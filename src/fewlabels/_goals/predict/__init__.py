@@ -1,0 +1,1 @@
+"""The goal of predicting every row of the pool."""

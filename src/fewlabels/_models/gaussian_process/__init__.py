@@ -1,0 +1,1 @@
+"""Gaussian processes, and the tuning of their kernels."""

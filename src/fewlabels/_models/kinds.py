@@ -1,0 +1,140 @@
+"""The ``model`` argument: the kinds of model by name, and estimators as kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._features.taylor import Taylor
+from fewlabels._labels.targets import Task
+from fewlabels._models.auto import auto, blended, straight
+from fewlabels._models.blend import Blend
+from fewlabels._models.forest import forest
+from fewlabels._models.gaussian_process.process import processes
+from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.linear.logistic import logistic
+from fewlabels._models.problem import Candidate, Problem
+from fewlabels._models.wrapped import View, weight_argument, wrapped
+
+# None stands for the least-squares fit that it is given.
+Fitter = Callable[[Problem, LinearFit | None], Blend | None]
+
+# Few labels need many passes to settle, and many need few.
+_ONLINE_UPDATES = 20_000
+_LEAST_PASSES, _MOST_PASSES = 3, 50
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """A way to fit.
+
+    Attributes
+    ----------
+    task : str, optional
+        The only task that it can do, if it cannot do both.
+    alpha : float
+        The ridge penalty of its least-squares fit.
+    is_foreign : bool
+        Whether it is another library's, and so cannot be stored.
+    """
+
+    name: str
+    fit: Fitter
+    task: Task | None = None
+    alpha: float = 0.0
+    is_foreign: bool = False
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, model: Any) -> Kind:
+        if isinstance(model, str) and model in KINDS:
+            return KINDS[model]
+        needed = ("fit", "predict", "get_params")
+        if isinstance(model, type) or not all(hasattr(model, method) for method in needed):
+            raise InputError(
+                f"The model {quoted(model)} cannot be used. Give one of {listed(KINDS)} or, from "
+                "Python, a scikit-learn estimator such as Ridge()."
+            )
+        # Importing scikit-learn takes a second, which the plain fit need not spend.
+        from sklearn.base import is_classifier
+
+        from fewlabels._models.linear.weighted_regressor import WeightedRegressor, checked_alpha
+
+        if type(model) is WeightedRegressor and model.fit_intercept:
+            alpha = checked_alpha(model.alpha)
+            return cls("linear", partial(_penalised, model), "regression", alpha)
+        name = type(model).__name__
+        unweighted = (
+            f"{name} takes no sample_weight, so it was fitted without the weights and leans "
+            "toward unusual rows. Its error estimate does use them."
+        )
+        return cls(
+            name,
+            _blend_of(partial(_estimator, name, model)),
+            "classification" if is_classifier(model) else "regression",
+            is_foreign=not type(model).__module__.startswith("fewlabels."),
+            notes=() if weight_argument(model) else (unweighted,),
+        )
+
+    @property
+    def implied_task(self) -> Task | None:
+        """A classifier says that even numbers are classes."""
+        return "classification" if self.task == "classification" else None
+
+
+def _blend_of(candidates: Callable[[Problem], list[Candidate]]) -> Fitter:
+    return lambda problem, linear: blended(problem, candidates(problem), linear)
+
+
+def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> Blend | None:
+    return None if linear else blended(problem, _estimator("linear", estimator, problem), None)
+
+
+def _estimator(name: str, estimator: Any, problem: Problem) -> list[Candidate]:
+    """A network makes its own terms, and only the online learners are sure to take sparse rows."""
+    from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
+
+    is_online = type(estimator).__module__.startswith("fewlabels._online")
+    view: View = "everything" if is_online else "terms"
+    if isinstance(estimator, TwoLayerRegressor):
+        view = "points" if estimator.bias else "uncentred"
+    return [wrapped(problem, name, estimator, view, standardise=name == "online")]
+
+
+def _online(problem: Problem) -> list[Candidate]:
+    from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
+
+    passes = min(max(_ONLINE_UPDATES // len(problem), _LEAST_PASSES), _MOST_PASSES)
+    learner = OnlineClassifier if problem.has_classes else OnlineRegressor
+    return _estimator("online", learner(passes=passes), problem)
+
+
+def _network(problem: Problem) -> list[Candidate]:
+    """The network that the rows were chosen for."""
+    from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
+
+    family = problem.excerpt.family
+    taylor = family if isinstance(family, Taylor) else Taylor()
+    network = TwoLayerRegressor(taylor.activation, bias=taylor.bias, random_state=problem.seed)
+    return _estimator("network", network, problem)
+
+
+KINDS = {
+    kind.name: kind
+    for kind in [
+        Kind("auto", auto),
+        Kind("linear", straight),
+        Kind("gp", _blend_of(processes)),
+        Kind("trees", _blend_of(lambda problem: [forest(problem)])),
+        Kind("network", _blend_of(_network), "regression"),
+        Kind("online", _blend_of(_online)),
+    ]
+}
+
+# It steers batches, where trees would take long to score a large pool.
+SMOOTH_CLASSIFIER = Kind(
+    "smooth", _blend_of(lambda problem: [logistic(problem), *processes(problem)]), "classification"
+)

@@ -1,0 +1,117 @@
+"""Weighted ridge regression, with every label's leave-one-out prediction in closed form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
+from fewlabels._models.linear.span import Span
+from fewlabels._models.problem import Candidate, Problem
+
+# On a design of unit variance, from next to none up to one that leaves only the mean.
+_PENALTIES = np.logspace(-10, 2, 49)
+_HALVINGS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class RidgePath:
+    """Minimisers of ``sum(weights * (labels - c - design @ b)**2) + penalty * |b|**2``."""
+
+    labels: FloatArray
+    shares: FloatArray
+    center: FloatArray
+    left: FloatArray
+    sizes: FloatArray
+    right: FloatArray
+    total: float
+
+    @classmethod
+    def of(cls, design: FloatArray, labels: FloatArray, weights: FloatArray) -> RidgePath:
+        shares = weights / weights.sum()
+        center = shares @ design
+        centred = (design - center) * np.sqrt(shares)[:, None]
+        left, sizes, right = thin_svd(centred)
+        return cls(labels, shares, center, left, sizes, right, float(weights.sum()))
+
+    def solve(self, penalties: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The intercepts, and the slopes as one column for each penalty."""
+        gains = self.sizes / (self.sizes**2 + penalties[:, None] / self.total)
+        slopes = self.right.T @ (gains * (self._weighted_labels @ self.left)).T
+        return self.shares @ self.labels - self.center @ slopes, slopes
+
+    def held_out(self, penalties: FloatArray) -> FloatArray:
+        """Of shape (n_labels, n_penalties)."""
+        kept = (self.sizes**2 / (self.sizes**2 + penalties[:, None] / self.total)).T
+        weighted = self._weighted_labels
+        residuals = weighted[:, None] - self.left @ (kept * (weighted @ self.left)[:, None])
+        room = np.maximum(1 - self.shares[:, None] - self.left**2 @ kept, 1e-14)
+        return self.labels[:, None] - residuals / room / np.sqrt(self.shares)[:, None]
+
+    @property
+    def _weighted_labels(self) -> FloatArray:
+        return (self.labels - self.shares @ self.labels) * np.sqrt(self.shares)
+
+
+def ridge_at(
+    design: FloatArray, labels: FloatArray, weights: FloatArray, penalty: float
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
+    shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    center, level = shares @ design, shares @ labels
+    rows, centred = (design - center) * roots, (labels - level)[:, None] * roots
+    triangle = triangular_factor(np.vstack([rows, np.sqrt(penalty) * np.eye(len(center))]))
+    whitened = solve_triangular(triangle, rows.T, trans="T", check_finite=False)
+    slopes = solve_triangular(triangle, whitened @ centred, check_finite=False)
+    room = np.maximum(1 - shares - squared_norms(whitened.T), 1e-14)[:, None]
+    held_out = labels[:, None] - (centred - rows @ slopes) / roots / room
+    return level - center @ slopes, slopes, held_out
+
+
+def ridge_halving_ratio(
+    problem: Problem, design: FloatArray, weights: FloatArray, penalty: float, held_out: FloatArray
+) -> float:
+    """The cost of having half the labels, under the same penalty."""
+    inner = design @ design.T if design.shape[1] > len(design) // 2 else None
+
+    def refit(half: BoolArray) -> FloatArray:
+        labels, own = problem.targets[~half], weights[~half]
+        level = own @ labels / own.sum()
+        if inner is not None:
+            # A constant as large as the penalty allows stands in for the free intercept.
+            rows = inner[:, ~half] + inner.diagonal().mean()
+            dual = np.linalg.solve(rows[~half] + np.diag(penalty / own), labels - level)
+            return level + rows[half] @ dual
+        centred = design - own @ design[~half] / own.sum()
+        weighted = centred[~half].T * own
+        gram = weighted @ centred[~half] + penalty * np.eye(design.shape[1])
+        return level + centred[half] @ np.linalg.solve(gram, weighted @ (labels - level))
+
+    return problem.halving_ratio(refit, held_out, _HALVINGS)
+
+
+def ridge(problem: Problem) -> Candidate:
+    """Average over penalties by how well each predicts held-out labels.
+
+    With few labels the best penalty is largely luck, and an average is steadier.
+    """
+    candidates = [_averaged(problem, span) for span in Span.choices(problem.inputs)]
+    return min(candidates, key=lambda candidate: problem.loss(candidate.held_out))
+
+
+def _averaged(problem: Problem, span: Span) -> Candidate:
+    labels, shares = problem.targets[:, 0], problem.shares
+    path = RidgePath.of(span.design, labels, shares)
+    held_out = path.held_out(_PENALTIES)
+    losses = shares @ (held_out - labels[:, None]) ** 2 + np.finfo(float).tiny
+    odds = (losses.min() / losses) ** (len(labels) / 2)
+    odds = odds[:, None] / odds.sum()
+    intercepts, slopes = path.solve(_PENALTIES)
+    usual = float(np.exp(np.log(_PENALTIES) @ odds[:, 0]))
+    halving_ratio = ridge_halving_ratio(problem, span.design, shares, usual, held_out @ odds)
+    return Candidate(
+        "ridge", span.lines(intercepts @ odds, slopes @ odds), held_out @ odds, halving_ratio
+    )

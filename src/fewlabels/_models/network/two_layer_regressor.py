@@ -1,0 +1,129 @@
+"""The paper's two-layer network as a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.randomness import RandomState, as_seed
+from fewlabels._features.activations import Activation
+from fewlabels._features.family import check_whole
+from fewlabels._models.linear.weighted_regressor import _shares
+from fewlabels._models.network.training import SOLVERS, Settings, train_network
+
+MAX_WIDTH = 10_000
+MAX_STEPS = 10**7
+
+# Training keeps several arrays of rows by units, and some thirty of columns by units.
+MAX_CELLS = 10**8
+
+
+class TwoLayerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """The network ``sum_r a_r activation(w_r . x) / sqrt(width)``, with fixed signs a.
+
+    It scales the rows into the unit ball and the labels to unit size, and minimises the
+    weighted mean of the squared errors plus a penalty. Scaling all the weights changes nothing.
+
+    Parameters
+    ----------
+    activation : {"swish", "sigmoid", "tanh", "quadratic", "relu"} or sequence of float
+        A sequence is a polynomial's coefficients, from the constant up.
+    bias : bool, default=True
+        Whether the units and the output have biases. False is the paper's network, and
+        leaves the columns and the labels uncentred.
+    width : int, default=64
+        The number of units. Twice the number of columns gives every quadratic form.
+    solver : {"lbfgs", "sgd"}
+        ``lbfgs`` lowers the weighted loss itself. ``sgd`` draws small batches of rows in
+        proportion to their weights, as in the paper's Theorem 5.6.
+    alpha : "auto" or float, default="auto"
+        The weight decay. By default it is chosen by generalised cross-validation.
+    steps : int, optional
+        The most steps to take: by default 600 of ``lbfgs`` or 3,600 of ``sgd``. Under
+        ``alpha="auto"``, each penalty that is tried gets a twelfth of them.
+    random_state : int or NumPy generator, optional
+
+    Attributes
+    ----------
+    network_ : TwoLayerNetwork
+        Its ``weights``, ``biases`` and ``signs``, the scaling, and the ``alpha`` used.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(30, 2))
+    >>> model = TwoLayerRegressor("quadratic", random_state=0).fit(X, X[:, 0] * X[:, 1])
+    >>> model.predict([[2, 3]]).round(2)
+    array([6.])
+    """
+
+    def __init__(
+        self,
+        activation: str | Sequence[float] = "swish",
+        *,
+        bias: bool = True,
+        width: int = 64,
+        solver: Literal["lbfgs", "sgd"] = "lbfgs",
+        alpha: float | Literal["auto"] = "auto",
+        steps: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.activation = activation
+        self.bias = bias
+        self.width = width
+        self.solver = solver
+        self.alpha = alpha
+        self.steps = steps
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit to rows ``X`` and labels ``y``. Rows of weight 0 play no part."""
+        settings = self._settings()
+        values, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
+        shares = _shares(sample_weight, len(labels))
+        kept = shares > 0
+        _check_size(int(kept.sum()), values.shape[1], settings.width)
+        labels = labels[kept].astype(np.float64)
+        self.network_ = train_network(values[kept], labels, shares[kept], settings)
+        return self
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """Predict one label for each row."""
+        check_is_fitted(self, "network_")
+        return self.network_.predict(validate_data(self, X, dtype=np.float64, reset=False))
+
+    def _settings(self) -> Settings:
+        check_whole(self.width, "width", 1, MAX_WIDTH)
+        if self.steps is not None:
+            check_whole(self.steps, "number of steps", 1, MAX_STEPS)
+        if not isinstance(self.bias, bool | np.bool_):
+            raise InputError(f"A bias of {self.bias!r} cannot be used. Give True or False.")
+        if not isinstance(self.solver, str) or self.solver not in SOLVERS:
+            raise InputError(
+                f"There is no solver {quoted(self.solver)}. The solvers are {listed(SOLVERS)}."
+            )
+        alpha = float(self.alpha) if isinstance(self.alpha, Real) else None
+        if not (str(self.alpha) == "auto" if alpha is None else 0 <= alpha < np.inf):
+            raise InputError(
+                f"An alpha of {self.alpha!r} cannot be used. Give 'auto' or a number from 0."
+            )
+        activation, seed = Activation.of(self.activation), as_seed(self.random_state)
+        return Settings(
+            activation, bool(self.bias), int(self.width), self.solver, self.steps, alpha, seed
+        )
+
+
+def _check_size(n_rows: int, n_columns: int, width: int) -> None:
+    if (per_unit := n_rows + 5 * n_columns) * width > MAX_CELLS:
+        raise InputError(
+            f"A width of {width:,} on {n_rows:,} rows and {n_columns:,} columns would take about "
+            f"{48 * per_unit * width / 1e9:,.0f} GB of memory to train. Give a width of at most "
+            f"{max(MAX_CELLS // per_unit, 1):,}, or fewer rows."
+        )

@@ -1,0 +1,148 @@
+"""The one interface of a fitted model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._features.basis import Features
+from fewlabels._labels.targets import Target
+from fewlabels._models.problem import Inputs
+from fewlabels._models.typos import corrected
+from fewlabels._models.uncertainty.flags import far_distance, farther_than
+from fewlabels._pools.outliers import Outlier
+from fewlabels._tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The labelled rows. ``labels`` are numbers, or indices among the classes."""
+
+    features: Features
+    typos: list[Outlier]
+    rows: IntArray
+    points: FloatArray
+    labels: FloatArray
+    weights: FloatArray
+    pool_size: int
+
+    @property
+    def shares(self) -> FloatArray:
+        return self.weights / self.weights.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What a model says of some rows. What was not asked for, or does not apply, is empty.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_outputs)
+        One column of predictions, or the classes' probabilities.
+    intervals : ndarray of shape (n_rows, 2)
+    unseen : dict
+        The categories, by column, that the pool never had.
+    """
+
+    values: FloatArray
+    intervals: FloatArray
+    far: BoolArray
+    unseen: dict[str, list[str]]
+
+    @classmethod
+    def joined(cls, blocks: list[Forecast]) -> Forecast:
+        names = dict.fromkeys(name for block in blocks for name in block.unseen)
+        return cls(
+            np.vstack([block.values for block in blocks]),
+            np.vstack([block.intervals for block in blocks]),
+            np.concatenate([block.far for block in blocks]),
+            {n: sorted({v for block in blocks for v in block.unseen.get(n, [])}) for n in names},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(ABC):
+    """A predictive distribution for any rows. ``notes`` say what the fit had to work around."""
+
+    training: TrainingSet
+    notes: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def target(self) -> Target:
+        """What its labels are."""
+
+    @property
+    @abstractmethod
+    def members(self) -> dict[str, float]:
+        """Each kind of model in it, with its share of a prediction."""
+
+    @property
+    @abstractmethod
+    def held_out(self) -> FloatArray:
+        """Each label as the others predict it, of shape (n_labels, n_outputs), or NaN."""
+
+    @property
+    @abstractmethod
+    def stated_error(self) -> str:
+        """Its estimate of its own error, in a few words."""
+
+    @abstractmethod
+    def predict(self, inputs: Inputs) -> FloatArray:
+        """Each row's mean, or its probability of each class."""
+
+    @abstractmethod
+    def columns(self, forecast: Forecast) -> dict[str, NDArray[Any]]:
+        """A forecast as the columns of a file."""
+
+    @property
+    def suspects(self) -> list[int]:
+        """The indices of labels that the others contradict."""
+        return []
+
+    def unsure(self, values: FloatArray) -> BoolArray:
+        """Which of these predictions name no clear answer."""
+        return np.zeros(len(values), dtype=bool)
+
+    def inputs(self, table: Table) -> Inputs:
+        return Inputs.of(self.training.features, corrected(table, self.training.typos))
+
+    def forecast(
+        self, table: Table, *, values: bool = True, level: float | None = None, far: bool = False
+    ) -> Forecast:
+        """Predictions, the intervals that hold this ``level`` of labels, and the far rows."""
+        inputs, unseen = self.inputs(table), self.training.features.encoder.unseen(table)
+        predicted = self.predict(inputs) if values else np.empty((0, 1))
+        return Forecast(
+            predicted,
+            self._intervals(table, inputs, predicted, level) if level else np.empty((0, 2)),
+            self._far(table, inputs, unseen) if far else np.empty(0, dtype=bool),
+            unseen,
+        )
+
+    def _intervals(
+        self, table: Table, inputs: Inputs, values: FloatArray, level: float
+    ) -> FloatArray:
+        return np.empty((0, 2))
+
+    def _far(self, table: Table, inputs: Inputs, unseen: dict[str, list[str]]) -> BoolArray:
+        labelled, distance = self._reach
+        far = farther_than(distance, self._places(inputs), labelled)
+        for name, values in unseen.items():
+            far |= table.texts[name].is_in(values).fill_null(False).to_numpy()
+        return far
+
+    @cached_property
+    def _reach(self) -> tuple[FloatArray, float]:
+        labelled = self._places(Inputs(self.training.features, self.training.points))
+        return labelled, far_distance(labelled)
+
+    def _places(self, inputs: Inputs) -> FloatArray:
+        """The coordinates in which a row is near or far."""
+        return inputs.points * self.training.features.encoder.sizes

@@ -1,0 +1,167 @@
+"""Predictors of numbers: weighted least squares, and blends of flexible models."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._labels.targets import NumberTarget
+from fewlabels._models.blend import Blend
+from fewlabels._models.linear.coefficients import Coefficient, coefficients
+from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.predictor import Forecast, Predictor, TrainingSet
+from fewlabels._models.problem import Inputs
+from fewlabels._models.typos import corrected
+from fewlabels._models.uncertainty.accuracy import Accuracy
+from fewlabels._models.uncertainty.flags import suspect_labels
+from fewlabels._models.uncertainty.held_out import HeldOut
+from fewlabels._tables.table import Table
+
+
+def linear_fit(training: TrainingSet, alpha: float | None) -> LinearFit | None:
+    if alpha is None:
+        return None
+    features = training.features
+    penalty = np.sqrt(alpha) * features.transform[1:] if alpha else None
+    return LinearFit(features.vectors(training.points), training.labels, training.weights, penalty)
+
+
+@dataclass(frozen=True, eq=False)
+class Regression(Predictor):
+    """``alpha`` is the penalty of the least-squares fit, or None where the labels allow none."""
+
+    alpha: float | None
+
+    @property
+    def target(self) -> NumberTarget:
+        return NumberTarget()
+
+    @property
+    @abstractmethod
+    def accuracy(self) -> Accuracy:
+        """Its error, now and with more labels."""
+
+    @property
+    def stated_error(self) -> str:
+        return f"RMSE {np.sqrt(self.accuracy.now):.4g}"
+
+    @cached_property
+    def linear(self) -> LinearFit | None:
+        """It is not stored, since it is quickly redone from the rows."""
+        return linear_fit(self.training, self.alpha)
+
+    @property
+    def missed(self) -> int:
+        """How many of the pool's directions no labelled row has, where one was needed for each."""
+        return self.linear.missed if self.linear else 0
+
+    @cached_property
+    def coefficients(self) -> list[Coefficient]:
+        features = self.training.features
+        return coefficients(self.linear, features) if self.linear and not features.expansion else []
+
+    def columns(self, forecast: Forecast) -> dict[str, NDArray[Any]]:
+        lower, upper = forecast.intervals.T
+        return {"prediction": forecast.values[:, 0], "lower": lower, "upper": upper}
+
+    def _around(
+        self, table: Table, inputs: Inputs, values: FloatArray, level: float, noise: float
+    ) -> FloatArray:
+        """Intervals of the ``noise``, widened by the linear fit's variance and by blank cells."""
+        widths = np.full(len(inputs), noise)
+        if self.linear:
+            table = corrected(table, self.training.typos)
+            blanks = self.training.features.encoder.doubt(table, self._slopes)
+            widths = self.linear.half_widths(inputs.vectors, blanks, level, noise)
+        return values + np.outer(widths, [-1, 1])
+
+    @cached_property
+    def _slopes(self) -> FloatArray:
+        """The linear fit's slope along each coordinate of a point, across the pool's middle."""
+        assert self.linear is not None
+        features = self.training.features
+        if features.expansion is None:
+            return features.transform[1:] @ self.linear.slopes
+        steps = np.eye(self.training.points.shape[1]) / 2
+        return (features.vectors(steps) - features.vectors(-steps)) @ self.linear.slopes
+
+    def _places(self, inputs: Inputs) -> FloatArray:
+        is_straight = self.linear is not None and self.training.features.expansion is None
+        return inputs.vectors if is_straight else super()._places(inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquaresRegression(Regression):
+    """The paper's estimator, whose errors have a formula."""
+
+    @property
+    def members(self) -> dict[str, float]:
+        return {"linear": 1.0}
+
+    @property
+    def held_out(self) -> FloatArray:
+        return self._fit.held_out[:, None]
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        return Accuracy.of(self._fit, self.training.pool_size)
+
+    @cached_property
+    def suspects(self) -> list[int]:
+        return suspect_labels(self._fit)
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self._fit.predict(inputs.vectors)[:, None]
+
+    def _intervals(
+        self, table: Table, inputs: Inputs, values: FloatArray, level: float
+    ) -> FloatArray:
+        return self._around(table, inputs, values, level, self._fit.half_width(level))
+
+    @property
+    def _fit(self) -> LinearFit:
+        assert self.linear is not None
+        return self.linear
+
+
+@dataclass(frozen=True, eq=False)
+class BlendRegression(Regression):
+    """Any other model, judged by how it predicts held-out labels."""
+
+    blend: Blend
+
+    @property
+    def members(self) -> dict[str, float]:
+        return self.blend.by_name
+
+    @property
+    def held_out(self) -> FloatArray:
+        return self.blend.held_out
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return self._errors.accuracy
+
+    @cached_property
+    def suspects(self) -> list[int]:
+        return self._errors.suspects()
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self.blend.predict(inputs)
+
+    def _intervals(
+        self, table: Table, inputs: Inputs, values: FloatArray, level: float
+    ) -> FloatArray:
+        return self._around(table, inputs, values, level, self._errors.half_width(level))
+
+    @cached_property
+    def _errors(self) -> HeldOut:
+        rows, ratio = self.training, self.blend.halving_ratio
+        predicted = self.blend.held_out[:, 0]
+        return HeldOut(rows.labels, predicted, rows.shares, ratio, rows.pool_size, self.linear)

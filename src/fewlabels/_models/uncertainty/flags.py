@@ -1,0 +1,70 @@
+"""Labels that deserve a second look, and rows that no label is near."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.linalg import squared_distances
+from fewlabels._models.linear.linear_fit import LinearFit
+
+MOST_SUSPECTS = 5
+_FALSE_ALARMS = 0.005
+_LEAST_FREEDOM = 4
+
+_CHUNK_LABELS = 128
+_CHUNK_ROWS = 8192
+
+
+def suspect_labels(fit: LinearFit) -> list[int]:
+    """Find labels that the others contradict, as indices, the worst first.
+
+    The worst few are taken out in turn and each is judged against the fit without it, so
+    one gross error can neither hide a second nor incriminate its neighbours.
+    """
+    kept = np.arange(len(fit.labels))
+    removed: list[int] = []
+    confirmed = 0
+    rounding = 1e-9 * np.abs(fit.labels).max()
+    while len(removed) < MOST_SUSPECTS and fit.freedom > _LEAST_FREEDOM:
+        worst = int(np.abs(fit.noise).argmax())
+        size = abs(fit.noise[worst])
+        removed.append(int(kept[worst]))
+        kept = np.delete(kept, worst)
+        vectors, labels, shares = (
+            np.delete(array, worst, axis=0) for array in (fit.vectors, fit.labels, fit.shares)
+        )
+        fit = LinearFit(vectors, labels, shares, fit.penalty)
+        usual = np.sqrt(np.mean(fit.noise[fit.informative] ** 2))
+        limit = suspicion_limit(fit.freedom, len(kept), len(removed))
+        if size > max(limit * usual, rounding):
+            confirmed = len(removed)
+    return removed[:confirmed]
+
+
+def suspicion_limit(freedom: float, n_others: int, n_suspects: int) -> float:
+    """In usual errors. Taking out the worst shrinks those, so each further one needs more proof."""
+    return float(stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * n_others * 10 ** (n_suspects - 1))))
+
+
+def far_distance(labelled: FloatArray) -> float:
+    """Twice the distance within which nine labelled rows in ten have another.
+
+    Distances are in the pool's standard deviations, and less than one is never far.
+    """
+    some = np.unique(np.linspace(0, len(labelled) - 1, 500).astype(int))
+    squares = squared_distances(labelled[some], labelled)
+    squares[np.arange(len(some)), some] = np.inf
+    return max(1.0, 2 * float(np.quantile(squares.min(axis=1), 0.9, method="lower")) ** 0.5)
+
+
+def farther_than(distance: float, vectors: FloatArray, labelled: FloatArray) -> BoolArray:
+    """Mark rows with no labelled row within the distance. Most are settled by the first few."""
+    far = np.zeros(len(vectors), dtype=bool)
+    step = -(-len(labelled) // _CHUNK_LABELS)
+    for start in range(0, len(vectors), _CHUNK_ROWS):
+        unsettled = np.arange(start, min(start + _CHUNK_ROWS, len(vectors)))
+        for first in range(step):
+            nearest = squared_distances(vectors[unsettled], labelled[first::step]).min(axis=1)
+            unsettled = unsettled[nearest > distance**2]
+        far[unsettled] = True
+    return far

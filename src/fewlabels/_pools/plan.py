@@ -1,0 +1,56 @@
+"""The features for a number of labels: all of them, or their leading directions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fewlabels._core.errors import counted
+from fewlabels._features.basis import Features, Leading
+from fewlabels._features.family import Sample
+from fewlabels._pools.factor import features_over
+from fewlabels._pools.pool import Pool
+
+_LABELS_PER_DIRECTION = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The family's ``features``, and the ``basis`` that rows are chosen and weighted for."""
+
+    features: Features
+    basis: Features
+    rank: int
+    count: int | None
+
+    @classmethod
+    def of(
+        cls, pool: Pool, features: Features, count: int | None, sample: Callable[[], Sample]
+    ) -> Plan:
+        projection = features.encoder.projection
+        rank = features.rank
+        if projection:
+            rank = min(rank + projection.rank - projection.width, len(pool))
+        if count is None or (count >= rank and not projection):
+            return cls(features, features, rank, count)
+        points = sample()
+        directions = max(count // _LABELS_PER_DIRECTION, 1)
+        leading = Leading.learn(features, points.points, points.shares, directions)
+        return cls(features, features_over(pool, features.encoder, leading), rank, count)
+
+    @property
+    def is_regularised(self) -> bool:
+        return self.basis is not self.features or self.features.encoder.projection is not None
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.is_regularised:
+            return []
+        reason = f"The model has {self.rank:,} unknowns (the pool's rank), and fewer labels"
+        if self.features.encoder.projection:
+            reason = "The pool's words or columns are too many to fit one by one"
+        leading = counted(self.basis.rank - 1, "leading direction")
+        return [
+            f"{reason}, so the selection is regularised: the rows are chosen for the pool's "
+            f"{leading}, and the fit will use a ridge penalty."
+        ]

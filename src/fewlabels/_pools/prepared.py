@@ -1,0 +1,125 @@
+"""A pool with its features learnt, ready for any number of selections."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.progress import progress
+from fewlabels._features.basis import Features
+from fewlabels._features.columns import Column, spelling_notes
+from fewlabels._features.family import Family, Linear, Sample
+from fewlabels._features.mapped import Mapped
+from fewlabels._pools.excerpt import Excerpt
+from fewlabels._pools.factor import features_over, learn_features
+from fewlabels._pools.outliers import Outlier, find_outliers
+from fewlabels._pools.plan import Plan
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.profile import profile_pool
+from fewlabels._pools.sketch import by_leverage, sketch_pool
+from fewlabels._tables.table import Table
+
+_LINEAR = Linear()
+_SAMPLE_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A pool with its linear ``features``, and the family to build on them."""
+
+    pool: Pool
+    features: Features
+    outliers: list[Outlier]
+    family: Family
+    sample: Table
+    _families: dict[int | None, Features] = field(default_factory=dict)
+    _plans: dict[int | None, Plan] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        pool: Pool,
+        name: str,
+        family: Family = _LINEAR,
+        columns: tuple[Column, ...] | None = None,
+    ) -> Prepared:
+        """Make the first two passes. ``columns`` keeps the parts that a study recorded."""
+        check_not_empty(name, len(pool), 1)
+        profile = profile_pool(pool)
+        columns = columns or profile.columns()
+        check_not_empty(name, len(pool), len(columns))
+        outliers = find_outliers(pool, profile.sample, profile.moments)
+        # One wild cell would distort the estimate of every blank in its column.
+        sample = profile.sample
+        for outlier in outliers:
+            sample = sample.take(np.flatnonzero(~outlier.cells_in(sample)))
+        features = learn_features(pool, columns, sample, profile)
+        if not features.encoder.width:
+            reasons = [f"{quoted(c.name)} is {c.treatment}" for c in features.encoder.columns[:4]]
+            raise InputError(
+                f"{name} has no column that tells its rows apart: {'; '.join(reasons)}. "
+                "Add columns that describe each row with numbers, categories or dates."
+            )
+        used = features.encoder.spans
+        # An extreme value of the user's own functions was not typed by anyone.
+        outliers = [o for o in outliers if o.column in used and not isinstance(family, Mapped)]
+        return cls(pool, features, outliers, family, sample)
+
+    @property
+    def mapping(self) -> Mapped | None:
+        """The user's own features, where those made the pool's columns."""
+        return self.family if isinstance(self.family, Mapped) else None
+
+    def plan(self, count: int | None) -> Plan:
+        """The features for this many labels in all, or for an epsilon, which needs no count."""
+        if count not in self._plans:
+            features = self._family_features(count if self.family._follows_budget else None)
+            self._plans[count] = Plan.of(self.pool, features, count, lambda: self._points)
+        return self._plans[count]
+
+    def excerpt(self, plan: Plan, rows: IntArray, seed: int) -> Excerpt:
+        table, size = self.pool.take(rows), len(self.pool)
+        return Excerpt(plan, self.family, self.outliers, rows, table, self.sample, size, seed)
+
+    def _family_features(self, count: int | None) -> Features:
+        if isinstance(self.family, Linear | Mapped):
+            return self.features
+        if count not in self._families:
+            progress("Building the features")
+            expansion = self.family._expansion(self._points, count)
+            self._families[count] = features_over(self.pool, self.features.encoder, expansion)
+        return self._families[count]
+
+    @cached_property
+    def _points(self) -> Sample:
+        """Drawn by leverage to hold the extremes, and with a fixed seed to be the same for all."""
+        sketch = sketch_pool(self.pool, self.features, by_leverage, _SAMPLE_ROWS, seed=0)
+        shares = 1 / sketch.chances
+        return Sample(self.features.encoder, sketch.points, shares / shares.sum())
+
+    def notes(self, place: Callable[[int], str]) -> list[str]:
+        """Cells that may be typing errors. ``place`` names the row at a position."""
+        notes = [
+            f"Possible typo at {place(row)}, column {quoted(outlier.column)}: "
+            f"{self.pool.take(np.array([row])).numeric([outlier.column]).item():,.10g} is far "
+            f"from all the other values, which lie around {outlier.typical:,.4g}. Check the cell."
+            for outlier in self.outliers
+            for row in outlier.rows
+        ]
+        for column in self.features.encoder.used:
+            notes += spelling_notes(column, len(self.pool))
+        return notes
+
+
+def check_not_empty(name: str, n_rows: int, n_columns: int) -> None:
+    if not n_rows:
+        raise InputError(f"{name} is empty: it has no rows. Give it a row for each thing to label.")
+    if not n_columns:
+        raise InputError(
+            f"{name} is empty: it has no columns to choose by. Add columns that describe each row."
+        )

@@ -1,0 +1,153 @@
+"""Replay a selection on a table whose labels are all known, beside random rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.progress import advance, progress
+from fewlabels._labels.targets import Task
+from fewlabels._replay.trial import Trial
+from fewlabels._selection.weighting import Method
+from fewlabels._study.study_pool import StudyPool
+
+_LEAST_BUDGET = 3
+_BATCHES = 4
+_RANDOM_STEP = 2**0.5
+_RANDOM_STEPS = 10
+_RESAMPLES = 400
+
+# A lead that could be smaller than this is not claimed.
+_CLEAR_RATIO = 1.1
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The RMSE or the error rate over the table, of shape (n_budgets, n_seeds)."""
+
+    budgets: IntArray
+    errors: FloatArray
+
+    @property
+    def bands(self) -> FloatArray:
+        """For each budget, the median and the range that holds nine runs in ten."""
+        return np.quantile(self.errors, [0.5, 0.05, 0.95], axis=1).T
+
+
+@dataclass(frozen=True, eq=False)
+class Replay:
+    """Both learning curves. The random one goes on past the budget, to find its match.
+
+    Attributes
+    ----------
+    random_needs : tuple of float
+        How many random rows match our median error, with a 90% interval. Infinite where
+        none of the numbers tried does.
+    """
+
+    n_rows: int
+    has_classes: bool
+    full_error: float
+    ours: Curve
+    random: Curve
+    random_needs: tuple[float, float, float]
+    notes: list[str]
+
+    @property
+    def measure(self) -> str:
+        return "error rate" if self.has_classes else "error (RMSE)"
+
+    @property
+    def budget(self) -> int:
+        return int(self.ours.budgets[-1])
+
+    @property
+    def random_does_as_well(self) -> bool:
+        return self.random_needs[1] <= _CLEAR_RATIO * self.budget
+
+
+def replay(
+    pool: StudyPool,
+    budget: int,
+    method: Method,
+    seeds: int,
+    seed: int,
+    task: Task | None = None,
+    points: int = 5,
+) -> Replay:
+    """Hide the labels, choose and fit ``seeds`` times at each of ``points`` budgets.
+
+    Classes are labelled in four batches, and the budgets are those along the way.
+    """
+    if seeds < 5:
+        raise InputError(f"{counted(seeds, 'seed')} cannot give an interval. Give 5 or more.")
+    trial = Trial.of(pool, task, seed)
+    prepared, n_rows = trial.prepared, len(trial.labels.values)
+    if not _LEAST_BUDGET <= budget <= n_rows:
+        raise InputError(
+            f"A budget of {budget} is not possible on {counted(n_rows, 'labelled row')}. "
+            f"Give a budget from {_LEAST_BUDGET} to {max(n_rows, _LEAST_BUDGET)}."
+        )
+    rank = prepared.plan(budget).rank
+    least = min(2 * rank, budget) if rank <= budget else budget / 4
+    counts = np.geomspace(budget, least, points)
+    if trial.has_classes:
+        counts = np.linspace(0, budget, _BATCHES + 1)[1:]
+    budgets = np.unique(np.maximum(counts.round().astype(np.int64), _LEAST_BUDGET))
+    ours = []
+    progress("Replaying with chosen rows")
+    for run in range(seeds):
+        advance(run, seeds)
+        ours.append(trial.chosen_errors(budgets.tolist(), method, seed + run))
+
+    progress("Replaying with random rows")
+    beyond = np.minimum(budget * _RANDOM_STEP ** np.arange(_RANDOM_STEPS + 1), n_rows)
+    random_budgets = np.union1d(budgets, beyond.round().astype(np.int64))
+    random = np.random.default_rng(seed)
+    orders = [random.choice(n_rows, random_budgets[-1], replace=False) for _ in range(seeds)]
+    theirs: list[list[float]] = []
+    for count in random_budgets.tolist():
+        theirs.append([trial.error(order[:count], np.ones(count), budget) for order in orders])
+        # Once nearly every random run has caught up, more rows would say nothing new.
+        if count > budget and np.quantile(theirs[-1], 0.9) < np.quantile(ours, 0.1, axis=0)[-1]:
+            break
+
+    full = trial.error(np.arange(n_rows), np.ones(n_rows), budget)
+    curves = (
+        Curve(budgets, np.array(ours).T),
+        Curve(random_budgets[: len(theirs)], np.array(theirs)),
+    )
+    labels = trial.labels.values
+    rounding = 1e-9 * labels.std() + 1e-13 * np.abs(labels).max()
+    notes = pool.notes + [
+        f"Column {quoted(column.name)} is {column.treatment}."
+        for column in prepared.features.encoder.columns
+        if column.role == "unused"
+    ]
+    needs = _random_needs(*curves, full, rounding, random)
+    return Replay(n_rows, trial.has_classes, full, *curves, needs, notes)
+
+
+def _random_needs(
+    ours: Curve, theirs: Curve, full: float, rounding: float, random: np.random.Generator
+) -> tuple[float, float, float]:
+    """Read the random curve at our error, and bootstrap the seeds for an interval."""
+
+    def needs(our_runs: IntArray, their_runs: IntArray) -> float:
+        goal = np.median(ours.errors[-1, our_runs]) + rounding
+        curve = np.median(theirs.errors[:, their_runs], axis=1)
+        if not (curve <= goal).any():
+            return np.inf
+        first = int(np.argmax(curve <= goal))
+        around = [first, max(first - 1, 0)]
+        # The excess over the full fit falls as a power of the labels.
+        excess = np.log(np.maximum(np.append(curve[around], goal) - full, rounding + 1e-300))
+        return float(np.exp(np.interp(excess[2], excess[:2], np.log(theirs.budgets[around]))))
+
+    seeds = ours.errors.shape[1]
+    resampled = [needs(*random.integers(seeds, size=(2, seeds))) for _ in range(_RESAMPLES)]
+    lower, upper = np.quantile(resampled, [0.05, 0.95], method="nearest")
+    return needs(np.arange(seeds), np.arange(seeds)), float(lower), float(upper)

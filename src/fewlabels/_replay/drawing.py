@@ -1,0 +1,26 @@
+"""Draw a replay's two learning curves."""
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+from fewlabels._replay.curves import Replay
+from fewlabels._report.plots import BLUE, INK, ORANGE, new_axes, with_legend
+
+
+def replay_curves(replay: Replay) -> Figure:
+    figure, axes = new_axes("labels", f"{replay.measure}: median, and 90% of runs")
+    for curve, colour, label in (replay.random, ORANGE, "random"), (replay.ours, BLUE, "chosen"):
+        median, lower, upper = curve.bands.T
+        axes.fill_between(curve.budgets, lower, upper, color=colour, alpha=0.15, lw=0)
+        axes.plot(curve.budgets, median, c=colour, marker="o", ms=3, label=label)
+    axes.axhline(replay.full_error, c=INK, lw=1, ls=":", label="all labelled")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    # A few wild random runs would otherwise flatten everything else.
+    top = max(
+        2 * replay.ours.bands[0, 2] - replay.full_error, 1.05 * replay.random.bands[:, 0].max()
+    )
+    if top > replay.full_error:
+        axes.set_ylim(replay.full_error - (top - replay.full_error) / 20, top)
+    return with_legend(figure)

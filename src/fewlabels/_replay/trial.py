@@ -1,0 +1,89 @@
+"""A table whose labels are all known, on which any choice of rows can be scored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from fewlabels._api.select import select_from
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._features.basis import Features
+from fewlabels._goals.predict.prediction import Prediction
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import parse_labels
+from fewlabels._labels.targets import Task
+from fewlabels._labels.typed import TypedColumn
+from fewlabels._models.fitting import fit_predictor
+from fewlabels._models.kinds import KINDS
+from fewlabels._models.problem import Inputs
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.prepared import Prepared
+from fewlabels._selection.constraints import Constraints, Size
+from fewlabels._selection.methods import Request
+from fewlabels._selection.weighting import Method
+from fewlabels._study.study_pool import StudyPool
+from fewlabels._tables.table import Table
+
+MAX_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The labelled rows of a table, as a pool of their own."""
+
+    prepared: Prepared
+    table: Table
+    labels: Labels
+    _encoded: dict[Features, Inputs] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, pool: StudyPool, task: Task | None, seed: int) -> Trial:
+        source, name = pool.source, pool.roles.targets[0]
+        column = source.column(name, "a replay needs the true labels")
+        labels = parse_labels([TypedColumn(source, column, source.positions)], task, name)
+        source.notes.extend(labels.notes)
+        if not len(rows := labels.measured):
+            raise InputError(
+                f"{source.name} has no labels in {quoted(name)}. Give a table that is labelled."
+            )
+        if blank := len(pool) - len(rows):
+            source.notes.append(f"Left out {counted(blank, 'row')} without a label.")
+        if len(rows) > MAX_ROWS:
+            source.notes.append(f"Replayed on {MAX_ROWS:,} random rows of {len(rows):,}.")
+            rows = np.sort(np.random.default_rng(seed).choice(rows, MAX_ROWS, replace=False))
+        table, labels = (
+            pool.table.take(rows),
+            replace(labels.for_fit(rows), rows=np.arange(len(rows))),
+        )
+        return cls(Prepared.of(Pool.of(table), source.name, pool.family), table, labels)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.labels.target.task == "classification"
+
+    def chosen_errors(self, budgets: list[int], method: Method, seed: int) -> list[float]:
+        """One selection for each budget. For classes, each adds to the one before."""
+        errors, held = [], np.empty(0, dtype=np.int64)
+        for budget in budgets:
+            request = Request(method, Constraints(Size(budget - len(held)), held, held), seed)
+            targets = [self.labels.for_fit(held)] if len(held) else []
+            design = select_from(self.prepared, request, Prediction(), targets)._design
+            errors.append(self.error(design.excerpt.rows, design.weights, budget))
+            held = design.excerpt.rows if self.has_classes else held
+        return errors
+
+    def error(self, rows: IntArray, weights: FloatArray, planned: int) -> float:
+        """The family's own fit on these rows, scored on all. It is sized for ``planned`` labels."""
+        plan, own = self.prepared.plan(min(planned, len(rows))), self.labels.for_fit(rows)
+        if self.has_classes and not np.ptp(own.values):
+            return self.labels.error_of(np.array([own.target.label(0)], dtype=object))
+        excerpt = self.prepared.excerpt(plan, own.rows, 0)
+        fitted = fit_predictor(excerpt, own, weights[np.argsort(rows)], KINDS["linear"])
+        if plan.features not in self._encoded:
+            self._encoded[plan.features] = Inputs.of(plan.features, self.table)
+        inputs = (
+            fitted.inputs(self.table) if fitted.training.typos else self._encoded[plan.features]
+        )
+        return self.labels.error_of(fitted.target.likeliest(fitted.predict(inputs)))

@@ -1,0 +1,1 @@
+"""Findings in words, their plots, and the page that shows them."""

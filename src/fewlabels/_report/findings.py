@@ -1,0 +1,145 @@
+"""One target's results in plain words, for the terminal and the report alike."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from math import floor, isfinite, log10
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from fewlabels._api.model import Model
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import counted, listed
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._pools.prepared import Prepared
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """Round for reading.
+
+    >>> figure(68123.4), figure(0.012345), figure(1.2e-11), figure(float("nan"))
+    ('68,100', '0.0123', '1.2e-11', 'unknown')
+    """
+    if not isfinite(value):
+        return "unknown"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    decimals = digits - 1 - floor(log10(abs(value)))
+    return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+class ReportedPool(Protocol):
+    """What findings need of a study's pool."""
+
+    def __len__(self) -> int: ...
+
+    @property
+    def prepared(self) -> Prepared: ...
+
+    def row_name(self, position: int) -> str: ...
+
+
+@dataclass(frozen=True)
+class Details:
+    """A table whose first row is its header."""
+
+    title: str
+    rows: list[tuple[str, ...]]
+    footnote: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings(ABC):
+    """A target's model, with what the study knows beside it.
+
+    Attributes
+    ----------
+    far : ndarray
+        The positions of the rows that are far from any label.
+    unsure : int
+        How many unlabelled rows have no clear answer.
+    wanted : float, optional
+        An error to plan for.
+    """
+
+    target: str
+    model: Model
+    pool: ReportedPool
+    labels: Labels
+    far: IntArray
+    unsure: int
+    wanted: float | None
+
+    # What the file of predictions holds beside them.
+    uncertainty: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def headline(self) -> str:
+        """How good the model is, in a few words."""
+
+    @property
+    @abstractmethod
+    def quality(self) -> str:
+        """The same in full, beside what guessing would give."""
+
+    @property
+    @abstractmethod
+    def advice(self) -> tuple[str, str]:
+        """Whether to label more: a short answer, and the reason."""
+
+    @property
+    @abstractmethod
+    def details(self) -> Details | None:
+        """A table for the terminal."""
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The findings for scripts."""
+        return {
+            "task": self.model.task,
+            "model": self.model.members,
+            "labels": self.model.n_labels,
+            "pending": len(self.labels.pending),
+            "failed": len(self.labels.failed),
+            "advice": " ".join(self.advice),
+            "far_pool_rows": self.far + 1,
+            "notes": self.cautions,
+        }
+
+    def figures(self) -> dict[str, Figure]:
+        """Its own plots, by the names that the page knows them by."""
+        return {}
+
+    @property
+    def unlabelled(self) -> int:
+        return len(self.pool) - self.model.n_labels
+
+    @property
+    def progress(self) -> str:
+        counts = [counted(self.model.n_labels, "label")]
+        counts += [f"{len(self.labels.pending):,} still empty"] if len(self.labels.pending) else []
+        counts += [f"{len(self.labels.failed):,} failed"] if len(self.labels.failed) else []
+        return ", ".join(counts)
+
+    @property
+    def choice(self) -> str:
+        """Which model predicts."""
+        if len(self.model.members) == 1:
+            return f"Model: {self.model.description}."
+        return f"Model: a blend of {self.model.description}, chosen by cross-validation."
+
+    @property
+    def cautions(self) -> list[str]:
+        return [*self.model.notes, *([far_caution(self.far)] if len(self.far) else [])]
+
+
+def far_caution(far: IntArray) -> str:
+    return (
+        f"Far from anything labelled, so their predictions are guesses: {counted(len(far), 'row')} "
+        f"({POOL_ROW} {listed((far + 1).tolist(), most=5)})."
+    )

@@ -1,0 +1,199 @@
+"""A numeric target's results in plain words."""
+
+from __future__ import annotations
+
+from dataclasses import astuple
+from functools import cached_property
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fewlabels._core.errors import counted
+from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
+from fewlabels._report.findings import Details, Findings, figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_COEFFICIENTS_SHOWN = 30
+
+# More labels are worth suggesting while doubling them lowers the error by this share.
+_WORTHWHILE = 0.03
+
+_EXTRAPOLATED = "That extrapolates how the error has fallen so far, so ask again as labels come in."
+
+
+def with_interval(estimate: Estimate) -> str:
+    bounds = f"{figure(estimate.lower)} to {figure(estimate.upper)}"
+    return f"{figure(estimate.value)} (90% interval {bounds})"
+
+
+class NumberFindings(Findings):
+    uncertainty = "90% intervals"
+
+    @cached_property
+    def needed(self) -> LabelsNeeded | None:
+        """The labels that the wanted error takes."""
+        return None if self.wanted is None else self.model.labels_needed(self.wanted)
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether there are labels to spare for estimating the error."""
+        return not isnan(self.model.rmse.value)
+
+    @property
+    def is_blend(self) -> bool:
+        """Anything but least squares, which alone has a formula for its learning curve."""
+        return self.model._regression("RMSE").accuracy.rank is None
+
+    @property
+    def spread(self) -> float:
+        """The error of predicting the pool's mean for every row."""
+        training = self.model._predictor.training
+        labels, shares = training.labels, training.shares
+        return float(np.sqrt(shares @ (labels - shares @ labels) ** 2)) if np.ptp(labels) else 0.0
+
+    @property
+    def headline(self) -> str:
+        value = self.model.rmse.value
+        return f"Typically off by {figure(value)}" if self.is_judged else "Not known yet"
+
+    @property
+    def coefficients_title(self) -> str:
+        return "Coefficients of the plain linear fit" if self.is_blend else "Coefficients"
+
+    @property
+    def quality(self) -> str:
+        if not self.is_judged:
+            return "The error is unknown: the model passes through every label."
+        error = self.model.rmse
+        rows = "on unlabelled rows" if self.is_blend else "over the pool"
+        sentence = f"The typical error (RMSE) {rows} is {with_interval(error)}."
+        if not self.spread:
+            return f"{sentence} All the labels are the same."
+        guess = f"Guessing the average would give {figure(self.spread)}"
+        explained = 1 - (error.value / self.spread) ** 2
+        if explained < 0.01:
+            return f"{sentence} {guess}, so the model is no better than that."
+        share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
+        return f"{sentence} {guess}, so the model explains {share} of the variation."
+
+    @property
+    def advice(self) -> tuple[str, str]:
+        model = self.model
+        if not self.unlabelled:
+            return "No.", "Every row has a label."
+        if not self.is_judged:
+            return "Yes.", f"Label {model.n_labels:,} more rows to learn how good the model is."
+        if self.wanted is not None and self.needed is not None:
+            answer, reason = self._plan(self.wanted, self.needed)
+            is_guess = self.is_blend and self.needed.count != 0
+            return answer, f"{reason} {_EXTRAPOLATED}" if is_guess else reason
+        more = min(model.n_labels, self.unlabelled)
+        now, doubled = model.rmse.value, model.projected_rmse(more).value
+        gain = 1 - doubled / now if now > 1e-9 * self.spread else 0.0
+        reason = (
+            f"{counted(more, 'more label')} would bring the error to about {figure(doubled)} "
+            f"({gain:.0%} lower)"
+        )
+        if self.is_blend:
+            reason += ", going by how it has fallen so far."
+        else:
+            reason += f", and labelling every row to about {figure(self._floor.value)}."
+        if len(self.labels.pending):
+            reason += f" Start with the {len(self.labels.pending):,} that are still empty."
+        if gain >= _WORTHWHILE or model._regression("RMSE").missed:
+            return "Yes, if the gain is worth the price.", reason
+        return "Probably not.", f"{reason} Better columns would help more than more labels."
+
+    @property
+    def cautions(self) -> list[str]:
+        fitted = self.model._predictor
+        suspects = [
+            f"Suspect label at {self.pool.row_name(fitted.training.rows[index])}: it is "
+            f"{fitted.training.labels[index]:,.10g}, and the other labels suggest "
+            f"{figure(fitted.held_out[index, 0])}. It is used as it stands. If it is wrong, "
+            "correct it or type failed."
+            for index in fitted.suspects
+        ]
+        return [*suspects, *super().cautions]
+
+    @property
+    def details(self) -> Details | None:
+        terms = self.model.coefficients
+        rows = [
+            (
+                term.name + ("" if term.separable else " (not separable)"),
+                figure(term.value),
+                f"{figure(term.lower)} to {figure(term.upper)}",
+            )
+            for term in terms[:_MOST_COEFFICIENTS_SHOWN]
+        ]
+        hidden = len(terms) - len(rows)
+        title = f"{self.coefficients_title}, in each column's own units"
+        footnote = f"and {hidden:,} more, which --json lists" if hidden else ""
+        return Details(title, [("", "value", "95% interval"), *rows], footnote) if rows else None
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        model = self.model
+        more = {min(model.n_labels * times, self.unlabelled) for times in (0, 1, 3, 7)}
+        return super().summary | {
+            "rmse": model.rmse,
+            "learning_curve": [
+                {"labels": model.n_labels + count, "rmse": model.projected_rmse(count)}
+                for count in sorted(more | {self.unlabelled})
+            ],
+            "wanted_rmse": self.wanted,
+            "labels_needed": self.needed,
+            "coefficients": model.coefficients,
+            "suspect_pool_rows": model.suspect_rows + 1,
+        }
+
+    def figures(self) -> dict[str, Figure]:
+        from fewlabels._report import plots
+
+        model, training, figures = self.model, self.model._predictor.training, {}
+        held_out = model._predictor.held_out[:, 0]
+        if (shown := ~np.isnan(held_out)).any():
+            suspect = np.isin(training.rows, model.suspect_rows)
+            figures["fit"] = plots.predicted_against_measured(
+                training.labels[shown], held_out[shown], suspect[shown]
+            )
+        if self.is_judged and self.unlabelled:
+            planned = self.needed.count or 0 if self.needed else 0
+            reach = min(max(4 * model.n_labels, 1.2 * planned), self.unlabelled)
+            more = np.unique(np.linspace(0, reach, 60).astype(int)).tolist()
+            figures["curve"] = plots.learning_curve(
+                [model.n_labels + count for count in more],
+                np.array([astuple(model.projected_rmse(count)) for count in more]),
+                None if self.is_blend else self._floor.value,
+                self.wanted,
+            )
+        return figures
+
+    @property
+    def _floor(self) -> Estimate:
+        return self.model.projected_rmse(self.unlabelled)
+
+    def _plan(self, wanted: float, needed: LabelsNeeded) -> tuple[str, str]:
+        goal = f"An error of {wanted:g}"
+        best = f"with every row labelled the error would be {with_interval(self._floor)}"
+        if needed.fewest is None:
+            return "No.", f"{goal} is out of reach for this model: {best}."
+        if needed.count is None:
+            return "Probably not.", (
+                f"{goal} may be beyond this model: {best}. The labels needed range from "
+                f"{needed.fewest:,} more to more than the pool holds, and more labels would "
+                "narrow that."
+            )
+        most = "more than the pool holds" if needed.most is None else f"{needed.most:,}"
+        if needed.most == 0:
+            return "No.", f"{goal} is already reached."
+        if needed.count == 0:
+            return "Probably not.", f"{goal} seems reached. At worst, more labels needed: {most}."
+        return "Yes.", (
+            f"{goal} takes about {counted(needed.count, 'more label')} "
+            f"(90% range: {needed.fewest:,} to {most})."
+        )

@@ -1,0 +1,63 @@
+"""report.html: one page that needs no other file, with the answer first."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from fewlabels._models.linear.coefficients import term_spreads
+from fewlabels._models.linear.span import evenly_spaced
+from fewlabels._report import plots
+from fewlabels._report.findings import Findings, ReportedPool, figure
+from fewlabels._storage.study_record import Record
+
+_MAP_ROWS = 4000
+_MOST_COEFFICIENTS = 200
+
+
+def report_html(
+    pool: ReportedPool, record: Record, findings: list[Findings], notes: list[str]
+) -> str:
+    environment = Environment(
+        loader=PackageLoader("fewlabels._report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["figure"] = figure
+    return environment.get_template("report.html.jinja").render(
+        pool=pool,
+        record=record,
+        notes=notes,
+        sections=[
+            {
+                "findings": each,
+                "figures": {
+                    name: b64encode(plots.png(drawn)).decode()
+                    for name, drawn in ({"map": _pool_map(each)} | each.figures()).items()
+                },
+                "coefficients": _coefficients(each) if each.model.coefficients else [],
+            }
+            for each in findings
+        ],
+    )
+
+
+def _pool_map(findings: Findings) -> Figure:
+    prepared, labels = findings.pool.prepared, findings.labels
+    encode = prepared.features.encoder.encode
+    some = encode(prepared.sample.take(evenly_spaced(len(prepared.sample), _MAP_ROWS)))
+    asked = encode(prepared.pool.take(np.append(labels.measured, labels.pending)))
+    return plots.pool_map(some, *np.split(asked, [len(labels.measured)]))
+
+
+def _coefficients(findings: Findings) -> list[dict[str, Any]]:
+    """The largest effects first, each with its bar's place as percentages of the cell."""
+    intercept, *terms = findings.model.coefficients
+    spreads = term_spreads(findings.pool.prepared.features.encoder)
+    effects = np.array([(term.value, term.lower, term.upper) for term in terms]) * spreads[:, None]
+    reach = np.abs(effects[np.isfinite(effects)]).max() or 1.0
+    bars = (50 + 48 * np.clip(effects / reach, -1, 1)).round(1).tolist()
+    order = np.argsort(-np.abs(effects[:, 0]))[:_MOST_COEFFICIENTS]
+    return [*({"term": terms[i], "bar": bars[i]} for i in order), {"term": intercept, "bar": None}]

@@ -1,0 +1,97 @@
+"""The report's figures. They hold no text of the user's."""
+
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.linalg import thin_svd
+
+BLUE, ORANGE, GREY, INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
+
+
+def png(figure: Figure) -> bytes:
+    figure.savefig(content := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
+    return content.getvalue()
+
+
+def pool_map(pool: FloatArray, labelled: FloatArray, pending: FloatArray) -> Figure:
+    """Points along the pool's two widest directions, with far ones drawn nearer."""
+    center = pool.mean(axis=0)
+    directions = thin_svd(pool - center)[2][:2]
+    random = np.random.default_rng(0)
+
+    def draw(points: FloatArray, **style: Any) -> None:
+        along = np.arcsinh((points - center) @ directions.T / 2).T
+        axes.scatter(along[0], along[1] if len(along) == 2 else random.random(len(points)), **style)
+
+    second = "second direction" if len(directions) == 2 else "(spread out for clarity)"
+    figure, axes = new_axes("the pool's widest direction", second)
+    draw(pool, s=5, c=GREY, alpha=0.45, linewidths=0, label="pool")
+    size = _dot_size(len(labelled))
+    draw(labelled, s=size, c=BLUE, edgecolors="white", lw=0.5, label="labelled")
+    if len(pending):
+        draw(pending, s=size, c="none", edgecolors=ORANGE, label="awaiting a label")
+    axes.set(xticks=[], yticks=[])
+    return with_legend(figure)
+
+
+def predicted_against_measured(
+    measured: FloatArray, predicted: FloatArray, suspect: BoolArray
+) -> Figure:
+    figure, axes = new_axes("measured", "predicted without its own label")
+    ends = [measured.min(), measured.max()]
+    axes.plot(ends, ends, c=GREY, lw=1, label="perfect")
+    size = _dot_size(len(measured))
+    axes.scatter(
+        measured[~suspect], predicted[~suspect], s=size, c=BLUE, alpha=0.7, lw=0, label="label"
+    )
+    if suspect.any():
+        axes.scatter(measured[suspect], predicted[suspect], c=ORANGE, marker="x", label="suspect")
+    axes.locator_params(nbins=5)
+    return with_legend(figure)
+
+
+def learning_curve(
+    counts: list[int], errors: FloatArray, floor: float | None, wanted: float | None
+) -> Figure:
+    """``errors`` holds a value, a lower and an upper bound for each count."""
+    figure, axes = new_axes("labels in all", "error (RMSE)")
+    axes.fill_between(counts, errors[:, 1], errors[:, 2], color=BLUE, alpha=0.13, lw=0)
+    axes.plot(counts, errors[:, 0], c=BLUE, label="projected")
+    axes.scatter(counts[0], errors[0, 0], c=BLUE, zorder=3, label="now")
+    if floor is not None:
+        axes.axhline(floor, c=INK, lw=1, ls=":", label="all labelled")
+    if wanted is not None:
+        axes.axhline(wanted, c=ORANGE, lw=1, ls="--", label="wanted")
+    return with_legend(figure)
+
+
+def _dot_size(count: int) -> float:
+    return float(np.clip(3000 / max(count, 1), 5, 26))
+
+
+def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(4.4, 3.5), layout="constrained")
+    axes = figure.subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["bottom", "left"]].set_color(GREY)
+    axes.tick_params(colors=INK, labelsize=9)
+    axes.set_xlabel(x_label, color=INK)
+    axes.set_ylabel(y_label, color=INK)
+    return figure, axes
+
+
+def with_legend(figure: Figure) -> Figure:
+    figure.legend(
+        loc="outside upper center",
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+        columnspacing=1,
+        handletextpad=0.4,
+    )
+    return figure

@@ -1,0 +1,53 @@
+"""Weights for labelled rows that no single design chose.
+
+Earlier batches, labels that came with the pool and the survivors of failed measurements
+have no known probabilities. They get the weights with the least risk, none below 1/n.
+"""
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.threads import cores
+from fewlabels._pools.sketch import Rows, Sketch
+from fewlabels._selection.balanced.residual_prior import ResidualPrior
+from fewlabels._selection.balanced.risk import Risk
+from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
+
+
+def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray:
+    """One weight for each labelled row, at least that of a row standing for itself."""
+    count, own = len(labelled.rows), 1 / sketch.pool_size
+    if count == sketch.pool_size:
+        return np.full(count, own)
+    pool = WeightedSketch.joining(sketch, labelled)
+    with cores():
+        risk = Risk.of(pool, ResidualPrior.none(pool), firm)
+        extras = _least_risky(risk, count)
+    return own + extras * risk.filling(np.arange(count), extras)
+
+
+def _least_risky(risk: Risk, count: int) -> FloatArray:
+    """The first rows' weights beyond 1/n. The risk's matrix is only applied, never formed."""
+    from scipy.optimize import Bounds, minimize
+
+    vectors, shapes = risk.factors(np.arange(count))
+    noise = (risk.leverage * risk.noise)[:count]
+    start = vectors.T @ shapes / risk.pool_size - risk.target
+    units = np.maximum(risk.curvature[:count], 1e-12) ** -0.5
+
+    def risk_and_slope(scaled: FloatArray) -> tuple[float, FloatArray]:
+        extras = scaled * units
+        error = start + (vectors.T * extras) @ shapes
+        slope = np.einsum("ij,ij->i", vectors @ error, shapes) + noise * extras
+        return float(np.sum(error**2) + noise @ extras**2), 2 * slope * units
+
+    options = {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 300}
+    best = minimize(
+        risk_and_slope,
+        np.zeros(count),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=Bounds(0, np.inf),
+        options=options,
+    )
+    return best.x * units

@@ -1,0 +1,134 @@
+"""The default method: one row from each of many cells, swapped until they mirror the pool."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabels._core.arrays import BoolArray
+from fewlabels._core.linalg import squared_norms
+from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._core.threads import cores
+from fewlabels._pools.sketch import Rows, Sketch
+from fewlabels._selection.balanced.cells import cut_into_cells
+from fewlabels._selection.balanced.coverage import Coverage, coverage
+from fewlabels._selection.balanced.guidance import Guidance
+from fewlabels._selection.balanced.inclusion import chances
+from fewlabels._selection.balanced.risk import Risk
+from fewlabels._selection.balanced.swaps import Candidates, balance
+from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
+from fewlabels._selection.constraints import Constraints
+from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
+
+_MOST_CANDIDATES = 24
+
+# Prices tilt the sample once the basis explains this share of their logs, beyond chance.
+_TILTING = 0.1
+
+
+def candidates_per_cell(rank: int) -> int:
+    """The least that a cell should have. With many directions, a choice is worth less."""
+    return min(max(512 // rank, 8), _MOST_CANDIDATES)
+
+
+def balanced_sample(
+    sketch: Sketch,
+    allowance: Allowance,
+    in_hand: Rows,
+    constraints: Constraints,
+    guidance: Guidance,
+    seed: int,
+) -> Picks:
+    """Choose among the rows that are not closed, around those that already have a label."""
+    pool = WeightedSketch.joining(sketch, in_hand)
+    is_open = ~np.isin(pool.rows, constraints.closed)
+    with cores():
+        prior = guidance.prior(pool)
+        rated = replace(pool, rates=pool.rates * prior.spread)
+        count = _affordable_count(rated, allowance, is_open)
+        wanted = candidates_per_cell(pool.vectors.shape[1]) * max(count, 1)
+        if not sketch.is_whole_pool and is_open.sum() < wanted:
+            raise SketchTooShort
+        while count:
+            covered = coverage(rated, count, seed)
+            cells = _cells(rated, allowance, covered, is_open, count, seed)
+            shortfall = cells.prices.min(axis=1).sum() - allowance.total
+            if shortfall <= 0:
+                break
+            count -= int(np.ceil(count * shortfall / (shortfall + allowance.total) / 2))
+        else:
+            return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
+        if guidance.score is None:
+            risk = Risk.of(pool, prior, firm=_follow_the_columns(constraints, pool))
+            picks = balance(risk, cells, covered.weights, allowance.total)
+        else:
+            picks = cells.first_draws(allowance.total)
+    return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
+
+
+def _follow_the_columns(constraints: Constraints, pool: WeightedSketch) -> bool:
+    if (prices := constraints.prices) is None or not constraints.is_priced:
+        return False
+    logs = np.log(prices[pool.rows] + prices.mean() / 100)
+    logs -= pool.shares @ logs
+    explained = np.sum(((pool.shares * logs) @ pool.vectors) ** 2)
+    by_chance = pool.shares**2 @ squared_norms(pool.vectors)
+    return bool(explained > (_TILTING + by_chance) * (pool.shares @ logs**2))
+
+
+def _affordable_count(pool: WeightedSketch, allowance: Allowance, is_open: BoolArray) -> int:
+    """The most rows whose expected price is within the allowance."""
+    if allowance.prices is None:
+        return int(allowance.total)
+    rates, counts = pool.rates[is_open], pool.counts[is_open]
+    prices = allowance.prices[pool.rows[is_open]]
+    low, high = 0, len(rates)
+    while low < high:
+        count = (low + high + 1) // 2
+        included = chances(rates, counts, count)
+        if (included * counts) @ prices <= allowance.total * (1 + 1e-9):
+            low = count
+        else:
+            high = count - 1
+    return low
+
+
+def _cells(
+    pool: WeightedSketch,
+    allowance: Allowance,
+    covered: Coverage,
+    is_open: BoolArray,
+    count: int,
+    seed: int,
+) -> Candidates:
+    """One cell for each pick. A row that is certain to be picked is a cell of its own."""
+    candidates = np.flatnonzero(is_open)
+    rows, counts = pool.rows[candidates], pool.counts[candidates]
+    uncovered = covered.uncovered[candidates]
+    rates = pool.rates[candidates] * uncovered
+    included = chances(rates, counts, count)
+    masses = included * counts
+
+    rest = np.flatnonzero(included < 1)
+    groups = list(np.flatnonzero(included == 1)[:, None])
+    if count > len(groups):
+        waits = -np.log(row_uniforms(seed, Stream.CANDIDATE, rows[rest])) / masses[rest]
+        rest = rest[np.argsort(waits)]
+        points = pool.points[candidates[rest]]
+        cut = cut_into_cells(points, masses[rest], rows[rest], count - len(groups), seed)
+        groups += [rest[members] for members in cut]
+
+    # Scale the weights so that, with the rows in hand, they carry the pool's leverage.
+    leverage, unit = squared_norms(pool.vectors), uncovered / (included * pool.size)
+    carried = masses * unit * leverage[candidates]
+    taken = covered.weights @ leverage[: pool.known] + carried[included == 1].sum()
+    if len(rest) and (wanted := pool.vectors.shape[1] - taken) > 0:
+        unit[rest] *= wanted / carried[rest].sum()
+
+    sizes = np.array([len(group) for group in groups])
+    members, firsts = np.concatenate(groups), sizes.cumsum() - sizes
+    # A cell with too few candidates repeats its last.
+    most = max(candidates_per_cell(pool.vectors.shape[1]), len(members) // len(groups))
+    draws = np.minimum(np.arange(min(most, _MOST_CANDIDATES, sizes.max())), sizes[:, None] - 1)
+    drawn = members[firsts[:, None] + draws]
+    weights = np.add.reduceat(masses[members], firsts)[:, None] * unit[drawn]
+    return Candidates(candidates[drawn], weights, allowance.prices_of(rows)[drawn])

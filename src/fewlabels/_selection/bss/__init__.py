@@ -1,0 +1,1 @@
+"""Randomized BSS sampling, which carries the guarantee of the paper."""

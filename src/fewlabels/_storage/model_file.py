@@ -1,0 +1,115 @@
+"""Models as npz files: arrays and a JSON header, and nothing that can run."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.atomic import write_atomically
+from fewlabels._core.errors import InputError
+from fewlabels._models.predictor import Predictor
+from fewlabels._storage.parts import decoded, encoded
+from fewlabels._storage.versions import Document, migrated
+
+_DAMAGE = (
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+_TRAINING_SET = ("features", "typos", "rows", "points", "labels", "weights", "pool_size")
+
+
+@dataclass(frozen=True, eq=False)
+class StoredModel:
+    """``features`` holds the "family" and "signature" of the user's own, if there are any."""
+
+    predictor: Predictor
+    features: dict[str, str] | None
+
+
+def write_model(content: Any, path: Path) -> None:
+    """Store a ``StoredModel``, a dict of those, an estimator, or an online model or sampler."""
+    arrays: dict[str, Any] = {}
+    header = _header(content, arrays)
+    version = 1 if header["kind"] == "online" else len(_MIGRATIONS) + 1
+    text = json.dumps({"format": version, **header})
+    file = io.BytesIO()
+    np.savez_compressed(file, header=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
+    write_atomically(path, file.getvalue())
+
+
+def read_model(path: Path) -> Any:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
+            arrays = dict(npz)
+        header = json.loads(arrays.pop("header").tobytes())
+        steps = [] if header.get("kind") == "online" else _MIGRATIONS
+        return _restored(migrated(header, steps, str(path)), arrays)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    except _DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{path} is damaged, or is not a fewlabels model ({cause}). "
+            "Fit and save the model again."
+        ) from None
+
+
+def _header(content: Any, arrays: dict[str, Any]) -> Document:
+    if isinstance(content, StoredModel):
+        predictor = encoded(content.predictor, arrays)
+        return {"kind": "model", "predictor": predictor, "features": content.features}
+    if isinstance(content, dict):
+        return {"kind": "targets", "models": {t: _header(m, arrays) for t, m in content.items()}}
+    if type(content).__module__.startswith("fewlabels._online"):
+        from fewlabels._storage.online import online_parts
+
+        header, own_arrays = online_parts(content)
+        arrays |= own_arrays
+        return header
+    return {"kind": "estimator", "estimator": encoded(content, arrays)}
+
+
+def _restored(header: Document, arrays: dict[str, Any]) -> Any:
+    if header["kind"] == "targets":
+        return {target: _restored(own, arrays) for target, own in header["models"].items()}
+    if header["kind"] == "online":
+        from fewlabels._storage.online import restored_online
+
+        return restored_online(header, arrays)
+    if header["kind"] == "estimator":
+        return decoded(header["estimator"], arrays)
+    if not isinstance(predictor := decoded(header["predictor"], arrays), Predictor):
+        raise TypeError("it holds no predictor")
+    own = header["features"]
+    return StoredModel(predictor, own and {key: own[key] for key in ("family", "signature")})
+
+
+def _to_version_2(header: Document) -> Document:
+    """Version 1 had one part, "training", for all three kinds of predictor."""
+    if header["kind"] == "targets":
+        return header | {"models": {t: _to_version_2(own) for t, own in header["models"].items()}}
+    if header["kind"] != "model":
+        return header
+    items = dict(header["training"]["items"])
+    rows = {"kind": "training set", "items": {name: items.pop(name) for name in _TRAINING_SET}}
+    kind = "blend regression" if items["blend"] else "linear regression"
+    if classes := items.pop("classification"):
+        kind, items = "classification", items | classes["items"]
+    return header | {"predictor": {"kind": kind, "items": items | {"training": rows}}}
+
+
+_MIGRATIONS = [_to_version_2]

@@ -1,0 +1,155 @@
+"""Turn a model's parts into JSON and arrays, and back. Only the listed types can be rebuilt."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.errors import InputError
+
+# The format: each kind of part, then the class that holds it and its stored fields. Where an
+# attribute is renamed, its field is written "stored:attribute", and old files still open.
+_PARTS = {
+    "activation": ("_features.activations.Activation", "name coefficients"),
+    "blank filler": ("_features.blanks.BlankFiller", "mean covariance"),
+    "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
+    "blend regression": ("_models.regression.BlendRegression", "training notes alpha blend"),
+    "classification": (
+        "_models.classification.Classification",
+        "training notes blend classes prevalence sharpness error_rate",
+    ),
+    "column": (
+        "_features.columns.Column",
+        "name kind role treatment center scale rounding levels shares extent",
+    ),
+    "encoder": ("_features.encoder.Encoder", "columns filler vocabularies projection"),
+    "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
+    "features": ("_features.basis.Features", "encoder transform rho expansion"),
+    "forest": ("_models.forest.Forest", "roots columns thresholds children values"),
+    "landmarks": ("_features.kernel.Landmarks", "kernel linear length landmarks mixtures"),
+    "least squares": ("_models.auto.LeastSquares", "intercept slopes"),
+    "linear regression": ("_models.regression.LeastSquaresRegression", "training notes alpha"),
+    "lines": ("_models.linear.span.Lines", "intercepts slopes columns wide_slopes"),
+    "network": (
+        "_models.network.two_layer.TwoLayerNetwork",
+        "activation center shrink weights biases signs level gain alpha",
+    ),
+    "odds": ("_models.linear.logistic.Odds", "scores"),
+    "outlier": ("_pools.outliers.Outlier", "column typical reach rows"),
+    "process": ("_models.gaussian_process.process.Process", "lines ranks scales centers duals"),
+    "products": ("_features.polynomial.Products", "mix shift recurrence factors linear"),
+    "projection": ("_features.projection.Projection", "anchors mixtures center rank gain"),
+    "ranks": ("_models.gaussian_process.process.Ranks", "knots values"),
+    "series": ("_features.taylor.Series", "products degree remainder"),
+    "training set": (
+        "_models.predictor.TrainingSet",
+        "features typos rows points labels weights pool_size",
+    ),
+    "vocabulary": ("_features.words.Vocabulary", "buckets rows_with n_rows"),
+    "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
+}
+# These are stored as their settings, and the public attributes that they have learnt.
+_ESTIMATORS = {
+    "TwoLayerRegressor": "_models.network.two_layer_regressor.TwoLayerRegressor",
+    "WeightedRegressor": "_models.linear.weighted_regressor.WeightedRegressor",
+}
+_HOMES = {kind: home for kind, (home, _) in _PARTS.items()} | _ESTIMATORS
+_NAMES = {f"fewlabels.{home}": kind for kind, home in _HOMES.items()}
+
+
+def encoded(value: Any, arrays: dict[str, Any]) -> Any:
+    """Return JSON that refers to what it adds to ``arrays``."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list):
+        return [encoded(item, arrays) for item in value]
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"kind": "texts", "items": value.tolist()}
+    if isinstance(value, np.ndarray):
+        arrays[key := f"array{len(arrays)}"] = value
+        return {"kind": "array", "key": key}
+    if isinstance(value, tuple):
+        return {"kind": "tuple", "items": encoded(list(value), arrays)}
+    if isinstance(value, Mapping):
+        return {"kind": "mapping", "items": _each(value, arrays)}
+    if hasattr(value, "indptr"):
+        parts = [value.data, value.indices, value.indptr]
+        return {"kind": "sparse", "items": encoded(parts, arrays), "shape": value.shape}
+    return _encoded_object(value, arrays)
+
+
+def decoded(stored: Any, arrays: Mapping[str, Any]) -> Any:
+    if isinstance(stored, list):
+        return [decoded(item, arrays) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    kind = stored["kind"]
+    if kind == "array":
+        return arrays[stored["key"]]
+    if kind == "texts":
+        return np.array(stored["items"], dtype=object)
+    if kind == "tuple":
+        return tuple(decoded(stored["items"], arrays))
+    if kind == "sparse":
+        from scipy.sparse import csr_array
+
+        matrix = csr_array(tuple(decoded(stored["items"], arrays)), shape=stored["shape"])
+        matrix.check_format()
+        return matrix
+    return _decoded_object(stored, {k: decoded(v, arrays) for k, v in stored["items"].items()})
+
+
+def _fields(kind: str) -> dict[str, str]:
+    return {field.split(":")[0]: field.split(":")[-1] for field in _PARTS[kind][1].split()}
+
+
+def _each(items: Mapping[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
+    return {str(key): encoded(item, arrays) for key, item in items.items()}
+
+
+def _encoded_object(value: Any, arrays: dict[str, Any]) -> dict[str, Any]:
+    home = type(value).__module__
+    if home.startswith("fewlabels._online"):
+        from fewlabels._storage.online import online_parts
+
+        header, own = online_parts(value)
+        return {"kind": "online", "header": header, "items": _each(own, arrays)}
+    kind = _NAMES.get(f"{home}.{type(value).__name__}")
+    if kind is None:
+        raise InputError(
+            f"A {type(value).__name__} is not one of fewlabels' models, and could be stored only "
+            f"by pickling, which lets a file run code. Save it with the tools of its own library "
+            f"({home.partition('.')[0]}), or fit a built-in model."
+        )
+    if kind in _PARTS:
+        items = {name: getattr(value, attribute) for name, attribute in _fields(kind).items()}
+        return {"kind": kind, "items": _each(items, arrays)}
+    learnt = {name: item for name, item in vars(value).items() if name.endswith("_")}
+    if not learnt:
+        raise InputError(f"This {kind} is not fitted. Call its fit method first.")
+    settings = value.get_params()
+    if not isinstance(settings.get("random_state"), int | np.integer | None):
+        settings["random_state"] = None  # A generator has moved on, and cannot repeat the fit.
+    return {"kind": kind, "items": _each({"settings": settings, "learnt": learnt}, arrays)}
+
+
+def _decoded_object(stored: dict[str, Any], items: dict[str, Any]) -> Any:
+    kind = stored["kind"]
+    if kind == "mapping":
+        return items
+    if kind == "online":
+        from fewlabels._storage.online import restored_online
+
+        return restored_online(stored["header"], items)
+    module, _, name = _HOMES[kind].rpartition(".")
+    rebuilt = getattr(import_module(f"fewlabels.{module}"), name)
+    if kind in _PARTS:
+        return rebuilt(**{attribute: items[name] for name, attribute in _fields(kind).items()})
+    estimator = rebuilt(**items["settings"])
+    vars(estimator).update(items["learnt"])
+    return estimator

@@ -1,0 +1,163 @@
+"""study.json: everything that a study knows, but for the labels typed into its sheets.
+
+The fields of these records are the format. No other class reaches the file.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._features.columns import Column
+from fewlabels._labels.targets import Task
+from fewlabels._tables.source import Reading
+from fewlabels._tables.writing import Dialect
+
+RowsAs = Literal["array", "pandas", "polars"]
+Mark = Literal[".", ","]
+Count = Annotated[int, Meta(ge=0)]
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
+Amount = Annotated[float, Meta(ge=0, le=1e300)]
+Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Roles(_Stored, frozen=True):
+    """The columns that are not features, and those to read as categories whatever they hold."""
+
+    targets: Annotated[list[Name], Meta(min_length=1)]
+    id: str | None = None
+    cost: str | None = None
+    ignore: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+
+
+class StoredReading(_Stored, frozen=True):
+    separator: str | None
+    decimal: Mark | None
+    dates: Literal["dmy", "mdy"] | None
+    encoding: str | None
+    header_row: int | None
+    sheet: str | None
+
+
+class StoredDialect(_Stored, frozen=True):
+    separator: Literal[",", ";", "\t", "|"]
+    decimal: Mark
+
+
+class StoredColumn(_Stored, frozen=True):
+    name: str
+    kind: Literal["number", "boolean", "date", "text"]
+    role: Literal["value", "category", "presence", "words", "wide", "unused"]
+    treatment: str
+    center: Finite
+    scale: Annotated[float, Meta(gt=0, le=1e300)]
+    rounding: Amount
+    levels: tuple[str | None, ...]
+    shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]
+    extent: Amount
+
+
+class Fingerprint(_Stored, frozen=True):
+    """Digests of each column as it stands and in any order, and of each block of rows."""
+
+    n_rows: Annotated[int, Meta(ge=1)]
+    columns: dict[str, str]
+    sorted_columns: dict[str, str]
+    blocks: list[str]
+
+
+class PoolFile(_Stored, frozen=True):
+    """Where the pool is, from the study folder and from the root, and how to read it."""
+
+    path: Name
+    absolute_path: Name
+    stored_reading: StoredReading = field(name="reading")
+    fingerprint: Fingerprint
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**asdict(self.stored_reading))
+
+
+class Batch(_Stored, frozen=True):
+    """Rows that were asked for together, as 0-based positions.
+
+    Attributes
+    ----------
+    in_hand : int
+        How many other rows had a label or awaited one. With none, the weights hold alone.
+    priced : bool
+        Whether the rows' prices differed.
+    planned : int or None
+        The labels in all that the features were sized for. None where an epsilon set the size.
+    """
+
+    sheet: Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
+    rows: Annotated[list[Count], Meta(min_length=1)]
+    weights: list[Annotated[float, Meta(gt=0, le=1e300)]]
+    in_hand: Count
+    priced: bool
+    cost: Amount | None
+    planned: Annotated[int, Meta(ge=1)] | None
+
+
+class Record(_Stored, frozen=True):
+    """The content of study.json.
+
+    Attributes
+    ----------
+    features : str
+        As ``--features`` spells them, or "basis" or "gradient" for the user's own.
+    rows_as : {"array", "pandas", "polars"}
+        The form in which the user's own features are given the pool.
+    task : str or None
+        None leaves it to the labels, but for the ``class_targets``, which Python gave as classes.
+    told : dict
+        By target, labels given from Python, keyed by position. None marks a failure.
+    """
+
+    pool: PoolFile
+    roles: Roles
+    schema: Annotated[list[StoredColumn], Meta(min_length=1)]
+    goal: str
+    method: Literal["balanced", "bss", "leverage", "uniform"]
+    seed: Count
+    stored_dialect: StoredDialect = field(name="dialect")
+    xlsx: bool
+    features: str
+    rows_as: RowsAs
+    task: Task | None
+    class_targets: list[str]
+    batches: list[Batch]
+    told: dict[str, dict[Count, str | int | float | bool | None]]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(Column(**asdict(column)) for column in self.schema)
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(**asdict(self.stored_dialect))
+
+    @property
+    def asked(self) -> IntArray:
+        """The positions of all the batches, ascending."""
+        return np.sort(np.array([row for batch in self.batches for row in batch.rows], np.int64))
+
+    @property
+    def named_rows(self) -> IntArray:
+        """The positions that were asked for or told, ascending."""
+        told = [row for labels in self.told.values() for row in labels]
+        return np.union1d(self.asked, np.array(told, np.int64))
+
+    def task_of(self, target: str) -> Task | None:
+        return self.task or ("classification" if target in self.class_targets else None)

@@ -1,0 +1,96 @@
+"""Choose a study's next batch, and find the design behind the labels that have come back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._api.select import select_from
+from fewlabels._api.selection import Selection
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.progress import progress
+from fewlabels._goals.registry import as_goal
+from fewlabels._labels.labels import Labels
+from fewlabels._selection.constraints import Constraints, Size, check_prices
+from fewlabels._selection.design import Design
+from fewlabels._selection.methods import Request
+from fewlabels._selection.weighting import Weighting
+from fewlabels._storage.study_record import Batch
+from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
+from fewlabels._study.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class NewBatch:
+    """A batch with its sheet's content, and the study as it was before."""
+
+    before: State
+    batch: Batch
+    selection: Selection
+    sheet: bytes
+
+
+def next_batch(state: State, size: Size) -> NewBatch:
+    record, pool, labels = state.record, state.pool, state.labels
+    labeled, closed = labels.for_next_batch(record.asked)
+    if not record.batches and len(closed) == len(pool):
+        raise InputError(
+            f"Every row of {pool.source.name} already has {listed(record.roles.targets)}, so "
+            "there is nothing to ask for. To try the method on it, use fewlabels replay."
+        )
+    if (prices := pool.prices()) is not None:
+        column = f"column {quoted(record.roles.cost)}"
+        prices = check_prices(
+            prices, closed, lambda row: f"{pool.source.name}, {pool.cells.row(row)}, {column}"
+        )
+    notes = [*pool.notes, *labels.notes]
+    progress("Choosing rows")
+    request = Request(record.method, Constraints(size, labeled, closed, prices), record.seed)
+    targets = list(labels.targets.values()) if len(labeled) else []
+    selection = select_from(pool.prepared, request, as_goal(record.goal), targets, notes)
+    batch = Batch(
+        sheet=_next_sheet(state),
+        rows=selection.rows.tolist(),
+        weights=selection.weights.tolist(),
+        in_hand=len(labeled),
+        priced=request.constraints.is_priced,
+        cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
+        planned=selection._design.excerpt.plan.count,
+    )
+    return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.targets))
+
+
+def design_behind(state: State, labels: Labels) -> Design:
+    """The design of the measured rows, as ``fit`` would have it from the latest selection.
+
+    While that batch is incomplete, or if labels have come from elsewhere since, the features
+    are sized for the labels that there are.
+    """
+    record, prepared, rows = state.record, state.pool.prepared, labels.measured
+    begun = [batch for batch in record.batches if not np.isin(batch.rows, labels.pending).all()]
+    last = begun[-1] if begun else None
+    count = last.in_hand + len(last.rows) if last else 0
+    if last and len(rows) <= count and not np.isin(last.rows, labels.pending).any():
+        plan = prepared.plan(last.planned)
+    else:
+        plan, count = prepared.plan(len(rows)), len(rows)
+    excerpt = prepared.excerpt(plan, rows, record.seed)
+    if last and not last.in_hand and rows.tolist() == last.rows:
+        return Design(excerpt, np.array(last.weights))
+    is_priced = bool(last and last.priced)
+    weighting = Weighting.of(
+        prepared.pool, plan.basis, record.method, count, is_priced, record.seed
+    )
+    return Design(excerpt, weighting(rows, excerpt.table))
+
+
+def _next_sheet(state: State) -> str:
+    stem = f"batch-{len(state.record.batches) + 1}"
+    for suffix in SHEET_SUFFIXES:
+        if (path := state.folder / f"{stem}{suffix}").exists():
+            raise InputError(
+                f"{path} already exists, but the study did not write it. "
+                "Move it out of the folder, then try again."
+            )
+    return stem + (".xlsx" if state.record.xlsx else ".csv")

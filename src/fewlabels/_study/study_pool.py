@@ -1,0 +1,253 @@
+"""A study's pool: its file, split into features, IDs and prices, and read a piece at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.progress import progress
+from fewlabels._features.columns import Column
+from fewlabels._features.family import Family
+from fewlabels._features.mapped import Mapped
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._pools.inputs import mapped_pool
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.prepared import Prepared, check_not_empty
+from fewlabels._pools.profile import profiled
+from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._storage.study_record import Fingerprint, Record, Roles, RowsAs
+from fewlabels._study.fingerprint import Sums, change_between
+from fewlabels._study.ids import Ids
+from fewlabels._study.own_features import given_columns, given_rows
+from fewlabels._tables.detection.grid import MAX_CELLS
+from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.reader import open_table
+from fewlabels._tables.source import Source
+from fewlabels._tables.table import Kind, Table
+
+WEIGHT = "sampling_weight"
+
+_NO_ROWS = np.empty(0, dtype=np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class StudyPool:
+    """The pool's ``cells`` as they were typed, and as a ``table`` of feature columns."""
+
+    cells: Pieces
+    roles: Roles
+    table: Pool
+    feature_sums: Sums
+    family: Family
+    rows_as: RowsAs
+    schema: tuple[Column, ...] | None = None
+
+    @classmethod
+    def new(
+        cls, data: Pieces | Source, roles: Roles, family: Family, rows_as: RowsAs = "polars"
+    ) -> StudyPool:
+        """Work out the columns of a pool that is seen for the first time."""
+        cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
+        roles = _resolved(cells.head, roles)
+        apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
+        kinds: dict[str, Kind | None] = {
+            name: "text" if name in roles.text else None
+            for name in cells.head.frame.columns
+            if name not in apart
+        }
+        check_not_empty(cells.head.name, len(cells), len(kinds))
+        pool = cls(cells, roles, *_examined(cells, kinds, _NO_ROWS), family, rows_as)
+        if pool.ids:
+            pool.ids.check()
+        return pool
+
+    @classmethod
+    def reopen(
+        cls, folder: Path, record: Record, family: Family, executor: Any, as_padded: bool = False
+    ) -> StudyPool:
+        """Read a study's pool again, and make sure that it is still the same."""
+        path, then = pool_path(folder, record), record.pool.fingerprint
+        cells = _fit_for(family, open_table(path, record.pool.reading))
+        head = replace(cells.head, is_padded=cells.head.is_padded or as_padded)
+        cells = replace(cells, head=head, executor=executor)
+        change = None
+        if len(cells) != then.n_rows:
+            change = f"it has {counted(len(cells), 'row')}, and had {then.n_rows:,}"
+        elif gone := [name for name in then.columns if cells.head.find(name) is None]:
+            change = f"the column {quoted(gone[0])} is gone"
+        else:
+            kinds = {column.name: column.kind for column in record.schema}
+            try:
+                read = _examined(cells, kinds, record.named_rows)
+            except InputError as error:
+                change = f"it no longer reads as it did ({error})"
+            else:
+                pool = cls(cells, record.roles, *read, family, record.rows_as, record.columns)
+                if not (change := change_between(then, pool.fingerprint, cells.row)):
+                    return pool
+                # The first release read the text 1.2340 in Parquet as 1.234, like a workbook's.
+                if head.separator is None and not head.is_padded and "text" in kinds.values():
+                    return cls.reopen(folder, record, family, executor, as_padded=True)
+        raise InputError(
+            f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
+            "the wrong rows, so restore the file. To go on with a changed pool, copy the labels "
+            "into its target column and start a new study."
+        )
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def source(self) -> Source:
+        """The pool's name, columns and notes. Its frame may have only the first rows."""
+        return self.cells.head
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        name = self.source.name
+        if not isinstance(self.family, Mapped):
+            return Prepared.of(self.table, name, self.family, self.schema)
+        rows = given_rows(self.source, self.table.take(np.arange(len(self))), self.rows_as)
+        family = self.family._ready_for(rows)
+        return Prepared.of(mapped_pool(family, rows, name)[0].on(self.cells.executor), name, family)
+
+    @property
+    def columns(self) -> list[Column]:
+        """What is done with each feature column."""
+        if isinstance(self.family, Mapped):
+            return given_columns(self.table.take(_NO_ROWS), self.family)
+        return list(self.prepared.features.encoder.columns)
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        sums = self.feature_sums.merged(self.ids.sums()) if self.ids else self.feature_sums
+        return sums.fingerprint(len(self))
+
+    @property
+    def ids(self) -> Ids | None:
+        name = self.roles.id
+        return None if name is None else Ids(self.cells, self.source.column(name), name)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.source.notes, *self.prepared.notes(self.row_name)]
+
+    @property
+    def treatments(self) -> dict[str, str]:
+        """What is done with each column, features or not."""
+        roles = self.roles
+        done = {column.name: column.treatment for column in self.columns}
+        done |= dict.fromkeys(roles.ignore, "left out, as asked")
+        for name, part in (roles.id, "the ID"), (roles.cost, "the price of a label"):
+            done |= {name: part} if name else {}
+        return done | dict.fromkeys(roles.targets, "the target")
+
+    def prices(self) -> FloatArray | None:
+        """Today's prices. Unlike the features, they may change during a study."""
+        if self.roles.cost is None:
+            return None
+        name = self.source.column(self.roles.cost, "the prices")
+        prices = pool_of_pieces(self.cells, {name: "number"})
+        return np.concatenate(list(prices.each(_first_column)))
+
+    def frame(self, rows: IntArray) -> pl.DataFrame:
+        """These rows' cells. Floats are at hand in the typed rows, which can save a pass."""
+        typed, schema = self.table.take(rows), self.source.frame.schema
+        columns = {
+            name: pl.Series(values, dtype=schema[name])
+            for name, values in zip(typed.numeric_names, typed.numbers.T, strict=True)
+            if schema.get(name) in (pl.Float32, pl.Float64)
+        }
+        if others := [name for name in schema if name not in columns]:
+            columns |= self.cells.take(rows, others).frame.to_dict()
+        return pl.DataFrame({name: columns[name] for name in schema})
+
+    def row_name(self, position: int) -> str:
+        """Name a row as sheets do and, for a file, as its spreadsheet program does."""
+        also = [f"ID {quoted(self.ids.at(np.array([position]))[0])}"] if self.ids else []
+        also += [f"{self.cells.row(position)} of {self.source.name}"] if self.source.is_file else []
+        return f"{POOL_ROW} {position + 1}" + (f" ({', '.join(also)})" if also else "")
+
+
+def _fit_for(family: Family, cells: Pieces) -> Pieces:
+    """A user's own features are given all the rows at once."""
+    if not isinstance(family, Mapped) or cells.is_whole:
+        return cells
+    if len(cells) * cells.head.frame.width > MAX_CELLS:
+        raise InputError(
+            f"{cells.head.name} has over {MAX_CELLS:,} cells, which is the limit for features of "
+            "your own. Save their values as a Parquet file, and make that the pool."
+        )
+    whole = replace(cells.take(np.arange(len(cells))), notes=cells.head.notes)
+    return replace(Pieces.held(whole), executor=cells.executor)
+
+
+def _examined(cells: Pieces, kinds: Mapping[str, Kind | None], rows: IntArray) -> tuple[Pool, Sums]:
+    """One pass gives the profile and the fingerprint, and brings ``rows`` for later."""
+    progress(f"Examining {counted(len(cells), 'row')}")
+    pool = pool_of_pieces(cells, kinds)
+    pool, (sums, table) = profiled(pool, partial(_of_block, len(cells), rows), _merged)
+    pool.recent.keep(rows, table)
+    return pool, sums
+
+
+def _of_block(size: int, wanted: IntArray, block: Table, rows: IntArray) -> tuple[Sums, Table]:
+    start, end = wanted.searchsorted([rows[0], rows[-1] + 1])
+    return Sums.of(block, rows, size), block.take(wanted[start:end] - rows[0])
+
+
+def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums, Table]:
+    return first[0].merged(second[0]), first[1].stacked_on(second[1])
+
+
+def _first_column(block: Table, _rows: IntArray) -> FloatArray:
+    return block.numbers[:, 0].astype(np.float64)
+
+
+def pool_path(folder: Path, record: Record) -> Path:
+    """Find the pool, whether the study has moved with it or without it."""
+    for path in folder.resolve() / record.pool.path, Path(record.pool.absolute_path):
+        if path.exists():
+            return path
+    raise InputError(
+        f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or write "
+        f'its new place as the pool\'s "path" in {folder / "study.json"}.'
+    )
+
+
+def _resolved(source: Source, roles: Roles) -> Roles:
+    """Check the names that the user gave, and spell them as the pool does."""
+    targets = [source.find(name) or name.strip() for name in roles.targets]
+    if not targets or not all(targets):
+        raise InputError("The target has no name. Name what will be measured, such as 'yield'.")
+    roles = Roles(
+        targets=targets,
+        id=roles.id and source.column(roles.id, "given as the ID"),
+        cost=roles.cost and source.column(roles.cost, "given as the price"),
+        ignore=[source.column(name, "given to be ignored") for name in roles.ignore],
+        text=[source.column(name, "given to be read as text") for name in roles.text],
+    )
+    taken = {POOL_ROW, WEIGHT, *(name.casefold() for name in (roles.id, roles.cost) if name)}
+    for target in targets:
+        if target.casefold() in taken:
+            raise InputError(
+                f"The target cannot be called {quoted(target)}: another column of the sheet "
+                "has that name. Give each target a name of its own."
+            )
+        taken.add(target.casefold())
+        others = [name for name in source.frame.columns if name not in (*targets, *roles.ignore)]
+        if source.find(target) is None and (close := get_close_matches(target, others, 1, 0.8)):
+            source.notes.append(
+                f"{source.name} has no column {quoted(target)}, so it is a new target. If "
+                f"{quoted(close[0])} was meant, start again: it is now being used as a feature."
+            )
+    return roles
