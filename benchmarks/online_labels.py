@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fewlabels._labels.stream_parser import batch_labels
+from fewlabels._labels.targets import ClassTarget
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.learning.settings import Settings
@@ -27,7 +29,7 @@ def whole_file(path, loss):
     """The table as ``fewlabels learn`` hashes it, in one batch."""
     target = pl.read_csv(path, n_rows=0, infer_schema=False).columns[-1]
     with FileStream(path, roles=Roles(target), choices={"loss": loss}).batches() as (_, batches):
-        parts = [batch for batch, _ in batches]
+        parts = list(batches)
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.rows.starts) for part in parts)]))
     features = np.concatenate([part.rows.features for part in parts])
     # Numbering the hashes in use changes no result, and makes a new model quick to start.
@@ -37,8 +39,11 @@ def whole_file(path, loss):
 
 
 def batch_of(rows, answers, has_classes):
-    classes, labels = np.unique(answers, return_inverse=True) if has_classes else ([], answers)
-    return Batch(rows, labels.astype(float), np.ones(len(rows)), list, str, list(classes))
+    if not has_classes:
+        return Batch(rows, batch_labels(answers), np.ones(len(rows)))
+    classes, indices = np.unique(answers, return_inverse=True)
+    labels = batch_labels(indices.astype(float), target=ClassTarget(tuple(classes)))
+    return Batch(rows, labels, np.ones(len(rows)))
 
 
 def one_split(rows, answers, width, settings, seed):

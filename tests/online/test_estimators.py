@@ -209,7 +209,11 @@ GOOD = {"X": np.ones((2, 4)), "y": [1, 0], "sample_weight": None}
         ("logistic", {"y": [1, 0.5]}, "position 1: '0.5' is not a class"),
         ("logistic", {"y": [1, np.nan]}, "position 1: 'nan' is not a class"),
         ("logistic", {"y": np.array([1, "a"], dtype=object)}, "mix numbers and text"),
-        ("logistic", {"X": np.ones((101, 4)), "y": range(101)}, "over 100 classes"),
+        (
+            "logistic",
+            {"X": np.ones((101, 4)), "y": range(101)},
+            "101 classes, and the limit is 100",
+        ),
     ],
 )
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])

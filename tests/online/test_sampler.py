@@ -149,6 +149,13 @@ def test_a_label_is_learned_once_however_often_it_is_told():
         sampler.tell(queries, ["a", "a", "b"])
 
 
+@pytest.mark.parametrize(("loss", "learned"), [("squared", 1), ("logistic", 2)])
+def test_failed_is_no_label_among_numbers_but_may_be_a_class(loss, learned):
+    sampler = StreamSampler(model_for(loss), label_rate=1)
+    sampler.tell(sampler.ask(np.eye(2)), ["failed", "2"])
+    assert sampler.n_labels == learned
+
+
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 def test_a_saved_sampler_goes_on_exactly(loss, tmp_path):
     rows, labels = stream(loss, 600)

@@ -121,6 +121,39 @@ def test_text_resumes_exactly_from_standard_input_and_passes_repeat_the_file(run
     assert [line.split()[0] for line in out.err.splitlines()[-3:]] == ["rows", "100", "200"]
 
 
+@pytest.mark.parametrize("form", ["text", "table"])
+def test_a_failed_measurement_teaches_nothing_and_is_not_asked_for_again(run, form):
+    labels = ["1.5", "Failed", "2", "", "x", "-1"]
+    for name, own in {"rows": labels, "blanks": ["1.5", "", "2", "", "", "-1"]}.items():
+        pairs = list(enumerate(own, 1))
+        lines = [f"{y} | a:{a}" for a, y in pairs]
+        write_lines(name, lines if form == "text" else ["a,y", *(f"{a},{y}" for a, y in pairs)])
+    target = "--target y" * (form == "table")
+    run(f"learn blanks {target} --save expected")
+
+    learned = summary_of(run, f"learn rows {target} --save model")
+    sifted = summary_of(run, "sift model rows --label-rate 1 --out asked")
+
+    assert_array_equal(saved(), saved("expected"))
+    assert learned["notes"] == ["rows: passed over 2 failed measurements."]
+    assert sifted["queries"] == 1
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["1", "2", "3+"], ["1", "2", "3+"]),
+        (["007", "7", "010"], ["007", "010"]),
+        (["Spam", "spam", "failed"], ["Spam", "failed", "spam"]),
+        (["mild", "NA", "?", "#N/A"], ["NA", "mild"]),
+        (["'=a", "=a", "cafe\u0301", "caf\u00e9", "b  c", "b c"], ["=a", "b c", "caf\u00e9"]),
+    ],
+)
+def test_a_streams_classes_are_those_that_stored_models_know(run, labels, classes):
+    write_lines("rows", ["a,y", *(f"{a},{y}" for a, y in enumerate(labels * 3))])
+    assert summary_of(run, "learn rows --target y")["classes"] == classes
+
+
 def test_importance_zero_only_predicts(run):
     write_lines("rows", ["1 0 | a", "1 1e-30 | a", "1 1e39 | a", "| a"])
     assert summary_of(run, "learn rows --predictions out")["labels"] == 2

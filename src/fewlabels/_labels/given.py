@@ -11,7 +11,7 @@ import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._labels.parser import FAILURE_WORDS
+from fewlabels._labels.parser import is_failure
 from fewlabels._labels.targets import Class, Task
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class GivenColumn:
         return words if all(map(_is_word, words)) else None
 
     def numbers(self) -> tuple[FloatArray, BoolArray]:
-        failed = [isinstance(c, str) and c.strip().lower() in FAILURE_WORDS for c in self.cells]
+        failed = list(map(is_failure, self.cells))
         cells = [None if says else cell for cell, says in zip(self.cells, failed, strict=True)]
         values = as_numbers(cells, self.place, _OR_CLASSES)
         return values, np.array(failed, dtype=bool) | (np.isnan(values) & self.blanks_failed)

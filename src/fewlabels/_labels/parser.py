@@ -119,6 +119,11 @@ def parse_labels(
     return Labels(known, all_values, all_status, target, (*notes, *dict.fromkeys(overruled)))
 
 
+def is_failure(label: object) -> bool:
+    """Whether a label among numbers marks a measurement that could not be made."""
+    return isinstance(label, str) and label.strip().lower() in FAILURE_WORDS
+
+
 def means_classes(columns: Sequence[LabelColumn]) -> bool:
     words = Counter[Class]()
     for column in columns:

@@ -124,14 +124,20 @@ def distinct_classes(labels: Iterable[Any]) -> tuple[Class, ...]:
     if odd := [label for label in labels if not isinstance(label, str | Real | np.bool_)]:
         raise InputError(f"{quoted(odd[0])} cannot be a class. Give text, numbers or booleans.")
     classes = [label.item() if isinstance(label, np.generic) else label for label in set(labels)]
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"The labels make {len(classes):,} classes, and the limit is {MAX_CLASSES}. If they "
-            "are measurements, give plain numbers and the task 'regression'."
-        )
     if all(name.is_integer() and abs(name) < 2**53 for name in classes if isinstance(name, float)):
         classes = [int(name) if isinstance(name, float) else name for name in classes]
-    return tuple(sorted(classes, key=lambda name: (isinstance(name, str), name)))
+    return tuple(ordered_classes(classes, "give plain numbers and the task 'regression'"))
+
+
+def ordered_classes(classes: Iterable[Class], remedy: str) -> list[Class]:
+    """Sort distinct classes, or refuse too many. ``remedy`` says how to have them as numbers."""
+    ordered = sorted(classes, key=lambda name: (isinstance(name, str), name))
+    if len(ordered) > MAX_CLASSES:
+        raise InputError(
+            f"The labels make {len(ordered):,} classes, and the limit is {MAX_CLASSES}. If they "
+            f"are measurements, {remedy}."
+        )
+    return ordered
 
 
 def class_array(classes: Iterable[Class]) -> NDArray[Any]:

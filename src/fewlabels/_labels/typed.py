@@ -57,7 +57,7 @@ class TypedColumn:
         if self._cells.dtype == pl.Boolean:
             return cells
         texts = pl.Series(list(cells), dtype=pl.String)
-        texts = texts.filter(~is_missing(texts) & ~_says(texts, FAILURE_WORDS))
+        texts = texts.filter(~is_missing(texts) & ~says(texts, FAILURE_WORDS))
         if read_numbers(texts).readable.any():
             return None
         return Counter({text: cells[text] for text in texts})
@@ -66,7 +66,7 @@ class TypedColumn:
         column, is_sheet = self.source.frame[self.name], self.sheet_marks is not None
         cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else column)
         values = self._values(cells, column.dtype.is_numeric())
-        failed = _says(cells, _FAILURES_IN_SHEETS if is_sheet else FAILURE_WORDS)
+        failed = says(cells, _FAILURES_IN_SHEETS if is_sheet else FAILURE_WORDS)
         blank = cells.is_null().to_numpy() if is_sheet else is_missing(cells)
         if (row := first_where(~(np.abs(values) <= LARGEST_VALUE) & ~failed & ~blank)) is not None:
             problem = "not a number" if np.isnan(values[row]) else "infinite or too large"
@@ -85,7 +85,7 @@ class TypedColumn:
         if own:
             values = cells.replace_strict(own, default=None, return_dtype=pl.Float64).to_numpy()
         if self.sheet_marks is None:
-            return values, _says(as_text(cells), ("failed",)) & np.isnan(values)
+            return values, says(as_text(cells), ("failed",)) & np.isnan(values)
         return values, cells.is_not_null().to_numpy() & np.isnan(values)
 
     def origin(self, index: int) -> str:
@@ -122,5 +122,6 @@ class TypedColumn:
         return np.where(doubtful, numbers.values(self.stated or "."), as_decimals)
 
 
-def _says(cells: pl.Series, words: tuple[str, ...]) -> BoolArray:
+def says(cells: pl.Series, words: tuple[str, ...]) -> BoolArray:
+    """Which cells are one of the words, in any case."""
     return cells.str.to_lowercase().is_in(words).fill_null(False).to_numpy()

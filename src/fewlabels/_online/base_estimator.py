@@ -3,27 +3,41 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
+from fewlabels._labels.stream_parser import Place
 from fewlabels._online.kernels.layout import LOSS
-from fewlabels._online.learning.input_checks import (
-    all_or_nothing,
-    check_length,
-    importances_of,
-    rows_of,
-)
+from fewlabels._online.learning.input_checks import check_length, importances_of, rows_of
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.learning.settings import Settings, check_choice, checked_passes
 from fewlabels._online.streams.hashed_learner import HashedLearner
+
+_place_in_y = "y, position {}".format
+
+
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Undo what scikit-learn's checks record, if they or ours fail, and raise our error."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException as error:
+        estimator.__dict__ = before
+        if isinstance(error, ValueError) and not isinstance(error, InputError | NotFittedError):
+            raise InputError(str(error)) from None
+        raise
 
 
 class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
@@ -44,7 +58,7 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
             importances = importances_of(sample_weight, len(rows))
             if not importances.any():
                 raise InputError("Every sample weight is zero. Give some row a positive weight.")
-            codes = self._codes(self._column(y, len(rows)), None)
+            codes = self._codes(self._column(y, len(rows)), _place_in_y)
         for done in range(passes):
             self._learner.learn(rows, codes, importances, validates=not done)
         for note in self._learner.learning_rate_notes("learning_rate="):
@@ -73,7 +87,7 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
             model.feature_names_in_ = np.array(names, dtype=object)
         return model
 
-    def _codes(self, labels: NDArray[Any], classes: ArrayLike | None) -> FloatArray:
+    def _codes(self, labels: NDArray[Any], place: Place, classes: Any = None) -> FloatArray:
         """Check the labels, and turn them into the kernels'. Nothing may fail after this."""
         raise NotImplementedError
 
@@ -81,7 +95,7 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         with all_or_nothing(self):
             rows = self._rows_to_learn(X)
             importances = importances_of(sample_weight, len(rows))
-            codes = self._codes(self._column(y, len(rows)), classes)
+            codes = self._codes(self._column(y, len(rows)), _place_in_y, classes)
         self._learner.learn(rows, codes, importances)
         return self
 

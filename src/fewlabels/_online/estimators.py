@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +11,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, listed
+from fewlabels._labels.stream_parser import Place, given_classes
+from fewlabels._labels.targets import class_array
 from fewlabels._online.base_estimator import OnlineEstimator
 from fewlabels._online.kernels.layout import MISTAKES
-from fewlabels._online.learning.input_checks import amounts_of
+from fewlabels._online.learning.input_checks import check_numbers
 from fewlabels._online.learning.settings import CLASS_LOSSES, REGRESSION_LOSSES
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
@@ -103,8 +104,13 @@ class OnlineRegressor(RegressorMixin, OnlineEstimator):  # type: ignore[misc]
         tags.target_tags.positive_only = self.loss == "poisson"
         return tags
 
-    def _codes(self, labels: NDArray[Any], classes: ArrayLike | None) -> FloatArray:
-        return amounts_of(labels, self.loss, "y")
+    def _codes(self, labels: NDArray[Any], place: Place, classes: Any = None) -> FloatArray:
+        try:
+            numbers = np.asarray(labels, dtype=np.float64)
+        except ValueError as error:
+            raise InputError(f"Labels: {error}. For classes, use OnlineClassifier.") from None
+        check_numbers(numbers, self.loss, place)
+        return numbers
 
 
 class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
@@ -189,9 +195,7 @@ class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> NDArray[Any]:
-        classes = self._fitted().classes
-        is_mixed = isinstance(classes[0], str) != isinstance(classes[-1], str)
-        return np.array(classes, dtype=object if is_mixed else None)
+        return class_array(self._fitted().classes)
 
     @property
     def coef_(self) -> FloatArray:
@@ -209,41 +213,20 @@ class OnlineClassifier(ClassifierMixin, OnlineEstimator):  # type: ignore[misc]
         # A sampler starts the learner before any label has come.
         return hasattr(self, "_learner") and bool(self._learner.classes)
 
-    def _codes(self, labels: NDArray[Any], classes: ArrayLike | None) -> FloatArray:
+    def _codes(self, labels: NDArray[Any], place: Place, classes: Any = None) -> FloatArray:
         learner = self._learner
-        found, positions = _distinct(labels)
-        declared = found if classes is None else _distinct(np.asarray(classes).reshape(-1))[0]
-        if classes is not None and (others := set(found + learner.classes) - set(declared)):
-            raise InputError(f"classes lacks {listed(others)}. Add it, or correct the labels.")
-        merged = [*learner.classes, *declared]
-        if (
-            not isinstance(learner, HashedLearner)
-            and len({isinstance(name, str) for name in merged}) > 1
-        ):
+        found, positions = given_classes(labels, place)
+        declared = found
+        if classes is not None:
+            declared, _ = given_classes(np.ravel(classes), "classes, position {}".format)
+            if others := set(found + learner.classes) - set(declared):
+                raise InputError(f"classes lacks {listed(others)}. Add it, or correct the labels.")
+        merged = dict.fromkeys([*learner.classes, *declared])
+        is_mixed = len({isinstance(name, str) for name in merged}) > 1
+        if is_mixed and not isinstance(learner, HashedLearner):
             raise InputError(
-                f"The classes {listed(dict.fromkeys(merged))} mix numbers and text. "
-                "Write them alike."
+                f"The classes {listed(merged)} mix numbers and text. Write them alike."
             )
         learner.add_classes(declared)
         learner.classes_are_fixed |= classes is not None
         return learner.codes(found)[positions]
-
-
-def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
-    """The classes as Python's own values, and each label's position among them."""
-    if labels.dtype == object:
-        places: dict[Any, int] = {}
-        positions = np.array([places.setdefault(label, len(places)) for label in labels], np.intp)
-        found = [name.item() if isinstance(name, np.generic) else name for name in places]
-    else:
-        # Counting makes NumPy sort, which for few classes is ten times as fast as its hashing.
-        values, _ = np.unique(labels, return_counts=True)
-        found, positions = values.tolist(), np.searchsorted(values, labels)
-    for index, name in enumerate(found):
-        if not isinstance(name, str) and not (isinstance(name, Real) and float(name).is_integer()):
-            raise InputError(
-                f"Unknown label type at position {np.argmax(positions == index)}: {quoted(name)} "
-                "is not a class. Give whole numbers or text, with no NaN or inf; for continuous "
-                "labels, use OnlineRegressor."
-            )
-    return found, positions

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,8 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._online.base_estimator import OnlineEstimator
-from fewlabels._online.learning.input_checks import all_or_nothing, amounts_of, check_length
+from fewlabels._labels.parser import is_failure
+from fewlabels._online.base_estimator import OnlineEstimator, all_or_nothing
+from fewlabels._online.learning.input_checks import check_length
+from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import (
     LABELS,
     QUERIES,
@@ -22,9 +24,6 @@ from fewlabels._online.learning.query_strategy import (
     learns_weighted,
 )
 from fewlabels._online.learning.rows import Rows
-
-if TYPE_CHECKING:
-    from fewlabels._online.learning.learner import Learner
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +141,7 @@ class StreamSampler:
         """Learn labels, given in the order of ``queries.rows``, however late they are.
 
         None or NaN marks a label that has not come. Tell the same queries again when it has:
-        the labels already told are not learned twice.
+        the labels already told are not learned twice. Among numbers, "failed" counts as None.
         """
         strategy = self._strategy
         origin = getattr(queries, "_origin", None)
@@ -151,20 +150,14 @@ class StreamSampler:
         learner = self.model._learner
         given = np.asarray(labels, dtype=object)
         check_length("labels", given, len(queries))
-        new = _new_labels(given, queries._told)
+        new = _new_labels(given, queries._told, learner.settings.has_classes)
         if not len(new):
             return
-        if learner.settings.has_classes:
-            answers = given[new]
-            codes = self.model._codes(answers, None)
-        else:
-            amounts = np.full(len(given), math.nan, dtype=object)
-            amounts[new] = given[new]
-            answers = codes = amounts_of(amounts, learner.settings.loss, "labels", True)[new]
+        codes = self.model._codes(given[new], lambda index: f"labels, position {new[index]}")
         weights = queries.weights[new]
         importances = weights if learns_weighted(learner, self._weighted) else np.ones(len(new))
         learner.learn(queries._features.take(new), codes, importances)
-        strategy.record_labels(weights, learner.errors(queries._guesses[new], answers))
+        strategy.record_labels(weights, learner.errors(queries._guesses[new], given[new]))
         queries._told.update(zip(new.tolist(), given[new], strict=True))
 
     def _checked_learner(self) -> Learner:
@@ -174,10 +167,12 @@ class StreamSampler:
         return learner
 
 
-def _new_labels(labels: NDArray[Any], told: dict[int, Any]) -> IntArray:
+def _new_labels(labels: NDArray[Any], told: dict[int, Any], has_classes: bool) -> IntArray:
     new = []
     for position, label in enumerate(labels):
         if label is None or type(label).__name__ == "NAType" or label != label:
+            continue
+        if not has_classes and is_failure(label):
             continue
         if position not in told:
             new.append(position)

@@ -1,28 +1,13 @@
-"""Check what a Python caller gives, before anything is learned from it."""
+"""Check rows, labels and importances, before anything is learned from them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
-from fewlabels._core.arrays import LARGEST_VALUE, FloatArray
+from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, first_where
 from fewlabels._core.errors import InputError
+from fewlabels._labels.stream_parser import Place
 from fewlabels._online.learning.rows import Rows
-
-
-@contextmanager
-def all_or_nothing(estimator: Any) -> Iterator[None]:
-    """Undo what scikit-learn's checks record, if they or ours fail, and raise our error."""
-    before = dict(vars(estimator))
-    try:
-        yield
-    except BaseException as error:
-        estimator.__dict__ = before
-        if isinstance(error, ValueError) and not isinstance(error, InputError | NotFittedError):
-            raise InputError(str(error)) from None
-        raise
 
 
 def rows_of(matrix: Any) -> Rows:
@@ -54,28 +39,17 @@ def importances_of(sample_weight: Any, count: int) -> FloatArray:
     if importances.ndim == 0:
         importances = np.full(count, importances)
     check_length("sample_weight", importances, count)
-    if (wrong := ~((importances >= 0) & (importances <= LARGEST_VALUE))).any():
-        raise InputError(
-            f"sample_weight, position {wrong.argmax()}: {_shown(importances[wrong][0])} cannot be "
-            f"an importance. Give a number from 0 to {LARGEST_VALUE:g}."
-        )
+    check_importances(importances, "sample_weight, position {}".format)
     return importances
 
 
-def amounts_of(labels: Any, loss: str, name: str, allows_missing: bool = False) -> FloatArray:
-    """Labels for regression."""
-    try:
-        amounts = np.asarray(labels, dtype=np.float64)
-    except ValueError as error:
-        raise InputError(f"{name}: {error}. For classes, use OnlineClassifier.") from None
+def check_importances(importances: FloatArray, place: Place, blank: str = "NaN") -> None:
+    _check_range(importances, 0, "an importance", place, blank)
+
+
+def check_numbers(labels: FloatArray, loss: str, place: Place) -> None:
     lowest = 0 if loss == "poisson" else -LARGEST_VALUE
-    is_fine = (amounts >= lowest) & (amounts <= LARGEST_VALUE)
-    if (wrong := ~(is_fine | (np.isnan(amounts) & allows_missing))).any():
-        raise InputError(
-            f"{name}, position {wrong.argmax()}: {_shown(amounts[wrong][0])} cannot be a label "
-            f"for the {loss} loss. Give a number from {lowest:g} to {LARGEST_VALUE:g}."
-        )
-    return amounts
+    _check_range(labels, lowest, f"a label for the {loss} loss", place, "NaN")
 
 
 def check_length(name: str, values: np.ndarray, count: int) -> None:
@@ -83,14 +57,21 @@ def check_length(name: str, values: np.ndarray, count: int) -> None:
         raise InputError(f"{name} has shape {values.shape}. Give one for each of {count} rows.")
 
 
+def _check_range(values: FloatArray, lowest: float, noun: str, place: Place, blank: str) -> None:
+    if (row := first_where(~((values >= lowest) & (values <= LARGEST_VALUE)))) is not None:
+        raise InputError(
+            f"{place(row)}: {_shown(values[row], blank)} cannot be {noun}. "
+            f"Give a number from {lowest:g} to {LARGEST_VALUE:g}."
+        )
+
+
 def _first_unusable(values: FloatArray) -> int | None:
     # One fast pass clears nearly every input. BLAS would leave threads spinning beside the kernel.
     with np.errstate(over="ignore", invalid="ignore"):
         if np.einsum("i,i", values, values) <= LARGEST_VALUE**2:
             return None
-    wrong = ~(np.abs(values) <= LARGEST_VALUE)
-    return int(wrong.argmax()) if wrong.any() else None
+    return first_where(~(np.abs(values) <= LARGEST_VALUE))
 
 
-def _shown(value: float) -> str:
-    return "NaN" if np.isnan(value) else f"{value:g}"
+def _shown(value: float, blank: str = "NaN") -> str:
+    return blank if np.isnan(value) else f"{value:g}"

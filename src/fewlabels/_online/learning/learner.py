@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._labels.targets import ordered_classes
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.dense_sgd import learn_dense_rows
 from fewlabels._online.kernels.sparse_sgd import learn_rows, replace_by_losses, shrunk_weights
 from fewlabels._online.learning.rows import Rows, read_only
 from fewlabels._online.learning.settings import Settings
-
-MAX_CLASSES = 100
 
 # Each takes 40 bytes.
 MAX_WEIGHTS = 50_000_000
@@ -118,8 +117,7 @@ class Learner:
 
     def mean(self, tally: int) -> float:
         """A tally for each unit of importance."""
-        mass = float(self.tally[at.MASS])
-        return float(self.tally[tally]) / mass if mass else math.nan
+        return weighted_mean(self.tally[tally], self.tally[at.MASS])
 
     def learning_rate_notes(self, option: str) -> list[str]:
         """The adaptive rule is free of the features' units, but its steps are in the label's."""
@@ -157,12 +155,8 @@ class Learner:
                 f"The model's classes are {listed(self.classes)}, without {listed(new)}. "
                 "Correct the label, or start a model that has this class."
             )
-        merged = sorted([*self.classes, *new], key=lambda name: (isinstance(name, str), name))
-        if len(merged) > MAX_CLASSES:
-            raise InputError(
-                f"The labels have over {MAX_CLASSES} classes, which is the limit: {listed(merged)}."
-                " Merge the rare ones or, if they are amounts, learn with the squared loss."
-            )
+        remedy = "learn with the squared loss; if not, merge the rare ones"
+        merged = ordered_classes([*self.classes, *new], remedy)
         _check_size(len(merged) if len(merged) > 2 else 1, self.n_features)
         return merged
 
@@ -186,6 +180,10 @@ class Learner:
             slots[new, used], totals[new] = self.slots[old, used], self.totals[old]
             slots[new, used, at.WEIGHT] *= sign
         self.slots, self.totals = slots, totals
+
+
+def weighted_mean(total: float, mass: float) -> float:
+    return float(total) / float(mass) if mass > 0 else math.nan
 
 
 def _check_size(n_outputs: int, n_features: int) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 
 from fewlabels._core.randomness import Stream
 from fewlabels._online.kernels.querying import ask_rows
+from fewlabels._online.learning.learner import weighted_mean
 from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
-from fewlabels._online.runs.progressive import Segment, learn_batch, share
+from fewlabels._online.runs.progressive import Segment, learn_batch
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
 
@@ -33,21 +34,19 @@ class Replay:
         self.mass = self.error = self.random_error = self.estimate = 0.0
 
     def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
-        answers, is_trainable = batch.answers(), batch.is_trainable
-        uniforms = self.strategy.uniforms(len(batch))
-        drawn = is_trainable & (
-            self.strategy.uniforms(len(batch), Stream.ARRIVAL) < self.strategy.rate
-        )
+        answers, is_trainable, strategy = batch.answers(), batch.is_trainable, self.strategy
+        uniforms = strategy.uniforms(len(batch))
+        drawn = is_trainable & (strategy.uniforms(len(batch), Stream.ARRIVAL) < strategy.rate)
         random_errors = np.zeros(len(batch))
-        shown = replace(batch, labels=np.where(drawn, batch.labels, np.nan))
-        for segment in learn_batch(self.baseline, shown, []):
-            guesses = self.baseline.guesses(segment.scores)
-            segment.of(random_errors)[:] = self.baseline.errors(guesses, segment.of(answers))
+        shown = replace(batch, importances=batch.importances * drawn)
+        for span, scores in learn_batch(self.baseline, shown, []):
+            random_errors[span] = self.baseline.errors(self.baseline.guesses(scores), answers[span])
 
         probabilities = np.empty(len(batch))
         for segment in self._ask_and_learn(batch, checkpoints, uniforms, probabilities):
-            rows = segment.start + np.flatnonzero(segment.of(is_trainable))
-            guesses = self.learner.guesses(segment.scores[rows - segment.start])
+            kept = is_trainable[segment.rows]
+            rows = segment.rows.start + np.flatnonzero(kept)
+            guesses = self.learner.guesses(segment.scores[kept])
             importances = batch.importances[rows]
             errors = importances * self.learner.errors(guesses, answers[rows])
             asked = uniforms[rows] < probabilities[rows]
@@ -75,24 +74,23 @@ class Replay:
                     continue
                 if np.isnan(codes[last]):
                     # Only a label that was asked for can reveal a class.
-                    yield Segment(start, row, scores[start:row])
+                    yield Segment(slice(start, row), scores[start:row])
                     learner.add_classes([answers[last]])
                     start, codes = row, batch.codes(learner)
                     scores = np.empty((len(batch), len(learner.slots)))
-                importance = batch.importances[last:row] / (
-                    probabilities[last] if self.weighted else 1
-                )
+                divisor = probabilities[last] if self.weighted else 1
+                importance = batch.importances[last:row] / divisor
                 learner.learn(batch.rows.span(last, row), codes[last:row], importance)
             if start < row:
-                yield Segment(start, row, scores[start:row])
+                yield Segment(slice(start, row), scores[start:row])
                 start = row
 
     def figures(self) -> dict[str, Any]:
         measure = "error" if self.learner.settings.has_classes else "loss"
         return {
             "labels": self.labels,
-            f"progressive_{measure}": share(self.error, self.mass),
-            f"estimated_{measure}": share(self.estimate, self.mass),
+            f"progressive_{measure}": weighted_mean(self.error, self.mass),
+            f"estimated_{measure}": weighted_mean(self.estimate, self.mass),
             "random_labels": self.random_labels,
-            f"random_{measure}": share(self.random_error, self.mass),
+            f"random_{measure}": weighted_mean(self.random_error, self.mass),
         }

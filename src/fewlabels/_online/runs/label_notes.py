@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fewlabels._core.errors import listed
+from fewlabels._core.errors import counted, listed
 from fewlabels._online.learning.learner import ENOUGH_LABELS
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
@@ -17,11 +17,12 @@ class LabelCounts:
     def __init__(self, learner: HashedLearner) -> None:
         self.learner, self.earlier = learner, list(learner.classes)
         self.counts: Counter[Any] = Counter()
-        self.n_labels = self.changes = 0
+        self.n_labels = self.n_failed = self.changes = 0
 
     def see(self, batch: Batch) -> None:
-        labels = batch.labels[batch.is_trainable]
+        labels = batch.labels.values[batch.is_trainable]
         self.n_labels += len(labels)
+        self.n_failed += len(batch.labels.failed)
         self.changes += int(np.count_nonzero(labels[1:] != labels[:-1]))
         # Amounts are counted only until it is clear that they are not two classes.
         if batch.classes or len(self.counts) <= 2:
@@ -33,6 +34,8 @@ class LabelCounts:
             return [f"No row of {name} has a label and a positive importance: nothing was learned."]
         notes, is_long = [], self.n_labels >= ENOUGH_LABELS
         if not self.learner.settings.has_classes:
+            if self.n_failed:
+                notes.append(f"{name}: passed over {counted(self.n_failed, 'failed measurement')}.")
             if is_long and len(self.counts) == 2 and not is_loss_stated:
                 notes.append(
                     "The labels take two values. If they are classes, add --loss logistic."

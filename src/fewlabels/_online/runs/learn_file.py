@@ -9,7 +9,7 @@ from fewlabels._core.errors import InputError
 from fewlabels._online.runs.active_replay import Replay
 from fewlabels._online.runs.label_notes import LabelCounts
 from fewlabels._online.runs.output_files import prediction_lines
-from fewlabels._online.runs.progressive import Training, learn_batch, report_rows
+from fewlabels._online.runs.progressive import ProgressiveValidation, learn_batch, report_rows
 from fewlabels._online.streams.file_stream import FileStream
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
@@ -38,28 +38,27 @@ def learn_file(
     """
     seen = 0
     with stream.batches() as (learner, batches):
-        run = Replay(learner, *replay) if replay else Training(learner)
-        watch = LabelCounts(learner)
-        for batch, _ in batches:
-            watch.see(batch)
+        run = Replay(learner, *replay) if replay else ProgressiveValidation(learner)
+        counts = LabelCounts(learner)
+        for batch in batches:
+            counts.see(batch)
             checkpoints, tags = report_rows(seen, len(batch)), batch.tags() if write else []
-            for segment in run.learn(batch, checkpoints):
+            for rows, scores in run.learn(batch, checkpoints):
                 if write:
-                    own = tags[segment.start : segment.stop]
-                    write(prediction_lines(learner, segment.scores, own, raw))
-                if report and segment.stop in checkpoints:
-                    report({"rows": seen + segment.stop} | run.figures())
+                    write(prediction_lines(learner, scores, tags[rows], raw))
+                if report and rows.stop in checkpoints:
+                    report({"rows": seen + rows.stop} | run.figures())
             seen += len(batch)
     if not seen:
         raise InputError(f"{stream.name} has no rows. Give a file with at least one.")
-    figures = {"rows": seen, "labelled_rows": watch.n_labels} | run.figures()
+    figures = {"rows": seen, "labelled_rows": counts.n_labels} | run.figures()
     figures.pop("recent_loss", None)
-    notes = stream.notes + watch.notes(stream.name, "loss" in stream.choices)
+    notes = stream.notes + counts.notes(stream.name, "loss" in stream.choices)
     notes += learner.learning_rate_notes("--learning-rate ")
 
     for _ in range(passes - 1):
         with stream.batches() as (_, batches):
-            for batch, _ in batches:
+            for batch in batches:
                 list(learn_batch(learner, batch, [], validates=False))
     settings = learner.settings
     figures |= {"loss": settings.loss, "learning_rate": settings.rate, "passes": passes}

@@ -3,30 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, first_where
 from fewlabels._online.kernels import layout as at
-from fewlabels._online.learning.learner import Learner
+from fewlabels._online.learning.learner import Learner, weighted_mean
 from fewlabels._online.streams.minibatch import Batch
 
 _FIRST_REPORT = 100
 
 
-@dataclass(frozen=True, eq=False)
-class Segment:
+class Segment(NamedTuple):
     """Rows of a batch that were scored with the same classes. Use it before the next is made."""
 
-    start: int
-    stop: int
+    rows: slice
     scores: FloatArray
-
-    def of(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values[self.start : self.stop]
 
 
 def report_rows(seen: int, count: int) -> list[int]:
@@ -41,11 +32,10 @@ def learn_batch(
     """Learn in order. A segment also ends at each of the ``checkpoints``."""
     arrivals = {}
     for position, name in enumerate(batch.classes):
-        if (
-            name not in learner.classes
-            and (rows := batch.is_trainable & (batch.labels == position)).any()
-        ):
-            arrivals[int(rows.argmax())] = name
+        if name in learner.classes:
+            continue
+        if (row := first_where(batch.is_trainable & (batch.labels.values == position))) is not None:
+            arrivals[row] = name
     # The first two share an output, so naming them early changes no weight. Later ones get their
     # output at their first row, not at the start of whichever batch that is in.
     for row in sorted(arrivals)[: max(0, 2 - len(learner.classes))]:
@@ -54,16 +44,15 @@ def learn_batch(
     for stop in sorted({*arrivals, *checkpoints, len(batch)}):
         if stop > start:
             given = codes[start:stop], batch.importances[start:stop]
-            yield Segment(
-                start, stop, learner.learn(batch.rows.span(start, stop), *given, validates)
-            )
+            scores = learner.learn(batch.rows.span(start, stop), *given, validates)
+            yield Segment(slice(start, stop), scores)
         if stop in arrivals:
             learner.add_classes([arrivals[stop]])
             codes = batch.codes(learner)
         start = stop
 
 
-class Training:
+class ProgressiveValidation:
     """One run's figures. The model's own tally also counts what it learned before."""
 
     def __init__(self, learner: Learner) -> None:
@@ -78,13 +67,9 @@ class Training:
         recent, self.reported = tally - self.reported, tally
         figures = {
             "labels": int(now[at.LABELS]),
-            "progressive_loss": share(now[at.LOSS], now[at.MASS]),
-            "recent_loss": share(recent[at.LOSS], recent[at.MASS]),
+            "progressive_loss": weighted_mean(now[at.LOSS], now[at.MASS]),
+            "recent_loss": weighted_mean(recent[at.LOSS], recent[at.MASS]),
         }
         if self.learner.settings.has_classes:
-            figures["progressive_error"] = share(now[at.MISTAKES], now[at.MASS])
+            figures["progressive_error"] = weighted_mean(now[at.MISTAKES], now[at.MASS])
         return figures
-
-
-def share(total: float, mass: float) -> float:
-    return float(total) / float(mass) if mass > 0 else np.nan

@@ -7,18 +7,14 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fewlabels._core.errors import InputError, counted
-from fewlabels._online.kernels import vw_parser
 from fewlabels._online.kernels.querying import SPENT, START
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.runs.output_files import growing_file
 from fewlabels._online.streams.file_stream import FileStream
-from fewlabels._online.streams.minibatch import Chosen
-from fewlabels._online.streams.vw_text import ParsedBlock
+from fewlabels._online.streams.minibatch import QueriedRows
 
 _TRIAL_ROWS = 2000
 
@@ -32,10 +28,10 @@ def sift_file(
         raise InputError(f"Vowpal Wabbit text cannot be written as {out.name}. End it in .vw.")
     with stream.batches() as (learner, batches), growing_file(out) as write:
 
-        def chosen() -> Iterator[Chosen]:
+        def queried() -> Iterator[QueriedRows]:
             strategy = None
-            for batch, part in batches:
-                unlabelled = np.flatnonzero(np.isnan(batch.labels))
+            for batch in batches:
+                unlabelled = batch.labels.pending
                 rows = batch.rows.take(unlabelled)
                 if len(rows):
                     strategy = strategy or _calibrated(learner, rows, rate, seed)
@@ -43,7 +39,7 @@ def sift_file(
                     asked, probabilities = unlabelled[drawn], probabilities[drawn]
                     divisors = probabilities if learns_weighted(learner, weighted) else 1
                     importances = batch.importances[asked] / divisors
-                    yield Chosen(part, counts["rows"], asked, probabilities, importances)
+                    yield QueriedRows(batch.part, counts["rows"], asked, probabilities, importances)
                     counts["queries"] += len(asked)
                 counts["rows"] += len(batch)
                 counts["labelled_rows"] += len(batch) - len(rows)
@@ -56,9 +52,9 @@ def sift_file(
         if learner.columns:
             from fewlabels._online.streams.query_sheet import sheet_pieces
 
-            pieces = sheet_pieces(chosen(), learner.columns, out)
+            pieces = sheet_pieces(queried(), learner.columns, out)
         else:
-            pieces = map(_lines, chosen())
+            pieces = (each.part.query_lines(each.rows, each.importances) for each in queried())
         for piece in pieces:
             write(piece)
     if labelled := counts["labelled_rows"]:
@@ -75,16 +71,3 @@ def _calibrated(learner: Learner, rows: Rows, rate: float, seed: int) -> QuerySt
         is_over = trial.controller[SPENT] > rate * len(trial_rows)
         strategy.controller[START] += -(2.0**power) / 2 if is_over else 2.0**power / 2
     return strategy
-
-
-def _lines(chosen: Chosen) -> bytes:
-    """The lines with a question mark for the label. A row with no tag gets its line number."""
-    parsed: ParsedBlock = chosen.part
-    tags = parsed.texts(vw_parser.TAG_START, vw_parser.TAG_END, chosen.rows)
-    features = parsed.texts(vw_parser.FIRST_BAR, vw_parser.LINE_END, chosen.rows)
-    lines = []
-    for index, row in enumerate(chosen.rows):
-        offset = f" {float(parsed.rows.offsets[row])!r}" if parsed.rows.offsets[row] else ""
-        tag = tags[index] or f"line{parsed.block.first_line + parsed.marks[vw_parser.LINE, row]}"
-        lines.append(f"? {chosen.importances[index]:.8g}{offset} '{tag}{features[index]}\n")
-    return "".join(lines).encode()

@@ -15,7 +15,7 @@ from fewlabels._online.learning.settings import Settings
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
 from fewlabels._online.streams.roles import Roles
-from fewlabels._online.streams.vw_text import ParsedBlock, parsed_blocks
+from fewlabels._online.streams.vw_text import parsed_blocks
 from fewlabels._tables.formats.bytestream import STANDARD_INPUT, ByteStream, opened
 from fewlabels._tables.source import Reading, Source, folded
 
@@ -67,26 +67,21 @@ class FileStream:
         return bool(self.saved.columns if self.saved else self.roles.target)
 
     @contextmanager
-    def batches(
-        self,
-    ) -> Iterator[tuple[HashedLearner, Iterator[tuple[Batch, ParsedBlock | Source]]]]:
-        """The model, and the batches, each with the part of the file that it came from."""
+    def batches(self) -> Iterator[tuple[HashedLearner, Iterator[Batch]]]:
+        """Open the file, and give the model that it is read for and its batches."""
         with opened(self.path) as stream:
             if self.is_table:
                 yield self._table(stream)
                 return
             learner = self.saved = self.saved or self._new_learner(self.choices)
             blocks = parsed_blocks(stream, learner.n_features, self.reading.encoding, self.notes)
-            yield learner, ((parsed.batch(learner), parsed) for parsed in blocks)
+            yield learner, (parsed.batch(learner) for parsed in blocks)
 
-    def _table(self, stream: ByteStream) -> tuple[HashedLearner, Iterator[tuple[Batch, Source]]]:
+    def _table(self, stream: ByteStream) -> tuple[HashedLearner, Iterator[Batch]]:
         # Polars is imported here, so that text files do not wait for it.
+        from fewlabels._labels.stream_columns import chunk_means_classes
         from fewlabels._online.streams.table_batches import table_batch
-        from fewlabels._online.streams.table_schema import (
-            continued_columns,
-            holds_classes,
-            new_columns,
-        )
+        from fewlabels._online.streams.table_schema import continued_columns, new_columns
         from fewlabels._tables.reader import read_chunks
 
         saved = self.saved.columns if self.saved else None
@@ -98,20 +93,19 @@ class FileStream:
             )
         chunks = read_chunks(stream, self.reading, landmark)
         first = next(chunks)
-        if saved:
-            columns = continued_columns(first, self.roles, saved)
+        if self.saved and saved:
+            learner, columns = self.saved, continued_columns(first, self.roles, saved)
         else:
             columns, choices = new_columns(first, self.roles), self.choices
-            if "loss" not in choices and holds_classes(first, self.roles, columns.target):
+            is_text = columns.target in map(first.find, self.roles.text)
+            if "loss" not in choices and (is_text or chunk_means_classes(first, columns.target)):
                 choices = choices | {"loss": "logistic"}
-            self.saved = self._new_learner(choices)
-        assert self.saved
-        learner = self.saved
+            learner = self.saved = self._new_learner(choices)
         learner.columns = columns
 
-        def batches(sources: Iterator[Source]) -> Iterator[tuple[Batch, Source]]:
+        def batches(sources: Iterator[Source]) -> Iterator[Batch]:
             for source in sources:
-                yield table_batch(source, columns, learner), source
+                yield table_batch(source, columns, learner)
             self.notes += source.notes
 
         return learner, batches(chain([first], chunks))

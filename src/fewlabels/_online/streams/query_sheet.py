@@ -7,9 +7,10 @@ from pathlib import Path
 
 import polars as pl
 
+from fewlabels._labels.parser import POOL_ROW
 from fewlabels._online.streams.feature_hashing import Columns
-from fewlabels._online.streams.minibatch import Chosen
-from fewlabels._online.streams.table_schema import IMPORTANCE, PROBABILITY, ROW
+from fewlabels._online.streams.minibatch import QueriedRows
+from fewlabels._online.streams.table_schema import IMPORTANCE, PROBABILITY
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY
 from fewlabels._tables.parsing.numbers import padded
 from fewlabels._tables.parsing.text import as_text
@@ -17,18 +18,16 @@ from fewlabels._tables.source import Source
 from fewlabels._tables.writing import Dialect, distinct_names, file_bytes, xlsx_bytes
 
 
-def sheet_pieces(parts: Iterator[Chosen], columns: Columns, out: Path) -> Iterator[bytes]:
+def sheet_pieces(parts: Iterator[QueriedRows], columns: Columns, out: Path) -> Iterator[bytes]:
     """The file's bytes, before any gzip. Only xlsx and Parquet hold all chosen rows at once."""
     path = out.with_suffix("") if out.suffix.lower() == ".gz" else out
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".parquet"):
         frame = pl.concat([_frame(part, columns, None) for part in parts], how="vertical_relaxed")
-        is_workbook = suffix == ".xlsx"
-        yield (
-            xlsx_bytes(frame, [columns.target])
-            if is_workbook
-            else file_bytes(frame, path, Dialect())
-        )
+        if suffix == ".xlsx":
+            yield xlsx_bytes(frame, [columns.target])
+        else:
+            yield file_bytes(frame, path, Dialect())
         return
     dialect = None
     for part in parts:
@@ -38,26 +37,26 @@ def sheet_pieces(parts: Iterator[Chosen], columns: Columns, out: Path) -> Iterat
         yield file_bytes(frame, path, dialect)[len(header) :]
 
 
-def _frame(chosen: Chosen, columns: Columns, dialect: Dialect | None) -> pl.DataFrame:
+def _frame(queried: QueriedRows, columns: Columns, dialect: Dialect | None) -> pl.DataFrame:
     """Numbers and dates are written so that a short sheet cannot be read in another way."""
-    source: Source = chosen.part
-    table = columns.types.table(source).take(chosen.rows)
+    source: Source = queried.part
+    table = columns.types.table(source).take(queried.rows)
     settled = {source.find(n): n for n, kind in table.kinds.items() if kind in ("number", "date")}
     tag = columns.id and source.find(columns.id)
     own = [
-        pl.Series(ROW, chosen.before + chosen.rows + 1),
+        pl.Series(POOL_ROW, queried.before + queried.rows + 1),
         pl.Series(columns.target, [None] * len(table), pl.String),
-        _numbers(pl.Series(PROBABILITY, chosen.probabilities).round_sig_figs(8), dialect),
-        _numbers(pl.Series(IMPORTANCE, chosen.importances).round_sig_figs(8), dialect),
+        _numbers(pl.Series(PROBABILITY, queried.probabilities).round_sig_figs(8), dialect),
+        _numbers(pl.Series(IMPORTANCE, queried.importances).round_sig_figs(8), dialect),
     ]
-    for column in source.frame[chosen.rows]:
+    for column in source.frame[queried.rows]:
         if name := settled.get(column.name):
             values = pl.Series(column.name, table.numeric([name])[:, 0], nan_to_null=True)
             own.append(_dates(values) if table.kinds[name] == "date" else _numbers(values, dialect))
         elif column.name != source.find(columns.target):
             own.append(as_text(column))
     named = dict(zip(distinct_names(column.name for column in own), own, strict=True))
-    order = dict.fromkeys([ROW, tag if tag in named else ROW, *named])
+    order = dict.fromkeys([POOL_ROW, tag if tag in named else POOL_ROW, *named])
     return pl.DataFrame({name: named[name] for name in order})
 
 

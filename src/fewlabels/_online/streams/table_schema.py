@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.columns import _ID_NAME, Column, spelling_notes
+from fewlabels._labels.parser import POOL_ROW
 from fewlabels._online.streams.feature_hashing import Columns, plain_text
 from fewlabels._online.streams.roles import Roles
-from fewlabels._tables.inference.column_types import ColumnTypes, typed_table
+from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 
 # The columns that a sifted sheet has before the row's own.
-ROW, PROBABILITY, IMPORTANCE = SHEET_COLUMNS = "pool_row", "query_probability", "query_importance"
+PROBABILITY, IMPORTANCE = "query_probability", "query_importance"
+SHEET_COLUMNS = POOL_ROW, PROBABILITY, IMPORTANCE
 
 # Fewer rows could have different whole numbers by chance.
 _ENOUGH_FOR_AN_ID = 10
@@ -83,15 +85,6 @@ def continued_columns(source: Source, roles: Roles, saved: Columns) -> Columns:
 
 def is_sheet(source: Source) -> bool:
     return bool(source.find(PROBABILITY) and source.find(IMPORTANCE))
-
-
-def holds_classes(source: Source, roles: Roles, target: str) -> bool:
-    """Numbers mean regression, and text means classes."""
-    if target in map(source.find, roles.text):
-        return True
-    table = typed_table(replace(source, notes=[]), {target: None})
-    kind = table.kinds[target]
-    return kind == "boolean" or (kind == "text" and table.texts[target].is_not_null().any())
 
 
 def _check_apart(names: list[str | None]) -> None:

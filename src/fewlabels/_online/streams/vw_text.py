@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import is_failure
+from fewlabels._labels.stream_parser import batch_labels, typed_classes
 from fewlabels._online.kernels import vw_parser as at
+from fewlabels._online.learning.input_checks import check_numbers
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch, check_amounts, class_labels
+from fewlabels._online.streams.minibatch import Batch
 from fewlabels._tables.formats.bytestream import ByteStream
 from fewlabels._tables.formats.decoding import Block, line_blocks
 
@@ -52,45 +55,57 @@ class ParsedBlock:
     marks: IntArray
     numbers: FloatArray
 
+    def line(self, row: int) -> int:
+        return int(self.block.first_line + self.marks[at.LINE, row])
+
     def place(self, row: int) -> str:
-        return f"{self.name}, line {self.block.first_line + self.marks[at.LINE, row]}"
+        return f"{self.name}, line {self.line(row)}"
 
     def texts(self, start: int, end: int, rows: IntArray | slice = slice(None)) -> list[str]:
         """What lies between two of the marks, in each row."""
         spans = zip(self.marks[start, rows].tolist(), self.marks[end, rows].tolist(), strict=True)
         return [self.block.data[first:last].decode() for first, last in spans]
 
-    def tags(self) -> list[str]:
-        return self.texts(at.TAG_START, at.TAG_END)
+    def tags(self, rows: IntArray | slice = slice(None)) -> list[str]:
+        return self.texts(at.TAG_START, at.TAG_END, rows)
 
-    @property
-    def has_label(self) -> np.ndarray:
-        return self.marks[at.LABEL_END] > self.marks[at.LABEL_START]
+    def query_lines(self, rows: IntArray, importances: FloatArray) -> bytes:
+        """The lines with a question mark for the label. A row with no tag gets its line number."""
+        tags, features = self.tags(rows), self.texts(at.FIRST_BAR, at.LINE_END, rows)
+        lines = []
+        for row, importance, tag, rest in zip(rows, importances, tags, features, strict=True):
+            offset = f" {float(self.rows.offsets[row])!r}" if self.rows.offsets[row] else ""
+            lines.append(f"? {importance:.8g}{offset} '{tag or f'line{self.line(row)}'}{rest}\n")
+        return "".join(lines).encode()
 
     def batch(self, learner: HashedLearner) -> Batch:
-        labels, importances = self.numbers[at.LABEL], self.numbers[at.IMPORTANCE]
-        if learner.settings.has_classes:
-            labels, classes = self._class_labels(learner)
-            return Batch(self.rows, labels, importances, self.tags, self.place, classes)
-        if (wrong := self.has_label & ~(np.abs(labels) <= LARGEST_VALUE)).any():
-            row = int(wrong.argmax())
-            raise InputError(
-                f"{self.place(row)}: {quoted(self.texts(at.LABEL_START, at.LABEL_END)[row])} "
-                f"cannot be a label for the {learner.settings.loss} loss. Give {_NUMBER} or, for "
-                "classes, learn with --loss logistic."
-            )
-        check_amounts(labels, learner.settings.loss, self.place)
-        return Batch(self.rows, labels, importances, self.tags, self.place)
+        settings = learner.settings
+        labels = self._classes(learner) if settings.has_classes else self._numbers(settings.loss)
+        return Batch(self.rows, labels, self.numbers[at.IMPORTANCE], self.tags, self)
 
-    def _class_labels(self, learner: HashedLearner) -> tuple[FloatArray, list[Any]]:
+    def _numbers(self, loss: str) -> Labels:
+        values = self.numbers[at.LABEL]
+        has_label = self.marks[at.LABEL_END] > self.marks[at.LABEL_START]
+        unread = has_label & ~(np.abs(values) <= LARGEST_VALUE)
+        rows = np.flatnonzero(unread)
+        texts = self.texts(at.LABEL_START, at.LABEL_END, rows)
+        for row, text in zip(rows.tolist(), texts, strict=True):
+            if not is_failure(text):
+                raise InputError(
+                    f"{self.place(row)}: {quoted(text)} cannot be a label for the {loss} loss. "
+                    f"Give {_NUMBER} or, for classes, learn with --loss logistic."
+                )
+        check_numbers(np.nan_to_num(values), loss, self.place)
+        return batch_labels(values, failed=unread)
+
+    def _classes(self, learner: HashedLearner) -> Labels:
         # Decoding every label would take a third of the time, so a number is decoded once.
         keys = np.where(np.isfinite(self.numbers[at.LABEL]), self.numbers[at.LABEL], np.inf)
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
         rows = np.where(np.isfinite(keys), firsts[kinds], np.arange(len(keys)))
         shown, positions = np.unique(rows, return_inverse=True)
         texts = self.texts(at.LABEL_START, at.LABEL_END, shown)
-        labels, classes = class_labels(texts, learner, lambda index: self.place(shown[index]))
-        return labels[positions], classes
+        return typed_classes(texts, positions, self.place, learner.check_classes, learner.spellings)
 
 
 def parsed_blocks(
