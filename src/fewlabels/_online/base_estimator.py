@@ -24,8 +24,6 @@ from fewlabels._online.learning.rows import Rows
 from fewlabels._online.learning.settings import Settings, check_choice, checked_passes
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
-_place_in_y = "y, position {}".format
-
 
 @contextmanager
 def all_or_nothing(estimator: Any) -> Iterator[None]:
@@ -54,11 +52,9 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         with all_or_nothing(self):
             passes = checked_passes(self.passes)
             self.__dict__.pop("_learner", None)
-            rows = self._rows_to_learn(X)
-            importances = importances_of(sample_weight, len(rows))
+            rows, codes, importances = self._checked(X, y, sample_weight)
             if not importances.any():
                 raise InputError("Every sample weight is zero. Give some row a positive weight.")
-            codes = self._codes(self._column(y, len(rows)), _place_in_y)
         for done in range(passes):
             self._learner.learn(rows, codes, importances, validates=not done)
         for note in self._learner.learning_rate_notes("learning_rate="):
@@ -93,10 +89,8 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         with all_or_nothing(self):
-            rows = self._rows_to_learn(X)
-            importances = importances_of(sample_weight, len(rows))
-            codes = self._codes(self._column(y, len(rows)), _place_in_y, classes)
-        self._learner.learn(rows, codes, importances)
+            checked = self._checked(X, y, sample_weight, classes)
+        self._learner.learn(*checked)
         return self
 
     def _fitted(self) -> Learner:
@@ -142,11 +136,16 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
         return rows_of(validate_data(self, X, reset=reset, **options))
 
-    def _column(self, y: Any, count: int) -> NDArray[Any]:
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any = None
+    ) -> tuple[Rows, FloatArray, FloatArray]:
+        """The rows, labels and importances, as the learner takes them."""
+        rows = self._rows_to_learn(X)
+        importances = importances_of(sample_weight, len(rows))
         if y is None:
             raise InputError("Learning requires y to be passed, but the target y is None.")
         labels = np.asarray(y)
         if labels.ndim != 1 or labels.dtype.kind == "c":
             labels = column_or_1d(labels, warn=True)
-        check_length("y", labels, count)
-        return labels
+        check_length("y", labels, len(rows))
+        return rows, self._codes(labels, "y, position {}".format, classes), importances
