@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -79,7 +81,7 @@ def online_parts(model: Any) -> tuple[dict[str, Any], Arrays]:
 
 
 def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
-    """The estimator or sampler. Damaged parts raise ValueError, LookupError or TypeError."""
+    """The estimator or sampler. A damaged part raises a ValueError that names it."""
     from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
     from fewlabels._online.stream_sampler import StreamSampler
 
@@ -147,20 +149,25 @@ def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
 
 
 def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
-    try:
+    with _naming("settings"):
         settings = Settings(**to_builtins(record.settings))
-    except InputError as error:
-        raise ValueError(f"in its settings, {error}") from None
     if record.is_hashed and record.n_features.bit_count() != 1:
         raise ValueError("n_features must be a power of two for hashed features")
-    learner = (HashedLearner if record.is_hashed else Learner)(settings, record.n_features)
-    learner.add_classes(record.classes)
+    if len(record.names) not in (0, record.n_features):
+        raise ValueError("names must be empty, or have one entry for each of n_features")
+    with _naming("n_features"):
+        learner = (HashedLearner if record.is_hashed else Learner)(settings, record.n_features)
+    with _naming("classes"):
+        learner.add_classes(record.classes if settings.has_classes else [])
+    if learner.classes != record.classes:
+        raise ValueError("classes must be distinct and sorted, and empty for a loss of numbers")
     learner.classes_are_fixed = record.classes_are_fixed
     if len(record.spellings) != len(learner.classes):
         raise ValueError("spellings must have one entry for each of the classes")
-    # Copying into arrays of the right shapes keeps a damaged file from misleading a kernel.
-    learner.slots[:, arrays["used"]] = arrays["slots"]
-    learner.totals[:], learner.tally[:] = arrays["totals"], arrays["tally"]
+    used = _positions(arrays, "used", record.n_features + 1)
+    _fill(learner.slots, np.s_[:, used], arrays, "slots")
+    _fill(learner.totals, ..., arrays, "totals")
+    _fill(learner.tally, ..., arrays, "tally")
     if isinstance(learner, HashedLearner):
         spellings = zip(learner.classes, record.spellings, strict=True)
         learner.spellings = {name: text for name, text in spellings if text is not None}
@@ -196,13 +203,40 @@ def _strategy_arrays(strategy: QueryStrategy, prefix: str) -> Arrays:
 
 
 def _restored_strategy(learner: Learner, seed: int, arrays: Arrays, prefix: str) -> QueryStrategy:
-    strategy, used = QueryStrategy.start(learner, 1.0, seed), arrays[f"{prefix}.used"]
-    strategy.controller[:] = arrays[f"{prefix}.steering"]
-    strategy.factor[:], strategy.sums[:] = arrays[f"{prefix}.factor"], arrays[f"{prefix}.sums"]
-    strategy.places[used] = arrays[f"{prefix}.places"]
-    strategy.norms[used] = arrays[f"{prefix}.norms"]
-    checked_rate(strategy.rate)
+    strategy = QueryStrategy.start(learner, 1.0, seed)
+    used = _positions(arrays, f"{prefix}.used", len(strategy.norms))
+    _fill(strategy.controller, ..., arrays, f"{prefix}.steering")
+    _fill(strategy.factor, ..., arrays, f"{prefix}.factor")
+    _fill(strategy.sums, ..., arrays, f"{prefix}.sums")
+    _fill(strategy.places, used, arrays, f"{prefix}.places")
+    _fill(strategy.norms, used, arrays, f"{prefix}.norms")
+    with _naming(f"{prefix}.steering"):
+        checked_rate(strategy.rate)
     highest, n_exact = strategy.places.max(initial=0), strategy.controller[N_EXACT]
     if strategy.places.min(initial=0) < 0 or not highest == n_exact <= strategy.factor.shape[1]:
         raise ValueError(f"{prefix}.places points outside {prefix}.factor")
     return strategy
+
+
+def _positions(arrays: Arrays, name: str, count: int) -> np.ndarray:
+    used = arrays.get(name, np.array(None))
+    if used.ndim != 1 or used.dtype.kind != "i" or ((used < 0) | (used >= count)).any():
+        raise ValueError(f"the array {name} must list positions below {count}")
+    return used
+
+
+def _fill(own: np.ndarray, where: Any, arrays: Arrays, name: str) -> None:
+    """Copying into an array of the right shape keeps a damaged file from misleading a kernel."""
+    stored, shape = arrays.get(name, np.array(None)), own[where].shape
+    if stored.shape != shape or stored.dtype.kind != own.dtype.kind:
+        raise ValueError(f"the array {name} must be {own.dtype} of shape {shape}")
+    own[where] = stored
+
+
+@contextmanager
+def _naming(field: str) -> Iterator[None]:
+    """What would be a caller's mistake is here damage to the file."""
+    try:
+        yield
+    except InputError as error:
+        raise ValueError(f"in {field}: {error}") from None

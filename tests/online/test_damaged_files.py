@@ -1,0 +1,84 @@
+"""A stored model that cannot be used says why."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import fewlabels
+from fewlabels import InputError, StreamSampler
+from fewlabels._storage.online import online_parts, restored_online
+from tests.online.streams import model_for, stream
+
+ARRAYS = ["used", "slots", "totals", "tally"]
+ARRAYS += [f"sampler.{name}" for name in ("used", "places", "norms", "steering", "factor", "sums")]
+
+
+def taught_sampler(loss):
+    rows, labels = stream(loss, n_classes=3)
+    sampler = StreamSampler(model_for(loss), 0.5, random_state=0)
+    queries = sampler.ask(rows)
+    sampler.tell(queries, labels[queries.rows])
+    return sampler
+
+
+def assert_named(field, header, arrays):
+    with pytest.raises(ValueError, match=re.escape(field)) as caught:
+        restored_online(header, arrays)
+    # Only other errors are reported as damage to the file.
+    assert not isinstance(caught.value, InputError)
+
+
+@pytest.mark.parametrize("name", ARRAYS)
+def test_an_array_that_is_missing_or_of_another_form_is_named(name):
+    header, arrays = online_parts(taught_sampler("squared"))
+    whole = arrays.pop(name)
+    assert_named(name, header, arrays)
+    for damaged in whole.flat[0], whole.astype(str), whole[None]:
+        assert_named(name, header, arrays | {name: np.asarray(damaged)})
+
+
+@pytest.mark.parametrize("name", ["used", "sampler.used", "sampler.places", "sampler.steering"])
+@pytest.mark.parametrize("shift", [-2, 99])
+def test_an_array_with_impossible_values_is_named(name, shift):
+    header, arrays = online_parts(taught_sampler("squared"))
+    assert_named(name, header, arrays | {name: arrays[name] + shift})
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("n_features", "four"),
+        ("n_features", 10**12),
+        ("passes", 0),
+        ("names", ["a"]),
+        ("classes", [2, 1, 0]),
+        ("classes", [0, 0, 1]),
+        ("classes", list(range(101))),
+        ("spellings", []),
+        ("sampler", {"seed": -1, "weighted": None}),
+    ],
+)
+def test_an_edited_field_is_named(field, value):
+    header, arrays = online_parts(taught_sampler("logistic"))
+    assert_named(field, header | {field: value}, arrays)
+
+
+@pytest.mark.parametrize(("setting", "value"), [("loss", "cubic"), ("l1", -1), ("decay", "half")])
+def test_an_edited_setting_is_named(setting, value):
+    header, arrays = online_parts(taught_sampler("squared"))
+    assert_named(setting, header | {"settings": header["settings"] | {setting: value}}, arrays)
+
+
+def test_files_keep_format_1_and_a_later_one_asks_for_an_upgrade(tmp_path):
+    fewlabels.save(taught_sampler("squared"), path := tmp_path / "sampler.npz")
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    header = json.loads(arrays["header"].tobytes())
+    later = np.frombuffer(json.dumps(header | {"format": 99}).encode(), np.uint8)
+    np.savez(path, **arrays | {"header": later})
+
+    assert header["format"] == 1
+    with pytest.raises(InputError, match="Upgrade"):
+        fewlabels.load(path)
