@@ -23,6 +23,8 @@ _LOG_STEPS = 4
 class _Stages(logging.Handler):
     """A bar on a terminal, and elsewhere plain lines, once the job has proved long."""
 
+    lock: threading.RLock
+
     def __init__(self, console: Console, quiet_seconds: float) -> None:
         super().__init__()
         self.quiet_seconds = quiet_seconds
@@ -58,14 +60,14 @@ class _Stages(logging.Handler):
     def pause(self) -> None:
         """Clear the bar, until there is more to tell."""
         self.timer.cancel()
-        with self.lock or threading.Lock():
+        with self.lock:
             self.stage, self.share = "", 0.0
             if self.is_live:
                 self.is_long = True
                 self.bar.live.stop()
 
     def _speak_up(self) -> None:
-        with self.lock or threading.Lock():
+        with self.lock:
             self.is_long = True
             self._show()
 

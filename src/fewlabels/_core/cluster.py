@@ -108,7 +108,7 @@ def merged_by_dask(
 ) -> Result:
     import dask
 
-    steps = _opaque(partial(_same, (work, merge)))
+    steps = _shared(work, merge)
     level = leaves = [_leaf(steps, item) for item in items]
     while len(level) > 1:
         groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
@@ -140,7 +140,7 @@ def mapped_by_dask(
     else:
         step = 2 * max(sum(client.nthreads().values()), 1)
     for start in range(0, len(items), step):
-        steps = _opaque(partial(_same, (work,)))
+        steps = _shared(work)
         leaves = [_leaf(steps, item) for item in items[start : start + step]]
         if client is None:
             yield from dask.compute(*leaves)
@@ -175,9 +175,9 @@ def _leaf(steps: Any, item: Any) -> Any:
     return _task(partial(_work, replace(item, load=load.finish)), "part", steps, load.source)
 
 
-def _opaque(make: Callable[[], Any]) -> Any:
+def _shared(*functions: Callable[..., Any]) -> Any:
     """One task for what all the others share, so that it is sent once to each worker."""
-    return _task(make, "pass")
+    return _task(partial(_same, functions), "pass")
 
 
 def _task(function: Callable[..., Any], name: str, *arguments: Any) -> Any:

@@ -4,6 +4,8 @@ A blank filled with its column's mean breaks the correlations that other rows ob
 its row looks unusual and attracts a label. Its expected value given the row does not.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +38,7 @@ class BlankFiller:
     covariance: FloatArray | None
 
     @classmethod
-    def learn(cls, sample: FloatArray) -> "BlankFiller":
+    def learn(cls, sample: FloatArray) -> BlankFiller:
         """Fit the model to rows that may have blanks, by alternately filling and refitting."""
         width = sample.shape[1]
         blank = np.isnan(sample)
@@ -59,7 +61,7 @@ class BlankFiller:
         return cls(mean, covariance)
 
     @classmethod
-    def _of(cls, rows: FloatArray) -> "BlankFiller":
+    def _of(cls, rows: FloatArray) -> BlankFiller:
         centred = rows - rows.mean(axis=0)
         return cls(rows.mean(axis=0), centred.T @ centred / len(rows))
 

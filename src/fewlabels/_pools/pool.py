@@ -6,11 +6,13 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.cluster import shipped
 from fewlabels._core.passes import Part, in_pairs, mapped, merged, within
 from fewlabels._core.threads import stop_if_asked
 from fewlabels._pools.recent import Recent
@@ -75,8 +77,6 @@ class Pool:
         """The same pool, with its passes run by a Dask client if one is given."""
         if executor is None or executor is self.executor:
             return self
-        from fewlabels._core.cluster import shipped
-
         parts = self._jobs()
         if self.is_held:
             parts = [replace(part, load=shipped(part.load, executor)) for part in parts]
@@ -91,13 +91,13 @@ class Pool:
 
         Both may be called from several threads at once, or in other processes.
         """
-        work = partial(_summarised, self.skipped, self.width, summary, merge)
+        work = partial(_of_part, self.skipped, self.width, summary, partial(in_pairs, merge))
         with self.watched():
             return merged(work, merge, self._jobs(), self.executor, self.is_held)
 
     def each(self, work: Callable[[Table, IntArray], Summary]) -> Generator[Summary, None, None]:
         """Make one pass, and yield every block's result in order."""
-        of_part = partial(_listed, self.skipped, self.width, work)
+        of_part = partial(_of_part, self.skipped, self.width, work, list)
         with self.watched():
             for results in mapped(of_part, self._jobs(), self.executor, self.is_held):
                 yield from results
@@ -137,32 +137,24 @@ def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:
     return ((at, table.take(slice(at, at + step))) for at in range(0, len(table), step))
 
 
-def _results(
-    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part[Table]
-) -> Iterator[Summary]:
+def _of_part(
+    skipped: IntArray,
+    width: int,
+    work: Callable[[Table, IntArray], Summary],
+    collect: Callable[[Iterator[Summary]], Any],
+    part: Part[Table],
+) -> Any:
+    """Load a part, and ``collect`` the results of its blocks as they come."""
     table, rows = part.load(), np.arange(part.offset, part.offset + part.n_rows)
     if len(gone := within(skipped, part)):
         rows = np.delete(rows, gone)
         table = table.take(rows - part.offset)
-    for start, block in _slices(table, width):
+
+    def of_block(start: int, block: Table) -> Summary:
         stop_if_asked()
-        yield work(block, rows[start : start + len(block)])
+        return work(block, rows[start : start + len(block)])
 
-
-def _summarised(
-    skipped: IntArray,
-    width: int,
-    summary: Callable[[Table, IntArray], Summary],
-    merge: Callable[[Summary, Summary], Summary],
-    part: Part[Table],
-) -> Summary:
-    return in_pairs(merge, _results(skipped, width, summary, part))
-
-
-def _listed(
-    skipped: IntArray, width: int, work: Callable[[Table, IntArray], Summary], part: Part[Table]
-) -> list[Summary]:
-    return list(_results(skipped, width, work, part))
+    return collect(starmap(of_block, _slices(table, width)))
 
 
 def _rows_of(ascending: IntArray, part: Part[Table]) -> Table:

@@ -46,6 +46,15 @@ class Profile:
     counts: dict[str, Counter[str] | None]
     sample: Table
 
+    def merged(self, other: Profile) -> Profile:
+        counts: dict[str, Counter[str] | None] = dict.fromkeys(self.counts)
+        for name, ours in self.counts.items():
+            if ours is not None and (theirs := other.counts[name]) is not None:
+                both = ours + theirs
+                counts[name] = both if len(both) <= MAX_DISTINCT_TEXTS else None
+        moments, sample = self.moments.merged(other.moments), self.sample.stacked_on(other.sample)
+        return Profile(self.n_rows + other.n_rows, moments, counts, sample)
+
     def columns(self) -> tuple[Column, ...]:
         """Decide every column's part."""
         position = {name: index for index, name in enumerate(self.sample.numeric_names)}
@@ -85,8 +94,8 @@ def profiled(
 ) -> tuple[Pool, Summary]:
     """The pool with its profile, and another summary that shares the pass."""
     sampled = np.linspace(0, len(pool) - 1, min(len(pool), _SAMPLE_ROWS)).round().astype(np.int64)
-    of_block = partial(_both, partial(_profile_block, sampled, pool.place), summary)
-    profile, other = pool.summarise(of_block, partial(_merge_both, merge))
+    of_block = partial(_profile_block, sampled, pool.place, summary)
+    profile, other = pool.summarise(of_block, partial(_merge, merge))
     if not pool.is_held and not len(pool.skipped):
         pool.recent.keep(sampled, profile.sample)
     return replace(pool, profile=profile), other
@@ -96,23 +105,13 @@ def _nothing(*_: Any) -> None:
     return None
 
 
-def _both(
-    ours: Callable[..., Profile], other: Callable[..., Summary], block: Table, rows: IntArray
-) -> tuple[Profile, Summary]:
-    return ours(block, rows), other(block, rows)
-
-
-def _merge_both(
-    merge: Callable[[Summary, Summary], Summary],
-    first: tuple[Profile, Summary],
-    second: tuple[Profile, Summary],
-) -> tuple[Profile, Summary]:
-    return _merge(first[0], second[0]), merge(first[1], second[1])
-
-
 def _profile_block(
-    sampled: IntArray, place: Callable[[int, str], str] | None, block: Table, rows: IntArray
-) -> Profile:
+    sampled: IntArray,
+    place: Callable[[int, str], str] | None,
+    summary: Callable[[Table, IntArray], Summary],
+    block: Table,
+    rows: IntArray,
+) -> tuple[Profile, Summary]:
     # An infinite cell is found from the extremes, which saves a pass of its own.
     with np.errstate(invalid="ignore", over="ignore"):
         moments = Moments.of(block.numbers)
@@ -124,21 +123,16 @@ def _profile_block(
     }
     near = sampled[slice(*sampled.searchsorted([rows[0], rows[-1] + 1]))]
     found = rows.searchsorted(near)
-    return Profile(len(block), moments, counts, block.take(found[rows[found] == near]))
+    sample = block.take(found[rows[found] == near])
+    return Profile(len(block), moments, counts, sample), summary(block, rows)
 
 
-def _merge(first: Profile, second: Profile) -> Profile:
-    counts: dict[str, Counter[str] | None] = dict.fromkeys(first.counts)
-    for name, ours in first.counts.items():
-        if ours is not None and (theirs := second.counts[name]) is not None:
-            both = ours + theirs
-            counts[name] = both if len(both) <= MAX_DISTINCT_TEXTS else None
-    return Profile(
-        n_rows=first.n_rows + second.n_rows,
-        moments=first.moments.merged(second.moments),
-        counts=counts,
-        sample=first.sample.stacked_on(second.sample),
-    )
+def _merge(
+    merge: Callable[[Summary, Summary], Summary],
+    first: tuple[Profile, Summary],
+    second: tuple[Profile, Summary],
+) -> tuple[Profile, Summary]:
+    return first[0].merged(second[0]), merge(first[1], second[1])
 
 
 def _bounded(counts: pl.DataFrame) -> Counter[str] | None:
