@@ -265,6 +265,10 @@ def test_a_character_may_lie_across_the_end_of_the_first_block(tmp_path, encodin
     assert chunk.frame["x"].to_list() == cells
 
 
+def test_utf_16_needs_no_plain_letter(read):
+    assert read("µ\ré\ré\r".encode("utf-16-be")) == {"µ": ["é", "é"]}
+
+
 def test_options_override_what_would_be_guessed(read):
     assert read("1.5,7\n2.5,3\n", header_row=1) == {"1.5": [2.5], "7": [3]}
     assert read("a:b\n1:2\n", separator=":") == {"a": [1], "b": [2]}

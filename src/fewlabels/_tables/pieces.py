@@ -12,7 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.cluster import Remote
 from fewlabels._core.passes import Part, Result, merged, within
-from fewlabels._tables.formats.frames import frame_source
+from fewlabels._tables.frames import frame_source
 from fewlabels._tables.source import EVIDENCE_ROWS, Source
 
 # About this many cells are read at a time. It sets the memory that each thread takes.

@@ -20,12 +20,12 @@ from fewlabels._tables.formats.bytestream import (
     opened,
 )
 from fewlabels._tables.formats.delimited import delimited_chunks
-from fewlabels._tables.formats.frames import frame_source
 from fewlabels._tables.formats.npy import npy_pieces
 from fewlabels._tables.formats.parquet import folder_pieces, parquet_pieces
 from fewlabels._tables.formats.partitions import dask_pieces
 from fewlabels._tables.formats.spool import spooled
 from fewlabels._tables.formats.workbook import read_workbook
+from fewlabels._tables.frames import frame_source
 from fewlabels._tables.matrices import as_matrix, is_dask, is_frame
 from fewlabels._tables.pieces import Pieces, loaded, row_ranges
 from fewlabels._tables.source import Reading, Source

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels.murmur import hash_texts
 from fewlabels._online.learning.rows import Rows, read_only
-from fewlabels._tables.formats.frames import frame_source
+from fewlabels._tables.frames import frame_source
 from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.source import folded
 from fewlabels._tables.table import Table

@@ -16,10 +16,11 @@ from fewlabels._tables.formats.bytestream import ByteStream
 MAX_LINE_BYTES = 16_000_000
 
 _MARKED = ["utf_8", "utf_16", "utf_32"]
+_SAMPLE_BYTES = 65_536
 
 # The library takes only whole characters, and a block may end within one.
 _REST_OF_UTF_8 = re.compile(rb"[\x80-\xbf]*")
-_UP_TO_WIDE_ASCII = re.compile(rb"(?s)(?:..)*(?:\0[ -~]|[ -~]\0)|")
+_WHOLE_UTF_16 = re.compile(rb"(?s)(?:..)*(?:\0[\x01-\xd7]|[\x01-\xd7]\0)|")
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:
     # The library goes by likeness to prose, which a table of numbers and units lacks. So it has
     # no threshold, and weighs only the byte orders: valid UTF-8 passes on a sample of one byte.
     if is_wide := _has_many_zeros(stream.head):
-        data, encodings = _UP_TO_WIDE_ASCII.findall(stream.head)[0], ["utf_16_le", "utf_16_be"]
+        data, encodings = _WHOLE_UTF_16.findall(data[:_SAMPLE_BYTES])[0], ["utf_16_le", "utf_16_be"]
     else:
         data, encodings = data + _REST_OF_UTF_8.findall(stream.peek(3))[0], ["utf_8", "cp1252"]
     match = from_bytes(

@@ -7,8 +7,8 @@ import numpy as np
 
 from fewlabels._core.errors import InputError
 from fewlabels._tables.formats.bytestream import ByteStream
-from fewlabels._tables.formats.frames import frame_source
 from fewlabels._tables.formats.stamp import Stamp, damaged
+from fewlabels._tables.frames import frame_source
 from fewlabels._tables.matrices import as_matrix
 from fewlabels._tables.pieces import Piece, Pieces, row_ranges
 from fewlabels._tables.source import EVIDENCE_ROWS, Reading, check_width

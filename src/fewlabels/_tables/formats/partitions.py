@@ -11,8 +11,8 @@ import polars as pl
 from fewlabels._core.cluster import Remote
 from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part, merged
-from fewlabels._tables.formats.frames import frame_source
 from fewlabels._tables.formats.schemas import cast_to, common_schema
+from fewlabels._tables.frames import frame_source
 from fewlabels._tables.matrices import as_matrix, is_frame
 from fewlabels._tables.pieces import Piece, Pieces, loaded
 from fewlabels._tables.source import Reading, Source, check_width
