@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 import fewlabels
 from fewlabels import InputError
-from tests.helpers import orthonormal_basis, (
+from tests.helpers import (
     METHODS,
     all_labelled,
     curved_labels,
@@ -16,6 +16,7 @@ from tests.helpers import orthonormal_basis, (
     lab_table,
     least_squares,
     linear_fit,
+    orthonormal_basis,
     skewed_pool,
 )
 

@@ -84,13 +84,25 @@ def test_the_next_batch_makes_up_for_failures():
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("unit", [1, 0.1, 1 / 3])
-def test_spending_never_passes_the_cap_and_comes_close(method, unit):
+def test_spending_never_passes_the_cap_and_what_is_left_buys_no_row(method, unit):
     for seed in range(15):
         prices = np.random.default_rng(seed).integers(0, 11, len(POOL)) * unit
         chosen = fewlabels.select(
             POOL, costs=prices, max_cost=150 * unit, method=method, random_state=seed
         )
-        assert 110 < np.round(prices[chosen.rows] / unit).sum() <= 150
+        left = 150 - np.round(prices[chosen.rows] / unit).sum()
+        # Prices such as 3 * 0.1 cannot be added exactly, so the last unit may be held back.
+        assert 0 <= left <= (unit != 1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_money_is_used_up_where_a_few_rows_cost_far_more(method):
+    prices = np.random.default_rng(0).lognormal(4, 1, len(POOL)).round(2)
+    for seed in range(6):
+        chosen = fewlabels.select(
+            POOL, costs=prices, max_cost=1000, method=method, random_state=seed
+        )
+        assert 0 <= 1000 - prices[chosen].sum() < np.delete(prices, chosen).min()
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -139,15 +151,15 @@ def test_enough_money_buys_every_open_row(method, known):
     assert fewlabels.select(POOL[:40], **options).rows.tolist() == list(range(known, 40))
 
 
-def test_weights_undo_most_of_the_preference_for_cheap_rows():
+def test_weights_undo_the_preference_for_cheap_rows():
     prices = np.where(POOL[:, 0] > np.median(POOL[:, 0]), 10.0, 1.0)
     selections = [
-        fewlabels.select(POOL, costs=prices, max_cost=200, random_state=s) for s in range(20)
+        fewlabels.select(POOL, costs=prices, max_cost=200, random_state=s) for s in range(40)
     ]
     dear = np.mean([np.mean(prices[s.rows] == 10) for s in selections])
     weighted = np.mean([s.weights @ (prices[s.rows] == 10) for s in selections])
     assert dear < 0.35
-    assert abs(weighted - 0.5) < (0.5 - dear) / 2
+    assert weighted == pytest.approx(0.5, abs=0.04)
 
 
 @pytest.mark.parametrize(("price", "problem"), [(np.nan, "blank"), (-2, "negative")])

@@ -61,8 +61,9 @@ class Constraints:
     prices: FloatArray | None = None
 
     @property
-    def is_priced(self) -> bool:
-        return self.prices is not None and bool(np.ptp(self.prices))
+    def unequal_prices(self) -> FloatArray | None:
+        """The prices, if they make any row a better buy than another."""
+        return self.prices if self.prices is not None and np.ptp(self.prices) else None
 
     def closing(self, rows: IntArray) -> Constraints:
         return replace(self, closed=np.union1d(self.closed, rows))

@@ -58,7 +58,8 @@ def design_batch(
     # A method's own weights hold only if it ran once, and every row was open to it.
     if len(runs) == 1 and not len(constraints.closed):
         basis, sketch, picks = runs[0].basis, runs[0].sketch, runs[0].picks
-        weights, conditions = picks.weights[np.argsort(new)], picks.conditions
+        weights = weighting.raked(excerpt.rows, picks.weights[np.argsort(new)])
+        conditions = picks.conditions
     else:
         basis, sketch = plan.basis, weighting.reference
         weights, conditions = weighting(excerpt.rows, excerpt.table), None
@@ -75,8 +76,8 @@ def design_batch(
 
 def _weighting(pool: Pool, basis: Features, request: Request, run: Run, count: int) -> Weighting:
     """The method's own sketch is most often the one needed, which saves a pass."""
-    method, is_priced = request.method, request.constraints.is_priced
+    method, prices = request.method, request.constraints.unequal_prices
     size = min(sketch_size(method, basis.rank, count), len(pool))
     if run.is_usual and len(run.sketch.rows) == size:
-        return Weighting(basis, method, run.sketch, is_priced)
-    return Weighting.of(pool, basis, method, count, is_priced, request.seed)
+        return Weighting(basis, method, run.sketch, prices)
+    return Weighting.of(pool, basis, method, count, prices, request.seed)

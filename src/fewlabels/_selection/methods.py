@@ -93,8 +93,8 @@ def run_method(pool: Pool, features: Features, request: Request) -> Run:
     else:
         if score := request.guidance.score:
             rate = balanced_rate(basis.rank, score)
-        if constraints.prices is not None and constraints.is_priced:
-            rate = discounted(rate, constraints.prices, request.price_power)
+        if (prices := constraints.unequal_prices) is not None:
+            rate = discounted(rate, prices, request.price_power)
         in_hand = Rows.of(pool, basis, rate, constraints.labeled[: 0 if score else None])
         method = partial(
             balanced_sample,

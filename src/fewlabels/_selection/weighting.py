@@ -11,7 +11,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
-from fewlabels._selection.balanced.calibration import calibrated_weights
+from fewlabels._selection.balanced.calibration import calibrated_weights, raked_to_prices
 from fewlabels._selection.balanced.sampling import candidates_per_cell
 from fewlabels._selection.rates import balanced_rate, evenly
 from fewlabels._tables.table import Table
@@ -35,19 +35,28 @@ def sketch_size(method: Method, rank: int, count: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """Calibrates weights against a ``reference`` sketch, so that it needs the pool no more."""
+    """Calibrates weights against a ``reference`` sketch, so that it needs the pool no more.
+
+    ``prices`` are given only where they differ.
+    """
 
     basis: Features
     method: Method
     reference: Sketch
-    is_priced: bool
+    prices: FloatArray | None
 
     @classmethod
     def of(
-        cls, pool: Pool, basis: Features, method: Method, count: int, is_priced: bool, seed: int
+        cls,
+        pool: Pool,
+        basis: Features,
+        method: Method,
+        count: int,
+        prices: FloatArray | None,
+        seed: int,
     ) -> Weighting:
         rate, size = usual_rate(method, basis.rank), sketch_size(method, basis.rank, count)
-        return cls(basis, method, sketch_pool(pool, basis, rate, size, seed), is_priced)
+        return cls(basis, method, sketch_pool(pool, basis, rate, size, seed), prices)
 
     def __call__(self, rows: IntArray, table: Table) -> FloatArray:
         """``table`` holds the cells of ``rows``, which are ascending."""
@@ -55,4 +64,13 @@ class Weighting:
             return np.ones(len(rows)) / max(len(rows), 1)
         rate = usual_rate(self.method, self.basis.rank)
         labelled = Rows.of(Pool.of(table), self.basis, rate, np.arange(len(rows)))
-        return calibrated_weights(self.reference, replace(labelled, rows=rows), self.is_priced)
+        firm = self.prices is not None
+        return self.raked(
+            rows, calibrated_weights(self.reference, replace(labelled, rows=rows), firm)
+        )
+
+    def raked(self, rows: IntArray, weights: FloatArray) -> FloatArray:
+        """Undo the preference for cheap rows, which only ``balanced`` has."""
+        if self.prices is None or self.method != "balanced":
+            return weights
+        return raked_to_prices(weights, rows, self.prices)

@@ -84,7 +84,7 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
         if column.kind not in _KINDS_BY_ROLE.get(column.role, [column.kind]):
             yield f"schema[{index}].role", f"A column of kind {column.kind} cannot have this role"
         counts = {len(set(column.levels)), len(column.levels), len(column.shares)}
-        if column.role == "category" and (len(counts) > 1 or min(counts) < 2):
+        if len(counts) > 1 or (column.role == "category" and min(counts) < 2):
             yield f"schema[{index}].levels", "Expected two or more, with one share each"
 
     asked: set[int] = set()
@@ -115,7 +115,7 @@ def _to_version_2(fields: Document) -> Document:
         count, planned = len(rows) if isinstance(rows, list) else 0, stored.get("planned")
         in_hand = planned - count if isinstance(planned, int) and not old.roles.cost else earlier
         in_hand = 0 if stored.pop("standalone", False) else max(in_hand, 1)
-        batches.append(stored | {"in_hand": in_hand, "priced": old.roles.cost is not None})
+        batches.append(stored | {"in_hand": in_hand})
         earlier += count
     pool = fields["pool"]
     if old.pool.path == OWN_POOL:

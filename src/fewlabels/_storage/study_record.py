@@ -95,8 +95,6 @@ class Batch(_Stored, frozen=True):
     ----------
     in_hand : int
         How many other rows had a label or awaited one. With none, the weights hold alone.
-    priced : bool
-        Whether the rows' prices differed.
     planned : int or None
         The labels in all that the features were sized for. None where an epsilon set the size.
     """
@@ -105,7 +103,6 @@ class Batch(_Stored, frozen=True):
     rows: Annotated[list[Count], Meta(min_length=1)]
     weights: list[Annotated[float, Meta(gt=0, le=1e300)]]
     in_hand: Count
-    priced: bool
     cost: Amount | None
     planned: Annotated[int, Meta(ge=1)] | None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fewlabels._api.select import select_from
 from fewlabels._api.selection import Selection
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._goals.registry import as_goal
@@ -19,6 +20,7 @@ from fewlabels._selection.weighting import Weighting
 from fewlabels._storage.study_record import Batch
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
+from fewlabels._study.study_pool import StudyPool
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,6 @@ def next_batch(state: State, size: Size) -> NewBatch:
         rows=selection.rows.tolist(),
         weights=selection.weights.tolist(),
         in_hand=len(labeled),
-        priced=request.constraints.is_priced,
         cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
         planned=selection._design.excerpt.plan.count,
     )
@@ -78,11 +79,17 @@ def design_behind(state: State, labels: Labels) -> Design:
     excerpt = prepared.excerpt(plan, rows, record.seed)
     if last and not last.in_hand and rows.tolist() == last.rows:
         return Design(excerpt, np.array(last.weights))
-    is_priced = bool(last and last.priced)
-    weighting = Weighting.of(
-        prepared.pool, plan.basis, record.method, count, is_priced, record.seed
-    )
+    prices = _prices_to_weight_by(state.pool)
+    weighting = Weighting.of(prepared.pool, plan.basis, record.method, count, prices, record.seed)
     return Design(excerpt, weighting(rows, excerpt.table))
+
+
+def _prices_to_weight_by(pool: StudyPool) -> FloatArray | None:
+    """A fit buys nothing, so no price need be filled in."""
+    prices = pool.prices() if pool.source.find(pool.roles.cost or "") else None
+    if prices is not None:
+        prices = check_prices(prices, np.arange(len(prices)), str)
+    return prices if prices is not None and np.ptp(prices) else None
 
 
 def _next_sheet(state: State) -> str:

@@ -6,12 +6,15 @@ have no known probabilities. They get the weights with the least risk, none belo
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.threads import cores
 from fewlabels._pools.sketch import Rows, Sketch
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.risk import Risk
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
+
+# The dearest row's weight may grow against the cheapest's by the exponential of this.
+_MOST_TILT = 1.5
 
 
 def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray:
@@ -51,3 +54,27 @@ def _least_risky(risk: Risk, count: int) -> FloatArray:
         options=options,
     )
     return best.x * units
+
+
+def raked_to_prices(weights: FloatArray, rows: IntArray, prices: FloatArray) -> FloatArray:
+    """Tilt the weights until the rows' mean log price is the pool's, as far as is safe.
+
+    The least risky weights lean toward the many cheap rows. That would bias whatever goes
+    with the price, such as the error of a fit that finds dear rows hard.
+    """
+    from scipy.optimize import brentq
+
+    logs, own = np.log(prices + prices.mean() / 100), 1 / len(prices)
+    gaps, extras = logs[rows] - logs.mean(), np.maximum(weights - own, 0)
+    if not np.ptp(gaps) or not extras.any():
+        return weights
+
+    def tilted(tilt: float) -> FloatArray:
+        raked = extras * np.exp(tilt * (gaps - gaps.mean()) / np.ptp(gaps))
+        return own + raked * extras.sum() / raked.sum()
+
+    if tilted(_MOST_TILT) @ gaps <= 0:
+        return tilted(_MOST_TILT)
+    if tilted(-_MOST_TILT) @ gaps >= 0:
+        return tilted(-_MOST_TILT)
+    return tilted(brentq(lambda tilt: tilted(tilt) @ gaps, -_MOST_TILT, _MOST_TILT))

@@ -66,7 +66,7 @@ def balanced_sample(
 
 
 def _follow_the_columns(constraints: Constraints, pool: WeightedSketch) -> bool:
-    if (prices := constraints.prices) is None or not constraints.is_priced:
+    if (prices := constraints.unequal_prices) is None:
         return False
     logs = np.log(prices[pool.rows] + prices.mean() / 100)
     logs -= pool.shares @ logs
