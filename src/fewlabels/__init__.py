@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fewlabels._api.fit import fit
+    from fewlabels._api.fit_labels import fit
     from fewlabels._api.model import Model
     from fewlabels._api.save_load import load, save
-    from fewlabels._api.select import select
+    from fewlabels._api.select_rows import select
     from fewlabels._api.selection import Selection
     from fewlabels._core.errors import InputError
     from fewlabels._features.family import Linear
@@ -63,11 +63,11 @@ _HOMES = {
     "Taylor": "_features.taylor",
     "TwoLayerRegressor": "_models.network.two_layer_regressor",
     "WeightedRegressor": "_models.linear.weighted_regressor",
-    "fit": "_api.fit",
+    "fit": "_api.fit_labels",
     "load": "_api.save_load",
     "save": "_api.save_load",
     "scan": "_pools.scan",
-    "select": "_api.select",
+    "select": "_api.select_rows",
 }
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import fewlabels
-from fewlabels._api.select import select_from
+from fewlabels._api.select_rows import select_from
 from fewlabels._goals.predict.prediction import Prediction
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fewlabels._api.select import select_from
+from fewlabels._api.select_rows import select_from
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._features.basis import Features

@@ -12,7 +12,7 @@ from msgspec import Struct, convert, to_builtins
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.naming import as_family
-from fewlabels._goals.registry import GOALS
+from fewlabels._goals.goals import GOALS
 from fewlabels._storage.study_record import PoolFile, Record, Roles, StoredReading
 from fewlabels._storage.versions import Document, migrated
 

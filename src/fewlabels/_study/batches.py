@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._api.select import select_from
+from fewlabels._api.select_rows import select_from
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import progress
-from fewlabels._goals.registry import as_goal
+from fewlabels._goals.goals import as_goal
 from fewlabels._labels.labels import Labels
 from fewlabels._selection.constraints import Constraints, Size, check_prices
 from fewlabels._selection.design import Design

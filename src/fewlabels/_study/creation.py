@@ -14,7 +14,7 @@ from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.naming import as_family, family_name
-from fewlabels._goals.registry import as_goal
+from fewlabels._goals.goals import as_goal
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._pools.scan import Scan
 from fewlabels._selection.methods import check_method

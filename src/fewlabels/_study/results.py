@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fewlabels._api.fit import fit_design
+from fewlabels._api.fit_labels import fit_design
 from fewlabels._api.model import Model
 from fewlabels._api.save_load import save
 from fewlabels._core.atomic import replacing, write_atomically
@@ -15,8 +15,8 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
+from fewlabels._report.answers import FINDINGS
 from fewlabels._report.findings import Findings
-from fewlabels._report.registry import FINDINGS
 from fewlabels._study.batches import design_behind
 from fewlabels._study.predictions import write_predictions
 from fewlabels._study.state import State

@@ -16,7 +16,7 @@ from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family
 from fewlabels._goals.goal import Evidence, Goal
-from fewlabels._goals.registry import as_goal
+from fewlabels._goals.goals import as_goal
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
