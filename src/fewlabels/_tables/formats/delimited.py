@@ -1,7 +1,6 @@
 """Read CSV and TSV files, a block of lines at a time."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -106,7 +105,9 @@ def _unquoted(
 
     Polars has a quicker reader, but it says nothing of short rows or of where quoting broke.
     """
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    # A StringIO would copy the text, at four bytes a character.
+    lines = (match[0] for match in re.finditer(".*\n", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows: list[str] = []
     n_lines, rest = 0, ""
     try:

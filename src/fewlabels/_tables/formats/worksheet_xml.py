@@ -22,18 +22,19 @@ class Outline:
     valueless: list[tuple[int, int, str]] = field(default_factory=list)
 
     def add_row(self, element: ElementTree.Element) -> None:
-        namespace = element.tag.removesuffix("row")
-        for cell in element:
-            # A cell without children has only a format.
-            if not len(cell) or not (place := cell.get("r")):
-                continue
-            row, column = xl_cell_to_rowcol(place)
+        # A cell without children has only a format.
+        cells = {cell.get("r", ""): cell for cell in element if len(cell)}
+        cells.pop("", None)
+        if cells:
+            row, column = xl_cell_to_rowcol(max(zip(map(len, cells), cells, strict=True))[1])
             self.n_rows, self.n_columns = max(self.n_rows, row + 1), max(self.n_columns, column + 1)
-            value, formula = cell.findtext(f"{namespace}v"), cell.findtext(f"{namespace}f")
-            if value and cell.get("t") == "e":
-                self.valueless.append((row, column, value))
-            elif formula and not value and cell.get("t") != "str":
-                self.valueless.append((row, column, f"={formula}"))
+        value_tag, formula_tag = (element.tag.removesuffix("row") + name for name in "vf")
+        for place, cell in cells.items():
+            kind, value = cell.get("t"), cell.findtext(value_tag)
+            formula = not value and kind != "str" and cell.findtext(formula_tag)
+            if formula or (value and kind == "e"):
+                row, column = xl_cell_to_rowcol(place)
+                self.valueless.append((row, column, value or f"={formula}"))
 
 
 def sheet_outline(archive: ZipFile, title: str) -> Outline:
