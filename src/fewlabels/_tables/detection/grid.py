@@ -14,6 +14,8 @@ from fewlabels._tables.source import MAX_CELL_LENGTH, check_width
 HEAD_ROWS = 200
 MAX_CELLS = 200_000_000
 
+_SPLIT_ROWS = 20_000
+
 # No cell holds this character, so it can part cells that hold any other.
 NUL = "\0"
 
@@ -55,15 +57,21 @@ class Grid:
         """Cut lines at every separator."""
         widths = lines.str.count_matches(separator, literal=True).to_numpy().astype(np.int64) + 1
         check_size(name, len(lines), width := int(widths.max(initial=1)))
-        cells = lines.str.split_exact(separator, width - 1).struct.unnest()
-        cells = cells.select(pl.all().str.strip_chars().replace("", None))
+        # Each step copies the cells, so they go through a few rows at a time.
+        cells = pl.concat(
+            lines.slice(start, _SPLIT_ROWS)
+            .str.split_exact(separator, width - 1)
+            .struct.unnest()
+            .select(pl.all().str.strip_chars().replace("", None))
+            for start in range(0, max(len(lines), 1), _SPLIT_ROWS)
+        )
         longest = pl.max_horizontal(pl.all().str.len_chars()).fill_null(0)
         lengths = cells.select(longest).to_series()
         if (too_large := lengths > MAX_CELL_LENGTH).any():
             row = too_large.arg_true()[0]
             raise too_long(name, rows_before + row + 1, f"{lengths[row]:,}")
         every = cls(cells, rows_before + np.arange(cells.height), widths)
-        return every[np.flatnonzero(lengths.to_numpy())]
+        return every if lengths.min() else every[np.flatnonzero(lengths.to_numpy())]
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -4,8 +4,6 @@ from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from xlsxwriter.utility import xl_cell_to_rowcol
-
 
 @dataclass
 class Outline:
@@ -22,6 +20,9 @@ class Outline:
     valueless: list[tuple[int, int, str]] = field(default_factory=list)
 
     def add_row(self, element: ElementTree.Element) -> None:
+        # Only now, so that other formats do not wait for it.
+        from xlsxwriter.utility import xl_cell_to_rowcol
+
         # A cell without children has only a format.
         cells = {cell.get("r", ""): cell for cell in element if len(cell)}
         cells.pop("", None)
