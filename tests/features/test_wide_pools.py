@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 
 import fewlabels
 from fewlabels._features.projection import DIRECTIONS, Projection
-from fewlabels._features.words import Vocabulary
+from fewlabels._features.tfidf import Vocabulary
 from tests.helpers import design, least_squares, linear_fit, peak_memory
 
 

@@ -50,14 +50,14 @@ class Features:
 
     def places(self, points: FloatArray) -> FloatArray:
         """The points in the units in which selectors tell near from far."""
-        if not isinstance(self.expansion, Leading):
+        if not isinstance(self.expansion, PrincipalTerms):
             return points
         sizes = self.encoder.sizes
         return points * (sizes / np.sqrt(np.mean(sizes**2)))
 
 
 @dataclass(frozen=True, eq=False)
-class Leading:
+class PrincipalTerms:
     """The principal directions of terms that outnumber the labels."""
 
     features: Features
@@ -66,7 +66,7 @@ class Leading:
     @classmethod
     def learn(
         cls, features: Features, points: FloatArray, shares: FloatArray, count: int
-    ) -> Leading:
+    ) -> PrincipalTerms:
         terms = features.terms(points) * features.sizes
         weighted = (terms - shares @ terms) * np.sqrt(shares)[:, None]
         variances, axes = np.linalg.eigh(weighted.T @ weighted)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from fewlabels._core.errors import counted, listed, quoted
-from fewlabels._features.words import is_prose
+from fewlabels._features.tfidf import is_prose
 from fewlabels._tables.table import Kind
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fewlabels._core.arrays import FloatArray, IntArray, Wide
-from fewlabels._features.blanks import BlankFiller
 from fewlabels._features.columns import Column
+from fewlabels._features.imputation import Imputer
 from fewlabels._features.projection import DIRECTIONS, Projection
-from fewlabels._features.words import Vocabulary
+from fewlabels._features.tfidf import Vocabulary
 from fewlabels._tables.table import Kind, Table
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Encoder:
     """
 
     columns: tuple[Column, ...]
-    filler: BlankFiller
+    imputer: Imputer
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
     projection: Projection | None = None
 
@@ -50,7 +50,7 @@ class Encoder:
         words = {
             c.name: Vocabulary.learn(sample.texts[c.name]) for c in columns if c.role == "words"
         }
-        encoder = cls(columns, BlankFiller.learn(_standardised(sample, values)), words)
+        encoder = cls(columns, Imputer.learn(_standardised(sample, values)), words)
         if words or sample.wide is not None or encoder.is_folded:
             variance = _WIDE_VARIANCE if encoder.plain_width else DIRECTIONS
             return replace(encoder, projection=Projection.learn(encoder.wide(sample), variance))
@@ -129,7 +129,7 @@ class Encoder:
 
     def _plain(self, table: Table) -> FloatArray:
         values = [column for column in self.used if column.role == "value"]
-        blocks = [self.filler.filled(_standardised(table, values))]
+        blocks = [self.imputer.impute(_standardised(table, values))]
         for column in self.used[len(values) :]:
             if column.role == "category":
                 blocks.append(_by_level(column)[_codes(table.texts[column.name], column.levels)])
@@ -151,10 +151,10 @@ class Encoder:
             np.asarray(plain)[: self.plain_width], [projected] * (self.width - self.plain_width)
         )
 
-    def doubt(self, table: Table, slopes: FloatArray) -> FloatArray:
+    def imputation_variance(self, table: Table, slopes: FloatArray) -> FloatArray:
         """The variance that blanks and unseen categories leave in ``point @ slopes``."""
         values = [column for column in self.used if column.role == "value"]
-        variances = self.filler.doubt(_standardised(table, values), slopes[: len(values)])
+        variances = self.imputer.variance(_standardised(table, values), slopes[: len(values)])
         for column in self.used:
             if column.role == "category":
                 effects = _by_level(column) @ slopes[self.spans[column.name]]

@@ -37,10 +37,10 @@ def chunk_means_classes(source: Source, name: str) -> bool:
     return is_text or table.kinds[name] == "boolean"
 
 
-def chunk_numbers(source: Source, name: str, habits: Reading) -> Labels:
+def chunk_numbers(source: Source, name: str, defaults: Reading) -> Labels:
     """Read numbers with the decimal mark that earlier chunks have shown."""
     source, failed = _without_failures(source, name)
-    return batch_labels(ColumnTypes({name: "number"}, habits).table(source).numbers[:, 0], failed)
+    return batch_labels(ColumnTypes({name: "number"}, defaults).table(source).numbers[:, 0], failed)
 
 
 def chunk_spellings(

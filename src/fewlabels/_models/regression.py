@@ -77,7 +77,7 @@ class Regression(Predictor):
         widths = np.full(len(inputs), noise)
         if self.linear:
             table = corrected(table, self.training.typos)
-            blanks = self.training.features.encoder.doubt(table, self._slopes)
+            blanks = self.training.features.encoder.imputation_variance(table, self._slopes)
             widths = self.linear.half_widths(inputs.vectors, blanks, level, noise)
         return values + np.outer(widths, [-1, 1])
 

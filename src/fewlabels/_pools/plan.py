@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fewlabels._core.errors import counted
-from fewlabels._features.basis import Features, Leading
+from fewlabels._features.basis import Features, PrincipalTerms
 from fewlabels._features.family import Sample
-from fewlabels._pools.factor import features_over
+from fewlabels._pools.orthonormalize import features_over
 from fewlabels._pools.pool import Pool
 
 _LABELS_PER_DIRECTION = 5
@@ -35,7 +35,7 @@ class Plan:
             return cls(features, features, rank, count)
         points = sample()
         directions = max(count // _LABELS_PER_DIRECTION, 1)
-        leading = Leading.learn(features, points.points, points.shares, directions)
+        leading = PrincipalTerms.learn(features, points.points, points.shares, directions)
         return cls(features, features_over(pool, features.encoder, leading), rank, count)
 
     @property

@@ -15,7 +15,7 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.cluster import shipped
 from fewlabels._core.passes import Part, in_pairs, mapped, merged, within
 from fewlabels._core.threads import stop_if_asked
-from fewlabels._pools.recent import Recent
+from fewlabels._pools.row_cache import RowCache
 from fewlabels._tables.table import Table
 
 Summary = TypeVar("Summary")
@@ -51,7 +51,7 @@ class Pool:
     executor: Any = None
     place: Callable[[int, str], str] | None = None
     watched: Callable[[], AbstractContextManager[None]] = nullcontext
-    recent: Recent = field(default_factory=Recent)
+    cache: RowCache = field(default_factory=RowCache)
     profile: Any = None
 
     @classmethod
@@ -105,7 +105,7 @@ class Pool:
     def take(self, rows: IntArray) -> Table:
         """The rows at these positions, in this order. Parts without any are not loaded."""
         if not self.is_held:
-            return self.recent.take(rows, self._fetch)
+            return self.cache.take(rows, self._fetch)
         if len(self.parts) == 1:
             return self.parts[0].load().take(rows)
         ascending, places = np.unique(rows, return_inverse=True)

@@ -16,7 +16,7 @@ from fewlabels._features.columns import Column, spelling_notes
 from fewlabels._features.family import Family, Linear, Sample
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.excerpt import Excerpt
-from fewlabels._pools.factor import features_over, learn_features
+from fewlabels._pools.orthonormalize import features_over, learn_features
 from fewlabels._pools.outliers import Outlier, find_outliers
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.pool import Pool

@@ -97,7 +97,7 @@ def profiled(
     of_block = partial(_profile_block, sampled, pool.place, summary)
     profile, other = pool.summarise(of_block, partial(_merge, merge))
     if not pool.is_held and not len(pool.skipped):
-        pool.recent.keep(sampled, profile.sample)
+        pool.cache.keep(sampled, profile.sample)
     return replace(pool, profile=profile), other
 
 

@@ -144,7 +144,7 @@ def sketch_pool(pool: Pool, features: Features, rate: Rate, size: int, seed: int
     order = np.argsort(arrivals.times)
     kept = arrivals.at(order[:size])
     if kept.cells is not None:
-        pool.recent.keep(kept.rows, kept.cells)
+        pool.cache.keep(kept.rows, kept.cells)
     # A few at a time, since the cells of a wide pool take far more room than its points.
     chunks = np.array_split(kept.rows, -(-len(kept.rows) // _CHUNK_ROWS))
     points = np.concatenate([features.encoder.encode(pool.take(chunk)) for chunk in chunks])

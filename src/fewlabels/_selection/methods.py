@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.basis import Features
 from fewlabels._features.family import Family
-from fewlabels._pools.factor import features_over, standing_basis
+from fewlabels._pools.orthonormalize import features_over, unit_norm_basis
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.sketch import Rows, Sketch, sketch_pool
 from fewlabels._selection.balanced.guidance import Guidance
@@ -79,7 +79,7 @@ def run_method(pool: Pool, features: Features, request: Request) -> Run:
     rate = usual = usual_rate(request.method, basis.rank)
     method: Callable[[Sketch], Picks]
     if request.terms and not takes_all:
-        basis, spectrum = standing_basis(pool, basis, request.terms == "raw")
+        basis, spectrum = unit_norm_basis(pool, basis, request.terms == "raw")
         method = partial(bss_near_orthonormal, spectrum, basis.rho, allowance, epsilon, seed)
     elif allowance is None:
         assert epsilon is not None

@@ -179,7 +179,7 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
 
 
 def _columns_record(columns: Columns) -> ColumnsRecord:
-    notation = NotationRecord(columns.types.habits.decimal, columns.types.habits.dates)
+    notation = NotationRecord(columns.types.defaults.decimal, columns.types.defaults.dates)
     roles = columns.target, columns.importance, columns.id
     return ColumnsRecord(*roles, columns.types.kinds, notation, columns.origins)
 

@@ -14,7 +14,7 @@ from fewlabels._core.errors import InputError
 # attribute is renamed, its field is written "stored:attribute", and old files still open.
 _PARTS = {
     "activation": ("_features.activations.Activation", "name coefficients"),
-    "blank filler": ("_features.blanks.BlankFiller", "mean covariance"),
+    "blank filler": ("_features.imputation.Imputer", "mean covariance"),
     "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
     "blend regression": ("_models.regression.BlendRegression", "training notes alpha blend"),
     "classification": (
@@ -25,7 +25,7 @@ _PARTS = {
         "_features.columns.Column",
         "name kind role treatment center scale rounding levels shares extent",
     ),
-    "encoder": ("_features.encoder.Encoder", "columns filler vocabularies projection"),
+    "encoder": ("_features.encoder.Encoder", "columns filler:imputer vocabularies projection"),
     "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
     "features": ("_features.basis.Features", "encoder transform rho expansion"),
     "forest": ("_models.forest.Forest", "roots columns thresholds children values"),
@@ -48,7 +48,7 @@ _PARTS = {
         "_models.predictor.TrainingSet",
         "features typos rows points labels weights pool_size",
     ),
-    "vocabulary": ("_features.words.Vocabulary", "buckets rows_with n_rows"),
+    "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
 }
 # These are stored as their settings, and the public attributes that they have learnt.

@@ -49,7 +49,7 @@ def predict_file(
     if source.separator == record.dialect.separator:
         # A point is also what a pool without any decimals records, so it proves nothing.
         mark = record.pool.reading.decimal or ("," if record.dialect.decimal == "," else None)
-        source = replace(source, habits=replace(record.pool.reading, decimal=mark))
+        source = replace(source, defaults=replace(record.pool.reading, decimal=mark))
     cells = replace(cells, head=source, executor=executor)
     check_not_empty(source.name, len(cells), source.frame.width)
     check_room(out, len(cells))

@@ -196,7 +196,7 @@ def _examined(cells: Pieces, kinds: Mapping[str, Kind | None], rows: IntArray) -
     progress(f"Examining {counted(len(cells), 'row')}")
     pool = pool_of_pieces(cells, kinds)
     pool, (sums, table) = profiled(pool, partial(_of_block, len(cells), rows), _merged)
-    pool.recent.keep(rows, table)
+    pool.cache.keep(rows, table)
     return pool, sums
 
 

@@ -74,7 +74,7 @@ class Source:
         The separator of a text file.
     notes : list of str
         What reading did that the user should know of.
-    habits : Reading
+    defaults : Reading
         How a related file was read, for when nothing in this one settles a doubt.
     top : DataFrame, optional
         The table's first rows with all its columns, where ``frame`` has only some cells.
@@ -92,7 +92,7 @@ class Source:
     separator: str | None = None
     reading: Reading = field(default_factory=Reading)
     notes: list[str] = field(default_factory=list)
-    habits: Reading = field(default_factory=Reading)
+    defaults: Reading = field(default_factory=Reading)
     top: pl.DataFrame | None = None
     is_padded: bool = False
     positions: IntArray = field(default_factory=lambda: np.arange(0))

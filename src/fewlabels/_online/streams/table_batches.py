@@ -37,7 +37,7 @@ def table_batch(source: Source, columns: Columns, learner: HashedLearner) -> Bat
         texts, positions = chunk_spellings(source.frame[target], learner.classes)
         labels = typed_classes(texts, positions, place, learner.check_classes, learner.spellings)
     else:
-        labels = chunk_numbers(source, target, columns.types.habits)
+        labels = chunk_numbers(source, target, columns.types.defaults)
         check_numbers(np.nan_to_num(labels.values), learner.settings.loss, place)
     importances = _importances(source, columns, ~np.isnan(labels.values))
     return Batch(columns.rows(table, learner.n_features), labels, importances, tags, source)
@@ -51,7 +51,7 @@ def _importances(source: Source, columns: Columns, is_labelled: np.ndarray) -> F
         if stated and is_labelled.any() and note not in source.notes:
             source.notes.append(note)
         return np.ones(len(is_labelled))
-    values = ColumnTypes({name: "number"}, columns.types.habits).table(source).numbers[:, 0]
+    values = ColumnTypes({name: "number"}, columns.types.defaults).table(source).numbers[:, 0]
     importances = np.where(np.isnan(values) & ~is_labelled, 1.0, values)
     check_importances(importances, partial(source.place, column=name), "a blank")
     return importances

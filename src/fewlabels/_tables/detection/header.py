@@ -18,14 +18,14 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
     for index, cells in enumerate(head.iter_rows() if landmark else ()):
         if any(folded(cell) == landmark for cell in cells if cell):
             return index
-    filled, spoken, values = _kinds_of_cells(head)
+    filled, informative, values = _kinds_of_cells(head)
     is_number = ~np.isnan(values)
 
     usual = filled[len(rows) // 2 :].mean(axis=0) >= 0.5
     substantial = filled[:, usual].sum(axis=1) >= max(usual.sum() / 2, min(usual.sum(), 2))
-    numeric = is_number[1:].sum(axis=0) > spoken[1:].sum(axis=0) / 2
+    numeric = is_number[1:].sum(axis=0) > informative[1:].sum(axis=0) / 2
     if numeric.any():
-        is_data = is_number[:, numeric].sum(axis=1) > spoken[:, numeric].sum(axis=1) / 2
+        is_data = is_number[:, numeric].sum(axis=1) > informative[:, numeric].sum(axis=1) / 2
         first_data = int(np.argmax(np.append(is_data & substantial, True)))
     else:
         # The first column is passed over throughout: as a row index it often has no name.
@@ -38,7 +38,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
     # Settings above a table can hold numbers too, but the header is fuller than any of them.
     counts = filled.sum(axis=1)
     fullest_yet = counts > np.maximum.accumulate(np.append(0, counts[:-1]))
-    all_words = (spoken & ~is_number)[:, numeric].all(axis=1) & numeric.any()
+    all_words = (informative & ~is_number)[:, numeric].all(axis=1) & numeric.any()
     candidates += np.flatnonzero(fullest_yet & all_words & substantial).tolist()
     if candidates:
         return max(candidates, key=lambda index: _merit(head.row(index), int(rows[index]), index))
@@ -53,16 +53,17 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
 
 def holds_units(head: pl.DataFrame) -> bool:
     """Whether the first row has words such as kg, or dashes, above the columns of numbers."""
-    _, spoken, values = _kinds_of_cells(head)
+    _, informative, values = _kinds_of_cells(head)
     is_number = ~np.isnan(values)
-    numeric = is_number[1:].sum(axis=0) > spoken[1:].sum(axis=0) / 2
+    numeric = is_number[1:].sum(axis=0) > informative[1:].sum(axis=0) / 2
     if numeric.sum() < 2 or is_number[0, numeric].any():
         return False
-    said = [(column[0], column[1:]) for column in head[:, np.flatnonzero(spoken[0]).tolist()]]
+    said = [(column[0], column[1:]) for column in head[:, np.flatnonzero(informative[0]).tolist()]]
     if any(cell[0] in "<>" or cell in below for cell, below in said):
         return False
     return bool(
-        spoken[0, numeric].sum() >= 2 or (not spoken[0, ~numeric].any() and (~numeric).any())
+        informative[0, numeric].sum() >= 2
+        or (not informative[0, ~numeric].any() and (~numeric).any())
     )
 
 

@@ -161,17 +161,21 @@ class ColumnTypes:
     ----------
     kinds
         None stands until the first chunk in which the column has a filled cell.
-    habits
+    defaults
         The decimal mark and the order of dates, once some cell has shown them.
     """
 
     kinds: dict[str, Kind | None]
-    habits: Reading = field(default_factory=Reading)
+    defaults: Reading = field(default_factory=Reading)
 
     def table(self, source: Source) -> Table:
         """Type the next chunk. Its notes are added to the source's, once for each column."""
-        own = replace(source, notes=[], habits=self.habits)
-        if self.habits.decimal == "." and source.reading.decimal != "," and source.separator != ";":
+        own = replace(source, notes=[], defaults=self.defaults)
+        if (
+            self.defaults.decimal == "."
+            and source.reading.decimal != ","
+            and source.separator != ";"
+        ):
             names = [source.column(name) for name, kind in self.kinds.items() if kind == "number"]
             own = replace(own, frame=cast_plain_numbers(source.frame, names))
         table = typed_table(own, self.kinds)
@@ -180,9 +184,9 @@ class ColumnTypes:
                 self.kinds[name] = kind
         said = {_subject(note) for note in source.notes}
         source.notes.extend(note for note in own.notes if _subject(note) not in said)
-        if not self.habits.decimal:
-            self.habits = replace(self.habits, decimal=decimal_mark(source))
-        if not self.habits.dates:
+        if not self.defaults.decimal:
+            self.defaults = replace(self.defaults, decimal=decimal_mark(source))
+        if not self.defaults.dates:
             self._learn_date_order(source)
         return table
 
@@ -191,7 +195,7 @@ class ColumnTypes:
         shown = [read_dates(as_text(c)).shown for c in columns if c.dtype == pl.String]
         orders = {source.reading.dates} if source.reading.dates else set().union(*shown)
         if len(orders) == 1:
-            self.habits = replace(self.habits, dates=orders.pop())
+            self.defaults = replace(self.defaults, dates=orders.pop())
 
 
 def _subject(note: str) -> str:

@@ -93,7 +93,7 @@ def survey(
         return kinds, {}
 
     head, readings = table.head, {}
-    habits = replace(head.habits, decimal=decimal_mark(head) or head.habits.decimal)
+    defaults = replace(head.defaults, decimal=decimal_mark(head) or head.defaults.decimal)
     gather, merge = partial(_evidence, doubtful), partial(_by_column, _Evidence.merged)
     for name, evidence in table.summarise(list(doubtful), gather, merge).items():
         cells = evidence.cells.frame.to_series()
@@ -101,7 +101,7 @@ def survey(
         if name in samples:
             kinds[name] = guess_kind(cells.drop_nulls(), samples[name].cells)
         if kinds[name] != "text":
-            source = replace(evidence.cells, notes=head.notes, habits=habits)
+            source = replace(evidence.cells, notes=head.notes, defaults=defaults)
             readings[name] = read_values(source, cells, kinds[name], name in samples)[1]
             if evidence.n_missing:
                 head.notes.append(blanks_note(head, name, evidence.n_missing, evidence.missing))

@@ -36,7 +36,7 @@ def settle_mark(source: Source, cells: pl.Series, numbers: Numbers) -> DecimalMa
     # Points group thousands only where commas are decimal, and such files use semicolons.
     comma, semicolons = has_comma(cells), source.separator == ";"
     doubtful = numbers.ambiguous & (comma | semicolons | ("," in marks))
-    mark = None if marks else decimal_mark(source) or source.habits.decimal
+    mark = None if marks else decimal_mark(source) or source.defaults.decimal
     if mark is None and not doubtful.any():
         return "."
 
@@ -87,8 +87,8 @@ def settle_order(source: Source, cells: pl.Series, dates: Dates) -> DateOrder:
     """Choose between day and month first by the column's other cells."""
     orders = dates.shown
     order = source.reading.dates or (min(orders) if len(orders) == 1 else None)
-    if not order and not orders and source.habits.dates and dates.ambiguous.any():
-        order = source.habits.dates
+    if not order and not orders and source.defaults.dates and dates.ambiguous.any():
+        order = source.defaults.dates
         source.notes.append(f"{source.name}: read dates as {order}, like the pool's.")
     if order or not dates.ambiguous.any():
         return order or "dmy"

@@ -13,7 +13,7 @@ from fewlabels._tables.table import Table
 _MOST_KEPT = 6
 
 
-class Recent:
+class RowCache:
     """The last few sets of rows that passes brought: samples, candidates and labelled rows."""
 
     def __init__(self) -> None:

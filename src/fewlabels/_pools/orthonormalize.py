@@ -47,7 +47,7 @@ def features_over(pool: Pool, encoder: Encoder, expansion: Expansion | None) -> 
     return _orthonormal(encoder, expansion, _factor(pool, encoder, expansion))
 
 
-def standing_basis(pool: Pool, features: Features, own_zero: bool) -> tuple[Features, FloatArray]:
+def unit_norm_basis(pool: Pool, features: Features, own_zero: bool) -> tuple[Features, FloatArray]:
     """The terms themselves at unit norm, and the eigenvalues of their Gram matrix.
 
     ``own_zero`` undoes their centring. The constant joins them unless they span it.
@@ -60,8 +60,8 @@ def standing_basis(pool: Pool, features: Features, own_zero: bool) -> tuple[Feat
             transform = transform[:, 1:]
     transform /= np.linalg.norm(factor @ transform, axis=0)
     basis = factor @ transform
-    standing = replace(features, transform=transform, rho=_rho(basis))
-    return standing, np.asarray(np.linalg.eigvalsh(basis.T @ basis), np.float64)
+    scaled = replace(features, transform=transform, rho=_rho(basis))
+    return scaled, np.asarray(np.linalg.eigvalsh(basis.T @ basis), np.float64)
 
 
 def _orthonormal(encoder: Encoder, expansion: Expansion | None, factor: FloatArray) -> Features:

@@ -24,7 +24,7 @@ _RIDGE = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
-class BlankFiller:
+class Imputer:
     """Conditional means under a normal model of the standardised columns.
 
     Parameters
@@ -38,7 +38,7 @@ class BlankFiller:
     covariance: FloatArray | None
 
     @classmethod
-    def learn(cls, sample: FloatArray) -> BlankFiller:
+    def learn(cls, sample: FloatArray) -> Imputer:
         """Fit the model to rows that may have blanks, by alternately filling and refitting."""
         width = sample.shape[1]
         blank = np.isnan(sample)
@@ -55,17 +55,17 @@ class BlankFiller:
         else:
             model = cls._of(np.where(blank, 0.0, sample))
             for _ in range(_ROUNDS):
-                model = cls._of(model.filled(sample))
+                model = cls._of(model.impute(sample))
         mean[known] = model.mean
         covariance[np.ix_(known, known)] = model.covariance
         return cls(mean, covariance)
 
     @classmethod
-    def _of(cls, rows: FloatArray) -> BlankFiller:
+    def _of(cls, rows: FloatArray) -> Imputer:
         centred = rows - rows.mean(axis=0)
         return cls(rows.mean(axis=0), centred.T @ centred / len(rows))
 
-    def filled(self, values: FloatArray) -> FloatArray:
+    def impute(self, values: FloatArray) -> FloatArray:
         """Return the values with every NaN replaced."""
         blank = np.isnan(values)
         if not blank.any():
@@ -82,7 +82,7 @@ class BlankFiller:
             values[rows[:, None], columns] = self.mean[columns] - shifts
         return values
 
-    def doubt(self, values: FloatArray, slopes: FloatArray) -> FloatArray:
+    def variance(self, values: FloatArray, slopes: FloatArray) -> FloatArray:
         """The variance that each row's blanks leave in ``row @ slopes``."""
         if self.covariance is None:
             return np.isnan(values) @ slopes**2
