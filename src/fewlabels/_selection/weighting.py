@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,8 @@ from fewlabels._features.basis import Features
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
 from fewlabels._selection.balanced.calibration import calibrated_weights, raked_to_prices
-from fewlabels._selection.balanced.sampling import candidates_per_cell
+from fewlabels._selection.balanced.sampling import candidates_per_cell, follow_the_columns
+from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.rates import balanced_rate, evenly
 from fewlabels._tables.table import Table
 
@@ -64,13 +66,18 @@ class Weighting:
             return np.ones(len(rows)) / max(len(rows), 1)
         rate = usual_rate(self.method, self.basis.rank)
         labelled = Rows.of(Pool.of(table), self.basis, rate, np.arange(len(rows)))
-        firm = self.prices is not None
+        firm = self._is_tilted
         return self.raked(
             rows, calibrated_weights(self.reference, replace(labelled, rows=rows), firm)
         )
 
     def raked(self, rows: IntArray, weights: FloatArray) -> FloatArray:
-        """Undo the preference for cheap rows, which only ``balanced`` has."""
-        if self.prices is None or self.method != "balanced":
+        """Undo the preference for cheap rows."""
+        if self.prices is None or not self._is_tilted:
             return weights
         return raked_to_prices(weights, rows, self.prices)
+
+    @cached_property
+    def _is_tilted(self) -> bool:
+        pool = WeightedSketch.of(self.reference)
+        return self.method == "balanced" and follow_the_columns(self.prices, pool)

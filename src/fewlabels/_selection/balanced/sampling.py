@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray
+from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
@@ -58,15 +58,16 @@ def balanced_sample(
         else:
             return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
         if guidance.score is None:
-            risk = Risk.of(pool, prior, firm=_follow_the_columns(constraints, pool))
+            risk = Risk.of(pool, prior, firm=follow_the_columns(constraints.unequal_prices, pool))
             picks = balance(risk, cells, covered.weights, allowance.total)
         else:
             picks = cells.first_draws(allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
 
 
-def _follow_the_columns(constraints: Constraints, pool: WeightedSketch) -> bool:
-    if (prices := constraints.unequal_prices) is None:
+def follow_the_columns(prices: FloatArray | None, pool: WeightedSketch) -> bool:
+    """Whether a preference for cheap rows tilts the sample. Prices at random do not."""
+    if prices is None:
         return False
     logs = np.log(prices[pool.rows] + prices.mean() / 100)
     logs -= pool.shares @ logs

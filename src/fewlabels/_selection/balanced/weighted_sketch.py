@@ -29,11 +29,15 @@ class WeightedSketch(Rows):
     in_sketch: IntArray
 
     @classmethod
+    def of(cls, sketch: Sketch) -> WeightedSketch:
+        arrays = sketch.rows, sketch.points, sketch.vectors, sketch.rates
+        return cls(*arrays, 1 / sketch.chances, sketch.pool_size, 0, np.arange(len(sketch.rows)))
+
+    @classmethod
     def joining(cls, sketch: Sketch, in_hand: Rows) -> WeightedSketch:
         known, size = len(in_hand.rows), sketch.pool_size
         if not known:
-            arrays = sketch.rows, sketch.points, sketch.vectors, sketch.rates
-            return cls(*arrays, 1 / sketch.chances, size, 0, np.arange(len(sketch.rows)))
+            return cls.of(sketch)
         others = np.flatnonzero(~np.isin(sketch.rows, in_hand.rows))
         return cls(
             rows=np.concatenate([in_hand.rows, sketch.rows[others]]),
