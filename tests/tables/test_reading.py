@@ -237,6 +237,7 @@ def test_odd_but_clear_tables_lose_nothing(read, content, expected):
         ("a,b,a\n1,2,3\n", "columns 1 and 3 are each called 'a'"),
         (b"a,b\n\x81\x8d,1\n", "line 2.*--encoding"),
         (b"\x89PNG\r\n\x1a\n" + bytes(99), "not a text file"),
+        (b"a\0\n\0" + np.arange(-9, 40, dtype="<i2").tobytes(), "not a text file"),
         (b"\xd0\xcf\x11\xe0" + bytes(99), "old or password-protected"),
         (b"PK\x03\x04 cut", "cannot be read as a workbook"),
         (b"PAR1\x15 cut", "cut short"),

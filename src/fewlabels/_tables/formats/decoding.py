@@ -99,15 +99,14 @@ def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:
 
     # The library goes by likeness to prose, which a table of numbers and units lacks. So it has
     # no threshold, and weighs only the byte orders: valid UTF-8 passes on a sample of one byte.
-    if is_wide := _has_many_zeros(stream.head):
+    if is_wide := stream.head.count(0) > len(stream.head) // 20 + 1:
         data, encodings = _WHOLE_UTF_16.findall(data[:_SAMPLE_BYTES])[0], ["utf_16_le", "utf_16_be"]
     else:
         data, encodings = data + _REST_OF_UTF_8.findall(stream.peek(3))[0], ["utf_8", "cp1252"]
     match = from_bytes(
         data, steps=1, chunk_size=64 if is_wide else 1, threshold=math.inf, cp_isolation=encodings
     ).best()
-    head = stream.head.decode(match.encoding, "ignore").encode() if match else stream.head
-    if _has_many_zeros(head):
+    if is_wide and not (match and _is_text(stream.head.decode(match.encoding, "ignore"))):
         raise InputError(
             f"{stream.name} is not a text file. Save the table as CSV, xlsx or Parquet."
         )
@@ -121,5 +120,6 @@ def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:
     return "cp1252"
 
 
-def _has_many_zeros(data: bytes) -> bool:
-    return data.count(0) > len(data) // 20 + 1
+def _is_text(text: str) -> bool:
+    """Binary numbers are often valid UTF-16 too."""
+    return sum(not (sign.isprintable() or sign.isspace()) for sign in text) <= len(text) // 20 + 1
