@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from fewlabels._labels.stream_parser import batch_labels
 from fewlabels._labels.targets import ClassTarget
@@ -36,6 +37,17 @@ def whole_file(path, loss):
     used, features = np.unique(features, return_inverse=True)
     rows = Rows.sparse(starts, features, np.concatenate([part.rows.values for part in parts]))
     return rows, np.concatenate([part.answers() for part in parts]), len(used)
+
+
+def matrix_of(rows, width):
+    return csr_array((rows.values, rows.features, rows.starts), shape=(len(rows), width))
+
+
+def least_squares_error(matrix, labels):
+    centred = matrix - matrix.mean(axis=0)
+    centred, own = centred[:, np.ptp(matrix, axis=0) > 0], labels - labels.mean()
+    centred /= centred.std(axis=0)
+    return np.mean((centred @ np.linalg.lstsq(centred, own, rcond=1e-9)[0] - own) ** 2)
 
 
 def batch_of(rows, answers, has_classes):

@@ -13,6 +13,7 @@ from tests.online.streams import model_for, stream
 
 ARRAYS = ["used", "slots", "totals", "tally"]
 ARRAYS += [f"sampler.{name}" for name in ("used", "places", "norms", "steering", "factor", "sums")]
+ARRAYS += [f"window.{name}" for name in ("state", "members", "covariances", "means", "vectors")]
 
 
 def taught_sampler(loss):
@@ -39,8 +40,10 @@ def test_an_array_that_is_missing_or_of_another_form_is_named(name):
         assert_named(name, header, arrays | {name: np.asarray(damaged)})
 
 
-@pytest.mark.parametrize("name", ["used", "sampler.used", "sampler.places", "sampler.steering"])
-@pytest.mark.parametrize("shift", [-2, 99])
+@pytest.mark.parametrize(
+    "name", [name for name in ARRAYS if re.search("used|places|steering|state|members", name)]
+)
+@pytest.mark.parametrize("shift", [-9, 99])
 def test_an_array_with_impossible_values_is_named(name, shift):
     header, arrays = online_parts(taught_sampler("squared"))
     assert_named(name, header, arrays | {name: arrays[name] + shift})
@@ -71,7 +74,7 @@ def test_an_edited_setting_is_named(setting, value):
     assert_named(setting, header | {"settings": header["settings"] | {setting: value}}, arrays)
 
 
-def test_files_keep_format_1_and_a_later_one_asks_for_an_upgrade(tmp_path):
+def test_files_have_format_2_and_a_later_one_asks_for_an_upgrade(tmp_path):
     fewlabels.save(taught_sampler("squared"), path := tmp_path / "sampler.npz")
     with np.load(path) as stored:
         arrays = dict(stored)
@@ -79,6 +82,6 @@ def test_files_keep_format_1_and_a_later_one_asks_for_an_upgrade(tmp_path):
     later = np.frombuffer(json.dumps(header | {"format": 99}).encode(), np.uint8)
     np.savez(path, **arrays | {"header": later})
 
-    assert header["format"] == 1
+    assert header["format"] == 2
     with pytest.raises(InputError, match="Upgrade"):
         fewlabels.load(path)

@@ -25,7 +25,6 @@ SHUFFLES = "it shuffles the weighted rows, and an online model depends on their 
         f"check_sample_weight_equivalence_on_{form}_data": SHUFFLES for form in ("dense", "sparse")
     },
 )
-@pytest.mark.filterwarnings("ignore:The labels are about")
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
 
@@ -240,14 +239,6 @@ def test_declared_classes_and_what_was_learned_under_are_kept_to():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=f"{next(iter(setting))} cannot be"):
         OnlineRegressor(**setting).fit([[1]], [1])
-
-
-def test_labels_out_of_the_default_rates_reach_get_a_rate_that_works():
-    rows, labels = stream()
-    labels = 1e5 * (labels + 4)
-    with pytest.warns(UserWarning, match="Try learning_rate=200000"):
-        assert OnlineRegressor().fit(rows, labels).score(rows, labels) < 0
-    assert OnlineRegressor(learning_rate=2e5).fit(rows, labels).score(rows, labels) > 0.5
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):

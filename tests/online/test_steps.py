@@ -160,8 +160,8 @@ def test_whole_importances_equal_copies(loss, decay, rate, seed, n_classes):
 def test_a_prediction_approaches_its_label_and_never_passes_it(rule):
     row = [[1.0, 3.0]]
     predictions = [
-        OnlineRegressor(rule=rule).partial_fit(row, [1], [importance]).predict(row)[0]
-        for importance in (0, 1e-30, 1, 1000, 1e39)
+        OnlineRegressor(rule=rule, learning_rate=0.5).partial_fit(row, [1], [h]).predict(row)[0]
+        for h in (0, 1e-30, 1, 1000, 1e39)
     ]
     assert predictions[0] == 0 < predictions[1] < 1e-12 < predictions[2] < predictions[3]
     assert 0.999 < predictions[3] <= predictions[4] <= 1 + 1e-15

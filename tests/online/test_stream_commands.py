@@ -156,7 +156,7 @@ def test_a_streams_classes_are_those_that_stored_models_know(run, labels, classe
 
 def test_importance_zero_only_predicts(run):
     write_lines("rows", ["1 0 | a", "1 1e-30 | a", "1 1e39 | a", "| a"])
-    assert summary_of(run, "learn rows --predictions out")["labels"] == 2
+    assert summary_of(run, "learn rows --learning-rate 0.5 --predictions out")["labels"] == 2
     first, second, tiny, last = map(float, read_lines("out"))
     assert first == second == 0 < tiny < 1e-12
     assert last == pytest.approx(1)
@@ -315,7 +315,6 @@ def test_labels_that_would_mislead_are_noted(run):
     write_lines("amounts", ["0 | a", "5000 | b"] * 30)
     notes = run("learn amounts").err
     assert "add --loss logistic" in notes
-    assert "Try --learning-rate 2000" in notes
     write_lines(
         "twins", ["colour,y", "red,1", "Red.,2", "dark\N{NO-BREAK SPACE}red,1", "dark red,1"]
     )

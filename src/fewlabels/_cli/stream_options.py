@@ -36,7 +36,7 @@ class LearningOptions:
     loss
         By default squared, or logistic where a table's labels are words.
     learning_rate
-        By default 0.5, or 2 for the logistic loss. Large labels need a large rate.
+        Amounts need none, in any unit. For classes it is 0.5, or 2 with the logistic loss.
     rule
         Adaptive, the default, is free of the features' units. Under plain, importance is
         exactly a number of copies.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -57,8 +56,6 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
                 raise InputError("Every sample weight is zero. Give some row a positive weight.")
         for done in range(passes):
             self._learner.learn(rows, codes, importances, validates=not done)
-        for note in self._learner.learning_rate_notes("learning_rate="):
-            warnings.warn(note, stacklevel=2)
         return self
 
     @property
@@ -118,7 +115,7 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X)
         if settings != self._learner.settings:
             settings.check_continues(self._learner.settings, "Call fit to start afresh.")
-            self._learner.settings = settings
+            self._learner.adjust(settings)
         return rows
 
     def _rows(self, X: Any) -> Rows:

@@ -29,8 +29,9 @@ class OnlineRegressor(RegressorMixin, OnlineEstimator):  # type: ignore[misc]
     loss : {"squared", "quantile", "poisson"}, default="squared"
         With "poisson" the prediction is exp(score).
     learning_rate : float, optional
-        0.5 by default. Under the adaptive rule it is about the size of the first step, in the
-        label's units, so large labels need a large rate.
+        Without one, the adaptive rule tunes itself to labels of any unit, and fits up to 128
+        features by least squares. A given rate is about the size of its first step, in the
+        label's units. The plain rule's is 0.5 by default.
     rule : {"adaptive", "plain"}, default="adaptive"
         "adaptive" gives each feature its own rate, whatever its units. Under "plain" there is
         one rate, and a row of importance h is exactly h copies of it.

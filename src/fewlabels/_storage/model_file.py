@@ -6,6 +6,7 @@ import io
 import json
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,7 @@ def write_model(content: Any, path: Path) -> None:
     """Store a ``StoredModel``, a dict of those, an estimator, or an online model or sampler."""
     arrays: dict[str, Any] = {}
     header = _header(content, arrays)
-    version = 1 if header["kind"] == "online" else len(_MIGRATIONS) + 1
-    text = json.dumps({"format": version, **header})
+    text = json.dumps({"format": len(_migrations(header)) + 1, **header})
     file = io.BytesIO()
     np.savez_compressed(file, header=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
     write_atomically(path, file.getvalue())
@@ -54,8 +54,7 @@ def read_model(path: Path) -> Any:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
             arrays = dict(npz)
         header = json.loads(arrays.pop("header").tobytes())
-        steps = [] if header.get("kind") == "online" else _MIGRATIONS
-        return _restored(migrated(header, steps, str(path)), arrays)
+        return _restored(migrated(header, _migrations(header), str(path)), arrays)
     except InputError:
         raise
     except OSError as error:
@@ -112,4 +111,6 @@ def _to_version_2(header: Document) -> Document:
     return header | {"predictor": {"kind": kind, "items": items | {"training": rows}}}
 
 
-_MIGRATIONS = [_to_version_2]
+def _migrations(header: Document) -> list[Callable[[Document], Document]]:
+    # An online header's new fields have defaults, since one may also lie inside a fitted model.
+    return [dict] if header.get("kind") == "online" else [_to_version_2]

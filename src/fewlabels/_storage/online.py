@@ -10,10 +10,12 @@ import numpy as np
 from msgspec import Meta, Struct, convert, to_builtins
 
 from fewlabels._core.errors import InputError
+from fewlabels._online.kernels.least_squares.window import WIDTH
 from fewlabels._online.kernels.querying import N_EXACT
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy, checked_rate
 from fewlabels._online.learning.settings import Settings, checked_passes
+from fewlabels._online.learning.window import Window
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
 if TYPE_CHECKING:
@@ -59,7 +61,10 @@ class SamplerRecord(Struct):
 
 
 class OnlineRecord(Struct, tag_field="kind", tag="online"):
-    """The header of format 1. The arrays beside it are laid out as in ``kernels.layout``."""
+    """The arrays beside this header are laid out as in ``kernels.layout``.
+
+    Format 2 added the fields with defaults, which say what every model of format 1 was.
+    """
 
     settings: SettingsRecord
     passes: Count
@@ -72,6 +77,7 @@ class OnlineRecord(Struct, tag_field="kind", tag="online"):
     spellings: list[str | None]
     replay: ReplayRecord | None
     sampler: SamplerRecord | None
+    is_self_tuning: bool = False
 
 
 def online_parts(model: Any) -> tuple[dict[str, Any], Arrays]:
@@ -140,11 +146,14 @@ def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
         spellings=[hashed.spellings.get(name) if hashed else None for name in learner.classes],
         replay=ReplayRecord(replay.seed) if replay else None,
         sampler=None,
+        is_self_tuning=learner.is_self_tuning,
     )
     # Most hashes are never met, so only the features in use are stored.
     used = np.flatnonzero(learner.slots.any(axis=(0, 2)))
     arrays = {"used": used, "slots": learner.slots[:, used]}
     arrays |= {"totals": learner.totals, "tally": learner.tally}
+    if learner.window:
+        arrays |= {f"window.{name}": part for name, part in learner.window.parts().items()}
     return record, arrays | (_strategy_arrays(replay, "replay") if replay else {})
 
 
@@ -156,7 +165,8 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
     if len(record.names) not in (0, record.n_features):
         raise ValueError("names must be empty, or have one entry for each of n_features")
     with _naming("n_features"):
-        learner = (HashedLearner if record.is_hashed else Learner)(settings, record.n_features)
+        kind = HashedLearner if record.is_hashed else Learner
+        learner = kind(settings, record.n_features, record.is_self_tuning)
     with _naming("classes"):
         learner.add_classes(record.classes if settings.has_classes else [])
     if learner.classes != record.classes:
@@ -168,6 +178,8 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
     _fill(learner.slots, np.s_[:, used], arrays, "slots")
     _fill(learner.totals, ..., arrays, "totals")
     _fill(learner.tally, ..., arrays, "tally")
+    if learner.window:
+        _restore_window(learner.window, arrays)
     if isinstance(learner, HashedLearner):
         spellings = zip(learner.classes, record.spellings, strict=True)
         learner.spellings = {name: text for name, text in spellings if text is not None}
@@ -176,6 +188,16 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
         if record.replay:
             learner.replay = _restored_strategy(learner, record.replay.seed, arrays, "replay")
     return learner
+
+
+def _restore_window(window: Window, arrays: Arrays) -> None:
+    _fill(window.state, ..., arrays, "window.state")
+    if window.state[WIDTH] not in range(len(window.members) + 1):
+        raise ValueError("window.state has a width that the model has no room for")
+    members = _positions(arrays, "window.members", len(window.places))
+    for name, part in window.parts().items():
+        _fill(part, ..., arrays, f"window.{name}")
+    window.places[members] = 1 + np.arange(len(members))
 
 
 def _columns_record(columns: Columns) -> ColumnsRecord:

@@ -1,4 +1,4 @@
-"""at.L1 and at.L2 penalties, applied to a weight only when it is next needed."""
+"""L1 and L2 penalties, applied to a weight only when it is next needed."""
 
 from math import copysign, expm1, sqrt
 

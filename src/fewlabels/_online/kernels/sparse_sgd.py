@@ -84,6 +84,7 @@ def learn_rows(
     importances: FloatArray,
     tally: FloatArray,
     scores: FloatArray,
+    spike: float,
 ) -> None:
     """Fill ``scores`` with each row's scores from before learning it.
 
@@ -103,8 +104,9 @@ def learn_rows(
             if learns:
                 y = label_for(k, n_outputs, label)
                 tally[at.OVERFLOWS] += not learn_row(
-                    slots[k], totals[k], settings, used, x, scratch[1], score, offset, y, importance
-                )
+                    slots[k], totals[k], settings, used, x, scratch[1],
+                    score, offset, y, importance, settings[at.RATE], spike,
+                )  # fmt: skip
         validate(tally, settings, scores[row], label, importance)
 
 

@@ -17,7 +17,8 @@ _PIECE = 0.01
 _MOST_PIECES = 1000
 
 # A value this many times the others is taken for a glitch, once this many others have come.
-_GLITCH = 1e6
+# Under a rate that the user set, the rule departs from Vowpal Wabbit's only in the extreme.
+SPIKE, EXTREME_SPIKE = 30.0, 1e6
 _WITNESSES = 16
 
 
@@ -42,8 +43,8 @@ def dot(slots: FloatArray, where: IntArray, x: FloatArray) -> float:
 
 
 @helper
-def track_scales(slots: FloatArray, where: IntArray, x: FloatArray) -> bool:
-    """Keep each feature's largest size, and say whether one leapt a millionfold.
+def track_scales(slots: FloatArray, where: IntArray, x: FloatArray, spike: float) -> bool:
+    """Keep each feature's largest size, and say whether one leapt by the factor ``spike``.
 
     A lone glitch would otherwise set the scale, and stop the feature's learning, for good. So a
     scale is unconfirmed (positive) until a like value confirms it (zero), and is dropped when only
@@ -54,12 +55,12 @@ def track_scales(slots: FloatArray, where: IntArray, x: FloatArray) -> bool:
         feature, size = where[i], abs(x[i])
         scale, unconfirmed = slots[feature, at.SCALE], slots[feature, at.UNCONFIRMED]
         if unconfirmed > 0:
-            unconfirmed = unconfirmed + 1 if size * _GLITCH < scale else 0.0
+            unconfirmed = unconfirmed + 1 if size * spike < scale else 0.0
             if unconfirmed > _WITNESSES:
                 scale, unconfirmed = 0.0, -1.0
             slots[feature, at.UNCONFIRMED] = unconfirmed
         if size > scale:
-            if size > scale * _GLITCH:
+            if size > scale * spike:
                 leapt |= scale > 0
                 slots[feature, at.UNCONFIRMED] = -1.0 if unconfirmed < 0 else 1.0
             ratio = scale / size
@@ -81,6 +82,8 @@ def learn_row(
     offset: float,
     y: float,
     importance: float,
+    rate: float,
+    spike: float,
 ) -> bool:
     """Update one output, whose ``score`` includes the offset. False: the step overflowed."""
     loss, tau, penalised = int(settings[at.LOSS_CODE]), settings[at.TAU], is_penalised(settings)
@@ -92,7 +95,7 @@ def learn_row(
         slope = loss_slope(loss, score, y, tau)
         if slope != 0:
             # After a leap the old score is absurd, and its slope would freeze every feature here.
-            if track_scales(slots, where, x):
+            if track_scales(slots, where, x, spike):
                 score = offset + dot(slots, where, x)
                 slope = loss_slope(loss, score, y, tau)
             norm, fastest = 0.0, 0.0
@@ -101,9 +104,9 @@ def learn_row(
                 unit = x[i] * inverse
                 squares = slots[where[i], at.SQUARES] + importance * (slope * unit) * (slope * unit)
                 slots[where[i], at.SQUARES] = squares
-                rate = inverse / sqrt(squares) if squares > 0 else 0.0
-                direction[i] = rate * unit
-                fastest = max(fastest, rate * inverse)
+                own_rate = inverse / sqrt(squares) if squares > 0 else 0.0
+                direction[i] = own_rate * unit
+                fastest = max(fastest, own_rate * inverse)
                 norm += unit * unit
                 q += direction[i] * x[i]
             totals[at.NORMS] += importance * norm
@@ -117,7 +120,7 @@ def learn_row(
             q += value * value
         time = integrated_rate(totals[at.IMPORTANCE], importance, settings[at.DECAY])
         totals[at.IMPORTANCE] += importance
-    time = min(time * settings[at.RATE], LONGEST_STEP)
+    time = min(time * rate, LONGEST_STEP)
 
     pieces = 1
     if penalised:

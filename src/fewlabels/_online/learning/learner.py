@@ -15,15 +15,15 @@ from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._labels.targets import ordered_classes
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.dense_sgd import learn_dense_rows
+from fewlabels._online.kernels.least_squares.self_tuning import learn_amounts
 from fewlabels._online.kernels.sparse_sgd import learn_rows, replace_by_losses, shrunk_weights
+from fewlabels._online.kernels.updates import EXTREME_SPIKE, SPIKE
 from fewlabels._online.learning.rows import Rows, read_only
 from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.window import Window
 
 # Each takes 40 bytes.
 MAX_WEIGHTS = 50_000_000
-
-# Fewer labels than this say too little for a note about them.
-ENOUGH_LABELS = 50
 
 
 class Learner:
@@ -33,11 +33,19 @@ class Learner:
     ----------
     classes : list
         In sorted order. Two share one output, and more have one each against the rest.
+    is_self_tuning : bool
+        Whether the adaptive rule has never been given a rate. No model of format 1 is.
+    window : Window, optional
+        What a self-tuning model of amounts keeps besides its weights.
     """
 
-    def __init__(self, settings: Settings, n_features: int) -> None:
+    def __init__(self, settings: Settings, n_features: int, may_tune: bool = True) -> None:
         _check_size(1, n_features)
         self.settings, self.n_features = settings, n_features
+        is_default = settings.rule == "adaptive" and settings.learning_rate is None
+        self.is_self_tuning = may_tune and is_default
+        has_window = self.is_self_tuning and not settings.has_classes
+        self.window = Window(settings, n_features) if has_window else None
         self.slots = np.zeros((1, n_features + 1, at.N_SLOTS))
         self.totals = np.zeros((1, at.N_TOTALS))
         self.tally = np.zeros(at.N_TALLIES)
@@ -51,6 +59,14 @@ class Learner:
             for name in ("slots", "totals", "tally")
         }
         self.__dict__.update(state | arrays)
+
+    def adjust(self, settings: Settings) -> None:
+        """Go on with another rate or decay. Giving a rate ends self-tuning for good."""
+        self.settings = settings
+        if self.is_self_tuning and settings.learning_rate:
+            if self.window:
+                self.window.hand_over(self.slots[0], self.totals[0])
+            self.is_self_tuning, self.window = False, None
 
     def arrays(self) -> at.ModelArrays:
         return self.slots, self.totals, self.settings.packed
@@ -69,8 +85,10 @@ class Learner:
             weights = self.weights()
             learn_dense_rows((weights, self.totals, settings.packed), *given)
             self.slots[:, :, at.WEIGHT] = weights
+        elif self.window:
+            learn_amounts(self.arrays(), *given, self.window.arrays())
         else:
-            learn_rows(self.arrays(), *given)
+            learn_rows(self.arrays(), *given, SPIKE if self.is_self_tuning else EXTREME_SPIKE)
         if lost := int(tally[at.OVERFLOWS] - overflows):
             message = f"Skipped {counted(lost, 'step')} too large to compute. Rescale the data."
             warnings.warn(message, stacklevel=2)
@@ -118,23 +136,6 @@ class Learner:
     def mean(self, tally: int) -> float:
         """A tally for each unit of importance."""
         return weighted_mean(self.tally[tally], self.tally[at.MASS])
-
-    def learning_rate_notes(self, option: str) -> list[str]:
-        """The adaptive rule is free of the features' units, but its steps are in the label's."""
-        settings = self.settings
-        applies = settings.rule == "adaptive" and settings.loss in ("squared", "quantile")
-        if not applies or settings.learning_rate or self.tally[at.LABELS] < ENOUGH_LABELS:
-            return []
-        variance = self.mean(at.LABEL_SPREAD)
-        size = math.hypot(self.tally[at.LABEL_MEAN], math.sqrt(variance))
-        # With an intercept alone, the score can move about twice this far.
-        reach = settings.rate * math.sqrt(self.tally[at.MASS])
-        if size < max(reach, 20 * settings.rate):
-            return []
-        return [
-            f"The labels are about {size:.3g} in size, and steps of {settings.rate:g} reach that "
-            f"slowly or never. Try {option}{float(f'{size / 2:.1g}'):g}."
-        ]
 
     def codes(self, classes: Iterable[Any]) -> FloatArray:
         """The kernels' labels for these classes, with NaN for one that is not known."""

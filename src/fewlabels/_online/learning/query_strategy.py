@@ -16,9 +16,7 @@ from fewlabels._online.kernels import querying
 from fewlabels._online.kernels.layout import ROWS
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
-
-# So many features have their exact leverage, which costs their number squared for each row.
-EXACT_FEATURES = 128
+from fewlabels._online.learning.window import EXACT_FEATURES
 
 _FIRST_C0 = 1e-4
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.errors import counted, listed
-from fewlabels._online.learning.learner import ENOUGH_LABELS
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
+
+# Fewer labels than this say too little for a note about them.
+_ENOUGH_LABELS = 50
 
 
 class LabelCounts:
@@ -32,7 +34,7 @@ class LabelCounts:
     def notes(self, name: str, is_loss_stated: bool) -> list[str]:
         if not self.n_labels:
             return [f"No row of {name} has a label and a positive importance: nothing was learned."]
-        notes, is_long = [], self.n_labels >= ENOUGH_LABELS
+        notes, is_long = [], self.n_labels >= _ENOUGH_LABELS
         if not self.learner.settings.has_classes:
             if self.n_failed:
                 notes.append(f"{name}: passed over {counted(self.n_failed, 'failed measurement')}.")

@@ -54,7 +54,6 @@ def learn_file(
     figures = {"rows": seen, "labelled_rows": counts.n_labels} | run.figures()
     figures.pop("recent_loss", None)
     notes = stream.notes + counts.notes(stream.name, "loss" in stream.choices)
-    notes += learner.learning_rate_notes("--learning-rate ")
 
     for _ in range(passes - 1):
         with stream.batches() as (_, batches):

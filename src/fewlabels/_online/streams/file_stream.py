@@ -51,7 +51,7 @@ class FileStream:
         settings = replace(self.saved.settings if self.saved else Settings(), **self.choices)
         if self.saved:
             self._check_saved(self.saved, settings)
-            self.saved.settings = settings
+            self.saved.adjust(settings)
         if not self.is_table and self.roles != Roles():
             raise InputError(
                 "Columns can be named only in a table. Give --target too or, for Vowpal Wabbit "

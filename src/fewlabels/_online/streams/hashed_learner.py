@@ -25,8 +25,8 @@ class HashedLearner(Learner):
         What chose the labels, if a file was replayed at a label rate.
     """
 
-    def __init__(self, settings: Settings, n_features: int) -> None:
-        super().__init__(settings, n_features)
+    def __init__(self, settings: Settings, n_features: int, may_tune: bool = True) -> None:
+        super().__init__(settings, n_features, may_tune)
         self.spellings: dict[Any, str] = {}
         self.columns: Columns | None = None
         self.replay: QueryStrategy | None = None

@@ -1,0 +1,1 @@
+"""The default learner for amounts, which needs no learning rate."""
