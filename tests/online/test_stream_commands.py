@@ -5,8 +5,10 @@ import io
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import openpyxl
@@ -17,6 +19,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fewlabels
 from fewlabels import OnlineClassifier, OnlineRegressor
+from fewlabels._cli import learn
+from fewlabels._cli.main import main
+from fewlabels._cli.stream_options import saved_learner
 from fewlabels._tables import reader
 from tests.helpers import lab_table, read_rows, write_rows
 from tests.online.streams import (
@@ -305,6 +310,49 @@ def test_commands_that_cannot_work_say_what_to_do(run, refused):
         "sift text t.vw --label-rate 0.1 --out text --overwrite": "holds your data",
     }.items():
         assert message in refused(command), command
+
+
+@pytest.mark.parametrize("rows", [["red,big", "blue,small"], ["1,2", "3,4"], ["0,1", "1,0"]])
+def test_a_file_without_a_header_is_refused_as_such(run, refused, rows):
+    write_lines("t.csv", ["colour,size,y", "red,big,2", "blue,small,1.5"])
+    run("learn t.csv --target y --save model")
+    write_lines("bare.csv", rows * 3)
+    for command in "sift model bare.csv --label-rate 1 --out new", "learn bare.csv --load model":
+        assert "bare.csv has no header" in refused(command)
+
+
+def test_two_runs_at_once_take_turns_and_both_are_learned(run, monkeypatch):
+    lines = vw_lines(*stream())
+    for name, own in {"a": lines[:100], "b": lines[100:200], "c": lines[200:], "d": lines}.items():
+        write_lines(name, own)
+    run("learn a --save model")
+    run("learn d --save expected")
+    before, statuses = set(Path().iterdir()), []
+    command = ["learn", "c", "--load", "model", "--save", "model"]
+    second = Thread(target=lambda: statuses.append(main(command)))
+
+    def overtaken(path):
+        learner = saved_learner(path)
+        if not second.is_alive():
+            with monkeypatch.context() as impatient:
+                impatient.setattr(learn, "_LOCK_SECONDS", 0)
+                impatient.setattr(learn, "saved_learner", saved_learner)
+                statuses.append(main(command))
+            second.start()
+            second.join(0.2)
+        return learner
+
+    monkeypatch.setattr(learn, "saved_learner", overtaken)
+    # Two threads must not both swap the process's warning filters.
+    monkeypatch.setattr("fewlabels._cli.main.reporting", nullcontext)
+    assert (
+        "Another command is still working on model" in run("learn b --load model --save model").err
+    )
+    second.join()
+
+    assert statuses == [2, 0]
+    assert_array_equal(saved(), saved("expected"))
+    assert set(Path().iterdir()) == before
 
 
 def test_labels_that_would_mislead_are_noted(run):

@@ -1,6 +1,7 @@
 """``fewlabels learn``: learn from a file of any length, one row at a time."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from fewlabels._cli.stream_options import (
 )
 from fewlabels._core.atomic import check_output
 from fewlabels._core.errors import InputError
+from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
+
+_LOCK_SECONDS = 300
 
 
 def learn(
@@ -95,10 +99,11 @@ def learn(
             raise InputError(f"{option} does nothing without {needed}. Give both, or neither.")
     replay = None if label_rate is None else (checked_rate(label_rate), as_seed(seed), weighted)
     roles = Roles(target, importance, id, ignore, text)
-    saved = saved_learner(load) if load else None
-    stream = FileStream(data, Reading(**asdict(file)), roles, learning.given(), bits, saved)
-
-    with growing_file(predictions) if predictions else nullcontext() as write:
+    with _turn_at(save), growing_file(predictions) if predictions else nullcontext() as write:
+        # While this run waited, another may have made the file.
+        _check_outputs(data, load, save, predictions, overwrite)
+        saved = saved_learner(load) if load else None
+        stream = FileStream(data, Reading(**asdict(file)), roles, learning.given(), bits, saved)
         learner, summary = learn_file(
             stream,
             passes=passes,
@@ -117,6 +122,21 @@ def learn(
         print_json(summary)
     else:
         show_summary(summary)
+
+
+@contextmanager
+def _turn_at(model: Path | None) -> Iterator[None]:
+    """From loading to saving no other run may save this model, or one's learning would be lost."""
+    if not model:
+        yield
+        return
+    lock_file = model.resolve().with_name(f".{model.resolve().name}.lock")
+    with holding_lock(lock_file, model, _LOCK_SECONDS):
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock_file.unlink()
 
 
 def _is_pipe(path: Path) -> bool:

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from fewlabels._core.atomic import durable_rename, scratch_name, write_atomically
 from fewlabels._core.errors import InputError
+from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
 from fewlabels._storage.study_file import RECORD, read_record, record_bytes
 from fewlabels._storage.study_record import Record
@@ -78,18 +77,9 @@ def commit(folder: Path, record: Record, new_files: dict[str, bytes]) -> None:
 
 @contextmanager
 def _lock(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / _LOCK)
     progress("Opening the study")
-    try:
-        lock.acquire(timeout=_LOCK_SECONDS)
-    except Timeout:
-        raise InputError(
-            f"Another command is still working on {folder}. Wait for it to end, then try again."
-        ) from None
-    try:
+    with holding_lock(folder / _LOCK, folder, _LOCK_SECONDS):
         yield
-    finally:
-        lock.release()
 
 
 def _waiting(path: Path) -> Path:

@@ -59,6 +59,12 @@ def new_columns(source: Source, roles: Roles) -> Columns:
 
 def continued_columns(source: Source, roles: Roles, saved: Columns) -> Columns:
     """The saved model's features, with any other roles that the user names now."""
+    if not any(map(source.find, [saved.target, *saved.types.kinds])):
+        raise InputError(
+            f"{source.name} has no header that names the model's columns: the row taken for one "
+            f"holds {listed(source.frame.columns)}. Add a first row that names "
+            f"{listed(saved.types.kinds)}, or say which row does with --header-row."
+        )
     features = {source.column(name): kind for name, kind in saved.types.kinds.items()}
     given = {"target": roles.target, "importance": roles.importance, "id": roles.id}
     named = {role: source.column(n, f"given as --{role}") for role, n in given.items() if n}
