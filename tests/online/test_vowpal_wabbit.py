@@ -212,6 +212,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(run, content):
         ("nan | a", "'nan' cannot be a label"),
         ("spam | a", "--loss logistic"),
         ("1,2,3", "--target"),
+        ("shared | a", "multi-line bandit"),
         pytest.param("1 | " + "a" * MAX_LINE_BYTES, "longer than 16,000,000 bytes", id="long"),
     ],
 )
@@ -224,14 +225,41 @@ def test_a_bad_line_is_named_and_nothing_is_lost(run, refused, line, message):
     assert message in error
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+@pytest.mark.parametrize(
+    ("label", "form"),
+    [
+        ("1:2:0.4", "contextual bandit"),
+        ("1 2:-1.5:.25 3", "contextual bandit"),
+        ("ca 185.1:0.65:6.2e-05", "contextual bandit"),
+        ("2:0.5", "cost-sensitive"),
+        ("1:0 2:1.0 3:1.0 'tag", "cost-sensitive"),
+        ("1,2,5", "multi-label"),
+        ("ccb shared", "multi-line bandit"),
+    ],
+)
+def test_a_label_of_another_kind_of_learning_is_refused_by_name(refused, loss, label, form):
+    write_lines("rows", ["1 | a", f"{label} | a"])
+    assert f'line 2: "{label}" is a {form} label'.replace('"', "'") in refused(
+        f"learn rows --loss {loss}"
+    ).replace('"', "'")
+
+
 def test_lines_are_counted_across_blocks(refused):
     write_lines("long", ["1 | " + "a " * 500] * 2500 + ["1 -1 | a"])
     assert "line 2501: " in refused("learn long")
 
 
 def test_lines_that_may_not_mean_what_they_seem_to_are_noted(run):
-    write_lines("rows", ["1| a", "1\t| a"])
+    write_lines("rows", ["1| a", "1\t| a", "-1 100| b", "1 |a", "1 |c"])
     notes = run("learn rows").err
+    assert "line 3: a number touches the |, which makes it a tag. If it is an importance" in notes
+    assert "line 4: a word touches the |" in notes
+    assert "line 5" not in notes
+    write_lines("rows", ["1| a", "1\t| a", "|a b | |c d"])
+    notes = run("learn rows -q ax").err
+    assert "no namespace that begins with 'x'," in notes
+    assert "line 3" not in notes
     assert "line 1: a number touches the |" in notes
     assert "line 2: what comes before the tab is ignored" in notes
     assert "nothing was learned" in notes

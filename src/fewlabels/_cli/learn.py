@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from fewlabels._cli.learn_report import ProgressTable, show_summary
 from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Overwrite, Text
@@ -38,7 +41,13 @@ def learn(
     predictions: Path | None = None,
     scores: bool = False,
     passes: int = 1,
-    bits: int | None = None,
+    bits: Annotated[int | None, Parameter(name=["--bits", "-b"])] = None,
+    quadratic: Annotated[
+        tuple[str, ...], Parameter(name=["--quadratic", "-q"], show_default=False)
+    ] = (),
+    ngram: int = 1,
+    test_only: Annotated[bool, Parameter(name=["--test-only", "-t"], show_default=False)] = False,
+    readable_model: Path | None = None,
     label_rate: float | None = None,
     weighted: Weighted = None,
     seed: int = 0,
@@ -71,6 +80,15 @@ def learn(
         How often to go through the file.
     bits
         Features are hashed into 2 to this power places, 18 by default.
+    quadratic
+        Add the products of two namespaces, named by their first letters, as in -q ab. A colon
+        stands for every namespace. May be repeated.
+    ngram
+        Add each run of up to this many neighbouring features in a namespace.
+    test_only
+        Predict with the model given to --load, and judge it on any labels, without learning.
+    readable_model
+        A text file for the weights, one a line.
     label_rate
         Learn only this share of the labels, chosen as rows go by, and compare with random ones.
     seed
@@ -82,11 +100,19 @@ def learn(
     from fewlabels._online.learning.settings import checked_passes
     from fewlabels._online.runs.learn_file import learn_file
     from fewlabels._online.runs.output_files import growing_file
+    from fewlabels._online.runs.output_files import readable_model as readable_lines
+    from fewlabels._online.streams.crosses import Crosses
     from fewlabels._online.streams.file_stream import FileStream
     from fewlabels._online.streams.roles import Roles
     from fewlabels._tables.source import Reading
 
-    _check_outputs(data, load, save, predictions, overwrite)
+    outputs = {"--save": save, "--predictions": predictions, "--readable-model": readable_model}
+    _check_outputs(data, load, outputs, overwrite)
+    if test_only and (not load or save or passes != 1 or label_rate is not None):
+        raise InputError(
+            "-t predicts with a saved model and learns nothing. Give --load, and leave out --save, "
+            "--passes and --label-rate."
+        )
     if checked_passes(passes) > 1 and (label_rate is not None or _is_pipe(data)):
         raise InputError(
             "--passes needs a file that can be read again, and no --label-rate. Leave it out."
@@ -98,25 +124,32 @@ def learn(
         if is_idle:
             raise InputError(f"{option} does nothing without {needed}. Give both, or neither.")
     replay = None if label_rate is None else (checked_rate(label_rate), as_seed(seed), weighted)
-    roles = Roles(target, importance, id, ignore, text)
+    roles, crosses = Roles(target, importance, id, ignore, text), Crosses(quadratic, ngram)
     with _turn_at(save), growing_file(predictions) if predictions else nullcontext() as write:
         # While this run waited, another may have made the file.
-        _check_outputs(data, load, save, predictions, overwrite)
+        _check_outputs(data, load, outputs, overwrite)
         saved = saved_learner(load) if load else None
-        stream = FileStream(data, Reading(**asdict(file)), roles, learning.given(), bits, saved)
+        reading = Reading(**asdict(file))
+        stream = FileStream(data, reading, roles, learning.given(), bits, saved, crosses)
         learner, summary = learn_file(
             stream,
             passes=passes,
             replay=replay,
             write=write,
             raw=scores,
+            test_only=test_only,
             report=ProgressTable().add,
         )
+        if readable_model:
+            with growing_file(readable_model) as append:
+                for piece in readable_lines(learner):
+                    append(piece)
         if save:
             from fewlabels._api.save_load import save as save_model
 
             save_model(learner, save)
     summary |= {"label_rate": label_rate, "model": save, "predictions": predictions}
+    summary |= {"test_only": test_only, "readable_model": readable_model}
     warn(summary["notes"])
     if json:
         print_json(summary)
@@ -144,13 +177,15 @@ def _is_pipe(path: Path) -> bool:
 
 
 def _check_outputs(
-    data: Path, load: Path | None, save: Path | None, predictions: Path | None, overwrite: bool
+    data: Path, load: Path | None, outputs: dict[str, Path | None], overwrite: bool
 ) -> None:
-    if save:
-        check_output(
-            save, overwrite or (load is not None and load.resolve() == save.resolve()), [data]
-        )
-    if predictions:
-        check_output(predictions, overwrite, [data, load or data])
-        if save and save.resolve() == predictions.resolve():
-            raise InputError(f"--save and --predictions both name {save}. Give each its own file.")
+    taken: dict[Path, str] = {}
+    for flag, path in outputs.items():
+        if not path:
+            continue
+        if flag == "--save":
+            check_output(path, overwrite or bool(load and load.resolve() == path.resolve()), [data])
+        else:
+            check_output(path, overwrite, [data, load or data])
+        if (other := taken.setdefault(path.resolve(), flag)) != flag:
+            raise InputError(f"{other} and {flag} both name {path}. Give each its own file.")

@@ -48,10 +48,9 @@ def show_summary(summary: dict[str, Any]) -> None:
         return _shown(name, summary[name])
 
     passes = f", in {summary['passes']} passes" if summary["passes"] > 1 else ""
-    say(
-        f"Read {counted(summary['rows'], 'row')}, and learned from {summary['labels']:,} "
-        f"with the {summary['loss']} loss{passes}."
-    )
+    learned = f"learned from {summary['labels']:,} with the {summary['loss']} loss{passes}"
+    done = "predicted without learning" if summary["test_only"] else learned
+    say(f"Read {counted(summary['rows'], 'row')}, and {done}.")
     for kind, title in _KINDS.items():
         if names := [name for name, own in (summary["columns"] or {}).items() if own == kind]:
             say(f"{title}: {listed(names)}")
@@ -71,9 +70,12 @@ def show_summary(summary: dict[str, Any]) -> None:
         say(f"The chosen labels alone put their figure at {shown(f'estimated_{measure}')}.")
     elif summary["labelled_rows"]:
         mistakes = f", mistakes {shown('progressive_error')}" if measure == "error" else ""
-        say(f"Before learning each row: mean loss {shown('progressive_loss')}{mistakes}")
+        when = "On the labelled rows" if summary["test_only"] else "Before learning each row"
+        say(f"{when}: mean loss {shown('progressive_loss')}{mistakes}")
     if summary["predictions"]:
         say(f"Wrote the predictions to {summary['predictions']}")
+    if summary["readable_model"]:
+        say(f"Wrote the weights to {summary['readable_model']}")
     if summary["model"]:
         say(f"Saved the model to {summary['model']}")
 

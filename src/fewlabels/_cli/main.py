@@ -16,6 +16,7 @@ from fewlabels._cli.predict import predict
 from fewlabels._cli.replay import replay
 from fewlabels._cli.select import select
 from fewlabels._cli.sift import sift
+from fewlabels._cli.vw_flags import nearest_flag
 from fewlabels._core.errors import InputError
 
 app = App(
@@ -39,7 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with reporting():
             command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
-        return _fail(f"{' '.join(str(error).split())} See --help for the options.", 2)
+        hint = nearest_flag(sys.argv[1:] if arguments is None else arguments)
+        return _fail(f"{hint or ' '.join(str(error).split())} See --help for the options.", 2)
     except InputError as error:
         return _fail(str(error), 2)
     except BrokenPipeError:

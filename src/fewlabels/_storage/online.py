@@ -16,6 +16,7 @@ from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy, checked_rate
 from fewlabels._online.learning.settings import Settings, checked_passes
 from fewlabels._online.learning.window import Window
+from fewlabels._online.streams.crosses import Crosses
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class OnlineRecord(Struct, tag_field="kind", tag="online"):
     replay: ReplayRecord | None
     sampler: SamplerRecord | None
     is_self_tuning: bool = False
+    products: tuple[str, ...] = ()
+    ngram: int = 1
 
 
 def online_parts(model: Any) -> tuple[dict[str, Any], Arrays]:
@@ -147,6 +150,8 @@ def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
         replay=ReplayRecord(replay.seed) if replay else None,
         sampler=None,
         is_self_tuning=learner.is_self_tuning,
+        products=hashed.crosses.pairs if hashed else (),
+        ngram=hashed.crosses.ngram if hashed else 1,
     )
     # Most hashes are never met, so only the features in use are stored.
     used = np.flatnonzero(learner.slots.any(axis=(0, 2)))
@@ -183,6 +188,8 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
     if isinstance(learner, HashedLearner):
         spellings = zip(learner.classes, record.spellings, strict=True)
         learner.spellings = {name: text for name, text in spellings if text is not None}
+        with _naming("products or ngram"):
+            learner.crosses = Crosses(record.products, record.ngram)
         if record.columns:
             learner.columns = _restored_columns(record.columns)
         if record.replay:

@@ -111,6 +111,18 @@ def learn_rows(
 
 
 @kernel
+def validate_rows(
+    tally: FloatArray,
+    settings: FloatArray,
+    scores: FloatArray,
+    labels: FloatArray,
+    importances: FloatArray,
+) -> None:
+    for row in range(len(labels)):
+        validate(tally, settings, scores[row], labels[row], importances[row])
+
+
+@kernel
 def replace_by_losses(scores: FloatArray, labels: FloatArray, settings: FloatArray) -> None:
     for row in range(len(scores)):
         loss = int(settings[at.LOSS_CODE])

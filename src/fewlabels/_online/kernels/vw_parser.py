@@ -10,9 +10,11 @@ from fewlabels._online.kernels.vw_tokens import (
     COLON,
     LINE_FEED,
     QUOTE,
+    SPACE,
     TAB,
     UNKNOWN,
     after_blanks,
+    ends_token,
     is_word,
     name_end,
     read_number,
@@ -25,9 +27,30 @@ N_MARKS = 7
 LINE, LABEL_START, LABEL_END, TAG_START, TAG_END, FIRST_BAR, LINE_END = range(N_MARKS)
 
 # The rows of ``numbers``. A label that is absent, or is not a number, is NaN.
-# The last two are 1 where a line is allowed, but may not mean what its writer thinks.
-N_NUMBERS = 5
-LABEL, IMPORTANCE, OFFSET, NUMBER_AT_BAR, TEXT_BEFORE_TAB = range(N_NUMBERS)
+# The last four are 1 where a line is allowed, but may not mean what its writer thinks.
+N_NUMBERS = 7
+LABEL, IMPORTANCE, OFFSET = range(3)
+LABEL_AT_BAR, NUMBER_AT_BAR, TEXT_BEFORE_TAB, EMPTY_NAMESPACE = range(3, N_NUMBERS)
+
+# A feature that is still to be crossed has its namespace's first byte above its hash.
+GROUP_SHIFT, N_GROUPS = 32, 256
+
+
+@helper
+def put(
+    seen: IntArray, features: IntArray, values: FloatArray, first: int, count: int, feature: int,
+    value: float,
+) -> int:  # fmt: skip
+    """Add to the row that starts at ``first``, and return the new count.
+
+    Repeats are summed. Otherwise x.x would be wrong, and the step overshoot.
+    """
+    earlier = seen[feature]
+    if first <= earlier < count and features[earlier] == feature:
+        values[earlier] += value
+        return count
+    seen[feature], features[count], values[count] = count, feature, value
+    return count + 1
 
 
 @helper
@@ -47,7 +70,8 @@ def _read_header(
     marks[LABEL_START, row] = marks[LABEL_END, row] = marks[TAG_START, row] = bar
     marks[TAG_END, row] = bar
     numbers[LABEL, row], numbers[IMPORTANCE, row] = nan, 1.0
-    numbers[OFFSET, row] = numbers[NUMBER_AT_BAR, row] = 0.0
+    numbers[OFFSET, row] = numbers[LABEL_AT_BAR, row] = numbers[NUMBER_AT_BAR, row] = 0.0
+    numbers[EMPTY_NAMESPACE, row] = 0.0
     field = 0
     while at < bar:
         value, end = read_number(data, at)
@@ -56,7 +80,7 @@ def _read_header(
         is_quoted = byte(data, at) == QUOTE
         if following == bar and (is_quoted or end == bar):
             marks[TAG_START, row], marks[TAG_END, row] = at + is_quoted, end
-            numbers[NUMBER_AT_BAR, row] = not isnan(value)
+            numbers[NUMBER_AT_BAR if field else LABEL_AT_BAR, row] = not isnan(value)
         elif field == 0:
             if not is_unknown:
                 marks[LABEL_START, row], marks[LABEL_END, row], numbers[LABEL, row] = at, end, value
@@ -80,7 +104,7 @@ def _read_header(
 @kernel
 def parse_lines(
     data: Bytes,
-    mask: int,
+    is_for_crossing: bool,
     seen: IntArray,
     starts: IntArray,
     features: IntArray,
@@ -93,7 +117,7 @@ def parse_lines(
     ``data`` must end in a line feed. There must be room for a row in each line, and for a
     feature in every two bytes. ``seen`` has a place for each hash, and may hold anything from 0.
     """
-    at = row = line = count = 0
+    mask, at, row, line, count = len(seen) - 1, 0, 0, 0, 0
     starts[0] = 0
     while at < len(data):
         at = after_blanks(data, at)
@@ -101,17 +125,20 @@ def parse_lines(
             fault, at = _read_header(data, at, row, marks, numbers)
             if fault:
                 return row, fault, line, at
-            first, seed, scale, unnamed = count, 0, 1.0, 0
+            first, seed, scale, unnamed, group = count, 0, 1.0, 0, 0
             while byte(data, at) != LINE_FEED:
                 token = at
                 if byte(data, at) == BAR:
                     at = name_end(data, token + 1)
                     seed, scale, unnamed = name_hash(data, token + 1, at, 0), 1.0, 0
+                    group = byte(data, token + 1) if at > token + 1 else SPACE
                     if byte(data, at) == COLON:
                         scale, at = read_number(data, at + 1)
                         if not abs(scale) <= LARGEST_VALUE:
                             return row, BAD_SCALE, line, token + 1
                     at = after_blanks(data, at)
+                    if group != SPACE and ends_token(byte(data, at)):
+                        numbers[EMPTY_NAMESPACE, row] = 1.0
                     continue
                 at = name_end(data, token)
                 feature, value = name_hash(data, token, at, seed), scale
@@ -126,15 +153,11 @@ def parse_lines(
                             feature, unnamed = seed + unnamed, unnamed + 1
                 if not abs(value) <= LARGEST_VALUE:
                     return row, BAD_VALUE, line, token
-                if value != 0:
-                    # Repeats are summed. Otherwise x.x would be wrong, and the step overshoot.
-                    feature &= mask
-                    earlier = seen[feature]
-                    if first <= earlier < count and features[earlier] == feature:
-                        values[earlier] += value
-                    else:
-                        seen[feature], features[count], values[count] = count, feature, value
-                        count += 1
+                if value != 0 and is_for_crossing:
+                    features[count], values[count] = feature & mask | group << GROUP_SHIFT, value
+                    count += 1
+                elif value != 0:
+                    count = put(seen, features, values, first, count, feature & mask, value)
                 at = after_blanks(data, at)
             marks[LINE, row], marks[LINE_END, row] = line, at
             row += 1

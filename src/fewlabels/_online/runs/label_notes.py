@@ -31,6 +31,15 @@ class LabelCounts:
             for value, count in zip(*np.unique(labels, return_counts=True), strict=True):
                 self.counts[batch.classes[int(value)] if batch.classes else value] += int(count)
 
+    def test_notes(self, name: str) -> list[str]:
+        new = [self.learner.spellings.get(n, n) for n in self.counts if n not in self.earlier]
+        if not (new and self.learner.settings.has_classes):
+            return []
+        return [
+            f"{name} has the class {listed(new)}, which the model has not learned. Those rows "
+            "count as mistakes, and are left out of the loss."
+        ]
+
     def notes(self, name: str, is_loss_stated: bool) -> list[str]:
         if not self.n_labels:
             return [f"No row of {name} has a label and a positive importance: nothing was learned."]

@@ -9,7 +9,12 @@ from fewlabels._core.errors import InputError
 from fewlabels._online.runs.active_replay import Replay
 from fewlabels._online.runs.label_notes import LabelCounts
 from fewlabels._online.runs.output_files import prediction_lines
-from fewlabels._online.runs.progressive import ProgressiveValidation, learn_batch, report_rows
+from fewlabels._online.runs.progressive import (
+    HeldOutValidation,
+    ProgressiveValidation,
+    learn_batch,
+    report_rows,
+)
 from fewlabels._online.streams.file_stream import FileStream
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
@@ -23,6 +28,7 @@ def learn_file(
     replay: tuple[float, int, bool | None] | None = None,
     write: Callable[[bytes], object] | None = None,
     raw: bool = False,
+    test_only: bool = False,
     report: Callable[[Figures], None] | None = None,
 ) -> tuple[HashedLearner, Figures]:
     """Learn, and return the model and the figures of the first pass.
@@ -38,7 +44,8 @@ def learn_file(
     """
     seen = 0
     with stream.batches() as (learner, batches):
-        run = Replay(learner, *replay) if replay else ProgressiveValidation(learner)
+        validation = HeldOutValidation if test_only else ProgressiveValidation
+        run = Replay(learner, *replay) if replay else validation(learner)
         counts = LabelCounts(learner)
         for batch in batches:
             counts.see(batch)
@@ -53,7 +60,11 @@ def learn_file(
         raise InputError(f"{stream.name} has no rows. Give a file with at least one.")
     figures = {"rows": seen, "labelled_rows": counts.n_labels} | run.figures()
     figures.pop("recent_loss", None)
-    notes = stream.notes + counts.notes(stream.name, "loss" in stream.choices)
+    notes = stream.notes + (
+        counts.test_notes(stream.name)
+        if test_only
+        else counts.notes(stream.name, "loss" in stream.choices)
+    )
 
     for _ in range(passes - 1):
         with stream.batches() as (_, batches):

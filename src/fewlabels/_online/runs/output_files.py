@@ -36,5 +36,32 @@ def prediction_lines(
     return "".join(f"{a} {_one_line(tag)}\n" if tag else f"{a}\n" for a, tag in pairs).encode()
 
 
+def readable_model(learner: HashedLearner) -> Iterator[bytes]:
+    """The settings, and then a line ``hash:weight`` for each weight that is not zero."""
+    names = {}
+    if learner.columns:
+        from fewlabels._online.streams.feature_hashing import column_places
+
+        kinds = learner.columns.types.kinds
+        places = column_places(kinds, learner.n_features)
+        names = {own: f" {_one_line(name)}" for name, _, own in places if kinds[name] != "text"}
+    bits, options = learner.n_features.bit_length() - 1, learner.crosses or ""
+    yield f"bits:{bits}\noptions: --loss {learner.settings.loss} {options}".rstrip().encode()
+    outputs, classes = learner.weights(), learner.class_names()
+    for output, weights in enumerate(outputs):
+        lines = [""]
+        if classes:
+            # One output's score is for the class that has the label 1.
+            own = output if len(outputs) > 1 else len(classes) - 1
+            sign = "" if len(outputs) > 1 or learner.codes(learner.classes)[own] > 0 else "not "
+            lines.append(f"class: {sign}{_one_line(classes[own])}")
+        used = weights[:-1].nonzero()[0]
+        pairs = zip(used.tolist(), weights[used].tolist(), strict=True)
+        lines.append(f"constant:{float(weights[-1])!r}")
+        lines += (f"{place}:{weight!r}{names.get(place, '')}" for place, weight in pairs)
+        yield "\n".join(lines).encode()
+    yield b"\n"
+
+
 def _one_line(text: str) -> str:
     return " ".join(text.split())

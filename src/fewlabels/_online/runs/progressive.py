@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fewlabels._core.arrays import FloatArray, first_where
 from fewlabels._online.kernels import layout as at
+from fewlabels._online.kernels.sparse_sgd import validate_rows
 from fewlabels._online.learning.learner import Learner, weighted_mean
+from fewlabels._online.learning.rows import read_only
 from fewlabels._online.streams.minibatch import Batch
 
 _FIRST_REPORT = 100
@@ -56,14 +61,14 @@ class ProgressiveValidation:
     """One run's figures. The model's own tally also counts what it learned before."""
 
     def __init__(self, learner: Learner) -> None:
-        self.learner, self.earlier = learner, learner.tally.copy()
+        self.learner, self.tally, self.earlier = learner, learner.tally, learner.tally.copy()
         self.reported = self.earlier
 
     def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
         return learn_batch(self.learner, batch, checkpoints)
 
     def figures(self) -> dict[str, Any]:
-        tally, now = self.learner.tally.copy(), self.learner.tally - self.earlier
+        tally, now = self.tally.copy(), self.tally - self.earlier
         recent, self.reported = tally - self.reported, tally
         figures = {
             "labels": int(now[at.LABELS]),
@@ -72,4 +77,29 @@ class ProgressiveValidation:
         }
         if self.learner.settings.has_classes:
             figures["progressive_error"] = weighted_mean(now[at.MISTAKES], now[at.MASS])
+        return figures
+
+
+class HeldOutValidation(ProgressiveValidation):
+    """The figures of a model that learns nothing. A class that it does not know is a mistake."""
+
+    def __init__(self, learner: Learner) -> None:
+        super().__init__(learner)
+        self.tally, self.unknown = learner.tally.copy(), 0.0
+
+    def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
+        learner, is_labelled = self.learner, batch.is_trainable
+        scores, codes = learner.scores(batch.rows), batch.codes(learner)
+        for start, stop in pairwise(sorted({0, *checkpoints, len(batch)})):
+            own, importances = read_only(codes[start:stop]), batch.importances[start:stop]
+            given = scores[start:stop], own, read_only(importances)
+            validate_rows(self.tally, learner.settings.packed, *given)
+            self.unknown += importances[is_labelled[start:stop] & np.isnan(own)].sum()
+            yield Segment(slice(start, stop), scores[start:stop])
+
+    def figures(self) -> dict[str, Any]:
+        figures, now = super().figures() | {"labels": 0}, self.tally - self.earlier
+        if self.unknown:
+            mistakes, mass = now[at.MISTAKES] + self.unknown, now[at.MASS] + self.unknown
+            figures["progressive_error"] = weighted_mean(mistakes, mass)
         return figures

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -56,17 +56,9 @@ class Columns:
         self, table: Table, n_features: int
     ) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
         """Rows, hashes and values. A blank of any kind is its column's empty text."""
-        names = sorted(table.kinds, key=folded)
-        seeds = _hashes(pl.Series([folded(name) for name in names], dtype=pl.String), 0).tolist()
         numbers = dict(zip(table.numeric_names, table.numbers.T, strict=True))
         every = np.arange(len(table))
-        taken: set[int] = set()
-        for name, seed in zip(names, seeds, strict=True):
-            # Two columns of numbers in one place would spoil each other in every row.
-            own = seed % n_features
-            while own in taken and len(taken) < n_features:
-                own = (own + 1) % n_features
-            taken.add(own)
+        for name, seed, own in column_places(table.kinds, n_features):
             if name in table.texts:
                 cells = plain_text(table.texts[name]).fill_null("")
                 yield every, _hashes(cells, seed), np.ones(len(cells))
@@ -80,6 +72,20 @@ class Columns:
             yield rows, np.full(len(rows), own), values[rows]
             if count := int(blank.sum()):
                 yield every[blank], _hashes(pl.Series([""]), seed).repeat(count), np.ones(count)
+
+
+def column_places(names: Iterable[str], n_features: int) -> Iterator[tuple[str, int, int]]:
+    """Each column's name, the seed of its hashes, and the place that its numbers have."""
+    names = sorted(names, key=folded)
+    seeds = _hashes(pl.Series([folded(name) for name in names], dtype=pl.String), 0).tolist()
+    taken: set[int] = set()
+    for name, seed in zip(names, seeds, strict=True):
+        # Two columns of numbers in one place would spoil each other in every row.
+        own = seed % n_features
+        while own in taken and len(taken) < n_features:
+            own = (own + 1) % n_features
+        taken.add(own)
+        yield name, seed, own
 
 
 def plain_text(cells: pl.Series) -> pl.Series:

@@ -12,6 +12,7 @@ from typing import Any
 
 from fewlabels._core.errors import InputError
 from fewlabels._online.learning.settings import Settings
+from fewlabels._online.streams.crosses import Crosses
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
 from fewlabels._online.streams.roles import Roles
@@ -43,6 +44,7 @@ class FileStream:
     choices: dict[str, Any] = field(default_factory=dict)
     bits: int | None = None
     saved: HashedLearner | None = None
+    crosses: Crosses = field(default_factory=Crosses)
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -56,6 +58,11 @@ class FileStream:
             raise InputError(
                 "Columns can be named only in a table. Give --target too or, for Vowpal Wabbit "
                 "text, leave out --importance, --id, --ignore and --text."
+            )
+        if self.is_table and self.crosses:
+            raise InputError(
+                "-q and --ngram need the namespaces of Vowpal Wabbit text, which a table lacks. "
+                "Leave them out, and add any products as columns."
             )
 
     @property
@@ -74,7 +81,7 @@ class FileStream:
                 yield self._table(stream)
                 return
             learner = self.saved = self.saved or self._new_learner(self.choices)
-            blocks = parsed_blocks(stream, learner.n_features, self.reading.encoding, self.notes)
+            blocks = parsed_blocks(stream, learner, self.reading.encoding, self.notes)
             yield learner, (parsed.batch(learner) for parsed in blocks)
 
     def _table(self, stream: ByteStream) -> tuple[HashedLearner, Iterator[Batch]]:
@@ -111,7 +118,9 @@ class FileStream:
         return learner, batches(chain([first], chunks))
 
     def _new_learner(self, choices: dict[str, Any]) -> HashedLearner:
-        return HashedLearner(Settings(**choices), 1 << (self.bits or DEFAULT_BITS))
+        learner = HashedLearner(Settings(**choices), 1 << (self.bits or DEFAULT_BITS))
+        learner.crosses = self.crosses
+        return learner
 
     def _check_saved(self, saved: HashedLearner, settings: Settings) -> None:
         remedy = "Leave out the option, or start a new model."
@@ -119,6 +128,10 @@ class FileStream:
         if self.bits and 1 << self.bits != saved.n_features:
             bits = saved.n_features.bit_length() - 1
             raise InputError(f"The model has learned with --bits {bits}. {remedy}")
+        given, own = self.crosses, saved.crosses
+        has_other_pairs = given.pairs and (given.matrix() != own.matrix()).any()
+        if has_other_pairs or given.ngram not in (1, own.ngram):
+            raise InputError(f"The model has learned with {own}. {remedy}")
         if self.roles.target and not saved.columns:
             raise InputError(
                 "The model has learned from Vowpal Wabbit text, whose features are not a table's. "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy
 from fewlabels._online.learning.settings import Settings
+from fewlabels._online.streams.crosses import Crosses
 
 if TYPE_CHECKING:
     from fewlabels._online.streams.feature_hashing import Columns
@@ -21,6 +22,8 @@ class HashedLearner(Learner):
         How a file wrote a class, such as +1 for 1.
     columns : Columns, optional
         How a table's columns are hashed. Vowpal Wabbit text has none.
+    crosses : Crosses
+        The features that are added to rows of text.
     replay : QueryStrategy, optional
         What chose the labels, if a file was replayed at a label rate.
     """
@@ -29,6 +32,7 @@ class HashedLearner(Learner):
         super().__init__(settings, n_features, may_tune)
         self.spellings: dict[Any, str] = {}
         self.columns: Columns | None = None
+        self.crosses = Crosses()
         self.replay: QueryStrategy | None = None
 
     def class_names(self) -> list[str]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import is_failure
 from fewlabels._labels.stream_parser import batch_labels, typed_classes
@@ -38,10 +38,21 @@ _FAULTS = {
     at.BAD_VALUE: f"the feature {{}} has no usable value. Give {_NUMBER}, or leave it out.",
 }
 _WARNINGS = {
-    at.NUMBER_AT_BAR: "a number touches the |, which makes it a tag. If it is a label or an "
-    "importance, put a space after it.",
+    at.LABEL_AT_BAR: "a number touches the |, which makes it a tag, so the row has no label. If it "
+    "is the label, put a space after it.",
+    at.NUMBER_AT_BAR: "a number touches the |, which makes it a tag. If it is an importance or an "
+    "offset, put a space after it.",
+    at.EMPTY_NAMESPACE: "a word touches the |, which makes it a namespace, and it has no feature. "
+    "If it is a feature, put a space before it.",
     at.TEXT_BEFORE_TAB: "what comes before the tab is ignored, as in Vowpal Wabbit. If it is the "
     "label, use a space.",
+}
+_N = r"[-+]?[0-9.]+(?:e[-+]?[0-9]+)?"
+_OTHER_LABELS = {
+    "contextual bandit": re.compile(rf"(?:\d+ +)*(?:ca +)?{_N}:{_N}:{_N}(?:[ ,]|$)"),
+    "cost-sensitive": re.compile(rf"(?:\d+ +)*\d+:{_N}(?: |$)"),
+    "multi-label": re.compile(r"\d+(?:,\d+){2,}(?: |$)"),
+    "multi-line bandit": re.compile(r"(?:ccb|slates) +(?:shared|action|slot)\b"),
 }
 
 
@@ -89,8 +100,14 @@ class ParsedBlock:
         unread = has_label & ~(np.abs(values) <= LARGEST_VALUE)
         rows = np.flatnonzero(unread)
         texts = self.texts(at.LABEL_START, at.LABEL_END, rows)
+        if "shared" in texts:
+            raise InputError(
+                f"{self.place(rows[texts.index('shared')])}: 'shared' begins a multi-line bandit "
+                "or cost-sensitive example, which is not supported. Give each row its own label."
+            )
         for row, text in zip(rows.tolist(), texts, strict=True):
             if not is_failure(text):
+                _refuse_other_labels(text, self.place(row))
                 raise InputError(
                     f"{self.place(row)}: {quoted(text)} cannot be a label for the {loss} loss. "
                     f"Give {_NUMBER} or, for classes, learn with --loss logistic."
@@ -105,23 +122,47 @@ class ParsedBlock:
         rows = np.where(np.isfinite(keys), firsts[kinds], np.arange(len(keys)))
         shown, positions = np.unique(rows, return_inverse=True)
         texts = self.texts(at.LABEL_START, at.LABEL_END, shown)
+        for text in dict.fromkeys(texts):
+            _refuse_other_labels(text, self.place(shown[texts.index(text)]))
         return typed_classes(texts, positions, self.place, learner.check_classes, learner.spellings)
 
 
+def _refuse_other_labels(header: str, place: str) -> None:
+    for form, pattern in _OTHER_LABELS.items():
+        if pattern.match(header):
+            raise InputError(
+                f"{place}: {quoted(header)} is a {form} label, which is not supported. Give each "
+                "row one amount or one class, and after a space any importance."
+            )
+
+
 def parsed_blocks(
-    stream: ByteStream, n_features: int, encoding: str | None, notes: list[str]
+    stream: ByteStream, learner: HashedLearner, encoding: str | None, notes: list[str]
 ) -> Iterator[ParsedBlock]:
     if stream.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
         raise InputError(f"{stream.name} is a table. Name its column of labels with --target.")
-    seen, unsaid = np.zeros(n_features, np.int64), dict(_WARNINGS)
+    seen, unsaid = np.zeros(learner.n_features, np.int64), dict(_WARNINGS)
+    crosses = learner.crosses
+    matrix, absent = crosses.matrix(), set("".join(crosses.pairs))
     for block in line_blocks(stream, encoding, notes, BLOCK_BYTES):
-        parsed = parse(block, stream.name, seen)
+        parsed = parse(block, stream.name, seen, bool(crosses))
         for kind in [kind for kind in unsaid if parsed.numbers[kind].any()]:
             notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {unsaid.pop(kind)}")
-        yield parsed
+        if not crosses:
+            yield parsed
+            continue
+        absent = absent and crosses.absent(absent, parsed.rows)
+        for span, rows in crosses.crossed(parsed.rows, matrix, seen, parsed.place):
+            marks, numbers = parsed.marks[:, span], parsed.numbers[:, span]
+            yield replace(parsed, rows=rows, marks=marks, numbers=numbers)
+    if absent:
+        notes.append(
+            f"{stream.name} has no namespace that begins with {listed(sorted(absent))}, so -q "
+            "multiplied nothing by it. Check the letters."
+        )
 
 
-def parse(block: Block, name: str, seen: IntArray) -> ParsedBlock:
+def parse(block: Block, name: str, seen: IntArray, is_for_crossing: bool = False) -> ParsedBlock:
     """Hash a block's features into as many places as ``seen`` has, a power of two."""
     data = block.data
     if not data.endswith(b"\n"):
@@ -135,12 +176,23 @@ def parse(block: Block, name: str, seen: IntArray) -> ParsedBlock:
     marks = np.empty((at.N_MARKS, block.n_lines), np.int64)
     numbers = np.empty((at.N_NUMBERS, block.n_lines))
     count, fault, line, position = at.parse_lines(
-        np.frombuffer(data, np.uint8), len(seen) - 1, seen, starts, features, values, marks, numbers
+        np.frombuffer(data, np.uint8),
+        is_for_crossing,
+        seen,
+        starts,
+        features,
+        values,
+        marks,
+        numbers,
     )
     if fault:
+        place = f"{name}, line {block.first_line + line}"
+        if fault != at.NO_BAR:
+            header = data[data.rfind(b"\n", 0, position) + 1 : data.find(b"\n", position)]
+            _refuse_other_labels(header.partition(b"|")[0].strip().decode(errors="ignore"), place)
         token = re.split(rb"[\x00- |]", data[position : position + 400])[0]
         problem = _FAULTS[fault].format(quoted(token.decode(errors="ignore")))
-        raise InputError(f"{name}, line {block.first_line + line}: {problem}")
+        raise InputError(f"{place}: {problem}")
     end = starts[count]
     rows = Rows.sparse(
         starts[: count + 1], features[:end], values[:end], numbers[at.OFFSET, :count]
