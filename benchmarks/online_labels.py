@@ -12,6 +12,7 @@ from fewlabels._labels.targets import ClassTarget
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.window import EXACT_FEATURES
 from fewlabels._online.runs.active_replay import Replay
 from fewlabels._online.runs.progressive import learn_batch
 from fewlabels._online.streams.file_stream import FileStream
@@ -116,21 +117,58 @@ def classification(folder, seeds):
         )
 
 
+def excess_ratio(matrix, labels, per_dimension, rate, seeds, drift=None):
+    """The median excess error of chosen rows over that of as many random ones, and the spending.
+
+    The stream is as long as it takes to spend ``per_dimension`` labels, or is the whole table.
+    """
+    varying = matrix[:, np.ptp(matrix, axis=0) > 0]
+    standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    budget = per_dimension * (1 + np.linalg.matrix_rank(standard, rtol=1e-7))
+    best, results = least_squares_error(matrix, labels), []
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        length = min(len(labels), round(budget / rate))
+        stream = random.choice(len(labels), length, replace=False)
+        told = labels[stream]
+        if drift == "features":
+            stream = stream[np.argsort(standard[stream] @ random.normal(size=standard.shape[1]))]
+            told = labels[stream]
+        elif drift == "labels":
+            earlier = random.choice(len(labels), length, replace=False)
+            stream, told = np.r_[earlier, stream], np.r_[2 * labels.mean() - labels[earlier], told]
+        rows = matrix[stream]
+        replay = Replay(HashedLearner(Settings(), rows.shape[1]), budget / length, seed, None)
+        list(replay.learn(batch_of(Rows.dense(rows), told, False), []))
+        kept = np.sort(random.choice(len(told), replay.labels, replace=False))
+        baseline = Learner(Settings(), rows.shape[1])
+        baseline.learn(Rows.dense(rows[kept]), told[kept], np.ones(len(kept)))
+        fits = [learner.weights()[0] for learner in (replay.learner, baseline)]
+        excesses = [np.mean((matrix @ w[:-1] + w[-1] - labels) ** 2) - best for w in fits]
+        results.append([*excesses, replay.labels / len(told) * length / budget])
+    chosen, at_random, _ = np.median(results, axis=0)
+    return chosen / at_random, np.mean(results, axis=0)[2]
+
+
 def regression(folder, seeds):
-    print("| Table | Spent | All labels | Random | Chosen, with 1/P | Chosen, unweighted |")
-    print("| --- " * 6 + "|")
-    ratios = []
+    tables = {}
     for path in sorted(folder.glob("*.csv.gz")):
         rows, labels, width = whole_file(path, "squared")
-        # The default rate suits labels of about this size.
-        labels = (labels - labels.mean()) / labels.std()
-        results = np.median([one_split(rows, labels, width, Settings(), s) for s in seeds], axis=0)
-        errors = np.sqrt(results[[-1, 2 + MULTIPLES.index(1), 1, 0], 1])
-        ratios.append(errors / errors[1])
-        cells = " | ".join(f"{error:.3f}" for error in errors)
-        print(f"| {path.name.split('.')[0]} | {results[1, 0]:.1%} | {cells} |", flush=True)
-    cells = " | ".join(f"{ratio:.3f}" for ratio in np.exp(np.log(ratios).mean(axis=0)))
-    print(f"| geometric mean, over random | | {cells} |")
+        if width <= EXACT_FEATURES:
+            tables[path.name.split(".")[0]] = matrix_of(rows, width).toarray(), labels
+    print("| Drift | Rate | Labels a dimension | Spent | Geometric mean | Median | Worst | Each |")
+    print("| --- " * 8 + "|")
+    cases = [(None, rate, count) for rate in (RATE, 0.01) for count in (5, 10, 20)]
+    for drift, rate, count in [*cases, ("features", RATE, 10), ("labels", RATE, 10)]:
+        found = [excess_ratio(*table, count, rate, seeds, drift) for table in tables.values()]
+        ratios, spent = np.transpose(found)
+        each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in zip(tables, ratios, strict=True))
+        print(
+            f"| {drift or 'none'} | {rate:.0%} | {count} | {spent.mean():.2f} "
+            f"| {np.exp(np.log(ratios).mean()):.2f} | {np.median(ratios):.2f} "
+            f"| {ratios.max():.2f} | {each} |",
+            flush=True,
+        )
 
 
 def main():
