@@ -7,13 +7,13 @@ import sys
 import tempfile
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import vowpalwabbit
-from river import linear_model, optim
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from fewlabels import OnlineClassifier, OnlineRegressor
@@ -27,7 +27,7 @@ NAMES = [f"f{index}" for index in range(N_FEATURES)]
 PEAK_MEMORY = """
 import re, sys
 from fewlabels._cli.main import main
-main(sys.argv[1:])
+main()
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
@@ -59,9 +59,8 @@ def race(title, ours, theirs, repeats, their_share=1.0):
 def write_text(path, rows, labels):
     frame = pl.DataFrame(rows.round(5), schema=NAMES)
     cells = [pl.format(f"{name}:{{}}", name) for name in NAMES]
-    lines = frame.select(
-        pl.concat_str(pl.Series(labels.round(5)), pl.lit("|"), *cells, separator=" ")
-    )
+    spaces = [pl.lit("|a"), *cells[:10], pl.lit("|b"), *cells[10:20], pl.lit("|c"), *cells[20:]]
+    lines = frame.select(pl.concat_str(pl.Series(labels.round(5)), *spaces, separator=" "))
     lines.write_csv(path, include_header=False)
 
 
@@ -79,30 +78,23 @@ def text_races(folder, rows, targets, repeats):
     path, model = folder / "rows.vw", folder / "model"
     for loss, labels in targets.items():
         write_text(path, rows, labels)
-        ours = [
-            "learn",
-            path,
-            "--loss",
-            loss,
-            "--learning-rate",
-            0.5,
-            "--save",
-            model,
-            "--overwrite",
-        ]
-        theirs = f"-d {path} --loss_function {loss} -f {model}.vw --quiet"
-        race(
-            f"text to model, {loss}; Vowpal Wabbit",
-            lambda ours=ours: quietly(*ours),
-            lambda theirs=theirs: vowpalwabbit.Workspace(theirs).finish(),
-            repeats,
-        )
-    race(
-        "the same as whole processes, with start-up",
-        lambda: run_python("-m", "fewlabels", *ours),
-        lambda: run_python("-c", f"import vowpalwabbit as v; v.Workspace({theirs!r}).finish()"),
-        repeats,
-    )
+        for products in [], ["-q", "ab"]:
+            ours = ["learn", path, "--loss", loss, *products, "--save", model, "--overwrite"]
+            theirs = f"-d {path} --loss_function {loss} {' '.join(products)} -f {model}.vw --quiet"
+            code = f"import vowpalwabbit as v; v.Workspace({theirs!r}).finish()"
+            race(
+                f"text to model, {' '.join([loss, *products])}; Vowpal Wabbit",
+                partial(quietly, *ours),
+                lambda theirs=theirs: vowpalwabbit.Workspace(theirs).finish(),
+                repeats,
+            )
+            if not products:
+                race(
+                    "the same as whole processes, with start-up",
+                    partial(run_python, "-m", "fewlabels", *ours),
+                    partial(run_python, "-c", code),
+                    repeats,
+                )
 
 
 def array_races(rows, targets, repeats):
@@ -122,6 +114,17 @@ def array_races(rows, targets, repeats):
         lambda: SGDClassifier("log_loss", **same).partial_fit(rows, classes, classes=[-1, 1]),
         5 * repeats,
     )
+    race(
+        "arrays, each with its defaults, squared; scikit-learn",
+        lambda: OnlineRegressor().partial_fit(rows, amounts),
+        lambda: SGDRegressor().partial_fit(rows, amounts),
+        repeats,
+    )
+
+
+def river_races(rows, amounts, repeats):
+    from river import linear_model, optim
+
     dicts = [dict(zip(NAMES, row, strict=True)) for row in rows[:RIVER_ROWS].tolist()]
 
     def river(optimizer):
@@ -156,9 +159,9 @@ def memory(folder, rows, labels):
 
 
 def main():
-    parts = ["text", "arrays", "memory"]
+    parts = ["text", "arrays", "river", "memory"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
@@ -174,6 +177,8 @@ def main():
             text_races(Path(folder), rows, targets, options.repeats)
         if "arrays" in options.parts:
             array_races(rows, targets, options.repeats)
+        if "river" in options.parts:
+            river_races(rows, amounts, options.repeats)
         if "memory" in options.parts:
             memory(Path(folder), rows, amounts)
 

@@ -224,6 +224,18 @@ def test_bad_input_names_its_place_and_leaves_the_model_as_it_was(method, loss, 
     assert pickle.dumps(model) == before
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e200])
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_bad_value_that_is_found_while_learning_leaves_the_model_as_it_was(loss, value):
+    rows, labels = stream(loss, 10_000, n_classes=3)
+    model = model_for(loss, rule="plain").fit(rows[labels != 2], labels[labels != 2])
+    before, rows[9000, 2] = pickle.dumps(model), value
+    for method in model.fit, model.partial_fit:
+        with pytest.raises(InputError, match="position 9000, column 2"):
+            method(rows, labels)
+    assert pickle.dumps(model) == before
+
+
 def test_declared_classes_and_what_was_learned_under_are_kept_to():
     model = OnlineClassifier().partial_fit([[1]], ["a"], classes=["a", "b"])
     with pytest.raises(InputError, match="without 'c'"):

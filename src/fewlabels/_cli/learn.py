@@ -145,9 +145,9 @@ def learn(
                 for piece in readable_lines(learner):
                     append(piece)
         if save:
-            from fewlabels._api.save_load import save as save_model
+            from fewlabels._storage.model_file import write_model
 
-            save_model(learner, save)
+            write_model(learner, save)
     summary |= {"label_rate": label_rate, "model": save, "predictions": predictions}
     summary |= {"test_only": test_only, "readable_model": readable_model}
     warn(summary["notes"])

@@ -1,5 +1,7 @@
 """The ``fewlabels`` command: its subcommands, and how failures end."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -37,6 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        if arguments is None and command in (learn, sift):
+            # A third of their start-up and exit would go on collecting numba's long-lived objects.
+            gc.set_threshold(200_000)
+            atexit.register(gc.freeze)
         with reporting():
             command(*bound.args, **bound.kwargs)
     except CycloptsError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
@@ -54,8 +55,8 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
             rows, codes, importances = self._checked(X, y, sample_weight)
             if not importances.any():
                 raise InputError("Every sample weight is zero. Give some row a positive weight.")
-        for done in range(passes):
-            self._learner.learn(rows, codes, importances, validates=not done)
+            for done in range(passes):
+                self._learner.learn(rows, codes, importances, validates=not done)
         return self
 
     @property
@@ -87,7 +88,7 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
         with all_or_nothing(self):
             checked = self._checked(X, y, sample_weight, classes)
-        self._learner.learn(*checked)
+            self._learner.learn(*checked)
         return self
 
     def _fitted(self) -> Learner:
@@ -105,20 +106,24 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         names = Settings.__dataclass_fields__
         return Settings(**{name: value for name, value in vars(self).items() if name in names})
 
-    def _rows_to_learn(self, X: Any) -> Rows:
+    def _rows_to_learn(self, X: Any, may_defer: bool = False) -> Rows:
         """Check the rows and the settings, and start a learner if there is none."""
         settings = self._settings()
+        may_defer &= settings.is_bare
         if not hasattr(self, "_learner"):
-            rows = self._validated(X, reset=True)
+            rows = self._validated(X, True, may_defer)
             self._learner = Learner(settings, self.n_features_in_)
             return rows
-        rows = self._rows(X)
+        rows = self._rows(X, may_defer)
+        if not rows.is_checked:
+            # A bad value is then found too late, and ``all_or_nothing`` puts the original back.
+            self._learner = deepcopy(self._learner)
         if settings != self._learner.settings:
             settings.check_continues(self._learner.settings, "Call fit to start afresh.")
             self._learner.adjust(settings)
         return rows
 
-    def _rows(self, X: Any) -> Rows:
+    def _rows(self, X: Any, may_defer: bool = False) -> Rows:
         learner = self._learner
         if isinstance(learner, HashedLearner) and learner.columns and hasattr(X, "columns"):
             return learner.columns.frame_rows(X, learner.n_features)
@@ -126,18 +131,18 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.size > 0
         is_alike = is_plain and X.shape[1:] == (self.n_features_in_,)
         if is_alike and not hasattr(self, "feature_names_in_"):
-            return rows_of(X)
-        return self._validated(X, reset=False)
+            return rows_of(X, may_defer)
+        return self._validated(X, False, may_defer)
 
-    def _validated(self, X: Any, reset: bool) -> Rows:
+    def _validated(self, X: Any, reset: bool, may_defer: bool) -> Rows:
         options = {"accept_sparse": "csr", "dtype": np.float64, "ensure_all_finite": False}
-        return rows_of(validate_data(self, X, reset=reset, **options))
+        return rows_of(validate_data(self, X, reset=reset, **options), may_defer)
 
     def _checked(
         self, X: Any, y: Any, sample_weight: Any, classes: Any = None
     ) -> tuple[Rows, FloatArray, FloatArray]:
         """The rows, labels and importances, as the learner takes them."""
-        rows = self._rows_to_learn(X)
+        rows = self._rows_to_learn(X, may_defer=True)
         importances = importances_of(sample_weight, len(rows))
         if y is None:
             raise InputError("Learning requires y to be passed, but the target y is None.")

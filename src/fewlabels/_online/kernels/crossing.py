@@ -88,8 +88,12 @@ def cross_rows(
                     continue
                 for i in range(groups[_START, a], groups[_START, a] + groups[_COUNT, a]):
                     half, factor = hashes[i] * _PRODUCT_FACTOR, own[i]
-                    for j in range(i if a == b else start, end):
-                        feature, value = (half ^ hashes[j]) & mask, factor * own[j]
+                    others, sizes = (
+                        hashes[i if a == b else start : end],
+                        own[i if a == b else start :],
+                    )
+                    for j in range(len(others)):
+                        feature, value = (half ^ others[j]) & mask, factor * sizes[j]
                         is_usable &= abs(value) <= LARGEST_VALUE
                         count = put(seen, out, out_values, first, count, feature, value)
         for a in present:

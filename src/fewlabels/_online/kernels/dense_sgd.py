@@ -27,8 +27,12 @@ def learn_dense_rows(
     importances: FloatArray,
     tally: FloatArray,
     scores: FloatArray,
-) -> None:
-    """As ``sparse_sgd.learn_rows``, with each output's weights side by side for slots."""
+) -> float:
+    """As ``sparse_sgd.learn_rows``, with each output's weights side by side for slots.
+
+    Return the sum of the values' squares, by which unchecked rows can be judged afterwards.
+    """
+    squares = 0.0
     weights, totals, settings = model
     starts, _, values, offsets, _, _ = rows
     loss, constant = int(settings[at.LOSS_CODE]), settings[at.HAS_INTERCEPT]
@@ -38,7 +42,7 @@ def learn_dense_rows(
             own = weights[k]
             score, q = _products(own, x)
             score, q = score + constant * own[len(x)] + offsets[row], q + constant
-            scores[row, k] = score
+            scores[row, k], squares = score, squares + q
             if importance == 0 or isnan(label):
                 continue
             time = integrated_rate(totals[k, at.IMPORTANCE], importance, settings[at.DECAY])
@@ -53,3 +57,4 @@ def learn_dense_rows(
                 own[i] += step * x[i]
             own[len(x)] += step * constant
         validate(tally, settings, scores[row], label, importance)
+    return squares

@@ -61,7 +61,7 @@ def loss_slope(loss: int, p: float, y: float, tau: float) -> float:
 def invariant_step(loss: int, p: float, y: float, a: float, tau: float) -> float:
     """The change in the score, for a > 0. Classes are -1 and 1."""
     if loss == SQUARED:
-        return -(y - p) * expm1(-a)
+        return (y - p) * _share_closed(a)
     if loss == QUANTILE:
         return min(tau * a, y - p) if y > p else -min((1 - tau) * a, p - y)
     if loss == POISSON:
@@ -71,6 +71,14 @@ def invariant_step(loss: int, p: float, y: float, a: float, tau: float) -> float
     if loss == HINGE:
         return y * min(a, max(0.0, 1 - y * p))
     return y * softplus(log(a) - y * p)
+
+
+@helper
+def _share_closed(a: float) -> float:
+    """1 - exp(-a). Most steps are short, and there the series is as exact and much quicker."""
+    if a > 5e-3:
+        return -expm1(-a)
+    return a - a * a * (1 / 2 - a * (1 / 6 - a * (1 / 24 - a * (1 / 120 - a * (1 / 720)))))
 
 
 @helper

@@ -23,10 +23,16 @@ def gather(model: at.ModelArrays, rows: at.RowArrays, row: int) -> int:
     starts, features, values, _, where, scratch = rows
     count, start, x = 0, starts[row], scratch[0]
     is_dense = len(features) == 0
-    for i in range(starts[row + 1] - start):
-        value = values[start + i]
-        where[count], x[count] = i if is_dense else features[start + i], value
-        count += abs(value) >= _TINY
+    own, places = values[start : starts[row + 1]], features[start:]
+    for i in range(len(own)):
+        where[i], x[i] = i if is_dense else places[i], own[i]
+        count += abs(own[i]) >= _TINY
+    # That loop copies several values at a time, and is enough for a row with no zero.
+    if count < len(own):
+        count = 0
+        for i in range(len(own)):
+            where[count], x[count] = where[i], x[i]
+            count += abs(own[i]) >= _TINY
     if settings[at.HAS_INTERCEPT]:
         where[count], x[count] = slots.shape[1] - 1, 1.0
         count += 1
@@ -104,7 +110,7 @@ def learn_rows(
             if learns:
                 y = label_for(k, n_outputs, label)
                 tally[at.OVERFLOWS] += not learn_row(
-                    slots[k], totals[k], settings, used, x, scratch[1],
+                    slots[k], totals[k], settings, used, x, scratch,
                     score, offset, y, importance, settings[at.RATE], spike,
                 )  # fmt: skip
         validate(tally, settings, scores[row], label, importance)

@@ -8,7 +8,7 @@ from math import ceil, exp, expm1, isfinite, log1p, sqrt
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
-from fewlabels._online.kernels.compiling import helper
+from fewlabels._online.kernels.compiling import helper, summing_helper
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
 from fewlabels._online.kernels.penalties import advance_clock, is_penalised
 
@@ -34,7 +34,7 @@ def integrated_rate(before: float, importance: float, decay: float) -> float:
     return growth if power == 0 else exp(power * log1p(before)) * expm1(power * growth) / power
 
 
-@helper
+@summing_helper
 def dot(slots: FloatArray, where: IntArray, x: FloatArray) -> float:
     total = 0.0
     for i in range(len(x)):
@@ -70,6 +70,31 @@ def track_scales(slots: FloatArray, where: IntArray, x: FloatArray, spike: float
     return leapt
 
 
+@summing_helper
+def _aim(
+    x: FloatArray,
+    scales: FloatArray,
+    squares: FloatArray,
+    direction: FloatArray,
+    slope: float,
+    importance: float,
+) -> tuple[float, float]:
+    """Add to the squares, fill the direction, and return |x / scale|^2 and x . direction.
+
+    With a row's slots side by side, the roots and divisions are taken several at a time.
+    """
+    norm = q = 0.0
+    for i in range(len(x)):
+        unit = x[i] / scales[i]
+        pull = slope * unit
+        total = squares[i] + importance * pull * pull
+        own = unit / (scales[i] * sqrt(total)) if total > 0 else 0.0
+        squares[i], direction[i] = total, own
+        norm += unit * unit
+        q += own * x[i]
+    return norm, q
+
+
 @helper
 def learn_row(
     slots: FloatArray,
@@ -77,7 +102,7 @@ def learn_row(
     settings: FloatArray,
     where: IntArray,
     x: FloatArray,
-    direction: FloatArray,
+    work: FloatArray,
     score: float,
     offset: float,
     y: float,
@@ -90,7 +115,7 @@ def learn_row(
     if penalised:
         advance_clock(slots, totals, where, 0.0, settings)
     # q is x . direction, and ``fastest`` the largest rate of a feature.
-    q, fastest = 0.0, 1.0
+    q, fastest, direction = 0.0, 1.0, work[1]
     if settings[at.IS_ADAPTIVE]:
         slope = loss_slope(loss, score, y, tau)
         if slope != 0:
@@ -98,17 +123,16 @@ def learn_row(
             if track_scales(slots, where, x, spike):
                 score = offset + dot(slots, where, x)
                 slope = loss_slope(loss, score, y, tau)
-            norm, fastest = 0.0, 0.0
+            scales, squares = work[2], work[3]
             for i in range(len(x)):
-                inverse = 1 / slots[where[i], at.SCALE]
-                unit = x[i] * inverse
-                squares = slots[where[i], at.SQUARES] + importance * (slope * unit) * (slope * unit)
-                slots[where[i], at.SQUARES] = squares
-                own_rate = inverse / sqrt(squares) if squares > 0 else 0.0
-                direction[i] = own_rate * unit
-                fastest = max(fastest, own_rate * inverse)
-                norm += unit * unit
-                q += direction[i] * x[i]
+                scales[i], squares[i] = slots[where[i], at.SCALE], slots[where[i], at.SQUARES]
+            norm, q = _aim(x, scales, squares, direction, slope, importance)
+            for i in range(len(x)):
+                slots[where[i], at.SQUARES] = squares[i]
+            if penalised:
+                fastest = 0.0
+                for i in range(len(x)):
+                    fastest = max(fastest, direction[i] / x[i])
             totals[at.NORMS] += importance * norm
             totals[at.IMPORTANCE] += importance
         time = (

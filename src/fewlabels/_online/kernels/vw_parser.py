@@ -2,6 +2,8 @@
 
 from math import isnan, nan
 
+import numpy as np
+
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper, kernel
 from fewlabels._online.kernels.murmur import Bytes, byte, name_hash
@@ -45,11 +47,12 @@ def put(
 
     Repeats are summed. Otherwise x.x would be wrong, and the step overshoot.
     """
-    earlier = seen[feature]
+    # Unsigned positions spare numba's test for counting from the end.
+    earlier, last = seen[np.uint64(feature)], np.uint64(count)
     if first <= earlier < count and features[earlier] == feature:
         values[earlier] += value
         return count
-    seen[feature], features[count], values[count] = count, feature, value
+    seen[np.uint64(feature)], features[last], values[last] = count, feature, value
     return count + 1
 
 

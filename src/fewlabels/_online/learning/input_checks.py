@@ -1,5 +1,6 @@
 """Check rows, labels and importances, before anything is learned from them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,17 @@ from fewlabels._core.errors import InputError
 from fewlabels._labels.stream_parser import Place
 from fewlabels._online.learning.rows import Rows
 
+_MANY_ROWS = 10_000
 
-def rows_of(matrix: Any) -> Rows:
-    """Take a two-dimensional array, or a CSR matrix."""
+
+def rows_of(matrix: Any, may_defer: bool = False) -> Rows:
+    """Take a two-dimensional array, or a CSR matrix.
+
+    Reading a large array twice costs half as much again, so its check may be left to the learner.
+    """
     if isinstance(matrix, np.ndarray):
+        if may_defer and len(matrix) >= _MANY_ROWS:
+            return replace(Rows.dense(matrix), is_checked=False)
         rows = Rows.dense(matrix)
     else:
         # The kernels trust every index. A copy keeps the user's matrix as it is.
@@ -22,6 +30,11 @@ def rows_of(matrix: Any) -> Rows:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         rows = Rows.sparse(matrix.indptr, matrix.indices, matrix.data)
+    check_values(rows)
+    return rows
+
+
+def check_values(rows: Rows) -> None:
     if (entry := _first_unusable(rows.values)) is not None:
         row = int(np.searchsorted(rows.starts, entry, side="right")) - 1
         column = rows.features[entry] if len(rows.features) else entry - rows.starts[row]
@@ -29,7 +42,6 @@ def rows_of(matrix: Any) -> Rows:
             f"X, position {row}, column {column}: {_shown(rows.values[entry])} cannot be a "
             f"feature. Fill in or drop the row: values must be finite, up to {LARGEST_VALUE:g}."
         )
-    return rows
 
 
 def importances_of(sample_weight: Any, count: int) -> FloatArray:

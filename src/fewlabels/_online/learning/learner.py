@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import LARGEST_VALUE, FloatArray
 from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._labels.targets import ordered_classes
 from fewlabels._online.kernels import layout as at
@@ -18,6 +18,7 @@ from fewlabels._online.kernels.dense_sgd import learn_dense_rows
 from fewlabels._online.kernels.least_squares.self_tuning import learn_amounts
 from fewlabels._online.kernels.sparse_sgd import learn_rows, replace_by_losses, shrunk_weights
 from fewlabels._online.kernels.updates import EXTREME_SPIKE, SPIKE
+from fewlabels._online.learning.input_checks import check_values
 from fewlabels._online.learning.rows import Rows, read_only
 from fewlabels._online.learning.settings import Settings
 from fewlabels._online.learning.window import Window
@@ -81,9 +82,11 @@ class Learner:
         settings = self.settings
         given = rows.arrays(), read_only(codes), read_only(importances), tally, scores
         is_dense = not len(rows.features) and rows.longest == self.n_features
-        if is_dense and settings.rule == "plain" and not (settings.l1 or settings.l2):
+        if is_dense and settings.is_bare:
             weights = self.weights()
-            learn_dense_rows((weights, self.totals, settings.packed), *given)
+            squares = learn_dense_rows((weights, self.totals, settings.packed), *given)
+            if not rows.is_checked and not squares <= LARGEST_VALUE**2:
+                check_values(rows)
             self.slots[:, :, at.WEIGHT] = weights
         elif self.window:
             learn_amounts(self.arrays(), *given, self.window.arrays())

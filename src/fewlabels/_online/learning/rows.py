@@ -11,12 +11,29 @@ from numpy.typing import DTypeLike
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels.layout import RowArrays
 
+# Rows of the workspace lie this far apart. Vector loops step aside for arrays that lie close, and
+# a row's rounding would then depend on the longest of its batch.
+_APART = 64
+
 
 def read_only(array: Any, dtype: DTypeLike = np.float64) -> Any:
     """A contiguous read-only view. numba would compile again for each other kind of array."""
     view = np.require(array, dtype, ["C", "A", "E"]).view()
     view.flags.writeable = False
     return view
+
+
+class Buffers:
+    """Room for features and values that is used again, since fresh memory is slow to touch."""
+
+    def __init__(self) -> None:
+        self.features, self.values = np.empty(0, np.int64), np.empty(0)
+
+    def take(self, size: int) -> tuple[IntArray, FloatArray]:
+        """What was taken before is overwritten."""
+        if size > len(self.values):
+            self.features, self.values = np.empty(2 * size, np.int64), np.empty(2 * size)
+        return self.features[:size], self.values[:size]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +48,8 @@ class Rows:
         What is added to each row's score.
     longest
         No row has more values than this.
+    is_checked
+        Whether the values are known to be finite and not too large.
     """
 
     starts: IntArray
@@ -38,6 +57,7 @@ class Rows:
     values: FloatArray
     offsets: FloatArray
     longest: int
+    is_checked: bool = True
 
     @classmethod
     def sparse(cls, starts: Any, features: Any, values: Any, offsets: Any = None) -> Rows:
@@ -69,7 +89,10 @@ class Rows:
         return Rows.sparse(starts, features, self.values[entries], self.offsets[rows])
 
     def arrays(self) -> RowArrays:
-        """For a kernel, with room to hold one row with its intercept, and its step's direction."""
+        """For a kernel, with room to hold one row with its intercept, and to work on it."""
         # Unsigned positions spare numba's test for counting from the end.
-        where, scratch = np.empty(self.longest + 1, np.uint32), np.empty((2, self.longest + 1))
+        where, scratch = (
+            np.empty(self.longest + 1, np.uint32),
+            np.empty((4, self.longest + 1 + _APART)),
+        )
         return self.starts, self.features, self.values, self.offsets, where, scratch

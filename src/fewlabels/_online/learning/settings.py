@@ -64,6 +64,11 @@ class Settings:
         return self.loss in CLASS_LOSSES
 
     @property
+    def is_bare(self) -> bool:
+        """Whether a step needs nothing of a feature but its weight."""
+        return self.rule == "plain" and not (self.l1 or self.l2)
+
+    @property
     def rate(self) -> float:
         return self.learning_rate or (2.0 if self.loss == "logistic" else 0.5)
 

@@ -12,7 +12,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.stream_parser import Place
 from fewlabels._online.kernels.crossing import cross_rows
 from fewlabels._online.kernels.vw_parser import GROUP_SHIFT, N_GROUPS
-from fewlabels._online.learning.rows import Rows
+from fewlabels._online.learning.rows import Buffers, Rows
 
 MOST_FEATURES = 1_000_000
 LONGEST_GRAM = 10
@@ -60,18 +60,17 @@ class Crosses:
         return {sign for sign in letters if sign != _ANY and not (groups == ord(sign)).any()}
 
     def crossed(
-        self, rows: Rows, matrix: IntArray, seen: IntArray, place: Place
+        self, rows: Rows, matrix: IntArray, seen: IntArray, buffers: Buffers, place: Place
     ) -> Iterator[tuple[slice, Rows]]:
         """Yield consecutive spans of the parsed rows, each with all its features."""
         done, room, groups = 0, _BATCH, np.zeros((3, N_GROUPS), np.int64)
         while done < len(rows):
             ends = np.empty(len(rows) - done + 1, np.int64)
-            features, values = np.empty(room, np.int64), np.empty(room)
+            features, values = buffers.take(2 * room)
             parsed = rows.starts[done:], rows.features, rows.values
-            workspace = np.empty(room, np.int64), np.empty(room)
-            count, size = cross_rows(
-                parsed, matrix, self.ngram, seen, groups, workspace, (ends, features, values)
-            )
+            workspace = features[room:], values[room:]
+            crossed = ends, features[:room], values[:room]
+            count, size = cross_rows(parsed, matrix, self.ngram, seen, groups, workspace, crossed)
             if size < 0:
                 raise InputError(
                     f"{place(done + count)}: a product of two values is over {LARGEST_VALUE:g}. "

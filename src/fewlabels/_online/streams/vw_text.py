@@ -15,7 +15,7 @@ from fewlabels._labels.parser import is_failure
 from fewlabels._labels.stream_parser import batch_labels, typed_classes
 from fewlabels._online.kernels import vw_parser as at
 from fewlabels._online.learning.input_checks import check_numbers
-from fewlabels._online.learning.rows import Rows
+from fewlabels._online.learning.rows import Buffers, Rows
 from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
 from fewlabels._tables.formats.bytestream import ByteStream
@@ -139,20 +139,21 @@ def _refuse_other_labels(header: str, place: str) -> None:
 def parsed_blocks(
     stream: ByteStream, learner: HashedLearner, encoding: str | None, notes: list[str]
 ) -> Iterator[ParsedBlock]:
+    """A block's rows are overwritten by the next one's."""
     if stream.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
         raise InputError(f"{stream.name} is a table. Name its column of labels with --target.")
     seen, unsaid = np.zeros(learner.n_features, np.int64), dict(_WARNINGS)
-    crosses = learner.crosses
+    crosses, own, crossed = learner.crosses, Buffers(), Buffers()
     matrix, absent = crosses.matrix(), set("".join(crosses.pairs))
     for block in line_blocks(stream, encoding, notes, BLOCK_BYTES):
-        parsed = parse(block, stream.name, seen, bool(crosses))
+        parsed = parse(block, stream.name, seen, bool(crosses), own)
         for kind in [kind for kind in unsaid if parsed.numbers[kind].any()]:
             notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {unsaid.pop(kind)}")
         if not crosses:
             yield parsed
             continue
         absent = absent and crosses.absent(absent, parsed.rows)
-        for span, rows in crosses.crossed(parsed.rows, matrix, seen, parsed.place):
+        for span, rows in crosses.crossed(parsed.rows, matrix, seen, crossed, parsed.place):
             marks, numbers = parsed.marks[:, span], parsed.numbers[:, span]
             yield replace(parsed, rows=rows, marks=marks, numbers=numbers)
     if absent:
@@ -162,7 +163,13 @@ def parsed_blocks(
         )
 
 
-def parse(block: Block, name: str, seen: IntArray, is_for_crossing: bool = False) -> ParsedBlock:
+def parse(
+    block: Block,
+    name: str,
+    seen: IntArray,
+    is_for_crossing: bool = False,
+    buffers: Buffers | None = None,
+) -> ParsedBlock:
     """Hash a block's features into as many places as ``seen`` has, a power of two."""
     data = block.data
     if not data.endswith(b"\n"):
@@ -172,7 +179,7 @@ def parse(block: Block, name: str, seen: IntArray, is_for_crossing: bool = False
         data = data.replace("\N{NO-BREAK SPACE}".encode(), b" ")
         block = Block(data, block.first_line, block.n_lines)
     starts = np.empty(block.n_lines + 1, np.int64)
-    features, values = np.empty(len(data) // 2, np.int64), np.empty(len(data) // 2)
+    features, values = (buffers or Buffers()).take(len(data) // 2)
     marks = np.empty((at.N_MARKS, block.n_lines), np.int64)
     numbers = np.empty((at.N_NUMBERS, block.n_lines))
     count, fault, line, position = at.parse_lines(

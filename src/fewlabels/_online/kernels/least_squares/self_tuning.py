@@ -106,6 +106,6 @@ def learn_amounts(
             score = offset + (dot(slots, where[:count], x[:count]) if is_changed else own + shift)
         rate = settings[at.RATE] * (1.0 if is_poisson else 2 * state[of.LABEL_SPREAD])
         tally[at.OVERFLOWS] += not learn_row(
-            slots, totals, settings, where[:count], x[:count], scratch[1],
+            slots, totals, settings, where[:count], x[:count], scratch,
             score, offset, label, importance, rate, SPIKE,
         )  # fmt: skip
