@@ -24,6 +24,20 @@ def _scrambled(word: int) -> int:
 
 
 @helper
+def mixed(state: int, word: int) -> int:
+    state ^= _scrambled(word)
+    return ((state << 13 | state >> 19) * 5 + 0xE6546B64) & _WORD
+
+
+@helper
+def finished(state: int, tail: int, length: int) -> int:
+    state ^= _scrambled(tail) ^ length
+    state = ((state ^ state >> 16) * 0x85EBCA6B) & _WORD
+    state = ((state ^ state >> 13) * 0xC2B2AE35) & _WORD
+    return state ^ state >> 16
+
+
+@helper
 def murmur(data: Bytes, start: int, end: int, seed: int) -> int:
     """Austin Appleby's MurmurHash3 (x86, 32 bits) of ``data[start:end]``."""
     state, word, shift = seed, 0, 0
@@ -31,13 +45,8 @@ def murmur(data: Bytes, start: int, end: int, seed: int) -> int:
         word |= byte(data, position) << shift
         shift += 8
         if shift == 32:
-            state ^= _scrambled(word)
-            state = ((state << 13 | state >> 19) * 5 + 0xE6546B64) & _WORD
-            word = shift = 0
-    state ^= _scrambled(word) ^ (end - start)
-    state = ((state ^ state >> 16) * 0x85EBCA6B) & _WORD
-    state = ((state ^ state >> 13) * 0xC2B2AE35) & _WORD
-    return state ^ state >> 16
+            state, word, shift = mixed(state, word), 0, 0
+    return finished(state, word, end - start)
 
 
 @helper

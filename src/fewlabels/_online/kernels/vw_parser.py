@@ -18,8 +18,9 @@ from fewlabels._online.kernels.vw_tokens import (
     after_blanks,
     ends_token,
     is_word,
-    name_end,
+    read_name,
     read_number,
+    read_value,
 )
 
 FINE, NO_BAR, LONG_HEADER, BAD_IMPORTANCE, BAD_OFFSET, BAD_SCALE, BAD_VALUE = range(7)
@@ -132,8 +133,7 @@ def parse_lines(
             while byte(data, at) != LINE_FEED:
                 token = at
                 if byte(data, at) == BAR:
-                    at = name_end(data, token + 1)
-                    seed, scale, unnamed = name_hash(data, token + 1, at, 0), 1.0, 0
+                    (seed, at), scale, unnamed = read_name(data, token + 1, 0), 1.0, 0
                     group = byte(data, token + 1) if at > token + 1 else SPACE
                     if byte(data, at) == COLON:
                         scale, at = read_number(data, at + 1)
@@ -143,11 +143,10 @@ def parse_lines(
                     if group != SPACE and ends_token(byte(data, at)):
                         numbers[EMPTY_NAMESPACE, row] = 1.0
                     continue
-                at = name_end(data, token)
-                feature, value = name_hash(data, token, at, seed), scale
+                (feature, at), value = read_name(data, token, seed), scale
                 if byte(data, at) == COLON:
                     colon = at
-                    value, at = read_number(data, colon + 1)
+                    value, at = read_value(data, colon + 1)
                     if isnan(value) and is_word(data, colon + 1, at):
                         feature, value = name_hash(data, colon + 1, at, feature), 1.0
                     else:

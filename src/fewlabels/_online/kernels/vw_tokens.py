@@ -8,11 +8,12 @@ from math import nan
 import numpy as np
 
 from fewlabels._online.kernels.compiling import helper
-from fewlabels._online.kernels.murmur import Bytes, byte
+from fewlabels._online.kernels.murmur import Bytes, byte, finished, mixed, name_hash
 
 TAB, LINE_FEED, SPACE, QUOTE, PLUS, MINUS, POINT, COLON, UNKNOWN, BAR = b"\t\n '+-.:?|"
 
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
+_ENDS_NAME = np.array([sign <= SPACE or sign in (BAR, COLON) for sign in range(256)])
 _MOST_DIGITS = 10**17
 
 
@@ -36,10 +37,18 @@ def token_end(data: Bytes, at: int) -> int:
 
 
 @helper
-def name_end(data: Bytes, at: int) -> int:
-    while not ends_token(byte(data, at)) and byte(data, at) != COLON:
-        at += 1
-    return at
+def read_name(data: Bytes, start: int, seed: int) -> tuple[int, int]:
+    """A name's ``name_hash`` and its end. A word is hashed as it is scanned."""
+    at, state, word, shift = start, seed, 0, 0
+    if 48 <= byte(data, at) <= 57 or _ENDS_NAME[byte(data, at)]:
+        while not _ENDS_NAME[byte(data, at)]:
+            at += 1
+        return name_hash(data, start, at, seed), at
+    while not _ENDS_NAME[byte(data, at)]:
+        word, shift, at = word | byte(data, at) << shift, shift + 8, at + 1
+        if shift == 32:
+            state, word, shift = mixed(state, word), 0, 0
+    return finished(state, word, at - start), at
 
 
 @helper
@@ -85,6 +94,24 @@ def read_number(data: Bytes, at: int) -> tuple[float, int]:
     else:
         value = digits / _POWERS[-power] if power >= -308 else 0.0
     return value * (1 - 2 * (first == MINUS)), at
+
+
+@helper
+def read_value(data: Bytes, start: int) -> tuple[float, int]:
+    """As ``read_number``, with fewer tests on the way for a short decimal such as -1.25."""
+    is_negative = byte(data, start) == MINUS
+    first = at = start + is_negative
+    digits = places = 0
+    while 48 <= byte(data, at) <= 57:
+        digits, at = digits * 10 + byte(data, at) - 48, at + 1
+    if at > first and byte(data, at) == POINT:
+        places = at = at + 1
+        while 48 <= byte(data, at) <= 57:
+            digits, at = digits * 10 + byte(data, at) - 48, at + 1
+        places = at - places
+    if not 0 < at - first <= 17 or byte(data, at) > SPACE:
+        return read_number(data, start)
+    return digits * (1 - 2 * is_negative) / _POWERS[np.uint64(places)], at
 
 
 @helper
