@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fewlabels._features.mapped import Basis
     from fewlabels._features.polynomial import Polynomial
     from fewlabels._features.taylor import Taylor
+    from fewlabels._models.auto_estimators import AutoClassifier, AutoRegressor
     from fewlabels._models.linear.weighted_regressor import WeightedRegressor
     from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
     from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from fewlabels._study.study import Study
 
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "Basis",
     "Gradient",
     "InputError",
@@ -48,6 +51,8 @@ __all__ = [
 
 # Loaded on first use, so that the command's help waits for no numerical library.
 _HOMES = {
+    "AutoClassifier": "_models.auto_estimators",
+    "AutoRegressor": "_models.auto_estimators",
     "Basis": "_features.mapped",
     "Gradient": "_features.gradient",
     "InputError": "_core.errors",

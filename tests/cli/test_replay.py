@@ -7,7 +7,7 @@ import pytest
 
 from tests.helpers import curved_labels, design, least_squares, skewed_pool
 
-REPLAY = "replay t.csv --target y --budget 40"
+REPLAY = "replay t.csv --target y --budget 40 --model linear"
 
 
 def save(pool, labels):
@@ -41,6 +41,15 @@ def test_it_says_so_when_random_rows_do_as_well(run, noise):
     pool = random.uniform(size=(600, 3))
     save(pool, pool.sum(axis=1) + noise * random.normal(size=600))
     assert "random rows do as well" in run(REPLAY, "--seeds", 12).out
+
+
+def test_by_default_it_replays_the_default_model_in_batches(run):
+    pool = np.random.default_rng(0).uniform(-2, 2, (300, 2))
+    save(pool, np.cos(2 * pool[:, 0]) + pool[:, 1] ** 2)
+    summary = json.loads(run("replay t.csv --target y --budget 32 --seeds 5 --json").out)
+    assert [point["labels"] for point in summary["chosen"]] == [8, 16, 24, 32]
+    # No straight line comes within 1.3 of these labels.
+    assert summary["full_rmse"] < summary["chosen"][-1]["rmse"] < summary["random"][3]["rmse"] < 0.5
 
 
 def test_rows_without_a_label_are_left_out_and_counted(run):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime, minimize
 from scipy.stats import multivariate_normal
@@ -17,7 +18,8 @@ from fewlabels._labels.parser import parse_labels
 from fewlabels._models import blend
 from fewlabels._models.fitting import as_problem
 from fewlabels._models.forest import forest
-from fewlabels._models.gaussian_process import likelihood as tuning
+from fewlabels._models.gaussian_process.additive import Layout, additive_processes
+from fewlabels._models.gaussian_process.covariance import Posterior
 from fewlabels._models.linear.logistic import newton
 from fewlabels._models.linear.ridge import RidgePath, ridge_at
 from fewlabels._models.linear.span import inverse_root
@@ -66,11 +68,9 @@ def test_the_logistic_fit_is_scikit_learns_and_its_held_out_odds_are_near_refits
 
 
 def test_the_forest_predicts_and_holds_out_as_its_own_scikit_learn_trees_do(monkeypatch):
-    selection = fewlabels.select(POOL, 40, random_state=0)
-    labels = parse_labels([given_column(selection.rows, LABELS[selection], "labels", "row")], None)
-    problem = as_problem(selection._design.excerpt, labels, selection.weights)
+    problem = problem_of(POOL, LABELS, 40)
     labelled, pool = problem.inputs.points.astype(np.float32), problem.sample.points
-    level, spread = LABELS[selection].mean(), LABELS[selection].std()
+    level, spread = problem.targets.mean(), problem.targets.std()
     predicted, unseen, grow = [], [], ExtraTreeRegressor.fit
 
     def watched(tree, rows, *others, **options):
@@ -87,45 +87,80 @@ def test_the_forest_predicts_and_holds_out_as_its_own_scikit_learn_trees_do(monk
     assert found.held_out[:, 0] == pytest.approx(level + spread * np.nanmean(unseen, axis=0))
 
 
-@pytest.fixture
+def problem_of(pool, labels, budget):
+    selection = fewlabels.select(pool, budget, random_state=0)
+    given = parse_labels([given_column(selection.rows, labels[selection], "labels", "row")], None)
+    return as_problem(selection._design.excerpt, given, selection.weights)
+
+
+@pytest.fixture(scope="module")
 def likelihood():
-    places, labels = POOL[:30] / 3, LABELS[:30] / LABELS.std()
-    return tuning.Likelihood(places @ places.T, places, np.array([0, 1, 1]), labels, WEIGHTS[:30])
+    table = pd.DataFrame(POOL[:, :2]).assign(side=np.where(POOL[:, 2] > 0, "left", "right"))
+    problem = problem_of(table, LABELS, 40)
+    labels, further = problem.targets[:, 0], skewed_pool(40, 2) / 3
+    found = Layout.of(problem).likelihood(np.arange(40), labels / labels.std())
+    return replace(found, family=further @ further.T)
 
 
 def covariance(likelihood, settings):
-    (lines, curves, noise), scales = likelihood._unpacked(settings)
-    smooth = curves * Matern(np.sqrt(3) / scales, nu=1.5)(likelihood.places)
-    return 1 + lines * likelihood.inner + smooth + np.diag(noise * likelihood.noises)
+    (prior, family), terms = likelihood.covariance(settings), likelihood.terms
+    smooth = prior.curves * Matern(np.sqrt(3) / prior.inverse_lengths, nu=1.5)(terms.places)
+    additive = terms.values @ np.diag(prior.variances) @ terms.values.T
+    noise = np.diag(prior.noise * likelihood.noises)
+    return 1 + additive + smooth + family * likelihood.family + noise
 
 
 def test_the_process_objective_is_a_normal_density_and_its_gradient_matches(likelihood):
     def expected(settings):
         density = multivariate_normal(cov=covariance(likelihood, settings))
-        return settings @ settings / 2 - density.logpdf(likelihood.labels) - 15 * np.log(2 * np.pi)
+        return settings @ settings / 2 - density.logpdf(likelihood.labels) - 20 * np.log(2 * np.pi)
 
-    settings = np.random.default_rng(0).normal(size=6) / 2
+    settings = np.random.default_rng(0).normal(size=15) / 2
     value, gradient = likelihood.objective(settings)
     assert value == pytest.approx(expected(settings), abs=1e-3)
     assert gradient == pytest.approx(approx_fprime(settings, expected, 1e-6), abs=1e-3)
 
 
 def test_the_optimism_follows_what_tuning_without_each_label_shows(likelihood):
-    def best(own):
-        return minimize(own.objective, np.zeros(6), jac=True, method="L-BFGS-B").x
+    def best(own, start):
+        return minimize(own.objective, start, jac=True, method="L-BFGS-B").x
 
     def errors(settings):
         inverse = np.linalg.inv(covariance(likelihood, settings))
         return inverse @ likelihood.labels / inverse.diagonal()
 
-    retuned = []
-    for row, kept in enumerate(~np.eye(30, dtype=bool)):
-        parts = {name: getattr(likelihood, name)[kept] for name in ("places", "labels", "noises")}
-        without = replace(likelihood, inner=likelihood.inner[kept][:, kept], **parts)
-        retuned.append(errors(best(without))[row])
-    gains = retuned - errors(best(likelihood))
+    retuned, settings = [], best(likelihood, np.zeros(15))
+    for row, kept in enumerate(~np.eye(40, dtype=bool)):
+        parts = {name: getattr(likelihood, name)[kept] for name in ("labels", "noises")}
+        parts |= {"terms": likelihood.terms.take(kept), "family": likelihood.family[kept][:, kept]}
+        retuned.append(errors(best(replace(likelihood, **parts), settings))[row])
+    gains = retuned - errors(settings)
     # It is a first-order estimate, so the few labels that move the tuning far are missed.
-    assert np.median(np.abs(likelihood.tuned().optimism / gains - 1)) < 0.25
+    assert np.median(np.abs(likelihood.optimism(settings) / gains - 1)) < 0.25
+
+
+def test_the_posterior_is_that_of_conditioning_a_normal():
+    problem = problem_of(POOL, LABELS, 25)
+    prior = additive_processes(problem)[0].covariance
+    old, new = problem.inputs.points, problem.sample.points[:6]
+    terms = prior.terms(np.vstack([new, old]))
+    precision = np.linalg.inv(prior.between(terms, terms) + prior.noise * np.eye(31))
+    expected, posterior = np.linalg.inv(precision[:6, :6]), Posterior(prior, old)
+    assert posterior.covariance(new) + prior.noise * np.eye(6) == pytest.approx(expected, abs=1e-7)
+    assert posterior.variances(new) == pytest.approx(expected.diagonal())
+
+
+def test_ridge_holds_out_all_the_copies_of_a_row_together():
+    copies = np.array([0, 0, 0, 1, 1, *range(2, 17)])
+    columns, labels, weights = POOL[copies], LABELS[:20], WEIGHTS[:20]
+    refits = [
+        Ridge(0.7).fit(columns[kept], labels[kept], weights[kept])
+        for kept in copies != copies[:, None]
+    ]
+    expected = [refit.predict(columns)[row] for row, refit in enumerate(refits)]
+    assert ridge_at(columns, labels, weights, 0.7, copies)[2][:, 0] == pytest.approx(expected)
+    path = RidgePath.of(columns, labels, weights)
+    assert path.held_out(np.array([0.7]), copies)[:, 0] == pytest.approx(expected)
 
 
 def test_the_process_does_as_well_as_scikit_learns_tuned_one():

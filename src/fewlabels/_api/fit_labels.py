@@ -19,6 +19,7 @@ from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
 from fewlabels._models.fitting import fit_predictor
 from fewlabels._models.kinds import Kind
+from fewlabels._models.options import Bounds, Options, ScaleOption
 from fewlabels._selection.design import Design
 
 
@@ -29,6 +30,8 @@ def fit(
     known_labels: ArrayLike | None = None,
     model: Any = "auto",
     task: Task | None = None,
+    scale: ScaleOption = "auto",
+    bounds: Bounds | None = None,
 ) -> Model:
     """Fit a model to a selection's labels, honouring its weights.
 
@@ -39,7 +42,8 @@ def fit(
     selection : Selection
     labels : array of shape (n_chosen,)
         Numbers or classes, in the order of ``selection.rows``. NaN or None marks a failed
-        measurement, and the other rows are then weighted to make up for it.
+        measurement, and the other rows are then weighted to make up for it. Among numbers,
+        "<0.1" and ">500" are limits, and a list in a row's place holds its replicates.
     known_labels : array of shape (n_labeled,), optional
         In the order of ``selection.labeled``.
     model : {"auto", "linear", "gp", "trees", "network", "online"} or scikit-learn estimator
@@ -50,6 +54,13 @@ def fit(
     task : {"regression", "classification"}, optional
         By default the task given to ``select``. Without one, numbers mean regression, and text
         or booleans mean classes.
+    scale : {"auto", "linear", "log"}
+        The scale on which numbers are modelled. Predictions are means in the labels' own units
+        whichever it is. With "auto", the default model and "gp" choose from the labels.
+    bounds : pair of float or None, optional
+        The lowest and the highest value that a label can have, such as (0, 100). Without them,
+        the default model and "gp" take labels that are never negative to have a floor of 0.
+        (None, None) lifts it.
 
     Raises
     ------
@@ -67,7 +78,7 @@ def fit(
     """
     if not isinstance(selection, Selection):
         raise InputError("fit takes what select returned, then the labels of its rows.")
-    kind = Kind.of(model)
+    kind, options = Kind.of(model), Options.of(scale, bounds)
     known: ArrayLike = [] if known_labels is None else known_labels
     columns = [
         given_column(selection.labeled, known, "known_labels", "of selection.labeled"),
@@ -78,18 +89,18 @@ def fit(
     order = np.argsort(np.concatenate([selection.labeled, selection.rows]))
     weights = np.concatenate([selection.labeled_weights, selection.weights])[order]
     design = replace(selection._design, weights=weights)
-    fitted = fit_design(design, parse_labels(columns, task), kind)
+    fitted = fit_design(design, parse_labels(columns, task), kind, options)
     for note in fitted.notes:
         warnings.warn(note, stacklevel=2)
     return fitted
 
 
-def fit_design(design: Design, labels: Labels, kind: Kind) -> Model:
+def fit_design(design: Design, labels: Labels, kind: Kind, options: Options) -> Model:
     """The one way to a model, for ``fit`` and for studies."""
     labels = labels.for_fit()
     if reason := labels.shortfall(design.excerpt.plan.rank):
         raise InputError(f"There are {reason}. Label more rows.")
-    design = design.narrowed(labels.rows)
+    design = design.narrowed(labels.measured)
     family = design.excerpt.family
-    predictor = fit_predictor(design.excerpt, labels, design.weights, kind)
+    predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
     return Model(predictor, family if isinstance(family, Mapped) else None)

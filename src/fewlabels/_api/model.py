@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.errors import InputError, counted
 from fewlabels._features.mapped import Mapped
 from fewlabels._labels.targets import Task, class_array
 from fewlabels._models.classification import Classification
 from fewlabels._models.linear.coefficients import Coefficient
-from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.options import Bounds
+from fewlabels._models.predictor import Forecast, Predictor, check_level, forecast_pool
 from fewlabels._models.regression import Regression
+from fewlabels._models.scales import ScaleName
 from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
 from fewlabels._pools.inputs import as_pool, mapped_pool
 from fewlabels._pools.pool import Pool
@@ -42,7 +42,7 @@ class Model:
 
     def __init__(self, predictor: Predictor, mapping: Mapped | None = None) -> None:
         self._predictor, self._mapping = predictor, mapping
-        self.n_labels = len(predictor.training.labels)
+        self.n_labels = predictor.n_labels
         self.task: Task = predictor.target.task
 
     def __repr__(self) -> str:
@@ -68,9 +68,7 @@ class Model:
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[FloatArray, FloatArray]:
         """Return lower and upper bounds that hold this share of the pool's labels."""
         self._regression("interval")
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
-        lower, upper = self._forecast(table, level=level).intervals.T
+        lower, upper = self._forecast(table, level=check_level(level)).intervals.T
         return lower, upper
 
     def predict_proba(self, table: Any) -> FloatArray:
@@ -98,14 +96,14 @@ class Model:
 
         It is over the pool for least squares, and over the unlabelled rows for other models.
         """
-        return self._regression("RMSE").accuracy.rmse(self.n_labels)
+        return self._regression("RMSE").accuracy.rmse(len(self._predictor.training.labels))
 
     def projected_rmse(self, more: int) -> Estimate:
         """The error to expect after this many more labels, or all if the pool has fewer."""
         if not isinstance(more, Integral) or more < 0:
             raise InputError(f"{more!r} is not a number of labels. Give a whole number from 0.")
         accuracy = self._regression("RMSE").accuracy
-        return accuracy.rmse(min(self.n_labels + more, accuracy.pool_size))
+        return accuracy.rmse(min(accuracy.n_labels + more, accuracy.pool_size))
 
     def labels_needed(self, rmse: float) -> LabelsNeeded:
         """How many more labels would bring the error down to ``rmse``, if any number would."""
@@ -130,8 +128,26 @@ class Model:
 
     @property
     def suspect_rows(self) -> IntArray:
-        """The pool positions of numeric labels that the others contradict. They are still used."""
-        return self._predictor.training.rows[self._predictor.suspects]
+        """The pool positions of numeric labels that the others contradict.
+
+        They are still used, but for any that ``notes`` name as slips.
+        """
+        return np.array([each.row for each in self._predictor.suspects], dtype=np.int64)
+
+    @property
+    def scale(self) -> ScaleName:
+        """What most of the model works on: "linear", "sqrt" or "log"."""
+        return self._regression("scale").scale
+
+    @property
+    def bounds(self) -> Bounds:
+        """The lowest and the highest value that it predicts, each None where there is none."""
+        return self._regression("bounds").bounds
+
+    @property
+    def measurement_noise(self) -> float | None:
+        """The standard deviation among replicates, or None with too few. ``rmse`` includes it."""
+        return self._regression("measurement noise").measurement_noise
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -161,28 +177,7 @@ class Model:
             pool, _ = mapped_pool(self._mapping, table, _TABLE, features.encoder)
         else:
             pool, _ = as_pool(table, _TABLE, features.encoder)
-        return pool.widened(len(features.sizes))
+        return pool
 
     def _forecast(self, table: Any, **wanted: Any) -> Forecast:
-        pool = self._pool(table)
-        if not len(pool):
-            return self._predictor.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
-        forecast = Forecast.joined(list(pool.each(partial(_of_block, self._predictor, wanted))))
-        if len(forecast.values):
-            warn_of_unseen(forecast.unseen)
-        return forecast
-
-
-def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
-    for name, values in unseen.items():
-        warnings.warn(
-            f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
-            "Those rows get the average over the known categories.",
-            stacklevel=stacklevel,
-        )
-
-
-def _of_block(
-    predictor: Predictor, wanted: dict[str, Any], block: Table, _rows: IntArray
-) -> Forecast:
-    return predictor.forecast(block, **wanted)
+        return forecast_pool(self._predictor, self._pool(table), **wanted)

@@ -113,7 +113,8 @@ def select(
     rows, more_notes = as_pool(rows, _POOL, executor=executor)
     notes += more_notes
     known = as_positions(labeled, "labeled", len(rows))
-    closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), distinct=False))
+    exclude = sorted(exclude) if isinstance(exclude, set | frozenset) else exclude
+    closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), repeats=True))
     targets, prices = [], None
     if known_labels is not None:
         column = given_column(known, known_labels, "known_labels", "of labeled", False)
@@ -143,7 +144,7 @@ def select_from(
         _check_unregularised(plan)
         request = replace(request, terms="raw" if prepared.mapping else "centred")
     if request.method == "balanced":
-        evidence = Evidence(prepared, plan, list(targets), request.seed)
+        evidence = Evidence(prepared, plan, labeled, list(targets), request.seed)
         request = replace(request, guidance=goal.guidance(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 

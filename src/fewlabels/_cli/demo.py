@@ -61,6 +61,7 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
 
     from fewlabels._cli.replay import verdict
     from fewlabels._features.family import Linear
+    from fewlabels._models.kinds import KINDS
     from fewlabels._replay.curves import replay
     from fewlabels._selection.constraints import Size
     from fewlabels._storage.study_record import Roles
@@ -80,7 +81,13 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
 
     labelled = read_table(pool.with_columns(pl.Series(_TARGET, truth)), name="The demo's table")
     result = replay(
-        StudyPool.new(labelled, roles, Linear()), budget, "balanced", _SEEDS, seed, points=1
+        StudyPool.new(labelled, roles, Linear()),
+        budget,
+        "balanced",
+        _SEEDS,
+        seed,
+        KINDS["linear"],
+        points=1,
     )
     (ours, _, our_worst), (theirs, _, their_worst) = result.ours.bands[0], result.random.bands[0]
     return {

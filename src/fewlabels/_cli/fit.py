@@ -1,7 +1,9 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
 
 from fewlabels._cli.options import Json, LabelDecimal, Scheduler, Task
 from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
@@ -17,6 +19,8 @@ def fit(
     *,
     model: Literal["auto", "linear", "gp", "trees", "network", "online"] = "auto",
     task: Task = None,
+    scale: Literal["auto", "linear", "log"] | None = None,
+    bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
@@ -32,6 +36,12 @@ def fit(
         Auto blends linear, gp (a Gaussian process) and trees by cross-validation. Linear is the
         plain weighted fit of the study's features, network a two-layer network, and online the
         learner of fewlabels learn.
+    scale
+        The scale on which numbers are modelled. Predictions are in the labels' own units
+        whichever it is. The study remembers it.
+    bounds
+        The lowest and the highest value that a label can have, such as 0 100. Write none for no
+        bound. The study remembers them.
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.
@@ -41,7 +51,8 @@ def fit(
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
-        results = opened._fit(model, task, _by_target(wanted_rmse or [], opened.targets))
+        wanted = _by_target(wanted_rmse or [], opened.targets)
+        results = opened._fit(model, task, scale, bounds and tuple(map(_bound, bounds)), wanted)
         _show(results, study, len(opened.targets) > 1, json)
 
 
@@ -72,6 +83,16 @@ def _show(results: "Results", study: Path, has_several: bool, json: bool) -> Non
     say(f"Predictions for every row, with {extra}: {study / PREDICTIONS}")
     say(f"Report: {study / REPORT}")
     say(f"To label more: fewlabels more {shell_word(study)} --budget N")
+
+
+def _bound(word: str) -> float | None:
+    try:
+        return None if word.lower() == "none" else float(word)
+    except ValueError:
+        raise InputError(
+            f"--bounds {quoted(word)} cannot be used. Give two numbers, such as 0 100, or none for "
+            "either."
+        ) from None
 
 
 def _by_target(options: list[str], targets: tuple[str, ...]) -> dict[str, float]:

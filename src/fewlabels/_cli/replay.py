@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from math import isinf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fewlabels._cli.options import (
     AS_FOUND,
@@ -35,7 +35,8 @@ def replay(
     method: Method = "balanced",
     features: Features = "linear",
     task: Task = None,
-    seeds: int = 40,
+    model: Literal["auto", "linear"] = "auto",
+    seeds: int | None = None,
     seed: int = 0,
     plot: Path | None = None,
     overwrite: Overwrite = False,
@@ -44,7 +45,7 @@ def replay(
 ) -> None:
     """On a table that is already labelled, compare chosen rows with random ones.
 
-    Both get the plain weighted fit of the features. Classes are labelled in four batches.
+    Both get the same model. Rows are chosen in four batches, each guided by the labels so far.
 
     Parameters
     ----------
@@ -58,8 +59,10 @@ def replay(
         The column that names each row.
     method
         The method to replay.
+    model
+        Auto is the default of fewlabels fit. Linear is far quicker, and its numbers take one batch.
     seeds
-        How many times to repeat each selection.
+        How many times to repeat each selection: 10 for auto, and 40 for linear.
     seed
         The first of those seeds.
     plot
@@ -68,6 +71,7 @@ def replay(
     from fewlabels._core.atomic import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
     from fewlabels._features.naming import as_family
+    from fewlabels._models.kinds import KINDS
     from fewlabels._replay import curves
     from fewlabels._storage.study_record import Roles
     from fewlabels._study.study_pool import StudyPool
@@ -79,7 +83,8 @@ def replay(
     source = read_table(table, Reading(**asdict(file)))
     roles = Roles([target], id, None, list(ignore), list(text))
     pool = StudyPool.new(source, roles, as_family(features))
-    result = curves.replay(pool, budget, method, seeds, as_seed(seed), task)
+    seeds = {"auto": 10, "linear": 40}[model] if seeds is None else seeds
+    result = curves.replay(pool, budget, method, seeds, as_seed(seed), KINDS[model], task)
     if plot:
         from fewlabels._replay.drawing import replay_curves
         from fewlabels._report.plots import png

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._labels.parser import is_failure
+from fewlabels._labels.parser import ABOVE, BELOW, check_detected, is_failure
 from fewlabels._labels.targets import Class, Task
 
 if TYPE_CHECKING:
@@ -48,11 +51,15 @@ class GivenColumn:
         words = self.filled()
         return words if all(map(_is_word, words)) else None
 
-    def numbers(self) -> tuple[FloatArray, BoolArray]:
-        failed = list(map(is_failure, self.cells))
-        cells = [None if says else cell for cell, says in zip(self.cells, failed, strict=True)]
+    def numbers(self) -> tuple[FloatArray, BoolArray, IntArray]:
+        failed = np.array(list(map(is_failure, self.cells)), dtype=bool)
+        cells, sides = list(self.cells), np.zeros(len(self.cells), np.int64)
+        for index, cell in enumerate(self.cells):
+            if isinstance(cell, str):
+                check_detected(cell, self.place(index))
+                sides[index], cells[index] = (0, None) if failed[index] else as_limit(cell)
         values = as_numbers(cells, self.place, _OR_CLASSES)
-        return values, np.array(failed, dtype=bool) | (np.isnan(values) & self.blanks_failed)
+        return values, failed | (np.isnan(values) & self.blanks_failed), sides
 
     def classes(self, names: ClassNames) -> tuple[FloatArray, BoolArray]:
         indices = {name: index for index, name in enumerate(names.classes)}
@@ -81,9 +88,33 @@ def as_cells(values: Any, name: str, count: int, each: str) -> np.ndarray:
 def given_column(
     rows: IntArray, values: Any, name: str, each: str, blanks_failed: bool = True
 ) -> GivenColumn:
-    """Check the argument ``name``, which has a label for ``each`` of the rows."""
-    cells = [None if _is_blank(c) else c for c in as_cells(values, name, len(rows), each).tolist()]
-    return GivenColumn(rows, cells, f"{name}, position {{}}".format, blanks_failed)
+    """Check the argument ``name``, which has a label for ``each`` of the rows.
+
+    In a list, a row's replicates may stand together as a list or a tuple.
+    """
+    counts = np.ones(len(rows), dtype=np.int64)
+    if isinstance(values, list | tuple) and len(values) == len(rows):
+        groups = [list(v) or [None] if isinstance(v, list | tuple) else [v] for v in values]
+        counts, values = np.array(list(map(len, groups)), np.int64), list(chain(*groups))
+    cells = as_cells(values, name, int(counts.sum()), each).tolist()
+    places = np.repeat(np.arange(len(rows)), counts)
+    cells = [None if _is_blank(cell) else cell for cell in cells]
+    return GivenColumn(
+        rows[places], cells, lambda at: f"{name}, position {places[at]}", blanks_failed
+    )
+
+
+def as_limit(text: str) -> tuple[int, Any]:
+    """The side and the value of a limit, or 0 and the text of anything else.
+
+    >>> as_limit("<0.1"), as_limit(">= 500"), as_limit("<=50K")
+    ((-1, 0.1), (1, 500.0), (0, '<=50K'))
+    """
+    for side, sign in (-1, BELOW), (1, ABOVE):
+        if found := re.match(sign, text.strip()):
+            with suppress(ValueError):
+                return side, float(text.strip()[found.end() :])
+    return 0, text
 
 
 def declared_task(*labels: Any) -> Task | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any
 
@@ -28,13 +28,15 @@ class Labels:
     Attributes
     ----------
     rows : ndarray of shape (n_rows,)
-        Positions in the pool, ascending.
+        Positions in the pool, ascending. A row with replicates occurs once for each.
     values : ndarray of shape (n_rows,)
         Each label as the target holds it. NaN unless the row is measured.
     status : ndarray of shape (n_rows,)
         Each row's ``Status``.
     notes : tuple of str
         What reading them did that the user should know of.
+    sides : ndarray of shape (n_rows,)
+        -1 where the label lies below its value, 1 where above, and 0 where it is that value.
     """
 
     rows: IntArray
@@ -42,13 +44,18 @@ class Labels:
     status: IntArray
     target: Target
     notes: tuple[str, ...] = ()
+    sides: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+
+    def __post_init__(self) -> None:
+        if not len(self.sides):
+            object.__setattr__(self, "sides", np.zeros(len(self.rows), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def measured(self) -> IntArray:
-        return self.rows[self.status == Status.MEASURED]
+        return np.unique(self.rows[self.status == Status.MEASURED])
 
     @property
     def pending(self) -> IntArray:
@@ -59,24 +66,31 @@ class Labels:
         return self.rows[self.status == Status.FAILED]
 
     def values_at(self, rows: IntArray) -> FloatArray:
-        """The values of any positions, with NaN for those that are not measured."""
+        """The first value of each position, with NaN for those that are not measured."""
         found = np.append(self.values, np.nan)[self.rows.searchsorted(rows)]
         return np.where(np.isin(rows, self.rows), found, np.nan)
 
-    def as_given(self, rows: IntArray) -> list[Class | None]:
-        """The numbers or classes themselves, with None for the rows that are not measured."""
-        values = self.values_at(rows).tolist()
-        return [None if np.isnan(value) else self.target.label(value) for value in values]
+    def as_given(self, row: int) -> list[Class]:
+        """A row's numbers, limits or class, as they would be typed."""
+        at = range(*self.rows.searchsorted([row, row + 1]))
+        labels = [
+            (self.sides[i], float(self.values[i])) for i in at if not np.isnan(self.values[i])
+        ]
+        return [
+            f"{' ><'[side]}{value!r}" if side else self.target.label(value)
+            for side, value in labels
+        ]
+
+    def take(self, at: IntArray) -> Labels:
+        arrays = {name: getattr(self, name)[at] for name in ("rows", "values", "status", "sides")}
+        return replace(self, **arrays)
 
     def for_fit(self, rows: IntArray | None = None) -> Labels:
         """Just the measured rows, or those of them that are among ``rows``."""
-        kept = self.status == Status.MEASURED
-        if rows is not None:
-            kept &= np.isin(self.rows, rows)
-        values, target = self.target.narrowed(self.values[kept])
-        return replace(
-            self, rows=self.rows[kept], values=values, status=self.status[kept], target=target
-        )
+        is_kept = self.status == Status.MEASURED
+        kept = self.take(np.flatnonzero(is_kept & (rows is None or np.isin(self.rows, rows))))
+        values, target = self.target.narrowed(kept.values)
+        return replace(kept, values=values, target=target)
 
     def error_of(self, predicted: NDArray[Any]) -> float:
         """The RMSE or the error rate of a prediction for each row. All must be measured."""
@@ -84,4 +98,8 @@ class Labels:
 
     def shortfall(self, rank: int) -> str | None:
         """Why the measured rows are too few for a fit with ``rank`` unknowns."""
-        return self.target.shortfall(len(self.measured), rank)
+        exact = np.count_nonzero((self.status == Status.MEASURED) & (self.sides == 0))
+        reason = self.target.shortfall(len(self.measured), rank)
+        if not reason and self.sides.any() and exact < 3:
+            return f"only {exact} labels that are not limits, and a fit needs at least 3"
+        return reason

@@ -29,6 +29,12 @@ if TYPE_CHECKING:
 POOL_ROW = "pool_row"
 # Among numbers, these words mark a measurement that could not be made.
 FAILURE_WORDS = ("failed", "fail", "failure", "x")
+# A limit is one of these signs and a number.
+BELOW, ABOVE = r"^(<=?|≤)\s*", r"^(>=?|≥)\s*"
+
+_UNDETECTED = re.compile(
+    r"n\.?\s?d\.?|not detected|b[dq]l|bl[dq]|(<|below)\s*(l?lo[dq]|m?dl)", re.I
+)
 
 
 class LabelColumn(Protocol):
@@ -48,8 +54,8 @@ class LabelColumn(Protocol):
     def words(self) -> Counter[Class] | None:
         """Those labels that could only name classes, or None if any label is a number."""
 
-    def numbers(self) -> tuple[FloatArray, BoolArray]:
-        """Each label's value or NaN, and which are failures."""
+    def numbers(self) -> tuple[FloatArray, BoolArray, IntArray]:
+        """Each label's value or NaN, which are failures, and the side of each that is a limit."""
 
     def classes(self, names: ClassNames) -> tuple[FloatArray, BoolArray]:
         """Each label's index among the classes or NaN, and which are failures."""
@@ -77,51 +83,94 @@ def parse_labels(
         typed = sum((each.filled() for each in columns if not each.is_exact), Counter[Class]())
         exact = (label for each in columns if each.is_exact for label in each.filled())
         names = ClassNames.of(typed, distinct_classes(exact))
-        target, read = ClassTarget(names.classes), [each.classes(names) for each in columns]
+        target = ClassTarget(names.classes)
+        read = [(*each.classes(names), np.zeros(len(each.rows), np.int64)) for each in columns]
         notes = [f"Target {quoted(name)}: {note}" for note in names.notes]
     else:
         target, read, notes = NumberTarget(), [each.numbers() for each in columns], []
 
-    values, failed = (np.concatenate(parts) for parts in zip(*read, strict=True))
-    rows = np.concatenate([each.rows for each in columns])
+    values, failed, sides = (np.concatenate(parts) for parts in zip(*read, strict=True))
     status = np.where(np.isnan(values), failed * Status.FAILED, Status.MEASURED)
-    # Each row's entries, with the one that holds in front: the first of the highest status.
-    order = np.lexsort([-status, rows])
-    order = order[status[order] != Status.PENDING]
-    _, firsts, counts = np.unique(rows[order], return_index=True, return_counts=True)
-    held = order[firsts]
+    entries = Labels(
+        np.concatenate([each.rows for each in columns]), values, status, target, (), sides
+    )
+    held, overruled = _reconciled(entries, columns, name)
+
+    found = entries.take(held)
+    waiting = np.setdiff1d(np.empty(0, np.int64) if asked is None else asked, found.rows)
+    at = found.rows.searchsorted(waiting)
+    return Labels(
+        np.insert(found.rows, at, waiting),
+        np.insert(found.values, at, np.nan),
+        np.insert(found.status, at, Status.PENDING),
+        target,
+        (*notes, *overruled),
+        np.insert(found.sides, at, 0),
+    )
+
+
+def _reconciled(
+    entries: Labels, columns: Sequence[LabelColumn], name: str
+) -> tuple[IntArray, list[str]]:
+    """The entries that hold, by row, and notes on the failures that they overrule.
+
+    Several numbers for a row in one column are replicates. Another column may only repeat them.
+    """
+    starts = np.cumsum([0, *(len(each.rows) for each in columns)])
+    sources = np.repeat(np.arange(len(columns)), np.diff(starts))
+    values, sides, target = entries.values, entries.sides, entries.target
 
     def origin(entry: int) -> str:
-        starts = np.cumsum([0, *(len(each.rows) for each in columns)])
-        column = int(starts.searchsorted(entry, side="right")) - 1
-        return columns[column].origin(int(entry - starts[column]))
+        return columns[sources[entry]].origin(int(entry - starts[sources[entry]]))
 
-    ours = held.repeat(counts)
-    differ = ~np.isclose(values[order], values[ours], rtol=1e-9, atol=0, equal_nan=True)
-    overruled = []
-    for first, second in zip(ours[differ], order[differ], strict=True):
-        row = f"{POOL_ROW} {rows[first] + 1}"
-        if status[second] == Status.MEASURED:
+    def repeats(entry: int, others: IntArray) -> bool:
+        alike = np.isclose(values[others], values[entry], rtol=1e-9, atol=0)
+        return bool((alike & (sides[others] == sides[entry])).any())
+
+    order = np.lexsort([-entries.status, entries.rows])
+    order = order[entries.status[order] != Status.PENDING]
+    _, firsts, counts = np.unique(entries.rows[order], return_index=True, return_counts=True)
+    held, notes = [order[firsts[counts == 1]]], []
+    for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):
+        own = order[first : first + count]
+        measured, row = own[~np.isnan(values[own])], f"{POOL_ROW} {entries.rows[own[0]] + 1}"
+        if not len(measured):
+            held.append(own[:1])
+            continue
+        fullest = measured[sources[measured] == np.bincount(sources[measured]).argmax()]
+        # The same value again is a copied line, and adds nothing.
+        if target.task != "regression" or all(repeats(entry, fullest[:1]) for entry in fullest):
+            fullest = fullest[:1]
+        if other := [entry for entry in measured if not repeats(entry, fullest)]:
+            first_label, second_label = (
+                f"{' ><'[sides[entry]].strip()}{target.quoted(values[entry])} in {origin(entry)}"
+                for entry in (fullest[0], other[0])
+            )
             raise InputError(
-                f"{row} has two labels for {quoted(name)}: {target.quoted(values[first])} in "
-                f"{origin(first)} and {target.quoted(values[second])} in {origin(second)}. "
+                f"{row} has two labels for {quoted(name)}: {first_label} and {second_label}. "
                 f"{target.conflict_remedy}"
             )
-        overruled.append(
-            f"{row} is marked as failed, but its label for {quoted(name)} in {origin(first)} is "
-            "used. To drop it, clear it there."
-        )
-
-    known = rows[held] if asked is None else np.union1d(rows[held], asked)
-    all_values, all_status = np.full(len(known), np.nan), np.full(len(known), Status.PENDING)
-    at = known.searchsorted(rows[held])
-    all_values[at], all_status[at] = values[held], status[held]
-    return Labels(known, all_values, all_status, target, (*notes, *dict.fromkeys(overruled)))
+        if (sources[own[len(measured) :]] != sources[fullest[0]]).any():
+            notes.append(
+                f"{row} is marked as failed, but its label for {quoted(name)} in "
+                f"{origin(fullest[0])} is used. To drop it, clear it there."
+            )
+        held.append(fullest)
+    kept = np.concatenate(held)
+    return kept[np.argsort(entries.rows[kept], kind="stable")], notes
 
 
 def is_failure(label: object) -> bool:
     """Whether a label among numbers marks a measurement that could not be made."""
     return isinstance(label, str) and label.strip().lower() in FAILURE_WORDS
+
+
+def check_detected(label: object, place: str) -> None:
+    if isinstance(label, str) and _UNDETECTED.fullmatch(label.strip()):
+        raise InputError(
+            f"{place}: {quoted(label)} does not say how small the value is. Type the limit of "
+            "detection after a < sign, such as <0.1."
+        )
 
 
 def means_classes(columns: Sequence[LabelColumn]) -> bool:

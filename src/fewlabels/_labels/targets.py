@@ -28,7 +28,7 @@ class NumberTarget:
     noun: ClassVar[str] = "numbers"
     failure_mark: ClassVar[str] = "failed"
     conflict_remedy: ClassVar[str] = (
-        "Keep one of them, or put the mean of repeated measurements in one place."
+        "Keep one of them, or, if both were measured, give the row two lines in one sheet."
     )
 
     def outputs(self, values: FloatArray) -> FloatArray:
@@ -43,9 +43,6 @@ class NumberTarget:
         return float(np.sqrt(np.mean((predicted - values) ** 2)))
 
     def label(self, value: float) -> Class:
-        return value
-
-    def cell(self, value: float) -> float | str:
         return value
 
     def quoted(self, value: float) -> str:
@@ -84,9 +81,6 @@ class ClassTarget:
 
     def label(self, value: float) -> Class:
         return self.classes[int(value)]
-
-    def cell(self, value: float) -> float | str:
-        return str(self.label(value))
 
     def quoted(self, value: float) -> str:
         return quoted(self.label(value))

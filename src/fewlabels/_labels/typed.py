@@ -13,7 +13,7 @@ import polars as pl
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray, first_where
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.class_names import ClassNames
-from fewlabels._labels.parser import FAILURE_WORDS
+from fewlabels._labels.parser import ABOVE, BELOW, FAILURE_WORDS, check_detected
 from fewlabels._labels.targets import Class
 from fewlabels._tables.parsing.ambiguity import (
     ambiguous_number,
@@ -62,21 +62,24 @@ class TypedColumn:
             return None
         return Counter({text: cells[text] for text in texts})
 
-    def numbers(self) -> tuple[FloatArray, BoolArray]:
+    def numbers(self) -> tuple[FloatArray, BoolArray, IntArray]:
         column, is_sheet = self.source.frame[self.name], self.sheet_marks is not None
         cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else column)
-        values = self._values(cells, column.dtype.is_numeric())
+        below, above = (cells.str.contains(s).fill_null(False).to_numpy() for s in (BELOW, ABOVE))
+        values = self._values(cells.str.replace(f"{BELOW}|{ABOVE}", ""), column.dtype.is_numeric())
         failed = says(cells, _FAILURES_IN_SHEETS if is_sheet else FAILURE_WORDS)
         blank = cells.is_null().to_numpy() if is_sheet else is_missing(cells)
         if (row := first_where(~(np.abs(values) <= LARGEST_VALUE) & ~failed & ~blank)) is not None:
+            check_detected(cells[row], self.source.place(row, self.name))
             problem = "not a number" if np.isnan(values[row]) else "infinite or too large"
             raise InputError(
                 f"{self.source.place(row, self.name)}: the label {quoted(cells[row])} is "
-                f"{problem}. Enter a plain number such as 12.5, leave the cell empty if the row "
+                f"{problem}. Enter a plain number such as 12.5 or a limit such as <0.1, "
+                "leave the cell empty if the row "
                 "is not measured yet, or type failed if it cannot be. If the labels are classes, "
                 "give --task classification."
             )
-        return values, failed
+        return values, failed, above.astype(np.int64) - below
 
     def classes(self, names: ClassNames) -> tuple[FloatArray, BoolArray]:
         cells = self._cells

@@ -1,4 +1,4 @@
-"""The default: choose among the kinds of model by weighted cross-validation."""
+"""The default: a blend of straight lines, Gaussian processes and trees, on the scales that suit."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._models.blend import Blend
 from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.process import processes
+from fewlabels._models.linear.least_squares import held_out_errors
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.logistic import logistic
 from fewlabels._models.linear.ridge import ridge
 from fewlabels._models.problem import Candidate, Inputs, Problem
-from fewlabels._models.uncertainty.held_out import error_weights
+from fewlabels._models.rescaling import on_scales
+from fewlabels._models.scales import LINEAR
 
-# Fewer labels cannot tell one kind of model from another.
+# Fewer distinct rows cannot tell one kind of model from another.
 _LEAST_TO_COMPARE = 12
 
 # With fewer labels than this for each unknown, a penalty may beat plain least squares.
@@ -34,52 +35,51 @@ class LeastSquares:
         return (inputs.vectors @ self.slopes + self.intercept)[:, None]
 
 
-def auto(problem: Problem, linear: LinearFit | None) -> Blend | None:
-    """None stands for ``linear`` itself."""
-    if len(problem) < _LEAST_TO_COMPARE or (linear and _is_exact(linear)):
+def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    """No candidates stand for ``linear`` itself."""
+    if problem.copies.max() + 1 < _LEAST_TO_COMPARE or (linear and _is_exact(linear)):
         return straight(problem, linear)
-    candidates = [*_straight(problem, linear), *processes(problem), forest(problem)]
-    blend = blended(problem, candidates, linear)
-    if linear and candidates[0].name == "linear":
-        return blend if _clearly_beats(problem, blend, candidates[0], linear) else None
-    return blend
-
-
-def straight(problem: Problem, linear: LinearFit | None) -> Blend | None:
-    """Least squares where the labels allow it, and otherwise a fit with a ridge penalty."""
-    return None if linear else blended(problem, _straight(problem, None), None)
-
-
-def blended(problem: Problem, candidates: list[Candidate], linear: LinearFit | None) -> Blend:
     if problem.has_classes:
-        return Blend.of(problem, candidates, problem.weights)
-    return Blend.of(problem, candidates, error_weights(problem.shares, problem.pool_size, linear))
+        return [logistic(problem), *processes(problem), forest(problem)]
+    curves = processes(problem)
+    suited = [each.scale for each in curves]
+    trees = on_scales(problem, lambda own: [forest(own)], suited[:1])
+    if len(problem) < _LABELS_PER_UNKNOWN * problem.excerpt.plan.rank:
+        return [*curves, *trees, *on_scales(problem, lambda own: [ridge(own)], suited[:2])]
+    return [*curves, *trees, *(_least_squares(problem, linear) if LINEAR in suited else [])]
 
 
-def _straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    """Least squares where the labels allow it, and otherwise a fit with a ridge penalty."""
     if problem.has_classes:
         return [logistic(problem)]
-    candidates = []
-    if linear and linear.freedom >= 3 and linear.informative.mean() > 0.5:
-        held_out = np.where(linear.informative, linear.held_out, linear.labels)[:, None]
-        member = LeastSquares(float(linear.intercept), linear.slopes)
-        excess = float(linear.shares @ linear.gain(linear.vectors))
-        candidates.append(Candidate("linear", member, held_out, (1 + 2 * excess) / (1 + excess)))
-    if not candidates or len(problem) < _LABELS_PER_UNKNOWN * problem.inputs.features.rank:
-        candidates.append(ridge(problem))
-    return candidates
+    scale = LINEAR if LINEAR in problem.scales else problem.scales[0]
+    if linear and scale == LINEAR:
+        # The formula for its error takes every label for independent evidence.
+        has_copies = problem.copies.max() + 1 < len(problem)
+        return _least_squares(problem, linear) if has_copies and not _is_exact(linear) else []
+
+    def fit(own: Problem) -> list[Candidate]:
+        again = linear and LinearFit(linear.vectors, own.targets[:, 0], own.shares, linear.penalty)
+        return _least_squares(own, again) or [ridge(own)]
+
+    return on_scales(problem, fit, [scale])
+
+
+def _least_squares(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    """None unless the other labels can predict nearly every one."""
+    if linear is None or linear.freedom < 3:
+        return []
+    is_judged = np.bincount(problem.copies, linear.hat)[problem.copies] < 1 - 1e-6
+    if is_judged.mean() <= 0.5:
+        return []
+    errors = held_out_errors(linear.residuals, linear.hat, problem.copies)
+    held_out = np.where(is_judged, linear.labels - errors, linear.level)[:, None]
+    excess = float(linear.shares @ linear.gain(linear.vectors))
+    member = LeastSquares(float(linear.intercept), linear.slopes)
+    return [Candidate("linear", member, held_out, (1 + 2 * excess) / (1 + excess))]
 
 
 def _is_exact(linear: LinearFit) -> bool:
     rounding = 1e-7 * linear.label_spread + 1e-14 * abs(linear.level)
     return bool(linear.freedom > 0 and np.abs(linear.residuals).max() <= rounding)
-
-
-def _clearly_beats(problem: Problem, blend: Blend, plain: Candidate, linear: LinearFit) -> bool:
-    """By one standard error. Otherwise the fit that can be read off its coefficients stays."""
-    ours, theirs = (
-        ((each.held_out - problem.targets)[:, 0] / linear.label_spread) ** 2
-        for each in (blend, plain)
-    )
-    gains = error_weights(problem.shares, problem.pool_size, linear) * (theirs - ours)
-    return bool(gains.sum() > gains.std() * np.sqrt(len(gains)))

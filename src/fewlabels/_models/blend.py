@@ -25,10 +25,9 @@ class Blend:
     halving_ratio: float
 
     @classmethod
-    def of(cls, problem: Problem, candidates: list[Candidate], error_weights: FloatArray) -> Blend:
-        """``error_weights`` says how much each label's squared error counts."""
+    def of(cls, problem: Problem, candidates: list[Candidate]) -> Blend:
         errors = np.array([each.held_out - problem.targets for each in candidates])
-        errors = (errors * np.sqrt(error_weights)[:, None]).reshape(len(candidates), -1).T
+        errors = (errors * np.sqrt(problem.weights)[:, None]).reshape(len(candidates), -1).T
         shares = _mixture(errors, _EVENING_LABELS / len(problem))
         ratios = np.array([each.halving_ratio for each in candidates])
         known = ~np.isnan(ratios)

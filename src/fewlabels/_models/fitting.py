@@ -6,38 +6,52 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.threads import cores
 from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import ClassTarget
+from fewlabels._models.blend import Blend
 from fewlabels._models.classification import Classification
+from fewlabels._models.gaussian_process.censoring import imputed
+from fewlabels._models.judging import judged_blend
 from fewlabels._models.kinds import Kind
-from fewlabels._models.predictor import Predictor, TrainingSet
+from fewlabels._models.options import Options, clipped
+from fewlabels._models.predictor import Predictor, Suspect, TrainingSet
 from fewlabels._models.problem import Inputs, Problem
-from fewlabels._models.regression import (
-    BlendRegression,
-    LeastSquaresRegression,
-    Regression,
-    linear_fit,
-)
+from fewlabels._models.regression import LeastSquaresRegression, Regression
+from fewlabels._models.slips import are_slips, possible_slips
 from fewlabels._models.typos import confirmed_typos, corrected
 from fewlabels._models.uncertainty.error_rate import best_sharpness, error_rate, sharpened
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.outliers import Outlier
 
+_NO_OPTIONS = Options()
 
-def fit_predictor(excerpt: Excerpt, labels: Labels, weights: FloatArray, kind: Kind) -> Predictor:
-    """``labels`` are those of the excerpt's rows, and all are measured."""
+
+def fit_predictor(
+    excerpt: Excerpt,
+    labels: Labels,
+    weights: FloatArray,
+    kind: Kind,
+    options: Options = _NO_OPTIONS,
+) -> Predictor:
+    """``labels`` are those of the excerpt's rows, and all are measured. Each row has a weight."""
     if kind.task not in (None, labels.target.task):
         raise InputError(
             f"The model {quoted(kind.name)} is for {kind.task}, and these labels are "
             f"{labels.target.noun}. Give another model, or another task."
         )
+    options.check(labels)
+    # Replicates split their row's weight, and count as further rows of the pool.
+    at, extra = excerpt.rows.searchsorted(labels.rows), len(labels) - len(excerpt.rows)
+    weights = (weights / np.bincount(at))[at]
+    excerpt = replace(excerpt.at(labels.rows), pool_size=excerpt.pool_size + extra)
     with cores():
         if isinstance(labels.target, ClassTarget):
             return _classification(excerpt, labels, labels.target, weights, kind)
-        return _regression(excerpt, labels, weights, kind)
+        return _without_slips(excerpt, labels, weights, kind, options)
 
 
 def as_problem(excerpt: Excerpt, labels: Labels, weights: FloatArray) -> Problem:
@@ -49,11 +63,10 @@ def _classification(
     excerpt: Excerpt, labels: Labels, target: ClassTarget, weights: FloatArray, kind: Kind
 ) -> Classification:
     problem = as_problem(excerpt, labels, weights)
-    blend = kind.fit(problem, None)
-    assert blend is not None
+    blend = Blend.of(problem, kind.fit(problem, None))
     sharpness, pool = best_sharpness(problem, blend.held_out), blend.predict(problem.sample)
     return Classification(
-        _training_set(problem, labels, weights, [], keeps_basis=False),
+        _training_set(problem, labels.values, weights, [], keeps_basis=False),
         kind.notes,
         blend,
         target.classes,
@@ -63,24 +76,65 @@ def _classification(
     )
 
 
-def _regression(excerpt: Excerpt, labels: Labels, weights: FloatArray, kind: Kind) -> Regression:
-    plan, alpha, typos = excerpt.plan, None, []
+def _without_slips(
+    excerpt: Excerpt, labels: Labels, weights: FloatArray, kind: Kind, options: Options
+) -> Regression:
+    def without(indices: IntArray) -> Regression:
+        kept = np.delete(np.arange(len(labels)), indices)
+        own = labels.take(kept)
+        return _regression(excerpt.at(own.rows), own, weights[kept], kind, options)
+
+    fitted = _regression(excerpt, labels, weights, kind, options)
+    if not kind.adapts:
+        return fitted
+    doubted = possible_slips(labels.values, fitted.held_out[:, 0], labels.sides == 0)
+    if not len(doubted):
+        return fitted
+    clean, rows, values = without(doubted), labels.rows[doubted], labels.values[doubted]
+    expected = clean.predict(clean.inputs(excerpt.at(rows).table))[:, 0]
+    slipped = are_slips(values, expected, clean.training.labels, clean.held_out[:, 0])
+    if not slipped.any():
+        return fitted
+    found = zip(*(each[slipped].tolist() for each in (rows, values, expected)), strict=True)
+    slips = tuple(Suspect(row, label, guess, is_used=False) for row, label, guess in found)
+    clean = clean if slipped.all() else without(doubted[slipped])
+    notes = [
+        f"The label {slip.label:,.10g} at position {slip.row} ({POOL_ROW} {slip.row + 1}) looks "
+        f"like a slip in its decimal point or its sign, since the others suggest "
+        f"{slip.expected:,.4g}. It is left out. Check it."
+        for slip in slips
+    ]
+    return replace(clean, slips=slips, notes=(*clean.notes, *notes))
+
+
+def _regression(
+    excerpt: Excerpt, labels: Labels, weights: FloatArray, kind: Kind, options: Options
+) -> Regression:
+    plan, values, alpha, typos = excerpt.plan, labels.values, None, []
     if (kind.alpha or len(labels) >= plan.rank) and not plan.features.encoder.projection:
         alpha = kind.alpha
-        typos = confirmed_typos(
-            excerpt.outliers, plan.features, excerpt.table, labels.values, weights
-        )
+        typos = confirmed_typos(excerpt.outliers, plan.features, excerpt.table, values, weights)
     problem = as_problem(replace(excerpt, table=corrected(excerpt.table, typos)), labels, weights)
-    training = _training_set(problem, labels, weights, typos, keeps_basis=alpha is not None)
-    blend = kind.fit(problem, linear_fit(training, alpha))
-    fitted: Regression = LeastSquaresRegression(training, (), alpha)
-    if blend:
-        fitted = BlendRegression(training, (), alpha, blend)
+    bounds = options.bounds_for(values, kind.adapts)
+    problem = replace(problem, scales=options.scales_for(values, kind.adapts))
+    filled = imputed(problem, labels.sides)
+    problem = replace(problem, targets=clipped(filled.means, bounds)[:, None])
+
+    training = _training_set(
+        problem, clipped(filled.draws, bounds), weights, typos, keeps_basis=alpha is not None
+    )
+    fitted: Regression = LeastSquaresRegression(training, (), alpha, bounds, ())
+    if candidates := kind.fit(problem, fitted.linear):
+        fitted = judged_blend(fitted, problem, candidates)
     return replace(fitted, notes=(*kind.notes, *_notes(fitted, excerpt)))
 
 
 def _training_set(
-    problem: Problem, labels: Labels, weights: FloatArray, typos: list[Outlier], keeps_basis: bool
+    problem: Problem,
+    labels: FloatArray,
+    weights: FloatArray,
+    typos: list[Outlier],
+    keeps_basis: bool,
 ) -> TrainingSet:
     plan, points = problem.excerpt.plan, problem.inputs.points
     features = plan.features
@@ -88,7 +142,7 @@ def _training_set(
         # Only least squares needs it, and for a wide pool it is large to store.
         features = replace(features, transform=np.empty((0, plan.rank)))
     return TrainingSet(
-        features, typos, labels.rows, points, labels.values, weights, problem.pool_size
+        features, typos, problem.excerpt.rows, points, labels, weights, problem.pool_size
     )
 
 

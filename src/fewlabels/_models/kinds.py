@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.taylor import Taylor
 from fewlabels._labels.targets import Task
-from fewlabels._models.auto import auto, blended, straight
-from fewlabels._models.blend import Blend
+from fewlabels._models.auto import auto, straight
 from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.process import processes
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.logistic import logistic
 from fewlabels._models.problem import Candidate, Problem
+from fewlabels._models.rescaling import on_scales
 from fewlabels._models.wrapped import View, weight_argument, wrapped
 
-# None stands for the least-squares fit that it is given.
-Fitter = Callable[[Problem, LinearFit | None], Blend | None]
+# No candidates stand for the least-squares fit that it is given.
+Fitter = Callable[[Problem, LinearFit | None], list[Candidate]]
 
 # Few labels need many passes to settle, and many need few.
 _ONLINE_UPDATES = 20_000
@@ -37,6 +37,8 @@ class Kind:
         The only task that it can do, if it cannot do both.
     alpha : float
         The ridge penalty of its least-squares fit.
+    adapts : bool
+        Whether it chooses the scale, takes a floor from the labels, and sets slips aside.
     is_foreign : bool
         Whether it is another library's, and so cannot be stored.
     """
@@ -45,6 +47,7 @@ class Kind:
     fit: Fitter
     task: Task | None = None
     alpha: float = 0.0
+    adapts: bool = False
     is_foreign: bool = False
     notes: tuple[str, ...] = ()
 
@@ -73,7 +76,7 @@ class Kind:
         )
         return cls(
             name,
-            _blend_of(partial(_estimator, name, model)),
+            _on_any_scale(partial(_estimator, name, model)),
             "classification" if is_classifier(model) else "regression",
             is_foreign=not type(model).__module__.startswith("fewlabels."),
             notes=() if weight_argument(model) else (unweighted,),
@@ -85,12 +88,16 @@ class Kind:
         return "classification" if self.task == "classification" else None
 
 
-def _blend_of(candidates: Callable[[Problem], list[Candidate]]) -> Fitter:
-    return lambda problem, linear: blended(problem, candidates(problem), linear)
+def _on_any_scale(candidates: Callable[[Problem], list[Candidate]]) -> Fitter:
+    return lambda problem, linear: (
+        candidates(problem) if problem.has_classes else on_scales(problem, candidates)
+    )
 
 
-def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> Blend | None:
-    return None if linear else blended(problem, _estimator("linear", estimator, problem), None)
+def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    if linear and problem.scales[0].name == "linear":
+        return []
+    return on_scales(problem, partial(_estimator, "linear", estimator))
 
 
 def _estimator(name: str, estimator: Any, problem: Problem) -> list[Candidate]:
@@ -125,16 +132,24 @@ def _network(problem: Problem) -> list[Candidate]:
 KINDS = {
     kind.name: kind
     for kind in [
-        Kind("auto", auto),
+        Kind("auto", auto, adapts=True),
         Kind("linear", straight),
-        Kind("gp", _blend_of(processes)),
-        Kind("trees", _blend_of(lambda problem: [forest(problem)])),
-        Kind("network", _blend_of(_network), "regression"),
-        Kind("online", _blend_of(_online)),
+        Kind("gp", lambda problem, _: processes(problem), adapts=True),
+        Kind("trees", _on_any_scale(lambda problem: [forest(problem)])),
+        Kind("network", _on_any_scale(_network), "regression"),
+        Kind("online", _on_any_scale(_online)),
     ]
 }
 
-# It steers batches, where trees would take long to score a large pool.
+# It steers batches, where one scale is enough.
+ONE_PROCESS = Kind(
+    "process",
+    lambda problem, _: processes(replace(problem, scales=problem.scales[:1])),
+    adapts=True,
+)
+# It steers batches too, where trees would take long to score a large pool.
 SMOOTH_CLASSIFIER = Kind(
-    "smooth", _blend_of(lambda problem: [logistic(problem), *processes(problem)]), "classification"
+    "smooth",
+    _on_any_scale(lambda problem: [logistic(problem), *processes(problem)]),
+    "classification",
 )

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.basis import Features
 from fewlabels._labels.targets import Target
 from fewlabels._models.problem import Inputs
 from fewlabels._models.typos import corrected
 from fewlabels._models.uncertainty.flags import far_distance, farther_than
 from fewlabels._pools.outliers import Outlier
+from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    """The labelled rows. ``labels`` are numbers, or indices among the classes."""
+    """The labelled rows. ``labels`` are numbers, or indices among the classes.
+
+    Each replicate is a row of its own, and adds one to ``pool_size``.
+    """
 
     features: Features
     typos: list[Outlier]
@@ -35,6 +42,24 @@ class TrainingSet:
     @property
     def shares(self) -> FloatArray:
         return self.weights / self.weights.sum()
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A label that the others contradict, with the value that they suggest."""
+
+    row: int
+    label: float
+    expected: float
+    is_used: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The covariance of some rows' expected labels, and the variance of each one's noise."""
+
+    covariance: FloatArray
+    noises: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +78,7 @@ class Forecast:
     values: FloatArray
     intervals: FloatArray
     far: BoolArray
+    outside: BoolArray
     unseen: dict[str, list[str]]
 
     @classmethod
@@ -62,6 +88,7 @@ class Forecast:
             np.vstack([block.values for block in blocks]),
             np.vstack([block.intervals for block in blocks]),
             np.concatenate([block.far for block in blocks]),
+            np.concatenate([block.outside for block in blocks]),
             {n: sorted({v for block in blocks for v in block.unseen.get(n, [])}) for n in names},
         )
 
@@ -102,9 +129,23 @@ class Predictor(ABC):
         """A forecast as the columns of a file."""
 
     @property
-    def suspects(self) -> list[int]:
-        """The indices of labels that the others contradict."""
+    def n_labels(self) -> int:
+        return len(self.training.labels)
+
+    @property
+    def suspects(self) -> list[Suspect]:
         return []
+
+    def joint(self, inputs: Inputs) -> Joint | None:
+        """None where the model has no covariance."""
+        return None
+
+    def _outside(self, inputs: Inputs) -> BoolArray:
+        """Which rows have a column beyond the range of the labelled rows, or another category."""
+        width = self.training.features.encoder.plain_width
+        points, labelled = inputs.points[:, :width], self.training.points[:, :width]
+        low, high = labelled.min(axis=0) - 1e-9, labelled.max(axis=0) + 1e-9
+        return np.asarray(((points < low) | (points > high)).any(axis=1))
 
     def unsure(self, values: FloatArray) -> BoolArray:
         """Which of these predictions name no clear answer."""
@@ -123,6 +164,7 @@ class Predictor(ABC):
             predicted,
             self._intervals(table, inputs, predicted, level) if level else np.empty((0, 2)),
             self._far(table, inputs, unseen) if far else np.empty(0, dtype=bool),
+            self._outside(inputs) | _has_any(table, unseen) if far else np.empty(0, dtype=bool),
             unseen,
         )
 
@@ -133,10 +175,7 @@ class Predictor(ABC):
 
     def _far(self, table: Table, inputs: Inputs, unseen: dict[str, list[str]]) -> BoolArray:
         labelled, distance = self._reach
-        far = farther_than(distance, self._places(inputs), labelled)
-        for name, values in unseen.items():
-            far |= table.texts[name].is_in(values).fill_null(False).to_numpy()
-        return far
+        return farther_than(distance, self._places(inputs), labelled) | _has_any(table, unseen)
 
     @cached_property
     def _reach(self) -> tuple[FloatArray, float]:
@@ -146,3 +185,42 @@ class Predictor(ABC):
     def _places(self, inputs: Inputs) -> FloatArray:
         """The coordinates in which a row is near or far."""
         return inputs.points * self.training.features.encoder.sizes
+
+
+def _has_any(table: Table, categories: dict[str, list[str]]) -> BoolArray:
+    found = np.zeros(len(table), dtype=bool)
+    for name, values in categories.items():
+        found |= table.texts[name].is_in(values).fill_null(False).to_numpy()
+    return found
+
+
+def check_level(level: Any) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
+    return float(level)
+
+
+def forecast_pool(predictor: Predictor, pool: Pool, **wanted: Any) -> Forecast:
+    """``Predictor.forecast`` a block at a time, with a warning of any unseen category."""
+    if not len(pool):
+        return predictor.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
+    pool = pool.widened(len(predictor.training.features.sizes))
+    forecast = Forecast.joined(list(pool.each(partial(_of_block, predictor, wanted))))
+    if len(forecast.values):
+        warn_of_unseen(forecast.unseen, stacklevel=5)
+    return forecast
+
+
+def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
+    for name, values in unseen.items():
+        warnings.warn(
+            f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
+            "Those rows get the average over the known categories.",
+            stacklevel=stacklevel,
+        )
+
+
+def _of_block(
+    predictor: Predictor, wanted: dict[str, Any], block: Table, _rows: IntArray
+) -> Forecast:
+    return predictor.forecast(block, **wanted)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._features.basis import Features
+from fewlabels._models.scales import LINEAR, Scale
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
+
+# With fewer distinct rows than this, new rows are taken to be more of the same.
+_FEW_KINDS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +50,15 @@ class Inputs:
         return Inputs(self.features, self.points[rows], wide)
 
 
+def copies_among(points: FloatArray) -> IntArray:
+    """
+    >>> copies_among(np.array([[5.0], [3.0], [5.0]]))
+    array([0, 1, 0])
+    """
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in points], np.int64)
+
+
 class Member(Protocol):
     """A fitted model, alone or in a blend."""
 
@@ -63,12 +76,18 @@ class Candidate:
         Each label as the member predicts it when fitted without it.
     halving_ratio : float
         The squared error with half the labels, over that with all. NaN where not measured.
+    scale : Scale
+        The one that it was fitted on. Its predictions are in the labels' own units.
+    covariance : Covariance, optional
+        A Gaussian process's prior, on that scale.
     """
 
     name: str
     member: Member
     held_out: FloatArray
     halving_ratio: float = np.nan
+    scale: Scale = LINEAR
+    covariance: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,12 +100,15 @@ class Problem:
         One column of numbers, or one indicator for each of two or more classes.
     shares : ndarray of shape (n_labels,)
         The sampling weights, scaled to sum to 1.
+    scales : tuple of Scale
+        Those that a model of numbers may try.
     """
 
     inputs: Inputs
     targets: FloatArray
     shares: FloatArray
     excerpt: Excerpt
+    scales: tuple[Scale, ...] = (LINEAR,)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -95,6 +117,26 @@ class Problem:
     def sample(self) -> Inputs:
         """Random rows of the pool."""
         return Inputs.of(self.inputs.features, self.excerpt.sample)
+
+    @cached_property
+    def copies(self) -> IntArray:
+        """Numbers the rows from 0, with one number for those that must be held out together.
+
+        Those are a row's replicates, and rows that no column tells apart. But where most of the
+        rows to predict are twins of labelled ones, predicting from a twin is the very task.
+        """
+        by_row = np.unique(self.excerpt.rows, return_inverse=True)[1]
+        twins = copies_among(self.inputs.points)
+        if twins.max() == by_row.max():
+            return twins
+        count, sample = by_row.max() + 1, self.sample.points
+        if len(sample) <= count:
+            return by_row if twins.max() < _FEW_KINDS else twins
+        known = copies_among(np.vstack([self.inputs.points, sample]))[len(self) :] <= twins.max()
+        return by_row if known.mean() * self.pool_size > (self.pool_size + count) / 2 else twins
+
+    def on(self, scale: Scale) -> Problem:
+        return replace(self, targets=scale(self.targets), scales=(LINEAR,))
 
     @property
     def pool_size(self) -> int:
@@ -118,15 +160,20 @@ class Problem:
         return float(weights @ ((predicted - self.targets) ** 2).sum(axis=1))
 
     def splits(self, folds: int, repeats: int = 1) -> Iterator[BoolArray]:
-        """Mark each fold's rows. Classes, and high and low labels, are dealt out evenly."""
+        """Mark each fold's rows. Classes, and high and low labels, are dealt out evenly.
+
+        Copies of a row stay together, or each would be predicted from its own twin.
+        """
         random = np.random.default_rng([folds, self.seed])
+        groups = self.copies if self.copies.any() else np.arange(len(self))
         values = self.targets @ np.arange(1, self.targets.shape[1] + 1)
+        values = np.bincount(groups, values) / np.bincount(groups)
         for _ in range(repeats):
-            order = np.lexsort([random.random(len(self)), values])
-            hands = np.tile(np.arange(folds), (-(-len(self) // folds), 1))
-            dealt = np.empty(len(self), dtype=np.int64)
-            dealt[order] = random.permuted(hands, axis=1).ravel()[: len(self)]
-            yield from (dealt == fold for fold in np.unique(dealt))
+            order = np.lexsort([random.random(len(values)), values])
+            hands = np.tile(np.arange(folds), (-(-len(values) // folds), 1))
+            dealt = np.empty(len(values), dtype=np.int64)
+            dealt[order] = random.permuted(hands, axis=1).ravel()[: len(values)]
+            yield from (dealt[groups] == fold for fold in np.unique(dealt))
 
     def crossed(self, refit: Callable[[BoolArray], FloatArray], folds: int) -> FloatArray:
         """Held-out predictions. ``refit`` predicts the marked rows from the others."""

@@ -1,4 +1,4 @@
-"""Predictors of numbers: weighted least squares, and blends of flexible models."""
+"""What all predictors of numbers share, and weighted least squares as one."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._labels.targets import NumberTarget
-from fewlabels._models.blend import Blend
 from fewlabels._models.linear.coefficients import Coefficient, coefficients
 from fewlabels._models.linear.linear_fit import LinearFit
-from fewlabels._models.predictor import Forecast, Predictor, TrainingSet
-from fewlabels._models.problem import Inputs
+from fewlabels._models.options import Bounds, clipped
+from fewlabels._models.predictor import Forecast, Predictor, Suspect, TrainingSet
+from fewlabels._models.problem import Inputs, copies_among
+from fewlabels._models.scales import ScaleName
 from fewlabels._models.typos import corrected
-from fewlabels._models.uncertainty.accuracy import Accuracy
+from fewlabels._models.uncertainty.accuracy import Accuracy, pure_error
 from fewlabels._models.uncertainty.flags import suspect_labels
-from fewlabels._models.uncertainty.held_out import HeldOut
 from fewlabels._tables.table import Table
 
 
@@ -34,9 +34,53 @@ def linear_fit(training: TrainingSet, alpha: float | None) -> LinearFit | None:
 
 @dataclass(frozen=True, eq=False)
 class Regression(Predictor):
-    """``alpha`` is the penalty of the least-squares fit, or None where the labels allow none."""
+    """A predictor of numbers.
+
+    Attributes
+    ----------
+    alpha : float or None
+        The penalty of the least-squares fit, or None where the labels allow none.
+    bounds : pair of float or None
+        No prediction or interval passes these.
+    slips : tuple of Suspect
+        Labels that were left out of the training set.
+    """
 
     alpha: float | None
+    bounds: Bounds
+    slips: tuple[Suspect, ...]
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.training.labels) + len(self.slips)
+
+    @property
+    def scale(self) -> ScaleName:
+        return "linear"
+
+    @cached_property
+    def measurement_noise(self) -> float | None:
+        """The standard deviation among labels of one row, where enough rows have several."""
+        return pure_error(self.training.labels, copies_among(self.training.points))
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        rows, labels, expected = self.training.rows, self.training.labels, self.held_out[:, 0]
+        kept = [
+            Suspect(int(rows[i]), float(labels[i]), float(expected[i])) for i in self._outliers()
+        ]
+        return [*self.slips, *kept]
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return clipped(self._means(inputs), self.bounds)
+
+    @abstractmethod
+    def _means(self, inputs: Inputs) -> FloatArray:
+        """Before the bounds apply."""
+
+    @abstractmethod
+    def _outliers(self) -> list[int]:
+        """The indices of labels that the others contradict, the worst first."""
 
     @property
     def target(self) -> NumberTarget:
@@ -70,16 +114,17 @@ class Regression(Predictor):
         lower, upper = forecast.intervals.T
         return {"prediction": forecast.values[:, 0], "lower": lower, "upper": upper}
 
-    def _around(
-        self, table: Table, inputs: Inputs, values: FloatArray, level: float, noise: float
-    ) -> FloatArray:
+    def _around(self, table: Table, inputs: Inputs, level: float, noise: float) -> FloatArray:
         """Intervals of the ``noise``, widened by the linear fit's variance and by blank cells."""
         widths = np.full(len(inputs), noise)
         if self.linear:
-            table = corrected(table, self.training.typos)
-            blanks = self.training.features.encoder.imputation_variance(table, self._slopes)
-            widths = self.linear.half_widths(inputs.vectors, blanks, level, noise)
-        return values + np.outer(widths, [-1, 1])
+            widths = self.linear.half_widths(inputs.vectors, self._of_blanks(table), level, noise)
+        return clipped(self._means(inputs) + np.outer(widths, [-1, 1]), self.bounds)
+
+    def _of_blanks(self, table: Table) -> FloatArray:
+        """The variance that blank cells and unseen categories add to the linear fit."""
+        table = corrected(table, self.training.typos)
+        return self.training.features.encoder.imputation_variance(table, self._slopes)
 
     @cached_property
     def _slopes(self) -> FloatArray:
@@ -112,56 +157,18 @@ class LeastSquaresRegression(Regression):
     def accuracy(self) -> Accuracy:
         return Accuracy.of(self._fit, self.training.pool_size)
 
-    @cached_property
-    def suspects(self) -> list[int]:
+    def _outliers(self) -> list[int]:
         return suspect_labels(self._fit)
 
-    def predict(self, inputs: Inputs) -> FloatArray:
+    def _means(self, inputs: Inputs) -> FloatArray:
         return self._fit.predict(inputs.vectors)[:, None]
 
     def _intervals(
         self, table: Table, inputs: Inputs, values: FloatArray, level: float
     ) -> FloatArray:
-        return self._around(table, inputs, values, level, self._fit.half_width(level))
+        return self._around(table, inputs, level, self._fit.half_width(level))
 
     @property
     def _fit(self) -> LinearFit:
         assert self.linear is not None
         return self.linear
-
-
-@dataclass(frozen=True, eq=False)
-class BlendRegression(Regression):
-    """Any other model, judged by how it predicts held-out labels."""
-
-    blend: Blend
-
-    @property
-    def members(self) -> dict[str, float]:
-        return self.blend.by_name
-
-    @property
-    def held_out(self) -> FloatArray:
-        return self.blend.held_out
-
-    @property
-    def accuracy(self) -> Accuracy:
-        return self._errors.accuracy
-
-    @cached_property
-    def suspects(self) -> list[int]:
-        return self._errors.suspects()
-
-    def predict(self, inputs: Inputs) -> FloatArray:
-        return self.blend.predict(inputs)
-
-    def _intervals(
-        self, table: Table, inputs: Inputs, values: FloatArray, level: float
-    ) -> FloatArray:
-        return self._around(table, inputs, values, level, self._errors.half_width(level))
-
-    @cached_property
-    def _errors(self) -> HeldOut:
-        rows, ratio = self.training, self.blend.halving_ratio
-        predicted = self.blend.held_out[:, 0]
-        return HeldOut(rows.labels, predicted, rows.shares, ratio, rows.pool_size, self.linear)

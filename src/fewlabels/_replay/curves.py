@@ -10,6 +10,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import advance, progress
 from fewlabels._labels.targets import Task
+from fewlabels._models.kinds import Kind
 from fewlabels._replay.trial import Trial
 from fewlabels._selection.weighting import Method
 from fewlabels._study.study_pool import StudyPool
@@ -75,16 +76,18 @@ def replay(
     method: Method,
     seeds: int,
     seed: int,
+    kind: Kind,
     task: Task | None = None,
     points: int = 5,
 ) -> Replay:
     """Hide the labels, choose and fit ``seeds`` times at each of ``points`` budgets.
 
-    Classes are labelled in four batches, and the budgets are those along the way.
+    For the default model and for classes, rows are labelled in four batches, and
+    the budgets are those along the way.
     """
     if seeds < 5:
         raise InputError(f"{counted(seeds, 'seed')} cannot give an interval. Give 5 or more.")
-    trial = Trial.of(pool, task, seed)
+    trial = Trial.of(pool, task, kind, seed)
     prepared, n_rows = trial.prepared, len(trial.labels.values)
     if not _LEAST_BUDGET <= budget <= n_rows:
         raise InputError(
@@ -94,7 +97,7 @@ def replay(
     rank = prepared.plan(budget).rank
     least = min(2 * rank, budget) if rank <= budget else budget / 4
     counts = np.geomspace(budget, least, points)
-    if trial.has_classes:
+    if trial.is_batched:
         counts = np.linspace(0, budget, _BATCHES + 1)[1:]
     budgets = np.unique(np.maximum(counts.round().astype(np.int64), _LEAST_BUDGET))
     ours = []
@@ -109,13 +112,14 @@ def replay(
     random = np.random.default_rng(seed)
     orders = [random.choice(n_rows, random_budgets[-1], replace=False) for _ in range(seeds)]
     theirs: list[list[float]] = []
-    for count in random_budgets.tolist():
+    for step, count in enumerate(random_budgets.tolist()):
+        advance(step, len(random_budgets))
         theirs.append([trial.error(order[:count], np.ones(count), budget) for order in orders])
-        # Once nearly every random run has caught up, more rows would say nothing new.
-        if count > budget and np.quantile(theirs[-1], 0.9) < np.quantile(ours, 0.1, axis=0)[-1]:
+        # Once most random runs have caught up, more rows would say nothing new.
+        if count > budget and np.quantile(theirs[-1], 0.75) < np.quantile(ours, 0.25, axis=0)[-1]:
             break
 
-    full = trial.error(np.arange(n_rows), np.ones(n_rows), budget)
+    full = trial.full_error(budget)
     curves = (
         Curve(budgets, np.array(ours).T),
         Curve(random_budgets[: len(theirs)], np.array(theirs)),

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from math import floor, isfinite, log10
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+import numpy as np
+
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, listed
@@ -64,6 +66,8 @@ class Findings(ABC):
         How many unlabelled rows have no clear answer.
     wanted : float, optional
         An error to plan for.
+    is_floor_assumed : bool
+        Whether the model took its lower bound from the labels, and not from the user.
     """
 
     target: str
@@ -73,6 +77,7 @@ class Findings(ABC):
     far: IntArray
     unsure: int
     wanted: float | None
+    is_floor_assumed: bool
 
     # What the file of predictions holds beside them.
     uncertainty: ClassVar[str]
@@ -117,11 +122,14 @@ class Findings(ABC):
 
     @property
     def unlabelled(self) -> int:
-        return len(self.pool) - self.model.n_labels
+        return len(self.pool) - len(self.labels.measured)
 
     @property
     def progress(self) -> str:
-        counts = [counted(self.model.n_labels, "label")]
+        counts, rows = [counted(self.model.n_labels, "label")], len(self.labels.measured)
+        counts[0] += f" of {counted(rows, 'row')}" if rows < self.model.n_labels else ""
+        if limits := np.count_nonzero(self.labels.sides):
+            counts.append(f"{limits:,} given as limits")
         counts += [f"{len(self.labels.pending):,} still empty"] if len(self.labels.pending) else []
         counts += [f"{len(self.labels.failed):,} failed"] if len(self.labels.failed) else []
         return ", ".join(counts)

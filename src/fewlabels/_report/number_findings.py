@@ -11,6 +11,7 @@ import numpy as np
 
 from fewlabels._core.errors import counted
 from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
+from fewlabels._report.factors import Factor, error_factor
 from fewlabels._report.findings import Details, Findings, figure
 
 if TYPE_CHECKING:
@@ -21,12 +22,18 @@ _MOST_COEFFICIENTS_SHOWN = 30
 # More labels are worth suggesting while doubling them lowers the error by this share.
 _WORTHWHILE = 0.03
 
+_SCALES = {"sqrt": "the labels' square roots", "log": "the labels' logarithms"}
+
 _EXTRAPOLATED = "That extrapolates how the error has fallen so far, so ask again as labels come in."
 
 
 def with_interval(estimate: Estimate) -> str:
     bounds = f"{figure(estimate.lower)} to {figure(estimate.upper)}"
     return f"{figure(estimate.value)} (90% interval {bounds})"
+
+
+def _explains(share: float) -> str:
+    return f"explains {f'{max(share, 0):.0%}' if share < 0.995 else 'over 99%'} of the variation"
 
 
 class NumberFindings(Findings):
@@ -54,10 +61,35 @@ class NumberFindings(Findings):
         labels, shares = training.labels, training.shares
         return float(np.sqrt(shares @ (labels - shares @ labels) ** 2)) if np.ptp(labels) else 0.0
 
+    @cached_property
+    def factor(self) -> Factor | None:
+        return error_factor(self.model._regression("RMSE"))
+
     @property
     def headline(self) -> str:
-        value = self.model.rmse.value
-        return f"Typically off by {figure(value)}" if self.is_judged else "Not known yet"
+        if not self.is_judged or not self.spread:
+            return "Not known yet"
+        if self.factor:
+            return f"Typically within {self.factor.shown()}"
+        return f"Typically off by {figure(self.model.rmse.value)}"
+
+    @property
+    def choice(self) -> str:
+        sentences, (low, high) = [super().choice], self.model.bounds
+        if words := _SCALES.get(self.model.scale):
+            sentences.append(f"It works on {words}, and predicts means in their own units.")
+        if self.is_floor_assumed:
+            sentences.append(
+                "No label is negative, so no prediction is. To allow that, give --bounds none none."
+            )
+        elif (low, high) != (None, None):
+            ends = [
+                f"{word} {end:g}"
+                for word, end in (("below", low), ("above", high))
+                if end is not None
+            ]
+            sentences.append(f"No prediction is {' or '.join(ends)}.")
+        return " ".join(sentences)
 
     @property
     def coefficients_title(self) -> str:
@@ -67,17 +99,43 @@ class NumberFindings(Findings):
     def quality(self) -> str:
         if not self.is_judged:
             return "The error is unknown: the model passes through every label."
-        error = self.model.rmse
-        rows = "on unlabelled rows" if self.is_blend else "over the pool"
-        sentence = f"The typical error (RMSE) {rows} is {with_interval(error)}."
         if not self.spread:
-            return f"{sentence} All the labels are the same."
-        guess = f"Guessing the average would give {figure(self.spread)}"
-        explained = 1 - (error.value / self.spread) ** 2
-        if explained < 0.01:
-            return f"{sentence} {guess}, so the model is no better than that."
-        share = f"{explained:.0%}" if explained < 0.995 else "over 99%"
-        return f"{sentence} {guess}, so the model explains {share} of the variation."
+            return self._no_variation
+        error, rows = self.model.rmse, "on unlabelled rows" if self.is_blend else "over the pool"
+        sentences = [f"The typical error (RMSE) {rows} is {with_interval(error)}."]
+        guess, explained = (
+            f"Guessing the average would give {figure(self.spread)}",
+            1 - (error.value / self.spread) ** 2,
+        )
+        if self.factor:
+            sentences[0] += f" {guess}. Both figures are ruled by the few largest labels."
+            sentences.insert(
+                0,
+                "The labels span orders of magnitude. Half of the predictions are within "
+                f"{self.factor.shown()} of the truth, and on a log scale the model "
+                f"{_explains(self.factor.explained)}.",
+            )
+        elif explained < 0.01:
+            sentences.append(f"{guess}, so the model is no better than that.")
+        else:
+            sentences.append(f"{guess}, so the model {_explains(explained)}.")
+        if (noise := self.model.measurement_noise) is not None:
+            own = max(error.value**2 - noise**2, 0) ** 0.5
+            sentences.append(
+                f"Repeated measurements of one row scatter by {figure(noise)}, which no model can "
+                f"predict. That leaves {figure(own)} as the model's own error."
+            )
+        return " ".join(sentences)
+
+    @property
+    def _no_variation(self) -> str:
+        """The rule of three, in its exact form."""
+        count, value = self.model.n_labels, self.model._predictor.training.labels[0]
+        return (
+            f"All the labels are the same, {value:g}, so they do not vary yet and the error is not "
+            f"known. Up to {1 - 0.05 ** (1 / count):.1%} of the rows could still have another "
+            "value (95% confidence)."
+        )
 
     @property
     def advice(self) -> tuple[str, str]:
@@ -86,6 +144,8 @@ class NumberFindings(Findings):
             return "No.", "Every row has a label."
         if not self.is_judged:
             return "Yes.", f"Label {model.n_labels:,} more rows to learn how good the model is."
+        if not self.spread:
+            return "Yes, if rarer values matter.", "Twice the labels would halve that share."
         if self.wanted is not None and self.needed is not None:
             answer, reason = self._plan(self.wanted, self.needed)
             is_guess = self.is_blend and self.needed.count != 0
@@ -97,8 +157,14 @@ class NumberFindings(Findings):
             f"{counted(more, 'more label')} would bring the error to about {figure(doubled)} "
             f"({gain:.0%} lower)"
         )
+        if self.factor:
+            reason += f" and predictions to within {self.factor.shown(1 - gain)}"
         if self.is_blend:
-            reason += ", going by how it has fallen so far."
+            ends = model.projected_rmse(more)
+            reason += (
+                f", going by how it has fallen so far (90% range {figure(ends.lower)} to "
+                f"{figure(ends.upper)})."
+            )
         else:
             reason += f", and labelling every row to about {figure(self._floor.value)}."
         if len(self.labels.pending):
@@ -109,13 +175,13 @@ class NumberFindings(Findings):
 
     @property
     def cautions(self) -> list[str]:
-        fitted = self.model._predictor
         suspects = [
-            f"Suspect label at {self.pool.row_name(fitted.training.rows[index])}: it is "
-            f"{fitted.training.labels[index]:,.10g}, and the other labels suggest "
-            f"{figure(fitted.held_out[index, 0])}. It is used as it stands. If it is wrong, "
-            "correct it or type failed."
-            for index in fitted.suspects
+            f"Suspect label at {self.pool.row_name(each.row)}: it is {each.label:,.10g}, and the "
+            f"other labels suggest {figure(each.expected)}. It is used as it stands. If it is "
+            "wrong, correct it or type failed."
+            for each in self.model._predictor.suspects
+            # The model's own notes name those that it left out.
+            if each.is_used
         ]
         return [*suspects, *super().cautions]
 
@@ -145,6 +211,11 @@ class NumberFindings(Findings):
                 {"labels": model.n_labels + count, "rmse": model.projected_rmse(count)}
                 for count in sorted(more | {self.unlabelled})
             ],
+            "factor": self.factor and self.factor.value,
+            "scale": model.scale,
+            "bounds": model.bounds,
+            "measurement_noise": model.measurement_noise,
+            "limits": np.count_nonzero(self.labels.sides),
             "wanted_rmse": self.wanted,
             "labels_needed": self.needed,
             "coefficients": model.coefficients,
@@ -159,9 +230,9 @@ class NumberFindings(Findings):
         if (shown := ~np.isnan(held_out)).any():
             suspect = np.isin(training.rows, model.suspect_rows)
             figures["fit"] = plots.predicted_against_measured(
-                training.labels[shown], held_out[shown], suspect[shown]
+                training.labels[shown], held_out[shown], suspect[shown], bool(self.factor)
             )
-        if self.is_judged and self.unlabelled:
+        if self.is_judged and self.unlabelled and self.spread:
             planned = self.needed.count or 0 if self.needed else 0
             reach = min(max(4 * model.n_labels, 1.2 * planned), self.unlabelled)
             more = np.unique(np.linspace(0, reach, 60).astype(int)).tolist()

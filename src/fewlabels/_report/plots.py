@@ -40,7 +40,7 @@ def pool_map(pool: FloatArray, labelled: FloatArray, pending: FloatArray) -> Fig
 
 
 def predicted_against_measured(
-    measured: FloatArray, predicted: FloatArray, suspect: BoolArray
+    measured: FloatArray, predicted: FloatArray, suspect: BoolArray, as_factors: bool
 ) -> Figure:
     figure, axes = new_axes("measured", "predicted without its own label")
     ends = [measured.min(), measured.max()]
@@ -51,7 +51,10 @@ def predicted_against_measured(
     )
     if suspect.any():
         axes.scatter(measured[suspect], predicted[suspect], c=ORANGE, marker="x", label="suspect")
-    axes.locator_params(nbins=5)
+    if as_factors:
+        axes.set(xscale="log", yscale="log")
+    else:
+        axes.locator_params(nbins=5)
     return with_legend(figure)
 
 

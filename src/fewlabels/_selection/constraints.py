@@ -73,10 +73,8 @@ class Constraints:
         return replace(self.closing(rows), labeled=np.concatenate([self.labeled, rows]))
 
 
-def as_positions(values: Any, name: str, n_rows: int, distinct: bool = True) -> IntArray:
+def as_positions(values: Any, name: str, n_rows: int, repeats: bool = False) -> IntArray:
     """Check 0-based row positions."""
-    if isinstance(values, set | frozenset) and not distinct:
-        values = sorted(values)
     positions = np.asarray([] if values is None else values)
     if not positions.size:
         return np.empty(0, dtype=np.int64)
@@ -91,8 +89,11 @@ def as_positions(values: Any, name: str, n_rows: int, distinct: bool = True) -> 
             f"from 0 to {n_rows - 1:,}. Give positions, not the labels of a frame's index."
         )
     unique, counts = np.unique(positions, return_counts=True)
-    if distinct and (counts > 1).any():
-        raise InputError(f"{name} holds the position {unique[counts > 1][0]} twice. Give it once.")
+    if not repeats and (counts > 1).any():
+        raise InputError(
+            f"{name} holds the position {unique[counts > 1][0]} twice. Give it once, "
+            "with any replicates of its label together in a list."
+        )
     return positions.astype(np.int64)
 
 

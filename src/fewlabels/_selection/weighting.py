@@ -79,5 +79,5 @@ class Weighting:
 
     @cached_property
     def _is_tilted(self) -> bool:
-        pool = WeightedSketch.of(self.reference)
+        pool = WeightedSketch.alone(self.reference)
         return self.method == "balanced" and follow_the_columns(self.prices, pool)

@@ -105,7 +105,8 @@ def _to_version_2(header: Document) -> Document:
         return header
     items = dict(header["training"]["items"])
     rows = {"kind": "training set", "items": {name: items.pop(name) for name in _TRAINING_SET}}
-    kind = "blend regression" if items["blend"] else "linear regression"
+    kind = "first blend regression" if items["blend"] else "linear regression"
+    items |= {"bounds": encoded((None, None), {}), "slips": encoded((), {})}
     if classes := items.pop("classification"):
         kind, items = "classification", items | classes["items"]
     return header | {"predictor": {"kind": kind, "items": items | {"training": rows}}}

@@ -16,7 +16,34 @@ _PARTS = {
     "activation": ("_features.activations.Activation", "name coefficients"),
     "blank filler": ("_features.imputation.Imputer", "mean covariance"),
     "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
-    "blend regression": ("_models.regression.BlendRegression", "training notes alpha blend"),
+    "blend regression": (
+        "_models.blend_regression.BlendRegression",
+        "training notes alpha bounds slips blend main_scale covariance copies errors scores curve",
+    ),
+    "additive process": (
+        "_models.gaussian_process.additive.AdditiveProcess",
+        "covariance slopes centers duals lines",
+    ),
+    "column terms": (
+        "_models.gaussian_process.column_terms.ColumnTerms",
+        "numbers knots ranks warps others term_groups place_groups frequencies centers sizes",
+    ),
+    "covariance": (
+        "_models.gaussian_process.covariance.Covariance",
+        "terms variances inverse_lengths curves noise",
+    ),
+    "error model": ("_models.uncertainty.conformal.ErrorModel", "scale knots slopes scores shares"),
+    "first blend regression": (
+        "_storage.first_blends.FirstBlendRegression",
+        "training notes alpha bounds slips blend",
+    ),
+    "learning curve": (
+        "_models.uncertainty.learning_curve.LearningCurve",
+        "now floor factors n_labels rank pool_size pace",
+    ),
+    "rescaled": ("_models.rescaling.Rescaled", "member scale spread"),
+    "scale": ("_models.scales.Scale", "name shift top"),
+    "suspect": ("_models.predictor.Suspect", "row label expected is_used"),
     "classification": (
         "_models.classification.Classification",
         "training notes blend classes prevalence sharpness error_rate",
@@ -31,7 +58,10 @@ _PARTS = {
     "forest": ("_models.forest.Forest", "roots columns thresholds children values"),
     "landmarks": ("_features.kernel.Landmarks", "kernel linear length landmarks mixtures"),
     "least squares": ("_models.auto.LeastSquares", "intercept slopes"),
-    "linear regression": ("_models.regression.LeastSquaresRegression", "training notes alpha"),
+    "linear regression": (
+        "_models.regression.LeastSquaresRegression",
+        "training notes alpha bounds slips",
+    ),
     "lines": ("_models.linear.span.Lines", "intercepts slopes columns wide_slopes"),
     "network": (
         "_models.network.two_layer.TwoLayerNetwork",
@@ -53,6 +83,8 @@ _PARTS = {
 }
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {
+    "AutoClassifier": "_models.auto_estimators.AutoClassifier",
+    "AutoRegressor": "_models.auto_estimators.AutoRegressor",
     "TwoLayerRegressor": "_models.network.two_layer_regressor.TwoLayerRegressor",
     "WeightedRegressor": "_models.linear.weighted_regressor.WeightedRegressor",
 }

@@ -72,6 +72,8 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
         yield "roles.targets", "A target or a feature column is named twice"
     if digests.columns.keys() != {*names, *filter(None, [record.roles.id])}:
         yield "pool.fingerprint.columns", "Expected the columns of `schema` and `roles.id`"
+    if record.bounds and None not in record.bounds and record.bounds[0] >= record.bounds[1]:  # type: ignore[operator]
+        yield "bounds", "Expected the lower bound first"
     if record.goal not in GOALS:
         yield "goal", f"There is no goal {quoted(record.goal)}"
     try:

@@ -13,10 +13,11 @@ from msgspec.structs import asdict
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._features.columns import Column
-from fewlabels._labels.targets import Task
+from fewlabels._labels.targets import Class, Task
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect
 
+ScaleOption = Literal["auto", "linear", "log"]
 RowsAs = Literal["array", "pandas", "polars"]
 Mark = Literal[".", ","]
 Count = Annotated[int, Meta(ge=0)]
@@ -119,7 +120,8 @@ class Record(_Stored, frozen=True):
     task : str or None
         None leaves it to the labels, but for the ``class_targets``, which Python gave as classes.
     told : dict
-        By target, labels given from Python, keyed by position. None marks a failure.
+        By target, labels given from Python, keyed by position. None marks a failure, and a
+        list holds replicates.
     """
 
     pool: PoolFile
@@ -135,7 +137,9 @@ class Record(_Stored, frozen=True):
     task: Task | None
     class_targets: list[str]
     batches: list[Batch]
-    told: dict[str, dict[Count, str | int | float | bool | None]]
+    told: dict[str, dict[Count, Class | list[Class] | None]]
+    scale: ScaleOption = "auto"
+    bounds: tuple[Finite | None, Finite | None] | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:

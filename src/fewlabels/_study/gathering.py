@@ -111,6 +111,9 @@ def _sheet_column(
 
 
 def _told_column(record: Record, target: str) -> GivenColumn:
-    told = record.told.get(target, {})
-    rows = np.array(list(told), dtype=np.int64)
-    return GivenColumn(rows, list(told.values()), lambda at: f"Study.tell, position {rows[at]}")
+    told = record.told.get(target, {}).items()
+    pairs = [(row, each) for row, own in told for each in (own if isinstance(own, list) else [own])]
+    rows = np.array([row for row, _ in pairs], dtype=np.int64)
+    return GivenColumn(
+        rows, [label for _, label in pairs], lambda at: f"Study.tell, position {rows[at]}"
+    )

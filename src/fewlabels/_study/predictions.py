@@ -12,11 +12,11 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-from fewlabels._api.model import Model, warn_of_unseen
+from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.progress import progress
 from fewlabels._labels.parser import POOL_ROW
-from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.predictor import Forecast, Predictor, warn_of_unseen
 from fewlabels._pools.pool import Pool
 from fewlabels._storage.study_record import Roles
 from fewlabels._study.ids import Ids
@@ -24,6 +24,7 @@ from fewlabels._tables.table import Table
 from fewlabels._tables.writing import Dialect, distinct_names, write_frames
 
 LEVEL = 0.9
+OUTSIDE = "outside_labelled_range"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,17 +54,18 @@ def write_predictions(
     unseen: dict[str, set[str]] = {}
 
     def frame(positions: IntArray, forecasts: dict[str, Forecast]) -> pl.DataFrame:
-        columns = [pl.Series(POOL_ROW, positions + 1)]
+        columns, marks = [pl.Series(POOL_ROW, positions + 1)], []
         for target, forecast in forecasts.items():
             suffix = f"_{target}" if len(roles.targets) > 1 else ""
             own = predictors[target].columns(forecast)
             columns += [pl.Series(name + suffix, values) for name, values in own.items()]
+            marks.append(pl.Series(OUTSIDE + suffix, forecast.outside))
             far[target].append(positions[forecast.far])
             unclear = positions[predictors[target].unsure(forecast.values)]
             unsure[target] += len(np.setdiff1d(unclear, predictors[target].training.rows))
             for name, values in forecast.unseen.items():
                 unseen.setdefault(name, set()).update(values)
-        return pl.DataFrame(columns)
+        return pl.DataFrame([*columns, *marks])
 
     with closing(rows.each(partial(_forecasts, predictors))) as blocks:
         frames = (frame(*block) for block in blocks)

@@ -15,6 +15,7 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
+from fewlabels._models.options import Options
 from fewlabels._report.answers import FINDINGS
 from fewlabels._report.findings import Findings
 from fewlabels._study.batches import design_behind
@@ -77,6 +78,7 @@ def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results
                 predicted.far[target],
                 predicted.unsure[target],
                 wanted.get(target),
+                record.bounds is None and getattr(model, "bounds", None) == (0, None),
             )
             for target, model in models.items()
         ]
@@ -99,13 +101,17 @@ def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results
 
 def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
     """Fit the targets that have enough labels, and say why any other is left out."""
-    models, reasons = {}, []
+    record, models, reasons = state.record, {}, []
+    has_numbers = any(own.target.task == "regression" for own in state.labels.targets.values())
     for target, labels in state.labels.targets.items():
         if reason := labels.for_fit().shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
+            options = Options(record.scale, record.bounds)
+            # They are for the study's numbers, if it has any.
+            options = Options() if has_numbers and labels.target.task != "regression" else options
             progress(f"Fitting {counted(len(labels.measured), 'label')}")
-            models[target] = fit_design(design_behind(state, labels), labels, kind)
+            models[target] = fit_design(design_behind(state, labels), labels, kind, options)
     if not models:
         raise InputError(" ".join([reasons[0], *state.labels.notes]))
     return models, reasons

@@ -8,7 +8,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._storage.study_record import Batch, Record
 from fewlabels._study.study_pool import WEIGHT, StudyPool
-from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
 SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
@@ -38,10 +38,10 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
 
 
 def _label_cells(name: str, labels: Labels, rows: IntArray) -> pl.Series:
-    values = labels.values_at(rows).tolist()
-    return pl.Series(
-        name, [None if np.isnan(each) else labels.target.cell(each) for each in values]
-    )
+    cells = [next(iter(labels.as_given(row)), None) for row in rows.tolist()]
+    if labels.target.task == "regression" and not any(isinstance(cell, str) for cell in cells):
+        return pl.Series(name, cells, pl.Float64)
+    return pl.Series(name, [None if cell is None else cell_text(cell) for cell in cells], pl.String)
 
 
 def sheet_names(names: list[str], targets: list[str]) -> list[str]:

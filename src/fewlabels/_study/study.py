@@ -21,6 +21,7 @@ from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._models.kinds import Kind
+from fewlabels._models.options import Bounds, Options, ScaleOption
 from fewlabels._selection.constraints import Size
 from fewlabels._selection.weighting import Method
 from fewlabels._storage.study_file import read_record
@@ -159,7 +160,8 @@ class Study:
         """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
 
         With several targets, give a mapping or frame by target, or one column for each.
-        Telling a row again corrects its label, or with NaN withdraws it.
+        Telling a row again corrects its label, or with NaN withdraws it. A row that comes twice
+        in one call, or with a list of labels, has replicates.
         """
         with self._held() as state:
             state, withdrawn = told(state, rows, labels)
@@ -169,16 +171,24 @@ class Study:
                 warnings.warn(message, stacklevel=2)
             store.commit(self.folder, state.record, {})
 
-    def fit(self, model: Any = "auto", *, task: Task | None = None) -> Any:
+    def fit(
+        self,
+        model: Any = "auto",
+        *,
+        task: Task | None = None,
+        scale: ScaleOption | None = None,
+        bounds: Bounds | None = None,
+    ) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
 
-        ``model`` is as in ``fewlabels.fit``. A ``task`` holds for the study from then on.
+        The arguments are as in ``fewlabels.fit``. A ``task``, a ``scale`` or ``bounds`` hold for
+        the study from then on.
 
         Returns
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        results = self._fit(model, task, {})
+        results = self._fit(model, task, scale, bounds, {})
         models = results.models
         for note in [*results.label_notes, *(n for each in models.values() for n in each.notes)]:
             warnings.warn(note, stacklevel=2)
@@ -215,12 +225,18 @@ class Study:
             store.commit(self.folder, record, {new.batch.sheet: new.sheet})
         return new
 
-    def _fit(self, model: Any, task: Task | None, wanted_rmse: dict[str, float]) -> Results:
-        kind = Kind.of(model)
+    def _fit(
+        self, model: Any, task: Task | None, scale: Any, bounds: Any, wanted_rmse: dict[str, float]
+    ) -> Results:
+        kind, options = Kind.of(model), Options.of(scale or "auto", bounds)
         with self._held(task) as state:
+            record = state.record
+            state = state.changed(
+                scale=scale or record.scale, bounds=options.bounds or record.bounds
+            )
             implied = state.changed(task=state.record.task or kind.implied_task)
             results = write_results(implied, kind, wanted_rmse)
-            if task:
+            if task or state.record != record:
                 store.commit(self.folder, state.record, {})
         return results
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._labels.given import declared_task, given_column
+from fewlabels._labels.given import as_limit, declared_task, given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._selection.constraints import as_positions
 from fewlabels._storage.study_file import is_text_with_digits
@@ -18,22 +18,26 @@ from fewlabels._tables.matrices import is_frame
 
 def told(state: State, rows: Any, labels: Any) -> tuple[State, list[str]]:
     """The study with these labels, and the earlier ones that are now marked as failed."""
-    record, positions = state.record, as_positions(rows, "rows", len(state.pool))
+    record, positions = state.record, as_positions(rows, "rows", len(state.pool), repeats=True)
     stored = {target: dict(own) for target, own in record.told.items()}
     class_targets, withdrawn = set(record.class_targets), []
     for target, given in _by_target(labels, record.roles.targets).items():
         column = given_column(positions, given, "labels", "of the rows")
         task = record.task_of(target) or declared_task(given)
-        values = parse_labels([column], task).as_given(positions)
-        # Stored plainly, these could later pass for numbers.
-        if declared_task(given) or any(map(is_text_with_digits, values)):
-            class_targets.add(target)
-        held = stored.setdefault(target, {})
-        for row, label in zip(positions.tolist(), values, strict=True):
-            if label is None and held.get(row) is not None:
+        parsed, held = parse_labels([column], task), stored.setdefault(target, {})
+        for row in dict.fromkeys(positions.tolist()):
+            values = parsed.as_given(row)
+            if not values and held.get(row) is not None:
                 withdrawn.append(f"{held[row]!r} ({quoted(target)}, position {row})")
-            held[row] = label
+            held[row] = values if len(values) > 1 else next(iter(values), None)
+            # Stored plainly, these could later pass for numbers.
+            if declared_task(given) or any(map(_passes_for_an_amount, values)):
+                class_targets.add(target)
     return state.changed(told=stored, class_targets=sorted(class_targets)), withdrawn
+
+
+def _passes_for_an_amount(label: Any) -> bool:
+    return is_text_with_digits(label) and not as_limit(label)[0]
 
 
 def _by_target(labels: Any, targets: list[str]) -> dict[str, Any]:

@@ -2,16 +2,25 @@
 
 from functools import partial
 
+from fewlabels._features.family import Linear
 from fewlabels._goals.goal import Evidence
-from fewlabels._goals.predict.residuals import residual_prior
-from fewlabels._goals.predict.uncertainty_sampling import toward_the_boundary
 from fewlabels._selection.balanced.guidance import Guidance
 
 
 class Prediction:
     def guidance(self, evidence: Evidence) -> Guidance:
+        if not evidence.targets:
+            return Guidance()
+        # The models bring much of SciPy, which a first batch need not wait for.
+        from fewlabels._goals.predict.residuals import residual_prior
+        from fewlabels._goals.predict.uncertainty_sampling import toward_the_boundary
+        from fewlabels._goals.predict.variance_reduction import VarianceReduction
+
         # A batch aimed at one target's boundary would serve a numeric one badly.
         numbers = [labels for labels in evidence.targets if labels.target.task == "regression"]
-        if evidence.targets and not numbers:
+        if not numbers:
             return toward_the_boundary(evidence)
-        return Guidance(prior=partial(residual_prior, numbers))
+        # Whoever names another family means to fit it, and its rows stay balanced for that.
+        is_default = isinstance(evidence.prepared.family, Linear)
+        choose = VarianceReduction(evidence, numbers) if is_default else None
+        return Guidance(prior=partial(residual_prior, numbers), choose=choose)

@@ -1,44 +1,48 @@
-"""Tune a Gaussian process, straight lines plus a Matérn 3/2 kernel, by its marginal likelihood."""
+"""Tune a Gaussian process's covariance by its marginal likelihood, under a hierarchical prior.
+
+Each column has four settings: the variances of its lines and of its waves, the frequency at
+which its waves fade, and its inverse length. Three more follow: the variances of the Matérn
+kernel, of the noise and of the family's own terms. All are logarithms.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas, cholesky, lapack
-from scipy.optimize import minimize
+from scipy.linalg import block_diag, cholesky, lapack
+from scipy.sparse import csr_array
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import squared_distances
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
+from fewlabels._models.gaussian_process.covariance import Covariance
 
-# Normal priors on the logarithms of the lines', the curves' and the noise's shares of the
-# labels' variance, and of the inverse length; then on each column's departure from that.
-_PRIOR_MEANS = np.log([0.3, 0.5, 0.2, 1.0])
-_PRIOR_DEVIATIONS = np.array([2.0, 2.0, 3.0, 1.0])
-_COLUMN_DEVIATION = 0.8
-_REACH = 4.0
+# For a column's four settings: the usual values, and the standard deviations of its own
+# departure, of the part that it shares among them as its relevance, and of all columns together.
+_USUAL = np.array([0.3, 0.07, 2.5, 0.5 * np.sqrt(3)])
+_OWN = np.array([0.7, 0.7, 0.6, 0.5])
+_RELEVANCE = np.array([1.4, 1.4, 0.0, 0.7])
+_TOGETHER = np.array([1.2, 1.2, 0.5, 0.7])
+_USUAL_LAST, _LAST = np.array([0.3, 0.1, 0.2]), np.array([1.5, 2.0, 2.0])
+
 _LEAST_NOISE = 1e-7
-
-# About how sharply the likelihood bends along those four: in all, then for each label.
-_EVIDENCE = np.array([2.0, 0.05, 0.15, 0.2])
-_SETTLED = 0.1
+_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Tuning:
-    """The three variances, and a factor for each coordinate of a place.
+class _State:
+    """The covariance at some settings, and what the likelihood and its gradient need of it."""
 
-    Attributes
-    ----------
-    optimism : ndarray of shape (n_labels,)
-        What each leave-one-out error would gain if the tuning had also done without its label.
-    """
-
-    lines: float
-    curves: float
-    noise: float
-    scales: FloatArray
-    optimism: FloatArray
+    covariance: Covariance
+    family: float
+    slopes: csr_array
+    places: FloatArray
+    curves: FloatArray
+    decay: FloatArray
+    inverse: FloatArray
+    half_log_det: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,118 +51,137 @@ class Likelihood:
 
     Attributes
     ----------
-    inner : ndarray of shape (n_labels, n_labels)
-        The inner products of the straight lines' terms.
-    groups : ndarray of shape (n_coordinates,)
-        Coordinates of one group, numbered from 0, share a length.
+    family : ndarray of shape (n_labels, n_labels)
+        The inner products of any further terms, which share one variance.
     noises : ndarray of shape (n_labels,)
         Each label's noise variance, up to a common factor.
+    known_noises : ndarray of shape (n_labels,) or float
+        Further noise, which is not tuned.
     """
 
-    inner: FloatArray
-    places: FloatArray
-    groups: IntArray
+    columns: ColumnTerms
+    terms: Terms
+    family: FloatArray
     labels: FloatArray
     noises: FloatArray
+    known_noises: FloatArray | float = 0.0
 
-    def tuned(self) -> Tuning:
-        # In units of the doubt that the labels leave, the search takes half the steps.
-        count, n_groups = len(self.labels), self.groups.max() + 1
-        evidence = np.append(
-            _EVIDENCE * [1, count, count, count], [count / 20 / n_groups] * n_groups
-        )
-        units = (1 + evidence * self._deviations**2) ** -0.5
+    def best(self, start: FloatArray | None = None) -> FloatArray:
+        from scipy.optimize import minimize
 
-        def scaled(steps: FloatArray) -> tuple[float, FloatArray]:
-            value, gradient = self.objective(steps * units)
-            return value, gradient * units
+        start = np.zeros(len(self._prior[0])) if start is None else start
+        options = {"maxiter": _STEPS, "gtol": 0.05}
+        return minimize(self.objective, start, jac=True, method="L-BFGS-B", options=options).x
 
-        found = minimize(
-            scaled,
-            np.zeros(len(units)),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.outer(_REACH / units, [-1, 1]),
-            options={"maxiter": 25, "ftol": 0.0, "gtol": _SETTLED},
-        )
-        settings = found.x * units
-        variances, scales = self._unpacked(settings)
-        lines, curves, noise = variances.tolist()
-        return Tuning(lines, curves, noise + _LEAST_NOISE, scales, self._optimism(settings))
+    def covariance(self, settings: FloatArray) -> tuple[Covariance, float]:
+        """With the variance of the family's terms."""
+        state = self._state(settings)
+        return state.covariance, state.family
 
     def objective(self, settings: FloatArray) -> tuple[float, FloatArray]:
         """The negative log posterior, and its gradient."""
-        (lines, _, noise), scales = self._unpacked(settings)
-        curves, decay, inverse, half_log_det = self._state(settings)
-        dual, places = inverse @ self.labels, self.places * scales
-        pull = blas.dger(-1.0, dual, dual, a=inverse.T, overwrite_a=True).T
-        pairs = np.multiply(pull, decay, out=decay)
-        each = (pairs @ places * places).sum(axis=0) - pairs.sum(axis=1) @ places**2
-        variances = (
-            lines * np.vdot(pull, self.inner),
-            np.vdot(pull, curves),
-            noise * pull.diagonal() @ self.noises,
-        )
-        gradient = np.r_[np.divide(variances, 2), each.sum(), np.bincount(self.groups, each)]
-        value = self.labels @ dual / 2 + half_log_det + settings @ settings / 2
-        return float(value), gradient * self._deviations + settings
+        state, values = self._state(settings), self.terms.values
+        dual = state.inverse @ self.labels
+        pull = state.inverse - np.outer(dual, dual)
+        pairs, places = pull * state.decay, state.places
+        by_place = (pairs @ places * places).sum(axis=0) - pairs.sum(axis=1) @ places**2
+        gradient = np.r_[
+            state.slopes @ np.einsum("ij,ij->j", pull @ values, values) / 2,
+            np.bincount(self.columns.place_groups, by_place),
+            np.vdot(pull, state.curves) / 2,
+            (state.covariance.noise - _LEAST_NOISE) * pull.diagonal() @ self.noises / 2,
+            state.family * np.vdot(pull, self.family) / 2,
+        ]
+        value = self.labels @ dual / 2 + state.half_log_det + settings @ settings / 2
+        return float(value), gradient @ self._prior[1] + settings
 
-    def _optimism(self, settings: FloatArray) -> FloatArray:
-        """Leaving out a label takes its predictive density from the likelihood.
+    def optimism(self, settings: FloatArray) -> FloatArray:
+        """What each leave-one-out error would gain if the tuning had also done without its label.
 
-        One Fisher scoring step gives the settings that then follow, and a first-order
-        expansion its error under them.
+        Leaving out a label takes its predictive density from the likelihood. One Fisher scoring
+        step gives the settings that then follow, and a first-order expansion its error under them.
         """
-        (lines, _, noise), scales = self._unpacked(settings)
-        curves, decay, inverse, _ = self._state(settings)
-        changes = np.empty((len(settings), *inverse.shape))
-        changes[:3] = (
-            inverse @ (lines * self.inner),
-            inverse @ curves,
-            inverse * noise * self.noises,
+        state, values, groups = self._state(settings), self.terms.values, self.columns.place_groups
+        inverse, slopes = state.inverse, state.slopes
+        # The inverse covariance times the change in the covariance, for the settings of no term.
+        changes = np.empty((self.columns.n_groups + 3, *inverse.shape))
+        for group, change in enumerate(changes[:-3]):
+            own = state.places[:, groups == group]
+            np.matmul(inverse, -state.decay * squared_distances(own, own), out=change)
+        changes[-3] = inverse @ state.curves
+        changes[-2] = inverse * (state.covariance.noise * self.noises)
+        changes[-1] = inverse @ (state.family * self.family)
+
+        solved, flat = inverse @ values, changes.reshape(len(changes), -1)
+        crossed = slopes @ np.array([np.einsum("ij,ij->j", values, c @ solved) for c in changes]).T
+        among = np.array([flat @ change.T.ravel() for change in changes])
+        fisher = np.block(
+            [[slopes @ (slopes @ (values.T @ solved) ** 2).T, crossed], [crossed.T, among]]
         )
-        for group, change in enumerate(changes[4:]):
-            own = (self.places * scales)[:, self.groups == group]
-            np.matmul(inverse, -decay * squared_distances(own, own), out=change)
-        changes[4:].sum(axis=0, out=changes[3])
-        changes *= self._deviations[:, None, None]
-        flat = changes.reshape(len(settings), -1)
-        fisher = np.array([flat @ change.T.ravel() for change in changes]) / 2 + np.eye(len(flat))
+        root = self._prior[1]
+        doubt = root @ np.linalg.solve(root.T @ fisher @ root / 2 + np.eye(len(root)), root.T)
+
         dual, precision = inverse @ self.labels, inverse.diagonal()
         errors = dual / precision
-        dual_change, precision_change = (
-            -(changes @ dual),
-            -np.einsum("pij,ij->pi", changes, inverse),
-        )
+        dual_change = -np.vstack([slopes @ (solved * (dual @ values)).T, changes @ dual])
+        precision_change = -np.vstack([slopes @ (solved**2).T, (changes * inverse).sum(axis=2)])
         error_change = (dual_change - errors * precision_change) / precision
         surprise = errors * dual_change - (errors**2 + 1 / precision) * precision_change / 2
-        return (error_change * np.linalg.solve(fisher, surprise)).sum(axis=0)
+        return (error_change * (doubt @ surprise)).sum(axis=0)
 
-    @property
-    def _deviations(self) -> FloatArray:
-        return np.append(_PRIOR_DEVIATIONS, np.full(self.groups.max() + 1, _COLUMN_DEVIATION))
+    @cached_property
+    def _prior(self) -> tuple[FloatArray, FloatArray]:
+        """The settings' means, and a root of their covariance."""
+        columns, count = self.columns, self.columns.n_groups
+        width = max(
+            count, len(columns.place_groups) * (count == 1 and not columns.frequencies.any())
+        )
+        means = np.log(np.r_[np.repeat(_USUAL / [width, width, 1, width**0.5], count), _USUAL_LAST])
+        within = np.diag(_OWN**2) + np.outer(_RELEVANCE, _RELEVANCE)
+        spread = np.kron(within, np.eye(count)) + np.kron(
+            np.diag(_TOGETHER**2), np.ones((count, count))
+        )
+        return means, np.linalg.cholesky(block_diag(spread, np.diag(_LAST**2)))
 
-    def _unpacked(self, settings: FloatArray) -> tuple[FloatArray, FloatArray]:
-        logs = settings * self._deviations
-        logs[:4] += _PRIOR_MEANS
-        return np.exp(logs[:3]), np.exp(logs[3] + logs[4:][self.groups])
+    def _term_variances(self, each: FloatArray) -> tuple[FloatArray, csr_array]:
+        """With their slopes along the first three settings of each column."""
+        groups, frequencies, count = (
+            self.columns.term_groups,
+            self.columns.frequencies,
+            each.shape[1],
+        )
+        lines, waves, fading = each[:3, groups]
+        is_wave, squares = frequencies > 0, (frequencies / fading) ** 2
+        # A Matérn 3/2 spectrum, scaled so that each column's waves have their variance in all.
+        spectrum = is_wave / (1 + squares) ** 2
+        spectrum /= np.maximum(np.bincount(groups, spectrum, count), 1e-300)[groups]
+        tilt = 4 * squares / (1 + squares)
+        tilt -= np.bincount(groups, spectrum * tilt, count)[groups]
+        variances = np.where(is_wave, waves * spectrum, lines)
+        settings = np.r_[groups + count * is_wave, groups + 2 * count]
+        entries = (
+            np.r_[variances, is_wave * variances * tilt],
+            (settings, np.tile(np.arange(len(groups)), 2)),
+        )
+        return variances, csr_array(entries, shape=(3 * count, len(groups)))
 
-    def _state(self, settings: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray, float]:
-        """The curves' kernel, its exponential factor, the inverse covariance, half its log det."""
-        (lines, size, noise), scales = self._unpacked(settings)
-        places = self.places * scales
+    def _state(self, settings: FloatArray) -> _State:
+        values = np.exp(np.clip(self._prior[0] + self._prior[1] @ settings, -20, 7))
+        each, (size, noise, family) = values[:-3].reshape(4, -1), values[-3:].tolist()
+        variances, slopes = self._term_variances(each)
+        lengths = each[3, self.columns.place_groups]
+        covariance = Covariance(self.columns, variances, lengths, size, noise + _LEAST_NOISE)
+
+        places, scaled = self.terms.places * lengths, self.terms.values * np.sqrt(variances)
         curves = np.sqrt(squares := squared_distances(places, places), out=squares)
-        decay = np.exp(exponent := np.log(size) - curves, out=exponent)
+        decay = np.exp(np.log(size) - curves)
         curves += 1
         curves *= decay
-        covariance = lines * self.inner
-        covariance += curves
-        covariance += 1
-        covariance[np.diag_indices(len(places))] += (noise + _LEAST_NOISE) * self.noises
-        # LAPACK works in place only on Fortran's order, which is the transpose.
-        root = cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
+        matrix = scaled @ scaled.T + curves + family * self.family + 1
+        matrix[np.diag_indices(len(places))] += covariance.noise * self.noises + self.known_noises
+        root = cholesky(matrix, lower=True, check_finite=False)
         half_log_det = float(np.log(root.diagonal()).sum())
         lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
         inverse = np.add(lower, lower.T, order="C")
         inverse[np.diag_indices(len(places))] /= 2
-        return curves, decay, inverse, half_log_det
+        return _State(covariance, family, slopes, places, curves, decay, inverse, half_log_det)

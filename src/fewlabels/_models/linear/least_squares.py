@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import whitening
 
 
@@ -45,3 +45,22 @@ def slope_operator(
     transform = whitening(triangle, rounding)
     left = np.linalg.lstsq(triangle @ transform, orthogonal[: len(root)].T * root)[0]
     return transform @ left
+
+
+def held_out_errors(residuals: FloatArray, hat: FloatArray, copies: IntArray | None) -> FloatArray:
+    """A linear smoother's error at each row, were it fitted without that row and its ``copies``.
+
+    ``hat`` is each label's pull on its own prediction, and so on its copies' too.
+
+    Examples
+    --------
+    The mean of 0, 2 and 7 is 3. Without the first two, which are copies, it is 7.
+
+    >>> held_out_errors(np.array([-3.0, -1, 4]), np.full(3, 1 / 3), np.array([0, 0, 1]))
+    array([-7., -5.,  6.])
+    """
+    copies = np.arange(len(residuals)) if copies is None else copies
+    pulls, pulled = np.zeros(hat.shape), np.zeros(residuals.shape)
+    np.add.at(pulls, copies, hat)
+    np.add.at(pulled, copies, hat * residuals)
+    return residuals + pulled[copies] / np.maximum(1 - pulls[copies], 1e-14)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
+from fewlabels._models.linear.least_squares import held_out_errors
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Problem
 
@@ -43,13 +44,13 @@ class RidgePath:
         slopes = self.right.T @ (gains * (self._weighted_labels @ self.left)).T
         return self.shares @ self.labels - self.center @ slopes, slopes
 
-    def held_out(self, penalties: FloatArray) -> FloatArray:
+    def held_out(self, penalties: FloatArray, copies: IntArray | None = None) -> FloatArray:
         """Of shape (n_labels, n_penalties)."""
         kept = (self.sizes**2 / (self.sizes**2 + penalties[:, None] / self.total)).T
         weighted = self._weighted_labels
         residuals = weighted[:, None] - self.left @ (kept * (weighted @ self.left)[:, None])
-        room = np.maximum(1 - self.shares[:, None] - self.left**2 @ kept, 1e-14)
-        return self.labels[:, None] - residuals / room / np.sqrt(self.shares)[:, None]
+        hat, roots = self.shares[:, None] + self.left**2 @ kept, np.sqrt(self.shares)[:, None]
+        return self.labels[:, None] - held_out_errors(residuals / roots, hat, copies)
 
     @property
     def _weighted_labels(self) -> FloatArray:
@@ -57,7 +58,11 @@ class RidgePath:
 
 
 def ridge_at(
-    design: FloatArray, labels: FloatArray, weights: FloatArray, penalty: float
+    design: FloatArray,
+    labels: FloatArray,
+    weights: FloatArray,
+    penalty: float,
+    copies: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
     shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
@@ -66,8 +71,8 @@ def ridge_at(
     triangle = triangular_factor(np.vstack([rows, np.sqrt(penalty) * np.eye(len(center))]))
     whitened = solve_triangular(triangle, rows.T, trans="T", check_finite=False)
     slopes = solve_triangular(triangle, whitened @ centred, check_finite=False)
-    room = np.maximum(1 - shares - squared_norms(whitened.T), 1e-14)[:, None]
-    held_out = labels[:, None] - (centred - rows @ slopes) / roots / room
+    hat, residuals = shares + squared_norms(whitened.T), (centred - rows @ slopes) / roots
+    held_out = labels[:, None] - held_out_errors(residuals, hat[:, None], copies)
     return level - center @ slopes, slopes, held_out
 
 
@@ -105,7 +110,7 @@ def ridge(problem: Problem) -> Candidate:
 def _averaged(problem: Problem, span: Span) -> Candidate:
     labels, shares = problem.targets[:, 0], problem.shares
     path = RidgePath.of(span.design, labels, shares)
-    held_out = path.held_out(_PENALTIES)
+    held_out = path.held_out(_PENALTIES, problem.copies)
     losses = shares @ (held_out - labels[:, None]) ** 2 + np.finfo(float).tiny
     odds = (losses.min() / losses) ** (len(labels) / 2)
     odds = odds[:, None] / odds.sum()

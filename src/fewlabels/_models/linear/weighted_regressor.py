@@ -47,7 +47,7 @@ class WeightedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Fit to rows ``X`` and labels ``y``. Rows of weight 0 play no part."""
         alpha = checked_alpha(self.alpha)
         values, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], y_numeric=True)
-        shares = _shares(sample_weight, len(labels))
+        shares = checked_shares(sample_weight, len(labels))
         kept = shares > 0
         precision = np.finfo(values.dtype).eps
         values, labels, shares = values[kept].astype(np.float64), labels[kept], shares[kept]
@@ -79,7 +79,7 @@ def checked_alpha(alpha: Any) -> float:
     return float(alpha)
 
 
-def _shares(sample_weight: ArrayLike | None, count: int) -> FloatArray:
+def checked_shares(sample_weight: ArrayLike | None, count: int) -> FloatArray:
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(count, weights)

@@ -16,7 +16,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.activations import Activation
 from fewlabels._features.family import check_whole
-from fewlabels._models.linear.weighted_regressor import _shares
+from fewlabels._models.linear.weighted_regressor import checked_shares
 from fewlabels._models.network.training import SOLVERS, Settings, train_network
 
 MAX_WIDTH = 10_000
@@ -87,7 +87,7 @@ class TwoLayerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Fit to rows ``X`` and labels ``y``. Rows of weight 0 play no part."""
         settings = self._settings()
         values, labels = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        shares = _shares(sample_weight, len(labels))
+        shares = checked_shares(sample_weight, len(labels))
         kept = shares > 0
         _check_size(int(kept.sum()), values.shape[1], settings.width)
         labels = labels[kept].astype(np.float64)

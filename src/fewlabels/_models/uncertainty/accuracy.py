@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtri
 
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.linear.linear_fit import LinearFit
 
 LEVEL = 0.9
@@ -127,3 +128,14 @@ class Accuracy:
         start, end = (1 / count - 1 / self.pool_size for count in (self.n_labels, n_labels))
         slow = min(excess, self.floor * rank * start)
         return self.floor + slow * end / start + (excess - slow) * (end / start) ** 2
+
+
+def pure_error(labels: FloatArray, copies: IntArray) -> float | None:
+    """The pooled standard deviation among copies of a row, given three degrees of freedom.
+
+    >>> pure_error(np.array([1.0, 3, 5, 7, 7, 9, 4]), np.array([0, 0, 1, 1, 2, 2, 3])) ** 2 // 1
+    2.0
+    """
+    means = np.bincount(copies, labels) / np.bincount(copies)
+    freedom = len(labels) - len(means)
+    return float(np.sqrt(np.sum((labels - means[copies]) ** 2) / freedom)) if freedom >= 3 else None

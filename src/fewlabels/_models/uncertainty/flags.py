@@ -41,6 +41,17 @@ def suspect_labels(fit: LinearFit) -> list[int]:
     return removed[:confirmed]
 
 
+def outlying_scores(scores: FloatArray) -> list[int]:
+    """The same for errors that are already scaled to one size."""
+    sizes, confirmed = np.abs(scores), 0
+    order = np.argsort(-sizes)
+    for count in range(1, min(MOST_SUSPECTS, len(sizes) - _LEAST_FREEDOM - 1) + 1):
+        rest = sizes[order[count:]]
+        limit = suspicion_limit(len(rest), len(rest), count) * np.sqrt(np.mean(rest**2))
+        confirmed = count if sizes[order[count - 1]] > limit else confirmed
+    return list(order[:confirmed].tolist())
+
+
 def suspicion_limit(freedom: float, n_others: int, n_suspects: int) -> float:
     """In usual errors. Taking out the worst shrinks those, so each further one needs more proof."""
     return float(stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * n_others * 10 ** (n_suspects - 1))))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.rates import Score
@@ -19,10 +20,15 @@ class Guidance:
         the labels in hand.
     prior : callable
         What to expect of the residuals, for rows that are balanced.
+    choose : callable, optional
+        Takes the place of balancing. It is given each cell's candidates as positions in the pool,
+        with their prices and the money, and returns the index of the one to take in each cell.
+        It may decline, with None.
     notes : tuple of str
         What the user is told of it.
     """
 
     score: Score | None = None
     prior: Callable[[WeightedSketch], ResidualPrior] = ResidualPrior.none
+    choose: Callable[[IntArray, FloatArray, float], IntArray | None] | None = None
     notes: tuple[str, ...] = ()

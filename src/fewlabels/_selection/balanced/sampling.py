@@ -14,7 +14,7 @@ from fewlabels._selection.balanced.coverage import Coverage, coverage
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.balanced.inclusion import chances
 from fewlabels._selection.balanced.risk import Risk
-from fewlabels._selection.balanced.swaps import Candidates, balance
+from fewlabels._selection.balanced.swaps import Candidates, balance, first_affordable
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
@@ -57,11 +57,16 @@ def balanced_sample(
             count -= int(np.ceil(count * shortfall / (shortfall + allowance.total) / 2))
         else:
             return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
-        if guidance.score is None:
+        money, chosen = allowance.total, None
+        if guidance.score:
+            chosen = first_affordable(cells.prices, money)
+        elif guidance.choose:
+            chosen = guidance.choose(pool.rows[cells.indices], cells.prices, money)
+        if chosen is None:
             risk = Risk.of(pool, prior, firm=follow_the_columns(constraints.unequal_prices, pool))
-            picks = balance(risk, cells, covered.weights, allowance.total)
+            picks = balance(risk, cells, covered.weights, money)
         else:
-            picks = cells.first_draws(allowance.total)
+            picks = cells.picks(chosen)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
 
 

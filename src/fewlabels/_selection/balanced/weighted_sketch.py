@@ -29,7 +29,7 @@ class WeightedSketch(Rows):
     in_sketch: IntArray
 
     @classmethod
-    def of(cls, sketch: Sketch) -> WeightedSketch:
+    def alone(cls, sketch: Sketch) -> WeightedSketch:
         arrays = sketch.rows, sketch.points, sketch.vectors, sketch.rates
         return cls(*arrays, 1 / sketch.chances, sketch.pool_size, 0, np.arange(len(sketch.rows)))
 
@@ -37,7 +37,7 @@ class WeightedSketch(Rows):
     def joining(cls, sketch: Sketch, in_hand: Rows) -> WeightedSketch:
         known, size = len(in_hand.rows), sketch.pool_size
         if not known:
-            return cls.of(sketch)
+            return cls.alone(sketch)
         others = np.flatnonzero(~np.isin(sketch.rows, in_hand.rows))
         return cls(
             rows=np.concatenate([in_hand.rows, sketch.rows[others]]),

@@ -1,4 +1,4 @@
-"""A flexible model's error, intervals and suspect labels, from its held-out predictions."""
+"""Blends of numbers from version 1, which keep the error bars that they were stored with."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._models.blend import Blend
 from fewlabels._models.linear.linear_fit import LinearFit, size_quantile
+from fewlabels._models.problem import Inputs
+from fewlabels._models.regression import Regression
 from fewlabels._models.uncertainty.accuracy import Accuracy, chi_square_factors
-from fewlabels._models.uncertainty.flags import MOST_SUSPECTS, suspect_labels, suspicion_limit
+from fewlabels._models.uncertainty.flags import outlying_scores, suspect_labels
+from fewlabels._tables.table import Table
 
 _LEAST_JUDGES = 5
 _MOST_EXCESS = 0.95
@@ -35,11 +39,6 @@ def discounts(count: int, linear: LinearFit | None) -> FloatArray:
     gain = linear.gain(linear.vectors)
     kept = np.where(linear.informative, 1 - 2 * linear.hat + gain, np.inf)
     return np.minimum(np.abs(1 - linear.hat) * np.sqrt((1 + gain) / kept), 1.0)
-
-
-def error_weights(shares: FloatArray, pool_size: int, linear: LinearFit | None) -> FloatArray:
-    """What each squared held-out error adds to the pool's mean squared error."""
-    return unlabelled_shares(shares, pool_size, linear) * discounts(len(shares), linear) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +76,8 @@ class HeldOut:
         if self.linear and self.linear.freedom >= _LEAST_JUDGES:
             missed, theirs = np.abs(self.labels - self.held_out), self.labels - self.linear.held_out
             return [i for i in suspect_labels(self.linear) if missed[i] > abs(theirs[i]) / 2]
-        sizes = np.abs(self._errors)
-        order = np.argsort(-sizes)
-        confirmed = 0
-        for count in range(1, min(MOST_SUSPECTS, len(sizes) - _LEAST_JUDGES) + 1):
-            rest = sizes[order[count:]]
-            limit = suspicion_limit(len(rest), len(rest), count) * np.sqrt(np.mean(rest**2))
-            if sizes[order[count - 1]] > max(limit, 1e-6 * np.ptp(self.labels)):
-                confirmed = count
-        return list(order[:confirmed].tolist())
+        rounding = 1e-6 * np.ptp(self.labels)
+        return [i for i in outlying_scores(self._errors) if abs(self._errors[i]) > rounding]
 
     @cached_property
     def _unlabelled_shares(self) -> FloatArray:
@@ -94,3 +86,39 @@ class HeldOut:
     @cached_property
     def _errors(self) -> FloatArray:
         return (self.labels - self.held_out) * discounts(len(self.labels), self.linear)
+
+
+@dataclass(frozen=True, eq=False)
+class FirstBlendRegression(Regression):
+    """Its intervals have one width, but for the linear fit's variance."""
+
+    blend: Blend
+
+    @property
+    def members(self) -> dict[str, float]:
+        return self.blend.by_name
+
+    @property
+    def held_out(self) -> FloatArray:
+        return self.blend.held_out
+
+    @property
+    def accuracy(self) -> Accuracy:
+        return self._errors.accuracy
+
+    def _outliers(self) -> list[int]:
+        return self._errors.suspects()
+
+    def _means(self, inputs: Inputs) -> FloatArray:
+        return self.blend.predict(inputs)
+
+    def _intervals(
+        self, table: Table, inputs: Inputs, values: FloatArray, level: float
+    ) -> FloatArray:
+        return self._around(table, inputs, level, self._errors.half_width(level))
+
+    @cached_property
+    def _errors(self) -> HeldOut:
+        rows, ratio = self.training, self.blend.halving_ratio
+        predicted = self.blend.held_out[:, 0]
+        return HeldOut(rows.labels, predicted, rows.shares, ratio, rows.pool_size, self.linear)

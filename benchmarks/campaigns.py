@@ -1,0 +1,167 @@
+"""The defaults from end to end: errors, intervals, labels saved and forecasts.
+
+See docs/models.md.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from real_tables import print_table
+from scipy.stats import gmean
+from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
+from sklearn.linear_model import RidgeCV
+from threadpoolctl import threadpool_limits
+
+import fewlabels
+
+TABLES = [
+    *("abalone", "airfoil", "beijing_pm25", "bike_hourly", "california", "diamonds", "house_8l"),
+    *("kc_house", "parkinsons", "power_plant", "wine_white"),
+    *("crossed_barrel", "direct_arylation", "suzuki"),
+]
+
+
+class Split:
+    """At most 3,000 rows to choose from, and 2,000 others to judge by."""
+
+    def __init__(self, table, seed):
+        table = table.sample(min(len(table), 5000), random_state=seed)
+        self.labels, self.seed = table.pop(table.columns[-1]).to_numpy(float), seed
+        count = min(2000, len(table) // 3)
+        self.test, self.pool = table[:count], table[count : count + 3000]
+        self.truth, self.labels = self.labels[:count], self.labels[count : count + 3000]
+        columns = pd.get_dummies(table, dtype=float)
+        columns = columns.fillna(columns.median()).loc[:, columns.std() > 0]
+        self.matrices = np.split(((columns - columns.mean()) / columns.std()).to_numpy(), [count])
+
+    def batches(self, *budgets):
+        """After each batch: the labelled rows, and a function that fits them."""
+        rows = np.empty(0, dtype=int)
+        for budget in budgets:
+            known = self.labels[rows]
+            chosen = fewlabels.select(
+                self.pool, budget, labeled=rows, known_labels=known, random_state=self.seed
+            )
+            rows = np.append(rows, chosen.rows)
+            yield rows, lambda c=chosen, k=known: fewlabels.fit(c, self.labels[c], known_labels=k)
+
+    def campaign(self, count):
+        *_, (_, fit) = self.batches(*[count // 3] * 2, count - count // 3 * 2)
+        return fit()
+
+    def stock_errors(self, count):
+        """The squared errors of four of scikit-learn's models on random rows."""
+        test, pool = self.matrices
+        kernel = ConstantKernel() * Matern(pool.shape[1] ** 0.5, nu=2.5) + WhiteKernel(0.1)
+        models = [
+            RidgeCV(np.logspace(-3, 3, 13)),
+            ExtraTreesRegressor(random_state=0),
+            GradientBoostingRegressor(random_state=0),
+            GaussianProcessRegressor(kernel, normalize_y=True),
+        ]
+        return [self.error(m.fit(pool[:count], self.labels[:count]).predict(test)) for m in models]
+
+    def error(self, predicted):
+        return np.mean((predicted - self.truth) ** 2)
+
+    def judged(self, lower, upper):
+        """The share of labels covered, and the width plus twenty times any miss."""
+        misses = np.maximum(lower - self.truth, 0) + np.maximum(self.truth - upper, 0)
+        return np.mean(misses == 0), np.mean(upper - lower + 20 * misses)
+
+
+def errors(splits, count):
+    ours = gmean([each.error(each.campaign(count).predict(each.test)) for each in splits])
+    return {"MSE ÷ best stock model's": ours / gmean([s.stock_errors(count) for s in splits]).min()}
+
+
+def saved(splits, count):
+    """Random rows get the default model too, and their curve is read at our error."""
+    ours = gmean([each.error(each.campaign(count).predict(each.test)) for each in splits])
+    counts, curve = count * np.array([1, 1.5, 2.25]), []
+    for size in counts.astype(int):
+        fits = (fewlabels.AutoRegressor().fit(s.pool[:size], s.labels[:size]) for s in splits)
+        curve.append(
+            gmean([s.error(fit.predict(s.test)) for s, fit in zip(splits, fits, strict=True)])
+        )
+    falling = -np.log(np.minimum.accumulate(curve))
+    needed = np.exp(np.interp(-np.log(ours), falling, np.log(counts)))
+    return {"MSE ÷ random rows'": ours / curve[0], "random labels needed ÷ ours": needed / count}
+
+
+def intervals(splits, count):
+    """MAPIE gets the same number of random rows, and cross-conformal intervals around trees."""
+    from mapie.regression import CrossConformalRegressor
+
+    runs = []
+    for each in splits:
+        (test, pool), trees = each.matrices, ExtraTreesRegressor(50, random_state=0)
+        peer = CrossConformalRegressor(trees, confidence_level=0.9, cv=5)
+        ends = peer.fit_conformalize(pool[:count], each.labels[:count]).predict_interval(test)[1]
+        ours = each.campaign(count).predict_interval(each.test)
+        runs.append([*each.judged(*ours), *each.judged(*ends[:, :, 0].T)])
+    cover, score, their_cover, their_score = np.transpose(runs)
+    ratio = gmean(score / their_score)
+    return {
+        "ours cover": cover.mean(),
+        "MAPIE's cover": their_cover.mean(),
+        "score ÷ MAPIE's": ratio,
+    }
+
+
+def forecasts(splits, _count):
+    """What is said at 60 labels, against what 120 and 240 then give."""
+    runs = []
+    for each in splits:
+        _, (_, fit), *later = each.batches(30, 30, 60, 120)
+        model = fit()
+        for rows, fit in later:
+            truth = np.sqrt(np.mean(np.delete(fit().predict(each.pool) - each.labels, rows) ** 2))
+            said, needed = model.projected_rmse(len(rows) - 60), model.labels_needed(truth)
+            runs.append(
+                [
+                    abs(said.value / truth - 1),
+                    said.lower <= truth <= said.upper,
+                    needed.out_of_reach,
+                ]
+            )
+    misses, held, denied = np.reshape(runs, (-1, 2, 3)).T
+    return {
+        "median miss at 120": np.median(misses[0]),
+        "at 240": np.median(misses[1]),
+        "range holds": held.mean(),
+        "reached, yet called out of reach": denied.mean(),
+    }
+
+
+def main():
+    parts = {part.__name__: part for part in (errors, saved, intervals, forecasts)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder of folders of NAME.csv.gz files")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--tables", nargs="+", default=TABLES)
+    parser.add_argument("--labels", type=int, default=120)
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+
+    warnings.simplefilter("ignore")  # Random rows miss categories, and the peers' optimisers warn.
+    threadpool_limits(1)
+    for part in options.parts:
+        results = {}
+        for name in options.tables:
+            path = next(options.data.glob(f"*/{name}.csv.gz"))
+            table = pd.read_csv(path, keep_default_na=False, na_values=[""])
+            splits = [Split(table, seed) for seed in range(options.seeds)]
+            results[name] = parts[part](splits, options.labels)
+        frame = pd.DataFrame(results).T
+        frame.loc["mean"] = [(gmean if "÷" in n else np.mean)(c) for n, c in frame.items()]
+        print_table(part, frame)
+
+
+if __name__ == "__main__":
+    main()

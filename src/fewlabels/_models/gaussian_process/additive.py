@@ -1,0 +1,117 @@
+"""The Gaussian process for numbers: lines and a curve for each column, plus a joint Matérn term."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.linalg import matern
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
+from fewlabels._models.gaussian_process.covariance import Covariance
+from fewlabels._models.gaussian_process.likelihood import Likelihood
+from fewlabels._models.linear.ridge import ridge_at, ridge_halving_ratio
+from fewlabels._models.linear.span import Lines, Span, evenly_spaced, inverse_root
+from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._models.rescaling import on_scales
+
+NAME = "Gaussian process"
+
+# Tuning is cubic in the labels that it sees, and predicting is linear in the centres.
+MOST_TUNED = 400
+MOST_CENTERS = 1000
+_CHUNK_ROWS = 512
+
+# A label's noise is taken to fall with this power of its weight.
+_WEIGHT_POWER = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class AdditiveProcess:
+    """``terms @ slopes + matern(places, centers) @ duals``, plus the family's own ``lines``."""
+
+    covariance: Covariance
+    slopes: FloatArray
+    centers: FloatArray
+    duals: FloatArray
+    lines: Lines
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        values = self.lines.predict(inputs)
+        for start in range(0, len(inputs), _CHUNK_ROWS):
+            chunk = slice(start, start + _CHUNK_ROWS)
+            terms = self.covariance.terms(inputs.points[chunk])
+            curves = matern(terms.places * self.covariance.inverse_lengths, self.centers)
+            values[chunk] += terms.values @ self.slopes + curves @ self.duals
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where the labelled rows lie, which is the same on every scale.
+
+    Attributes
+    ----------
+    span : Span, optional
+        The family's terms and the wide block, where the columns' own lines leave those out.
+    """
+
+    columns: ColumnTerms
+    terms: Terms
+    span: Span | None
+    noises: FloatArray
+
+    @classmethod
+    def of(cls, problem: Problem) -> Layout:
+        columns, inputs = ColumnTerms.learn(problem.sample), problem.inputs
+        is_plain = inputs.wide is None and not inputs.features.expansion
+        span = None if is_plain and columns.n_groups > 1 else Span.of(inputs)
+        # Replicates split their row's weight, which makes none of them noisier.
+        noises = np.bincount(problem.copies, problem.shares)[problem.copies] ** -_WEIGHT_POWER
+        return cls(columns, columns(inputs.points), span, noises / (problem.shares @ noises))
+
+    @property
+    def family(self) -> FloatArray:
+        if self.span is None:
+            return np.empty((len(self.noises), 0))
+        return self.span.design - self.span.design.mean(axis=0)
+
+    def likelihood(self, rows: IntArray, labels: FloatArray) -> Likelihood:
+        """``labels`` are these rows', standardised."""
+        family, terms = self.family[rows], self.terms.take(rows)
+        return Likelihood(self.columns, terms, family @ family.T, labels, self.noises[rows])
+
+
+def additive_processes(problem: Problem) -> list[Candidate]:
+    """One for each scale that suits the labels."""
+    layout = Layout.of(problem)
+    return on_scales(problem, lambda own: [_process(own, layout)])
+
+
+def _process(problem: Problem, layout: Layout) -> Candidate:
+    labels, some = problem.targets[:, 0], evenly_spaced(len(problem), MOST_TUNED)
+    spread = labels.std() or 1.0
+    likelihood = layout.likelihood(some, (labels[some] - labels.mean()) / spread)
+    settings = likelihood.best()
+    covariance, family = likelihood.covariance(settings)
+
+    # Coordinates whose inner products are the kernel's, so that the process is a ridge fit.
+    places, roots = layout.terms.places * covariance.inverse_lengths, np.sqrt(covariance.variances)
+    centers = places[evenly_spaced(len(places), MOST_CENTERS)]
+    to_duals = inverse_root(matern(centers, centers)) * np.sqrt(covariance.curves)
+    blocks = [layout.terms.values * roots, matern(places, centers) @ to_duals]
+    design, weights = np.hstack([*blocks, layout.family * np.sqrt(family)]), 1 / layout.noises
+    intercepts, slopes, held_out = ridge_at(
+        design, labels, weights, covariance.noise, problem.copies
+    )
+    ratio = ridge_halving_ratio(problem, design, weights, covariance.noise, held_out)
+    held_out[some, 0] -= spread * likelihood.optimism(settings)
+
+    own, curved, straight = np.split(slopes, np.cumsum([block.shape[1] for block in blocks]))
+    lines = Lines(intercepts, straight, np.empty(0, dtype=np.int64), straight)
+    if span := layout.span:
+        straight = straight * np.sqrt(family)
+        lines = span.lines(intercepts - span.design.mean(axis=0) @ straight, straight)
+    process = AdditiveProcess(covariance, own * roots[:, None], centers, to_duals @ curved, lines)
+    return Candidate(NAME, process, held_out, ratio, covariance=covariance)

@@ -1,0 +1,82 @@
+"""A Gaussian process's prior, and the uncertainty that it has left beside some labelled rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.linalg import matern, squared_norms
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
+
+_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Independent terms, a Matérn 3/2 kernel in the places, a constant and noise.
+
+    It is in units of the labels' variance.
+
+    Attributes
+    ----------
+    variances : ndarray of shape (n_terms,)
+    inverse_lengths : ndarray of shape (n_places,)
+    """
+
+    terms: ColumnTerms
+    variances: FloatArray
+    inverse_lengths: FloatArray
+    curves: float
+    noise: float
+
+    def between(self, first: Terms, second: Terms) -> FloatArray:
+        """Without the noise."""
+        values = matern(first.places * self.inverse_lengths, second.places * self.inverse_lengths)
+        values *= self.curves
+        values += first.values @ (second.values * self.variances).T + 1
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What remains unknown once these ``points`` have labels, whatever those are."""
+
+    prior: Covariance
+    points: FloatArray
+
+    def covariance(self, points: FloatArray) -> FloatArray:
+        """Of the rows' expected labels."""
+        terms = self.prior.terms(points)
+        explained = self._explained(terms)
+        return self.prior.between(terms, terms) - explained @ explained.T
+
+    def variances(self, points: FloatArray) -> FloatArray:
+        """Of the rows' labels, noise included."""
+        prior, variances = self.prior, np.empty(len(points))
+        for at in range(0, len(points), _CHUNK_ROWS):
+            terms = prior.terms(points[at : at + _CHUNK_ROWS])
+            before = terms.values**2 @ prior.variances + prior.curves + 1
+            variances[at : at + _CHUNK_ROWS] = before - squared_norms(self._explained(terms))
+        return np.maximum(variances, 0) + prior.noise
+
+    @property
+    def held_out_variances(self) -> FloatArray:
+        """Of its own rows' labels, each given the others."""
+        return 1 / squared_norms(self._inverse_root.T)
+
+    def _explained(self, terms: Terms) -> FloatArray:
+        return self.prior.between(terms, self._terms) @ self._inverse_root.T
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return self.prior.terms(self.points)
+
+    @cached_property
+    def _inverse_root(self) -> FloatArray:
+        identity = np.eye(len(self.points))
+        matrix = self.prior.between(self._terms, self._terms) + self.prior.noise * identity
+        return solve_triangular(cholesky(matrix, lower=True), identity, lower=True)

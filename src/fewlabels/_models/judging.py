@@ -1,0 +1,75 @@
+"""Blend candidates for numbers, and give the blend its error bars."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._models.blend import Blend
+from fewlabels._models.blend_regression import BlendRegression, Surroundings
+from fewlabels._models.linear.span import evenly_spaced
+from fewlabels._models.options import clipped
+from fewlabels._models.problem import Candidate, Problem, copies_among
+from fewlabels._models.regression import Regression
+from fewlabels._models.scales import Scale
+from fewlabels._models.uncertainty.conformal import Circumstances, ErrorModel
+from fewlabels._models.uncertainty.learning_curve import (
+    LearningCurve,
+    mean_squared_error,
+    optimism,
+    pace_of,
+)
+
+_SAMPLE_ROWS = 1500
+
+
+def judged_blend(
+    plain: Regression, problem: Problem, candidates: list[Candidate]
+) -> BlendRegression:
+    """``plain`` is the least-squares predictor of the same labels."""
+    training, bounds, blend = plain.training, plain.bounds, Blend.of(problem, candidates)
+    share = dict(zip(map(id, blend.members), blend.shares, strict=True))
+    ranked = sorted(candidates, key=lambda each: -share.get(id(each.member), 0))
+    by_scale = {each.scale: 0.0 for each in candidates}
+    for each in candidates:
+        by_scale[each.scale] += share.get(id(each.member), 0)
+    covariance = next((each.covariance for each in ranked if each.covariance), None)
+
+    labels, held_out = training.labels, clipped(blend.held_out[:, 0], bounds)
+    # Of the rows that a label stands for, one is itself and needs no prediction.
+    shares = np.maximum(problem.shares - 1 / problem.pool_size, 1e-3 * problem.shares)
+    shares /= shares.sum()
+    surroundings = Surroundings(covariance, training.points, problem.copies)
+    labelled = surroundings.of_labelled(held_out)
+    # The first scale that suits is the mildest that evens the errors out.
+    errors, scores = ErrorModel.of(labels, labelled, shares, candidates[0].scale)
+    excess = optimism(len(labels)) if covariance else 1.0
+    errors = replace(errors, scores=errors.scores * excess)
+
+    def expected_squares(rows: Circumstances) -> FloatArray:
+        return np.diff(clipped(errors.intervals(rows, 0.8), bounds))[:, 0] ** 2
+
+    others = _unlabelled(problem, blend, surroundings, plain) or labelled
+    now, factors = mean_squared_error(
+        (labels - held_out) * excess, shares, expected_squares(labelled), expected_squares(others)
+    )
+    sparseness = shares @ labelled.deviations**2 / np.mean(others.deviations**2)
+    floor, pace = (plain.measurement_noise or 0.0) ** 2, pace_of(blend.halving_ratio, sparseness)
+    curve = LearningCurve(now, floor, factors, len(labels), None, problem.pool_size, pace)
+    main: Scale = max(by_scale, key=by_scale.__getitem__)
+    shared = training, plain.notes, plain.alpha, bounds, plain.slips
+    return BlendRegression(*shared, blend, main, covariance, problem.copies, errors, scores, curve)
+
+
+def _unlabelled(
+    problem: Problem, blend: Blend, surroundings: Surroundings, plain: Regression
+) -> Circumstances | None:
+    sample, count = problem.sample, len(problem)
+    copies = copies_among(np.vstack([problem.inputs.points, sample.points]))
+    rows = np.flatnonzero(copies[count:] > copies[:count].max())
+    if not len(rows):
+        return None
+    inputs = sample.take(rows[evenly_spaced(len(rows), _SAMPLE_ROWS)])
+    return surroundings.of(inputs.points, clipped(blend.predict(inputs)[:, 0], plain.bounds))

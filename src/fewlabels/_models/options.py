@@ -1,0 +1,93 @@
+"""What the user says of numeric labels: their scale, and the bounds that they cannot pass."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._models.scales import Scale, ScaleName
+
+ScaleOption = Literal["auto", "linear", "log"]
+Bounds = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Options:
+    """Without ``bounds``, a model that adapts to its labels takes a floor from them."""
+
+    scale: ScaleOption = "auto"
+    bounds: Bounds | None = None
+
+    @classmethod
+    def of(cls, scale: Any, bounds: Any) -> Options:
+        if not isinstance(scale, str) or scale not in get_args(ScaleOption):
+            raise InputError(
+                f"There is no scale {quoted(scale)}. The scales are "
+                f"{listed(get_args(ScaleOption))}."
+            )
+        if bounds is None:
+            return cls(scale)  # type: ignore[arg-type]
+        ends = list(bounds) if isinstance(bounds, tuple | list | np.ndarray) else []
+        if len(ends) == 2 and all(end is None or isinstance(end, Real) for end in ends):
+            low, high = (
+                sign * np.inf if e is None else e for sign, e in zip((-1, 1), ends, strict=True)
+            )
+            if low < high:
+                return cls(scale, (_finite(low), _finite(high)))  # type: ignore[arg-type]
+        raise InputError(
+            f"The bounds {bounds!r} cannot be used. Give the lowest value that a label can have, "
+            "then the highest, such as 0 and 100. Either may be None."
+        )
+
+    def check(self, labels: Labels) -> None:
+        if labels.target.task != "regression":
+            if self != Options():
+                raise InputError(
+                    "These labels are classes, which have no scale and no bounds. Leave those out."
+                )
+            return
+        low, high = self.bounds or (None, None)
+        rules = [
+            (
+                clipped(labels.values, (low, high)) != labels.values,
+                "is outside the bounds",
+                "widen them",
+            )
+        ]
+        if self.scale == "log":
+            rules.append((labels.values < 0, "has no logarithm", "give the scale 'auto'"))
+        for wrong, problem, remedy in rules:
+            if wrong.any():
+                row, value = labels.rows[wrong][0], labels.values[wrong][0]
+                raise InputError(
+                    f"The label {value:g} at position {row} ({POOL_ROW} {row + 1}) {problem}. "
+                    f"Correct it, or {remedy}."
+                )
+
+    def bounds_for(self, labels: FloatArray, adapts: bool) -> Bounds:
+        has_floor = (adapts and labels.min() >= 0) or self.scale == "log"
+        return self.bounds or (0.0 if has_floor else None, None)
+
+    def scales_for(self, labels: FloatArray, adapts: bool) -> tuple[Scale, ...]:
+        """The scales to try. The first serves where one must do."""
+        names: tuple[ScaleName, ...] = ("log",) if self.scale == "log" else ("linear",)
+        floor = self.bounds_for(labels, adapts)[0]
+        if self.scale == "auto" and adapts and floor is not None and floor >= 0:
+            # Over a narrow range the scales hardly differ.
+            names = ("sqrt", "log", "linear") if labels.max() > 1.5 * labels.min() else names
+        return tuple(dict.fromkeys(Scale.of(name, labels) for name in names))
+
+
+def clipped(values: FloatArray, bounds: Bounds) -> FloatArray:
+    return values if bounds == (None, None) else np.clip(values, *bounds)
+
+
+def _finite(end: Any) -> float | None:
+    return float(end) if np.isfinite(end) else None

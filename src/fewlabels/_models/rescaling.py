@@ -1,0 +1,57 @@
+"""Fit on the labels' roots or logarithms, and predict means in the labels' own units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._models.problem import Candidate, Inputs, Member, Problem
+from fewlabels._models.scales import Scale
+
+# A scale is given up once its held-out log density is this much lower, for each label.
+_HOPELESS = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaled:
+    """A member that works on a scale, where its errors have this ``spread``."""
+
+    member: Member
+    scale: Scale
+    spread: float
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self.scale.mean(self.member.predict(inputs), self.spread)
+
+
+def on_scales(
+    problem: Problem, fit: Callable[[Problem], list[Candidate]], scales: Sequence[Scale] = ()
+) -> list[Candidate]:
+    """Fit on each of the scales, by default the problem's, and keep those that suit the labels."""
+    found = []
+    for scale in scales or problem.scales:
+        own = problem.on(scale)
+        for candidate in fit(own):
+            spread = float(np.sqrt(own.loss(candidate.held_out)))
+            found.append((_log_density(own, scale, spread), _rescaled(candidate, scale, spread)))
+    best = max(density for density, _ in found)
+    suited = {each.scale for density, each in found if density >= best - _HOPELESS}
+    return [each for _, each in found if each.scale in suited]
+
+
+def _log_density(problem: Problem, scale: Scale, spread: float) -> float:
+    """Up to a constant, in the labels' own units, were the errors normal on the scale."""
+    if not spread:
+        return np.inf
+    stretch = scale.stretch(problem.targets[:, 0], spread)
+    return float(-np.log(np.maximum(stretch * spread, 1e-300)).mean())
+
+
+def _rescaled(candidate: Candidate, scale: Scale, spread: float) -> Candidate:
+    if scale.name == "linear":
+        return candidate
+    member, held_out = Rescaled(candidate.member, scale, spread), candidate.held_out
+    return replace(candidate, member=member, held_out=scale.mean(held_out, spread), scale=scale)

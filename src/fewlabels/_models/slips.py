@@ -1,0 +1,65 @@
+"""Tell a slip of the hand, such as a misplaced decimal point or sign, from a real extreme label."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+
+_FACTORS = np.array([10, 100, 1000, 0.1, 0.01, 0.001, -1])
+_MOST_SLIPS = 3
+_LEAST_LABELS = 15
+
+# In robust standard deviations of the other labels' errors: a slip lies beyond the first, and
+# its correction within the second. Looking twice takes less.
+_FAR, _NEAR, _WORTH_A_LOOK = 5.0, 3.0, 3.0
+
+
+def possible_slips(labels: FloatArray, held_out: FloatArray, is_exact: BoolArray) -> IntArray:
+    """The labels that deserve a fit without them. ``held_out`` may be bent by those very labels."""
+    if len(labels) < _LEAST_LABELS:
+        return np.empty(0, dtype=np.int64)
+    misses = np.abs(labels - held_out)
+    mended = np.abs(labels[:, None] / _FACTORS - held_out[:, None]).min(axis=1)
+    odd = (misses > _WORTH_A_LOOK * _deviation(misses)) & (mended < misses / 4)
+    if (negative := labels < 0).sum() <= _MOST_SLIPS:
+        odd |= negative
+    if (labels >= 0).all():
+        odd &= np.abs(_log_ratios(labels, held_out)) > np.log(4)
+    found = np.flatnonzero(odd & is_exact & (labels != 0))
+    return found[np.argsort(-misses[found])[:_MOST_SLIPS]]
+
+
+def are_slips(
+    doubted: FloatArray, expected: FloatArray, labels: FloatArray, held_out: FloatArray
+) -> BoolArray:
+    """``expected`` and ``held_out`` come from a fit to the other ``labels`` alone.
+
+    A heavy tail has company: other labels are then far out too, as ratios if not as amounts.
+    """
+    mended = doubted[:, None] / _FACTORS
+    errors, misses, rests = labels - held_out, doubted - expected, mended - expected[:, None]
+    is_far = np.abs(misses) > _WORTH_A_LOOK * _deviation(errors)
+    if labels.min() >= 0:
+        # A label of the usual size, where zeros were expected, is no slip.
+        if np.mean(labels == 0) > 0.05:
+            is_far &= (doubted < 0) | (doubted > 2 * labels.max())
+        errors = _log_ratios(labels, held_out)[labels > 0]
+        misses, rests = _log_ratios(doubted, expected), _log_ratios(mended, expected[:, None])
+        is_far |= (doubted < 0) & (-doubted > np.quantile(labels, 0.02)) & (labels.min() > 0)
+    if len(errors) < _LEAST_LABELS - _MOST_SLIPS:
+        return np.zeros(len(doubted), dtype=bool)
+    deviation = _deviation(errors)
+    is_far &= np.abs(misses) > max(_FAR * deviation, 1.25 * np.abs(errors).max())
+    return is_far & (np.abs(rests).min(axis=1) <= _NEAR * deviation + 1e-6 * np.abs(misses))
+
+
+def _log_ratios(labels: FloatArray, expected: FloatArray) -> FloatArray:
+    """A wrong sign is as far out as can be."""
+    tiny = 1e-150
+    return np.log(np.maximum(labels, tiny)) - np.log(np.maximum(expected, tiny))
+
+
+def _deviation(errors: FloatArray) -> float:
+    """The standard deviation of normal errors that have this upper quartile of sizes."""
+    return float(np.quantile(np.abs(errors), 0.75) / 1.15)

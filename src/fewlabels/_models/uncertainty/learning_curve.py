@@ -1,0 +1,71 @@
+"""A flexible model's error over the unlabelled rows, and how it will fall with more labels.
+
+The constants were fitted to campaigns on real and simulated tables. See docs/models.md.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
+from fewlabels._models.uncertainty.accuracy import Accuracy
+
+_USUAL_HALVING_RATIO = 1.15
+
+
+def optimism(n_labels: int) -> float:
+    """By how much a tuned blend's held-out errors fall short of its errors on new rows."""
+    return float(np.exp(min(0.85 / n_labels**0.5, 0.11)))
+
+
+def mean_squared_error(
+    errors: FloatArray, shares: FloatArray, expected: FloatArray, expected_in_pool: FloatArray
+) -> tuple[float, tuple[float, float]]:
+    """The estimate, and the factors that give its 90% interval.
+
+    Labelled rows are more unusual than the others. So their held-out ``errors`` only set the level
+    of the squares that the error model expects, which are known for every row of the pool.
+    """
+    squares = errors**2
+    if not (plain := shares @ squares):
+        return 0.0, (1.0, 1.0)
+    # A row at a bound may be expected to have no error at all.
+    least = max(expected.mean() / 20, plain * 1e-9)
+    expected, in_pool = expected + least, expected_in_pool + least
+    level = np.sqrt(plain / (shares @ expected) * (shares @ (squares / expected)))
+    chance = shares**2 @ (squares / plain - 1) ** 2
+    deviation = np.sqrt(0.36 * chance + 3.6 / len(errors) + 0.06**2)
+    # Where a few rows carry most of the error, the labels may well have missed the worst.
+    upper = 1.8 + 0.2 * min(in_pool.std() / in_pool.mean(), 4)
+    factors = np.exp(np.array([-1.7, upper]) * deviation).tolist()
+    return float(level * in_pool.mean()), (factors[0], factors[1])
+
+
+def pace_of(halving_ratio: float, sparseness: float) -> float:
+    """``sparseness`` is the model's variance at held-out rows, over that at the pool's others."""
+    doublings = np.log2(_USUAL_HALVING_RATIO if np.isnan(halving_ratio) else max(halving_ratio, 1))
+    steep = max(doublings - 1, 0) / 2
+    return float(min(0.08 + 0.28 * doublings + steep + 0.35 * np.log(max(sparseness, 1)), 2.0))
+
+
+@dataclass(frozen=True)
+class LearningCurve(Accuracy):
+    """The squared error falls as the labels to the power of ``-pace``, which slowly eases.
+
+    ``floor`` is the noise of the measurements, where replicates have shown it.
+    """
+
+    pace: float
+
+    def _errors(self, n_labels: int) -> tuple[float, float, float]:
+        growth = np.log(n_labels / self.n_labels)
+        eased = -4.4 * np.expm1(-growth / 4)
+        # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
+        falls = np.array(
+            [self.pace * eased, (1.3 * self.pace + 0.1) * growth, 0.6 * self.pace * eased]
+        )
+        errors = np.maximum(self.now * np.exp(-falls), min(self.floor, self.now))
+        value, lower, upper = (errors * [1, *self.factors]).tolist()
+        return value, lower, upper
