@@ -88,7 +88,14 @@ def test_predict_matches_the_studys_predictions_for_reordered_rows_and_columns(r
     else:
         found = pd.read_csv(out, sep="\t" if "tsv" in out else ",")
     expected = pd.read_csv("s/predictions.csv")[::-1].reset_index(drop=True)
-    assert list(found) == ["pool_row", "sample", "prediction", "lower", "upper"]
+    assert list(found) == [
+        "pool_row",
+        "sample",
+        "prediction",
+        "lower",
+        "upper",
+        "outside_labelled_range",
+    ]
     pd.testing.assert_frame_equal(found, expected.assign(pool_row=range(1, 121)), check_dtype=False)
 
 

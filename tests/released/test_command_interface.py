@@ -131,7 +131,7 @@ def test_fit_writes_the_released_files(summary):
     assert target["rmse"]["value"] == pytest.approx(model.rmse.value)
 
     predictions = read("s/predictions.csv")
-    assert predictions.columns == ["pool_row", "sample", "prediction", "lower", "upper"]
+    assert predictions.columns[:5] == ["pool_row", "sample", "prediction", "lower", "upper"]
     assert predictions["pool_row"].to_list() == list(range(1, 121))
     expected = np.c_[model.predict(table), *model.predict_interval(table, 0.9)]
     assert_allclose(predictions["prediction", "lower", "upper"], expected, rtol=1e-5)
@@ -145,7 +145,8 @@ def test_fit_writes_the_released_files(summary):
 def test_predict_names_its_columns_by_target_and_class(run):
     command = "predict studies/frame studies/frame/pool.parquet --out"
     run(command, "out.csv")
-    assert read("out.csv").columns == [
+    # Later releases may add columns, but only at the end.
+    assert read("out.csv").columns[:11] == [
         "pool_row",
         *("prediction_exact", "lower_exact", "upper_exact"),
         *("prediction_grade", *(f"probability_{c}_grade" for c in ("low", "mid", "très high"))),

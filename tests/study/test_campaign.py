@@ -117,7 +117,7 @@ def test_two_targets_share_a_batch_and_get_their_own_results(run):
 
     predicted = pd.read_csv("p.csv")
     pd.testing.assert_frame_equal(predicted, pd.read_csv("s/predictions.csv"))
-    assert list(predicted)[2:] == [
+    assert list(predicted)[2:-2] == [
         f"{part}_{t}" for t in "yz" for part in ("prediction", "lower", "upper")
     ]
     assert (targets["y"]["labels"], targets["z"]["labels"]) == (50, 150)
@@ -134,7 +134,7 @@ def test_several_targets_are_told_by_name_or_column(wrap):
     study = Study.create("s", TABLE, ["y", "z"], random_state=0)
     rows = study.ask(30).rows
     study.tell(rows, wrap({"y": LABELS[rows], "z": np.r_[np.nan, -LABELS[rows[1:]]]}))
-    models = study.fit()
+    models = study.fit("linear")
     assert (models["y"].n_labels, models["z"].n_labels) == (30, 29)
     assert models["z"].predict(TABLE) == pytest.approx(-models["y"].predict(TABLE), rel=0.03)
     with pytest.raises(InputError, match="do not match the targets"):
@@ -146,7 +146,12 @@ def test_a_target_without_labels_does_not_hold_up_the_other(run):
     fill_in("s/batch-1.csv", LABELS)
     assert "'z' has no labels so far" in run("fit s").err
     run("predict s pool.csv --out p.csv")
-    assert list(read_rows("p.csv")[0])[2:] == ["prediction_y", "lower_y", "upper_y"]
+    assert list(read_rows("p.csv")[0])[2:] == [
+        "prediction_y",
+        "lower_y",
+        "upper_y",
+        "outside_labelled_range_y",
+    ]
     with pytest.warns(UserWarning, match="'z' has no labels"):
         assert list(Study.open("s").fit()) == ["y"]
 

@@ -36,7 +36,7 @@ def test_a_campaign_of_classes_from_sheet_to_report(run, started):
     assert "get the wrong class" in run("fit s").out
     rows = pd.read_csv("s/predictions.csv")
     chances = ["probability_<b>high", "probability_=low"]
-    assert list(rows) == ["pool_row", "sample", "prediction", *chances]
+    assert list(rows) == ["pool_row", "sample", "prediction", *chances, "outside_labelled_range"]
     assert set(rows.prediction) == {"<b>high", "'=low"}
     assert np.mean((rows.prediction == "<b>high") == HIGH) > 0.93
     assert rows[chances].sum(axis=1).to_numpy() == pytest.approx(1)
@@ -130,6 +130,7 @@ def test_a_number_and_a_class_share_one_study(run):
     assert list(read_rows("s/predictions.csv")[0])[1:] == [
         *("prediction_y", "lower_y", "upper_y"),
         *("prediction_grade", "probability_a_grade", "probability_b_grade"),
+        *("outside_labelled_range_y", "outside_labelled_range_grade"),
     ]
 
 

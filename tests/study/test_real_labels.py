@@ -58,6 +58,14 @@ def test_a_row_on_several_lines_has_replicates(run):
     assert "Repeated measurements of one row scatter by 0.354" in Path("s/report.html").read_text()
 
 
+def test_two_copies_of_a_sheet_that_disagree_are_no_replicates(refused):
+    rows = fill_in(SHEET, LABELS)
+    pd.DataFrame([rows[0] | {"y": "<3"}, *rows[1:]]).to_excel("s/batch-1.xlsx", index=False)
+    assert f"has two labels for 'y': {rows[0]['y']} in batch-1.csv, row 2 and <3 in" in refused(
+        "fit s"
+    )
+
+
 def test_told_limits_and_replicates_last():
     study = fewlabels.Study.open("s")
     rows = study.pending
@@ -105,5 +113,5 @@ def test_rows_outside_the_labelled_range_are_marked(run):
     run("fit s")
     pd.DataFrame({"a": [0, 1.2, 0], "b": [0, 0, -3]}).to_csv("new.csv", index=False)
     run("predict s new.csv --out out.csv")
-    marks = [row["outside_labelled_range"].lower() for row in read_rows("out.csv")]
-    assert marks == ["false", "true", "true"]
+    marks = [row["outside_labelled_range"] for row in read_rows("out.csv")]
+    assert marks == ["0", "1", "1"]

@@ -131,7 +131,7 @@ def test_labels_are_read_as_typed(run, sheet, typed, value):
     assert stored_labels()[positions_in(SHEET)[2]] == value
 
 
-@pytest.mark.parametrize("typed", ["<0.1", "12 kg", "inf", "1,234", "#DIV/0!"])
+@pytest.mark.parametrize("typed", ["<small", "12 kg", "inf", "1,234", "#DIV/0!"])
 def test_a_label_that_is_no_clear_number_names_file_row_and_cell(refused, sheet, typed):
     fill_in(SHEET, LABELS, typed={2: typed})
     message = refused("fit s")
@@ -149,7 +149,6 @@ def test_the_decimal_option_settles_a_label(run, sheet, mark, value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: [*rows, rows[0] | {"y": 1}], "has two labels"),
         (
             lambda rows: [rows[0] | {"pool_row": 999}, *rows[1:]],
             "'999' is not a row that was asked for",

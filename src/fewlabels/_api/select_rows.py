@@ -144,7 +144,7 @@ def select_from(
         _check_unregularised(plan)
         request = replace(request, terms="raw" if prepared.mapping else "centred")
     if request.method == "balanced":
-        evidence = Evidence(prepared, plan, labeled, list(targets), request.seed)
+        evidence = Evidence(prepared, plan, list(targets), request.seed)
         request = replace(request, guidance=goal.guidance(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
-from fewlabels._core.arrays import IntArray
 from fewlabels._labels.labels import Labels
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
@@ -14,11 +13,10 @@ from fewlabels._selection.balanced.guidance import Guidance
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a goal may go by: the pool, its features, the rows in hand and their labels."""
+    """What a goal may go by: the pool, its features, and each target's labels so far."""
 
     prepared: Prepared
     plan: Plan
-    labeled: IntArray
     targets: list[Labels]
     seed: int
 

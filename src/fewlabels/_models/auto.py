@@ -37,12 +37,12 @@ class LeastSquares:
 
 def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     """No candidates stand for ``linear`` itself."""
-    if problem.copies.max() + 1 < _LEAST_TO_COMPARE or (linear and _is_exact(linear)):
+    if problem.copies.max() + 1 < _LEAST_TO_COMPARE or (linear and is_exact_fit(linear)):
         return straight(problem, linear)
     if problem.has_classes:
         return [logistic(problem), *processes(problem), forest(problem)]
     curves = processes(problem)
-    suited = [each.scale for each in curves]
+    suited = list(dict.fromkeys(each.scale for each in curves))
     trees = on_scales(problem, lambda own: [forest(own)], suited[:1])
     if len(problem) < _LABELS_PER_UNKNOWN * problem.excerpt.plan.rank:
         return [*curves, *trees, *on_scales(problem, lambda own: [ridge(own)], suited[:2])]
@@ -57,7 +57,7 @@ def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     if linear and scale == LINEAR:
         # The formula for its error takes every label for independent evidence.
         has_copies = problem.copies.max() + 1 < len(problem)
-        return _least_squares(problem, linear) if has_copies and not _is_exact(linear) else []
+        return _least_squares(problem, linear) if has_copies and not is_exact_fit(linear) else []
 
     def fit(own: Problem) -> list[Candidate]:
         again = linear and LinearFit(linear.vectors, own.targets[:, 0], own.shares, linear.penalty)
@@ -80,6 +80,6 @@ def _least_squares(problem: Problem, linear: LinearFit | None) -> list[Candidate
     return [Candidate("linear", member, held_out, (1 + 2 * excess) / (1 + excess))]
 
 
-def _is_exact(linear: LinearFit) -> bool:
+def is_exact_fit(linear: LinearFit) -> bool:
     rounding = 1e-7 * linear.label_spread + 1e-14 * abs(linear.level)
     return bool(linear.freedom > 0 and np.abs(linear.residuals).max() <= rounding)

@@ -25,9 +25,10 @@ class Blend:
     halving_ratio: float
 
     @classmethod
-    def of(cls, problem: Problem, candidates: list[Candidate]) -> Blend:
+    def of(cls, problem: Problem, candidates: list[Candidate], weights: FloatArray) -> Blend:
+        """``weights`` say how much each label's squared error counts."""
         errors = np.array([each.held_out - problem.targets for each in candidates])
-        errors = (errors * np.sqrt(problem.weights)[:, None]).reshape(len(candidates), -1).T
+        errors = (errors * np.sqrt(weights)[:, None]).reshape(len(candidates), -1).T
         shares = _mixture(errors, _EVENING_LABELS / len(problem))
         ratios = np.array([each.halving_ratio for each in candidates])
         known = ~np.isnan(ratios)

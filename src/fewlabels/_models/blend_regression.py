@@ -39,8 +39,6 @@ class BlendRegression(Regression):
         The prior of its leading Gaussian process, which says where the labels are sparse.
     copies : ndarray of shape (n_labels,)
         Labels that were held out together share a number.
-    scores : ndarray of shape (n_labels,)
-        Each label's held-out error, over the size that was to be expected.
     """
 
     blend: Blend
@@ -48,7 +46,6 @@ class BlendRegression(Regression):
     covariance: Covariance | None
     copies: IntArray
     errors: ErrorModel
-    scores: FloatArray
     curve: LearningCurve
 
     @property
@@ -86,7 +83,7 @@ class BlendRegression(Regression):
     def _outliers(self) -> list[int]:
         misses = np.abs(self.training.labels - self.held_out[:, 0])
         rounding = 1e-6 * np.ptp(self.training.labels)
-        return [index for index in outlying_scores(self.scores) if misses[index] > rounding]
+        return [index for index in outlying_scores(self.errors.scores) if misses[index] > rounding]
 
     def _intervals(
         self, table: Table, inputs: Inputs, values: FloatArray, level: float

@@ -63,7 +63,7 @@ def _classification(
     excerpt: Excerpt, labels: Labels, target: ClassTarget, weights: FloatArray, kind: Kind
 ) -> Classification:
     problem = as_problem(excerpt, labels, weights)
-    blend = Blend.of(problem, kind.fit(problem, None))
+    blend = Blend.of(problem, kind.fit(problem, None), problem.weights)
     sharpness, pool = best_sharpness(problem, blend.held_out), blend.predict(problem.sample)
     return Classification(
         _training_set(problem, labels.values, weights, [], keeps_basis=False),
@@ -91,8 +91,11 @@ def _without_slips(
     if not len(doubted):
         return fitted
     clean, rows, values = without(doubted), labels.rows[doubted], labels.values[doubted]
-    expected = clean.predict(clean.inputs(excerpt.at(rows).table))[:, 0]
-    slipped = are_slips(values, expected, clean.training.labels, clean.held_out[:, 0])
+    forecast = clean.forecast(excerpt.at(rows).table, level=0.9)
+    expected = forecast.values[:, 0]
+    slipped = are_slips(
+        values, expected, forecast.intervals, clean.training.labels, clean.held_out[:, 0]
+    )
     if not slipped.any():
         return fitted
     found = zip(*(each[slipped].tolist() for each in (rows, values, expected)), strict=True)

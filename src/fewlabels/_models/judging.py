@@ -29,7 +29,8 @@ def judged_blend(
     plain: Regression, problem: Problem, candidates: list[Candidate]
 ) -> BlendRegression:
     """``plain`` is the least-squares predictor of the same labels."""
-    training, bounds, blend = plain.training, plain.bounds, Blend.of(problem, candidates)
+    training, bounds, shares = plain.training, plain.bounds, _unlabelled_shares(problem, plain)
+    blend = Blend.of(problem, candidates, shares)
     share = dict(zip(map(id, blend.members), blend.shares, strict=True))
     ranked = sorted(candidates, key=lambda each: -share.get(id(each.member), 0))
     by_scale = {each.scale: 0.0 for each in candidates}
@@ -38,15 +39,13 @@ def judged_blend(
     covariance = next((each.covariance for each in ranked if each.covariance), None)
 
     labels, held_out = training.labels, clipped(blend.held_out[:, 0], bounds)
-    # Of the rows that a label stands for, one is itself and needs no prediction.
-    shares = np.maximum(problem.shares - 1 / problem.pool_size, 1e-3 * problem.shares)
-    shares /= shares.sum()
     surroundings = Surroundings(covariance, training.points, problem.copies)
     labelled = surroundings.of_labelled(held_out)
     # The first scale that suits is the mildest that evens the errors out.
-    errors, scores = ErrorModel.of(labels, labelled, shares, candidates[0].scale)
+    errors = ErrorModel.of(labels, labelled, shares, candidates[0].scale)
     excess = optimism(len(labels)) if covariance else 1.0
-    errors = replace(errors, scores=errors.scores * excess)
+    # Quantiles of a few nearby labels lean outward already, which makes up half of it.
+    errors = replace(errors, scores=errors.scores * np.sqrt(excess))
 
     def expected_squares(rows: Circumstances) -> FloatArray:
         return np.diff(clipped(errors.intervals(rows, 0.8), bounds))[:, 0] ** 2
@@ -55,12 +54,22 @@ def judged_blend(
     now, factors = mean_squared_error(
         (labels - held_out) * excess, shares, expected_squares(labelled), expected_squares(others)
     )
-    sparseness = shares @ labelled.deviations**2 / np.mean(others.deviations**2)
+    sparseness = float(shares @ labelled.deviations**2 / np.mean(others.deviations**2))
     floor, pace = (plain.measurement_noise or 0.0) ** 2, pace_of(blend.halving_ratio, sparseness)
     curve = LearningCurve(now, floor, factors, len(labels), None, problem.pool_size, pace)
     main: Scale = max(by_scale, key=by_scale.__getitem__)
     shared = training, plain.notes, plain.alpha, bounds, plain.slips
-    return BlendRegression(*shared, blend, main, covariance, problem.copies, errors, scores, curve)
+    return BlendRegression(*shared, blend, main, covariance, problem.copies, errors, curve)
+
+
+def _unlabelled_shares(problem: Problem, plain: Regression) -> FloatArray:
+    """The share of the unlabelled rows that each label's held-out error can speak for."""
+    # Of the rows that a label stands for, one is itself and needs no prediction.
+    shares = np.maximum(problem.shares - 1 / problem.pool_size, 1e-3 * problem.shares)
+    # No other row is as hard to predict as one that holds a whole direction of the pool alone.
+    if plain.linear and (is_alone := plain.linear.hat > 0.999).mean() < 0.25:
+        shares[is_alone] = 0.0
+    return shares / shares.sum()
 
 
 def _unlabelled(

@@ -10,8 +10,9 @@ from typing import Any
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.taylor import Taylor
 from fewlabels._labels.targets import Task
-from fewlabels._models.auto import auto, straight
+from fewlabels._models.auto import auto, is_exact_fit, straight
 from fewlabels._models.forest import forest
+from fewlabels._models.gaussian_process.additive import additive_processes
 from fewlabels._models.gaussian_process.process import processes
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.logistic import logistic
@@ -141,12 +142,15 @@ KINDS = {
     ]
 }
 
-# It steers batches, where one scale is enough.
-ONE_PROCESS = Kind(
-    "process",
-    lambda problem, _: processes(replace(problem, scales=problem.scales[:1])),
-    adapts=True,
-)
+
+def _one_process(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    if linear and is_exact_fit(linear):
+        return []
+    return additive_processes(replace(problem, scales=problem.scales[:1]), with_rough=False)
+
+
+# It steers batches, where one process is enough.
+ONE_PROCESS = Kind("process", _one_process, "regression", adapts=True)
 # It steers batches too, where trees would take long to score a large pool.
 SMOOTH_CLASSIFIER = Kind(
     "smooth",

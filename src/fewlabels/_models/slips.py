@@ -13,6 +13,8 @@ _LEAST_LABELS = 15
 # In robust standard deviations of the other labels' errors: a slip lies beyond the first, and
 # its correction within the second. Looking twice takes less.
 _FAR, _NEAR, _WORTH_A_LOOK = 5.0, 3.0, 3.0
+# It also lies this many widths of its own interval away, since some rows are hard to predict.
+_WIDTHS = 1.5
 
 
 def possible_slips(labels: FloatArray, held_out: FloatArray, is_exact: BoolArray) -> IntArray:
@@ -31,15 +33,21 @@ def possible_slips(labels: FloatArray, held_out: FloatArray, is_exact: BoolArray
 
 
 def are_slips(
-    doubted: FloatArray, expected: FloatArray, labels: FloatArray, held_out: FloatArray
+    doubted: FloatArray,
+    expected: FloatArray,
+    intervals: FloatArray,
+    labels: FloatArray,
+    held_out: FloatArray,
 ) -> BoolArray:
-    """``expected`` and ``held_out`` come from a fit to the other ``labels`` alone.
+    """``expected``, its 90% ``intervals`` and ``held_out`` come from a fit to the other labels.
 
     A heavy tail has company: other labels are then far out too, as ratios if not as amounts.
     """
     mended = doubted[:, None] / _FACTORS
     errors, misses, rests = labels - held_out, doubted - expected, mended - expected[:, None]
-    is_far = np.abs(misses) > _WORTH_A_LOOK * _deviation(errors)
+    is_far = np.abs(misses) > _WIDTHS * np.diff(intervals)[:, 0]
+    # Among labels of both signs, a tenth of any large one looks ordinary, which proves little.
+    lead = 1.25 if labels.min() >= 0 else 2.5
     if labels.min() >= 0:
         # A label of the usual size, where zeros were expected, is no slip.
         if np.mean(labels == 0) > 0.05:
@@ -50,7 +58,7 @@ def are_slips(
     if len(errors) < _LEAST_LABELS - _MOST_SLIPS:
         return np.zeros(len(doubted), dtype=bool)
     deviation = _deviation(errors)
-    is_far &= np.abs(misses) > max(_FAR * deviation, 1.25 * np.abs(errors).max())
+    is_far &= np.abs(misses) > max(_FAR * deviation, lead * np.abs(errors).max())
     return is_far & (np.abs(rests).min(axis=1) <= _NEAR * deviation + 1e-6 * np.abs(misses))
 
 

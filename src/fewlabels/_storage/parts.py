@@ -18,7 +18,7 @@ _PARTS = {
     "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
     "blend regression": (
         "_models.blend_regression.BlendRegression",
-        "training notes alpha bounds slips blend main_scale covariance copies errors scores curve",
+        "training notes alpha bounds slips blend main_scale covariance copies errors curve",
     ),
     "additive process": (
         "_models.gaussian_process.additive.AdditiveProcess",
@@ -26,13 +26,17 @@ _PARTS = {
     ),
     "column terms": (
         "_models.gaussian_process.column_terms.ColumnTerms",
-        "numbers knots ranks warps others term_groups place_groups frequencies centers sizes",
+        "numbers knots ranks warps others term_groups place_groups frequencies is_rough "
+        "centers sizes",
     ),
     "covariance": (
         "_models.gaussian_process.covariance.Covariance",
         "terms variances inverse_lengths curves noise",
     ),
-    "error model": ("_models.uncertainty.conformal.ErrorModel", "scale knots slopes scores shares"),
+    "error model": (
+        "_models.uncertainty.conformal.ErrorModel",
+        "scale knots slopes scores shares heights",
+    ),
     "first blend regression": (
         "_storage.first_blends.FirstBlendRegression",
         "training notes alpha bounds slips blend",

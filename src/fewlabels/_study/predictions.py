@@ -59,7 +59,7 @@ def write_predictions(
             suffix = f"_{target}" if len(roles.targets) > 1 else ""
             own = predictors[target].columns(forecast)
             columns += [pl.Series(name + suffix, values) for name, values in own.items()]
-            marks.append(pl.Series(OUTSIDE + suffix, forecast.outside))
+            marks.append(pl.Series(OUTSIDE + suffix, forecast.outside.astype(np.int8)))
             far[target].append(positions[forecast.far])
             unclear = positions[predictors[target].unsure(forecast.values)]
             unsure[target] += len(np.setdiff1d(unclear, predictors[target].training.rows))

@@ -1,7 +1,7 @@
 """Choose the rows that most lower a Gaussian process's variance over the pool.
 
-This is the I-optimal design of Cohn (1996), found greedily. Taking one row from each cell keeps
-the batch spread out, so that it still serves where the process is wrong.
+This is the I-optimal design of Cohn (1996), found greedily. The candidates are a stratified
+sample of the pool, which keeps the batch from running to its very edges.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.options import Options
 from fewlabels._models.predictor import Joint, Predictor
 from fewlabels._models.scales import spans_orders
-from fewlabels._selection.balanced.swaps import first_affordable
+from fewlabels._selection.balanced.guidance import Offer
 
 _LEAST_LABELS = 12
 # The work grows as the cube of these. Past them, rows are balanced as a first batch's are.
@@ -37,43 +37,35 @@ class VarianceReduction:
     evidence: Evidence
     targets: list[Labels]
 
-    def __call__(self, candidates: IntArray, prices: FloatArray, money: float) -> IntArray | None:
-        count, pending = len(candidates), self._pending
+    def __call__(self, offer: Offer) -> IntArray | None:
+        measured = np.concatenate([labels.measured for labels in self.targets])
+        pending, count = np.setdiff1d(offer.in_hand, measured), offer.count
         if count + len(pending) > _MOST_PICKS or not self._predictors:
             return None
-        width = min(candidates.shape[1], _MOST_CANDIDATES // count)
-        if prices[:, :width].min(axis=1).sum() > money:
-            return None
-        prepared, prices = self.evidence.prepared, prices[:, :width]
-        rows = np.append(candidates[:, :width].ravel(), pending)
+        rows, prices = offer.rows[:_MOST_CANDIDATES], offer.prices[:_MOST_CANDIDATES]
+        prepared, n_rows = self.evidence.prepared, len(rows) + len(pending)
         sample = prepared.sample.take(evenly_spaced(len(prepared.sample), _TARGETS))
-        table = prepared.pool.take(rows).stacked_on(sample)
+        table = prepared.pool.take(np.append(rows, pending)).stacked_on(sample)
         joints = (each.joint(each.inputs(table)) for each in self._predictors)
-        beliefs = [_Belief(joint, len(rows), count + len(pending)) for joint in joints if joint]
-        for index in range(count * width, len(rows)):
+        if not (beliefs := [_Belief(j, n_rows, count + len(pending)) for j in joints if j]):
+            return None
+
+        def observe(index: int) -> None:
             for belief in beliefs:
                 belief.observe(index)
 
-        chosen, is_open = first_affordable(prices, money), np.ones(count, dtype=bool)
-        for left in range(count, 0, -1):
-            held = prices[np.arange(count), chosen]
-            gains = np.sum([belief.gains for belief in beliefs], axis=0)[: count * width]
-            allowed = is_open[:, None] & (
-                prices - held[:, None] <= max(money - held.sum(), 0) / left
-            )
-            gains = np.where(allowed.ravel(), gains, -1)
+        for index in range(len(rows), n_rows):
+            observe(index)
+        chosen: list[int] = []
+        money, is_open = offer.money, np.ones(len(rows), dtype=bool)
+        while len(chosen) < count and (is_open := is_open & (prices <= money)).any():
+            gains = np.sum([belief.gains for belief in beliefs], axis=0)[: len(rows)]
+            gains = np.where(is_open, gains / (prices + prices.mean() / 100 + 1e-300), -1)
             # The first of those that rounding could put in either order.
-            best = int(np.argmax(gains >= gains.max() * (1 - 1e-4)))
-            cell = best // width
-            chosen[cell], is_open[cell] = best % width, False
-            for belief in beliefs:
-                belief.observe(best)
-        return chosen
-
-    @property
-    def _pending(self) -> IntArray:
-        measured = np.concatenate([labels.measured for labels in self.targets])
-        return np.setdiff1d(self.evidence.labeled, measured)
+            chosen.append(best := int(np.argmax(gains >= gains.max() * (1 - 1e-4))))
+            money, is_open[best] = money - prices[best], False
+            observe(best)
+        return np.array(chosen) if chosen else None
 
     @cached_property
     def _predictors(self) -> list[Predictor]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _CHUNK_ROWS = 512
 
 # A label's noise is taken to fall with this power of its weight.
 _WEIGHT_POWER = 0.25
+_FREEDOM, _MOST_SURPRISE = 5.0, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,8 @@ class Layout:
     noises: FloatArray
 
     @classmethod
-    def of(cls, problem: Problem) -> Layout:
-        columns, inputs = ColumnTerms.learn(problem.sample), problem.inputs
+    def of(cls, problem: Problem, is_rough: bool = False) -> Layout:
+        columns, inputs = ColumnTerms.learn(problem.sample, is_rough), problem.inputs
         is_plain = inputs.wide is None and not inputs.features.expansion
         span = None if is_plain and columns.n_groups > 1 else Span.of(inputs)
         # Replicates split their row's weight, which makes none of them noisier.
@@ -83,10 +85,17 @@ class Layout:
         return Likelihood(self.columns, terms, family @ family.T, labels, self.noises[rows])
 
 
-def additive_processes(problem: Problem) -> list[Candidate]:
-    """One for each scale that suits the labels."""
+def additive_processes(problem: Problem, with_rough: bool = True) -> list[Candidate]:
+    """One for each scale that suits the labels, and a rough one on the best of those."""
     layout = Layout.of(problem)
-    return on_scales(problem, lambda own: [_process(own, layout)])
+    smooth = on_scales(problem, lambda own: [_process(own, layout)])
+    if not with_rough or not layout.columns.frequencies.any():
+        return smooth
+    rough, best = (
+        Layout.of(problem, True),
+        min(smooth, key=lambda each: problem.loss(each.held_out)),
+    )
+    return smooth + on_scales(problem, lambda own: [_process(own, rough)], [best.scale])
 
 
 def _process(problem: Problem, layout: Layout) -> Candidate:
@@ -102,9 +111,15 @@ def _process(problem: Problem, layout: Layout) -> Candidate:
     to_duals = inverse_root(matern(centers, centers)) * np.sqrt(covariance.curves)
     blocks = [layout.terms.values * roots, matern(places, centers) @ to_duals]
     design, weights = np.hstack([*blocks, layout.family * np.sqrt(family)]), 1 / layout.noises
-    intercepts, slopes, held_out = ridge_at(
-        design, labels, weights, covariance.noise, problem.copies
+    fit = partial(ridge_at, design, labels, penalty=covariance.noise, copies=problem.copies)
+    intercepts, slopes, held_out = fit(weights)
+    # One step toward Student's noise: a label counts for less the further the others miss it.
+    residuals = labels - (design @ slopes + intercepts)[:, 0]
+    squares = (
+        np.abs(residuals * (labels - held_out[:, 0])) * weights / (covariance.noise * spread**2)
     )
+    weights = weights * (_FREEDOM + 1) / (_FREEDOM + np.minimum(squares, _MOST_SURPRISE**2))
+    intercepts, slopes, held_out = fit(weights)
     ratio = ridge_halving_ratio(problem, design, weights, covariance.noise, held_out)
     held_out[some, 0] -= spread * likelihood.optimism(settings)
 

@@ -52,6 +52,8 @@ class ColumnTerms:
         Terms and places of one column are tuned together, and share a number.
     frequencies : ndarray of shape (n_terms,)
         The half waves of each term along its column's ranks, and 0 for a straight line.
+    is_rough : bool
+        Whether places go by rank and not by warped value, under a prior that expects sharp turns.
     centers, sizes : ndarray
         They standardise the terms, followed by the places.
     """
@@ -64,11 +66,12 @@ class ColumnTerms:
     term_groups: IntArray
     place_groups: IntArray
     frequencies: IntArray
+    is_rough: bool
     centers: FloatArray
     sizes: FloatArray
 
     @classmethod
-    def learn(cls, sample: Inputs) -> ColumnTerms:
+    def learn(cls, sample: Inputs, is_rough: bool = False) -> ColumnTerms:
         encoder, points = sample.features.encoder, sample.points
         spans = [span for span in encoder.spans.values() if span.stop > span.start]
         spans = spans if encoder.plain_width else []
@@ -104,6 +107,7 @@ class ColumnTerms:
             groups.astype(np.int64) * is_narrow,
             np.r_[own, theirs].astype(np.int64) * is_narrow,
             frequencies,
+            is_rough,
             np.empty(0),
             np.empty(0),
         )
@@ -128,7 +132,9 @@ class ColumnTerms:
         ranked = np.transpose(list(map(np.interp, plain.T, self.knots, self.ranks)))
         angles = ranked[:, self.term_groups[is_wave]] * (np.pi * self.frequencies[is_wave])
         waves = np.cos(angles, dtype=np.float32)
-        return np.hstack([warped, plain, ranked, others, waves, warped, others])
+        return np.hstack(
+            [warped, plain, ranked, others, waves, ranked if self.is_rough else warped, others]
+        )
 
     def _standardised(self, points: FloatArray, n_lines: int) -> ColumnTerms:
         raw, count, n_others = self._raw(points), len(self.numbers), self.others.shape[1]
@@ -137,7 +143,7 @@ class ColumnTerms:
             units / np.sqrt(n_lines),
             np.full(n_others, _CATEGORY_LINE),
             np.full(np.count_nonzero(self.frequencies), np.sqrt(2)),
-            units[:count],
+            units[-count:] if self.is_rough and count else units[:count],
             np.full(n_others, _CATEGORY_PLACE),
         ]
         return replace(self, centers=raw.mean(axis=0), sizes=sizes)

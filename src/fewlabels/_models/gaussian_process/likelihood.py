@@ -25,6 +25,8 @@ _USUAL = np.array([0.3, 0.07, 2.5, 0.5 * np.sqrt(3)])
 _OWN = np.array([0.7, 0.7, 0.6, 0.5])
 _RELEVANCE = np.array([1.4, 1.4, 0.0, 0.7])
 _TOGETHER = np.array([1.2, 1.2, 0.5, 0.7])
+# The rough prior expects more of the waves, at higher frequencies, and in fewer columns.
+_ROUGH_USUAL, _ROUGH_RELEVANCE = _USUAL * [1, 4, 3, 1], 1.4 * _RELEVANCE
 _USUAL_LAST, _LAST = np.array([0.3, 0.1, 0.2]), np.array([1.5, 2.0, 2.0])
 
 _LEAST_NOISE = 1e-7
@@ -136,8 +138,11 @@ class Likelihood:
         width = max(
             count, len(columns.place_groups) * (count == 1 and not columns.frequencies.any())
         )
-        means = np.log(np.r_[np.repeat(_USUAL / [width, width, 1, width**0.5], count), _USUAL_LAST])
-        within = np.diag(_OWN**2) + np.outer(_RELEVANCE, _RELEVANCE)
+        usual, relevance = (
+            (_ROUGH_USUAL, _ROUGH_RELEVANCE) if columns.is_rough else (_USUAL, _RELEVANCE)
+        )
+        means = np.log(np.r_[np.repeat(usual / [width, width, 1, width**0.5], count), _USUAL_LAST])
+        within = np.diag(_OWN**2) + np.outer(relevance, relevance)
         spread = np.kron(within, np.eye(count)) + np.kron(
             np.diag(_TOGETHER**2), np.ones((count, count))
         )

@@ -20,6 +20,9 @@ _PENALTIES, _COLUMN_PENALTY = (0.01, 12.0, 12.0, 12.0, 24.0), 30.0
 _INFORMATION, _LARGEST = 1.5, 5.0
 # Few labels show each tail poorly, so the two are drawn this far toward one another.
 _SYMMETRY = 0.5
+# The errors' shape may change with the prediction, as it does beside a bound. Quantiles are taken
+# at these heights, from labels within about this distance, and a little from all the others.
+_HEIGHTS, _BANDWIDTH, _FROM_AFAR = np.linspace(0, 1, 6), 0.2, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +50,9 @@ class ErrorModel:
     ----------
     knots : ndarray
         Evenly spaced quantiles of the predictions.
-    scores, shares : ndarray of shape (n_labels,)
-        The held-out errors over their expected sizes, ascending, and their weights.
+    scores, shares, heights : ndarray of shape (n_labels,)
+        The held-out errors over their expected sizes, their weights, and how high their
+        predictions stand among all, from 0 to 1.
     """
 
     scale: Scale
@@ -56,40 +60,50 @@ class ErrorModel:
     slopes: FloatArray
     scores: FloatArray
     shares: FloatArray
+    heights: FloatArray
 
     @classmethod
     def of(
         cls, labels: FloatArray, held_out: Circumstances, shares: FloatArray, scale: Scale
-    ) -> tuple[ErrorModel, FloatArray]:
-        """The model, and the labels' scores in their own order."""
+    ) -> ErrorModel:
         values = scale(held_out.predictions)
-        model = cls(scale, np.quantile(values, np.linspace(0, 1, 41)), *[np.empty(0)] * 3)
+        model = cls(scale, np.quantile(values, np.linspace(0, 1, 41)), *[np.empty(0)] * 4)
         errors = (scale(labels) - values) / held_out.deviations
         causes, width = model._causes(values, held_out), held_out.places.shape[1]
         penalties = np.r_[_PENALTIES, np.full(width, _COLUMN_PENALTY * width)]
         usual = np.abs(errors).mean() or 1.0
         slopes, log_sizes = _gamma_regression(causes, np.abs(errors) / usual, penalties)
-        scores, order = errors / np.exp(log_sizes), np.argsort(errors / np.exp(log_sizes))
-        return replace(model, slopes=slopes, scores=scores[order], shares=shares[order]), scores
+        scores, heights = errors / np.exp(log_sizes), model._heights(values)
+        return replace(model, slopes=slopes, scores=scores, shares=shares, heights=heights)
 
     def intervals(self, rows: Circumstances, level: float) -> FloatArray:
         """Of shape (n_rows, 2), in the labels' own units."""
         values = self.scale(rows.predictions)
         sizes = np.exp(self._causes(values, rows) @ self.slopes) * rows.deviations
-        return self.scale.back(values[:, None] + np.outer(sizes, self._ends(level)))
+        ends, heights = [self._ends(level, at) for at in _HEIGHTS], self._heights(values)
+        arms = np.transpose([np.interp(heights, _HEIGHTS, end) for end in np.transpose(ends)])
+        return self.scale.back(values[:, None] + sizes[:, None] * arms)
 
-    def _ends(self, level: float) -> FloatArray:
-        lower = -_quantile(-self.scores, self.shares, (1 + level) / 2)
-        upper, middle = (_quantile(self.scores, self.shares, p) for p in ((1 + level) / 2, 0.5))
-        half = _quantile(np.abs(self.scores - middle), self.shares, level)
+    def _ends(self, level: float, height: float) -> FloatArray:
+        nearness = np.exp(-(((self.heights - height) / _BANDWIDTH) ** 2) / 2)
+        scores, shares = self.scores, self.shares * (nearness + _FROM_AFAR)
+        lower = -_quantile(-scores, shares, (1 + level) / 2)
+        upper, middle = (_quantile(scores, shares, p) for p in ((1 + level) / 2, 0.5))
+        half = _quantile(np.abs(scores - middle), shares, level)
         ends = (1 - _SYMMETRY) * np.array([lower, upper])
         return ends + _SYMMETRY * np.array([middle - half, middle + half])
 
-    def _causes(self, values: FloatArray, rows: Circumstances) -> FloatArray:
-        # Where many predictions are tied, all of them get the middle of their ranks.
+    def _ranks(self, values: FloatArray) -> FloatArray:
+        """Where many predictions are tied, all of them get the middle of their ranks."""
         knots, firsts, counts = np.unique(self.knots, return_index=True, return_counts=True)
-        ranks = np.interp(values, knots, (firsts + counts / 2) / len(self.knots))
-        waves = np.sqrt(2) * np.cos(np.pi * np.outer(ranks, [1, 2, 3]))
+        return np.interp(values, knots, (firsts + counts / 2) / len(self.knots))
+
+    def _heights(self, values: FloatArray) -> FloatArray:
+        """Half by rank and half by value, so that a few high predictions stand apart."""
+        return (self._ranks(values) + np.interp(values, self.knots[[1, -2]], [0, 1])) / 2
+
+    def _causes(self, values: FloatArray, rows: Circumstances) -> FloatArray:
+        waves = np.sqrt(2) * np.cos(np.pi * np.outer(self._ranks(values), [1, 2, 3]))
         scores = np.clip((values - self.knots.mean()) / (self.knots.std() or 1.0), -3, 3)
         return np.c_[np.ones(len(values)), scores, waves, np.clip(rows.places, -2.5, 2.5)]
 

@@ -32,11 +32,11 @@ def mean_squared_error(
     if not (plain := shares @ squares):
         return 0.0, (1.0, 1.0)
     # A row at a bound may be expected to have no error at all.
-    least = max(expected.mean() / 20, plain * 1e-9)
+    least = max(shares @ expected / 20, plain * 1e-9)
     expected, in_pool = expected + least, expected_in_pool + least
     level = np.sqrt(plain / (shares @ expected) * (shares @ (squares / expected)))
     chance = shares**2 @ (squares / plain - 1) ** 2
-    deviation = np.sqrt(0.36 * chance + 3.6 / len(errors) + 0.06**2)
+    deviation = np.sqrt(0.6 * chance + 3.6 / len(errors) + 0.1**2)
     # Where a few rows carry most of the error, the labels may well have missed the worst.
     upper = 1.8 + 0.2 * min(in_pool.std() / in_pool.mean(), 4)
     factors = np.exp(np.array([-1.7, upper]) * deviation).tolist()

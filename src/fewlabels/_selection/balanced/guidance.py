@@ -10,6 +10,20 @@ from fewlabels._selection.rates import Score
 
 
 @dataclass(frozen=True, eq=False)
+class Offer:
+    """Distinct candidates, of which ``count`` at most may be taken, for ``money`` at most.
+
+    Any first few of the ``rows`` are spread over the pool. All are positions in it.
+    """
+
+    rows: IntArray
+    prices: FloatArray
+    count: int
+    money: float
+    in_hand: IntArray
+
+
+@dataclass(frozen=True, eq=False)
 class Guidance:
     """By default there is none, and the rows mirror the pool.
 
@@ -21,14 +35,13 @@ class Guidance:
     prior : callable
         What to expect of the residuals, for rows that are balanced.
     choose : callable, optional
-        Takes the place of balancing. It is given each cell's candidates as positions in the pool,
-        with their prices and the money, and returns the index of the one to take in each cell.
-        It may decline, with None.
+        Takes the place of balancing. It returns the indices of the rows that it takes from an
+        ``Offer``, or None to decline.
     notes : tuple of str
         What the user is told of it.
     """
 
     score: Score | None = None
     prior: Callable[[WeightedSketch], ResidualPrior] = ResidualPrior.none
-    choose: Callable[[IntArray, FloatArray, float], IntArray | None] | None = None
+    choose: Callable[[Offer], IntArray | None] | None = None
     notes: tuple[str, ...] = ()

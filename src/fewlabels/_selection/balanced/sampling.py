@@ -11,10 +11,10 @@ from fewlabels._core.threads import cores
 from fewlabels._pools.sketch import Rows, Sketch
 from fewlabels._selection.balanced.cells import cut_into_cells
 from fewlabels._selection.balanced.coverage import Coverage, coverage
-from fewlabels._selection.balanced.guidance import Guidance
+from fewlabels._selection.balanced.guidance import Guidance, Offer
 from fewlabels._selection.balanced.inclusion import chances
 from fewlabels._selection.balanced.risk import Risk
-from fewlabels._selection.balanced.swaps import Candidates, balance, first_affordable
+from fewlabels._selection.balanced.swaps import Candidates, balance
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
@@ -57,17 +57,27 @@ def balanced_sample(
             count -= int(np.ceil(count * shortfall / (shortfall + allowance.total) / 2))
         else:
             return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
-        money, chosen = allowance.total, None
-        if guidance.score:
-            chosen = first_affordable(cells.prices, money)
-        elif guidance.choose:
-            chosen = guidance.choose(pool.rows[cells.indices], cells.prices, money)
-        if chosen is None:
+        picks = cells.first_draws(allowance.total) if guidance.score else None
+        picks = picks or _chosen_by(guidance, pool, cells, allowance.total)
+        if picks is None:
             risk = Risk.of(pool, prior, firm=follow_the_columns(constraints.unequal_prices, pool))
-            picks = balance(risk, cells, covered.weights, money)
-        else:
-            picks = cells.picks(chosen)
+            picks = balance(risk, cells, covered.weights, allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
+
+
+def _chosen_by(
+    guidance: Guidance, pool: WeightedSketch, cells: Candidates, money: float
+) -> Picks | None:
+    if guidance.choose is None:
+        return None
+    # Every cell's first candidate, then every cell's second, and so on.
+    firsts = np.sort(np.unique(cells.indices.T, return_index=True)[1])
+    indices, weights, prices = (
+        a.T.ravel()[firsts] for a in (cells.indices, cells.weights, cells.prices)
+    )
+    in_hand, count = pool.rows[: pool.known], len(cells.indices)
+    chosen = guidance.choose(Offer(pool.rows[indices], prices, count, money, in_hand))
+    return None if chosen is None else Picks(indices[chosen], weights[chosen], len(chosen))
 
 
 def follow_the_columns(prices: FloatArray | None, pool: WeightedSketch) -> bool:

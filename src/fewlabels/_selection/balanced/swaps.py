@@ -26,8 +26,9 @@ class Candidates:
     weights: FloatArray
     prices: FloatArray
 
-    def picks(self, chosen: IntArray) -> Picks:
-        at = np.arange(len(chosen)), chosen
+    def first_draws(self, money: float) -> Picks:
+        """A probability sample, if money allows."""
+        at = np.arange(len(self.prices)), _first_affordable(self.prices, money)
         return Picks(self.indices[at], self.weights[at], len(self.prices))
 
 
@@ -37,7 +38,7 @@ def balance(risk: Risk, cells: Candidates, known: FloatArray, money: float) -> P
     ``known`` holds the weights of the rows in hand, which come first in ``risk``.
     """
     count, own = len(cells.prices), 1 / risk.pool_size
-    every, chosen = np.arange(count), first_affordable(cells.prices, money)
+    every, chosen = np.arange(count), _first_affordable(cells.prices, money)
     spare = money - cells.prices[every, chosen].sum()
     # A row always stands for itself. What may move is its share of the others.
     offers = np.maximum(cells.weights - own, 0)
@@ -93,7 +94,7 @@ def _swap(
     return best, extras[every, best]
 
 
-def first_affordable(prices: FloatArray, money: float) -> IntArray:
+def _first_affordable(prices: FloatArray, money: float) -> IntArray:
     """Each cell's first draw, or where those cost too much together, later and cheaper ones."""
     chosen = np.zeros(len(prices), dtype=np.int64)
     over = prices[:, 0].sum() - money
