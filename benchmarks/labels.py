@@ -15,13 +15,22 @@ from threadpoolctl import threadpool_limits
 
 import fewlabels
 
-OURS = ["balanced", "bss", "leverage", "uniform"]
+IN_BATCHES = "balanced in three batches"
+OURS = ["balanced", IN_BATCHES, "bss", "leverage", "uniform"]
 PEERS = ["LCMD", "k-means++", "BAIT", "MaxDet", "TypiClust", "CoreSet", "Kennard-Stone"]
 LABELS_PER_DIMENSION = [2, 5, 20]
 COLUMNS = ["table", "selector", "budget", "seed", "linear", "auto"]
 
 
 def selection_by(selector, problem, budget, seed):
+    if selector == IN_BATCHES:
+        rows = np.empty(0, dtype=int)
+        for part in np.array_split(range(budget), 3):
+            selection = problem.select(
+                seed, len(part), labeled=rows, known_labels=problem.labels[rows]
+            )
+            rows = np.append(rows, selection.rows)
+        return selection
     if selector in OURS:
         return problem.select(seed, budget, method=selector)
     import torch
@@ -39,7 +48,8 @@ def run(problem, selector, per_dimension, seed, with_auto):
     selection = selection_by(selector, problem, per_dimension * problem.rank, seed)
     linear, auto = per_dimension * problem.excess(selection), np.nan
     if with_auto:
-        model = fewlabels.fit(selection, problem.labels[selection.rows])
+        known = problem.labels[selection.labeled]
+        model = fewlabels.fit(selection, problem.labels[selection.rows], known_labels=known)
         auto = np.sum((model.predict(problem.pool) - problem.labels) ** 2) / problem.least_error
     return linear, auto
 

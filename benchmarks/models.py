@@ -1,4 +1,4 @@
-"""The default model, wide pools, classes, and bases as they stand.
+"""Wide pools, classes, the time of a fit, and bases as they stand.
 
 See docs/models.md and docs/features.md.
 """
@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from real_tables import MAX_ROWS, NAMES, load
+from real_tables import MAX_ROWS
 from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
@@ -31,45 +31,8 @@ def as_typed(path):
     return table, labels
 
 
-def fitted(pool, labels, budget, seed, model="auto", **options):
-    selection = fewlabels.select(pool, budget, random_state=seed, **options)
-    return fewlabels.fit(selection, labels[selection.rows], model=model)
-
-
 def squared_error(model, pool, labels):
     return np.mean((model.predict(pool) - labels) ** 2)
-
-
-def linear_on_all(pool, labels):
-    """The rank, and the squared error of least squares on every label."""
-    columns = np.c_[np.ones(len(pool)), pool]
-    slopes, _, rank, _ = np.linalg.lstsq(columns, labels, rcond=1e-5)
-    return int(rank), np.mean((columns @ slopes - labels) ** 2)
-
-
-def auto(data, name, seeds):
-    pool, labels = load(data / f"regression/{name}.csv.gz")
-    (rank, best), runs = linear_on_all(pool, labels), []
-    for seed in range(seeds):
-        model = fitted(pool, labels, 10 * rank, seed)
-        lower, upper = model.predict_interval(pool)
-        error = np.mean(((lower + upper) / 2 - labels) ** 2)
-        runs.append(
-            [
-                error / best,
-                np.mean((lower <= labels) & (labels <= upper)),
-                model.rmse.lower <= error**0.5 <= model.rmse.upper,
-                model.rmse.value / error**0.5,
-            ]
-        )
-    errors, predictions, held, ratios = np.transpose(runs)
-    return {
-        "MSE ÷ linear on all": errors.mean(),
-        "90% predictions cover": predictions.mean(),
-        "90% RMSE interval covers": held.mean(),
-        "median estimate ÷ truth": np.median(ratios),
-        "median relative miss": np.median(np.abs(ratios - 1)),
-    }
 
 
 def wide(data, name, seeds):
@@ -88,6 +51,12 @@ def wide(data, name, seeds):
     }
 
 
+def miscalibration(chances, is_right):
+    """The mean gap between the stated chance and the share that is right, over ten equal bins."""
+    bins = np.array_split(np.argsort(chances), 10)
+    return np.mean([abs(chances[rows].mean() - is_right[rows].mean()) for rows in bins])
+
+
 def classes(data, name, seeds):
     pool, labels = as_typed(data / f"classification/{name}.csv.gz")
     select, runs = partial(fewlabels.select, pool, task="classification"), []
@@ -95,7 +64,8 @@ def classes(data, name, seeds):
     def judged(model, rows):
         wrong, estimate = model.predict(pool) != labels, model.error_rate
         truth = np.delete(wrong, rows).mean()
-        return [wrong.mean(), truth, estimate.value, estimate.lower <= truth <= estimate.upper]
+        off = miscalibration(model.predict_proba(pool).max(axis=1), ~wrong)
+        return [off, truth, estimate.value, estimate.lower <= truth <= estimate.upper]
 
     for seed in range(seeds):
         rows = np.empty(0, dtype=int)
@@ -109,14 +79,14 @@ def classes(data, name, seeds):
         runs.append([judged(ours, rows), judged(theirs, chosen.rows)])
     return {
         f"{kind}: {what}": value
-        for kind, (whole, truth, estimate, held) in zip(
+        for kind, (off, truth, estimate, held) in zip(
             ("aimed", "random"), np.mean(runs, axis=0), strict=True
         )
         for what, value in (
-            ("error", whole),
             ("error on the rest", truth),
             ("its estimate", estimate),
             ("90% interval covers", held),
+            ("calibration error", off),
         )
     }
 
@@ -182,11 +152,10 @@ def rho(_data, overlap, seeds, *, d=11, epsilon=0.1, n_rows=20_000):
 
 
 CASES = {
-    auto: NAMES,
     wide: WIDE,
     classes: CLASSES,
     rho: ["-0.03", "-0.025", "-0.02", "-0.01", "0", "0.01", "0.02", "0.03", "0.04"],
-    seconds: ["50", "200", "600", "8000"],
+    seconds: ["120", "600", "5000"],
 }
 
 

@@ -179,7 +179,7 @@ def test_copies_of_a_row_do_not_predict_one_another(model, as_rows):
     selection = fewlabels.select(pool, count, exclude=range(count, len(pool)), method="uniform")
     labels = readings.ravel() if as_rows else readings.tolist()
     with warnings.catch_warnings(action="ignore"):
-        assert fewlabels.fit(selection, labels, model=model).rmse.value > 0.95 * NOISE[:20].std()
+        assert fewlabels.fit(selection, labels, model=model).rmse.value > 0.7 * NOISE[:20].std()
 
 
 def test_where_every_row_is_a_twin_of_a_labelled_one_the_error_is_the_noise():

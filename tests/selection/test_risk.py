@@ -64,13 +64,14 @@ def test_smooth_residuals_are_balanced_far_better_than_by_chance(labels):
     assert excess < 0.3 * 4 / 40
 
 
-def test_a_later_batch_goes_where_the_labels_were_noisy():
+def test_a_later_batch_for_a_named_family_goes_where_the_labels_were_noisy():
     labels = 5 * EVEN[:, 0] + np.exp(1.5 * EVEN[:, 0]) * NOISE
     blind, guided = [], []
     for seed in range(5):
         first = fewlabels.select(EVEN, 60, random_state=seed).rows
         for picks, known in (blind, None), (guided, labels[first]):
-            second = fewlabels.select(EVEN, 40, labeled=first, known_labels=known, random_state=0)
+            options = {"labeled": first, "known_labels": known, "features": fewlabels.Polynomial(1)}
+            second = fewlabels.select(EVEN, 40, random_state=0, **options)
             picks.extend(EVEN[second.rows, 0] > 0)
         rows, weights = all_labelled(second)
         assert np.average(EVEN[rows, 0] > 0, weights=weights) == pytest.approx(0.5, abs=0.1)

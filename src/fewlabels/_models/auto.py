@@ -41,12 +41,20 @@ def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
         return straight(problem, linear)
     if problem.has_classes:
         return [logistic(problem), *processes(problem), forest(problem)]
+
+    def typical_miss(candidate: Candidate) -> float:
+        return float(np.median(np.abs(candidate.held_out - problem.targets)))
+
     curves = processes(problem)
     suited = list(dict.fromkeys(each.scale for each in curves))
     trees = on_scales(problem, lambda own: [forest(own)], suited[:1])
     if len(problem) < _LABELS_PER_UNKNOWN * problem.excerpt.plan.rank:
         return [*curves, *trees, *on_scales(problem, lambda own: [ridge(own)], suited[:2])]
-    return [*curves, *trees, *(_least_squares(problem, linear) if LINEAR in suited else [])]
+    plain = _least_squares(problem, linear)
+    # One huge label makes the linear scale look unsuited, even where a line explains it.
+    if LINEAR not in suited and min([*plain, *curves], key=typical_miss).name != "linear":
+        plain = []
+    return [*curves, *trees, *plain]
 
 
 def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:

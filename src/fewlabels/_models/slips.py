@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
@@ -12,7 +14,7 @@ _LEAST_LABELS = 15
 
 # In robust standard deviations of the other labels' errors: a slip lies beyond the first, and
 # its correction within the second. Looking twice takes less.
-_FAR, _NEAR, _WORTH_A_LOOK = 5.0, 3.0, 3.0
+_FAR, _NEAR, _WORTH_A_LOOK = 4.0, 3.0, 3.0
 # It also lies this many widths of its own interval away, since some rows are hard to predict.
 _WIDTHS = 1.5
 
@@ -52,20 +54,25 @@ def are_slips(
         # A label of the usual size, where zeros were expected, is no slip.
         if np.mean(labels == 0) > 0.05:
             is_far &= (doubted < 0) | (doubted > 2 * labels.max())
-        errors = _log_ratios(labels, held_out)[labels > 0]
-        misses, rests = _log_ratios(doubted, expected), _log_ratios(mended, expected[:, None])
+        # Ratios among the smallest labels are wild, and say nothing of the tail.
+        ratios = partial(_log_ratios, shift=float(np.median(labels)) / 4)
+        errors = ratios(labels, held_out)[labels > 0]
+        misses, rests = ratios(doubted, expected), ratios(mended, expected[:, None])
         is_far |= (doubted < 0) & (-doubted > np.quantile(labels, 0.02)) & (labels.min() > 0)
     if len(errors) < _LEAST_LABELS - _MOST_SLIPS:
         return np.zeros(len(doubted), dtype=bool)
     deviation = _deviation(errors)
-    is_far &= np.abs(misses) > max(_FAR * deviation, lead * np.abs(errors).max())
+    company = np.where(misses > 0, errors.max(), -errors.min())
+    is_far &= np.abs(misses) > np.maximum(_FAR * deviation, lead * company)
     return is_far & (np.abs(rests).min(axis=1) <= _NEAR * deviation + 1e-6 * np.abs(misses))
 
 
-def _log_ratios(labels: FloatArray, expected: FloatArray) -> FloatArray:
+def _log_ratios(labels: FloatArray, expected: FloatArray, shift: float = 0.0) -> FloatArray:
     """A wrong sign is as far out as can be."""
     tiny = 1e-150
-    return np.log(np.maximum(labels, tiny)) - np.log(np.maximum(expected, tiny))
+    return np.log(np.where(labels < 0, 0, labels + shift) + tiny) - np.log(
+        np.maximum(expected, 0) + shift + tiny
+    )
 
 
 def _deviation(errors: FloatArray) -> float:
