@@ -13,6 +13,7 @@ from fewlabels._models.scales import Scale
 
 # A scale is given up once its held-out log density is this much lower, for each label.
 _HOPELESS = 0.3
+_OVERSHOOT = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,8 @@ def on_scales(
         own = problem.on(scale)
         for candidate in fit(own):
             spread = float(np.sqrt(own.loss(candidate.held_out)))
-            found.append((_log_density(own, scale, spread), _rescaled(candidate, scale, spread)))
+            density = _log_density(own, scale, spread)
+            found.append((density, _rescaled(problem, candidate, scale, spread)))
     best = max(density for density, _ in found)
     suited = {each.scale for density, each in found if density >= best - _HOPELESS}
     return [each for _, each in found if each.scale in suited]
@@ -50,8 +52,15 @@ def _log_density(problem: Problem, scale: Scale, spread: float) -> float:
     return float(-np.log(np.maximum(stretch * spread, 1e-300)).mean())
 
 
-def _rescaled(candidate: Candidate, scale: Scale, spread: float) -> Candidate:
+def _rescaled(problem: Problem, candidate: Candidate, scale: Scale, spread: float) -> Candidate:
     if scale.name == "linear":
         return candidate
-    member, held_out = Rescaled(candidate.member, scale, spread), candidate.held_out
+    # A long tail's mean rests on errors that no label has shown. Where normal ones would make the
+    # predictions add up to far more than the labels do, the tail is taken to be shorter.
+    most = _OVERSHOOT * problem.shares @ problem.targets
+    spreads = spread * np.linspace(1, 0, 21)
+    spread = next(
+        (s for s in spreads if problem.shares @ scale.mean(candidate.held_out, s) <= most), 0
+    )
+    member, held_out = Rescaled(candidate.member, scale, float(spread)), candidate.held_out
     return replace(candidate, member=member, held_out=scale.mean(held_out, spread), scale=scale)

@@ -12,6 +12,7 @@ from fewlabels._core.arrays import FloatArray
 
 ScaleName = Literal["linear", "sqrt", "log"]
 
+_MOST_LOG_ROOM = 1.0
 _NODES, _NODE_WEIGHTS = hermegauss(9)
 
 
@@ -41,7 +42,8 @@ class Scale:
             shift = np.quantile(positive, 0.1)
         scale = cls(name, float(shift) if name == "log" else 0.0)
         values = scale(labels)
-        return cls(name, scale.shift, float(values.max() + np.ptp(values) / 4))
+        room = min(np.ptp(values) / 4, _MOST_LOG_ROOM if name == "log" else np.inf)
+        return cls(name, scale.shift, float(values.max() + room))
 
     def __call__(self, labels: FloatArray) -> FloatArray:
         if self.name == "linear":
