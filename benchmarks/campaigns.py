@@ -116,26 +116,28 @@ def intervals(splits, count):
 
 def forecasts(splits, _count):
     """What is said at 60 labels, against what 120 and 240 then give."""
-    runs = []
+    runs, denials = [], []
     for each in splits:
         _, (_, fit), *later = each.batches(30, 30, 60, 120)
         model = fit()
         for rows, fit in later:
             truth = np.sqrt(np.mean(np.delete(fit().predict(each.pool) - each.labels, rows) ** 2))
-            said, needed = model.projected_rmse(len(rows) - 60), model.labels_needed(truth)
-            runs.append(
-                [
-                    abs(said.value / truth - 1),
-                    said.lower <= truth <= said.upper,
-                    needed.out_of_reach,
-                ]
-            )
-    misses, held, denied = np.reshape(runs, (-1, 2, 3)).T
+            said = model.projected_rmse(len(rows) - 60)
+            runs.append([abs(said.value / truth - 1), said.lower <= truth <= said.upper])
+        # A goal is within reach if 240 chosen labels met it, or 1,000 random ones do.
+        goals = truth * np.array([1, 0.7, 0.5, 0.3, 0.1])
+        is_denied = np.array([model.labels_needed(goal).out_of_reach for goal in goals])
+        if is_denied.any():
+            best = fewlabels.AutoRegressor().fit(each.pool[:1000], each.labels[:1000])
+            reachable = goals >= np.sqrt(each.error(best.predict(each.test)))
+            denials += (reachable | (goals >= truth))[is_denied].tolist()
+    misses, held = np.reshape(runs, (-1, 2, 2)).T
     return {
         "median miss at 120": np.median(misses[0]),
         "at 240": np.median(misses[1]),
         "range holds": held.mean(),
-        "reached, yet called out of reach": denied.mean(),
+        "out of reach: said": len(denials),
+        "wrongly": sum(denials),
     }
 
 

@@ -23,6 +23,8 @@ from fewlabels._models.uncertainty.learning_curve import (
 )
 
 _SAMPLE_ROWS = 1500
+# Further columns, such as a spectrum's, mostly repeat these.
+_MOST_UNKNOWNS = 200
 
 
 def judged_blend(
@@ -54,8 +56,10 @@ def judged_blend(
     now, factors = mean_squared_error(
         (labels - held_out) * excess, shares, expected_squares(labelled), expected_squares(others)
     )
-    sparseness = float(shares @ labelled.deviations**2 / np.mean(others.deviations**2))
-    floor, pace = (plain.measurement_noise or 0.0) ** 2, pace_of(blend.halving_ratio, sparseness)
+    variance = float(shares @ (labels - shares @ labels) ** 2)
+    unknowns = min(problem.excerpt.plan.rank, _MOST_UNKNOWNS) / len(labels)
+    pace = pace_of(blend.halving_ratio, unknowns, now / variance if variance else 1.0)
+    floor = (plain.measurement_noise or 0.0) ** 2
     curve = LearningCurve(now, floor, factors, len(labels), None, problem.pool_size, pace)
     main: Scale = max(by_scale, key=by_scale.__getitem__)
     shared = training, plain.notes, plain.alpha, bounds, plain.slips

@@ -43,11 +43,14 @@ def mean_squared_error(
     return float(level * in_pool.mean()), (factors[0], factors[1])
 
 
-def pace_of(halving_ratio: float, sparseness: float) -> float:
-    """``sparseness`` is the model's variance at held-out rows, over that at the pool's others."""
+def pace_of(halving_ratio: float, unknowns_per_label: float, unexplained: float) -> float:
+    """What halving the labels cost, and more where the model may have patterns left to find.
+
+    Those are likeliest with many unknowns, and when it explains some of the labels but not most.
+    """
     doublings = np.log2(_USUAL_HALVING_RATIO if np.isnan(halving_ratio) else max(halving_ratio, 1))
-    steep = max(doublings - 1, 0) / 2
-    return float(min(0.08 + 0.28 * doublings + steep + 0.35 * np.log(max(sparseness, 1)), 2.0))
+    partly = max(4 * unexplained * (1 - unexplained), 0)
+    return float(min(0.08 + 0.3 * doublings + 0.3 * np.log1p(unknowns_per_label) + 0.2 * partly, 2))
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class LearningCurve(Accuracy):
         eased = -4.4 * np.expm1(-growth / 4)
         # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
         falls = np.array(
-            [self.pace * eased, (1.3 * self.pace + 0.1) * growth, 0.6 * self.pace * eased]
+            [self.pace * eased, (1.5 * self.pace + 0.3) * growth, 0.5 * self.pace * eased]
         )
         errors = np.maximum(self.now * np.exp(-falls), min(self.floor, self.now))
         value, lower, upper = (errors * [1, *self.factors]).tolist()
