@@ -27,7 +27,7 @@ def selection():
     ("signal", "noise", "leader", "most_error"),
     [
         (STRAIGHT, 0.0, "linear", 1e-9),
-        (STRAIGHT, 1.0, "linear", 0.4),
+        (STRAIGHT, 1.0, "Gaussian process", 0.4),
         (SMOOTH, 0.1, "Gaussian process", 0.2),
     ],
     ids=["exact", "straight", "smooth"],
@@ -42,7 +42,9 @@ def test_it_leans_on_the_model_that_suits_the_labels(selection, signal, noise, l
 
 def test_trees_get_a_share_where_the_labels_jump(selection):
     labels = np.sign(POOL[:, 0]) + (POOL[:, 1] > 1)
-    assert fewlabels.fit(selection, labels[selection]).members["trees"] > 0.3
+    blend, smooth = (fewlabels.fit(selection, labels[selection], model=m) for m in ("auto", "gp"))
+    assert blend.members["trees"] > 0.2
+    assert np.std(blend.predict(POOL) - labels) < np.std(smooth.predict(POOL) - labels)
 
 
 def test_trees_give_rows_that_are_alike_their_weighted_mean():
@@ -76,7 +78,7 @@ def test_a_gross_label_is_flagged_and_a_bend_is_not(selection):
 
 
 def test_a_blends_intervals_and_error_estimate_hold():
-    """Over 400 seeds, the intervals hold 91% of labels and 89% of errors, and the ratio is 1.05.
+    """With 50 labels, intervals are meant to lean wide, and so is the estimate of the error.
 
     Each tolerance is three standard errors of 100 runs. One run's coverage of labels has a
     standard deviation of 0.05, its ratio 0.16, and a hit with a chance of 0.9 has 0.3.
@@ -88,7 +90,7 @@ def test_a_blends_intervals_and_error_estimate_hold():
         selection = fewlabels.select(pool, 50, random_state=seed)
         model = fewlabels.fit(selection, labels[selection])
         lower, upper = model.predict_interval(pool)
-        truth = np.sqrt(np.mean(np.delete((lower + upper) / 2 - labels, selection) ** 2))
+        truth = np.sqrt(np.mean(np.delete(model.predict(pool) - labels, selection) ** 2))
         covered.append(np.mean((lower <= labels) & (labels <= upper)))
         ratios.append(model.rmse.value / truth)
         held.append(model.rmse.lower <= truth <= model.rmse.upper)

@@ -11,6 +11,8 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 _FACTORS = np.array([10, 100, 1000, 0.1, 0.01, 0.001, -1])
 _MOST_SLIPS = 3
 _LEAST_LABELS = 15
+# A label that is off by less is too far from ten times its prediction.
+_LEAST_RATIO = 6
 
 # In robust standard deviations of the other labels' errors: a slip lies beyond the first, and
 # its correction within the second. Looking twice takes less.
@@ -48,9 +50,13 @@ def are_slips(
     mended = doubted[:, None] / _FACTORS
     errors, misses, rests = labels - held_out, doubted - expected, mended - expected[:, None]
     is_far = np.abs(misses) > _WIDTHS * np.diff(intervals)[:, 0]
-    # Among labels of both signs, a tenth of any large one looks ordinary, which proves little.
-    lead = 1.25 if labels.min() >= 0 else 2.5
-    if labels.min() >= 0:
+    if labels.min() < 0:
+        # Among both signs, a tenth of any label looks ordinary, unless the label is extraordinary.
+        is_huge = np.abs(doubted) > 1.5 * np.abs(labels).max()
+        rests[~is_huge] = np.where(_FACTORS > 1, np.inf, rests[~is_huge])
+        is_far &= np.abs(misses) > 2.5 * np.abs(errors).max()
+    else:
+        is_far &= np.abs(_log_ratios(doubted, expected)) > np.log(_LEAST_RATIO)
         # A label of the usual size, where zeros were expected, is no slip.
         if np.mean(labels == 0) > 0.05:
             is_far &= (doubted < 0) | (doubted > 2 * labels.max())
@@ -63,7 +69,7 @@ def are_slips(
         return np.zeros(len(doubted), dtype=bool)
     deviation = _deviation(errors)
     company = np.where(misses > 0, errors.max(), -errors.min())
-    is_far &= np.abs(misses) > np.maximum(_FAR * deviation, lead * company)
+    is_far &= np.abs(misses) > np.maximum(_FAR * deviation, 1.25 * company)
     return is_far & (np.abs(rests).min(axis=1) <= _NEAR * deviation + 1e-6 * np.abs(misses))
 
 

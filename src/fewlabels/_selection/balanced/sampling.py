@@ -72,9 +72,8 @@ def _chosen_by(
         return None
     # Every cell's first candidate, then every cell's second, and so on.
     firsts = np.sort(np.unique(cells.indices.T, return_index=True)[1])
-    indices, weights, prices = (
-        a.T.ravel()[firsts] for a in (cells.indices, cells.weights, cells.prices)
-    )
+    indices = cells.indices.T.ravel()[firsts]
+    weights, prices = (a.T.ravel()[firsts] for a in (cells.weights, cells.prices))
     in_hand, count = pool.rows[: pool.known], len(cells.indices)
     chosen = guidance.choose(Offer(pool.rows[indices], prices, count, money, in_hand))
     return None if chosen is None else Picks(indices[chosen], weights[chosen], len(chosen))
