@@ -51,6 +51,13 @@ def test_intervals_of_a_skewed_label_are_positive_and_hold_at_both_ends(selectio
         assert fifth.mean() > 0.78
 
 
+def test_a_long_tailed_column_is_not_followed_a_thousand_ranges_out():
+    pool = np.c_[POOL[:, :2], np.exp(2 * NOISE)]
+    labels = CURVE + 0.3 * NOISE
+    chosen = fewlabels.select(pool, 60, random_state=0)
+    assert abs(fewlabels.fit(chosen, labels[chosen]).predict([[0, 0, 1e6]])[0]) < np.ptp(labels)
+
+
 def test_the_scale_can_be_set(selection):
     assert fewlabels.fit(selection, SKEWED[selection], scale="linear").scale == "linear"
     assert fewlabels.fit(selection, CURVE[selection]).scale == "linear"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -78,7 +78,7 @@ class BlendRegression(Regression):
         return Joint(covariance * sizes * sizes[:, None], self.covariance.noise * sizes**2)
 
     def _means(self, inputs: Inputs) -> FloatArray:
-        return self.blend.predict(inputs)
+        return self.blend.predict(within_reach(inputs, self.training.points, self.covariance))
 
     def _outliers(self) -> list[int]:
         misses = np.abs(self.training.labels - self.held_out[:, 0])
@@ -99,6 +99,20 @@ class BlendRegression(Regression):
     @cached_property
     def _surroundings(self) -> Surroundings:
         return Surroundings(self.covariance, self.training.points, self.copies)
+
+
+def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | None) -> Inputs:
+    """Stop each skewed column half of its labelled range beyond that range.
+
+    Such a column has values hundreds of times the others, and no straight line holds so far.
+    """
+    if covariance is None:
+        return inputs
+    skewed = covariance.terms.numbers[covariance.terms.warps[:, 0] > 0]
+    low, high = labelled[:, skewed].min(axis=0), labelled[:, skewed].max(axis=0)
+    points = inputs.points.copy()
+    points[:, skewed] = points[:, skewed].clip(low - (high - low) / 2, high + (high - low) / 2)
+    return replace(inputs, points=points)
 
 
 class Surroundings:

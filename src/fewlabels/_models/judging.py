@@ -8,7 +8,8 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._models.blend import Blend
-from fewlabels._models.blend_regression import BlendRegression, Surroundings
+from fewlabels._models.blend_regression import BlendRegression, Surroundings, within_reach
+from fewlabels._models.gaussian_process.covariance import Covariance
 from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.options import clipped
 from fewlabels._models.problem import Candidate, Problem, copies_among
@@ -52,7 +53,7 @@ def judged_blend(
     def expected_squares(rows: Circumstances) -> FloatArray:
         return np.diff(clipped(errors.intervals(rows, 0.8), bounds))[:, 0] ** 2
 
-    others = _unlabelled(problem, blend, surroundings, plain) or labelled
+    others = _unlabelled(problem, blend, surroundings, plain, covariance) or labelled
     now, factors = mean_squared_error(
         (labels - held_out) * excess, shares, expected_squares(labelled), expected_squares(others)
     )
@@ -77,7 +78,11 @@ def _unlabelled_shares(problem: Problem, plain: Regression) -> FloatArray:
 
 
 def _unlabelled(
-    problem: Problem, blend: Blend, surroundings: Surroundings, plain: Regression
+    problem: Problem,
+    blend: Blend,
+    surroundings: Surroundings,
+    plain: Regression,
+    covariance: Covariance | None,
 ) -> Circumstances | None:
     sample, count = problem.sample, len(problem)
     copies = copies_among(np.vstack([problem.inputs.points, sample.points]))
@@ -85,4 +90,5 @@ def _unlabelled(
     if not len(rows):
         return None
     inputs = sample.take(rows[evenly_spaced(len(rows), _SAMPLE_ROWS)])
-    return surroundings.of(inputs.points, clipped(blend.predict(inputs)[:, 0], plain.bounds))
+    predicted = blend.predict(within_reach(inputs, problem.inputs.points, covariance))
+    return surroundings.of(inputs.points, clipped(predicted[:, 0], plain.bounds))
