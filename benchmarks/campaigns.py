@@ -54,6 +54,10 @@ class Split:
         *_, (_, fit) = self.batches(*[count // 3] * 2, count - count // 3 * 2)
         return fit()
 
+    def at_random(self, count):
+        chosen = fewlabels.select(self.pool, count, method="uniform", random_state=self.seed)
+        return fewlabels.fit(chosen, self.labels[chosen])
+
     def stock_errors(self, count):
         """The squared errors of four of scikit-learn's models on random rows."""
         test, pool = self.matrices
@@ -85,9 +89,8 @@ def saved(splits, count):
     ours = gmean([each.error(each.campaign(count).predict(each.test)) for each in splits])
     counts, curve = count * np.array([1, 1.5, 2.25]), []
     for size in counts.astype(int):
-        fits = (fewlabels.AutoRegressor().fit(s.pool[:size], s.labels[:size]) for s in splits)
         curve.append(
-            gmean([s.error(fit.predict(s.test)) for s, fit in zip(splits, fits, strict=True)])
+            gmean([each.error(each.at_random(size).predict(each.test)) for each in splits])
         )
     falling = -np.log(np.minimum.accumulate(curve))
     needed = np.exp(np.interp(-np.log(ours), falling, np.log(counts)))
