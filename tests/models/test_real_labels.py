@@ -45,6 +45,7 @@ def test_a_log_normal_label_is_predicted_by_its_mean_and_not_its_median(options)
 def test_intervals_of_a_skewed_label_are_positive_and_hold_at_both_ends(selection):
     model = fewlabels.fit(selection, SKEWED[selection])
     assert model.predict_interval(10 * POOL)[0].min() >= 0
+    assert model.predict(10 * POOL).max() < 2 * SKEWED.max()
     assert np.isfinite(model.predict_interval(1e6 * POOL)).all()
     assert covered(model, SKEWED).mean() < 0.98
     for fifth in np.array_split(covered(model, SKEWED)[np.argsort(CURVE)], 5):
@@ -102,7 +103,7 @@ def test_intervals_hold_where_a_label_that_is_mostly_zero_is_not():
     ("options", "message"),
     [
         ({"scale": "sqrt"}, "The scales are 'auto'"),
-        ({"scale": "log"}, r"at position \d+ \(pool_row \d+\) has no logarithm"),
+        ({"scale": "log"}, r"pool_row \d+ \(position \d+ in Python\) has no logarithm"),
         ({"bounds": (0, 100)}, "is outside the bounds"),
         ({"bounds": (5, 1)}, "lowest value"),
         ({"bounds": 5}, "lowest value"),
@@ -162,8 +163,21 @@ def test_not_detected_asks_for_the_limit(selection, word):
 
 
 def test_limits_alone_are_too_few(selection):
-    with pytest.raises(InputError, match="only 2 labels that are not limits"):
+    with pytest.raises(InputError, match="2 exact labels beside the limits"):
         fewlabels.fit(selection, [1, 2, *["<1"] * 78])
+    with pytest.raises(InputError, match="0 exact labels"):
+        fewlabels.fit(selection, ["<1"] * 80)
+
+
+def test_a_label_below_zero_lifts_the_floor(selection):
+    model = fewlabels.fit(selection, censored(CURVE[selection], 0))
+    assert model.bounds == (None, None)
+    assert model.predict(POOL).min() < -1
+
+
+def test_a_handful_of_labels_over_orders_of_magnitude_get_a_log_scale():
+    labels, few = np.exp(POOL @ [4, 2, 0] + NOISE / 10), fewlabels.select(POOL, 10, random_state=0)
+    assert rmse(fewlabels.fit(few, labels[few]), labels) < labels.std() / 3
 
 
 def test_replicates_are_all_used_and_show_the_noise():
@@ -216,3 +230,13 @@ def test_one_slip_is_flagged_and_costs_little(selection, labels, factor):
 def test_a_real_heavy_tail_is_kept(selection, seed):
     labels = np.exp(CURVE) * np.random.default_rng(seed).lognormal(0, 1, 800)
     assert not fewlabels.fit(selection, labels[selection]).notes
+
+
+def test_a_blank_cell_or_a_replicate_can_explain_a_far_label(selection):
+    given = (450 + 10 * CURVE + 4 * NOISE)[selection].tolist()
+    assert not fewlabels.fit(selection, [(4500, 4400), *given[1:]]).notes
+    pool, labels = POOL.copy(), np.exp(3 * POOL[:, 0] + NOISE / 10)
+    pool[::12, 0] = np.nan
+    for seed in range(5):
+        chosen = fewlabels.select(pool, 40, random_state=seed)
+        assert not fewlabels.fit(chosen, labels[chosen]).notes

@@ -88,6 +88,13 @@ def test_the_floor_is_said_and_bounds_are_remembered(run, refused):
     assert "Give two numbers" in refused("fit s --bounds 0 ten")
 
 
+def test_remembered_bounds_do_not_stand_in_the_way_of_classes(run, refused):
+    fill_in(SHEET, (LABELS > 12) * 1)
+    run("fit s --bounds 0 1 --model linear")
+    assert summary(run, "--task classification")["classes"] == [0, 1]
+    assert "no scale and no bounds" in refused("fit s --bounds 0 1")
+
+
 def test_labels_over_orders_of_magnitude_are_told_as_factors(run):
     labels = 10 ** (3 * POOL.a + NOISE / 4).to_numpy()
     fill_in(SHEET, labels)

@@ -107,7 +107,7 @@ def verdict(result: "Replay") -> str:
     if not isinf(result.random_needs[1]):
         match += f" (90% interval {lower} to {upper})"
     if result.random_does_as_well:
-        return f"On this table random rows do as well: there is no clear saving. {match}."
+        return f"As far as these runs can tell, random rows do as well on this table. {match}."
     saved = min(result.random_needs[0], most) - budget
     roughly = "over" if isinf(result.random_needs[0]) else "about"
     return f"{match}. Labels saved: {roughly} {saved:,.0f}."

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import counted
 from fewlabels._labels.targets import Class, Target
 
 
@@ -65,6 +66,11 @@ class Labels:
     def failed(self) -> IntArray:
         return self.rows[self.status == Status.FAILED]
 
+    @property
+    def inner_values(self) -> FloatArray:
+        """The values, each limit moved by a hair to the side where its label lies."""
+        return np.nextafter(self.values, np.where(self.sides, self.sides * 1e308, self.values))
+
     def values_at(self, rows: IntArray) -> FloatArray:
         """The first value of each position, with NaN for those that are not measured."""
         found = np.append(self.values, np.nan)[self.rows.searchsorted(rows)]
@@ -101,5 +107,5 @@ class Labels:
         exact = np.count_nonzero((self.status == Status.MEASURED) & (self.sides == 0))
         reason = self.target.shortfall(len(self.measured), rank)
         if not reason and self.sides.any() and exact < 3:
-            return f"only {exact} labels that are not limits, and a fit needs at least 3"
+            return f"{counted(exact, 'exact label')} beside the limits, and a fit needs at least 3"
         return reason

@@ -147,7 +147,8 @@ def _reconciled(
                 for entry in (fullest[0], other[0])
             )
             raise InputError(
-                f"{row} has two labels for {quoted(name)}: {first_label} and {second_label}. "
+                f"{row} has two labels{name and f' for {quoted(name)}'}: "
+                f"{first_label} and {second_label}. "
                 f"{target.conflict_remedy}"
             )
         if (sources[own[len(measured) :]] != sources[fullest[0]]).any():
@@ -180,7 +181,11 @@ def means_classes(columns: Sequence[LabelColumn]) -> bool:
             return False
         words += own
     texts = {word: count for word, count in words.items() if isinstance(word, str)}
-    return bool(words) and not are_amounts(texts)
+    # One limit alone, such as <0.1 throughout, is a batch in which nothing was detected.
+    is_one_limit = len(words) == 1 and any(
+        re.match(rf"({BELOW}|{ABOVE})[\d.,]+$", t) for t in texts
+    )
+    return bool(words) and not are_amounts(texts) and not is_one_limit
 
 
 def are_amounts(counts: Mapping[str, int]) -> bool:

@@ -15,7 +15,7 @@ from fewlabels._models.linear.logistic import logistic
 from fewlabels._models.linear.ridge import ridge
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.rescaling import on_scales
-from fewlabels._models.scales import LINEAR
+from fewlabels._models.scales import LINEAR, spans_orders
 
 # Fewer distinct rows cannot tell one kind of model from another.
 _LEAST_TO_COMPARE = 12
@@ -49,7 +49,7 @@ def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     suited = list(dict.fromkeys(each.scale for each in curves))
     trees = on_scales(problem, lambda own: [forest(own)], suited[:1])
     if len(problem) < _LABELS_PER_UNKNOWN * problem.excerpt.plan.rank:
-        return [*curves, *trees, *on_scales(problem, lambda own: [ridge(own)], suited[:2])]
+        return [*curves, *trees, *on_scales(problem, lambda own: [ridge(own)], suited)]
     plain = _least_squares(problem, linear)
     # One huge label makes the linear scale look unsuited, even where a line explains it.
     if LINEAR not in suited and min([*plain, *curves], key=typical_miss).name != "linear":
@@ -62,7 +62,10 @@ def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     if problem.has_classes:
         return [logistic(problem)]
     scale = LINEAR if LINEAR in problem.scales else problem.scales[0]
-    if linear and scale == LINEAR:
+    # However few the labels, some that span orders of magnitude are no straight line.
+    is_wide = spans_orders(problem.targets[:, 0]) and not (linear and is_exact_fit(linear))
+    scales = problem.scales if is_wide else (scale,)
+    if linear and scales == (LINEAR,):
         # The formula for its error takes every label for independent evidence.
         has_copies = problem.copies.max() + 1 < len(problem)
         return _least_squares(problem, linear) if has_copies and not is_exact_fit(linear) else []
@@ -71,7 +74,7 @@ def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
         again = linear and LinearFit(linear.vectors, own.targets[:, 0], own.shares, linear.penalty)
         return _least_squares(own, again) or [ridge(own)]
 
-    return on_scales(problem, fit, [scale])
+    return on_scales(problem, fit, scales)
 
 
 def _least_squares(problem: Problem, linear: LinearFit | None) -> list[Candidate]:

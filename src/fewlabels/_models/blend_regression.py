@@ -106,7 +106,8 @@ def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | 
 
     Such a column has values hundreds of times the others, and no straight line holds so far.
     """
-    if covariance is None:
+    # Columns as many as a spectrum's move together, and stopping a few would tear the row apart.
+    if covariance is None or not covariance.terms.frequencies.any():
         return inputs
     skewed = covariance.terms.numbers[covariance.terms.warps[:, 0] > 0]
     low, high = labelled[:, skewed].min(axis=0), labelled[:, skewed].max(axis=0)

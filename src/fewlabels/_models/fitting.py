@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.threads import cores
 from fewlabels._labels.labels import Labels
@@ -87,7 +87,7 @@ def _without_slips(
     fitted = _regression(excerpt, labels, weights, kind, options)
     if not kind.adapts:
         return fitted
-    doubted = possible_slips(labels.values, fitted.held_out[:, 0], labels.sides == 0)
+    doubted = possible_slips(labels.values, fitted.held_out[:, 0], _may_be_slips(excerpt, labels))
     if not len(doubted):
         return fitted
     clean, rows, values = without(doubted), labels.rows[doubted], labels.values[doubted]
@@ -102,12 +102,23 @@ def _without_slips(
     slips = tuple(Suspect(row, label, guess, is_used=False) for row, label, guess in found)
     clean = clean if slipped.all() else without(doubted[slipped])
     notes = [
-        f"The label {slip.label:,.10g} at position {slip.row} ({POOL_ROW} {slip.row + 1}) looks "
-        f"like a slip in its decimal point or its sign, since the others suggest "
-        f"{slip.expected:,.4g}. It is left out. Check it."
+        f"The label {slip.label:,.10g} of {POOL_ROW} {slip.row + 1} "
+        f"(position {slip.row} in Python) looks like a slip in its decimal point or its sign, "
+        f"since the others suggest {slip.expected:,.4g}. It is left out. Check it."
         for slip in slips
     ]
     return replace(clean, slips=slips, notes=(*clean.notes, *notes))
+
+
+def _may_be_slips(excerpt: Excerpt, labels: Labels) -> BoolArray:
+    """Not a limit, nor a label that a replicate confirms, nor one that a blank cell may explain."""
+    values, rows = labels.values, labels.rows
+    eligible = labels.sides == 0
+    for index in np.flatnonzero(np.bincount(at := rows.searchsorted(rows))[at] > 1):
+        alike = np.abs(values[rows == rows[index]] - values[index]) <= abs(values[index]) / 2
+        eligible[index] &= alike.sum() == 1
+    is_huge = np.abs(values) > 5 * np.sort(np.abs(values))[-min(len(values), 2)]
+    return eligible & (is_huge | (values < 0) | ~np.isnan(excerpt.table.numbers).any(axis=1))
 
 
 def _regression(
@@ -118,8 +129,8 @@ def _regression(
         alpha = kind.alpha
         typos = confirmed_typos(excerpt.outliers, plan.features, excerpt.table, values, weights)
     problem = as_problem(replace(excerpt, table=corrected(excerpt.table, typos)), labels, weights)
-    bounds = options.bounds_for(values, kind.adapts)
-    problem = replace(problem, scales=options.scales_for(values, kind.adapts))
+    bounds = options.bounds_for(labels.inner_values, kind.adapts)
+    problem = replace(problem, scales=options.scales_for(labels.inner_values, kind.adapts))
     filled = imputed(problem, labels.sides)
     problem = replace(problem, targets=clipped(filled.means, bounds)[:, None])
 

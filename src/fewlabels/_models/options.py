@@ -53,22 +53,17 @@ class Options:
                     "These labels are classes, which have no scale and no bounds. Leave those out."
                 )
             return
-        low, high = self.bounds or (None, None)
-        rules = [
-            (
-                clipped(labels.values, (low, high)) != labels.values,
-                "is outside the bounds",
-                "widen them",
-            )
-        ]
+        values = labels.inner_values
+        is_outside = clipped(values, self.bounds or (None, None)) != values
+        rules = [(is_outside, "is outside the bounds", "widen them")]
         if self.scale == "log":
-            rules.append((labels.values < 0, "has no logarithm", "give the scale 'auto'"))
+            rules.append((values < 0, "has no logarithm", "give the scale 'auto'"))
         for wrong, problem, remedy in rules:
             if wrong.any():
                 row, value = labels.rows[wrong][0], labels.values[wrong][0]
                 raise InputError(
-                    f"The label {value:g} at position {row} ({POOL_ROW} {row + 1}) {problem}. "
-                    f"Correct it, or {remedy}."
+                    f"The label {value:g} of {POOL_ROW} {row + 1} (position {row} in Python) "
+                    f"{problem}. Correct it, or {remedy}."
                 )
 
     def bounds_for(self, labels: FloatArray, adapts: bool) -> Bounds:

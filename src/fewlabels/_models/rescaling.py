@@ -18,14 +18,21 @@ _OVERSHOOT = 1.2
 
 @dataclass(frozen=True, eq=False)
 class Rescaled:
-    """A member that works on a scale, where its errors have this ``spread``."""
+    """A member that works on a scale, where its errors have this ``spread``.
+
+    Its predictions stop at a ``ceiling``, since squares and powers magnify an extrapolation.
+    """
 
     member: Member
     scale: Scale
     spread: float
+    ceiling: float
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        return self.scale.mean(self.member.predict(inputs), self.spread)
+        return self.means(self.member.predict(inputs))
+
+    def means(self, values: FloatArray) -> FloatArray:
+        return np.minimum(self.scale.mean(values, self.spread), self.ceiling)
 
 
 def on_scales(
@@ -62,5 +69,7 @@ def _rescaled(problem: Problem, candidate: Candidate, scale: Scale, spread: floa
     spread = next(
         (s for s in spreads if problem.shares @ scale.mean(candidate.held_out, s) <= most), 0
     )
-    member, held_out = Rescaled(candidate.member, scale, float(spread)), candidate.held_out
-    return replace(candidate, member=member, held_out=scale.mean(held_out, spread), scale=scale)
+    # A scale that the user has set is trusted all the way.
+    ceiling = 1.5 * problem.targets.max() if len(problem.scales) > 1 else np.inf
+    member = Rescaled(candidate.member, scale, float(spread), float(ceiling))
+    return replace(candidate, member=member, held_out=member.means(candidate.held_out), scale=scale)

@@ -21,7 +21,7 @@ _FAR, _NEAR, _WORTH_A_LOOK = 4.0, 3.0, 3.0
 _WIDTHS = 1.5
 
 
-def possible_slips(labels: FloatArray, held_out: FloatArray, is_exact: BoolArray) -> IntArray:
+def possible_slips(labels: FloatArray, held_out: FloatArray, eligible: BoolArray) -> IntArray:
     """The labels that deserve a fit without them. ``held_out`` may be bent by those very labels."""
     if len(labels) < _LEAST_LABELS:
         return np.empty(0, dtype=np.int64)
@@ -32,7 +32,7 @@ def possible_slips(labels: FloatArray, held_out: FloatArray, is_exact: BoolArray
         odd |= negative
     if (labels >= 0).all():
         odd &= np.abs(_log_ratios(labels, held_out)) > np.log(4)
-    found = np.flatnonzero(odd & is_exact & (labels != 0))
+    found = np.flatnonzero(odd & eligible & (labels != 0))
     return found[np.argsort(-misses[found])[:_MOST_SLIPS]]
 
 
@@ -68,8 +68,10 @@ def are_slips(
     if len(errors) < _LEAST_LABELS - _MOST_SLIPS:
         return np.zeros(len(doubted), dtype=bool)
     deviation = _deviation(errors)
+    # A label of a size that others have too does less harm, and is more likely to be real.
+    far = np.where((labels.min() < doubted) & (doubted < labels.max()), 2 * _FAR, _FAR)
     company = np.where(misses > 0, errors.max(), -errors.min())
-    is_far &= np.abs(misses) > np.maximum(_FAR * deviation, 1.25 * company)
+    is_far &= np.abs(misses) > np.maximum(far * deviation, 1.25 * company)
     return is_far & (np.abs(rests).min(axis=1) <= _NEAR * deviation + 1e-6 * np.abs(misses))
 
 

@@ -24,7 +24,7 @@ class Factor:
     def shown(self, share: float = 1.0) -> str:
         """``share`` is how much of the error on the log scale is left."""
         value = self.value**share
-        return f"\N{MULTIPLICATION SIGN}{value:,.{2 if value < 1.2 else 1 if value < 10 else 0}f}"
+        return f"\N{MULTIPLICATION SIGN}{value:,.{2 if value < 3 else 1 if value < 10 else 0}f}"
 
 
 def error_factor(fitted: Regression) -> Factor | None:

@@ -80,7 +80,8 @@ class NumberFindings(Findings):
             sentences.append(f"It works on {words}, and predicts means in their own units.")
         if self.is_floor_assumed:
             sentences.append(
-                "No label is negative, so no prediction is. To allow that, give --bounds none none."
+                "No label is negative, so no prediction is. To allow that, on a linear "
+                "scale, give --bounds none none."
             )
         elif (low, high) != (None, None):
             ends = [
@@ -183,6 +184,11 @@ class NumberFindings(Findings):
             # The model's own notes name those that it left out.
             if each.is_used
         ]
+        if (self.labels.sides > 0).any():
+            suspects.append(
+                "No label says how far the values above a limit go. If some are far larger than "
+                "the limit, the true error is larger than stated."
+            )
         return [*suspects, *super().cautions]
 
     @property

@@ -45,7 +45,7 @@ _PARTS = {
         "_models.uncertainty.learning_curve.LearningCurve",
         "now floor factors n_labels rank pool_size pace",
     ),
-    "rescaled": ("_models.rescaling.Rescaled", "member scale spread"),
+    "rescaled": ("_models.rescaling.Rescaled", "member scale spread ceiling"),
     "scale": ("_models.scales.Scale", "name shift top"),
     "suspect": ("_models.predictor.Suspect", "row label expected is_used"),
     "classification": (

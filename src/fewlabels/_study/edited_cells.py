@@ -32,7 +32,7 @@ def edited_cells(sheet: Source, rows: IntArray, asked: Asked) -> list[str]:
         cells = as_text(sheet.frame[in_sheet])
         edited = np.flatnonzero(_differ(cells, table, name, asked) & ~is_missing(cells)).tolist()
         if edited:
-            others = f" So do {counted(len(edited) - 1, 'more cell')} of that column."
+            others = f" The column differs in {counted(len(edited), 'cell')} in all."
             notes.append(
                 f"{sheet.place(edited[0], in_sheet)}: the sheet has {quoted(cells[edited[0]])}, "
                 f"which differs from the pool's {_shown(table, name, edited[0])}."

@@ -78,7 +78,8 @@ def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results
                 predicted.far[target],
                 predicted.unsure[target],
                 wanted.get(target),
-                record.bounds is None and getattr(model, "bounds", None) == (0, None),
+                (record.scale, record.bounds) == ("auto", None)
+                and getattr(model, "bounds", 0) == (0, None),
             )
             for target, model in models.items()
         ]
@@ -102,14 +103,16 @@ def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results
 def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
     """Fit the targets that have enough labels, and say why any other is left out."""
     record, models, reasons = state.record, {}, []
-    has_numbers = any(own.target.task == "regression" for own in state.labels.targets.values())
     for target, labels in state.labels.targets.items():
         if reason := labels.for_fit().shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
-            options = Options(record.scale, record.bounds)
-            # They are for the study's numbers, if it has any.
-            options = Options() if has_numbers and labels.target.task != "regression" else options
+            is_numeric = labels.target.task == "regression"
+            options = Options(record.scale, record.bounds) if is_numeric else Options()
+            try:
+                options.check(labels.for_fit())
+            except InputError as error:
+                raise InputError(f"Target {quoted(target)}: {error}") from None
             progress(f"Fitting {counted(len(labels.measured), 'label')}")
             models[target] = fit_design(design_behind(state, labels), labels, kind, options)
     if not models:

@@ -235,6 +235,9 @@ class Study:
                 scale=scale or record.scale, bounds=options.bounds or record.bounds
             )
             implied = state.changed(task=state.record.task or kind.implied_task)
+            targets = implied.labels.targets.values()
+            if all(labels.target.task != "regression" for labels in targets):
+                options.check(next(iter(targets)))
             results = write_results(implied, kind, wanted_rmse)
             if task or state.record != record:
                 store.commit(self.folder, state.record, {})
