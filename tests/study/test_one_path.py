@@ -62,7 +62,7 @@ def test_so_it_does_after_failures_in_a_second_batch(priced, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "wrap", [np.array, list, lambda codes: codes.astype(float), pd.Categorical], ids=str
+    "wrap", [np.array, list, lambda codes: codes.astype(float), pd.Categorical]
 )
 @pytest.mark.parametrize("spelling", ["{}", "{}.0"])
 def test_whole_number_classes_are_the_same_from_python_and_from_a_sheet(wrap, spelling, tmp_path):
