@@ -69,7 +69,8 @@ def _rescaled(problem: Problem, candidate: Candidate, scale: Scale, spread: floa
     spread = next(
         (s for s in spreads if problem.shares @ scale.mean(candidate.held_out, s) <= most), 0
     )
-    # A scale that the user has set is trusted all the way.
-    ceiling = 1.5 * problem.targets.max() if len(problem.scales) > 1 else np.inf
+    # Few labels may well have missed the largest. A scale that the user set is trusted all the way.
+    room = 1.25 + 30 / len(problem) if len(problem.scales) > 1 else np.inf
+    ceiling = room * problem.targets.max()
     member = Rescaled(candidate.member, scale, float(spread), float(ceiling))
     return replace(candidate, member=member, held_out=member.means(candidate.held_out), scale=scale)
