@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -131,7 +132,10 @@ def test_cells_that_saving_has_respelt_are_no_edits(run, sheet):
     for row in sheet:
         row["mass"] = f"{float(row['mass']):.1f}".replace(".", ",")
         row["made"] = pd.Timestamp(row["made"]).strftime("%d/%m/%Y")
-        row["stirred"], row["solvent"] = row["stirred"].upper(), row["solvent"].title()
+        row["stirred"], row["solvent"] = (
+            row["stirred"].upper(),
+            normalize("NFD", row["solvent"].title()),
+        )
     write_rows("s/batch-1.csv", sheet, ";")
     assert "differs" not in run("fit s --model linear").err
 

@@ -115,6 +115,11 @@ def test_labels_that_are_all_zero_say_how_common_another_value_could_be(run):
     assert "Better columns" not in text
 
 
+def test_more_labels_are_not_advised_for_pure_noise(run):
+    fill_in(SHEET, NOISE)
+    assert summary(run)["advice"].startswith("Probably not.")
+
+
 def test_rows_outside_the_labelled_range_are_marked(run):
     fill_in(SHEET, LABELS)
     run("fit s")

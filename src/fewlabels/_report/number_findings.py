@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _MOST_COEFFICIENTS_SHOWN = 30
 
 # More labels are worth suggesting while doubling them lowers the error by this share.
-_WORTHWHILE = 0.03
+# A blend's forecast promises a few percent even on pure noise, so it must promise more.
+_WORTHWHILE, _WORTHWHILE_FOR_BLENDS = 0.03, 0.06
 
 _SCALES = {"sqrt": "the labels' square roots", "log": "the labels' logarithms"}
 
@@ -170,7 +171,8 @@ class NumberFindings(Findings):
             reason += f", and labelling every row to about {figure(self._floor.value)}."
         if len(self.labels.pending):
             reason += f" Start with the {len(self.labels.pending):,} that are still empty."
-        if gain >= _WORTHWHILE or model._regression("RMSE").missed:
+        least = _WORTHWHILE_FOR_BLENDS if self.is_blend else _WORTHWHILE
+        if gain >= least or model._regression("RMSE").missed:
             return "Yes, if the gain is worth the price.", reason
         return "Probably not.", f"{reason} Better columns would help more than more labels."
 
