@@ -137,10 +137,10 @@ def _regression(
     training = _training_set(
         problem, clipped(filled.draws, bounds), weights, typos, keeps_basis=alpha is not None
     )
-    fitted: Regression = LeastSquaresRegression(training, (), alpha, bounds, ())
-    if candidates := kind.fit(problem, fitted.linear):
-        fitted = judged_blend(fitted, problem, candidates)
-    return replace(fitted, notes=(*kind.notes, *_notes(fitted, excerpt)))
+    plain = LeastSquaresRegression(training, (), alpha, bounds, ())
+    candidates = kind.fit(problem, plain.linear)
+    fitted: Regression = judged_blend(plain, problem, candidates) if candidates else plain
+    return replace(fitted, notes=(*kind.notes, *_notes(plain, fitted.accuracy.now, excerpt)))
 
 
 def _training_set(
@@ -160,24 +160,24 @@ def _training_set(
     )
 
 
-def _notes(fitted: Regression, excerpt: Excerpt) -> list[str]:
+def _notes(plain: Regression, error: float, excerpt: Excerpt) -> list[str]:
     notes = [
         f"Column {quoted(typo.column)}: a label shows its outlying value to be a typo, so "
         f"values over {typo.reach:,.4g} from {typo.typical:,.4g} are replaced by that."
-        for typo in fitted.training.typos
+        for typo in plain.training.typos
     ]
-    if fitted.missed:
+    if plain.missed:
         notes.append(
-            f"The labels say nothing about {counted(fitted.missed, 'direction')} of the "
+            f"The labels say nothing about {counted(plain.missed, 'direction')} of the "
             "pool, such as a category that none has, and the error estimate leaves those "
             "rows out. Label more rows."
         )
-    if fitted.linear is None and not excerpt.plan.is_regularised:
+    if plain.linear is None and not excerpt.plan.is_regularised:
         notes.append(
             f"The {len(excerpt.rows):,} labels are fewer than the model's {excerpt.plan.rank:,} "
             "unknowns, so the fit is regularised, and has no coefficients to show."
         )
-    if np.isnan(fitted.accuracy.now):
+    if np.isnan(error):
         notes.append(
             "The model passes through every label, so its error is unknown. Label more rows."
         )

@@ -15,21 +15,13 @@ from fewlabels._labels.targets import NumberTarget
 from fewlabels._models.linear.coefficients import Coefficient, coefficients
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.options import Bounds, clipped
-from fewlabels._models.predictor import Forecast, Predictor, Suspect, TrainingSet
+from fewlabels._models.predictor import Forecast, Predictor, Suspect
 from fewlabels._models.problem import Inputs, copies_among
 from fewlabels._models.scales import ScaleName
 from fewlabels._models.typos import corrected
 from fewlabels._models.uncertainty.accuracy import Accuracy, pure_error
 from fewlabels._models.uncertainty.flags import suspect_labels
 from fewlabels._tables.table import Table
-
-
-def linear_fit(training: TrainingSet, alpha: float | None) -> LinearFit | None:
-    if alpha is None:
-        return None
-    features = training.features
-    penalty = np.sqrt(alpha) * features.transform[1:] if alpha else None
-    return LinearFit(features.vectors(training.points), training.labels, training.weights, penalty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +90,11 @@ class Regression(Predictor):
     @cached_property
     def linear(self) -> LinearFit | None:
         """It is not stored, since it is quickly redone from the rows."""
-        return linear_fit(self.training, self.alpha)
+        if self.alpha is None:
+            return None
+        rows, features = self.training, self.training.features
+        penalty = np.sqrt(self.alpha) * features.transform[1:] if self.alpha else None
+        return LinearFit(features.vectors(rows.points), rows.labels, rows.weights, penalty)
 
     @property
     def missed(self) -> int:
@@ -114,12 +110,14 @@ class Regression(Predictor):
         lower, upper = forecast.intervals.T
         return {"prediction": forecast.values[:, 0], "lower": lower, "upper": upper}
 
-    def _around(self, table: Table, inputs: Inputs, level: float, noise: float) -> FloatArray:
+    def _around(
+        self, table: Table, inputs: Inputs, means: FloatArray, level: float, noise: float
+    ) -> FloatArray:
         """Intervals of the ``noise``, widened by the linear fit's variance and by blank cells."""
         widths = np.full(len(inputs), noise)
         if self.linear:
             widths = self.linear.half_widths(inputs.vectors, self._of_blanks(table), level, noise)
-        return clipped(self._means(inputs) + np.outer(widths, [-1, 1]), self.bounds)
+        return clipped(means + np.outer(widths, [-1, 1]), self.bounds)
 
     def _of_blanks(self, table: Table) -> FloatArray:
         """The variance that blank cells and unseen categories add to the linear fit."""
@@ -166,7 +164,7 @@ class LeastSquaresRegression(Regression):
     def _intervals(
         self, table: Table, inputs: Inputs, values: FloatArray, level: float
     ) -> FloatArray:
-        return self._around(table, inputs, level, self._fit.half_width(level))
+        return self._around(table, inputs, self._means(inputs), level, self._fit.half_width(level))
 
     @property
     def _fit(self) -> LinearFit:

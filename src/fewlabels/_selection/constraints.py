@@ -62,8 +62,7 @@ class Constraints:
 
     @property
     def unequal_prices(self) -> FloatArray | None:
-        """The prices, if they make any row a better buy than another."""
-        return self.prices if self.prices is not None and np.ptp(self.prices) else None
+        return if_unequal(self.prices)
 
     def closing(self, rows: IntArray) -> Constraints:
         return replace(self, closed=np.union1d(self.closed, rows))
@@ -95,6 +94,11 @@ def as_positions(values: Any, name: str, n_rows: int, repeats: bool = False) -> 
             "with any replicates of its label together in a list."
         )
     return positions.astype(np.int64)
+
+
+def if_unequal(prices: FloatArray | None) -> FloatArray | None:
+    """The prices, if they make any row a better buy than another."""
+    return prices if prices is not None and np.ptp(prices) else None
 
 
 def check_prices(prices: FloatArray, closed: IntArray, place: Callable[[int], str]) -> FloatArray:

@@ -115,7 +115,7 @@ class FirstBlendRegression(Regression):
     def _intervals(
         self, table: Table, inputs: Inputs, values: FloatArray, level: float
     ) -> FloatArray:
-        return self._around(table, inputs, level, self._errors.half_width(level))
+        return self._around(table, inputs, values, level, self._errors.half_width(level))
 
     @cached_property
     def _errors(self) -> HeldOut:

@@ -13,7 +13,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._goals.goals import as_goal
 from fewlabels._labels.labels import Labels
-from fewlabels._selection.constraints import Constraints, Size, check_prices
+from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Weighting
@@ -89,7 +89,7 @@ def _prices_to_weight_by(pool: StudyPool) -> FloatArray | None:
     prices = pool.prices() if pool.source.find(pool.roles.cost or "") else None
     if prices is not None:
         prices = check_prices(prices, np.arange(len(prices)), str)
-    return prices if prices is not None and np.ptp(prices) else None
+    return if_unequal(prices)
 
 
 def _next_sheet(state: State) -> str:

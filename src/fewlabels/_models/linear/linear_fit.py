@@ -121,15 +121,20 @@ class LinearFit:
         return size_quantile(np.abs(self.noise[kept]), self.shares[kept], level, self.freedom)
 
 
+def plotting_positions(values: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The values in ascending order, and the level of the quantile that each stands for."""
+    order = np.argsort(values)
+    shares = shares[order] / shares.sum()
+    # With equal weights these are the ranks over n + 1, as in conformal prediction.
+    typical = shares @ shares
+    return values[order], (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
+
+
 def size_quantile(sizes: FloatArray, shares: FloatArray, level: float, freedom: float) -> float:
     """The weighted quantile of errors' sizes, with Student's tail past the largest."""
     if not len(sizes):
         return np.inf
-    order = np.argsort(sizes)
-    sizes, shares = sizes[order], shares[order] / shares.sum()
-    # With equal weights these are the ranks over n + 1, as in conformal prediction.
-    typical = shares @ shares
-    levels = (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
+    sizes, levels = plotting_positions(sizes, shares)
     if level > levels[-1]:
         last, wanted = stdtrit(max(freedom, 1), (1 + np.array([levels[-1], level])) / 2)
         return float(sizes[-1] * wanted / last)

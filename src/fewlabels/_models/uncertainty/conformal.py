@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._models.linear.linear_fit import plotting_positions
 from fewlabels._models.scales import Scale
 
 # The log of an error's size is linear in the causes. These penalties hold the slopes of the
@@ -123,11 +124,7 @@ def _gamma_regression(
 
 def _quantile(values: FloatArray, shares: FloatArray, level: float) -> float:
     """Weighted, and past the largest value with Student's tail."""
-    order = np.argsort(values)
-    values, shares = values[order], shares[order] / shares.sum()
-    # With equal weights these are the ranks over n + 1.
-    typical = shares @ shares
-    levels = (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
+    values, levels = plotting_positions(values, shares)
     if level <= levels[-1]:
         return float(np.interp(level, levels, values))
     last, wanted = stdtrit(max(len(values) - 1, 1), (1 + np.array([levels[-1], level])) / 2)
