@@ -175,6 +175,13 @@ def test_a_label_below_zero_lifts_the_floor(selection):
     assert model.predict(POOL).min() < -1
 
 
+def test_a_limit_at_zero_has_a_logarithm(selection):
+    labels = np.exp(CURVE / 2 + NOISE / 8)
+    exact = fewlabels.fit(selection, labels[selection])
+    model = fewlabels.fit(selection, [">0"] * 3 + labels[selection][3:].tolist())
+    assert rmse(model, labels) < 1.15 * rmse(exact, labels)
+
+
 def test_a_handful_of_labels_over_orders_of_magnitude_get_a_log_scale():
     labels, few = np.exp(POOL @ [4, 2, 0] + NOISE / 10), fewlabels.select(POOL, 10, random_state=0)
     assert rmse(fewlabels.fit(few, labels[few]), labels) < labels.std() / 3

@@ -130,7 +130,7 @@ def _regression(
         typos = confirmed_typos(excerpt.outliers, plan.features, excerpt.table, values, weights)
     problem = as_problem(replace(excerpt, table=corrected(excerpt.table, typos)), labels, weights)
     bounds = options.bounds_for(labels.inner_values, kind.adapts)
-    problem = replace(problem, scales=options.scales_for(labels.inner_values, kind.adapts))
+    problem = replace(problem, scales=options.scales_for(values, bounds[0], kind.adapts))
     filled = imputed(problem, labels.sides)
     problem = replace(problem, targets=clipped(filled.means, bounds)[:, None])
 

@@ -70,10 +70,11 @@ class Options:
         has_floor = (adapts and labels.min() >= 0) or self.scale == "log"
         return self.bounds or (0.0 if has_floor else None, None)
 
-    def scales_for(self, labels: FloatArray, adapts: bool) -> tuple[Scale, ...]:
+    def scales_for(
+        self, labels: FloatArray, floor: float | None, adapts: bool
+    ) -> tuple[Scale, ...]:
         """The scales to try. The first serves where one must do."""
         names: tuple[ScaleName, ...] = ("log",) if self.scale == "log" else ("linear",)
-        floor = self.bounds_for(labels, adapts)[0]
         if self.scale == "auto" and adapts and floor is not None and floor >= 0:
             # Over a narrow range the scales hardly differ.
             names = ("sqrt", "log", "linear") if labels.max() > 1.5 * labels.min() else names
