@@ -215,10 +215,10 @@ def test_an_interrupted_fit_leaves_the_last_results(run, monkeypatch):
     before = {path: path.read_bytes() for path in Path("s").iterdir()}
     forecasts = predictions._forecasts
 
-    def stopped(trainings, block, rows):
+    def stopped(predictors, enumerators, block, rows):
         if rows[0] > 2000:
             signal.raise_signal(signal.SIGINT)
-        return forecasts(trainings, block, rows)
+        return forecasts(predictors, enumerators, block, rows)
 
     monkeypatch.setattr(predictions, "_forecasts", stopped)
     assert "Stopped" in run("fit s --model linear", status=130).err

@@ -7,7 +7,7 @@ import pytest
 
 import fewlabels
 from fewlabels._api.select_rows import select_from
-from fewlabels._goals.predict.prediction import Prediction
+from fewlabels._goals.goal import Aim
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.constraints import Constraints, Size
@@ -67,7 +67,7 @@ def test_uneven_parts_give_the_same_rows_as_one(method, in_hand):
 
     request = Request(method, Constraints(Size(40), known, known), 5)
     whole, split = (
-        select_from(Prepared.of(pool, "pool"), request, Prediction())
+        select_from(Prepared.of(pool, "pool"), request, Aim())
         for pool in (Pool.of(table), Pool.of(*parts))
     )
 

@@ -13,6 +13,8 @@ from fewlabels._api.model import Model
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.goals import goal_of
+from fewlabels._goals.population import Origin, Population
 from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
@@ -89,13 +91,17 @@ def fit(
     order = np.argsort(np.concatenate([selection.labeled, selection.rows]))
     weights = np.concatenate([selection.labeled_weights, selection.weights])[order]
     design = replace(selection._design, weights=weights)
-    fitted = fit_design(design, parse_labels(columns, task), kind, options)
+    aim, parsed = selection._aim, parse_labels(columns, task)
+    not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
+    fitted = fit_design(design, parsed, kind, options, Origin(aim, selection._pool, not_drawn))
     for note in fitted.notes:
         warnings.warn(note, stacklevel=2)
     return fitted
 
 
-def fit_design(design: Design, labels: Labels, kind: Kind, options: Options) -> Model:
+def fit_design(
+    design: Design, labels: Labels, kind: Kind, options: Options, origin: Origin
+) -> Model:
     """The one way to a model, for ``fit`` and for studies."""
     labels = labels.for_fit()
     if reason := labels.shortfall(design.excerpt.plan.rank):
@@ -103,4 +109,5 @@ def fit_design(design: Design, labels: Labels, kind: Kind, options: Options) -> 
     design = design.narrowed(labels.measured)
     family = design.excerpt.family
     predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
-    return Model(predictor, family if isinstance(family, Mapped) else None)
+    population = Population.of(origin, design.excerpt, design.weights)
+    return Model(predictor, family if isinstance(family, Mapped) else None, population)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Task, class_array
 from fewlabels._models.classification import Classification
 from fewlabels._models.linear.coefficients import Coefficient
@@ -40,14 +41,19 @@ class Model:
     task : {"regression", "classification"}
     """
 
-    def __init__(self, predictor: Predictor, mapping: Mapped | None = None) -> None:
-        self._predictor, self._mapping = predictor, mapping
+    def __init__(
+        self, predictor: Predictor, mapping: Mapped | None, population: Population | None
+    ) -> None:
+        self._predictor, self._mapping, self._known_population = predictor, mapping, population
         self.n_labels = predictor.n_labels
         self.task: Task = predictor.target.task
 
     def __repr__(self) -> str:
         labels, error = counted(self.n_labels, "label"), self._predictor.stated_error
         return f"<Model ({self.description}) on {labels}, estimated {error}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_known_population": self._without_pool()}
 
     @property
     def members(self) -> dict[str, float]:
@@ -153,6 +159,17 @@ class Model:
     def notes(self) -> tuple[str, ...]:
         """What the fit had to work around."""
         return self._predictor.notes
+
+    @property
+    def _population(self) -> Population:
+        if self._known_population is None:
+            raise InputError(
+                "This model was stored by a release that kept nothing of its pool. Fit it again."
+            )
+        return self._known_population
+
+    def _without_pool(self) -> Population | None:
+        return self._known_population and self._known_population.settled(self._predictor)
 
     def _regression(self, wanted: str) -> Regression:
         if not isinstance(self._predictor, Regression):

@@ -38,7 +38,7 @@ def _stored(model: Any) -> Any:
     if isinstance(model, Model):
         own = model._mapping
         features = {"family": type(own).__name__, "signature": own._signature()} if own else None
-        return StoredModel(model._predictor, features)
+        return StoredModel(model._predictor, features, model._without_pool())
     if isinstance(model, Mapping) and all(isinstance(each, Model) for each in model.values()):
         return {str(target): _stored(each) for target, each in model.items()}
     if not hasattr(model, "predict") and not type(model).__module__.startswith("fewlabels._online"):
@@ -50,7 +50,8 @@ def _loaded(content: Any, features: Any, name: str) -> Any:
     if isinstance(content, dict):
         return {target: _loaded(each, features, name) for target, each in content.items()}
     if isinstance(content, StoredModel):
-        return Model(content.predictor, _own_features(content.features, features, name))
+        own = _own_features(content.features, features, name)
+        return Model(content.predictor, own, content.population)
     _own_features(None, features, name)
     return content
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +15,13 @@ from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family
-from fewlabels._goals.goal import Evidence, Goal
-from fewlabels._goals.goals import as_goal
+from fewlabels._goals.goal import BY, Aim, Evidence
+from fewlabels._goals.goals import goal_of
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task, check_task
+from fewlabels._pools.grouping import Grouping
 from fewlabels._pools.inputs import as_pool, mapped_pool
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
@@ -40,6 +41,7 @@ def select(
     *,
     epsilon: float | None = None,
     goal: str = "predict",
+    by: Any = None,
     method: Method = "balanced",
     features: Family | None = None,
     labeled: ArrayLike | None = None,
@@ -63,8 +65,11 @@ def select(
     epsilon : float, optional
         Instead of a budget: the accuracy parameter, in (0, 3]. It asks for about
         ``14 * rank / epsilon`` labels, counting those in ``labeled``.
-    goal : {"predict"}
-        What the labels are for.
+    goal : {"predict", "mean"}
+        What the labels are for: predicting every row, or the pool's mean or total.
+    by : str or array of shape (n_rows,), optional
+        With the goal "mean": a column, or a value for each row, whose groups each need a good
+        estimate.
     method : {"balanced", "bss", "leverage", "uniform"}
         ``balanced`` needs the fewest labels, ``bss`` carries the paper's guarantee,
         and the other two are baselines.
@@ -102,7 +107,8 @@ def select(
     >>> int(selection.rows[-1]), float(selection.weights[-1].round(6))
     (99, 0.01)
     """
-    size, aim, family = Size(budget, epsilon, max_cost), as_goal(goal), as_family(features)
+    size, aim, family = Size(budget, epsilon, max_cost), Aim(goal), as_family(features)
+    goal_of(aim)
     check_method(method, family)
     check_task(task)
     if isinstance(family, Mapped):
@@ -112,13 +118,16 @@ def select(
         rows, notes = pool, []
     rows, more_notes = as_pool(rows, _POOL, executor=executor)
     notes += more_notes
+    if by is not None:
+        grouping = Grouping.of(rows, by, BY)
+        rows, aim = grouping.kept_with(rows), replace(aim, by=grouping.name)
     known = as_positions(labeled, "labeled", len(rows))
     exclude = sorted(exclude) if isinstance(exclude, set | frozenset) else exclude
     closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), repeats=True))
-    targets, prices = [], None
+    targets, prices = {}, None
     if known_labels is not None:
         column = given_column(known, known_labels, "known_labels", "of labeled", False)
-        targets.append(parse_labels([column], task or declared_task(known_labels)))
+        targets[""] = parse_labels([column], task or declared_task(known_labels))
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
@@ -131,8 +140,8 @@ def select(
 def select_from(
     prepared: Prepared,
     request: Request,
-    goal: Goal,
-    targets: Sequence[Labels] = (),
+    aim: Aim,
+    targets: Mapping[str, Labels] | None = None,
     earlier_notes: Sequence[str] = (),
 ) -> Selection:
     """Select from a prepared pool, by each target's labels so far."""
@@ -144,8 +153,8 @@ def select_from(
         _check_unregularised(plan)
         request = replace(request, terms="raw" if prepared.mapping else "centred")
     if request.method == "balanced":
-        evidence = Evidence(prepared, plan, list(targets), request.seed)
-        request = replace(request, guidance=goal.guidance(evidence))
+        evidence = Evidence(aim, prepared, plan, dict(targets or {}), request.seed)
+        request = replace(request, guidance=goal_of(aim).guidance(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 
     notes += [*request.guidance.notes, *plan.notes]
@@ -166,6 +175,8 @@ def select_from(
         notes=tuple(notes),
         seed=request.seed,
         _design=design,
+        _aim=aim,
+        _pool=prepared.pool,
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +12,9 @@ from numpy.typing import DTypeLike
 from fewlabels._api.row_sampler import RowSampler, row_sampler
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.randomness import RandomState
+from fewlabels._goals.goal import Aim
 from fewlabels._labels.targets import Task
+from fewlabels._pools.pool import Pool
 from fewlabels._selection.design import Design
 from fewlabels._selection.diagnostics import Diagnostics
 
@@ -52,6 +55,8 @@ class Selection:
     notes: tuple[str, ...]
     seed: int
     _design: Design = field(repr=False)
+    _aim: Aim = field(repr=False)
+    _pool: Pool | None = field(repr=False)
     _task: Task | None = field(default=None, repr=False)
 
     def sampler(self, length: int | None = None, *, random_state: RandomState = None) -> RowSampler:
@@ -72,6 +77,10 @@ class Selection:
         return row_sampler(
             rows, weights, length, self.seed if random_state is None else random_state
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Open files and clusters cannot travel to another process.
+        return vars(self) | {"_pool": self._pool if self._pool and self._pool.is_held else None}
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import Json, LabelDecimal, Scheduler, Task
+from fewlabels._cli.options import By, Json, LabelDecimal, Scheduler, Task
 from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
 from fewlabels._core.errors import InputError, listed, quoted
 
@@ -22,6 +22,7 @@ def fit(
     scale: Literal["auto", "linear", "log"] | None = None,
     bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
+    by: By = None,
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -47,12 +48,14 @@ def fit(
         With several targets, write TARGET=ERROR.
     """
     from fewlabels._core.cluster import connected
+    from fewlabels._report.answer import Wishes
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
-        wanted = _by_target(wanted_rmse or [], opened.targets)
-        results = opened._fit(model, task, scale, bounds and tuple(map(_bound, bounds)), wanted)
+        wishes = Wishes(_by_target("--wanted-rmse", wanted_rmse, opened.targets))
+        ends = bounds and tuple(map(_bound, bounds))
+        results = opened._fit(model, task, scale, ends, wishes, {"by": by})
         _show(results, study, len(opened.targets) > 1, json)
 
 
@@ -71,9 +74,13 @@ def _show(results: "Results", study: Path, has_several: bool, json: bool) -> Non
     for findings in results.findings:
         say(f"{findings.target}: {findings.progress}.")
         say(findings.choice, indent=2)
+        answers = [answer for answer in findings.answers if answer.is_shown]
+        for answer in answers:
+            say(f"{answer.question} {answer.text}", indent=2)
         say(f"How good is the model? {findings.quality}", indent=2)
         say(f"Should you label more? {' '.join(findings.advice)}", indent=2)
-        if details := findings.details:
+        tables = [each for answer in answers for each in answer.tables]
+        for details in filter(None, [*tables, None if findings.goal_answer else findings.details]):
             heading(details.title)
             table(details.rows)
             if details.footnote:
@@ -95,9 +102,9 @@ def _bound(word: str) -> float | None:
         ) from None
 
 
-def _by_target(options: list[str], targets: tuple[str, ...]) -> dict[str, float]:
+def _by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
     wanted = {}
-    for option in options:
+    for option in options or []:
         target, _, number = option.rpartition("=")
         if not target and len(targets) == 1:
             target = targets[0]
@@ -105,7 +112,7 @@ def _by_target(options: list[str], targets: tuple[str, ...]) -> dict[str, float]
             wanted[targets[targets.index(target)]] = float(number)
         except ValueError:
             raise InputError(
-                f"--wanted-rmse {quoted(option)} cannot be used. Give a number such as 1.5 or, "
+                f"{flag} {quoted(option)} cannot be used. Give a number such as 1.5 or, "
                 f"for one of several targets, TARGET=1.5. The study has {listed(targets)}."
             ) from None
     return wanted

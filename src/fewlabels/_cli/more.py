@@ -1,8 +1,9 @@
 """``fewlabels more``: add a batch to a study."""
 
+from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import Json, LabelDecimal, Scheduler, Task
+from fewlabels._cli.options import AS_BEFORE, GoalOptions, Json, LabelDecimal, Scheduler, Task
 
 
 def more(
@@ -16,6 +17,7 @@ def more(
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
     json: Json = False,
+    aim: GoalOptions = AS_BEFORE,
 ) -> None:
     """Choose more rows, around those already labelled or asked for.
 
@@ -39,4 +41,4 @@ def more(
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
-        show_batch(opened._ask(Size(budget, epsilon, max_cost), task), study, json)
+        show_batch(opened._ask(Size(budget, epsilon, max_cost), task, asdict(aim)), study, json)

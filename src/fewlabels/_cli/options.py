@@ -75,3 +75,26 @@ class FileOptions:
 
 
 AS_FOUND = FileOptions()
+
+By = Annotated[
+    str | None,
+    Parameter(help='A column whose groups each get a mean and a total. Give "" for none again.'),
+]
+
+
+@Parameter(name="*", group="What the labels are for")
+@dataclass(frozen=True, kw_only=True)
+class GoalOptions:
+    """The study remembers them, and they may change between batches.
+
+    Parameters
+    ----------
+    goal
+        Predict every row, which is the default, or estimate the pool's mean or total.
+    """
+
+    goal: Literal["predict", "mean"] | None = None
+    by: By = None
+
+
+AS_BEFORE = GoalOptions()

@@ -4,9 +4,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fewlabels._cli.options import (
+    AS_BEFORE,
     AS_FOUND,
     Features,
     FileOptions,
+    GoalOptions,
     Ignore,
     Json,
     Method,
@@ -36,6 +38,7 @@ def select(
     xlsx: bool = False,
     scheduler: Scheduler = None,
     json: Json = False,
+    aim: GoalOptions = AS_BEFORE,
     file: FileOptions = AS_FOUND,
 ) -> None:
     """Choose the rows worth labelling, and write a sheet to fill in.
@@ -75,6 +78,6 @@ def select(
     from fewlabels._tables.source import Reading
 
     size, roles = Size(budget, epsilon, max_cost), Roles(target, id, cost, list(ignore), list(text))
-    setup = Setup(roles, Reading(**asdict(file)), "predict", method, features, task, xlsx, seed)
+    setup = Setup(roles, Reading(**asdict(file)), asdict(aim), method, features, task, xlsx, seed)
     with connected(scheduler) as executor:
         show_batch(Study._begin(study, pool, setup, size, executor), study, json)

@@ -21,6 +21,7 @@ class Stream(IntEnum):
     AXIS = 3
     TIE = 4
     CANDIDATE = 5
+    CENSUS = 6
 
 
 def as_seed(random_state: RandomState) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -42,6 +42,8 @@ class Pool:
         Gives a context for each pass, such as a progress bar.
     profile : Profile, optional
         The first pass's result, where it has been made already.
+    beside : mapping
+        Loads each column that is no feature, by name, for rows to be grouped by.
     """
 
     parts: Sequence[Part[Table]]
@@ -53,6 +55,7 @@ class Pool:
     watched: Callable[[], AbstractContextManager[None]] = nullcontext
     cache: RowCache = field(default_factory=RowCache)
     profile: Any = None
+    beside: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, *tables: Table) -> Pool:

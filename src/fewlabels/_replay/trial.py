@@ -10,7 +10,7 @@ from fewlabels._api.select_rows import select_from
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._features.basis import Features
-from fewlabels._goals.predict.prediction import Prediction
+from fewlabels._goals.goal import Aim
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
@@ -93,8 +93,8 @@ class Trial:
         errors, held = [], np.empty(0, dtype=np.int64)
         for budget in budgets:
             request = Request(method, Constraints(Size(budget - len(held)), held, held), seed)
-            targets = [self.labels.for_fit(held)] if len(held) else []
-            design = select_from(self.prepared, request, Prediction(), targets)._design
+            targets = {"": self.labels.for_fit(held)} if len(held) else {}
+            design = select_from(self.prepared, request, Aim(), targets)._design
             errors.append(self.error(design.excerpt.rows, design.weights, budget))
             held = design.excerpt.rows if self.is_batched else held
         return errors

@@ -1,11 +1,23 @@
-"""Which findings answer each goal, for numbers and for classes."""
+"""Which findings describe a model, and which further questions they answer."""
+
+from collections.abc import Callable
 
 from fewlabels._labels.targets import Task
+from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.class_findings import ClassFindings
 from fewlabels._report.findings import Findings
 from fewlabels._report.number_findings import NumberFindings
 
-FINDINGS: dict[tuple[str, Task], type[Findings]] = {
-    ("predict", "regression"): NumberFindings,
-    ("predict", "classification"): ClassFindings,
+FINDINGS: dict[Task, type[Findings]] = {
+    "regression": NumberFindings,
+    "classification": ClassFindings,
 }
+
+# Each gives None where its question does not arise.
+_QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = []
+
+
+def answers_for(findings: Findings, wishes: Wishes) -> tuple[Answer, ...]:
+    """The answer to the study's goal comes first."""
+    answers = filter(None, (answer(findings, wishes) for answer in _QUESTIONS))
+    return tuple(sorted(answers, key=lambda answer: answer.advice is None))

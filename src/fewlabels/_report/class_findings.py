@@ -9,7 +9,8 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, quoted
 from fewlabels._models.classification import SURE
-from fewlabels._report.findings import Details, Findings
+from fewlabels._report.answer import Details
+from fewlabels._report.findings import Findings
 
 # With fewer labels of a class, or more of the pool unsure, another batch is worth suggesting.
 _ENOUGH_LABELS = 10
@@ -57,7 +58,7 @@ class ClassFindings(Findings):
         )
 
     @property
-    def advice(self) -> tuple[str, str]:
+    def advice_for_predictions(self) -> tuple[str, str]:
         if not self.unlabelled:
             return "No.", "Every row has a label."
         reason = (

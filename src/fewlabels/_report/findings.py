@@ -15,6 +15,7 @@ from fewlabels._core.errors import counted, listed
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._pools.prepared import Prepared
+from fewlabels._report.answer import Answer, Details
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,15 +46,6 @@ class ReportedPool(Protocol):
     def row_name(self, position: int) -> str: ...
 
 
-@dataclass(frozen=True)
-class Details:
-    """A table whose first row is its header."""
-
-    title: str
-    rows: list[tuple[str, ...]]
-    footnote: str = ""
-
-
 @dataclass(frozen=True, eq=False)
 class Findings(ABC):
     """A target's model, with what the study knows beside it.
@@ -78,6 +70,7 @@ class Findings(ABC):
     unsure: int
     wanted: float | None
     is_floor_assumed: bool
+    answers: tuple[Answer, ...] = ()
 
     # What the file of predictions holds beside them.
     uncertainty: ClassVar[str]
@@ -94,8 +87,17 @@ class Findings(ABC):
 
     @property
     @abstractmethod
-    def advice(self) -> tuple[str, str]:
+    def advice_for_predictions(self) -> tuple[str, str]:
         """Whether to label more: a short answer, and the reason."""
+
+    @property
+    def goal_answer(self) -> Answer | None:
+        """None where the goal is to predict."""
+        return next((answer for answer in self.answers if answer.advice), None)
+
+    @property
+    def advice(self) -> tuple[str, str]:
+        return (self.goal_answer and self.goal_answer.advice) or self.advice_for_predictions
 
     @property
     @abstractmethod
@@ -114,6 +116,7 @@ class Findings(ABC):
             "advice": " ".join(self.advice),
             "far_pool_rows": self.far + 1,
             "notes": self.cautions,
+            **{key: value for each in self.answers for key, value in each.summary.items()},
         }
 
     def figures(self) -> dict[str, Figure]:
@@ -143,7 +146,8 @@ class Findings(ABC):
 
     @property
     def cautions(self) -> list[str]:
-        return [*self.model.notes, *([far_caution(self.far)] if len(self.far) else [])]
+        shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
+        return [*self.model.notes, *shown, *([far_caution(self.far)] if len(self.far) else [])]
 
 
 def far_caution(far: IntArray) -> str:

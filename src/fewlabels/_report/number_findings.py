@@ -11,8 +11,9 @@ import numpy as np
 
 from fewlabels._core.errors import counted
 from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
+from fewlabels._report.answer import Details
 from fewlabels._report.factors import Factor, error_factor
-from fewlabels._report.findings import Details, Findings, figure
+from fewlabels._report.findings import Findings, figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -140,7 +141,7 @@ class NumberFindings(Findings):
         )
 
     @property
-    def advice(self) -> tuple[str, str]:
+    def advice_for_predictions(self) -> tuple[str, str]:
         model = self.model
         if not self.unlabelled:
             return "No.", "Every row has a label."

@@ -25,7 +25,7 @@ def report_html(
     environment = Environment(
         loader=PackageLoader("fewlabels._report", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters["figure"] = figure
+    environment.filters |= {"figure": figure, "png": _png}
     return environment.get_template("report.html.jinja").render(
         pool=pool,
         record=record,
@@ -33,15 +33,16 @@ def report_html(
         sections=[
             {
                 "findings": each,
-                "figures": {
-                    name: b64encode(plots.png(drawn)).decode()
-                    for name, drawn in ({"map": _pool_map(each)} | each.figures()).items()
-                },
+                "figures": {"map": _pool_map(each)} | each.figures(),
                 "coefficients": _coefficients(each) if each.model.coefficients else [],
             }
             for each in findings
         ],
     )
+
+
+def _png(drawn: Figure) -> str:
+    return f"data:image/png;base64,{b64encode(plots.png(drawn)).decode()}"
 
 
 def _pool_map(findings: Findings) -> Figure:

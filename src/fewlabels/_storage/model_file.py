@@ -15,6 +15,7 @@ import numpy as np
 
 from fewlabels._core.atomic import write_atomically
 from fewlabels._core.errors import InputError
+from fewlabels._goals.population import Population
 from fewlabels._models.predictor import Predictor
 from fewlabels._storage.parts import decoded, encoded
 from fewlabels._storage.versions import Document, migrated
@@ -28,6 +29,7 @@ _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
 )
+_MODEL_PARTS = ("predictor", "population")
 _TRAINING_SET = ("features", "typos", "rows", "points", "labels", "weights", "pool_size")
 
 
@@ -37,6 +39,7 @@ class StoredModel:
 
     predictor: Predictor
     features: dict[str, str] | None
+    population: Population | None
 
 
 def write_model(content: Any, path: Path) -> None:
@@ -69,8 +72,8 @@ def read_model(path: Path) -> Any:
 
 def _header(content: Any, arrays: dict[str, Any]) -> Document:
     if isinstance(content, StoredModel):
-        predictor = encoded(content.predictor, arrays)
-        return {"kind": "model", "predictor": predictor, "features": content.features}
+        parts = {name: encoded(getattr(content, name), arrays) for name in _MODEL_PARTS}
+        return {"kind": "model", **parts, "features": content.features}
     if isinstance(content, dict):
         return {"kind": "targets", "models": {t: _header(m, arrays) for t, m in content.items()}}
     if type(content).__module__.startswith("fewlabels._online"):
@@ -91,10 +94,12 @@ def _restored(header: Document, arrays: dict[str, Any]) -> Any:
         return restored_online(header, arrays)
     if header["kind"] == "estimator":
         return decoded(header["estimator"], arrays)
-    if not isinstance(predictor := decoded(header["predictor"], arrays), Predictor):
+    predictor, population = (decoded(header[name], arrays) for name in _MODEL_PARTS)
+    if not isinstance(predictor, Predictor) or not isinstance(population, Population | None):
         raise TypeError("it holds no predictor")
     own = header["features"]
-    return StoredModel(predictor, own and {key: own[key] for key in ("family", "signature")})
+    features = own and {key: own[key] for key in ("family", "signature")}
+    return StoredModel(predictor, features, population)
 
 
 def _to_version_2(header: Document) -> Document:
@@ -109,7 +114,8 @@ def _to_version_2(header: Document) -> Document:
     items |= {"bounds": encoded((None, None), {}), "slips": encoded((), {})}
     if classes := items.pop("classification"):
         kind, items = "classification", items | classes["items"]
-    return header | {"predictor": {"kind": kind, "items": items | {"training": rows}}}
+    predictor = {"kind": kind, "items": items | {"training": rows}}
+    return header | {"predictor": predictor, "population": None}
 
 
 def _migrations(header: Document) -> list[Callable[[Document], Document]]:

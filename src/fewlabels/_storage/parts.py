@@ -14,6 +14,14 @@ from fewlabels._core.errors import InputError
 # attribute is renamed, its field is written "stored:attribute", and old files still open.
 _PARTS = {
     "activation": ("_features.activations.Activation", "name coefficients"),
+    "aim": ("_goals.goal.Aim", "goal by"),
+    "census": ("_goals.census.Census", "labelled sample whole groups"),
+    "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
+    "population": (
+        "_goals.population.Population",
+        "aim rows weights not_drawn few_valued census:taken",
+    ),
+    "predicted": ("_goals.census.Predicted", "rows values variances"),
     "blank filler": ("_features.imputation.Imputer", "mean covariance"),
     "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
     "blend regression": (

@@ -91,6 +91,8 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
 
     asked: set[int] = set()
     for index, batch in enumerate(record.batches):
+        if batch.goal not in GOALS:
+            yield f"batches[{index}].goal", f"There is no goal {quoted(batch.goal)}"
         if max(batch.rows) >= digests.n_rows:
             yield f"batches[{index}].rows", outside
         if batch.rows != sorted(set(batch.rows) - asked):

@@ -5,6 +5,7 @@ The fields of these records are the format. No other class reaches the file.
 
 from __future__ import annotations
 
+from dataclasses import fields
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from msgspec.structs import asdict
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._features.columns import Column
+from fewlabels._goals.goal import Aim
 from fewlabels._labels.targets import Class, Task
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect
@@ -106,6 +108,7 @@ class Batch(_Stored, frozen=True):
     in_hand: Count
     cost: Amount | None
     planned: Annotated[int, Meta(ge=1)] | None
+    goal: str = "predict"
 
 
 class Record(_Stored, frozen=True):
@@ -140,6 +143,11 @@ class Record(_Stored, frozen=True):
     told: dict[str, dict[Count, Class | list[Class] | None]]
     scale: ScaleOption = "auto"
     bounds: tuple[Finite | None, Finite | None] | None = None
+    by: Name | None = None
+
+    @property
+    def aim(self) -> Aim:
+        return Aim(**{each.name: getattr(self, each.name) for each in fields(Aim)})
 
     @property
     def columns(self) -> tuple[Column, ...]:

@@ -11,7 +11,8 @@ from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import progress
-from fewlabels._goals.goals import as_goal
+from fewlabels._goals.goals import GOALS
+from fewlabels._goals.population import Origin
 from fewlabels._labels.labels import Labels
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
@@ -49,8 +50,8 @@ def next_batch(state: State, size: Size) -> NewBatch:
     notes = [*pool.notes, *labels.notes]
     progress("Choosing rows")
     request = Request(record.method, Constraints(size, labeled, closed, prices), record.seed)
-    targets = list(labels.targets.values()) if len(labeled) else []
-    selection = select_from(pool.prepared, request, as_goal(record.goal), targets, notes)
+    targets = labels.targets if len(labeled) else {}
+    selection = select_from(pool.prepared, request, record.aim, targets, notes)
     batch = Batch(
         sheet=_next_sheet(state),
         rows=selection.rows.tolist(),
@@ -58,6 +59,7 @@ def next_batch(state: State, size: Size) -> NewBatch:
         in_hand=len(labeled),
         cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
         planned=selection._design.excerpt.plan.count,
+        goal=record.goal,
     )
     return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.targets))
 
@@ -82,6 +84,12 @@ def design_behind(state: State, labels: Labels) -> Design:
     prices = _prices_to_weight_by(state.pool)
     weighting = Weighting.of(prepared.pool, plan.basis, record.method, count, prices, record.seed)
     return Design(excerpt, weighting(rows, excerpt.table))
+
+
+def origin_of(state: State, labels: Labels) -> Origin:
+    record = state.record
+    drawn = [row for each in record.batches if GOALS[each.goal].mirrors_pool for row in each.rows]
+    return Origin(record.aim, state.pool.prepared.pool, len(np.setdiff1d(labels.measured, drawn)))
 
 
 def _prices_to_weight_by(pool: StudyPool) -> FloatArray | None:

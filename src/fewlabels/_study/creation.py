@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.naming import as_family, family_name
-from fewlabels._goals.goals import as_goal
+from fewlabels._goals.goal import Aim
+from fewlabels._goals.goals import goal_of
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._pools.scan import Scan
 from fewlabels._selection.methods import check_method
@@ -28,6 +29,7 @@ from fewlabels._storage.study_record import (
     StoredDialect,
     StoredReading,
 )
+from fewlabels._study.aims import aimed
 from fewlabels._study.folder import check_unused
 from fewlabels._study.own_features import form_of
 from fewlabels._study.state import State
@@ -40,11 +42,11 @@ from fewlabels._tables.writing import Dialect
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """What the user says of a new study, as ``Study.create`` takes it."""
+    """What the user says of a new study, as ``Study.create`` takes it. ``aim`` is by field."""
 
     roles: Roles
     reading: Reading
-    goal: str = "predict"
+    aim: dict[str, Any] = field(default_factory=dict)
     method: Method = "balanced"
     features: Any = None
     task: Task | None = None
@@ -57,7 +59,7 @@ def first_state(
 ) -> tuple[State, dict[str, bytes]]:
     """The new study, and the files that its folder is to start with."""
     family, seed = as_family(setup.features), as_seed(setup.random_state)
-    as_goal(setup.goal)
+    goal_of(Aim(setup.aim.get("goal") or "predict"))
     check_method(setup.method, family)
     check_task(setup.task)
     check_executor(executor)
@@ -81,7 +83,7 @@ def first_state(
         pool=PoolFile(_relative(path, folder), str(path), reading, pool.fingerprint),
         roles=pool.roles,
         schema=[as_stored(column, StoredColumn) for column in pool.columns],
-        goal=setup.goal,
+        goal="predict",
         method=setup.method,
         seed=seed,
         stored_dialect=as_stored(Dialect.of(pool.source), StoredDialect),
@@ -93,7 +95,7 @@ def first_state(
         batches=[],
         told={},
     )
-    return State(folder, record, pool), files
+    return aimed(State(folder, record, pool), setup.aim), files
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -69,7 +69,7 @@ def predict_file(
 
     with replacing(out) as file:
         dialect = Dialect.of(source)
-        predicted = write_predictions(models, record.roles, rows, ids, file, out, dialect)
+        predicted = write_predictions(models, record.roles, rows, ids, file, out, dialect, {})
     return predicted, source.notes
 
 

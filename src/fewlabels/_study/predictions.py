@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ import polars as pl
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.progress import progress
+from fewlabels._goals.census import LEVEL, Census, Enumerator
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.predictor import Forecast, Predictor, warn_of_unseen
 from fewlabels._pools.pool import Pool
@@ -23,7 +24,6 @@ from fewlabels._study.ids import Ids
 from fewlabels._tables.table import Table
 from fewlabels._tables.writing import Dialect, distinct_names, write_frames
 
-LEVEL = 0.9
 OUTSIDE = "outside_labelled_range"
 
 
@@ -34,6 +34,7 @@ class Predictions:
     n_rows: int
     far: dict[str, IntArray]
     unsure: dict[str, int]
+    censuses: dict[str, Census]
 
 
 def write_predictions(
@@ -44,16 +45,22 @@ def write_predictions(
     file: IO[bytes],
     path: Path,
     dialect: Dialect,
+    enumerators: Mapping[str, Enumerator],
 ) -> Predictions:
-    """``path`` only names the format."""
+    """``path`` only names the format. The targets with ``enumerators`` get a census on the way."""
     progress("Predicting")
     predictors = {target: model._predictor for target, model in models.items()}
     rows = rows.widened(max(len(each.training.features.sizes) for each in predictors.values()))
     far: dict[str, list[IntArray]] = {target: [] for target in models}
     unsure = dict.fromkeys(models, 0)
     unseen: dict[str, set[str]] = {}
+    censuses: dict[str, Census] = {}
 
-    def frame(positions: IntArray, forecasts: dict[str, Forecast]) -> pl.DataFrame:
+    def frame(
+        positions: IntArray, forecasts: dict[str, Forecast], taken: dict[str, Census]
+    ) -> pl.DataFrame:
+        for target, census in taken.items():
+            censuses[target] = censuses[target].merged(census) if target in censuses else census
         columns, marks = [pl.Series(POOL_ROW, positions + 1)], []
         for target, forecast in forecasts.items():
             suffix = f"_{target}" if len(roles.targets) > 1 else ""
@@ -67,19 +74,23 @@ def write_predictions(
                 unseen.setdefault(name, set()).update(values)
         return pl.DataFrame([*columns, *marks])
 
-    with closing(rows.each(partial(_forecasts, predictors))) as blocks:
+    with closing(rows.each(partial(_forecasts, predictors, enumerators))) as blocks:
         frames = (frame(*block) for block in blocks)
         write_frames(_with_ids(frames, ids) if ids else frames, file, path, dialect)
     warn_of_unseen({name: sorted(values) for name, values in unseen.items()})
-    return Predictions(len(rows), {t: np.concatenate(found) for t, found in far.items()}, unsure)
+    far_rows = {target: np.concatenate(found) for target, found in far.items()}
+    return Predictions(len(rows), far_rows, unsure, censuses)
 
 
 def _forecasts(
-    predictors: dict[str, Predictor], block: Table, positions: IntArray
-) -> tuple[IntArray, dict[str, Forecast]]:
-    return positions, {
-        target: each.forecast(block, level=LEVEL, far=True) for target, each in predictors.items()
-    }
+    predictors: dict[str, Predictor],
+    enumerators: Mapping[str, Enumerator],
+    block: Table,
+    positions: IntArray,
+) -> tuple[IntArray, dict[str, Forecast], dict[str, Census]]:
+    forecasts = {t: each.forecast(block, level=LEVEL, far=True) for t, each in predictors.items()}
+    taken = {t: each.of_forecast(block, positions, forecasts[t]) for t, each in enumerators.items()}
+    return positions, forecasts, taken
 
 
 def _with_ids(frames: Iterator[pl.DataFrame], ids: Ids) -> Iterator[pl.DataFrame]:

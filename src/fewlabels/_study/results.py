@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,10 @@ from fewlabels._core.progress import progress
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
-from fewlabels._report.answers import FINDINGS
+from fewlabels._report.answer import Wishes
+from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.findings import Findings
-from fewlabels._study.batches import design_behind
+from fewlabels._study.batches import design_behind, origin_of
 from fewlabels._study.predictions import write_predictions
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
@@ -45,13 +46,13 @@ class Results:
         return {each.target: each.model for each in self.findings}
 
 
-def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results:
-    """Fit the targets. ``wanted`` gives, by target, an error to plan for."""
+def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
     # Matplotlib takes a while to import, and only the report needs it.
     from fewlabels._report.page import report_html
 
     record, pool, folder = state.record, state.pool, state.folder
     models, left_out = _fitted(state, kind)
+    wanted = wishes.rmse
     for target in wanted.keys() & models.keys():
         if models[target].task != "regression":
             raise InputError(
@@ -66,11 +67,21 @@ def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results
         )
     # The last fit's files stay until everything that replaces them is ready.
     with replacing(path := folder / PREDICTIONS) as file:
+        enumerators = {t: m._population.enumerator(m._predictor) for t, m in models.items()}
         predicted = write_predictions(
-            models, record.roles, pool.prepared.pool, pool.ids, file, path, record.dialect
+            models,
+            record.roles,
+            pool.prepared.pool,
+            pool.ids,
+            file,
+            path,
+            record.dialect,
+            enumerators,
         )
+        for target, census in predicted.censuses.items():
+            models[target]._population.taken = census
         findings = [
-            FINDINGS[record.goal, model.task](
+            FINDINGS[model.task](
                 target,
                 model,
                 pool,
@@ -83,6 +94,7 @@ def write_results(state: State, kind: Kind, wanted: dict[str, float]) -> Results
             )
             for target, model in models.items()
         ]
+        findings = [replace(each, answers=answers_for(each, wishes)) for each in findings]
         results = Results(findings, pool.notes, [*state.labels.notes, *left_out])
         progress("Drawing the report")
         files = {
@@ -114,7 +126,8 @@ def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
             except InputError as error:
                 raise InputError(f"Target {quoted(target)}: {error}") from None
             progress(f"Fitting {counted(len(labels.measured), 'label')}")
-            models[target] = fit_design(design_behind(state, labels), labels, kind, options)
+            design, origin = design_behind(state, labels), origin_of(state, labels)
+            models[target] = fit_design(design, labels, kind, options, origin)
     if not models:
         raise InputError(" ".join([reasons[0], *state.labels.notes]))
     return models, reasons

@@ -22,11 +22,13 @@ from fewlabels._features.mapped import Mapped
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
+from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
 from fewlabels._selection.weighting import Method
 from fewlabels._storage.study_file import read_record
 from fewlabels._storage.study_record import Roles
 from fewlabels._study import folder as store
+from fewlabels._study.aims import aimed
 from fewlabels._study.batches import NewBatch, next_batch
 from fewlabels._study.creation import Setup, first_state
 from fewlabels._study.own_features import study_family
@@ -88,6 +90,7 @@ class Study:
         text: str | Sequence[str] = (),
         cost: str | None = None,
         goal: str = "predict",
+        by: str | None = None,
         method: Method = "balanced",
         features: Family | str | None = None,
         task: Task | None = None,
@@ -127,7 +130,8 @@ class Study:
             header_row=header_row,
             sheet=sheet,
         )
-        setup = Setup(roles, reading, goal, method, features, task, xlsx, random_state)
+        aim = {"goal": goal, "by": by}
+        setup = Setup(roles, reading, aim, method, features, task, xlsx, random_state)
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
@@ -152,9 +156,14 @@ class Study:
         *,
         epsilon: float | None = None,
         max_cost: float | None = None,
+        goal: str | None = None,
+        by: str | None = None,
     ) -> Selection:
-        """Choose the next batch and write its sheet. No row is ever asked for twice."""
-        return self._ask(Size(budget, epsilon, max_cost)).selection
+        """Choose the next batch and write its sheet. No row is ever asked for twice.
+
+        A ``goal``, and what goes with it, holds for the study from then on.
+        """
+        return self._ask(Size(budget, epsilon, max_cost), aim={"goal": goal, "by": by}).selection
 
     def tell(self, rows: ArrayLike, labels: ArrayLike | Mapping[str, ArrayLike]) -> None:
         """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
@@ -178,17 +187,18 @@ class Study:
         task: Task | None = None,
         scale: ScaleOption | None = None,
         bounds: Bounds | None = None,
+        by: str | None = None,
     ) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
 
-        The arguments are as in ``fewlabels.fit``. A ``task``, a ``scale`` or ``bounds`` hold for
-        the study from then on.
+        The arguments are as in ``fewlabels.fit``. ``by`` is a column for whose groups the report
+        gives means. All but ``model`` hold for the study from then on.
 
         Returns
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        results = self._fit(model, task, scale, bounds, {})
+        results = self._fit(model, task, scale, bounds, Wishes(), {"by": by})
         models = results.models
         for note in [*results.label_notes, *(n for each in models.values() for n in each.notes)]:
             warnings.warn(note, stacklevel=2)
@@ -218,27 +228,36 @@ class Study:
         study.folder = folder
         return study
 
-    def _ask(self, size: Size, task: Task | None = None) -> NewBatch:
+    def _ask(
+        self, size: Size, task: Task | None = None, aim: dict[str, Any] | None = None
+    ) -> NewBatch:
         with self._held(task) as state:
+            state = aimed(state, aim or {})
             new = next_batch(state, size)
             record = state.changed(batches=[*state.record.batches, new.batch]).record
             store.commit(self.folder, record, {new.batch.sheet: new.sheet})
         return new
 
     def _fit(
-        self, model: Any, task: Task | None, scale: Any, bounds: Any, wanted_rmse: dict[str, float]
+        self,
+        model: Any,
+        task: Task | None,
+        scale: Any,
+        bounds: Any,
+        wishes: Wishes,
+        aim: dict[str, Any],
     ) -> Results:
         kind, options = Kind.of(model), Options.of(scale or "auto", bounds)
         with self._held(task) as state:
             record = state.record
-            state = state.changed(
+            state = aimed(state, aim).changed(
                 scale=scale or record.scale, bounds=options.bounds or record.bounds
             )
             implied = state.changed(task=state.record.task or kind.implied_task)
             targets = implied.labels.targets.values()
             if all(labels.target.task != "regression" for labels in targets):
                 options.check(next(iter(targets)))
-            results = write_results(implied, kind, wanted_rmse)
+            results = write_results(implied, kind, wishes)
             if task or state.record != record:
                 store.commit(self.folder, state.record, {})
         return results

@@ -113,12 +113,17 @@ class StudyPool:
 
     @cached_property
     def prepared(self) -> Prepared:
-        name = self.source.name
-        if not isinstance(self.family, Mapped):
-            return Prepared.of(self.table, name, self.family, self.schema)
-        rows = given_rows(self.source, self.table.take(np.arange(len(self))), self.rows_as)
-        family = self.family._ready_for(rows)
-        return Prepared.of(mapped_pool(family, rows, name)[0].on(self.cells.executor), name, family)
+        name, family, pool, schema = self.source.name, self.family, self.table, self.schema
+        beside = self.source.frame.columns
+        if isinstance(family, Mapped):
+            rows = given_rows(self.source, self.table.take(np.arange(len(self))), self.rows_as)
+            family, schema = family._ready_for(rows), None
+            pool = mapped_pool(family, rows, name)[0].on(self.cells.executor)
+        else:
+            features = {column.casefold() for column in pool.take(_NO_ROWS).kinds}
+            beside = [column for column in beside if column.casefold() not in features]
+        loaders = {column: partial(_texts, self.cells, column) for column in beside}
+        return Prepared.of(replace(pool, beside=loaders), name, family, schema)
 
     @property
     def columns(self) -> list[Column]:
@@ -207,6 +212,10 @@ def _of_block(size: int, wanted: IntArray, block: Table, rows: IntArray) -> tupl
 
 def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums, Table]:
     return first[0].merged(second[0]), first[1].stacked_on(second[1])
+
+
+def _texts(cells: Pieces, column: str) -> pl.Series:
+    return pl.concat(Ids(cells, column, column).in_order())
 
 
 def _first_column(block: Table, _rows: IntArray) -> FloatArray:

@@ -8,6 +8,8 @@ from fewlabels._selection.balanced.guidance import Guidance
 
 
 class Prediction:
+    mirrors_pool = True
+
     def guidance(self, evidence: Evidence) -> Guidance:
         if not evidence.targets:
             return Guidance()
@@ -17,7 +19,7 @@ class Prediction:
         from fewlabels._goals.predict.variance_reduction import VarianceReduction
 
         # A batch aimed at one target's boundary would serve a numeric one badly.
-        numbers = [labels for labels in evidence.targets if labels.target.task == "regression"]
+        numbers = [each for each in evidence.targets.values() if each.target.task == "regression"]
         if not numbers:
             return toward_the_boundary(evidence)
         # Whoever names another family means to fit it, and its rows stay balanced for that.

@@ -27,7 +27,7 @@ def toward_the_boundary(evidence: Evidence) -> Guidance:
     """There is no score while no target shows a boundary."""
     prepared, plan = evidence.prepared, evidence.plan
     predictors, notes = [], []
-    for labels in (each.for_fit() for each in evidence.targets):
+    for labels in (each.for_fit() for each in evidence.targets.values()):
         if reason := labels.shortfall(plan.rank):
             notes.append(f"There are {reason}, so these rows are spread over the whole pool.")
             continue

@@ -1,0 +1,163 @@
+"""What a model predicts over its whole pool, gathered in one pass and small enough to store."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._pools.grouping import Grouping, GroupName, in_order
+from fewlabels._tables.table import Table
+
+LEVEL = 0.9
+MAX_GROUPS = 1000
+
+_SAMPLE_ROWS = 20_000
+# The width of a normal distribution's 90% interval, in standard deviations.
+_WIDTH = 3.29
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """Some rows' positions, and for each output their predictions and the variance to expect."""
+
+    rows: IntArray
+    values: FloatArray
+    variances: FloatArray
+
+    @classmethod
+    def of(cls, rows: IntArray, forecast: Forecast) -> Predicted:
+        values = forecast.values
+        if not len(forecast.intervals):
+            return cls(rows, values, values * (1 - values))
+        widths = np.nan_to_num(np.diff(forecast.intervals), nan=_WIDTH, posinf=_WIDTH)
+        return cls(rows, values, (widths / _WIDTH) ** 2)
+
+    def take(self, at: IntArray) -> Predicted:
+        return Predicted(self.rows[at], self.values[at], self.variances[at])
+
+    def joined(self, other: Predicted) -> Predicted:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Predicted(*map(np.concatenate, pairs))
+
+    def sampled(self) -> Predicted:
+        """The same rows whichever way the pool is split."""
+        if len(self.rows) <= _SAMPLE_ROWS:
+            return self
+        keys = row_uniforms(0, Stream.CENSUS, self.rows)
+        return self.take(np.sort(np.argpartition(keys, _SAMPLE_ROWS)[:_SAMPLE_ROWS]))
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSums:
+    """Each group's unlabelled rows, with the sums of their predictions and variances.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (n_groups,)
+    values, variances : ndarray of shape (n_groups, n_outputs)
+    of_labelled : ndarray of shape (n_labelled,)
+        The group of each labelled row, as an index into ``names``.
+    """
+
+    names: tuple[GroupName, ...]
+    counts: FloatArray
+    values: FloatArray
+    variances: FloatArray
+    of_labelled: IntArray
+
+    @classmethod
+    def of(
+        cls, names: Sequence[GroupName], codes: IntArray, rows: Predicted, labelled: IntArray
+    ) -> GroupSums:
+        """The predictions of ``rows`` count, but for those at the indices ``labelled``."""
+        others = np.delete(codes, labelled)
+        rest = rows.take(np.delete(np.arange(len(codes)), labelled))
+        each = np.ones((len(others), 1)), rest.values, rest.variances
+        counts, *sums = (_sums(others, values, len(names)) for values in each)
+        return cls(tuple(names), counts[:, 0], sums[0], sums[1], codes[labelled])
+
+    def merged(self, other: GroupSums) -> GroupSums:
+        names = in_order({*self.names, *other.names})
+        index = {name: at for at, name in enumerate(names)}
+        ours, theirs = (np.array([index[n] for n in each.names]) for each in (self, other))
+        codes = np.append(ours, theirs)
+        return GroupSums(
+            tuple(names),
+            _sums(codes, np.append(self.counts, other.counts)[:, None], len(names))[:, 0],
+            _sums(codes, np.vstack([self.values, other.values]), len(names)),
+            _sums(codes, np.vstack([self.variances, other.variances]), len(names)),
+            np.append(ours[self.of_labelled], theirs[other.of_labelled]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The pool's rows as a model predicts them.
+
+    Attributes
+    ----------
+    labelled : Predicted
+        The rows that have labels, ascending.
+    sample : Predicted
+        All the other rows, or in a large pool a random 20,000 of them.
+    whole : GroupSums
+        The pool as one group.
+    groups : dict
+        By column. One with too many groups is left out.
+    """
+
+    labelled: Predicted
+    sample: Predicted
+    whole: GroupSums
+    groups: dict[str, GroupSums]
+
+    @property
+    def n_unlabelled(self) -> int:
+        return int(self.whole.counts[0])
+
+    def merged(self, other: Census) -> Census:
+        both = (name for name in self.groups if name in other.groups)
+        groups = {name: self.groups[name].merged(other.groups[name]) for name in both}
+        return Census(
+            self.labelled.joined(other.labelled),
+            self.sample.joined(other.sample).sampled(),
+            self.whole.merged(other.whole),
+            {name: sums for name, sums in groups.items() if len(sums.names) <= MAX_GROUPS},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Enumerator:
+    """Takes the census of one block. ``labelled`` are positions in the pool."""
+
+    predictor: Predictor
+    labelled: IntArray
+    groupings: Sequence[Grouping]
+
+    def __call__(self, block: Table, rows: IntArray) -> Census:
+        return self.of_forecast(block, rows, self.predictor.forecast(block, level=LEVEL))
+
+    def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Census:
+        """For a pass that has predicted the block already."""
+        predicted, is_labelled = Predicted.of(rows, forecast), np.isin(rows, self.labelled)
+        own = np.flatnonzero(is_labelled)
+        splits = {each.name: each.split(block, rows) for each in self.groupings}
+        return Census(
+            predicted.take(own),
+            predicted.take(np.flatnonzero(~is_labelled)).sampled(),
+            GroupSums.of([None], np.zeros(len(rows), np.int64), predicted, own),
+            {
+                name: GroupSums.of(names, codes, predicted, own)
+                for name, (names, codes) in splits.items()
+                if len(names) <= MAX_GROUPS
+            },
+        )
+
+
+def _sums(codes: IntArray, values: FloatArray, count: int) -> FloatArray:
+    return np.transpose([np.bincount(codes, column, count) for column in values.T])

@@ -1,0 +1,133 @@
+"""The pool behind a model, which its answers about means, best rows and thresholds are for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.progress import progress
+from fewlabels._goals.census import MAX_GROUPS, Census, Enumerator, GroupSums
+from fewlabels._goals.goal import BY, Aim
+from fewlabels._models.predictor import Predictor
+from fewlabels._pools.excerpt import Excerpt
+from fewlabels._pools.grouping import Grouping, find_name
+from fewlabels._pools.pool import Pool
+from fewlabels._tables.table import Table
+
+# Columns with this few values are grouped by unasked, so that a stored model can answer for them.
+_FEW_VALUES, _MOST_COLUMNS = 50, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where some labels come from. The attributes are those of ``Population``."""
+
+    aim: Aim = field(default_factory=Aim)
+    pool: Pool | None = None
+    not_drawn: int = 0
+
+
+@dataclass(eq=False)
+class Population:
+    """The labelled ``rows`` with their sampling ``weights``, and the census once it is taken.
+
+    Attributes
+    ----------
+    not_drawn : int
+        How many of the rows were no part of a batch that mirrors the pool: they came from
+        elsewhere, or were chosen for being good.
+    few_valued : list of str
+        The columns that every census groups by.
+    pool : Pool, optional
+        It is not stored.
+    """
+
+    aim: Aim
+    rows: IntArray
+    weights: FloatArray
+    not_drawn: int
+    few_valued: list[str]
+    taken: Census | None = None
+    pool: Pool | None = None
+
+    @classmethod
+    def of(cls, origin: Origin, labelled: Excerpt, weights: FloatArray) -> Population:
+        columns = _few_valued(labelled.sample)
+        return cls(origin.aim, labelled.rows, weights, origin.not_drawn, columns, None, origin.pool)
+
+    def enumerator(self, predictor: Predictor) -> Enumerator:
+        assert self.pool is not None
+        asked = [Grouping.of(self.pool, self.aim.by, BY)] if self.aim.by else []
+        return Enumerator(predictor, self.rows, [*map(Grouping, self.few_valued), *asked])
+
+    def census(self, predictor: Predictor) -> Census:
+        if self.taken is None:
+            self.taken = self._take(self._pool(predictor), self.enumerator(predictor))
+        return self.taken
+
+    def groups(self, predictor: Predictor, by: Any) -> GroupSums:
+        known = self.census(predictor).groups
+        if isinstance(by, str) and (name := find_name(by, list(known), [])):
+            return known[name]
+        pool = self._pool(predictor, by)
+        grouping = Grouping.of(pool, by, BY)
+        found = self._take(pool, Enumerator(predictor, self.rows, [grouping])).groups
+        if not found:
+            raise too_many_groups(grouping.name)
+        if isinstance(by, str | Integral):
+            known.update(found)
+        return found[grouping.name]
+
+    def settled(self, predictor: Predictor) -> Population:
+        """Without the pool. One in memory gets its census first, and a file is not read again."""
+        if self.pool is not None and self.pool.is_held and _is_unchanged(self.pool, predictor):
+            self.census(predictor)
+        return replace(self, pool=None)
+
+    def _pool(self, predictor: Predictor, by: Any = None) -> Pool:
+        if self.pool is None:
+            named = f"by={by!r}" if isinstance(by, str | Integral) else ""
+            raise InputError(
+                "This model was stored without its pool, and without this answer. Fit it again, "
+                f"and call mean({named}) before you save it."
+            )
+        if not _is_unchanged(self.pool, predictor):
+            raise InputError(
+                "The pool has been changed in place since its rows were selected. Select and fit "
+                "again, and give select a copy if you mean to change the table."
+            )
+        return self.pool
+
+    @staticmethod
+    def _take(pool: Pool, enumerator: Enumerator) -> Census:
+        progress("Predicting the pool")
+        width = len(enumerator.predictor.training.features.sizes)
+        return pool.widened(width).summarise(enumerator, Census.merged)
+
+
+def _few_valued(sample: Table) -> list[str]:
+    """Text first, since that is what people most often group by."""
+    some = sample.take(slice(None, None, len(sample) // 1000 + 1))
+    counts = {name: cells.n_unique() for name, cells in some.texts.items()}
+    changes = np.diff(np.sort(np.nan_to_num(some.numbers * 1.0), axis=0), axis=0) != 0
+    counts |= dict(zip(some.numeric_names, changes.sum(axis=0) + 1, strict=True))
+    return [name for name, count in counts.items() if 1 < count <= _FEW_VALUES][:_MOST_COLUMNS]
+
+
+def too_many_groups(name: str) -> InputError:
+    return InputError(
+        f"The column {quoted(name)} has over {MAX_GROUPS:,} different values, which is the limit "
+        "for groups. Group by a column with fewer, such as a region or a band of sizes."
+    )
+
+
+def _is_unchanged(pool: Pool, predictor: Predictor) -> bool:
+    training = predictor.training
+    return np.allclose(
+        predictor.inputs(pool.take(training.rows)).points, training.points, atol=1e-4
+    )

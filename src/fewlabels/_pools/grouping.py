@@ -1,0 +1,102 @@
+"""A group for each of a pool's rows, from one of its columns or given beside it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import InputError, unknown_column
+from fewlabels._pools.pool import Pool
+from fewlabels._tables.table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# The rows with a blank cell are the group None.
+GroupName = str | int | float | bool | None
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """``cells`` hold the whole column, where it is not among the features."""
+
+    name: str
+    cells: pl.Series | None = None
+
+    @classmethod
+    def of(cls, pool: Pool, given: Any, purpose: str) -> Grouping:
+        """From a column's name or position, or from one value for each row."""
+        if not isinstance(given, str | Integral):
+            return cls("group", _as_cells(given, len(pool), purpose))
+        features = list(pool.take(np.empty(0, dtype=np.int64)).kinds)
+        names = [*pool.beside, *features]
+        if (name := find_name(given, names, features)) is None:
+            raise unknown_column(str(given), dict.fromkeys(names), "The pool", purpose)
+        return cls(name, pool.beside[name]() if name in pool.beside else None)
+
+    def kept_with(self, pool: Pool) -> Pool:
+        """The pool, in which its name now finds it."""
+        if self.cells is None:
+            return pool
+        return replace(pool, beside={**pool.beside, self.name: self.cells.clone})
+
+    def split(self, block: Table, rows: IntArray) -> tuple[list[GroupName], IntArray]:
+        """The groups in a block whose positions are ``rows``, and each row's index among them."""
+        if self.cells is not None or block.kinds[self.name] == "text":
+            cells = block.texts[self.name] if self.cells is None else self.cells[rows]
+            names = cells.unique().sort(nulls_last=True).to_list()
+            codes = (cells.rank("dense") - 1).fill_null(len(names) - 1).to_numpy()
+            return [_whole(name) for name in names], codes.astype(np.int64)
+        values, codes = np.unique(block.numeric([self.name])[:, 0], return_inverse=True)
+        return [_named(value, block.kinds[self.name]) for value in values], codes
+
+
+def find_name(given: Any, names: list[str], by_position: list[str]) -> str | None:
+    """Case and surrounding spaces matter only where they tell two columns apart."""
+    if str(given) in names:
+        return str(given)
+    if isinstance(given, Integral):
+        return by_position[int(given)] if 0 <= int(given) < len(by_position) else None
+    return next((n for n in names if n.casefold() == given.strip().casefold()), None)
+
+
+def in_order(names: Any) -> list[GroupName]:
+    """Numbers by value, then text, then the blank.
+
+    >>> in_order(["b", None, 10, "a", 9])
+    [9, 10, 'a', 'b', None]
+    """
+    return sorted(names, key=lambda name: (name is None, isinstance(name, str), name or 0))
+
+
+def _named(value: Any, kind: str) -> GroupName:
+    if np.isnan(value):
+        return None
+    if kind == "date":
+        return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
+    # By way of its text, so that 0.1 in single precision is still called 0.1.
+    return bool(value) if kind == "boolean" else _whole(float(str(value * 1)))
+
+
+def _whole(name: Any) -> GroupName:
+    return int(name) if isinstance(name, float) and name.is_integer() else name
+
+
+def _as_cells(given: Any, n_rows: int, purpose: str) -> pl.Series:
+    import polars as pl
+
+    values = np.asarray(given)
+    if values.shape != (n_rows,):
+        raise InputError(
+            f"What was {purpose} is neither a column's name nor one value for each of the "
+            f"pool's {n_rows:,} rows. Give one of those."
+        )
+    if values.dtype.kind in "biuf":
+        return pl.Series(values, nan_to_null=True)
+    blanks = ("None", "nan", "<NA>", "NaT")
+    texts = (v if isinstance(v, str) or str(v) not in blanks else "" for v in values.tolist())
+    return pl.Series([str(text) or None for text in texts], dtype=pl.String)

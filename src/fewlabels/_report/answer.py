@@ -1,0 +1,65 @@
+"""The answer to one question that labels were bought for, as terminal and report show it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user would like to reach, each by target: an error, and a mean's margin."""
+
+    rmse: dict[str, float] = field(default_factory=dict)
+    margin: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Details:
+    """A table whose first row is its header."""
+
+    title: str
+    rows: list[tuple[str, ...]]
+    footnote: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """It is drawn only for the report."""
+
+    title: str
+    caption: str
+    draw: Callable[[], Figure]
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A ``question``, with a ``headline`` of a few words and the ``text`` in full.
+
+    Attributes
+    ----------
+    summary : dict
+        Keys to add to the target's findings for scripts.
+    advice : pair of str, optional
+        Whether to label more, and why. Only the answer to the study's goal has it, and it then
+        takes the place of the advice for predictions.
+    title : str
+        With ``advice``, the report's title before the target's name.
+    is_shown : bool
+        False keeps it out of the terminal, where nobody asked for it.
+    """
+
+    question: str
+    headline: str
+    text: str
+    summary: dict[str, Any]
+    tables: list[Details] = field(default_factory=list)
+    plots: list[Plot] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    advice: tuple[str, str] | None = None
+    title: str = ""
+    is_shown: bool = True

@@ -1,0 +1,25 @@
+"""Set or change what a study's labels are for."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from fewlabels._goals.goal import BY, Aim
+from fewlabels._goals.goals import goal_of
+from fewlabels._pools.grouping import Grouping
+from fewlabels._study.state import State
+
+
+def aimed(state: State, changes: dict[str, Any]) -> State:
+    """The study with these fields of its ``Aim``. Those that are None stay as they are."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    if not given:
+        return state
+    if by := given.get("by"):
+        given["by"] = Grouping.of(state.pool.prepared.pool, str(by), BY).name
+    elif "by" in given:
+        given["by"] = None
+    aim = Aim(**asdict(state.record.aim) | given)
+    goal_of(aim)
+    return state.changed(**asdict(aim))
