@@ -49,11 +49,14 @@ def design_batch(
     prepared: Prepared, plan: Plan, request: Request
 ) -> tuple[Design, int, Diagnostics]:
     """Return the design of the old rows and the new, the draws made, and its diagnostics."""
-    constraints = request.constraints
-    runs = runs_within_allowance(prepared.pool, plan.basis, request)
-    new = np.concatenate([run.sketch.rows[run.picks.indices] for run in runs])
+    constraints, runs = request.constraints, []
+    if (pick := request.guidance.pick) and request.allowance:
+        new = pick(constraints, request.allowance)
+    else:
+        runs = runs_within_allowance(prepared.pool, plan.basis, request)
+        new = np.concatenate([run.sketch.rows[run.picks.indices] for run in runs])
     excerpt = prepared.excerpt(plan, np.union1d(constraints.labeled, new), request.seed)
-    weighting = _weighting(prepared.pool, plan.basis, request, runs[0], len(excerpt.rows))
+    weighting = _weighting(prepared.pool, plan.basis, request, runs, len(excerpt.rows))
 
     # A method's own weights hold only if it ran once, and every row was open to it.
     if len(runs) == 1 and not len(constraints.closed):
@@ -71,13 +74,16 @@ def design_batch(
     diagnostics = replace(diagnostics, rank=plan.rank, regularized=plan.is_regularised)
     if isinstance(series := plan.features.expansion, Series):
         diagnostics = replace(diagnostics, degree=series.degree, remainder=series.remainder)
-    return Design(excerpt, weights, weighting), sum(run.picks.draws for run in runs), diagnostics
+    draws = sum(run.picks.draws for run in runs) or len(new)
+    return Design(excerpt, weights, weighting), draws, diagnostics
 
 
-def _weighting(pool: Pool, basis: Features, request: Request, run: Run, count: int) -> Weighting:
+def _weighting(
+    pool: Pool, basis: Features, request: Request, runs: list[Run], count: int
+) -> Weighting:
     """The method's own sketch is most often the one needed, which saves a pass."""
     method, prices = request.method, request.constraints.unequal_prices
     size = min(sketch_size(method, basis.rank, count), len(pool))
-    if run.is_usual and len(run.sketch.rows) == size:
-        return Weighting(basis, method, run.sketch, prices)
+    if runs and runs[0].is_usual and len(runs[0].sketch.rows) == size:
+        return Weighting(basis, method, runs[0].sketch, prices)
     return Weighting.of(pool, basis, method, count, prices, request.seed)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
+from fewlabels._selection.constraints import Constraints
+from fewlabels._selection.picks import Allowance
 from fewlabels._selection.rates import Score
 
 
@@ -39,9 +41,12 @@ class Guidance:
         ``Offer``, or None to decline.
     notes : tuple of str
         What the user is told of it.
+    pick : callable, optional
+        Takes the place of the whole method. It returns positions from anywhere in the pool.
     """
 
     score: Score | None = None
     prior: Callable[[WeightedSketch], ResidualPrior] = ResidualPrior.none
     choose: Callable[[Offer], IntArray | None] | None = None
     notes: tuple[str, ...] = ()
+    pick: Callable[[Constraints, Allowance], IntArray] | None = None
