@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fewlabels._cli.replay import verdict
+from fewlabels._replay.curves import Curve, Replay
 from tests.helpers import curved_labels, design, least_squares, skewed_pool
 
 REPLAY = "replay t.csv --target y --budget 40 --model linear"
@@ -40,7 +42,25 @@ def test_it_says_so_when_random_rows_do_as_well(run, noise):
     random = np.random.default_rng(0)
     pool = random.uniform(size=(600, 3))
     save(pool, pool.sum(axis=1) + noise * random.normal(size=600))
-    assert "random rows do as well" in run(REPLAY, "--seeds", 12).out
+    out = run(REPLAY, "--seeds", 12).out
+    assert "random rows do as well" in out
+    assert "Labels saved" not in out
+
+
+@pytest.mark.parametrize(
+    ("needs", "phrase"),
+    [
+        ((81, 64, 99), "Labels saved: about 21."),
+        ((81, 55, 99), "cannot tell whether"),
+        ((63, 55, 70), "random rows do as well on this table"),
+        ((np.inf, 60.2, np.inf), "cannot tell whether"),
+    ],
+)
+def test_the_verdict_agrees_with_the_interval_beside_it(needs, phrase):
+    curve = Curve(np.array([60]), np.ones((1, 5)))
+    result = Replay(1000, False, 0.5, curve, curve, needs, [])
+    assert phrase in verdict(result)
+    assert result.random_does_as_well == ("on this table" in phrase)
 
 
 def test_by_default_it_replays_the_default_model_in_batches(run):

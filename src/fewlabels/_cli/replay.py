@@ -98,7 +98,7 @@ def replay(
 
 
 def verdict(result: "Replay") -> str:
-    """The labels saved, or that there is no saving to claim."""
+    """The labels saved, or that there is no saving, or that the runs leave it open."""
     budget, most = result.budget, int(result.random.budgets[-1])
     needs, lower, upper = (
         f"over {most:,}" if isinf(n) else f"{n:,.0f}" for n in result.random_needs
@@ -108,6 +108,11 @@ def verdict(result: "Replay") -> str:
         match += f" (90% interval {lower} to {upper})"
     if result.random_does_as_well:
         return f"As far as these runs can tell, random rows do as well on this table. {match}."
+    if not result.saves_labels:
+        return (
+            f"These runs cannot tell whether random rows do as well. {match}. "
+            "More --seeds would narrow that interval."
+        )
     saved = min(result.random_needs[0], most) - budget
     roughly = "over" if isinf(result.random_needs[0]) else "about"
     return f"{match}. Labels saved: {roughly} {saved:,.0f}."

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fewlabels._core.errors import counted
 from fewlabels._features.basis import Features, PrincipalTerms
 from fewlabels._features.family import Sample
 from fewlabels._pools.orthonormalize import features_over
@@ -46,11 +45,10 @@ class Plan:
     def notes(self) -> list[str]:
         if not self.is_regularised:
             return []
-        reason = f"The model has {self.rank:,} unknowns (the pool's rank), and fewer labels"
+        reason = f"The model has {self.rank:,} unknowns, which is more than it will have labels"
         if self.features.encoder.projection:
             reason = "The pool's words or columns are too many to fit one by one"
-        leading = counted(self.basis.rank - 1, "leading direction")
         return [
-            f"{reason}, so the selection is regularised: the rows are chosen for the pool's "
-            f"{leading}, and the fit will use a ridge penalty."
+            f"{reason}. So the rows are chosen for the pool's main patterns, and the fit will be "
+            "regularised, which holds weak effects near zero."
         ]

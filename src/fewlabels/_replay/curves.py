@@ -21,7 +21,7 @@ _RANDOM_STEP = 2**0.5
 _RANDOM_STEPS = 10
 _RESAMPLES = 400
 
-# A lead that could be smaller than this is not claimed.
+# Random rows do as well if they need no more than this many times the labels.
 _CLEAR_RATIO = 1.1
 
 
@@ -66,8 +66,13 @@ class Replay:
         return int(self.ours.budgets[-1])
 
     @property
+    def saves_labels(self) -> bool:
+        """Whether random rows need more labels even at the low end of the interval."""
+        return self.random_needs[1] > self.budget + 0.5
+
+    @property
     def random_does_as_well(self) -> bool:
-        return self.random_needs[1] <= _CLEAR_RATIO * self.budget
+        return not self.saves_labels and self.random_needs[0] <= _CLEAR_RATIO * self.budget
 
 
 def replay(

@@ -1,7 +1,6 @@
 """Draw a replay's two learning curves."""
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from fewlabels._replay.curves import Replay
 from fewlabels._report.plots import BLUE, INK, ORANGE, new_axes, with_legend
@@ -14,9 +13,7 @@ def replay_curves(replay: Replay) -> Figure:
         axes.fill_between(curve.budgets, lower, upper, color=colour, alpha=0.15, lw=0)
         axes.plot(curve.budgets, median, c=colour, marker="o", ms=3, label=label)
     axes.axhline(replay.full_error, c=INK, lw=1, ls=":", label="all labelled")
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(ScalarFormatter())
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_xscale("log")
     # A few wild random runs would otherwise flatten everything else.
     top = max(
         2 * replay.ours.bands[0, 2] - replay.full_error, 1.05 * replay.random.bands[:, 0].max()

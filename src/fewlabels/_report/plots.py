@@ -9,11 +9,15 @@ from matplotlib.figure import Figure
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import thin_svd
+from fewlabels._report.ticks import make_legible
 
 BLUE, ORANGE, GREY, INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
 
 
 def png(figure: Figure) -> bytes:
+    for axes in figure.axes:
+        make_legible(axes.xaxis)
+        make_legible(axes.yaxis)
     figure.savefig(content := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
     return content.getvalue()
 
@@ -53,8 +57,6 @@ def predicted_against_measured(
         axes.scatter(measured[suspect], predicted[suspect], c=ORANGE, marker="x", label="suspect")
     if as_factors:
         axes.set(xscale="log", yscale="log")
-    else:
-        axes.locator_params(nbins=5)
     return with_legend(figure)
 
 
@@ -63,6 +65,7 @@ def learning_curve(
 ) -> Figure:
     """``errors`` holds a value, a lower and an upper bound for each count."""
     figure, axes = new_axes("labels in all", "error (RMSE)")
+    axes.locator_params("x", integer=True)
     axes.fill_between(counts, errors[:, 1], errors[:, 2], color=BLUE, alpha=0.13, lw=0)
     axes.plot(counts, errors[:, 0], c=BLUE, label="projected")
     axes.scatter(counts[0], errors[0, 0], c=BLUE, zorder=3, label="now")
