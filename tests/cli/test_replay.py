@@ -57,8 +57,8 @@ def test_it_says_so_when_random_rows_do_as_well(run, noise):
     ],
 )
 def test_the_verdict_agrees_with_the_interval_beside_it(needs, phrase):
-    curve = Curve(np.array([60]), np.ones((1, 5)))
-    result = Replay(1000, False, 0.5, curve, curve, needs, [])
+    ours, theirs = (Curve(np.array([count]), np.ones((1, 5))) for count in (60, 240))
+    result = Replay(1000, False, 0.5, ours, theirs, needs, [])
     assert phrase in verdict(result)
     assert result.random_does_as_well == ("on this table" in phrase)
 
