@@ -11,12 +11,13 @@ from fewlabels._study.batches import NewBatch
 
 
 def show_batch(new: NewBatch, folder: Path, json: bool) -> None:
-    record, pool, targets = new.before.record, new.before.pool, new.before.labels.targets
+    record, pool, targets = new.before.record, new.before.pool, new.before.labels.everything
     batch, selection, sheet = new.batch, new.selection, folder / new.batch.sheet
     counts = {
         name: {"labels": len(own.measured), "pending": len(own.pending), "failed": len(own.failed)}
         for name, own in targets.items()
     }
+    method = "uniform" if batch.check else record.method
     warn(selection.notes)
     if json:
         print_json(
@@ -27,7 +28,8 @@ def show_batch(new: NewBatch, folder: Path, json: bool) -> None:
                 "weights": selection.weights,
                 "draws": selection.draws,
                 "cost": batch.cost,
-                "method": record.method,
+                "method": method,
+                "check": bool(batch.check),
                 "features": record.features,
                 "seed": record.seed,
                 "before": counts,
@@ -42,7 +44,7 @@ def show_batch(new: NewBatch, folder: Path, json: bool) -> None:
     price = "" if batch.cost is None else f", which cost {batch.cost:,.10g}"
     say(
         f"Chose {len(selection):,} of {counted(len(pool), 'row')}{price} "
-        f"(method {record.method}, seed {record.seed}{draws})."
+        f"(method {method}, seed {record.seed}{draws})."
     )
     for target, count in counts.items():
         if any(count.values()):
@@ -57,8 +59,10 @@ def show_batch(new: NewBatch, folder: Path, json: bool) -> None:
             by_treatment.setdefault(treatment, []).append(name)
         for treatment, names in by_treatment.items():
             say(f"{listed(names, most=20)}: {treatment}", indent=2)
+    if batch.check:
+        say("These random rows are a check: no fit uses their labels until fit --release-check.")
     # Rows aimed at a boundary are not meant to mirror the pool.
-    if AIMED not in selection.notes:
+    elif AIMED not in selection.notes:
         heading("How well the rows stand for the pool")
         for line in explained(selection.diagnostics, len(pool)):
             say(line, indent=2)

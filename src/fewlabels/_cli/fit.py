@@ -23,6 +23,7 @@ def fit(
     bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
     by: By = None,
+    release_check: bool = False,
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
     json: Json = False,
@@ -46,6 +47,8 @@ def fit(
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.
+    release_check
+        From now on, fit the labels of more --check too. They then judge the model no more.
     """
     from fewlabels._core.cluster import connected
     from fewlabels._report.answer import Wishes
@@ -55,7 +58,7 @@ def fit(
         opened = Study._as_typed(study, decimal, executor)
         wishes = Wishes(_by_target("--wanted-rmse", wanted_rmse, opened.targets))
         ends = bounds and tuple(map(_bound, bounds))
-        results = opened._fit(model, task, scale, ends, wishes, {"by": by})
+        results = opened._fit(model, task, scale, ends, wishes, {"by": by}, release_check)
         _show(results, study, len(opened.targets) > 1, json)
 
 

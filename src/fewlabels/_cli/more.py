@@ -13,6 +13,7 @@ def more(
     budget: int | None = None,
     epsilon: float | None = None,
     max_cost: float | None = None,
+    check: bool = False,
     task: Task = None,
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
@@ -33,6 +34,8 @@ def more(
         Instead of a budget, the accuracy that all the batches together should reach.
     max_cost
         Instead of a budget, the most to spend on this batch.
+    check
+        Draw random rows that no fit uses, so that fit can say how good the model really is.
     """
     from fewlabels._cli.batch import show_batch
     from fewlabels._core.cluster import connected
@@ -41,4 +44,5 @@ def more(
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
-        show_batch(opened._ask(Size(budget, epsilon, max_cost), task, asdict(aim)), study, json)
+        new = opened._ask(Size(budget, epsilon, max_cost), task, asdict(aim), check)
+        show_batch(new, study, json)

@@ -22,6 +22,7 @@ class Stream(IntEnum):
     TIE = 4
     CANDIDATE = 5
     CENSUS = 6
+    CHECK = 12
 
 
 def as_seed(random_state: RandomState) -> int:

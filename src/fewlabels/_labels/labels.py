@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import counted
 from fewlabels._labels.targets import Class, Target
 
@@ -91,12 +91,17 @@ class Labels:
         arrays = {name: getattr(self, name)[at] for name in ("rows", "values", "status", "sides")}
         return replace(self, **arrays)
 
+    def only(self, is_kept: BoolArray) -> Labels:
+        """These entries, with just the classes that they show."""
+        kept = self.take(np.flatnonzero(is_kept))
+        values, is_measured = kept.values.copy(), kept.status == Status.MEASURED
+        values[is_measured], target = self.target.narrowed(values[is_measured])
+        return replace(kept, values=values, target=target)
+
     def for_fit(self, rows: IntArray | None = None) -> Labels:
         """Just the measured rows, or those of them that are among ``rows``."""
         is_kept = self.status == Status.MEASURED
-        kept = self.take(np.flatnonzero(is_kept & (rows is None or np.isin(self.rows, rows))))
-        values, target = self.target.narrowed(kept.values)
-        return replace(kept, values=values, target=target)
+        return self.only(is_kept & (rows is None or np.isin(self.rows, rows)))
 
     def error_of(self, predicted: NDArray[Any]) -> float:
         """The RMSE or the error rate of a prediction for each row. All must be measured."""

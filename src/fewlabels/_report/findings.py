@@ -60,6 +60,8 @@ class Findings(ABC):
         An error to plan for.
     is_floor_assumed : bool
         Whether the model took its lower bound from the labels, and not from the user.
+    check, checked_fits
+        The labels that are held out to judge the model, and how many fits they have judged.
     """
 
     target: str
@@ -71,6 +73,8 @@ class Findings(ABC):
     wanted: float | None
     is_floor_assumed: bool
     answers: tuple[Answer, ...] = ()
+    check: Labels | None = None
+    checked_fits: int = 0
 
     # What the file of predictions holds beside them.
     uncertainty: ClassVar[str]

@@ -100,6 +100,8 @@ class Batch(_Stored, frozen=True):
         How many other rows had a label or awaited one. With none, the weights hold alone.
     planned : int or None
         The labels in all that the features were sized for. None where an epsilon set the size.
+    check : {"held", "released"} or None
+        Marks random rows that were drawn to judge the model. No fit uses them while they are held.
     """
 
     sheet: Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
@@ -109,6 +111,7 @@ class Batch(_Stored, frozen=True):
     cost: Amount | None
     planned: Annotated[int, Meta(ge=1)] | None
     goal: str = "predict"
+    check: Literal["held", "released"] | None = None
 
 
 class Record(_Stored, frozen=True):
@@ -125,6 +128,8 @@ class Record(_Stored, frozen=True):
     told : dict
         By target, labels given from Python, keyed by position. None marks a failure, and a
         list holds replicates.
+    checked_fits : list of str
+        The different fits that the held checks have judged.
     """
 
     pool: PoolFile
@@ -144,6 +149,7 @@ class Record(_Stored, frozen=True):
     scale: ScaleOption = "auto"
     bounds: tuple[Finite | None, Finite | None] | None = None
     by: Name | None = None
+    checked_fits: list[str] = field(default_factory=list)
 
     @property
     def aim(self) -> Aim:
@@ -161,6 +167,12 @@ class Record(_Stored, frozen=True):
     def asked(self) -> IntArray:
         """The positions of all the batches, ascending."""
         return np.sort(np.array([row for batch in self.batches for row in batch.rows], np.int64))
+
+    @property
+    def held_out(self) -> IntArray:
+        """The positions of the checks that have not been released, ascending."""
+        rows = [row for batch in self.batches if batch.check == "held" for row in batch.rows]
+        return np.sort(np.array(rows, np.int64))
 
     @property
     def named_rows(self) -> IntArray:

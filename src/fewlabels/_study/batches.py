@@ -19,6 +19,7 @@ from fewlabels._selection.design import Design
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Weighting
 from fewlabels._storage.study_record import Batch
+from fewlabels._study.checks import draw_check
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
@@ -34,7 +35,7 @@ class NewBatch:
     sheet: bytes
 
 
-def next_batch(state: State, size: Size) -> NewBatch:
+def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
     record, pool, labels = state.record, state.pool, state.labels
     labeled, closed = labels.for_next_batch(record.asked)
     if not record.batches and len(closed) == len(pool):
@@ -51,17 +52,21 @@ def next_batch(state: State, size: Size) -> NewBatch:
     progress("Choosing rows")
     request = Request(record.method, Constraints(size, labeled, closed, prices), record.seed)
     targets = labels.targets if len(labeled) else {}
-    selection = select_from(pool.prepared, request, record.aim, targets, notes)
+    if check:
+        selection = draw_check(state, request, notes)
+    else:
+        selection = select_from(pool.prepared, request, record.aim, targets, notes)
     batch = Batch(
         sheet=_next_sheet(state),
         rows=selection.rows.tolist(),
         weights=selection.weights.tolist(),
         in_hand=len(labeled),
         cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
-        planned=selection._design.excerpt.plan.count,
-        goal=record.goal,
+        planned=len(labeled) + len(selection) if check else selection._design.excerpt.plan.count,
+        goal="predict" if check else record.goal,
+        check="held" if check else None,
     )
-    return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.targets))
+    return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.everything))
 
 
 def design_behind(state: State, labels: Labels) -> Design:
@@ -71,7 +76,8 @@ def design_behind(state: State, labels: Labels) -> Design:
     are sized for the labels that there are.
     """
     record, prepared, rows = state.record, state.pool.prepared, labels.measured
-    begun = [batch for batch in record.batches if not np.isin(batch.rows, labels.pending).all()]
+    batches = [batch for batch in record.batches if batch.check != "held"]
+    begun = [batch for batch in batches if not np.isin(batch.rows, labels.pending).all()]
     last = begun[-1] if begun else None
     count = last.in_hand + len(last.rows) if last else 0
     if last and len(rows) <= count and not np.isin(last.rows, labels.pending).any():

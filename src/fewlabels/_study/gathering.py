@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +28,26 @@ from fewlabels._tables.source import DecimalMark, Source
 
 @dataclass(frozen=True, eq=False)
 class Gathered:
-    """Each target's labels, and all that reading them gave cause to say."""
+    """Each target's labels, and all that reading them gave cause to say.
 
-    targets: dict[str, Labels]
+    Attributes
+    ----------
+    held_out : ndarray
+        The rows of the checks. Their labels are in ``everything``, and not in ``targets``.
+    """
+
+    everything: dict[str, Labels]
     notes: list[str]
+    held_out: IntArray
+
+    @cached_property
+    def targets(self) -> dict[str, Labels]:
+        """The labels that fits and selections may use."""
+        return self._part(held=False) if len(self.held_out) else self.everything
+
+    @cached_property
+    def checks(self) -> dict[str, Labels]:
+        return self._part(held=True)
 
     def for_next_batch(self, asked: IntArray) -> tuple[IntArray, IntArray]:
         """The rows that have labels or soon will, and all those not to ask for.
@@ -42,7 +58,11 @@ class Gathered:
         settled = reduce(np.intersect1d, (np.setdiff1d(own.rows, own.pending) for own in each))
         lost = reduce(np.intersect1d, (own.failed for own in each))
         closed = np.union1d(asked, settled)
-        return np.setdiff1d(closed, lost), closed
+        return np.setdiff1d(closed, np.union1d(lost, self.held_out)), closed
+
+    def _part(self, held: bool) -> dict[str, Labels]:
+        each = self.everything.items()
+        return {name: own.only(np.isin(own.rows, self.held_out) == held) for name, own in each}
 
 
 def gather_labels(
@@ -70,7 +90,7 @@ def gather_labels(
             f"Not read: {listed(copies)}. Labels count only in a sheet under its own name, "
             "such as batch-1.csv or batch-1.xlsx."
         )
-    return Gathered(targets, notes)
+    return Gathered(targets, notes, record.held_out)
 
 
 def _sheet_paths(folder: Path, batch: Batch) -> list[Path]:

@@ -94,6 +94,12 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             )
             for target, model in models.items()
         ]
+        findings = [
+            replace(
+                each, check=state.labels.checks[each.target], checked_fits=len(record.checked_fits)
+            )
+            for each in findings
+        ]
         findings = [replace(each, answers=answers_for(each, wishes)) for each in findings]
         results = Results(findings, pool.notes, [*state.labels.notes, *left_out])
         progress("Drawing the report")
@@ -137,7 +143,9 @@ def _remedy(state: State, target: str) -> str:
     pending, batches = state.labels.targets[target].pending, state.record.batches
     if sheets := [str(state.folder / b.sheet) for b in batches if np.isin(b.rows, pending).any()]:
         return f"Fill in the empty cells of that column in {' and '.join(sheets)}, and save."
-    return f"Ask for more rows with: fewlabels more {state.folder} --budget N"
+    more = f"Ask for more rows with: fewlabels more {state.folder} --budget N"
+    held = "A check's labels count only after fit --release-check. "
+    return held + more if len(state.labels.checks[target].measured) else more
 
 
 def _flags(pool: StudyPool, findings: list[Findings]) -> pl.DataFrame:

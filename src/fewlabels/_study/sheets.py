@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._storage.study_record import Batch, Record
@@ -34,6 +35,9 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
 
     names = sheet_names([column.name for column in columns], roles.targets)
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
+    if batch.check:
+        # Pools are often sorted, and the lines that are filled in first must be random rows too.
+        frame = frame[row_uniforms(record.seed, Stream.CHECK, rows).argsort()]
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
 
 

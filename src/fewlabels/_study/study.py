@@ -30,6 +30,7 @@ from fewlabels._storage.study_record import Roles
 from fewlabels._study import folder as store
 from fewlabels._study.aims import aimed
 from fewlabels._study.batches import NewBatch, next_batch
+from fewlabels._study.checks import released, with_fit_noted
 from fewlabels._study.creation import Setup, first_state
 from fewlabels._study.own_features import study_family
 from fewlabels._study.results import Results, write_results
@@ -158,12 +159,20 @@ class Study:
         max_cost: float | None = None,
         goal: str | None = None,
         by: str | None = None,
+        check: bool = False,
     ) -> Selection:
         """Choose the next batch and write its sheet. No row is ever asked for twice.
 
-        A ``goal``, and what goes with it, holds for the study from then on.
+        A ``goal``, and what goes with it, holds for the study from then on. With ``check``, the
+        rows are random, and their labels only judge the model until ``release_check``.
         """
-        return self._ask(Size(budget, epsilon, max_cost), aim={"goal": goal, "by": by}).selection
+        aim = {"goal": goal, "by": by}
+        return self._ask(Size(budget, epsilon, max_cost), aim=aim, check=check).selection
+
+    def release_check(self) -> None:
+        """Let fits and later batches use the check's labels, which then judge the model no more."""
+        with self._held() as state:
+            store.commit(self.folder, released(state).record, {})
 
     def tell(self, rows: ArrayLike, labels: ArrayLike | Mapping[str, ArrayLike]) -> None:
         """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
@@ -208,7 +217,8 @@ class Study:
     def pending(self) -> IntArray:
         """The positions that were asked for and still await a label."""
         with self._held() as state:
-            return np.unique(np.concatenate([own.pending for own in state.labels.targets.values()]))
+            labels = state.labels.everything.values()
+            return np.unique(np.concatenate([own.pending for own in labels]))
 
     # The commands take the same steps, and show more of each result than Python returns.
 
@@ -229,11 +239,15 @@ class Study:
         return study
 
     def _ask(
-        self, size: Size, task: Task | None = None, aim: dict[str, Any] | None = None
+        self,
+        size: Size,
+        task: Task | None = None,
+        aim: dict[str, Any] | None = None,
+        check: bool = False,
     ) -> NewBatch:
         with self._held(task) as state:
             state = aimed(state, aim or {})
-            new = next_batch(state, size)
+            new = next_batch(state, size, check)
             record = state.changed(batches=[*state.record.batches, new.batch]).record
             store.commit(self.folder, record, {new.batch.sheet: new.sheet})
         return new
@@ -246,13 +260,15 @@ class Study:
         bounds: Any,
         wishes: Wishes,
         aim: dict[str, Any],
+        release: bool = False,
     ) -> Results:
         kind, options = Kind.of(model), Options.of(scale or "auto", bounds)
         with self._held(task) as state:
             record = state.record
-            state = aimed(state, aim).changed(
+            state = aimed(released(state) if release else state, aim).changed(
                 scale=scale or record.scale, bounds=options.bounds or record.bounds
             )
+            state = with_fit_noted(state, kind.name)
             implied = state.changed(task=state.record.task or kind.implied_task)
             targets = implied.labels.targets.values()
             if all(labels.target.task != "regression" for labels in targets):
