@@ -51,7 +51,7 @@ def test_the_whole_loop_on_real_tables(run, real_tables, name):
 
 
 def test_select_explains_columns_and_diagnostics(run):
-    out = run(SELECT, "--epsilon", 1, "--method", "bss", "--ignore", "made").out
+    out = run(SELECT, "--epsilon", 1, "--method", "bss", "--ignore", "made", "--verbose").out
     for phrase in (
         "'sample': left out: it looks like an ID",
         "'solvent': used as 3 categories",
@@ -62,6 +62,24 @@ def test_select_explains_columns_and_diagnostics(run):
         "fewlabels fit s",
     ):
         assert phrase in out
+
+
+def test_the_papers_figures_are_kept_for_verbose_json_and_the_report(run):
+    out = run(SELECT, "--budget", 20, "--id", "sample").out
+    assert "That makes 20 labels for the model's 7 unknowns" in out
+    assert not re.search(r"Spectrum|\bK\b|Rho|Noise gain|Rank|seed", out)
+    fill_in("s/batch-1.csv", LABELS)
+    low, *_, high = json.loads(run("more s --budget 5 --json").out)["diagnostics"]["spectrum"]
+    run("fit s --model linear")
+    last_section = Path("s/report.html").read_text("utf-8").rpartition("<h2>")[2]
+    assert f"Spectrum {low:.2f} to {high:.2f}" in last_section
+    assert "Condition number K" in run("more s --budget 5 --verbose").out
+
+
+def test_one_run_gives_one_count_of_directions(run):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(60, 30))).to_csv("pool.csv", index=False)
+    outcome = run(SELECT, "--budget", 10, "--verbose")
+    assert re.findall(r"(\d+) (?:leading )?directions", outcome.err + outcome.out) == ["3"]
 
 
 def test_numbers_can_be_declared_categories(run):

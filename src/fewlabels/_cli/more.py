@@ -3,7 +3,15 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import AS_BEFORE, GoalOptions, Json, LabelDecimal, Scheduler, Task
+from fewlabels._cli.options import (
+    AS_BEFORE,
+    GoalOptions,
+    Json,
+    LabelDecimal,
+    Scheduler,
+    Task,
+    Verbose,
+)
 
 
 def more(
@@ -18,6 +26,7 @@ def more(
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
     json: Json = False,
+    verbose: Verbose = False,
     aim: GoalOptions = AS_BEFORE,
 ) -> None:
     """Choose more rows, around those already labelled or asked for.
@@ -45,4 +54,4 @@ def more(
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
         new = opened._ask(Size(budget, epsilon, max_cost), task, asdict(aim), check)
-        show_batch(new, study, json)
+        show_batch(new, study, json, verbose)

@@ -21,6 +21,10 @@ Task = Annotated[
 Json = Annotated[
     bool, Parameter(help="Print the summary as JSON, for scripts.", show_default=False)
 ]
+Verbose = Annotated[
+    bool,
+    Parameter(help="Also print how well the rows stand for the pool.", show_default=False),
+]
 Scheduler = Annotated[
     str | None,
     Parameter(

@@ -15,6 +15,7 @@ from fewlabels._cli.options import (
     Scheduler,
     Task,
     Text,
+    Verbose,
 )
 
 
@@ -38,6 +39,7 @@ def select(
     xlsx: bool = False,
     scheduler: Scheduler = None,
     json: Json = False,
+    verbose: Verbose = False,
     aim: GoalOptions = AS_BEFORE,
     file: FileOptions = AS_FOUND,
 ) -> None:
@@ -80,4 +82,4 @@ def select(
     size, roles = Size(budget, epsilon, max_cost), Roles(target, id, cost, list(ignore), list(text))
     setup = Setup(roles, Reading(**asdict(file)), asdict(aim), method, features, task, xlsx, seed)
     with connected(scheduler) as executor:
-        show_batch(Study._begin(study, pool, setup, size, executor), study, json)
+        show_batch(Study._begin(study, pool, setup, size, executor), study, json, verbose)

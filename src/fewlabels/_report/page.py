@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from fewlabels._models.linear.coefficients import term_spreads
 from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._report import plots
+from fewlabels._report.diagnostics import TITLE, explained
 from fewlabels._report.findings import Findings, ReportedPool, figure
 from fewlabels._storage.study_record import Record
 
@@ -30,6 +31,7 @@ def report_html(
         pool=pool,
         record=record,
         notes=notes,
+        diagnostics=_diagnostics(record, len(pool)),
         sections=[
             {
                 "findings": each,
@@ -39,6 +41,15 @@ def report_html(
             for each in findings
         ],
     )
+
+
+def _diagnostics(record: Record, pool_size: int) -> dict[str, Any] | None:
+    """Those of the last batch that has any. They cover the earlier rows too."""
+    for batch in reversed(record.batches):
+        if batch.diagnostics:
+            lines = explained(batch.diagnostics, pool_size)
+            return {"title": TITLE, "sheet": batch.sheet, "lines": lines}
+    return None
 
 
 def _png(drawn: Figure) -> str:

@@ -91,6 +91,24 @@ class PoolFile(_Stored, frozen=True):
         return Reading(**asdict(self.stored_reading))
 
 
+class StoredDiagnostics(_Stored, frozen=True):
+    """A selection's ``Diagnostics``, with the spectrum's two ends, and None for infinite gain."""
+
+    rank: Count
+    directions: Annotated[int, Meta(ge=1)]
+    regularized: bool
+    rho: Amount
+    K: Amount
+    pool_size_needed: Count
+    spectrum: tuple[Amount, Amount]
+    noise_gain: Amount | None
+    norm_preserving: bool | None
+    noise_controlling: bool | None
+    bound: Amount | None
+    degree: Count | None
+    remainder: Amount | None
+
+
 class Batch(_Stored, frozen=True):
     """Rows that were asked for together, as 0-based positions.
 
@@ -102,6 +120,8 @@ class Batch(_Stored, frozen=True):
         The labels in all that the features were sized for. None where an epsilon set the size.
     check : {"held", "released"} or None
         Marks random rows that were drawn to judge the model. No fit uses them while they are held.
+    diagnostics : StoredDiagnostics or None
+        Only for rows that were meant to mirror the pool.
     """
 
     sheet: Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
@@ -112,6 +132,7 @@ class Batch(_Stored, frozen=True):
     planned: Annotated[int, Meta(ge=1)] | None
     goal: str = "predict"
     check: Literal["held", "released"] | None = None
+    diagnostics: StoredDiagnostics | None = None
 
 
 class Record(_Stored, frozen=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._goals.goals import GOALS
 from fewlabels._goals.population import Origin
+from fewlabels._goals.predict.uncertainty_sampling import AIMED
 from fewlabels._labels.labels import Labels
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Weighting
-from fewlabels._storage.study_record import Batch
+from fewlabels._storage.study_file import as_stored
+from fewlabels._storage.study_record import Batch, StoredDiagnostics
 from fewlabels._study.checks import draw_check
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
@@ -65,8 +67,20 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         planned=len(labeled) + len(selection) if check else selection._design.excerpt.plan.count,
         goal="predict" if check else record.goal,
         check="held" if check else None,
+        diagnostics=None if check else _diagnostics(selection),
     )
     return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.everything))
+
+
+def _diagnostics(selection: Selection) -> StoredDiagnostics | None:
+    """Rows that are aimed at a boundary or at the best are not meant to mirror the pool."""
+    if AIMED in selection.notes or not GOALS[selection._aim.goal].mirrors_pool:
+        return None
+    found = selection.diagnostics
+    fields = {name: np.asarray(value).tolist() for name, value in asdict(found).items()}
+    fields["spectrum"] = found.spectrum[[0, -1]].tolist()
+    fields["noise_gain"] = found.noise_gain if found.noise_gain < 1e300 else None
+    return as_stored(fields, StoredDiagnostics)
 
 
 def design_behind(state: State, labels: Labels) -> Design:
