@@ -90,23 +90,28 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
             yield f"schema[{index}].levels", "Expected two or more, with one share each"
 
     asked: set[int] = set()
+    n_known = digests.n_rows + len(record.removed)
     for index, batch in enumerate(record.batches):
         if batch.goal not in GOALS:
             yield f"batches[{index}].goal", f"There is no goal {quoted(batch.goal)}"
-        if max(batch.rows) >= digests.n_rows:
+        if max(batch.rows) >= n_known:
             yield f"batches[{index}].rows", outside
-        if batch.rows != sorted(set(batch.rows) - asked):
-            yield f"batches[{index}].rows", "Expected ascending rows that no other batch has"
+        if sorted(batch.rows) != sorted(set(batch.rows) - asked):
+            yield f"batches[{index}].rows", "Expected rows that no other batch has"
         if len(batch.weights) != len(batch.rows):
             yield f"batches[{index}].weights", "Expected one for each row"
-        if max(batch.in_hand, batch.planned or 0) > digests.n_rows:
+        if batch.edition is not None and batch.edition >= record.edition:
+            yield f"batches[{index}].edition", "Expected one of those in `moved`"
+        if batch.edition is None and max(batch.in_hand, batch.planned or 0) > n_known:
             yield f"batches[{index}]", "Expected `in_hand` and `planned` within the pool's size"
         asked.update(batch.rows)
     for target, labels in record.told.items():
         if target not in targets:
             yield "told", f"{quoted(target)} is not a target"
-        if max(labels, default=0) >= digests.n_rows:
+        if max(labels, default=0) >= n_known:
             yield f"told.{target}", outside
+    if record.named_rows.max(initial=0) >= n_known:
+        yield "removed", "Expected one for each position beyond the pool"
 
 
 def _to_version_2(fields: Document) -> Document:
@@ -124,7 +129,7 @@ def _to_version_2(fields: Document) -> Document:
     pool = fields["pool"]
     if old.pool.path == OWN_POOL:
         # A frame's cells were typed without the options for files.
-        pool = pool | {"reading": dict.fromkeys(StoredReading.__struct_fields__)}
+        pool = pool | {"reading": dict.fromkeys(StoredReading.__struct_fields__), "is_copy": True}
     # Told text was always a class, though it may look like an amount.
     classes = [t for t, told in old.told.items() if any(map(is_text_with_digits, told.values()))]
     return fields | {"pool": pool, "batches": batches, "goal": "predict", "class_targets": classes}

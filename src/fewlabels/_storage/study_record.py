@@ -16,6 +16,7 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._features.columns import Column
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.targets import Class, Task
+from fewlabels._storage.row_numbers import Row, rows_in
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect
 
@@ -70,12 +71,16 @@ class StoredColumn(_Stored, frozen=True):
 
 
 class Fingerprint(_Stored, frozen=True):
-    """Digests of each column as it stands and in any order, and of each block of rows."""
+    """Digests of each column as it stands and in any order, and of each block of rows.
+
+    The ``rough`` digest of a column of numbers hardly moves when they lose their last digits.
+    """
 
     n_rows: Annotated[int, Meta(ge=1)]
     columns: dict[str, str]
     sorted_columns: dict[str, str]
     blocks: list[str]
+    rough: dict[str, Count] = field(default_factory=dict)
 
 
 class PoolFile(_Stored, frozen=True):
@@ -85,6 +90,7 @@ class PoolFile(_Stored, frozen=True):
     absolute_path: Name
     stored_reading: StoredReading = field(name="reading")
     fingerprint: Fingerprint
+    is_copy: bool = False
 
     @property
     def reading(self) -> Reading:
@@ -122,10 +128,14 @@ class Batch(_Stored, frozen=True):
         Marks random rows that were drawn to judge the model. No fit uses them while they are held.
     diagnostics : StoredDiagnostics or None
         Only for rows that were meant to mirror the pool.
+    edition : int or None
+        Once the pool has been updated, the edition that the sheet and the weights were made for.
+    corrected : list of int
+        The rows whose cells the pool has changed since the sheet was written.
     """
 
     sheet: Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
-    rows: Annotated[list[Count], Meta(min_length=1)]
+    rows: Annotated[list[Row], Meta(min_length=1)]
     weights: list[Annotated[float, Meta(gt=0, le=1e300)]]
     in_hand: Count
     cost: Amount | None
@@ -133,6 +143,15 @@ class Batch(_Stored, frozen=True):
     goal: str = "predict"
     check: Literal["held", "released"] | None = None
     diagnostics: StoredDiagnostics | None = None
+    edition: Count | None = None
+    corrected: list[Row] = field(default_factory=list)
+
+
+class RemovedRow(_Stored, frozen=True):
+    """A row that has left the pool, with its typed cells, and whether fits still use its label."""
+
+    cells: dict[str, Finite | str | None]
+    is_used: bool
 
 
 class Record(_Stored, frozen=True):
@@ -151,6 +170,12 @@ class Record(_Stored, frozen=True):
         list holds replicates.
     checked_fits : list of str
         The different fits that the held checks have judged.
+    moved : list of dict
+        For each earlier edition of the pool, today's position of the rows that had another then.
+    removed : list of RemovedRow
+        Their positions follow the pool's last. Those that fits use come first.
+    carried : dict
+        By target, labels that only an earlier edition of the pool had in its target column.
     """
 
     pool: PoolFile
@@ -166,11 +191,14 @@ class Record(_Stored, frozen=True):
     task: Task | None
     class_targets: list[str]
     batches: list[Batch]
-    told: dict[str, dict[Count, Class | list[Class] | None]]
+    told: dict[str, dict[Row, Class | list[Class] | None]]
     scale: ScaleOption = "auto"
     bounds: tuple[Finite | None, Finite | None] | None = None
     by: Name | None = None
     checked_fits: list[str] = field(default_factory=list)
+    moved: list[dict[Count, Row]] = field(default_factory=list)
+    removed: list[RemovedRow] = field(default_factory=list)
+    carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
 
     @property
     def aim(self) -> Aim:
@@ -197,9 +225,23 @@ class Record(_Stored, frozen=True):
 
     @property
     def named_rows(self) -> IntArray:
-        """The positions that were asked for or told, ascending."""
-        told = [row for labels in self.told.values() for row in labels]
-        return np.union1d(self.asked, np.array(told, np.int64))
+        """Every position that the record holds, ascending."""
+        return np.array(sorted(rows_in(self)), np.int64)
+
+    @property
+    def edition(self) -> int:
+        """How often the pool has been updated."""
+        return len(self.moved)
+
+    def position_today(self, edition: int, position: int) -> int:
+        """Where a row that the study knew in some edition of the pool is now."""
+        return self.moved[edition].get(position, position) if edition < self.edition else position
+
+    def as_printed(self, batch: Batch) -> list[int]:
+        """The positions that a batch's rows had when its sheet was written."""
+        moved = {} if batch.edition is None else self.moved[batch.edition]
+        then = {today: position for position, today in moved.items()}
+        return [then.get(row, row) for row in batch.rows]
 
     def task_of(self, target: str) -> Task | None:
         return self.task or ("classification" if target in self.class_targets else None)
