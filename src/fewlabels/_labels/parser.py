@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -64,6 +66,43 @@ class LabelColumn(Protocol):
         """Where the user can find this label."""
 
 
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """What each cell of some columns says of the target ``name``, before any two are compared.
+
+    ``labels`` has an entry for each cell, in the columns' order.
+    """
+
+    columns: Sequence[LabelColumn]
+    labels: Labels
+    name: str
+
+    @cached_property
+    def sources(self) -> IntArray:
+        """Each entry's column."""
+        return np.repeat(np.arange(len(self.columns)), [len(each.rows) for each in self.columns])
+
+    def column(self, entry: int) -> tuple[LabelColumn, int]:
+        """An entry's column, and its index there."""
+        source = self.sources[entry]
+        return self.columns[source], int(entry - self.sources.searchsorted(source))
+
+    def origin(self, entry: int) -> str:
+        column, index = self.column(entry)
+        return column.origin(index)
+
+    def label(self, entry: int) -> Class | None:
+        """As it would be typed, or None where there is none."""
+        side, value = self.labels.sides[entry], float(self.labels.values[entry])
+        if np.isnan(value):
+            return None
+        return f"{' ><'[side]}{value!r}" if side else self.labels.target.label(value)
+
+    def quoted(self, entry: int) -> str:
+        sign, value = " ><"[self.labels.sides[entry]].strip(), self.labels.values[entry]
+        return f"{sign}{self.labels.target.quoted(value)} in {self.origin(entry)}"
+
+
 def parse_labels(
     columns: Sequence[LabelColumn],
     task: Task | None,
@@ -74,6 +113,10 @@ def parse_labels(
 
     Without a task, words and booleans mean classes, unless there is a number among them.
     """
+    return reconcile(read_cells(columns, task, name), asked)
+
+
+def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> Cells:
     check_task(task)
     target: Target
     if task == "classification" or (task is None and means_classes(columns)):
@@ -91,37 +134,38 @@ def parse_labels(
 
     values, failed, sides = (np.concatenate(parts) for parts in zip(*read, strict=True))
     status = np.where(np.isnan(values), failed * Status.FAILED, Status.MEASURED)
-    entries = Labels(
-        np.concatenate([each.rows for each in columns]), values, status, target, (), sides
-    )
-    held, overruled = _reconciled(entries, columns, name)
+    rows = np.concatenate([each.rows for each in columns])
+    return Cells(columns, Labels(rows, values, status, target, tuple(notes), sides), name)
 
-    found = entries.take(held)
+
+def reconcile(
+    cells: Cells, asked: IntArray | None, conflicts: dict[int, str] | None = None
+) -> Labels:
+    """Rows whose labels differ are refused, or are left without one and put in ``conflicts``."""
+    differing: dict[int, str] = {} if conflicts is None else conflicts
+    held, overruled = _reconciled(cells, differing)
+    if conflicts is None and differing:
+        raise InputError(next(iter(differing.values())))
+    found = cells.labels.take(held)
     waiting = np.setdiff1d(np.empty(0, np.int64) if asked is None else asked, found.rows)
     at = found.rows.searchsorted(waiting)
     return Labels(
         np.insert(found.rows, at, waiting),
         np.insert(found.values, at, np.nan),
         np.insert(found.status, at, Status.PENDING),
-        target,
-        (*notes, *overruled),
+        found.target,
+        (*found.notes, *overruled),
         np.insert(found.sides, at, 0),
     )
 
 
-def _reconciled(
-    entries: Labels, columns: Sequence[LabelColumn], name: str
-) -> tuple[IntArray, list[str]]:
+def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list[str]]:
     """The entries that hold, by row, and notes on the failures that they overrule.
 
     Several numbers for a row in one column are replicates. Another column may only repeat them.
     """
-    starts = np.cumsum([0, *(len(each.rows) for each in columns)])
-    sources = np.repeat(np.arange(len(columns)), np.diff(starts))
+    entries, sources, name = cells.labels, cells.sources, cells.name
     values, sides, target = entries.values, entries.sides, entries.target
-
-    def origin(entry: int) -> str:
-        return columns[sources[entry]].origin(int(entry - starts[sources[entry]]))
 
     def repeats(entry: int, others: IntArray) -> bool:
         alike = np.isclose(values[others], values[entry], rtol=1e-9, atol=0)
@@ -142,19 +186,16 @@ def _reconciled(
         if target.task != "regression" or all(repeats(entry, fullest[:1]) for entry in fullest):
             fullest = fullest[:1]
         if other := [entry for entry in measured if not repeats(entry, fullest)]:
-            first_label, second_label = (
-                f"{' ><'[sides[entry]].strip()}{target.quoted(values[entry])} in {origin(entry)}"
-                for entry in (fullest[0], other[0])
-            )
-            raise InputError(
+            conflicts[int(entries.rows[own[0]])] = (
                 f"{row} has two labels{name and f' for {quoted(name)}'}: "
-                f"{first_label} and {second_label}. "
+                f"{cells.quoted(fullest[0])} and {cells.quoted(other[0])}. "
                 f"{target.conflict_remedy}"
             )
+            continue
         if (sources[own[len(measured) :]] != sources[fullest[0]]).any():
             notes.append(
                 f"{row} is marked as failed, but its label for {quoted(name)} in "
-                f"{origin(fullest[0])} is used. To drop it, clear it there."
+                f"{cells.origin(fullest[0])} is used. To drop it, clear it there."
             )
         held.append(fullest)
     kept = np.concatenate(held)

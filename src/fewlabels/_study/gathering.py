@@ -1,4 +1,4 @@
-"""Gather a study's labels from its pool, its sheets and what Python told it."""
+"""Gather a study's labels from its pool, its sheets, its journal and what Python told it."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from fewlabels._core.arrays import IntArray, first_where
 from fewlabels._core.errors import InputError, listed, unknown_column
 from fewlabels._labels.given import GivenColumn
 from fewlabels._labels.labels import Labels
-from fewlabels._labels.parser import POOL_ROW, LabelColumn, parse_labels
+from fewlabels._labels.parser import POOL_ROW, Cells, LabelColumn, read_cells, reconcile
 from fewlabels._labels.typed import TypedColumn
+from fewlabels._storage.journal import JOURNAL, Entry, standing
 from fewlabels._storage.study_record import Batch, Record
 from fewlabels._study.edited_cells import edited_cells
+from fewlabels._study.journalled import journal_columns, journal_of, without_overruled
 from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
 from fewlabels._study.pool_labels import filled_cells
 from fewlabels._study.sheets import SHEET_SUFFIXES
@@ -34,11 +36,20 @@ class Gathered:
     ----------
     held_out : ndarray
         The rows of the checks. Their labels are in ``everything``, and not in ``targets``.
+    journal : list of Entry
+        The entries that are in force.
+    cells : dict
+        By target, what every source says, for those who show where labels came from.
+    conflicts : dict
+        By target and position, a message for each row whose labels differ. It then has none.
     """
 
     everything: dict[str, Labels]
     notes: list[str]
     held_out: IntArray
+    journal: list[Entry]
+    cells: dict[str, Cells]
+    conflicts: dict[str, dict[int, str]]
 
     @cached_property
     def targets(self) -> dict[str, Labels]:
@@ -65,9 +76,42 @@ class Gathered:
         return {name: own.only(np.isin(own.rows, self.held_out) == held) for name, own in each}
 
 
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Each target's columns in the pool, the sheets and the record, which are slow to read."""
+
+    columns: dict[str, list[LabelColumn]]
+    notes: list[str]
+
+
 def gather_labels(
     folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
 ) -> Gathered:
+    sources = read_sources(folder, record, pool, decimal)
+    gathered = joined(sources, record, journal_of(folder, record))
+    for message in (each for own in gathered.conflicts.values() for each in own.values()):
+        choice = f" To choose between them, run: fewlabels label {folder}"
+        raise InputError(message + choice * (JOURNAL in message))
+    return gathered
+
+
+def joined(sources: Sources, record: Record, journal: list[Entry]) -> Gathered:
+    journal, targets, cells = standing(journal), {}, {}
+    conflicts: dict[str, dict[int, str]] = {target: {} for target in sources.columns}
+    for target, columns in sources.columns.items():
+        own = [entry for entry in journal if entry.target == target]
+        has_classes = any(entry.is_class and entry.kind == "label" for entry in own)
+        task = record.task_of(target) or ("classification" if has_classes else None)
+        read = read_cells([*columns, *journal_columns(own)], task, target)
+        cells[target] = without_overruled(read, own)
+        targets[target] = reconcile(cells[target], record.asked, conflicts[target])
+    notes = [*(note for labels in targets.values() for note in labels.notes), *sources.notes]
+    return Gathered(targets, notes, record.held_out, journal, cells, conflicts)
+
+
+def read_sources(
+    folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
+) -> Sources:
     asked = Asked(pool, record.asked)
     paths = [path for batch in record.batches for path in _sheet_paths(folder, batch)]
     sheets = [read_table(path, landmark=POOL_ROW) for path in paths]
@@ -79,18 +123,16 @@ def gather_labels(
             cells = filled_cells(pool.cells, name)
             columns.append(TypedColumn(cells, name, cells.positions, decimal))
         columns += [_sheet_column(*each, target, record, decimal) for each in matched]
-        columns.append(_told_column(record, target))
-        targets[target] = parse_labels(columns, record.task_of(target), target, asked.rows)
+        targets[target] = [*columns, _told_column(record, target)]
 
-    notes = [note for labels in targets.values() for note in labels.notes]
-    notes += [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
+    notes = [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
     notes += [note for sheet, rows in matched for note in edited_cells(sheet, rows, asked)]
     if copies := sorted(path.name for path in folder.glob("*batch-*") if _is_stray(path, {*paths})):
         notes.append(
             f"Not read: {listed(copies)}. Labels count only in a sheet under its own name, "
             "such as batch-1.csv or batch-1.xlsx."
         )
-    return Gathered(targets, notes, record.held_out)
+    return Sources(targets, notes)
 
 
 def _sheet_paths(folder: Path, batch: Batch) -> list[Path]:

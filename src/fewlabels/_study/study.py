@@ -32,6 +32,7 @@ from fewlabels._study.aims import aimed
 from fewlabels._study.batches import NewBatch, next_batch
 from fewlabels._study.checks import released, with_fit_noted
 from fewlabels._study.creation import Setup, first_state
+from fewlabels._study.journalled import note_down
 from fewlabels._study.own_features import study_family
 from fewlabels._study.results import Results, write_results
 from fewlabels._study.state import State
@@ -182,11 +183,12 @@ class Study:
         in one call, or with a list of labels, has replicates.
         """
         with self._held() as state:
-            state, withdrawn = told(state, rows, labels)
+            state, entries, withdrawn = told(state, rows, labels)
             _ = state.labels  # Labels that a sheet or the pool contradicts must not be stored.
             if withdrawn:
                 message = f"Now marked as failed, and before: {', '.join(withdrawn)}."
                 warnings.warn(message, stacklevel=2)
+            note_down(self.folder, state.record, entries)
             store.commit(self.folder, state.record, {})
 
     def fit(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,18 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._labels.given import as_limit, declared_task, given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._selection.constraints import as_positions
+from fewlabels._storage.journal import Entry, timestamp, user_name
 from fewlabels._storage.study_file import is_text_with_digits
 from fewlabels._study.state import State
 from fewlabels._tables.matrices import is_frame
 
 
-def told(state: State, rows: Any, labels: Any) -> tuple[State, list[str]]:
-    """The study with these labels, and the earlier ones that are now marked as failed."""
+def told(state: State, rows: Any, labels: Any) -> tuple[State, list[Entry], list[str]]:
+    """The study with these labels, who gave them and when, and the earlier ones now failed."""
     record, positions = state.record, as_positions(rows, "rows", len(state.pool), repeats=True)
     stored = {target: dict(own) for target, own in record.told.items()}
-    class_targets, withdrawn = set(record.class_targets), []
+    class_targets, entries, withdrawn = set(record.class_targets), [], []
+    stamp = partial(Entry, kind="told", source="Python", who=user_name(), when=timestamp())
     for target, given in _by_target(labels, record.roles.targets).items():
         column = given_column(positions, given, "labels", "of the rows")
         task = record.task_of(target) or declared_task(given)
@@ -30,10 +33,11 @@ def told(state: State, rows: Any, labels: Any) -> tuple[State, list[str]]:
             if not values and held.get(row) is not None:
                 withdrawn.append(f"{held[row]!r} ({quoted(target)}, position {row})")
             held[row] = values if len(values) > 1 else next(iter(values), None)
+            entries.append(stamp(row=row, target=target, label=held[row]))
             # Stored plainly, these could later pass for numbers.
             if declared_task(given) or any(map(_passes_for_an_amount, values)):
                 class_targets.add(target)
-    return state.changed(told=stored, class_targets=sorted(class_targets)), withdrawn
+    return state.changed(told=stored, class_targets=sorted(class_targets)), entries, withdrawn
 
 
 def _passes_for_an_amount(label: Any) -> bool:
