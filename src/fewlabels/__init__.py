@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
     from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
     from fewlabels._online.stream_sampler import StreamSampler
+    from fewlabels._pools.ranges.ranges import Ranges
     from fewlabels._pools.scan import scan
     from fewlabels._study.study import Study
 
@@ -36,6 +37,7 @@ __all__ = [
     "OnlineClassifier",
     "OnlineRegressor",
     "Polynomial",
+    "Ranges",
     "Selection",
     "StreamSampler",
     "Study",
@@ -62,6 +64,7 @@ _HOMES = {
     "OnlineClassifier": "_online.estimators",
     "OnlineRegressor": "_online.estimators",
     "Polynomial": "_features.polynomial",
+    "Ranges": "_pools.ranges.ranges",
     "Selection": "_api.selection",
     "StreamSampler": "_online.stream_sampler",
     "Study": "_study.study",

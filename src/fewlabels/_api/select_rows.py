@@ -22,9 +22,10 @@ from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._pools.grouping import Grouping
-from fewlabels._pools.inputs import as_pool, mapped_pool
+from fewlabels._pools.inputs import as_pool, as_rows, mapped_pool
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
+from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._selection.constraints import Constraints, Size, as_positions, check_prices
 from fewlabels._selection.design import design_batch
 from fewlabels._selection.methods import Request, check_method
@@ -57,7 +58,7 @@ def select(
 
     Parameters
     ----------
-    pool : array or sparse matrix of shape (n_rows, n_columns), data frame, or scan
+    pool : array or sparse matrix of shape (n_rows, n_columns), data frame, scan or Ranges
         Numbers, text, booleans and dates, with blanks or not. Leave the target out. Frames may
         be pandas, polars or Dask, arrays NumPy or Dask, and ``scan(path)`` streams a file.
     budget : int, optional
@@ -111,6 +112,8 @@ def select(
     goal_of(aim)
     check_method(method, family)
     check_task(task)
+    ranges, pool = pool if isinstance(pool, Ranges) else None, as_rows(pool, _POOL)
+    schema = ranges._schema if ranges and not isinstance(family, Mapped) else None
     if isinstance(family, Mapped):
         family = family._ready_for(pool)
         rows, notes = mapped_pool(family, pool, _POOL)
@@ -131,10 +134,12 @@ def select(
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
-    prepared = Prepared.of(rows, _POOL, family)
+    prepared = Prepared.of(rows, _POOL, family, schema)
     notes += prepared.notes("position {}".format)
     request = Request(method, Constraints(size, known, closed, prices), as_seed(random_state))
-    return replace(select_from(prepared, request, aim, targets, notes), _task=task)
+    selection = select_from(prepared, request, aim, targets, notes)
+    settings = ranges.take(selection.rows).to_dicts() if ranges else None
+    return replace(selection, _task=task, _settings=settings)
 
 
 def select_from(

@@ -58,6 +58,16 @@ class Selection:
     _aim: Aim = field(repr=False)
     _pool: Pool | None = field(repr=False)
     _task: Task | None = field(default=None, repr=False)
+    _settings: list[dict[str, Any]] | None = field(default=None, repr=False)
+
+    @property
+    def settings(self) -> list[dict[str, Any]]:
+        """For rows chosen from ``Ranges``, each one's values by name, in the order of ``rows``."""
+        if self._settings is None:
+            raise AttributeError(
+                "Only rows that were chosen from Ranges have settings. Index your table by rows."
+            )
+        return self._settings
 
     def sampler(self, length: int | None = None, *, random_state: RandomState = None) -> RowSampler:
         """Draw the labelled and new rows in proportion to their weights, with replacement.

@@ -20,11 +20,12 @@ from fewlabels._cli.options import (
 
 
 def select(
-    pool: Path,
+    pool: Path | None = None,
     /,
     *,
     target: list[str],
     study: Path,
+    ranges: Path | None = None,
     budget: int | None = None,
     epsilon: float | None = None,
     cost: str | None = None,
@@ -54,6 +55,8 @@ def select(
         hand. Repeat it for several targets.
     study
         A new folder for the sheets and the results.
+    ranges
+        Instead of a pool, a TOML file with a line for each input, such as temp = [20, 90].
     budget
         How many rows to label.
     epsilon
@@ -73,6 +76,8 @@ def select(
     """
     from fewlabels._cli.batch import show_batch
     from fewlabels._core.cluster import connected
+    from fewlabels._core.errors import InputError
+    from fewlabels._pools.ranges.ranges import Ranges
     from fewlabels._selection.constraints import Size
     from fewlabels._storage.study_record import Roles
     from fewlabels._study.creation import Setup
@@ -81,5 +86,10 @@ def select(
 
     size, roles = Size(budget, epsilon, max_cost), Roles(target, id, cost, list(ignore), list(text))
     setup = Setup(roles, Reading(**asdict(file)), asdict(aim), method, features, task, xlsx, seed)
+    if (pool is None) == (ranges is None):
+        raise InputError("Give either a table to choose from, or --ranges with a TOML file.")
+    if pool and pool.suffix.lower() == ".toml":
+        raise InputError(f"{pool} is no table. For ranges, write --ranges before its name.")
+    data = Ranges(ranges) if ranges else pool
     with connected(scheduler) as executor:
-        show_batch(Study._begin(study, pool, setup, size, executor), study, json, verbose)
+        show_batch(Study._begin(study, data, setup, size, executor), study, json, verbose)

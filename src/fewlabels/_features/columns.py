@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Role = Literal["value", "category", "presence", "words", "wide", "unused"]
+Spacing = Literal["linear", "log"]
 
 # Counting stops here, which bounds memory on columns of IDs.
 MAX_DISTINCT_TEXTS = 10_000
@@ -53,6 +54,8 @@ class Column:
         The storage error of a value, in units of ``scale``.
     extent : float
         A value's range, in units of ``scale``, or a wide matrix's number of columns.
+    spacing : {"linear", "log"}, optional
+        Given for an input of ``Ranges``. With "log", the value is the cell's logarithm.
     """
 
     name: str
@@ -65,6 +68,7 @@ class Column:
     levels: tuple[str | None, ...] = ()
     shares: tuple[float, ...] = ()
     extent: float = 1.0
+    spacing: Spacing | None = None
 
     @property
     def width(self) -> int:

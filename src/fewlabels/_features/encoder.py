@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fewlabels._core.arrays import FloatArray, IntArray, Wide
+from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.columns import Column
 from fewlabels._features.imputation import Imputer
 from fewlabels._features.projection import DIRECTIONS, Projection
@@ -79,6 +80,10 @@ class Encoder:
     @property
     def width(self) -> int:
         return self.plain_width + (self.projection.width if self.projection else 0)
+
+    @property
+    def is_from_ranges(self) -> bool:
+        return any(column.spacing for column in self.columns)
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -175,8 +180,21 @@ class Encoder:
 def _standardised(table: Table, columns: list[Column]) -> FloatArray:
     centers = np.array([column.center for column in columns])
     values: FloatArray = table.numeric([column.name for column in columns]) - centers
+    for index, column in enumerate(columns):
+        if column.spacing == "log":
+            values[:, index] = _logarithms(table, column.name) - column.center
     values /= np.array([column.scale for column in columns])
     return values
+
+
+def _logarithms(table: Table, name: str) -> FloatArray:
+    cells = table.numeric([name])[:, 0].astype(np.float64)
+    if (cells <= 0).any():
+        raise InputError(
+            f"Column {quoted(name)} is modelled on a log scale, and {np.nanmin(cells):g} has no "
+            "logarithm. Give values above 0."
+        )
+    return np.log(cells)
 
 
 def _by_level(column: Column) -> FloatArray:

@@ -14,6 +14,7 @@ from fewlabels._models.auto import auto, is_exact_fit, straight
 from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.additive import additive_processes
 from fewlabels._models.gaussian_process.process import processes
+from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.logistic import logistic
 from fewlabels._models.problem import Candidate, Problem
@@ -146,7 +147,8 @@ KINDS = {
 def _one_process(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     if linear and is_exact_fit(linear):
         return []
-    return additive_processes(replace(problem, scales=problem.scales[:1]), with_rough=False)
+    usual = additive_processes(replace(problem, scales=problem.scales[:1]), with_rough=False)
+    return with_smooth(problem, usual)
 
 
 # It steers batches, where one process is enough.

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fewlabels._core.arrays import LARGEST_VALUE, Sparse, Wide
+from fewlabels._core.arrays import LARGEST_VALUE, Sparse, Wide, first_where
 from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.pool import Pool
+from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan
 from fewlabels._tables.in_memory import as_table
 from fewlabels._tables.matrices import (
@@ -37,6 +39,7 @@ def as_pool(
 ) -> tuple[Pool, list[str]]:
     """Return the pool with notes on how it was read. ``encoder`` says what columns to expect."""
     check_executor(executor)
+    data = as_rows(data, name)
     if is_dask(data):
         from fewlabels._tables.reader import open_table
 
@@ -51,6 +54,21 @@ def as_pool(
         return data._pool(encoder, executor)
     pool, notes = _in_memory(data, name, encoder)
     return pool.on(executor), notes
+
+
+def as_rows(data: Any, name: str) -> Any:
+    """Ranges and settings as a frame. Settings are a dict of a row's values, or a list of such."""
+    if isinstance(data, Ranges):
+        return data._frame
+    if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
+        data = [data]
+    if not isinstance(data, list) or not data or not all(isinstance(r, Mapping) for r in data):
+        return data
+    import polars as pl
+
+    if (odd := first_where(np.array([row.keys() != data[0].keys() for row in data]))) is not None:
+        raise InputError(f"{name}, position {odd}: its keys differ from the first row's. Give all.")
+    return pl.DataFrame({str(key): [row[key] for row in data] for key in data[0]}, strict=False)
 
 
 def _in_memory(data: Any, name: str, encoder: Encoder | None) -> tuple[Pool, list[str]]:
@@ -89,7 +107,7 @@ def mapped_pool(
     family: Mapped, rows: Any, name: str, encoder: Encoder | None = None
 ) -> tuple[Pool, list[str]]:
     """The pool that a user's own features make of their rows."""
-    matrix = family._matrix(rows)
+    matrix = family._matrix(as_rows(rows, name))
     if encoder is not None:
         first = encoder.columns[0]
         width = int(first.extent) if first.role == "wide" else len(encoder.columns)

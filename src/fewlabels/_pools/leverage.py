@@ -23,7 +23,8 @@ _LARGEST_TERM = 1e4
 
 def is_plain(encoder: Encoder) -> bool:
     """Whether a row without blanks is encoded just by centring and scaling its numbers."""
-    return encoder.projection is None and {column.role for column in encoder.used} == {"value"}
+    is_scaled = all(c.role == "value" and c.spacing != "log" for c in encoder.used)
+    return encoder.projection is None and bool(encoder.used) and is_scaled
 
 
 def leverage_scorer(features: Features) -> Scorer:

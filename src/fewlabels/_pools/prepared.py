@@ -112,7 +112,12 @@ class Prepared:
             for row in outlier.rows
         ]
         for column in self.features.encoder.used:
-            notes += spelling_notes(column, len(self.pool))
+            notes += [] if column.spacing else spelling_notes(column, len(self.pool))
+        if self.features.encoder.is_from_ranges:
+            notes.append(
+                f"The rows are {len(self.pool):,} candidate settings from the ranges. Errors, "
+                "means and best rows are over those candidates. The model predicts any settings."
+            )
         return notes
 
 

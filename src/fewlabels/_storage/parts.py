@@ -11,7 +11,8 @@ import numpy as np
 from fewlabels._core.errors import InputError
 
 # The format: each kind of part, then the class that holds it and its stored fields. Where an
-# attribute is renamed, its field is written "stored:attribute", and old files still open.
+# attribute is renamed, its field is written "stored:attribute", and old files still open. They may
+# lack the fields in _LATER, which then have their defaults.
 _PARTS = {
     "activation": ("_features.activations.Activation", "name coefficients"),
     "aim": ("_goals.goal.Aim", "goal by"),
@@ -38,8 +39,16 @@ _PARTS = {
         "centers sizes",
     ),
     "covariance": (
-        "_models.gaussian_process.covariance.Covariance",
+        "_models.gaussian_process.covariance.MaternCovariance",
         "terms variances inverse_lengths curves noise",
+    ),
+    "smooth covariance": (
+        "_models.gaussian_process.smooth.SmoothCovariance",
+        "terms inverse_lengths shares singles bends joint noise",
+    ),
+    "smooth process": (
+        "_models.gaussian_process.smooth.SmoothProcess",
+        "covariance centers duals level",
     ),
     "error model": (
         "_models.uncertainty.conformal.ErrorModel",
@@ -62,7 +71,7 @@ _PARTS = {
     ),
     "column": (
         "_features.columns.Column",
-        "name kind role treatment center scale rounding levels shares extent",
+        "name kind role treatment center scale rounding levels shares extent spacing",
     ),
     "encoder": ("_features.encoder.Encoder", "columns filler:imputer vocabularies projection"),
     "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
@@ -93,6 +102,7 @@ _PARTS = {
     "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
 }
+_LATER = {"column": {"spacing"}}
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {
     "AutoClassifier": "_models.auto_estimators.AutoClassifier",
@@ -193,7 +203,8 @@ def _decoded_object(stored: dict[str, Any], items: dict[str, Any]) -> Any:
     module, _, name = _HOMES[kind].rpartition(".")
     rebuilt = getattr(import_module(f"fewlabels.{module}"), name)
     if kind in _PARTS:
-        return rebuilt(**{attribute: items[name] for name, attribute in _fields(kind).items()})
+        fields, absent = _fields(kind), _LATER.get(kind, set()) - items.keys()
+        return rebuilt(**{fields[name]: items[name] for name in fields if name not in absent})
     estimator = rebuilt(**items["settings"])
     vars(estimator).update(items["learnt"])
     return estimator

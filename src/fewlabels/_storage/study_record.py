@@ -6,7 +6,7 @@ The fields of these records are the format. No other class reaches the file.
 from __future__ import annotations
 
 from dataclasses import fields
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, field
@@ -68,6 +68,15 @@ class StoredColumn(_Stored, frozen=True):
     levels: tuple[str | None, ...]
     shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]
     extent: Amount
+    spacing: Literal["linear", "log"] | None = None
+
+
+class StoredRanges(_Stored, frozen=True):
+    """The arguments of the ``Ranges`` that the pool's candidates were drawn from."""
+
+    inputs: dict[str, dict[str, Any]]
+    candidates: Count
+    seed: Count
 
 
 class Fingerprint(_Stored, frozen=True):
@@ -199,6 +208,7 @@ class Record(_Stored, frozen=True):
     moved: list[dict[Count, Row]] = field(default_factory=list)
     removed: list[RemovedRow] = field(default_factory=list)
     carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
+    ranges: StoredRanges | None = None
 
     @property
     def aim(self) -> Aim:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,8 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         selection = draw_check(state, request, notes)
     else:
         selection = select_from(pool.prepared, request, record.aim, targets, notes)
+    if record.ranges:
+        selection = replace(selection, _settings=pool.frame(selection.rows).to_dicts())
     batch = Batch(
         sheet=_next_sheet(state),
         rows=selection.rows.tolist(),

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import io
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from fewlabels._core.cluster import check_executor
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.naming import as_family, family_name
 from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.targets import Task, check_task
+from fewlabels._pools.inputs import as_rows
+from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan
 from fewlabels._selection.methods import check_method
 from fewlabels._selection.weighting import Method
@@ -27,6 +29,7 @@ from fewlabels._storage.study_record import (
     Roles,
     StoredColumn,
     StoredDialect,
+    StoredRanges,
     StoredReading,
 )
 from fewlabels._study.aims import aimed
@@ -36,7 +39,7 @@ from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.matrices import is_dask
 from fewlabels._tables.reader import open_table
-from fewlabels._tables.source import Reading
+from fewlabels._tables.source import Reading, folded
 from fewlabels._tables.writing import Dialect
 
 
@@ -69,8 +72,12 @@ def first_state(
             "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
             "collection. Give the path of the file, or of a folder of Parquet files."
         )
+    ranges, data = data if isinstance(data, Ranges) else None, as_rows(data, "The pool")
+    if ranges:
+        _check_roles(ranges, setup.roles)
     cells = open_table(data, setup.reading, name="The pool", executor=executor)
     pool, files = StudyPool.new(cells, setup.roles, family, form_of(data)), {}
+    pool = replace(pool, schema=ranges._schema) if ranges else pool
     if isinstance(data, str | os.PathLike):
         path, categorical = Path(data).resolve(), []
     else:
@@ -94,8 +101,20 @@ def first_state(
         class_targets=[target for target in pool.roles.targets if target in categorical],
         batches=[],
         told={},
+        ranges=StoredRanges(ranges._entries, ranges._count, ranges._seed) if ranges else None,
     )
     return aimed(State(folder, record, pool), setup.aim), files
+
+
+def _check_roles(ranges: Ranges, roles: Roles) -> None:
+    if roles != Roles(roles.targets):
+        raise InputError(
+            "Every input of the ranges is a feature, so none can be an ID, a price, ignored or "
+            "read as text. Leave those options out."
+        )
+    for target in roles.targets:
+        if folded(target) in map(folded, ranges.columns):
+            raise InputError(f"The target {quoted(target)} is also an input. Rename one of them.")
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import matern
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.gaussian_process.covariance import Covariance
+from fewlabels._models.gaussian_process.covariance import MaternCovariance
 from fewlabels._models.gaussian_process.likelihood import Likelihood
 from fewlabels._models.linear.ridge import ridge_at, ridge_halving_ratio
 from fewlabels._models.linear.span import Lines, Span, evenly_spaced, inverse_root
@@ -33,7 +33,7 @@ _FREEDOM, _MOST_SURPRISE = 5.0, 6.0
 class AdditiveProcess:
     """``terms @ slopes + matern(places, centers) @ duals``, plus the family's own ``lines``."""
 
-    covariance: Covariance
+    covariance: MaternCovariance
     slopes: FloatArray
     centers: FloatArray
     duals: FloatArray

@@ -113,6 +113,12 @@ class ColumnTerms:
         )
         return terms._standardised(points[:: len(points) // 2000 + 1], n_lines)
 
+    def bare(self, warps: FloatArray, points: FloatArray) -> ColumnTerms:
+        """With other ``warps``, and no terms but the places, standardised over these points."""
+        groups = self.place_groups
+        bare = replace(self, warps=warps, term_groups=groups, frequencies=0 * groups)
+        return bare._standardised(points, 1)
+
     @cached_property
     def n_groups(self) -> int:
         return int(self.place_groups.max()) + 1

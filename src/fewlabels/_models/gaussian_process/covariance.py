@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -15,11 +16,25 @@ from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 _CHUNK_ROWS = 2048
 
 
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    """Independent terms, a Matérn 3/2 kernel in the places, a constant and noise.
+class Covariance(Protocol):
+    """A prior, in units of the labels' variance."""
 
-    It is in units of the labels' variance.
+    @property
+    def terms(self) -> ColumnTerms: ...
+
+    @property
+    def noise(self) -> float: ...
+
+    def between(self, first: Terms, second: Terms) -> FloatArray:
+        """Without the noise."""
+
+    def diagonal(self, terms: Terms) -> FloatArray:
+        """Each row's own entry in ``between``."""
+
+
+@dataclass(frozen=True, eq=False)
+class MaternCovariance:
+    """Independent terms, a Matérn 3/2 kernel in the places, a constant and noise.
 
     Attributes
     ----------
@@ -34,11 +49,13 @@ class Covariance:
     noise: float
 
     def between(self, first: Terms, second: Terms) -> FloatArray:
-        """Without the noise."""
         values = matern(first.places * self.inverse_lengths, second.places * self.inverse_lengths)
         values *= self.curves
         values += first.values @ (second.values * self.variances).T + 1
         return values
+
+    def diagonal(self, terms: Terms) -> FloatArray:
+        return terms.values**2 @ self.variances + self.curves + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +76,7 @@ class Posterior:
         prior, variances = self.prior, np.empty(len(points))
         for at in range(0, len(points), _CHUNK_ROWS):
             terms = prior.terms(points[at : at + _CHUNK_ROWS])
-            before = terms.values**2 @ prior.variances + prior.curves + 1
+            before = prior.diagonal(terms)
             variances[at : at + _CHUNK_ROWS] = before - squared_norms(self._explained(terms))
         return np.maximum(variances, 0) + prior.noise
 

@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import squared_distances
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.gaussian_process.covariance import Covariance
+from fewlabels._models.gaussian_process.covariance import MaternCovariance
 
 # For a column's four settings: the usual values, and the standard deviations of its own
 # departure, of the part that it shares among them as its relevance, and of all columns together.
@@ -37,7 +37,7 @@ _STEPS = 30
 class _State:
     """The covariance at some settings, and what the likelihood and its gradient need of it."""
 
-    covariance: Covariance
+    covariance: MaternCovariance
     family: float
     slopes: csr_array
     places: FloatArray
@@ -75,7 +75,7 @@ class Likelihood:
         options = {"maxiter": _STEPS, "gtol": 0.05}
         return minimize(self.objective, start, jac=True, method="L-BFGS-B", options=options).x
 
-    def covariance(self, settings: FloatArray) -> tuple[Covariance, float]:
+    def covariance(self, settings: FloatArray) -> tuple[MaternCovariance, float]:
         """With the variance of the family's terms."""
         state = self._state(settings)
         return state.covariance, state.family
@@ -98,11 +98,7 @@ class Likelihood:
         return float(value), gradient @ self._prior[1] + settings
 
     def optimism(self, settings: FloatArray) -> FloatArray:
-        """What each leave-one-out error would gain if the tuning had also done without its label.
-
-        Leaving out a label takes its predictive density from the likelihood. One Fisher scoring
-        step gives the settings that then follow, and a first-order expansion its error under them.
-        """
+        """See ``tuning_optimism``."""
         state, values, groups = self._state(settings), self.terms.values, self.columns.place_groups
         inverse, slopes = state.inverse, state.slopes
         # The inverse covariance times the change in the covariance, for the settings of no term.
@@ -120,16 +116,10 @@ class Likelihood:
         fisher = np.block(
             [[slopes @ (slopes @ (values.T @ solved) ** 2).T, crossed], [crossed.T, among]]
         )
-        root = self._prior[1]
-        doubt = root @ np.linalg.solve(root.T @ fisher @ root / 2 + np.eye(len(root)), root.T)
-
-        dual, precision = inverse @ self.labels, inverse.diagonal()
-        errors = dual / precision
+        dual = inverse @ self.labels
         dual_change = -np.vstack([slopes @ (solved * (dual @ values)).T, changes @ dual])
         precision_change = -np.vstack([slopes @ (solved**2).T, (changes * inverse).sum(axis=2)])
-        error_change = (dual_change - errors * precision_change) / precision
-        surprise = errors * dual_change - (errors**2 + 1 / precision) * precision_change / 2
-        return (error_change * (doubt @ surprise)).sum(axis=0)
+        return tuning_optimism(inverse, dual, fisher, self._prior[1], dual_change, precision_change)
 
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
@@ -175,7 +165,7 @@ class Likelihood:
         each, (size, noise, family) = values[:-3].reshape(4, -1), values[-3:].tolist()
         variances, slopes = self._term_variances(each)
         lengths = each[3, self.columns.place_groups]
-        covariance = Covariance(self.columns, variances, lengths, size, noise + _LEAST_NOISE)
+        covariance = MaternCovariance(self.columns, variances, lengths, size, noise + _LEAST_NOISE)
 
         places, scaled = self.terms.places * lengths, self.terms.values * np.sqrt(variances)
         curves = np.sqrt(squares := squared_distances(places, places), out=squares)
@@ -190,3 +180,25 @@ class Likelihood:
         inverse = np.add(lower, lower.T, order="C")
         inverse[np.diag_indices(len(places))] /= 2
         return _State(covariance, family, slopes, places, curves, decay, inverse, half_log_det)
+
+
+def tuning_optimism(
+    inverse: FloatArray,
+    dual: FloatArray,
+    fisher: FloatArray,
+    root: FloatArray,
+    dual_change: FloatArray,
+    precision_change: FloatArray,
+) -> FloatArray:
+    """What each leave-one-out error would gain if the tuning had also done without its label.
+
+    Leaving out a label takes its predictive density from the likelihood. One Fisher scoring
+    step gives the settings that then follow, and a first-order expansion its error under them.
+    ``root`` is of the settings' prior covariance, and the changes are slopes along each setting.
+    """
+    doubt = root @ np.linalg.solve(root.T @ fisher @ root / 2 + np.eye(len(root)), root.T)
+    precision = inverse.diagonal()
+    errors = dual / precision
+    error_change = (dual_change - errors * precision_change) / precision
+    surprise = errors * dual_change - (errors**2 + 1 / precision) * precision_change / 2
+    return (error_change * (doubt @ surprise)).sum(axis=0)

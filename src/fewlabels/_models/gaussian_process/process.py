@@ -9,6 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import matern
 from fewlabels._models.gaussian_process.additive import NAME, additive_processes
+from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.linear.logistic import Odds, tuned_logistic
 from fewlabels._models.linear.span import Lines, Span, evenly_spaced, inverse_root
 from fewlabels._models.problem import Candidate, Inputs, Problem
@@ -83,4 +84,6 @@ def logistic_process(problem: Problem) -> Candidate:
 
 
 def processes(problem: Problem) -> list[Candidate]:
-    return [logistic_process(problem)] if problem.has_classes else additive_processes(problem)
+    if problem.has_classes:
+        return [logistic_process(problem)]
+    return with_smooth(problem, additive_processes(problem))

@@ -87,6 +87,7 @@ def _terms(encoder: Encoder) -> tuple[list[tuple[str, str]], FloatArray, FloatAr
         else:
             suffix = " (per day)" if column.kind == "date" else ""
             suffix = ": filled against blank" if column.role == "presence" else suffix
+            suffix = " (its natural logarithm)" if column.spacing == "log" else suffix
             terms.append(((column.name, column.name + suffix), column.center, column.scale))
     names, centers, scales = zip(*terms, strict=True)
     return list(names), np.array(centers), np.array(scales)

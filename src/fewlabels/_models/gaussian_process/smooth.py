@@ -1,0 +1,269 @@
+"""The Gaussian process for labels that have next to no noise, such as a simulator's.
+
+Each column has a squared-exponential kernel g along an axis that it may bend. The covariance is
+
+    joint * product(1 - share + share * g) + sum(single * g) + 1.
+
+Shares of 1 give the usual anisotropic kernel. Small ones give a sum of main effects and ever
+weaker interactions (Durrande and others, 2013), which far fewer labels can pin down.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import block_diag, cho_solve, cholesky
+from scipy.special import expit, exprel
+
+from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._models.gaussian_process.additive import NAME
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
+from fewlabels._models.gaussian_process.likelihood import tuning_optimism
+from fewlabels._models.linear.span import evenly_spaced
+from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._models.rescaling import on_scales
+
+# The work grows with the columns times the square of the labels, and then with their cube.
+_MOST_COLUMNS, _MOST_TUNED, _MOST_LABELS = 25, 200, 2000
+_CHUNK_CELLS = 50_000
+
+# A table's labels must leave less than this share of their variance to the other process.
+_UNEXPLAINED = 0.03
+
+# The prior of a column's inverse length, share and single variance, as in ``likelihood``.
+_USUAL = np.array([np.log(0.4), -1.0, np.log(0.1)])
+_OWN = np.array([0.7, 1.5, 2.0])
+_RELEVANCE = np.array([0.0, 2.0, 2.0])
+_TOGETHER = np.array([0.7, 2.0, 2.0])
+# Physical laws are often powers, and bending a column's logarithm raises the column to a power.
+# That serves for positive columns whose ends are within a factor. Others bend as they stand.
+_USUAL_POWER, _POWER, _BEND, _WIDEST_FACTOR = 0.3, 0.5, 0.2, 30
+# The last two settings are the joint variance and the noise.
+_USUAL_LAST, _LAST = np.log([1.0, 1e-4]), np.array([3.0, 5.0])
+
+# As a share of the prior variance. Less would be lost to rounding.
+_LEAST_NOISE = 1e-11
+_STEPS, _HALVINGS = 80, 2
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothCovariance:
+    """In units of the labels' variance. Each array has an entry for each column."""
+
+    terms: ColumnTerms
+    inverse_lengths: FloatArray
+    shares: FloatArray
+    singles: FloatArray
+    bends: FloatArray
+    joint: float
+    noise: float
+
+    def between(self, first: Terms, second: Terms) -> FloatArray:
+        """Without the noise."""
+        shape = len(first.places), len(second.places)
+        product, total = np.full(shape, self.joint), np.ones(shape)
+        squares = self.squares(first, second)
+        for values, share, single in zip(squares, self.shares, self.singles, strict=True):
+            np.exp(-values / 2, out=values)
+            total += single * values
+            product *= share * values + (1 - share)
+        return product + total
+
+    def diagonal(self, terms: Terms) -> FloatArray:
+        return np.full(len(terms.places), self.joint + self.singles.sum() + 1)
+
+    def squares(self, first: Terms, second: Terms) -> Iterator[FloatArray]:
+        """The squared distances along each column. A category has several axes."""
+        ours, theirs = self.axes(first), self.axes(second)
+        for group in range(len(self.shares)):
+            own = self.terms.place_groups == group
+            yield ((ours[own, :, None] - theirs[own, None]) ** 2).sum(axis=0)
+
+    def axes(self, terms: Terms) -> FloatArray:
+        """(exp(bend * place) - 1) / bend, in lengths, of shape (n_places, n_rows)."""
+        groups = self.terms.place_groups
+        bends = self.bends[groups] * (groups < len(self.terms.numbers))
+        bent = terms.places * exprel(np.minimum(bends * terms.places, 30))
+        return np.ascontiguousarray((bent * self.inverse_lengths[groups]).T)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothProcess:
+    """``level + covariance(rows, centers) @ duals``."""
+
+    covariance: SmoothCovariance
+    centers: FloatArray
+    duals: FloatArray
+    level: float
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        prior, values = self.covariance, np.empty((len(inputs), 1))
+        centers, step = prior.terms(self.centers), _CHUNK_CELLS // len(self.centers)
+        for at in range(0, len(inputs), step):
+            terms = prior.terms(inputs.points[at : at + step])
+            values[at : at + step, 0] = prior.between(terms, centers) @ self.duals
+        return values + self.level
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothLikelihood:
+    """Standardised labels under the process. Settings are in prior standard deviations.
+
+    ``variations`` are as ``_axes`` gives them.
+    """
+
+    columns: ColumnTerms
+    variations: FloatArray
+    terms: Terms
+    labels: FloatArray
+
+    def best(self) -> FloatArray:
+        from scipy.optimize import minimize
+
+        # From the usual lengths, a column's quick waves pass for noise, so shorter ones go too.
+        quick = np.arange(len(self._prior[0])) < self.columns.n_groups
+        starts = np.linalg.solve(self._prior[1], np.outer(quick, [0, 1])).T
+        options = {"maxiter": _STEPS, "gtol": 0.05, "ftol": 1e-5, "maxcor": 30}
+        search = partial(minimize, self.objective, jac=True, method="L-BFGS-B", options=options)
+        return min(map(search, starts), key=lambda found: found.fun).x
+
+    def covariance(self, settings: FloatArray) -> SmoothCovariance:
+        values = np.clip(self._prior[0] + self._prior[1] @ settings, -25, 12)
+        lengths, shares, singles, bends = values[:-2].reshape(4, -1)
+        singles, (joint, noise) = np.exp(singles), np.exp(values[-2:]).tolist()
+        noise += _LEAST_NOISE * (joint + float(singles.sum()) + 1)
+        each = np.exp(lengths), expit(shares), singles, bends
+        return SmoothCovariance(self.columns, *each, joint, noise)
+
+    def objective(self, settings: FloatArray) -> tuple[float, FloatArray]:
+        """The negative log posterior, and its gradient."""
+        inverse, half_log_det, slopes = self._state(settings)
+        dual = inverse @ self.labels
+        gradient = np.tensordot(slopes, inverse - np.outer(dual, dual)) / 2
+        value = self.labels @ dual / 2 + half_log_det + settings @ settings / 2
+        return float(value), gradient @ self._prior[1] + settings
+
+    def optimism(self, settings: FloatArray) -> tuple[FloatArray, float]:
+        """See ``tuning_optimism``. With it, how many settings the labels have in effect set."""
+        inverse, _, slopes = self._state(settings)
+        changes = inverse @ slopes
+        fisher = np.tensordot(changes, changes, ((1, 2), (2, 1)))
+        dual = inverse @ self.labels
+        own = -changes @ dual, -(changes * inverse).sum(axis=2)
+        sizes = np.linalg.eigvalsh((root := self._prior[1]).T @ fisher @ root / 2)
+        return tuning_optimism(inverse, dual, fisher, root, *own), float(sum(sizes / (1 + sizes)))
+
+    @cached_property
+    def _prior(self) -> tuple[FloatArray, FloatArray]:
+        """The settings' means, and a root of their covariance."""
+        count, variations = self.columns.n_groups, self.variations
+        means = np.repeat(_USUAL - [0, 0, np.log(count)], count)
+        means = np.r_[means, _USUAL_POWER * variations, _USUAL_LAST]
+        bends = np.where(variations, _POWER * variations + _BEND / 6, _BEND)
+        within = np.diag(_OWN**2) + np.outer(_RELEVANCE, _RELEVANCE)
+        spread = np.kron(within, np.eye(count))
+        spread += np.kron(np.diag(_TOGETHER**2), np.ones((count, count)))
+        return means, np.linalg.cholesky(block_diag(spread, np.diag(np.r_[bends, _LAST] ** 2)))
+
+    def _state(self, settings: FloatArray) -> tuple[FloatArray, float, FloatArray]:
+        """The covariance's inverse, half its log determinant, and its slope along each setting."""
+        prior, identity = self.covariance(settings), np.eye(len(self.labels))
+        shares, singles = prior.shares[:, None, None], prior.singles[:, None, None]
+        squares = np.array(list(prior.squares(self.terms, self.terms)))
+        kernels = np.exp(-squares / 2)
+        factors = shares * kernels + (1 - shares)
+        product = prior.joint * factors.prod(axis=0)
+        others = product * shares / factors
+        pulls = -(others + singles) * kernels
+
+        count = len(self.columns.numbers)
+        axes, places = prior.axes(self.terms)[:count], self.terms.places.T[:count]
+        turns = np.minimum(prior.bends[:count, None] * places, 30)
+        is_slight = np.abs(turns) < 1e-4
+        bending = np.where(is_slight, 0.5, (np.exp(turns) - exprel(turns)) / (turns + is_slight))
+        bending *= places**2 * prior.inverse_lengths[:count, None]
+
+        slopes = np.zeros((len(settings), *identity.shape))
+        by_length, by_share, by_single, by_bend = np.split(slopes[:-2], 4)
+        np.multiply(pulls, squares, out=by_length)
+        np.multiply(others * (1 - shares), kernels - 1, out=by_share)
+        np.multiply(singles, kernels, out=by_single)
+        by_bend[:count] = pulls[:count] * _differences(axes) * _differences(bending)
+        slopes[-2:] = product, prior.noise * identity
+        matrix = product + by_single.sum(axis=0) + 1 + slopes[-1]
+        inverse, half_log_det = _inverted(matrix)
+        return inverse, half_log_det, slopes
+
+
+def with_smooth(problem: Problem, others: list[Candidate]) -> list[Candidate]:
+    """Add the smooth process where the rows come from ranges, or ``others`` leave little noise."""
+    encoder, labels = problem.inputs.features.encoder, problem.targets[:, 0]
+
+    def loss(candidates: list[Candidate]) -> float:
+        return min(problem.loss(each.held_out) for each in candidates)
+
+    is_likely = encoder.is_from_ranges or loss(others) < _UNEXPLAINED * labels.var()
+    is_small = len(encoder.used) <= _MOST_COLUMNS and len(problem) <= _MOST_LABELS
+    if not is_likely or not is_small or encoder.projection or not problem.copies.any():
+        return others
+    # A shift guards the logarithm against noise near zero, and spoils an exact product.
+    scales = [replace(s, shift=s.shift / 1000) if labels.min() > 0 else s for s in problem.scales]
+    smooth = on_scales(problem, partial(_process, *_axes(problem.sample)), scales)
+    # The first candidate gives the error bars their scale.
+    return smooth + others if loss(smooth) < loss(others) else others + smooth
+
+
+def _axes(sample: Inputs) -> tuple[ColumnTerms, FloatArray]:
+    """The places, and the coefficient of variation of each column that may be a power."""
+    columns, encoder = ColumnTerms.learn(sample), sample.features.encoder
+    warps, variations = columns.warps.copy(), np.zeros(columns.n_groups)
+    by_start = {encoder.spans[column.name].start: column for column in encoder.used}
+    for index, start in enumerate(columns.numbers.tolist()):
+        zero = encoder.origin[start]
+        values = sample.points[:, start] - zero
+        if by_start[start].spacing != "log" and values.max() < _WIDEST_FACTOR * values.min():
+            variations[index] = values.std() / values.mean()
+            # Far from its origin, asinh is the logarithm. A narrow column's is a straight line.
+            warps[index] = (1000, zero) if variations[index] > 0.03 else (0, 0)
+    return columns.bare(warps, sample.points), variations
+
+
+def _process(columns: ColumnTerms, variations: FloatArray, problem: Problem) -> list[Candidate]:
+    labels, some = problem.targets[:, 0], evenly_spaced(len(problem), _MOST_TUNED)
+    level, spread = float(labels.mean()), labels.std() or 1.0
+    centred, terms = labels - level, columns(problem.inputs.points)
+    likelihood = SmoothLikelihood(columns, variations, terms.take(some), centred[some] / spread)
+    settings = likelihood.best()
+    prior = likelihood.covariance(settings)
+
+    matrix = prior.between(terms, terms) + prior.noise * np.eye(len(labels))
+    inverse = _inverted(matrix)[0]
+    duals = np.asarray(np.linalg.solve(matrix, centred), np.float64)
+    together = problem.copies == problem.copies[:, None]
+    held_out = (labels - np.linalg.solve(inverse * together, duals))[:, None]
+
+    def refit(half: BoolArray) -> FloatArray:
+        own = np.linalg.solve(matrix[np.ix_(~half, ~half)], centred[~half])
+        return (level + matrix[np.ix_(half, ~half)] @ own)[:, None]
+
+    ratio = problem.halving_ratio(refit, held_out, _HALVINGS)
+    # The more labels the tuning has not seen, the less it can have flattered the fit.
+    optimism, n_settings = likelihood.optimism(settings)
+    held_out[some, 0] -= spread * optimism * (len(some) / len(labels)) ** 2
+    # One step undoes only a part of so much tuning, and the rest is charged as in Akaike's FPE.
+    held_out += (held_out - problem.targets) * n_settings / len(labels)
+    member = SmoothProcess(prior, problem.inputs.points, duals, level)
+    return [Candidate(NAME, member, held_out, ratio, covariance=prior)]
+
+
+def _inverted(matrix: FloatArray) -> tuple[FloatArray, float]:
+    root = cholesky(matrix, lower=True, check_finite=False)
+    inverse = cho_solve((root, True), np.eye(len(root)), check_finite=False)
+    return inverse, float(np.log(root.diagonal()).sum())
+
+
+def _differences(values: FloatArray) -> FloatArray:
+    return values[:, :, None] - values[:, None, :]

@@ -1,0 +1,1 @@
+"""Ranges of settings that stand in for a pool."""

@@ -1,0 +1,167 @@
+"""Ranges of settings, as a fixed pool of candidates that are spread evenly over them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from math import ceil, log2, prod
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fewlabels._core.arrays import EPSILON, FloatArray
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._features.columns import Column, unused
+from fewlabels._features.family import check_whole
+from fewlabels._pools.ranges.factors import Columns, Factor
+from fewlabels._tables.source import folded
+
+if TYPE_CHECKING:
+    import polars as pl
+    from numpy.typing import ArrayLike
+
+CANDIDATES = 2**14
+_MOST_CANDIDATES, _MOST_INPUTS = 2**20, 200
+
+
+class Ranges:
+    """The settings that an experiment or a simulator can be given, in place of a pool.
+
+    It stands for a table of ``candidates`` rows that are spread evenly over the ranges, or of all
+    the combinations if those are fewer. Rows are positions in that table, and ``len`` counts them.
+
+    Parameters
+    ----------
+    inputs : mapping, or the path of a TOML file
+        By name: a range as ``(low, high)``, which a step, "log" or "whole" may follow; a list of
+        choices; or ``{"mixture": [names]}``, whose parts add up to 1. A mixture also takes
+        ``{name: (low, high)}`` for its parts, a "total" and a "step".
+    candidates : int, default=16384
+    seed : int, default=0
+        The same inputs and seed give the same candidates, whatever seed chooses among them.
+
+    Examples
+    --------
+    >>> ranges = Ranges({"layers": (1, 3, "whole"), "solvent": ["water", "ethanol"]})
+    >>> len(ranges), ranges.take([5]).to_dicts()
+    (6, [{'layers': 3, 'solvent': 'ethanol'}])
+    """
+
+    def __init__(
+        self,
+        inputs: Mapping[str, Any] | str | PathLike[str],
+        *,
+        candidates: int = CANDIDATES,
+        seed: int = 0,
+    ) -> None:
+        # It brings msgspec, which a pool of plain numbers need not wait for.
+        from fewlabels._pools.ranges.entries import factor_of, in_full, read_entries
+
+        place = "Ranges"
+        if isinstance(inputs, str | PathLike):
+            place, inputs = str(inputs), read_entries(Path(inputs))
+        if not isinstance(inputs, Mapping) or not 0 < len(inputs) <= _MOST_INPUTS:
+            raise InputError(
+                f"{place} must have 1 to {_MOST_INPUTS} inputs. Give each by name, with its range "
+                "or its choices."
+            )
+        check_whole(candidates, "number of candidates", 2, _MOST_CANDIDATES)
+        check_whole(seed, "seed", 0, 2**63)
+        self._entries = {name: in_full(entry) for name, entry in inputs.items()}
+        self._factors = [factor_of(name, entry, place) for name, entry in self._entries.items()]
+        self._count, self._seed = int(candidates), int(seed)
+        if not all(isinstance(name, str) and name.strip() for name in [*inputs, *self.columns]):
+            raise InputError(f"{place} has an input without a name. Name each with some text.")
+        name, count = Counter(map(folded, self.columns)).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"{place} has {count} inputs called {quoted(name)}. Rename one.")
+        if self._size < 2:
+            raise InputError(f"{place} allows only one setting. Give a range, or more choices.")
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __repr__(self) -> str:
+        return f"<Ranges of {counted(len(self.columns), 'input')}: {len(self):,} candidates>"
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs' names, with a mixture's parts in its place."""
+        return [name for factor in self._factors for name in factor.names]
+
+    def take(self, rows: ArrayLike) -> pl.DataFrame:
+        """The candidates at these 0-based positions, such as a selection's rows."""
+        positions = np.asarray(rows)
+        is_valid = positions.dtype.kind in "iu" and np.isin(positions, range(len(self))).all()
+        if positions.ndim != 1 or (positions.size and not is_valid):
+            raise InputError(f"rows must list whole-number positions from 0 to {len(self) - 1:,}.")
+        return self._frame[positions.astype(np.int64)]
+
+    @property
+    def _size(self) -> float:
+        return prod(float(factor.size) for factor in self._factors)
+
+    @property
+    def _is_whole_grid(self) -> bool:
+        return self._size <= self._count
+
+    @cached_property
+    def _frame(self) -> pl.DataFrame:
+        if not self._is_whole_grid:
+            return self._at(self._units).unique(maintain_order=True)
+        grids = [factor.grid() for factor in self._factors]
+        places = np.indices([int(factor.size) for factor in self._factors]).reshape(len(grids), -1)
+        pairs = zip(grids, places, strict=True)
+        columns = {name: values[at] for grid, at in pairs for name, values in grid.items()}
+        return _as_frame(columns).unique(maintain_order=True)
+
+    @cached_property
+    def _units(self) -> FloatArray:
+        """Scrambled Sobol points, shuffled because evenly spaced ones of them share a corner."""
+        from scipy.stats import qmc
+
+        random = np.random.default_rng(self._seed)
+        sequence = qmc.Sobol(sum(factor.dimensions for factor in self._factors), seed=random)
+        return random.permutation(sequence.random_base2(ceil(log2(self._count)))[: self._count])
+
+    def _at(self, units: FloatArray) -> pl.DataFrame:
+        ends = np.cumsum([factor.dimensions for factor in self._factors])
+        pairs = zip(self._factors, np.hsplit(units, ends[:-1]), strict=True)
+        return _as_frame({k: v for factor, own in pairs for k, v in factor.at(own).items()})
+
+    @cached_property
+    def _schema(self) -> tuple[Column, ...]:
+        """No column's part is left to guessing, which could take a range for an ID."""
+        frame = self._frame
+        return tuple(_column(frame[name], each) for each in self._factors for name in each.names)
+
+
+def _as_frame(columns: Columns) -> pl.DataFrame:
+    import polars as pl
+
+    # Plain text could be read as numbers, dates or blanks.
+    return pl.DataFrame(columns).with_columns(pl.col(pl.String).cast(pl.Categorical))
+
+
+def _column(cells: pl.Series, factor: Factor) -> Column:
+    values, name = cells.to_numpy(), cells.name
+    kind: Any = {"O": "text", "b": "boolean"}.get(values.dtype.kind, "number")
+    if (values == values[0]).all():
+        return unused(name, kind, "it is constant")
+    if kind == "text":
+        levels, counts = zip(
+            *Counter(cells.cast(str).str.normalize("NFC")).most_common(), strict=True
+        )
+        shares = tuple(count / len(values) for count in counts)
+        return Column(
+            name, kind, "category", factor.treatment, levels=levels, shares=shares, spacing="linear"
+        )
+    values = np.log(values) if factor.is_log else values.astype(np.float64)
+    scale = float(values.std())
+    rounding, extent = EPSILON * float(np.abs(values).max()) / scale, float(np.ptp(values)) / scale
+    shape = float(values.mean()), scale, rounding
+    spacing: Any = "log" if factor.is_log else "linear"
+    return Column(name, kind, "value", factor.treatment, *shape, extent=extent, spacing=spacing)
