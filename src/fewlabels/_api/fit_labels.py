@@ -19,6 +19,7 @@ from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
+from fewlabels._models.failures.pattern import failure_pattern
 from fewlabels._models.fitting import fit_predictor
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
@@ -110,4 +111,6 @@ def fit_design(
     family = design.excerpt.family
     predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
     population = Population.of(origin, design.excerpt, design.weights)
+    if design.failed:
+        population.failures = failure_pattern(design.excerpt, design.failed)
     return Model(predictor, family if isinstance(family, Mapped) else None, population)

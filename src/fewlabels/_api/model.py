@@ -14,6 +14,7 @@ from fewlabels._features.mapped import Mapped
 from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Task, class_array
 from fewlabels._models.classification import Classification
+from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.linear.coefficients import Coefficient
 from fewlabels._models.options import Bounds
 from fewlabels._models.predictor import Forecast, Predictor, check_level, forecast_pool
@@ -85,6 +86,17 @@ class Model:
     def far_rows(self, table: Any) -> IntArray:
         """Return the positions of rows unlike any labelled one, where predictions are guesses."""
         return np.flatnonzero(self._forecast(table, values=False, far=True).far)
+
+    def unsupported_rows(self, table: Any) -> IntArray:
+        """Return the positions of rows in a region where measurements fail.
+
+        Few labels or none come from there. There are no such rows while failures seem random.
+        """
+        pool, found = self._pool(table), [np.empty(0, dtype=np.int64)]
+        if self._failures and len(pool):
+            pool = pool.widened(len(self._predictor.training.features.sizes))
+            found += pool.each(self._failures.unsupported_among)
+        return np.concatenate(found)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -158,7 +170,11 @@ class Model:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the fit had to work around."""
-        return self._predictor.notes
+        return (*self._predictor.notes, *([self._failures.note] if self._failures else []))
+
+    @property
+    def _failures(self) -> FailurePattern | None:
+        return self._known_population.failures if self._known_population else None
 
     @property
     def _population(self) -> Population:

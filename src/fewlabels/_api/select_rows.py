@@ -15,6 +15,7 @@ from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family
+from fewlabels._goals.avoiding import Failures
 from fewlabels._goals.goal import BY, Aim, Evidence
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
@@ -79,14 +80,16 @@ def select(
     labeled : array of int, optional
         Positions that already have a label. New rows are chosen around them.
     exclude : array of int, optional
-        Positions that cannot be labelled. They still count as rows to predict.
+        Positions that cannot be labelled, such as failures. They still count as rows to predict.
+        Where failures gather in one region, the batch keeps away from it.
     costs : array of shape (n_rows,), optional
         A price for each row. ``balanced`` then favours cheap rows.
     max_cost : float, optional
         Instead of a budget: the most to spend.
     known_labels : array of shape (n_labeled,), optional
         The labels of ``labeled``, blank where pending. ``balanced`` then goes where numbers
-        are hardest to predict, or to the boundary between classes.
+        are hardest to predict, or to the boundary between classes. Among numbers, "failed"
+        marks a failure.
     task : {"regression", "classification"}, optional
         By default numbers mean regression, and text or booleans mean classes. ``fit``
         remembers it.
@@ -126,7 +129,8 @@ def select(
         rows, aim = grouping.kept_with(rows), replace(aim, by=grouping.name)
     known = as_positions(labeled, "labeled", len(rows))
     exclude = sorted(exclude) if isinstance(exclude, set | frozenset) else exclude
-    closed = np.union1d(known, as_positions(exclude, "exclude", len(rows), repeats=True))
+    excluded = as_positions(exclude, "exclude", len(rows), repeats=True)
+    closed = np.union1d(known, excluded)
     targets, prices = {}, None
     if known_labels is not None:
         column = given_column(known, known_labels, "known_labels", "of labeled", False)
@@ -136,7 +140,8 @@ def select(
         prices = check_prices(as_numbers(cells, place), closed, place)
     prepared = Prepared.of(rows, _POOL, family, schema)
     notes += prepared.notes("position {}".format)
-    request = Request(method, Constraints(size, known, closed, prices), as_seed(random_state))
+    constraints = Constraints(size, known, closed, prices, excluded)
+    request = Request(method, constraints, as_seed(random_state))
     selection = select_from(prepared, request, aim, targets, notes)
     settings = ranges.take(selection.rows).to_dicts() if ranges else None
     return replace(selection, _task=task, _settings=settings)
@@ -157,13 +162,16 @@ def select_from(
     if not prepared.family.orthonormalize:
         _check_unregularised(plan)
         request = replace(request, terms="raw" if prepared.mapping else "centred")
+    failures = Failures.of(prepared, plan, request.constraints, targets or {}, request.seed)
+    feasible, request = failures.avoided(prepared, request)
     if request.method == "balanced":
-        evidence = Evidence(aim, prepared, plan, dict(targets or {}), request.seed)
+        evidence = Evidence(aim, feasible, plan, dict(targets or {}), request.seed)
         request = replace(request, guidance=goal_of(aim).guidance(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 
-    notes += [*request.guidance.notes, *plan.notes]
-    if not request.guidance.score and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
+    notes += [*failures.notes, *request.guidance.notes, *plan.notes]
+    is_aimed = request.guidance.score or failures.pattern
+    if not is_aimed and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
         notes.append(
             f"These rows say nothing about {counted(missed, 'direction')} of the pool, such as "
             "a category that none of them has. Choose more rows."
@@ -179,7 +187,7 @@ def select_from(
         columns={column.name: column.treatment for column in prepared.features.encoder.columns},
         notes=tuple(notes),
         seed=request.seed,
-        _design=design,
+        _design=replace(design, failed=prepared.excerpt(plan, failures.presumed, request.seed)),
         _aim=aim,
         _pool=prepared.pool,
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite, Scheduler
 from fewlabels._cli.output import print_json, say, warn
-from fewlabels._core.errors import counted
+from fewlabels._core.errors import counted, quoted
 
 
 def predict(
@@ -39,6 +39,12 @@ def predict(
     with connected(scheduler) as executor:
         predicted, notes = predict_file(study, table, reading, out, overwrite, executor)
     notes += [far_caution(far) for far in predicted.far.values() if len(far)]
+    notes += [
+        f"Measurements of {quoted(target)} tend to fail on rows like {len(rows):,} of these, so "
+        "their predictions are marked as unsupported."
+        for target, rows in predicted.unsupported.items()
+        if len(rows)
+    ]
     warn(notes)
     if json:
         far = {target: rows + 1 for target, rows in predicted.far.items()}

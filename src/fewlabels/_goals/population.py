@@ -13,6 +13,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
 from fewlabels._goals.census import MAX_GROUPS, Census, Enumerator, GroupSums
 from fewlabels._goals.goal import BY, Aim
+from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping, find_name
@@ -45,6 +46,8 @@ class Population:
         The columns that every census groups by.
     pool : Pool, optional
         It is not stored.
+    failures : FailurePattern, optional
+        Where measurements fail, if they show a pattern.
     """
 
     aim: Aim
@@ -54,6 +57,7 @@ class Population:
     few_valued: list[str]
     taken: Census | None = None
     pool: Pool | None = None
+    failures: FailurePattern | None = None
 
     @classmethod
     def of(cls, origin: Origin, labelled: Excerpt, weights: FloatArray) -> Population:

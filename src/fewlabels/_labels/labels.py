@@ -67,6 +67,11 @@ class Labels:
         return self.rows[self.status == Status.FAILED]
 
     @property
+    def lost(self) -> IntArray:
+        """The rows that have failed, with no replicate measured or still to come."""
+        return np.setdiff1d(self.failed, self.rows[self.status != Status.FAILED])
+
+    @property
     def inner_values(self) -> FloatArray:
         """The values, each limit moved by a hair to the side where its label lies."""
         return np.nextafter(self.values, np.where(self.sides, self.sides * 1e308, self.values))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from fewlabels._core.arrays import IntArray
 from fewlabels._features.family import Family
 from fewlabels._pools.outliers import Outlier
@@ -26,3 +28,7 @@ class Excerpt:
 
     def at(self, rows: IntArray) -> Excerpt:
         return replace(self, rows=rows, table=self.table.take(self.rows.searchsorted(rows)))
+
+    def joined(self, other: Excerpt) -> Excerpt:
+        rows, firsts = np.unique(np.append(self.rows, other.rows), return_index=True)
+        return replace(self, rows=rows, table=self.table.stacked_on(other.table).take(firsts))

@@ -111,12 +111,14 @@ class Findings(ABC):
     @property
     def summary(self) -> dict[str, Any]:
         """The findings for scripts."""
+        region = self.model._failures
         return {
             "task": self.model.task,
             "model": self.model.members,
             "labels": self.model.n_labels,
             "pending": len(self.labels.pending),
             "failed": len(self.labels.failed),
+            "failure_region": region and {"where": region.where, "share": region.share},
             "advice": " ".join(self.advice),
             "far_pool_rows": self.far + 1,
             "notes": self.cautions,

@@ -53,12 +53,15 @@ class Constraints:
     closed : ndarray
         Every position that may not be chosen, ascending, those in ``labeled`` included.
     prices : ndarray of shape (n_rows,), optional
+    excluded : ndarray
+        The closed positions that a caller gave no reason for. They may be failures.
     """
 
     size: Size
     labeled: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     closed: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     prices: FloatArray | None = None
+    excluded: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
     @property
     def unequal_prices(self) -> FloatArray | None:

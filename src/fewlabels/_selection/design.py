@@ -27,11 +27,14 @@ class Design:
     ----------
     weighting : Weighting, optional
         Weights the survivors anew. Without it, every row must have its label.
+    failed : Excerpt, optional
+        Further rows that were tried, and gave no label.
     """
 
     excerpt: Excerpt
     weights: FloatArray
     weighting: Weighting | None = None
+    failed: Excerpt | None = None
 
     def weights_of(self, rows: IntArray) -> FloatArray:
         return self.weights[self.excerpt.rows.searchsorted(rows)]
@@ -41,8 +44,12 @@ class Design:
         if len(rows) == len(self.weights):
             return self
         assert self.weighting is not None
-        excerpt = self.excerpt.at(rows)
-        return replace(self, excerpt=excerpt, weights=self.weighting(rows, excerpt.table))
+        excerpt, lost = (
+            self.excerpt.at(rows),
+            self.excerpt.at(np.setdiff1d(self.excerpt.rows, rows)),
+        )
+        weights, failed = self.weighting(rows, excerpt.table), lost.joined(self.failed or lost)
+        return replace(self, excerpt=excerpt, weights=weights, failed=failed)
 
 
 def design_batch(

@@ -20,9 +20,14 @@ _PARTS = {
     "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
     "population": (
         "_goals.population.Population",
-        "aim rows weights not_drawn few_valued census:taken",
+        "aim rows weights not_drawn few_valued failures census:taken",
     ),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
+    "failure pattern": (
+        "_models.failures.pattern.FailurePattern",
+        "boxes rates smooth smooth_share usual worst share where",
+    ),
+    "failure condition": ("_models.failures.region.Condition", "column kind level sign low high"),
     "blank filler": ("_features.imputation.Imputer", "mean covariance"),
     "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
     "blend regression": (

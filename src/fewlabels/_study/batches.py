@@ -100,12 +100,12 @@ def design_behind(state: State, labels: Labels) -> Design:
         plan = prepared.plan(last.planned)
     else:
         plan, count = prepared.plan(len(rows)), len(rows)
-    excerpt = prepared.excerpt(plan, rows, record.seed)
+    excerpt, failed = (prepared.excerpt(plan, each, record.seed) for each in (rows, labels.lost))
     if last and not last.in_hand and rows.tolist() == last.rows:
-        return Design(excerpt, np.array(last.weights))
+        return Design(excerpt, np.array(last.weights), failed=failed)
     prices = _prices_to_weight_by(state.pool)
     weighting = Weighting.of(prepared.pool, plan.basis, record.method, count, prices, record.seed)
-    return Design(excerpt, weighting(rows, excerpt.table))
+    return Design(excerpt, weighting(rows, excerpt.table), failed=failed)
 
 
 def origin_of(state: State, labels: Labels) -> Origin:

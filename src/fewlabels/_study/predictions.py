@@ -13,10 +13,11 @@ import numpy as np
 import polars as pl
 
 from fewlabels._api.model import Model
-from fewlabels._core.arrays import IntArray
+from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.progress import progress
 from fewlabels._goals.census import LEVEL, Census, Enumerator
 from fewlabels._labels.parser import POOL_ROW
+from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Forecast, Predictor, warn_of_unseen
 from fewlabels._pools.pool import Pool
 from fewlabels._storage.study_record import Roles
@@ -25,16 +26,21 @@ from fewlabels._tables.table import Table
 from fewlabels._tables.writing import Dialect, distinct_names, write_frames
 
 OUTSIDE = "outside_labelled_range"
+UNSUPPORTED = "unsupported"
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """By target, the rows far from any label, and how many unlabelled ones are of unsure class."""
+    """By target, the rows far from any label, and how many unlabelled ones are of unsure class.
+
+    ``unsupported`` has the rows where measurements fail, for each target that shows such a region.
+    """
 
     n_rows: int
     far: dict[str, IntArray]
     unsure: dict[str, int]
     censuses: dict[str, Census]
+    unsupported: dict[str, IntArray]
 
 
 def write_predictions(
@@ -53,11 +59,16 @@ def write_predictions(
     rows = rows.widened(max(len(each.training.features.sizes) for each in predictors.values()))
     far: dict[str, list[IntArray]] = {target: [] for target in models}
     unsure = dict.fromkeys(models, 0)
+    patterns = {target: model._failures for target, model in models.items() if model._failures}
+    unsupported: dict[str, list[IntArray]] = {target: [] for target in patterns}
     unseen: dict[str, set[str]] = {}
     censuses: dict[str, Census] = {}
 
     def frame(
-        positions: IntArray, forecasts: dict[str, Forecast], taken: dict[str, Census]
+        positions: IntArray,
+        forecasts: dict[str, Forecast],
+        taken: dict[str, Census],
+        failing: dict[str, BoolArray],
     ) -> pl.DataFrame:
         for target, census in taken.items():
             censuses[target] = censuses[target].merged(census) if target in censuses else census
@@ -67,6 +78,9 @@ def write_predictions(
             own = predictors[target].columns(forecast)
             columns += [pl.Series(name + suffix, values) for name, values in own.items()]
             marks.append(pl.Series(OUTSIDE + suffix, forecast.outside.astype(np.int8)))
+            if target in failing:
+                marks.append(pl.Series(UNSUPPORTED + suffix, failing[target].astype(np.int8)))
+                unsupported[target].append(positions[failing[target]])
             far[target].append(positions[forecast.far])
             unclear = positions[predictors[target].unsure(forecast.values)]
             unsure[target] += len(np.setdiff1d(unclear, predictors[target].training.rows))
@@ -74,23 +88,25 @@ def write_predictions(
                 unseen.setdefault(name, set()).update(values)
         return pl.DataFrame([*columns, *marks])
 
-    with closing(rows.each(partial(_forecasts, predictors, enumerators))) as blocks:
+    with closing(rows.each(partial(_forecasts, predictors, enumerators, patterns))) as blocks:
         frames = (frame(*block) for block in blocks)
         write_frames(_with_ids(frames, ids) if ids else frames, file, path, dialect)
     warn_of_unseen({name: sorted(values) for name, values in unseen.items()})
     far_rows = {target: np.concatenate(found) for target, found in far.items()}
-    return Predictions(len(rows), far_rows, unsure, censuses)
+    failing_rows = {target: np.concatenate(found) for target, found in unsupported.items()}
+    return Predictions(len(rows), far_rows, unsure, censuses, failing_rows)
 
 
 def _forecasts(
     predictors: dict[str, Predictor],
     enumerators: Mapping[str, Enumerator],
+    patterns: dict[str, FailurePattern],
     block: Table,
     positions: IntArray,
-) -> tuple[IntArray, dict[str, Forecast], dict[str, Census]]:
+) -> tuple[IntArray, dict[str, Forecast], dict[str, Census], dict[str, BoolArray]]:
     forecasts = {t: each.forecast(block, level=LEVEL, far=True) for t, each in predictors.items()}
     taken = {t: each.of_forecast(block, positions, forecasts[t]) for t, each in enumerators.items()}
-    return positions, forecasts, taken
+    return positions, forecasts, taken, {t: each.unsupported(block) for t, each in patterns.items()}
 
 
 def _with_ids(frames: Iterator[pl.DataFrame], ids: Ids) -> Iterator[pl.DataFrame]:

@@ -1,0 +1,125 @@
+"""The chance that a measurement fails, learnt only where the failures so far show a pattern."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.targets import ClassTarget
+from fewlabels._models.failures.region import Box, chance_inside, in_words
+from fewlabels._models.failures.search import INSIDE, OUTSIDE, best_region
+from fewlabels._models.predictor import Predictor
+from fewlabels._pools.excerpt import Excerpt
+from fewlabels._tables.table import Table
+
+LEAST_FAILURES, _LEAST_SUCCESSES = 4, 3
+_MOST_ROWS = 1000
+
+# The log Bayes factor at which a pattern is believed.
+_CONVINCING = 3.0
+# A gain in held-out log likelihood overstates a Bayes factor. This share of it counts.
+_HELD_OUT_SHARE = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class FailurePattern:
+    """Boxes with sharp edges and a smooth classifier, mixed by the evidence for each.
+
+    Attributes
+    ----------
+    rates : pair of float
+        The chance of failure outside the boxes and inside them.
+    usual, worst : float
+        The rates of failure among the rows that seem safest, and in the heart of the region.
+    share : float
+        The share of the pool whose rows are likelier to fail than not.
+    where : str
+        The region and its record, in words.
+    """
+
+    boxes: tuple[Box, ...]
+    rates: tuple[float, float]
+    smooth: Predictor | None
+    smooth_share: float
+    usual: float
+    worst: float
+    share: float
+    where: str
+
+    def chance(self, table: Table) -> FloatArray:
+        chances = np.interp(chance_inside(self.boxes, table), [0, 1], self.rates)
+        if self.smooth is None or not len(table):
+            return chances
+        smooth = self.smooth.predict(self.smooth.inputs(table))[:, 1]
+        return chances + self.smooth_share * (smooth - chances)
+
+    def unsupported(self, table: Table) -> BoolArray:
+        """Where failure is likelier than not, and clearly likelier than elsewhere."""
+        return self.chance(table) > 0.5 + self.usual / 4
+
+    def unsupported_among(self, block: Table, rows: IntArray) -> IntArray:
+        return rows[self.unsupported(block)]
+
+    @property
+    def note(self) -> str:
+        return (
+            f"Failures gather {self.where}. Predictions there, for about {self.share:.0%} of the "
+            "pool, are marked as unsupported, and the stated error does not hold for them."
+        )
+
+
+def failure_pattern(measured: Excerpt, lost: Excerpt) -> FailurePattern | None:
+    """From the rows that gave a label, and those that did not."""
+    tried = measured.joined(lost)
+    failed = ~np.isin(tried.rows, measured.rows)
+    if len(failed) > _MOST_ROWS:
+        kept = _some_of(failed)
+        tried, failed = tried.at(tried.rows[kept]), failed[kept]
+    if failed.sum() < LEAST_FAILURES or (~failed).sum() < _LEAST_SUCCESSES:
+        return None
+    boxes, sharp = best_region(tried.plan.features.encoder.used, tried.table, failed)
+    classifier, smooth = _classifier(tried, failed)
+    if np.logaddexp(sharp, smooth) < _CONVINCING:
+        return None
+    held_out, inside = classifier.held_out[:, 1], chance_inside(boxes, tried.table) > 0.5
+    inside = inside if boxes else held_out > 0.5
+    within, without = failed[inside], failed[~inside]
+    where = (
+        f"{in_words(boxes) or 'among rows that are alike'}: {within.sum():,} of {len(within):,} "
+        f"rows tried there, against {without.sum():,} of {len(without):,} elsewhere"
+    )
+    rates = _rate(without, OUTSIDE), _rate(within, INSIDE)
+    weight = round(float(np.exp(smooth - np.logaddexp(sharp, smooth))), 1)
+    chances = weight * held_out + (1 - weight) * np.take(rates, inside)
+    safest, worst = np.quantile(chances, [(1 - failed.mean()) / 2, 1 - failed.mean() / 3])
+    ends = _rate(failed[chances <= safest], OUTSIDE), _rate(failed[chances >= worst], INSIDE)
+    pattern = FailurePattern(
+        boxes, rates, classifier if weight else None, weight, *ends, 0.0, where
+    )
+    return replace(pattern, share=float(pattern.unsupported(tried.sample).mean()))
+
+
+def _rate(failed: BoolArray, prior: tuple[float, float]) -> float:
+    return float((failed.sum() + prior[0]) / (len(failed) + sum(prior)))
+
+
+def _some_of(failed: BoolArray) -> IntArray:
+    """Evenly spaced among the failures and among the others, so that their shares hold."""
+    order = np.argsort(failed, kind="stable")
+    return np.sort(order[np.linspace(0, len(order) - 1, _MOST_ROWS).astype(np.int64)])
+
+
+def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Predictor, float]:
+    """It follows slanted and round edges. Its evidence comes from its held-out chances."""
+    from fewlabels._models.fitting import fit_predictor
+    from fewlabels._models.kinds import SMOOTH_CLASSIFIER
+
+    count, status = len(failed), np.full(len(failed), Status.MEASURED)
+    labels = Labels(tried.rows, failed.astype(np.float64), status, ClassTarget((False, True)))
+    classifier = fit_predictor(tried, labels, np.ones(count), SMOOTH_CLASSIFIER)
+    alike = np.where(failed, failed.mean(), 1 - failed.mean())
+    gain = np.log(classifier.held_out[np.arange(count), failed * 1] / alike).sum()
+    return classifier, _HELD_OUT_SHARE * float(gain)
