@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 from collections.abc import Callable, Sequence
 
@@ -19,6 +20,7 @@ from fewlabels._cli.replay import replay
 from fewlabels._cli.select import select
 from fewlabels._cli.sift import sift
 from fewlabels._cli.vw_flags import nearest_flag
+from fewlabels._core.atomic import FileInUse
 from fewlabels._core.errors import InputError
 
 app = App(
@@ -37,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        _stop_gently()
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         if arguments is None and command in (learn, sift):
@@ -52,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), 2)
     except BrokenPipeError:
         return 1
+    except FileInUse as error:
+        return _fail(f"{error.filename} could not be replaced: {error.strerror}.", 1)
     except OSError as error:
         return _fail(
             f"{error.filename or 'The output'} could not be written: {error.strerror}. No label "
@@ -61,9 +67,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     except MemoryError:
         return _fail("The table does not fit in memory. Use fewer rows or columns.", 1)
-    except KeyboardInterrupt:
-        return _fail("Stopped.", 130)
+    except KeyboardInterrupt as stop:
+        return _fail("Stopped.", 128 + (stop.args[0] if stop.args else signal.SIGINT))
     return 0
+
+
+def _stop_gently() -> None:
+    """Treat a scheduler's request to end, or a closed terminal, as Ctrl-C, which clears up."""
+
+    def interrupt(number: int, _frame: object) -> None:
+        raise KeyboardInterrupt(number)
+
+    for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, interrupt)
 
 
 def _fail(message: str, status: int) -> int:

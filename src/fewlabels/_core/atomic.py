@@ -1,18 +1,110 @@
 """Writes that either happen whole or leave the disk as it was."""
 
 import os
+import re
 import secrets
+import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, check_local
+
+# The seconds after which a hidden file that has not grown counts as abandoned.
+_LONGEST_PAUSE = 3600
 
 
-def scratch_name(path: Path) -> Path:
-    """A hidden name beside ``path``: a rename is atomic only within one file system."""
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+class FileInUse(PermissionError):
+    """Windows will not replace a file that a program has open."""
+
+
+class Replacement:
+    """Files that wait under hidden names, to take their places all together."""
+
+    def __init__(self) -> None:
+        # None stands for a file that is to go.
+        self._staged: dict[Path, Path | None] = {}
+        self._hidden: dict[Path, Path] = {}
+        self._in_hand: Path | None = None
+
+    def stage(self, path: Path) -> Path:
+        """The name to write under, for a writer that takes a path."""
+        scratch = self._staged[path] = self._scratch(path)
+        return scratch
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[BinaryIO]:
+        with self.stage(path).open("xb") as file:
+            yield file
+            self._in_hand = path
+            file.flush()
+            os.fsync(file.fileno())
+
+    def write(self, path: Path, content: bytes) -> None:
+        with self.open(path) as file:
+            file.write(content)
+
+    def remove(self, path: Path) -> None:
+        if path.exists():
+            self._staged[path] = None
+
+    def _scratch(self, path: Path) -> Path:
+        scratch = scratch_name(path)
+        self._hidden[scratch] = self._in_hand = path
+        return scratch
+
+    def _commit(self) -> None:
+        """Until the last file is in place, copies can undo the others. So the largest is last."""
+        paths = sorted(self._staged, key=lambda path: path.stat().st_size if path.exists() else 0)
+        copies = {path: self._scratch(path) for path in paths[:-1] if path.exists()}
+        try:
+            for path, copy in copies.items():
+                shutil.copyfile(path, copy)
+                with suppress(OSError):
+                    shutil.copystat(path, copy)
+            for path in paths:
+                self._put(self._staged[path], path)
+        except BaseException:
+            done = [path for path in paths if not (self._staged[path] or path).exists()]
+            for path in done if paths[-1] not in done else ():
+                self._put(copies.get(path), path)
+            raise
+
+    def _put(self, content: Path | None, path: Path) -> None:
+        self._in_hand = path
+        try:
+            durable_rename(content, path) if content else path.unlink()
+        except PermissionError as error:
+            cause = "a program such as Excel seems to have it open. Close it, and try again"
+            raise FileInUse(error.errno, cause, str(path)) from error
+
+
+@contextmanager
+def replacing_together() -> Iterator[Replacement]:
+    """Replace all the files that the block writes or removes or, if anything fails, none."""
+    files = Replacement()
+    try:
+        yield files
+        files._commit()
+    except OSError as error:
+        # A hidden name would mean nothing to the user.
+        path = files._hidden.get(Path(error.filename)) if error.filename else files._in_hand
+        if path is None:
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        for scratch in files._hidden:
+            with suppress(OSError):
+                scratch.unlink()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only once it is safely on disk."""
+    with replacing_together() as files, files.open(path) as file:
+        yield file
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -20,24 +112,30 @@ def write_atomically(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of ``path`` only once it is safely on disk."""
-    scratch = scratch_name(path)
+def scratch_name(path: Path) -> Path:
+    """A hidden name beside ``path``: a rename is atomic only within one file system.
+
+    Whatever a killed process left under such a name is cleared away first.
+    """
+    check_local(path)
+    pattern = re.compile(rf"\.{re.escape(path.name)}\.(?:(\d{{1,9}})-)?[0-9a-f]{{8}}\.part")
+    with suppress(OSError), os.scandir(path.parent) as entries:
+        for entry in entries:
+            if (match := pattern.fullmatch(entry.name)) and not _is_at_work(match[1], entry):
+                shutil.rmtree(entry) if entry.is_dir() else Path(entry).unlink()
+    return path.with_name(f".{path.name}.{os.getpid()}-{secrets.token_hex(4)}.part")
+
+
+def _is_at_work(process: str | None, entry: os.DirEntry[str]) -> bool:
+    if process is None:
+        return False
+    if os.name == "nt":  # There, asking after a process would end it.
+        return time.time() - entry.stat().st_mtime < _LONGEST_PAUSE
     try:
-        with scratch.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        durable_rename(scratch, path)
+        os.kill(int(process), 0)
     except OSError as error:
-        if error.filename not in (None, str(scratch)):
-            raise
-        # The scratch name would mean nothing to the user.
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
+        return isinstance(error, PermissionError)
+    return True
 
 
 def durable_rename(source: Path, target: Path) -> None:
@@ -54,6 +152,7 @@ def durable_rename(source: Path, target: Path) -> None:
 
 def check_output(path: Path, overwrite: bool, inputs: list[Path]) -> None:
     """Refuse, before any work, a place where writing would fail or destroy something."""
+    check_local(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     if not path.parent.is_dir():

@@ -1,12 +1,34 @@
 """The one error that users are meant to see, and helpers for wording it."""
 
+import re
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import SupportsIndex
 
 
 class InputError(ValueError):
     """The input cannot be used. The message gives the place, the cause and the remedy."""
+
+
+class Note(UserWarning):
+    """A warning of our own. Commands print these, and no other library's."""
+
+
+def warn_user(text: str, stacklevel: int = 2) -> None:
+    """``stacklevel`` counts from the caller, as it does in ``warnings.warn``."""
+    warnings.warn(text, Note, stacklevel=stacklevel + 1)
+
+
+def check_local(path: Path) -> None:
+    """Refuse a URL, of whose two slashes a ``Path`` keeps one. A drive has a single letter."""
+    url = re.match(r"([a-zA-Z][a-zA-Z0-9+.-]+):/+(.*)", path.as_posix())
+    if url and not Path(f"{url[1]}:").is_dir():
+        raise InputError(
+            f"{url[1]}://{url[2]} is a URL, and fewlabels reads and writes only files on this "
+            "machine. Give a path here: download the file, or mount its storage as a folder."
+        )
 
 
 def counted(count: SupportsIndex, noun: str) -> str:

@@ -19,7 +19,7 @@ from fewlabels._tables.formats.parquet import is_parquet
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading
-from fewlabels._tables.writing import Dialect, check_room
+from fewlabels._tables.writing import Dialect, check_room, format_of
 
 
 def predict_file(
@@ -35,6 +35,7 @@ def predict_file(
     pool = [folder / record.pool.path, Path(record.pool.absolute_path)]
     sheets = list(folder.glob("batch-*"))
     check_output(out, overwrite, [path, *pool, *sheets, folder / RECORD, folder / MODEL])
+    format_of(out)
     if any(place.resolve() in out.resolve().parents for place in [path, *pool]) and is_parquet(out):
         raise InputError(f"{out} would become a part of the table in its folder. Write elsewhere.")
     if not (folder / MODEL).exists():

@@ -10,7 +10,7 @@ import polars as pl
 from fewlabels._api.fit_labels import fit_design
 from fewlabels._api.model import Model
 from fewlabels._api.save_load import save
-from fewlabels._core.atomic import replacing, write_atomically
+from fewlabels._core.atomic import replacing_together
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._labels.parser import POOL_ROW
@@ -66,7 +66,7 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             "Use the model that fit returned, or fit a built-in one."
         )
     # The last fit's files stay until everything that replaces them is ready.
-    with replacing(path := folder / PREDICTIONS) as file:
+    with replacing_together() as staged, staged.open(path := folder / PREDICTIONS) as file:
         enumerators = {t: m._population.enumerator(m._predictor) for t, m in models.items()}
         predicted = write_predictions(
             models,
@@ -109,12 +109,12 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
         }
         if kind.is_foreign:
             # An older model would no longer match the predictions and the report.
-            (folder / MODEL).unlink(missing_ok=True)
+            staged.remove(folder / MODEL)
         else:
             targets = record.roles.targets
-            save(models if len(targets) > 1 else models[targets[0]], folder / MODEL)
-    for name, content in files.items():
-        write_atomically(folder / name, content)
+            save(models if len(targets) > 1 else models[targets[0]], staged.stage(folder / MODEL))
+        for name, content in files.items():
+            staged.write(folder / name, content)
     return results
 
 

@@ -20,6 +20,7 @@ from fewlabels._tables.formats.bytestream import (
     opened,
 )
 from fewlabels._tables.formats.delimited import delimited_chunks
+from fewlabels._tables.formats.json_lines import is_json, json_chunks
 from fewlabels._tables.formats.npy import npy_pieces
 from fewlabels._tables.formats.parquet import folder_pieces, parquet_pieces
 from fewlabels._tables.formats.partitions import dask_pieces
@@ -107,6 +108,8 @@ def read_chunks(
             f"{stream.name} is an old or password-protected Excel file. "
             "Save it as plain xlsx or CSV."
         )
+    if is_json(stream.head):
+        return json_chunks(stream, reading, block_bytes)
     return delimited_chunks(stream, reading, landmark, block_bytes)
 
 

@@ -22,6 +22,14 @@ from fewlabels._tables.source import DecimalMark, Source
 _XLSX_ROWS = 1_048_575
 _XLSX_CELL_LENGTH = 32_767
 
+_FORMATS = {
+    **dict.fromkeys(("", ".csv", ".txt"), "csv"),
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    ".xlsx": "xlsx",
+}
+
 # Higher levels take several times as long, and gain little on digits.
 _GZIP_LEVEL = 1
 
@@ -42,6 +50,21 @@ class Dialect:
         return cls(separator, decimal_mark(source) or usual)
 
 
+def format_of(path: Path) -> str:
+    """The format that a name's ending asks for, under any gzip. Other endings are refused.
+
+    >>> format_of(Path("out.NDJSON.gz"))
+    'jsonl'
+    """
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if ending not in _FORMATS:
+        raise InputError(
+            f"{path} ends in {ending}, which is not a format that fewlabels writes. End the name "
+            "in .csv, .tsv, .xlsx, .parquet or, for JSON Lines, .jsonl."
+        )
+    return _FORMATS[ending]
+
+
 def file_bytes(frame: pl.DataFrame, path: Path, dialect: Dialect) -> bytes:
     write_frames([frame], buffer := io.BytesIO(), path, dialect)
     return buffer.getvalue()
@@ -50,23 +73,26 @@ def file_bytes(frame: pl.DataFrame, path: Path, dialect: Dialect) -> bytes:
 def write_frames(
     frames: Iterable[pl.DataFrame], file: IO[bytes], path: Path, dialect: Dialect
 ) -> None:
-    """Write a table's rows as they come, in the format that ``path`` names, or else as CSV."""
-    suffix = path.suffix.lower()
-    if suffix == ".gz":
+    """Write a table's rows as they come, in the format that ``path`` names."""
+    kind = format_of(path)
+    if path.suffix.lower() == ".gz":
         with gzip.GzipFile(path.name, "wb", _GZIP_LEVEL, file) as packed:
             write_frames(frames, cast(IO[bytes], packed), path.with_suffix(""), dialect)
-    elif suffix == ".xlsx":
+    elif kind == "xlsx":
         file.write(xlsx_bytes(pl.concat(frames)))
-    elif suffix == ".parquet":
+    elif kind == "parquet":
         _write_parquet(frames, file)
+    elif kind == "jsonl":
+        for frame in frames:
+            file.write(frame.write_ndjson().encode())
     else:
-        dialect = Dialect("\t", dialect.decimal) if suffix == ".tsv" else dialect
+        dialect = Dialect("\t", dialect.decimal) if kind == "tsv" else dialect
         for number, frame in enumerate(frames):
             file.write(csv_bytes(frame, dialect, header=not number))
 
 
 def check_room(path: Path, n_rows: int) -> None:
-    if path.name.lower().removesuffix(".gz").endswith(".xlsx") and n_rows > _XLSX_ROWS:
+    if format_of(path) == "xlsx" and n_rows > _XLSX_ROWS:
         raise InputError(f"A worksheet holds {_XLSX_ROWS:,} rows, not {n_rows:,}. Use CSV.")
 
 
@@ -134,7 +160,7 @@ def xlsx_bytes(frame: pl.DataFrame, to_fill: Collection[str] = ()) -> bytes:
     """A workbook with a frozen header, and the columns in ``to_fill`` marked in yellow."""
     import xlsxwriter
 
-    check_room(Path(".xlsx"), frame.height)
+    check_room(Path("sheet.xlsx"), frame.height)
     with xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet(LABEL_SHEET if to_fill else "predictions")
         bold = workbook.add_format({"bold": True, "bottom": 1})

@@ -15,16 +15,19 @@ from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY
 from fewlabels._tables.parsing.numbers import padded
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
-from fewlabels._tables.writing import Dialect, distinct_names, file_bytes, xlsx_bytes
+from fewlabels._tables.writing import Dialect, distinct_names, file_bytes, format_of, xlsx_bytes
 
 
 def sheet_pieces(parts: Iterator[QueriedRows], columns: Columns, out: Path) -> Iterator[bytes]:
     """The file's bytes, before any gzip. Only xlsx and Parquet hold all chosen rows at once."""
     path = out.with_suffix("") if out.suffix.lower() == ".gz" else out
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".parquet"):
+    kind = format_of(path)
+    if kind == "jsonl":
+        yield from (file_bytes(_frame(part, columns, None), path, Dialect()) for part in parts)
+        return
+    if kind in ("xlsx", "parquet"):
         frame = pl.concat([_frame(part, columns, None) for part in parts], how="vertical_relaxed")
-        if suffix == ".xlsx":
+        if kind == "xlsx":
             yield xlsx_bytes(frame, [columns.target])
         else:
             yield file_bytes(frame, path, Dialect())

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, check_local
 
 STANDARD_INPUT = Path("-")
 
@@ -82,6 +82,7 @@ def opened(path: Path, allow_stdin: bool = True) -> Iterator[ByteStream]:
         if allow_stdin and path == STANDARD_INPUT:
             stream = ByteStream(sys.stdin.buffer, "standard input")
         else:
+            check_local(path)
             try:
                 file = stack.enter_context(path.open("rb"))
             except OSError as error:
