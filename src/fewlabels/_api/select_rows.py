@@ -138,10 +138,10 @@ def select(
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
-    prepared = Prepared.of(rows, _POOL, family, schema)
+    prepared = Prepared.of(rows, _POOL, family, schema, seed := as_seed(random_state))
     notes += prepared.notes("position {}".format)
     constraints = Constraints(size, known, closed, prices, excluded)
-    request = Request(method, constraints, as_seed(random_state))
+    request = Request(method, constraints, seed)
     selection = select_from(prepared, request, aim, targets, notes)
     settings = ranges.take(selection.rows).to_dicts() if ranges else None
     return replace(selection, _task=task, _settings=settings)

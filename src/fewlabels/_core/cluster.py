@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Generic, TypeVar
-from uuid import uuid4
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import advance, progress
@@ -40,6 +39,8 @@ def connected(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
+    from importlib.metadata import version
+
     try:
         from distributed import Client, KilledWorker
         from distributed.comm import CommClosedError
@@ -74,6 +75,8 @@ def connected(address: str | None) -> Iterator[Any]:
 
 def _check_versions(client: Any, ours: str) -> None:
     """The scheduler unpacks our tasks too. Dask's own error would not say what is missing."""
+    from importlib.metadata import PackageNotFoundError, version
+
     try:
         workers = client.run(version, "fewlabels").values()
         theirs = {client.run_on_scheduler(version, "fewlabels"), *workers}
@@ -188,7 +191,7 @@ def _task(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
 
 
 def _key(name: str) -> str:
-    return f"fewlabels-{name}-{uuid4().hex}"
+    return f"fewlabels-{name}-{secrets.token_hex(16)}"
 
 
 def _work(item: Any, steps: tuple[Any, ...], *source: Any) -> Any:

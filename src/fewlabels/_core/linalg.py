@@ -1,6 +1,7 @@
 """Linear algebra shared by selection and fitting."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fewlabels._core.arrays import FloatArray
 
@@ -22,23 +23,36 @@ def squared_norms(vectors: FloatArray) -> FloatArray:
 
 def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
     """From each row of the first to each row of the second."""
-    squares = first @ (-2 * second.T)
-    squares += squared_norms(first)[:, None]
-    squares += squared_norms(second)
+    # Two more columns let the product add the norms, which saves two sweeps over the result.
+    left = np.column_stack([first, squared_norms(first), np.ones(len(first))])
+    squares = left @ np.column_stack([-2 * second, np.ones(len(second)), squared_norms(second)]).T
     return np.maximum(squares, 0, out=squares)
 
 
-def matern(first: FloatArray, second: FloatArray) -> FloatArray:
+def matern(first: FloatArray, second: FloatArray, dtype: DTypeLike = np.float64) -> FloatArray:
     """(1 + r) exp(-r), for the distance r between each pair of rows.
 
     >>> matern(np.zeros((1, 1)), np.array([[0.0], [1.0]])).round(4)
     array([[1.    , 0.7358]])
     """
-    values = np.sqrt(distances := squared_distances(first, second), out=distances)
-    decay = np.exp(-values)
+    values = squared_distances(first, second).astype(dtype, copy=False)
+    decay = np.negative(np.sqrt(values, out=values))
+    np.exp(decay, out=decay)
     values += 1
     values *= decay
     return values
+
+
+def log_softmax(scores: FloatArray) -> FloatArray:
+    """Shift each row's logarithms so that their exponentials sum to 1.
+
+    SciPy has this too, but takes longer to import than a few rows take to predict.
+
+    >>> np.exp(log_softmax(np.log([[1.0, 3.0]])))
+    array([[0.25, 0.75]])
+    """
+    scores = scores - scores.max(axis=1, keepdims=True)
+    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
 
 
 def weighted_gram(vectors: FloatArray, weights: FloatArray) -> FloatArray:

@@ -69,9 +69,14 @@ class PrincipalTerms:
     ) -> PrincipalTerms:
         terms = features.terms(points) * features.sizes
         weighted = (terms - shares @ terms) * np.sqrt(shares)[:, None]
-        variances, axes = np.linalg.eigh(weighted.T @ weighted)
+        # The smaller of the two Gram matrices has the same eigenvalues.
+        is_wide = len(weighted) < weighted.shape[1]
+        smaller = weighted.T if is_wide else weighted
+        variances, axes = np.linalg.eigh(smaller.T @ smaller)
         kept = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:count]
-        return cls(features, features.sizes[:, None] * axes[:, kept] / np.sqrt(variances[kept]))
+        axes, spreads = axes[:, kept], np.sqrt(variances[kept])
+        axes = weighted.T @ axes / spreads if is_wide else axes
+        return cls(features, features.sizes[:, None] * axes / spreads)
 
     @property
     def width(self) -> int:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.blend import Blend
@@ -91,7 +91,7 @@ class BlendRegression(Regression):
         rows = self._surroundings.of(inputs.points, values[:, 0])
         arms = self.errors.intervals(rows, level) - values
         if self.linear:
-            blanks = ndtri((1 + level) / 2) ** 2 * self._of_blanks(table)[:, None]
+            blanks = NormalDist().inv_cdf((1 + level) / 2) ** 2 * self._of_blanks(table)[:, None]
             arms = np.where(blanks > 0, np.sqrt(arms**2 + blanks) * [-1, 1], arms)
         # A narrow interval of a skewed label may lie wholly below its mean.
         return clipped(values + np.clip(arms, [-np.inf, 0], [0, np.inf]), self.bounds)

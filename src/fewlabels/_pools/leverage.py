@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.linalg import squared_norms
+from fewlabels._core.linalg import squared_norms, triangular_factor
 from fewlabels._features.basis import Features
 from fewlabels._features.encoder import Encoder
 from fewlabels._pools.tiles import Shift, product, tiles
@@ -17,8 +19,8 @@ from fewlabels._tables.table import Table
 
 Scorer = Callable[[Table], FloatArray]
 
-# Terms up to this size may cancel within a product, and leave twelve digits.
-_LARGEST_TERM = 1e4
+# Squares up to this size may cancel, and leave eleven digits.
+_LARGEST_SQUARE = 1e5
 
 
 def is_plain(encoder: Encoder) -> bool:
@@ -29,7 +31,7 @@ def is_plain(encoder: Encoder) -> bool:
 
 def leverage_scorer(features: Features) -> Scorer:
     if features.expansion is None and is_plain(features.encoder):
-        return _Plain.of(features)
+        return partial(_from_cells, features, SquaredNorm.of(*affine_basis(features)))
     return partial(_from_vectors, features)
 
 
@@ -37,40 +39,48 @@ def _from_vectors(features: Features, block: Table) -> FloatArray:
     return squared_norms(features.vectors(features.encoder.encode(block)))
 
 
-@dataclass(frozen=True, eq=False)
-class _Plain:
-    """For a row x, |v|^2 = |(x - centers) root - middle|^2 + constant.
+def affine_basis(features: Features) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """A plain row x has the basis values ``(x - centers) @ linear + offset``: those three."""
+    used = features.encoder.used
+    centers, scales = np.array([(column.center, column.scale) for column in used]).T.copy()
+    return centers, features.transform[1:] / scales[:, None], features.transform[0]
 
-    Where it is safe, ``middle`` takes in the centres, which saves a sweep over the cells.
+
+def _from_cells(features: Features, norm: SquaredNorm, block: Table) -> FloatArray:
+    leverage = norm(block.numeric([column.name for column in features.encoder.used]))
+    # Blanks give NaN. A basis without a constant may be near 0, where rounding would show.
+    if len(rest := np.flatnonzero(~(leverage > 1e-2))):
+        leverage[rest] = _from_vectors(features, block.take(rest))
+    return leverage
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredNorm:
+    """|(x - centers) linear + offset|^2 for each row x, as |x root|^2 + x . slopes + constant.
+
+    Where it is safe, the last two take in the centres, which saves a sweep over the cells.
     """
 
-    features: Features
     centers: Shift | None
     root: FloatArray
-    middle: Shift
+    slopes: FloatArray
     constant: float
 
     @classmethod
-    def of(cls, features: Features) -> _Plain:
-        used, offset = features.encoder.used, features.transform[0]
-        centers, scales = np.array([(column.center, column.scale) for column in used]).T.copy()
-        axes, triangle = np.linalg.qr(features.transform[1:].T)
-        root, middle = np.ascontiguousarray(triangle.T / scales[:, None]), -offset @ axes
-        constant = float(np.sum((offset + axes @ middle) ** 2))
-        if (np.abs(centers) @ np.abs(root)).max() < _LARGEST_TERM:
-            return cls(features, None, root, Shift(middle + centers @ root), constant)
-        return cls(features, Shift(centers), root, Shift(middle), constant)
+    def of(cls, centers: FloatArray, linear: FloatArray, offset: FloatArray) -> SquaredNorm:
+        root = np.ascontiguousarray(triangular_factor(linear.T).T)
+        if is_near := np.sum((np.abs(centers) @ np.abs(root)) ** 2) < _LARGEST_SQUARE:
+            offset = offset - centers @ linear
+        shift = None if is_near else Shift(centers)
+        return cls(shift, root, 2 * linear @ offset, float(offset @ offset))
 
-    def __call__(self, block: Table) -> FloatArray:
-        numbers = block.numeric([column.name for column in self.features.encoder.used])
-        pieces, ones = [], np.ones(self.root.shape[1])
+    def __call__(self, numbers: NDArray[Any]) -> FloatArray:
+        pieces = []
         for tile, out in tiles(numbers, self.root.shape[1]):
             if self.centers:
                 tile = self.centers(tile, np.empty_like(tile, np.float64))
-            self.middle(product(tile, self.root, out), out)
-            pieces.append(np.square(out, out=out) @ ones)
-        leverage = np.concatenate(pieces) + self.constant
-        # Blanks give NaN. A basis without a constant may be near 0, where rounding would show.
-        if len(rest := np.flatnonzero(~(leverage > 1e-6))):
-            leverage[rest] = _from_vectors(self.features, block.take(rest))
-        return leverage
+            # The plain sweep goes first, since it brings the tile into cache the faster.
+            pieces.append(tile @ self.slopes)
+            product(tile, self.root, out)
+            pieces[-1] += np.vecdot(out, out) if out.flags.c_contiguous else squared_norms(out)
+        return np.concatenate(pieces) + self.constant

@@ -58,12 +58,14 @@ class Moments:
         has_blanks = np.zeros(width, dtype=bool)
         lows, highs, centre = [], [], Shift(origin)
         for tile, buffer in tiles(numbers, width):
-            lows.append(by_column(np.fmin, tile))
-            highs.append(by_column(np.fmax, tile))
             centred = tile if is_centred else centre(tile, buffer)
             filled += len(tile)
             total = np.ones(len(tile)) @ centred
-            if np.isnan(total).any():
+            # The extremes that pass over blanks are the slower ones.
+            is_full = not np.isnan(total).any()
+            lows.append(by_column(np.minimum if is_full else np.fmin, tile))
+            highs.append(by_column(np.maximum if is_full else np.fmax, tile))
+            if not is_full:
                 has_blanks |= np.isnan(total)
                 blank = np.isnan(centred)
                 filled -= np.count_nonzero(blank, axis=0)

@@ -99,6 +99,11 @@ def _factor(
 ) -> FloatArray:
     """A matrix F for which ``F.T @ F`` is the mean outer product of (1, terms)."""
     pool = pool.widened((expansion or encoder).width)
+    if len(pool) <= (expansion or encoder).width // 2 and not len(pool.skipped):
+        # So few rows are their own factor, and far smaller than their Gram matrix.
+        points = encoder.encode(pool.take(np.arange(len(pool))))
+        values = points if expansion is None else expansion(points)
+        return np.c_[np.ones(len(pool)), values] / np.sqrt(len(pool))
 
     def gram_after(change: FloatArray | None) -> FloatArray:
         of_block = partial(_block_gram, encoder, expansion, change)

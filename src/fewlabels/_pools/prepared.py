@@ -20,7 +20,7 @@ from fewlabels._pools.orthonormalize import features_over, learn_features
 from fewlabels._pools.outliers import Outlier, find_outliers
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.profile import profile_pool
+from fewlabels._pools.profile import with_profile
 from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._tables.table import Table
 
@@ -47,10 +47,12 @@ class Prepared:
         name: str,
         family: Family = _LINEAR,
         columns: tuple[Column, ...] | None = None,
+        seed: int | None = None,
     ) -> Prepared:
         """Make the first two passes. ``columns`` keeps the parts that a study recorded."""
         check_not_empty(name, len(pool), 1)
-        profile = profile_pool(pool)
+        pool = with_profile(pool, seed)
+        profile = pool.profile
         columns = columns or profile.columns()
         check_not_empty(name, len(pool), len(columns))
         outliers = find_outliers(pool, profile.sample, profile.moments)

@@ -21,6 +21,7 @@ from fewlabels._features.columns import (
 )
 from fewlabels._pools.moments import Moments
 from fewlabels._pools.pool import Pool, Summary
+from fewlabels._pools.shortlist import Shortlist
 from fewlabels._tables.table import Table, check_values
 
 if TYPE_CHECKING:
@@ -39,12 +40,15 @@ class Profile:
         Each text column's values with their counts, or None where there are too many.
     sample : Table
         Evenly spaced rows, for what cannot be merged exactly.
+    shortlist : Shortlist, optional
+        It can spare a long pool on disk its second pass.
     """
 
     n_rows: int
     moments: Moments
     counts: dict[str, Counter[str] | None]
     sample: Table
+    shortlist: Shortlist | None = None
 
     def merged(self, other: Profile) -> Profile:
         counts: dict[str, Counter[str] | None] = dict.fromkeys(self.counts)
@@ -53,7 +57,8 @@ class Profile:
                 both = ours + theirs
                 counts[name] = both if len(both) <= MAX_DISTINCT_TEXTS else None
         moments, sample = self.moments.merged(other.moments), self.sample.stacked_on(other.sample)
-        return Profile(self.n_rows + other.n_rows, moments, counts, sample)
+        shortlist = self.shortlist and other.shortlist and self.shortlist.merged(other.shortlist)
+        return Profile(self.n_rows + other.n_rows, moments, counts, sample, shortlist)
 
     def columns(self) -> tuple[Column, ...]:
         """Decide every column's part."""
@@ -82,19 +87,25 @@ class Profile:
         )
 
 
-def profile_pool(pool: Pool) -> Profile:
-    profile: Profile = pool.profile or profiled(pool, _nothing, _nothing)[0].profile
-    return profile
+def with_profile(pool: Pool, seed: int | None) -> Pool:
+    return pool if pool.profile else profiled(pool, _nothing, _nothing, seed)[0]
 
 
 def profiled(
     pool: Pool,
     summary: Callable[[Table, IntArray], Summary],
     merge: Callable[[Summary, Summary], Summary],
+    seed: int | None = None,
 ) -> tuple[Pool, Summary]:
-    """The pool with its profile, and another summary that shares the pass."""
+    """The pool with its profile, and another summary that shares the pass.
+
+    Give the ``seed`` where rows are about to be chosen or weighted.
+    """
     sampled = np.linspace(0, len(pool) - 1, min(len(pool), _SAMPLE_ROWS)).round().astype(np.int64)
-    of_block = partial(_profile_block, sampled, pool.place, summary)
+    shortlist: Callable[..., Shortlist | None] = _nothing
+    if seed is not None and not pool.is_held:
+        shortlist = partial(Shortlist.of, pool_size=len(pool), seed=seed)
+    of_block = partial(_profile_block, sampled, pool.place, shortlist, summary)
     profile, other = pool.summarise(of_block, partial(_merge, merge))
     if not pool.is_held and not len(pool.skipped):
         pool.cache.keep(sampled, profile.sample)
@@ -108,6 +119,7 @@ def _nothing(*_: Any) -> None:
 def _profile_block(
     sampled: IntArray,
     place: Callable[[int, str], str] | None,
+    shortlist: Callable[[Table, IntArray, Moments], Shortlist | None],
     summary: Callable[[Table, IntArray], Summary],
     block: Table,
     rows: IntArray,
@@ -124,7 +136,8 @@ def _profile_block(
     near = sampled[slice(*sampled.searchsorted([rows[0], rows[-1] + 1]))]
     found = rows.searchsorted(near)
     sample = block.take(found[rows[found] == near])
-    return Profile(len(block), moments, counts, sample), summary(block, rows)
+    profile = Profile(len(block), moments, counts, sample, shortlist(block, rows, moments))
+    return profile, summary(block, rows)
 
 
 def _merge(

@@ -8,7 +8,7 @@ They do not depend on how the pool is split, and a longer sketch starts with a s
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,8 +26,17 @@ Rate = Callable[[Table, FloatArray, IntArray], FloatArray]
 _CHUNK_ROWS = 8192
 
 
-def by_leverage(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return leverage
+@dataclass(frozen=True)
+class Floored:
+    """The rate that is a row's leverage plus a ``floor``."""
+
+    floor: float
+
+    def __call__(self, _block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
+        return leverage + self.floor
+
+
+by_leverage = Floored(0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,10 +146,28 @@ class _Race:
         return arrivals.at(kept)
 
 
+def _shortlisted(pool: Pool, features: Features, race: _Race) -> _Arrivals | None:
+    """The race's result from the rows that the first pass kept, where they are sure to give it."""
+    shortlist = pool.profile.shortlist if pool.profile else None
+    if not shortlist or shortlist.seed != race.seed or pool.profile.n_rows != len(pool):
+        return None
+    if not isinstance(race.rate, Floored) or len(shortlist.rows) <= race.size:
+        return None
+    earliest, largest = shortlist.bounds(features, race.rate.floor)
+    if not earliest:
+        return None
+    arrivals = replace(race).run(shortlist.cells, shortlist.rows)
+    if arrivals.times.max() > earliest or arrivals.largest_leverage < largest:
+        return None
+    # Each function of a basis has a mean square of 1 over the pool.
+    return replace(arrivals, total_rate=len(pool) * (features.rank + race.rate.floor))
+
+
 def sketch_pool(pool: Pool, features: Features, rate: Rate, size: int, seed: int) -> Sketch:
     """Keep the first ``size`` rows to arrive, or all the rows of a smaller pool."""
     race = _Race(leverage_scorer(features), rate, size + 1, seed, not pool.is_held)
-    arrivals = pool.widened(len(features.transform) - 1).summarise(race.run, race.merge)
+    pool = pool.widened(len(features.transform) - 1)
+    arrivals = _shortlisted(pool, features, race) or pool.summarise(race.run, race.merge)
     order = np.argsort(arrivals.times)
     kept = arrivals.at(order[:size])
     if kept.cells is not None:

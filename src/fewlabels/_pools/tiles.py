@@ -69,7 +69,7 @@ def gram(tile: FloatArray) -> FloatArray:
 
 
 def by_column(extreme: np.ufunc, tile: NDArray[Any]) -> NDArray[Any]:
-    """Each column's ``np.fmin`` or ``np.fmax``."""
+    """Each column's least or greatest value, by a function such as ``np.fmin``."""
     return extreme.reduce(extreme.reduce(_runs(tile)).reshape(-1, tile.shape[1]))
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._pools.sketch import Rate
+from fewlabels._pools.sketch import Floored, Rate
 from fewlabels._tables.table import Table
 
 Score = Callable[[Table], FloatArray]
@@ -20,7 +20,7 @@ def evenly(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
 
 
 def balanced_rate(rank: int, score: Score | None) -> Rate:
-    return partial(_by_score, score) if score else partial(_floored, _FLOOR * rank)
+    return partial(_by_score, score) if score else Floored(_FLOOR * rank)
 
 
 def discounted(rate: Rate, prices: FloatArray, price_power: float) -> Rate:
@@ -30,10 +30,6 @@ def discounted(rate: Rate, prices: FloatArray, price_power: float) -> Rate:
     return partial(
         _scaled, rate, np.maximum((floor / np.maximum(prices, floor)) ** price_power, 1e-100)
     )
-
-
-def _floored(floor: float, _block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return leverage + floor
 
 
 def _by_score(score: Score, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:

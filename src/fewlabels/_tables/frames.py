@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -14,6 +13,9 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.parsing.text import cell_text
 from fewlabels._tables.source import Source, check_names
 from fewlabels._tables.table import positional_names
+
+if TYPE_CHECKING:
+    import narwhals as nw
 
 
 def frame_source(data: Any, name: str) -> Source:
@@ -24,6 +26,8 @@ def frame_source(data: Any, name: str) -> Source:
         names = positional_names(data.shape[1])
         columns = [_from_array(data[:, index]) for index in range(data.shape[1])]
     else:
+        import narwhals as nw
+
         labels = data.column_names if hasattr(data, "column_names") else data.columns
         names = [str(label) for label in labels]
         check_names(name, names)
@@ -33,6 +37,8 @@ def frame_source(data: Any, name: str) -> Source:
 
 
 def _from_series(column: nw.Series[Any], table: str) -> pl.Series:
+    import narwhals as nw
+
     native, dtype = column.to_native(), column.dtype
     if dtype.is_nested() or str(getattr(native, "dtype", "")).startswith("complex"):
         raise InputError(

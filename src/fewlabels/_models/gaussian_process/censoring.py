@@ -9,7 +9,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.gaussian_process.additive import MOST_TUNED, Layout
@@ -45,6 +44,8 @@ def imputed(problem: Problem, sides: IntArray) -> Imputed:
 
 
 def _on_scale(layout: Layout, labels: FloatArray, sides: IntArray, scale: Scale) -> Imputed:
+    from scipy.special import log_ndtr, ndtri_exp
+
     values = scale(labels)
     level, spread = values.mean(), values.std() or 1.0
     limits = (values - level) / spread
@@ -79,6 +80,8 @@ def _propagated(
     likelihood: Likelihood, settings: FloatArray, limits: FloatArray, sides: IntArray
 ) -> tuple[Likelihood, FloatArray, FloatArray]:
     """The likelihood with new stand-in observations, and each label as the others predict it."""
+    from scipy.special import log_ndtr
+
     prior, family = likelihood.covariance(settings)
     matrix = prior.between(likelihood.terms, likelihood.terms) + family * likelihood.family
     matrix += np.diag(prior.noise * likelihood.noises)

@@ -130,17 +130,19 @@ class ColumnTerms:
         return Terms(*np.hsplit(values, [len(self.frequencies)]))
 
     def _raw(self, points: FloatArray) -> FloatArray:
-        plain, others = points[:, self.numbers], points @ self.others
-        strengths, origins = self.warps.T
-        warped = np.where(strengths > 0, np.arcsinh(strengths * (plain - origins)), plain)
+        """It is built a term at a time, so that each step sweeps long runs of memory."""
+        plain, others = points.T[self.numbers], self.others.T @ points.T
+        warped, skewed = plain.copy(), self.warps[:, 0] > 0
+        strengths, origins = self.warps[skewed].T[:, :, None]
+        warped[skewed] = np.arcsinh(strengths * (plain[skewed] - origins))
         if not (is_wave := self.frequencies > 0).any():
-            return np.hstack([warped, others, warped, others])
-        ranked = np.transpose(list(map(np.interp, plain.T, self.knots, self.ranks)))
-        angles = ranked[:, self.term_groups[is_wave]] * (np.pi * self.frequencies[is_wave])
-        waves = np.cos(angles, dtype=np.float32)
-        return np.hstack(
-            [warped, plain, ranked, others, waves, ranked if self.is_rough else warped, others]
-        )
+            return np.vstack([warped, others, warped, others]).T
+        ranked = np.array(list(map(np.interp, plain, self.knots, self.ranks)))
+        waves = (np.pi * ranked).astype(np.float32)[self.term_groups[is_wave]]
+        waves *= self.frequencies[is_wave, None].astype(np.float32)
+        np.cos(waves, out=waves)
+        places = ranked if self.is_rough else warped
+        return np.vstack([warped, plain, ranked, others, waves, places, others]).T
 
     def _standardised(self, points: FloatArray, n_lines: int) -> ColumnTerms:
         raw, count, n_others = self._raw(points), len(self.numbers), self.others.shape[1]

@@ -7,13 +7,12 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import matern, squared_norms
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 
-_CHUNK_ROWS = 2048
+_CHUNK_ROWS = 1024
 
 
 class Covariance(Protocol):
@@ -51,7 +50,8 @@ class MaternCovariance:
     def between(self, first: Terms, second: Terms) -> FloatArray:
         values = matern(first.places * self.inverse_lengths, second.places * self.inverse_lengths)
         values *= self.curves
-        values += first.values @ (second.values * self.variances).T + 1
+        values += first.values @ (second.values * self.variances).T
+        values += 1
         return values
 
     def diagonal(self, terms: Terms) -> FloatArray:
@@ -96,4 +96,5 @@ class Posterior:
     def _inverse_root(self) -> FloatArray:
         identity = np.eye(len(self.points))
         matrix = self.prior.between(self._terms, self._terms) + self.prior.noise * identity
-        return solve_triangular(cholesky(matrix, lower=True), identity, lower=True)
+        # NumPy alone, since SciPy would take longer to import than a few rows take to predict.
+        return np.tril(np.linalg.inv(np.linalg.cholesky(matrix)))

@@ -9,15 +9,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import block_diag, cholesky, lapack
-from scipy.sparse import csr_array
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import squared_distances
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 from fewlabels._models.gaussian_process.covariance import MaternCovariance
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # For a column's four settings: the usual values, and the standard deviations of its own
 # departure, of the part that it shares among them as its relevance, and of all columns together.
@@ -124,6 +126,8 @@ class Likelihood:
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
         """The settings' means, and a root of their covariance."""
+        from scipy.linalg import block_diag
+
         columns, count = self.columns, self.columns.n_groups
         width = max(
             count, len(columns.place_groups) * (count == 1 and not columns.frequencies.any())
@@ -140,6 +144,8 @@ class Likelihood:
 
     def _term_variances(self, each: FloatArray) -> tuple[FloatArray, csr_array]:
         """With their slopes along the first three settings of each column."""
+        from scipy.sparse import csr_array
+
         groups, frequencies, count = (
             self.columns.term_groups,
             self.columns.frequencies,
@@ -161,6 +167,8 @@ class Likelihood:
         return variances, csr_array(entries, shape=(3 * count, len(groups)))
 
     def _state(self, settings: FloatArray) -> _State:
+        from scipy.linalg import cholesky, lapack
+
         values = np.exp(np.clip(self._prior[0] + self._prior[1] @ settings, -20, 7))
         each, (size, noise, family) = values[:-3].reshape(4, -1), values[-3:].tolist()
         variances, slopes = self._term_variances(each)

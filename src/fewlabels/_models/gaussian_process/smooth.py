@@ -15,8 +15,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.linalg import block_diag, cho_solve, cholesky
-from scipy.special import expit, exprel
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._models.gaussian_process.additive import NAME
@@ -84,6 +82,8 @@ class SmoothCovariance:
 
     def axes(self, terms: Terms) -> FloatArray:
         """(exp(bend * place) - 1) / bend, in lengths, of shape (n_places, n_rows)."""
+        from scipy.special import exprel
+
         groups = self.terms.place_groups
         bends = self.bends[groups] * (groups < len(self.terms.numbers))
         bent = terms.places * exprel(np.minimum(bends * terms.places, 30))
@@ -131,6 +131,8 @@ class SmoothLikelihood:
         return min(map(search, starts), key=lambda found: found.fun).x
 
     def covariance(self, settings: FloatArray) -> SmoothCovariance:
+        from scipy.special import expit
+
         values = np.clip(self._prior[0] + self._prior[1] @ settings, -25, 12)
         lengths, shares, singles, bends = values[:-2].reshape(4, -1)
         singles, (joint, noise) = np.exp(singles), np.exp(values[-2:]).tolist()
@@ -159,6 +161,8 @@ class SmoothLikelihood:
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
         """The settings' means, and a root of their covariance."""
+        from scipy.linalg import block_diag
+
         count, variations = self.columns.n_groups, self.variations
         means = np.repeat(_USUAL - [0, 0, np.log(count)], count)
         means = np.r_[means, _USUAL_POWER * variations, _USUAL_LAST]
@@ -170,6 +174,8 @@ class SmoothLikelihood:
 
     def _state(self, settings: FloatArray) -> tuple[FloatArray, float, FloatArray]:
         """The covariance's inverse, half its log determinant, and its slope along each setting."""
+        from scipy.special import exprel
+
         prior, identity = self.covariance(settings), np.eye(len(self.labels))
         shares, singles = prior.shares[:, None, None], prior.singles[:, None, None]
         squares = np.array(list(prior.squares(self.terms, self.terms)))
@@ -260,6 +266,8 @@ def _process(columns: ColumnTerms, variations: FloatArray, problem: Problem) -> 
 
 
 def _inverted(matrix: FloatArray) -> tuple[FloatArray, float]:
+    from scipy.linalg import cho_solve, cholesky
+
     root = cholesky(matrix, lower=True, check_finite=False)
     inverse = cho_solve((root, True), np.eye(len(root)), check_finite=False)
     return inverse, float(np.log(root.diagonal()).sum())

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import squared_norms
@@ -38,6 +37,8 @@ class Coefficient:
 
 def coefficients(fit: LinearFit, features: Features) -> list[Coefficient]:
     """The intercept, then each column's coefficients."""
+    from scipy.special import stdtrit
+
     names, centers, scales = _terms(features.encoder)
     per_unit = features.transform[1:] / scales[:, None]
     at_zero = features.transform[0] - centers @ per_unit - fit.center

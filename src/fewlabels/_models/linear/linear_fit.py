@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from statistics import NormalDist
+
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import squared_norms, triangular_factor, whitening
@@ -106,7 +107,7 @@ class LinearFit:
         ``noise`` is that distance where the fit has no variance, and ``doubt`` the variance
         that each row's blank cells add.
         """
-        normal = ndtri((1 + level) / 2)
+        normal = NormalDist().inv_cdf((1 + level) / 2)
         widths = np.hypot(noise * np.sqrt(1 + self.gain(vectors)), normal * np.sqrt(doubt))
         if self.missed:
             # Where the labels are silent, a row could be anywhere that labels have been.
@@ -136,6 +137,8 @@ def size_quantile(sizes: FloatArray, shares: FloatArray, level: float, freedom: 
         return np.inf
     sizes, levels = plotting_positions(sizes, shares)
     if level > levels[-1]:
+        from scipy.special import stdtrit
+
         last, wanted = stdtrit(max(freedom, 1), (1 + np.array([levels[-1], level])) / 2)
         return float(sizes[-1] * wanted / last)
     return float(np.interp(level, np.append(0, levels), np.append(0, sizes)))

@@ -9,10 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.special import expit, log_expit, softmax
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._core.linalg import log_softmax
 from fewlabels._features.basis import with_intercept
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
@@ -41,7 +40,7 @@ def probabilities(log_odds: FloatArray) -> FloatArray:
     """
     if log_odds.shape[1] == 1:
         log_odds = np.hstack([-log_odds, log_odds])
-    return softmax(log_expit(log_odds), axis=1)
+    return np.exp(log_softmax(-np.logaddexp(0, -log_odds)))
 
 
 def logistic(problem: Problem) -> Candidate:
@@ -56,6 +55,8 @@ def tuned_logistic(
     problem: Problem, design: FloatArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Intercepts, slopes and held-out probabilities, at the penalty with the least log loss."""
+    from scipy.special import log_expit
+
     outcomes = problem.targets[:, 1:] if problem.targets.shape[1] == 2 else problem.targets
     center = design.mean(axis=0)
     design = with_intercept(design - center)
@@ -81,6 +82,8 @@ def newton(
 
     Returns b, and each row's log odds after one Newton step toward the fit without it.
     """
+    from scipy.linalg import cho_factor, cho_solve, solve_triangular
+    from scipy.special import expit, log_expit
 
     def objective(b: FloatArray) -> float:
         return float(penalties @ b**2 / 2 - log_expit((2 * outcome - 1) * (design @ b)).sum())

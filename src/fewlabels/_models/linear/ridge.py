@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
@@ -65,6 +64,8 @@ def ridge_at(
     copies: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
+    from scipy.linalg import solve_triangular
+
     shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
     center, level = shares @ design, shares @ labels
     rows, centred = (design - center) * roots, (labels - level)[:, None] * roots

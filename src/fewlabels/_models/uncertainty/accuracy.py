@@ -6,7 +6,6 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.linear.linear_fit import LinearFit
@@ -49,6 +48,8 @@ class LabelsNeeded:
 
 def chi_square_factors(freedom: float) -> tuple[float, float]:
     """What takes an estimated variance to the ends of its interval."""
+    from scipy.special import chdtri
+
     lower, upper = freedom / chdtri(freedom, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
     return min(float(lower), 1.0), float(upper)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._models.linear.linear_fit import plotting_positions
@@ -127,5 +126,7 @@ def _quantile(values: FloatArray, shares: FloatArray, level: float) -> float:
     values, levels = plotting_positions(values, shares)
     if level <= levels[-1]:
         return float(np.interp(level, levels, values))
+    from scipy.special import stdtrit
+
     last, wanted = stdtrit(max(len(values) - 1, 1), (1 + np.array([levels[-1], level])) / 2)
     return float(values[-1] + abs(values[-1]) * (wanted / last - 1))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import betaincinv, log_softmax
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._core.linalg import log_softmax
 from fewlabels._models.blend import Blend
 from fewlabels._models.problem import Problem
 from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
@@ -43,6 +43,8 @@ def error_rate(problem: Problem, blend: Blend, pool: FloatArray, sharpness: floa
     Batches aimed at the boundary hold far more mistakes than the pool does. So the rate is the
     model's mean doubt, times the mistakes that held-out labels show for each one expected.
     """
+    from scipy.special import betaincinv
+
     # A surprising label draws later ones to it, which hides confident mistakes. Labels are
     # therefore trusted to make the model less sure, but not surer.
     doubts, pool_doubts, own_doubts = (
@@ -65,4 +67,4 @@ def error_rate(problem: Problem, blend: Blend, pool: FloatArray, sharpness: floa
 
 def _log_sharpened(chances: FloatArray, sharpness: float) -> FloatArray:
     floor = _LEAST_CHANCE / chances.shape[1]
-    return log_softmax(sharpness * np.log(np.maximum(chances, 0) + floor), axis=1)
+    return log_softmax(sharpness * np.log(np.maximum(chances, 0) + floor))

@@ -1,7 +1,6 @@
 """Labels that deserve a second look, and rows that no label is near."""
 
 import numpy as np
-from scipy.special import stdtrit
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import squared_distances
@@ -54,6 +53,8 @@ def outlying_scores(scores: FloatArray) -> list[int]:
 
 def suspicion_limit(freedom: float, n_others: int, n_suspects: int) -> float:
     """In usual errors. Taking out the worst shrinks those, so each further one needs more proof."""
+    from scipy.special import stdtrit
+
     return float(stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * n_others * 10 ** (n_suspects - 1))))
 
 

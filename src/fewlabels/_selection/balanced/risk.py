@@ -140,16 +140,15 @@ def _unexplained(
 
     def moments(some: slice) -> FloatArray:
         local[some] = shapes.fill(values[some], pool.points[some])
-        return (vectors[some].T * shares[some]) @ np.hstack([vectors[some], values[some]])
+        return (vectors[some].T * shares[some]) @ values[some].astype(np.float64)
 
-    def left_over(some: slice) -> FloatArray:
-        rest = values[some] - vectors[some] @ best
-        values[some] = rest
-        return shares[some] @ np.square(rest, out=rest)
+    def left_over(some: slice) -> NDArray[np.float32]:
+        values[some] -= (vectors[some] @ best).astype(np.float32)
+        return shares[some].astype(np.float32) @ np.square(values[some])
 
-    gram, crossed = np.hsplit(np.sum(list(threaded(moments, chunks)), axis=0), [vectors.shape[1]])
+    gram, crossed = weighted_gram(vectors, shares), np.sum(list(threaded(moments, chunks)), axis=0)
     best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed)
-    return values, np.sum(list(threaded(left_over, chunks)), axis=0), local
+    return values, np.sum(list(threaded(left_over, chunks)), axis=0, dtype=np.float64), local
 
 
 def _guess(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import matern, squared_norms
@@ -39,8 +40,23 @@ class Ranks:
         return cls(knots)
 
     def __call__(self, points: FloatArray) -> FloatArray:
-        columns = zip(np.ascontiguousarray(points.T), self.knots, strict=True)
-        return np.array([np.interp(column, *knots) for column, knots in columns]).T
+        """As ``np.interp`` for each column, but comparing with every knot beats its search."""
+        values, starts, slopes = self._segments
+        columns, passed = np.ascontiguousarray(points.T), np.zeros(points.T.shape, np.uint8)
+        for knot in values.T[1:, :, None]:
+            passed += (columns >= knot).view(np.uint8)
+        at = passed + np.arange(0, values.size, values.shape[1])[:, None]
+        return (starts.take(at) + slopes.take(at) * (columns - values.take(at))).T
+
+    @cached_property
+    def _segments(self) -> FloatArray:
+        """Each one's first value, rank and slope. Flat ones lie before and after the knots."""
+        segments = np.zeros((3, len(self.knots), len(_LEVELS) + 1))
+        for column, (at, ranks) in enumerate(self.knots):
+            ends = 1, len(_LEVELS) - len(at)
+            segments[:2, column] = np.pad([at, ranks], [(0, 0), ends], "edge")
+            segments[2, column, 1 : len(at)] = np.diff(ranks) / np.diff(at)
+        return segments
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +100,7 @@ class Shapes:
         """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""
         ranked, emphasis = self.ranks(points), self.emphasis[self.bent].astype(np.float32)
         places = (points + ranked * self.rank_scales) * (self.emphasis / 2)
-        bumps = _bumps(places, self.centres) @ self.mixing
+        bumps = _bumps(places, self.centres, np.float32) @ self.mixing.astype(np.float32)
         waves = [np.ones(1, np.float32), np.cos(np.pi * ranked[:, self.bent], dtype=np.float32)]
         while len(waves) <= len(_WAVES):
             waves.append(2 * waves[1] * waves[-1] - waves[-2])
@@ -94,7 +110,7 @@ class Shapes:
         return np.maximum(1 - squared_norms(bumps), 0)
 
 
-def _bumps(places: FloatArray, centres: FloatArray) -> FloatArray:
+def _bumps(places: FloatArray, centres: FloatArray, dtype: DTypeLike = np.float64) -> FloatArray:
     """Matérn 3/2, with a length of one spread in each column."""
     scale = np.sqrt(3 / places.shape[1])
-    return matern(places * scale, centres * scale)
+    return matern(places * scale, centres * scale, dtype)
