@@ -56,13 +56,16 @@ def fit(
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
-        wishes = Wishes(_by_target("--wanted-rmse", wanted_rmse, opened.targets))
+        wishes = Wishes(by_target("--wanted-rmse", wanted_rmse, opened.targets))
         ends = bounds and tuple(map(_bound, bounds))
         results = opened._fit(model, task, scale, ends, wishes, {"by": by}, release_check)
-        _show(results, study, len(opened.targets) > 1, json)
+        show_results(results, study, len(opened.targets) > 1, json)
 
 
-def _show(results: "Results", study: Path, has_several: bool, json: bool) -> None:
+def show_results(
+    results: "Results", study: Path, has_several: bool, json: bool, **more: object
+) -> None:
+    """``more`` are further keys for scripts."""
     from fewlabels._study.results import FLAGS, MODEL, PREDICTIONS, REPORT
 
     warn(results.notes)
@@ -72,7 +75,7 @@ def _show(results: "Results", study: Path, has_several: bool, json: bool) -> Non
     if json:
         files = {Path(name).stem: study / name for name in (PREDICTIONS, REPORT, FLAGS, MODEL)}
         targets = {findings.target: findings.summary for findings in results.findings}
-        print_json({"targets": targets, "files": files, "notes": results.notes})
+        print_json({"targets": targets, "files": files, "notes": results.notes, **more})
         return
     for findings in results.findings:
         say(f"{findings.target}: {findings.progress}.")
@@ -105,7 +108,7 @@ def _bound(word: str) -> float | None:
         ) from None
 
 
-def _by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
+def by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
     wanted = {}
     for option in options or []:
         target, _, number = option.rpartition("=")

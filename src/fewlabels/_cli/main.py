@@ -17,6 +17,7 @@ from fewlabels._cli.more import more
 from fewlabels._cli.output import reporting
 from fewlabels._cli.predict import predict
 from fewlabels._cli.replay import replay
+from fewlabels._cli.run import run
 from fewlabels._cli.select import select
 from fewlabels._cli.sift import sift
 from fewlabels._cli.vw_flags import nearest_flag
@@ -29,7 +30,7 @@ app = App(
     version=lambda: fewlabels.__version__,
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [demo, select, fit, more, predict, replay, learn, sift]
+_COMMANDS: list[Callable[..., None]] = [demo, select, fit, more, run, predict, replay, learn, sift]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

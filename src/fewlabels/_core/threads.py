@@ -80,15 +80,15 @@ def _side_by_side(
             pending.append(workers.submit(context.run, work, item))
             # Results wait in memory, so the threads may run only a little ahead.
             if len(pending) > 2 * count:
-                yield _awaited(pending.popleft())
+                yield awaited(pending.popleft())
         while pending:
-            yield _awaited(pending.popleft())
+            yield awaited(pending.popleft())
     finally:
         stop.set()
         workers.shutdown(cancel_futures=True)
 
 
-def _awaited(future: Future[Result]) -> Result:
+def awaited(future: Future[Result]) -> Result:
     # Once polars has set its signal handler, Ctrl-C cannot break a wait that has no timeout.
     while not future.done():
         wait([future], timeout=0.1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -35,6 +35,7 @@ from fewlabels._study.creation import Setup, first_state
 from fewlabels._study.journalled import note_down
 from fewlabels._study.own_features import study_family
 from fewlabels._study.results import Results, write_results
+from fewlabels._study.running.loop import Orders, Outcome, Steps, for_targets, run_study
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool, pool_path
 from fewlabels._study.telling import told
@@ -209,11 +210,47 @@ class Study:
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        results = self._fit(model, task, scale, bounds, Wishes(), {"by": by})
-        models = results.models
-        for note in [*results.label_notes, *(n for each in models.values() for n in each.notes)]:
-            warnings.warn(note, stacklevel=2)
-        return models if len(self.targets) > 1 else models[self.targets[0]]
+        return self._models(self._fit(model, task, scale, bounds, Wishes(), {"by": by}), [])
+
+    def run(
+        self,
+        function: Callable[[dict[str, Any]], Any] | Sequence[str],
+        budget: int,
+        batch: int = 10,
+        *,
+        jobs: int = 1,
+        timeout: float | None = None,
+        wanted_rmse: float | Mapping[str, float] | None = None,
+        retry_failed: bool = False,
+        keep_going: bool = False,
+    ) -> Any:
+        """Ask for batches and label them with ``function``, until the study has had its budget.
+
+        Each result is stored as it arrives, so the same call goes on after an interruption.
+
+        Parameters
+        ----------
+        function : callable, or a command as a list of words
+            It takes a dict of one row's values and returns the label, or a dict of labels by
+            target. An exception is a failed label. Several ``jobs`` call it from threads.
+
+        The other parameters mean what the options of ``fewlabels run`` mean.
+
+        Returns
+        -------
+        What ``fit`` returns, or None if the labels are too few to fit.
+        """
+        wishes = Wishes(for_targets(wanted_rmse, self.targets))
+        orders = Orders(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
+        outcome = self._run(function, orders, None, {})
+        return self._models(outcome.results, outcome.notes)
+
+    def _models(self, results: Results | None, notes: list[str]) -> Any:
+        models = results.models if results else {}
+        notes = [*notes, *(results.label_notes if results else [])]
+        for note in [*notes, *(n for each in models.values() for n in each.notes)]:
+            warnings.warn(note, stacklevel=3)
+        return (models or None) if len(self.targets) > 1 else models.get(self.targets[0])
 
     @property
     def pending(self) -> IntArray:
@@ -253,6 +290,17 @@ class Study:
             record = state.changed(batches=[*state.record.batches, new.batch]).record
             store.commit(self.folder, record, {new.batch.sheet: new.sheet})
         return new
+
+    def _run(
+        self, function: Any, orders: Orders, task: Task | None, aim: dict[str, Any]
+    ) -> Outcome:
+        steps = Steps(
+            self.folder,
+            lambda: self._held(task),
+            lambda count: self._ask(Size(count, None, None), task, aim),
+            lambda: self._fit("auto", task, None, None, orders.wishes, aim),
+        )
+        return run_study(steps, function, orders)
 
     def _fit(
         self,

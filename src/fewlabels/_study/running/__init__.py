@@ -1,0 +1,1 @@
+"""Label rows by calling a function or a command, batch after batch."""

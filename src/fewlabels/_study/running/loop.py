@@ -1,0 +1,260 @@
+"""Ask for a batch, run it and store its labels, until the budget or the wanted error is reached."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.bar import bar_if_watched
+from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.locking import holding_lock
+from fewlabels._core.progress import advance, progress
+from fewlabels._core.threads import awaited
+from fewlabels._features.family import check_whole
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._report.answer import Wishes
+from fewlabels._storage.journal import JOURNAL, Entry
+from fewlabels._study.results import Results
+from fewlabels._study.running.command import Abandoned, Command, Failure
+from fewlabels._study.running.jobs import Job, spent, waiting_jobs
+from fewlabels._study.running.recorder import Recorder, entries_of_runs
+from fewlabels._study.state import State
+
+_MOST_JOBS = 256
+# So many failures in a row mean a broken simulator. One that has worked is given twice as many.
+_STREAK = 10
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What ``Study.run`` was told."""
+
+    budget: int
+    batch: int
+    jobs: int
+    timeout: float | None
+    wishes: Wishes
+    retry_failed: bool
+    keep_going: bool
+
+    def __post_init__(self) -> None:
+        check_whole(self.budget, "budget", 1, 10**6)
+        check_whole(self.batch, "batch", 1, 10**6)
+        check_whole(self.jobs, "number of jobs", 1, _MOST_JOBS)
+        wanted = [*self.wishes.rmse.values(), *self.wishes.margin.values()]
+        for name, value in [("timeout", self.timeout), *(("wanted error", w) for w in wanted)]:
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+                raise InputError(f"A {name} of {value!r} cannot be used. Give a number above 0.")
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """What a run needs of its study."""
+
+    folder: Path
+    held: Callable[[], AbstractContextManager[State]]
+    ask: Callable[[int], object]
+    fit: Callable[[], Results]
+
+
+@dataclass(eq=False)
+class Outcome:
+    """``spent`` counts earlier sittings too. There are no ``results`` from too few labels."""
+
+    spent: int = 0
+    runs: int = 0
+    failures: list[Entry] = field(default_factory=list)
+    stopped_by: str = "budget"
+    results: Results | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [] if self.results else ["The labels are still too few to fit. Raise the budget."]
+        if self.stopped_by == "budget" and not self.runs:
+            notes.append(
+                f"Nothing was run. The budget counts all the study's runs, and {self.spent:,} are "
+                "done. Give a larger one."
+            )
+        if self.failures:
+            notes.append(
+                f"{counted(len(self.failures), 'run')} failed, and {JOURNAL} keeps the messages. "
+                f"The first was {_described(self.failures[0])}"
+            )
+        return notes
+
+
+def for_targets(wanted: Any, targets: tuple[str, ...]) -> dict[str, float]:
+    """A wanted error from Python: a number for the only target, or a mapping by target."""
+    if wanted is None:
+        return {}
+    if isinstance(wanted, Mapping) and wanted.keys() <= {*targets}:
+        return dict(wanted)
+    if isinstance(wanted, Mapping) or len(targets) > 1:
+        raise InputError(f"Give the wanted errors by target. The study has {listed(targets)}.")
+    return {targets[0]: wanted}
+
+
+def run_study(steps: Steps, function: Any, orders: Orders) -> Outcome:
+    if isinstance(function, list | tuple):
+        function = Command(function, orders.timeout)
+    elif not callable(function):
+        raise InputError(
+            f"{quoted(function)} cannot be run. Give a function of one row's values, or a command "
+            'as a list of words, such as ["python", "simulate.py"].'
+        )
+    elif orders.timeout:
+        raise InputError(
+            "Python cannot stop a function, so only a command can have a timeout. Leave it out, "
+            'or give a command, such as ["python", "simulate.py"].'
+        )
+    with bar_if_watched(), _alone(steps.folder):
+        return _Run(steps, function, orders).finish()
+
+
+class _Run:
+    def __init__(self, steps: Steps, function: Callable[[Any], Any], orders: Orders) -> None:
+        self.steps, self.function, self.orders, self.outcome = steps, function, orders, Outcome()
+        self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
+        self.lock, self.streak = threading.Lock(), list[list[Entry]]()
+        self.cause: Exception | None = None
+
+    def finish(self) -> Outcome:
+        steps, orders, outcome = self.steps, self.orders, self.outcome
+        if orders.retry_failed:
+            with steps.held() as state:
+                Recorder(state).reopen([e for e in entries_of_runs(state) if e.label is None])
+        while True:
+            with steps.held() as state:
+                outcome.spent, recorder = spent(state), Recorder(state)
+                left = max(orders.budget - outcome.spent, 0)
+                jobs, room = waiting_jobs(state, left), _room(state)
+            if jobs:
+                self._run_all(jobs, recorder)
+                continue
+            is_last, wishes = not left or not room, orders.wishes
+            if is_last and not any(len(own.measured) for own in state.labels.everything.values()):
+                self._give_up(recorder)
+            if (is_last or wishes != Wishes()) and _can_fit(state):
+                outcome.results = steps.fit()
+                if _are_met(wishes, outcome.results):
+                    outcome.stopped_by = "wanted error"
+                    return outcome
+            if is_last:
+                outcome.stopped_by = "pool" if left else "budget"
+                return outcome
+            steps.ask(min(orders.batch, left, room))
+
+    def _run_all(self, jobs: list[Job], recorder: Recorder) -> None:
+        done = self.outcome.spent
+        progress(f"Runs {done + 1:,} to {done + len(jobs):,} of {self.orders.budget:,}")
+        threads = ThreadPoolExecutor(self.orders.jobs)
+        try:
+            # A function that runs alone stays in this thread, where Ctrl-C can reach it.
+            if self.orders.jobs == 1 and not isinstance(self.function, Command):
+                for job in jobs:
+                    self._run_one(job, recorder)
+            else:
+                for future in [threads.submit(self._run_one, job, recorder) for job in jobs]:
+                    awaited(future)
+        except BaseException:
+            self.stopped.set()
+            raise
+        finally:
+            threads.shutdown()
+        if self.stopped.is_set():
+            self._give_up(recorder)
+
+    def _run_one(self, job: Job, recorder: Recorder) -> None:
+        if self.stopped.is_set():
+            return
+        try:
+            result = self.function(dict(job.values))
+        except Abandoned as reason:
+            self.stopped.set()
+            if str(reason):
+                raise InputError(str(reason)) from None
+            return
+        except Failure as failure:
+            result = failure
+        except Exception as error:
+            result, self.cause = Failure(f"{type(error).__name__}: {error}"), error
+        try:
+            entries = recorder.keep(job, result)
+        except BaseException:
+            self.stopped.set()
+            raise
+        with self.lock:
+            self._count(entries)
+
+    def _count(self, entries: list[Entry]) -> None:
+        outcome, failed = self.outcome, [entry for entry in entries if entry.label is None]
+        outcome.runs, outcome.spent = outcome.runs + 1, outcome.spent + 1
+        outcome.failures += failed[:1]
+        if failed:
+            progress(f"Failed: {_described(failed[0])}")
+        advance(min(outcome.spent, self.orders.budget), self.orders.budget)
+        if len(failed) == len(entries) or self.stopped.is_set():
+            self.streak += [failed] if failed else []
+        else:
+            self.streak.clear()
+        has_worked = outcome.runs > len(self.streak)
+        if len(self.streak) >= _STREAK * (1 + has_worked) and not self.orders.keep_going:
+            self.stopped.set()
+
+    def _give_up(self, recorder: Recorder) -> None:
+        """Failures that are the simulator's own say nothing of their rows, and cost no budget."""
+        if not self.streak or self.orders.keep_going:
+            return
+        recorder.reopen([entry for entries in self.streak for entry in entries])
+        raise InputError(
+            f"The last {counted(len(self.streak), 'run')} all failed, so the simulator seems to be "
+            "broken. Those rows wait again, and have used none of the budget. Mend it and run "
+            "again or, if such failures are real, give --keep-going (keep_going=True in Python). "
+            f"The last was {_described(self.streak[-1][0])}"
+        ) from self.cause
+
+
+@contextmanager
+def _alone(folder: Path) -> Iterator[None]:
+    """Two runs would take the same rows. Other commands may go on meanwhile."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(holding_lock(folder / ".run.lock", folder, 0))
+        except InputError:
+            raise InputError(
+                f"Another run is working on {folder}. Let it end, or stop it and give more jobs."
+            ) from None
+        yield
+
+
+def _room(state: State) -> int:
+    """How many more rows can be asked for."""
+    closed = state.labels.for_next_batch(state.record.asked)[1]
+    return len(state.pool) - int(np.count_nonzero(closed < len(state.pool)))
+
+
+def _can_fit(state: State) -> bool:
+    rank = state.pool.prepared.features.rank
+    return not all(own.for_fit().shortfall(rank) for own in state.labels.targets.values())
+
+
+def _are_met(wishes: Wishes, results: Results) -> bool:
+    """By the upper end of each estimate, since a run that stops at a lucky one stops too soon."""
+    models = results.models
+    reached = [t in models and models[t].rmse.upper <= most for t, most in wishes.rmse.items()]
+    return bool(reached) and all(reached)
+
+
+def _described(failure: Entry) -> str:
+    """A traceback's last line is the one that says what happened."""
+    first, *rest = failure.remark.splitlines()
+    last = f" ... {rest[-1].strip()[-200:]}" if rest else ""
+    return f"{POOL_ROW} {failure.row + 1}. {first[:200]}{last}"

@@ -1,0 +1,140 @@
+"""Check what each run gives back, and put it in the study's journal at once."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._labels.given import as_limit, given_column
+from fewlabels._labels.parser import parse_labels
+from fewlabels._labels.targets import Task
+from fewlabels._storage.journal import Entry
+from fewlabels._study.journalled import note_down
+from fewlabels._study.running.command import Failure
+from fewlabels._study.running.jobs import Job
+from fewlabels._study.state import State
+
+SOURCE = "run"
+
+
+class Recorder:
+    """It may be called from several threads. Nothing that it stores can stop a later fit."""
+
+    def __init__(self, state: State) -> None:
+        self._folder, self._record, self._lock = state.folder, state.record, threading.Lock()
+        self._tasks: dict[str, Task | None] = {}
+        # Words are classes, unless a number turns up and shows them to have been complaints.
+        self._words: dict[str, list[Entry]] = {}
+        for target, labels in state.labels.everything.items():
+            own = [each for each in entries_of_runs(state) if each.target == target]
+            words = [each for each in own if isinstance(each.label, str | bool)]
+            is_open = labels.target.task != "regression" and len(words) == len(labels.measured)
+            known = labels.target.task if len(labels.measured) and not is_open else None
+            self._tasks[target] = state.record.task_of(target) or known
+            self._words[target] = words
+
+    def keep(self, job: Job, result: Any) -> list[Entry]:
+        """``result`` may be a ``Failure``."""
+        with self._lock:
+            entries = []
+            for target in job.targets:
+                try:
+                    label, remark = self._label(self._part(result, target), target), ""
+                except Failure as failure:
+                    label, remark = None, str(failure).encode(errors="replace").decode()
+                is_class = self._tasks[target] == "classification"
+                fields = {"label": label, "remark": remark, "is_class": is_class, "source": SOURCE}
+                entries.append(Entry(row=job.row, target=target, **fields))
+            note_down(self._folder, self._record, [*entries, *self._complaints(entries)])
+        return entries
+
+    def reopen(self, failures: list[Entry]) -> None:
+        """Let these rows wait for a label again. Their messages stay in the journal."""
+        notes = [_replacing(entry, "note", "") for entry in failures]
+        note_down(self._folder, self._record, notes)
+
+    def _part(self, result: Any, target: str) -> Any:
+        targets = self._record.roles.targets
+        if isinstance(result, Failure):
+            raise result
+        if isinstance(result, Mapping):
+            if target not in result:
+                raise Failure(f"It gave {listed(result) or 'nothing'}, and no {quoted(target)}.")
+            result = result[target]
+        elif len(targets) > 1:
+            if not isinstance(_plain(result), list | tuple) or len(result) != len(targets):
+                raise Failure(
+                    f"It gave {quoted(result)}, and the targets are {listed(targets)}. Give their "
+                    "labels by name, in a dict or a JSON object."
+                )
+            result = _plain(result)[targets.index(target)]
+        return _plain(result)
+
+    def _label(self, value: Any, target: str) -> Any:
+        task = self._tasks[target]
+        if isinstance(value, str) and task != "classification":
+            if as_limit(value)[0] or _is_number(value):
+                task = "regression"
+            elif re.search(r"(?<!\w)\d", value):
+                raise Failure(
+                    f"It gave {quoted(value)}, which is not just a number. Give the label alone, "
+                    "on the last line. If it is a class, give the task 'classification'."
+                )
+        try:
+            column = given_column(np.zeros(1, np.int64), [value], "Its label", "run")
+            labels = parse_labels([column], task).as_given(0)
+        except (InputError, TypeError, ValueError):
+            labels = []
+        if not labels:
+            raise Failure(f"It gave {quoted(value)}, which cannot be a label of {quoted(target)}.")
+        return labels if len(labels) > 1 else labels[0]
+
+    def _complaints(self, entries: list[Entry]) -> list[Entry]:
+        """Failures to replace the words so far, for any target that gets its first number."""
+        found = []
+        for entry in entries:
+            if entry.label is None or self._tasks[entry.target]:
+                continue
+            words, label = self._words[entry.target], entry.cells[0]
+            if isinstance(label, bool) or (isinstance(label, str) and not as_limit(label)[0]):
+                words.append(entry)
+            else:
+                self._tasks[entry.target] = "regression"
+                remark = "It gave {}, where other runs give numbers.".format
+                found += [_replacing(each, "label", remark(quoted(each.label))) for each in words]
+        return found
+
+
+def entries_of_runs(state: State) -> list[Entry]:
+    """The labels and failures that runs have given, and that still stand."""
+    return [e for e in state.labels.journal if e.source == SOURCE and e.kind == "label"]
+
+
+def _replacing(entry: Entry, kind: Any, remark: str) -> Entry:
+    return Entry(
+        row=entry.row,
+        repeat=entry.repeat,
+        target=entry.target,
+        label=None,
+        kind=kind,
+        remark=remark,
+        source=SOURCE,
+        replaces=(entry.id,),
+    )
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's numbers as Python's."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _is_number(text: str) -> bool:
+    with suppress(ValueError):
+        return float(text) is not None
+    return False
