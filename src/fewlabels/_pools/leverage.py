@@ -75,12 +75,13 @@ class SquaredNorm:
         return cls(shift, root, 2 * linear @ offset, float(offset @ offset))
 
     def __call__(self, numbers: NDArray[Any]) -> FloatArray:
-        pieces = []
+        pieces, ones = [], np.ones(self.root.shape[1])
         for tile, out in tiles(numbers, self.root.shape[1]):
             if self.centers:
                 tile = self.centers(tile, np.empty_like(tile, np.float64))
             # The plain sweep goes first, since it brings the tile into cache the faster.
             pieces.append(tile @ self.slopes)
             product(tile, self.root, out)
-            pieces[-1] += np.vecdot(out, out) if out.flags.c_contiguous else squared_norms(out)
+            is_by_row = out.flags.c_contiguous
+            pieces[-1] += np.vecdot(out, out) if is_by_row else np.square(out, out=out) @ ones
         return np.concatenate(pieces) + self.constant

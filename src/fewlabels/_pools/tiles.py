@@ -48,7 +48,7 @@ class Shift:
 
 def product(tile: NDArray[Any], matrix: FloatArray, out: FloatArray) -> FloatArray:
     is_small = _BATCH_ROWS * matrix.size <= _SMALL_PRODUCT
-    if is_small and out.flags.c_contiguous and not len(tile) % _BATCH_ROWS:
+    if is_small and not len(tile) % _BATCH_ROWS:
         batches = len(tile) // _BATCH_ROWS, _BATCH_ROWS, -1
         np.matmul(tile.reshape(batches), matrix, out=out.reshape(batches))
     else:

@@ -9,6 +9,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._storage.study_record import Batch, Record
 from fewlabels._study.study_pool import WEIGHT, StudyPool
+from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
@@ -27,11 +28,11 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
     shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}
     chosen = pool.table.take(rows)
     numeric = {c.name for c in record.schema if c.kind == "number" and c.role == "value"}
-    for column in cells:
+    for column in across(as_text, cells.get_columns()):
         if record.xlsx and column.name in numeric:
             columns.append(pl.Series(column.name, chosen.numeric([column.name])[:, 0]))
         elif column.name not in shown:
-            columns.append(as_text(column))
+            columns.append(column if column.dtype == pl.String else as_text(column))
 
     names = sheet_names([column.name for column in columns], roles.targets)
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))

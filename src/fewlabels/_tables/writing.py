@@ -16,6 +16,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.formats.delimited import SEPARATORS
 from fewlabels._tables.formats.workbook import LABEL_SHEET
 from fewlabels._tables.parsing.ambiguity import decimal_mark
+from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.source import DecimalMark, Source
 
@@ -111,10 +112,8 @@ def csv_bytes(frame: pl.DataFrame, dialect: Dialect, header: bool = True) -> byt
     columns = [
         column.fill_nan(None).cast(pl.String).str.replace(".", dialect.decimal, literal=True)
         if column.dtype.is_float()
-        else defused(column)
-        if column.dtype == pl.String
         else column
-        for column in frame
+        for column in across(defused, frame.get_columns())
     ]
     names = distinct_names(defused(pl.Series(frame.columns)))
     pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(

@@ -51,11 +51,12 @@ class Ranks:
     @cached_property
     def _segments(self) -> FloatArray:
         """Each one's first value, rank and slope. Flat ones lie before and after the knots."""
-        segments = np.zeros((3, len(self.knots), len(_LEVELS) + 1))
+        firsts = np.arange(-1, len(_LEVELS))
+        segments = np.zeros((3, len(self.knots), len(firsts)))
         for column, (at, ranks) in enumerate(self.knots):
-            ends = 1, len(_LEVELS) - len(at)
-            segments[:2, column] = np.pad([at, ranks], [(0, 0), ends], "edge")
-            segments[2, column, 1 : len(at)] = np.diff(ranks) / np.diff(at)
+            segments[0, column] = at.take(firsts, mode="clip")
+            segments[1, column] = ranks.take(firsts, mode="clip")
+            segments[2, column, 1 : len(at)] = (ranks[1:] - ranks[:-1]) / (at[1:] - at[:-1])
         return segments
 
 

@@ -69,12 +69,14 @@ def holds_units(head: pl.DataFrame) -> bool:
 
 def _kinds_of_cells(head: pl.DataFrame) -> tuple[BoolArray, BoolArray, FloatArray]:
     """Which cells are filled, which say more than "missing", and their values as numbers."""
-    flat = pl.concat(head.get_columns())
-    shape = head.width, head.height
+    flat = pl.concat(head.get_columns(), rechunk=True)
+    shape, values = (head.width, head.height), read_numbers(flat).values(".")
+    informative = ~np.isnan(values)
+    informative[~informative] = ~is_missing(flat.filter(~informative))
     return (
         flat.is_not_null().to_numpy().reshape(shape).T,
-        ~is_missing(flat).reshape(shape).T,
-        read_numbers(flat).values(".").reshape(shape).T,
+        informative.reshape(shape).T,
+        values.reshape(shape).T,
     )
 
 

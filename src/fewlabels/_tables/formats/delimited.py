@@ -77,8 +77,9 @@ def _guess_separator(text: str) -> str:
             widths.update(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
         return max((rows for width, rows in widths.items() if width > 1), default=0)
 
-    best = max(SEPARATORS, key=even_rows)
-    return best if even_rows(best) > len(lines) / 4 else ","
+    counts = {each: even_rows(each) if each in text else 0 for each in SEPARATORS}
+    best = max(counts, key=counts.__getitem__)
+    return best if counts[best] > len(lines) / 4 else ","
 
 
 def _grids(texts: Iterator[str], name: str, separator: str, notes: list[str]) -> Iterator[Grid]:

@@ -10,11 +10,13 @@ import polars as pl
 
 from fewlabels._core.arrays import EPSILON, FloatArray, first_where
 from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._tables.inference.clear_numbers import cast_plain_numbers, clear_numbers
 from fewlabels._tables.inference.guessing import kind_of_cells
 from fewlabels._tables.parsing.ambiguity import decimal_mark, settle_mark, settle_order
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY, read_dates
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers, unpadded
 from fewlabels._tables.parsing.text import as_text, read_booleans
+from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, check_values
 
@@ -35,8 +37,13 @@ def typed_table(
     precision: list[float] = []
     # Filled a column at a time, so that the numbers are never held twice.
     numbers = np.empty((len(kinds), source.frame.height))
+    if settled is None:
+        marks = clear_numbers(Pieces.held(source), {source.column(n): k for n, k in kinds.items()})
+    else:
+        marks = {name: reading.decimal for name, reading in settled.items() if reading.decimal}
+    frame = cast_plain_numbers(source.frame, marks)
     for name, stated in kinds.items():
-        column = source.frame[source.column(name)]
+        column = frame[source.column(name)]
         own, dtype = own_kind(source, column), column.dtype
         if needs_parsing(own, stated or own) or "text" in (own, stated):
             column = as_text(column)
@@ -83,14 +90,6 @@ def kind_of_type(dtype: pl.DataType) -> Kind | None:
 def needs_parsing(own: Kind | None, kind: Kind | None) -> bool:
     """Whether a column whose type gives it the kind ``own`` must be read from its text."""
     return not kind or (kind not in (own, "text") and (own, kind) != ("boolean", "number"))
-
-
-def cast_plain_numbers(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """Where the decimal mark is known to be a point, one cast reads most of these columns."""
-    texts = [frame[name] for name in names if frame[name].dtype == pl.String]
-    pairs = ((text, text.cast(pl.Float64, strict=False).fill_nan(None)) for text in texts)
-    plain = {new.name: new for old, new in pairs if new.null_count() == old.null_count()}
-    return pl.DataFrame([plain.get(column.name, column) for column in frame]) if plain else frame
 
 
 def _own_values(column: pl.Series) -> FloatArray:
@@ -177,7 +176,7 @@ class ColumnTypes:
             and source.separator != ";"
         ):
             names = [source.column(name) for name, kind in self.kinds.items() if kind == "number"]
-            own = replace(own, frame=cast_plain_numbers(source.frame, names))
+            own = replace(own, frame=cast_plain_numbers(source.frame, dict.fromkeys(names, ".")))
         table = typed_table(own, self.kinds)
         for name, kind in table.kinds.items():
             if kind != "text" or table.texts[name].null_count() < len(table):

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.passes import Part
+from fewlabels._tables.inference.clear_numbers import clear_numbers
 from fewlabels._tables.inference.column_types import (
-    cast_plain_numbers,
     needs_parsing,
     own_kind,
     typed_table,
@@ -38,7 +38,10 @@ def typed_parts(
         places = {name: int(column.removeprefix("x")) for name, column in names.items()}
         return table.array_parts(partial(_typed_array, head.name, places))
     doubtful = {names[name]: kind for name, kind in kinds.items() if needs_parsing(own[name], kind)}
-    found, readings = survey(table, doubtful)
+    marks = clear_numbers(table, doubtful)
+    found, readings = survey(table, {n: kind for n, kind in doubtful.items() if n not in marks})
+    found |= dict.fromkeys(marks, "number")
+    readings |= {name: Reading(decimal=mark) for name, mark in marks.items()}
     kinds = {name: found.get(names[name], kind) for name, kind in kinds.items()}
     settled = {name: readings[column] for name, column in names.items() if column in readings}
     return table.parts(list(names.values()), partial(_typed_piece, names, kinds, settled))
@@ -49,7 +52,6 @@ def _typed_piece(
 ) -> Table:
     """``names`` gives the table's own name for each column that is wanted."""
     frame = pl.DataFrame({name: piece.frame[column] for name, column in names.items()})
-    frame = cast_plain_numbers(frame, [name for name in settled if settled[name].decimal == "."])
     return typed_table(replace(piece, frame=frame), kinds, settled)
 
 

@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import BoolArray, first_where
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.parsing.batching import end_to_end
 from fewlabels._tables.parsing.dates import Dates
 from fewlabels._tables.parsing.numbers import Numbers, is_missing, read_numbers
 from fewlabels._tables.source import EVIDENCE_ROWS, DateOrder, DecimalMark, Source
+
+# Each column in doubt asks what the whole table shows.
+_SHOWN: WeakKeyDictionary[Source, DecimalMark | None] = WeakKeyDictionary()
 
 
 def decimal_mark(source: Source) -> DecimalMark | None:
     """The mark that the user stated, or the only one that the table's numbers show."""
     if source.reading.decimal:
         return source.reading.decimal
+    if source not in _SHOWN:
+        _SHOWN[source] = _shown_in(source.frame if source.top is None else source.top)
+    return _SHOWN[source]
+
+
+def _shown_in(frame: pl.DataFrame) -> DecimalMark | None:
     marks: set[DecimalMark] = set()
-    top = source.frame if source.top is None else source.top
-    for column in top.head(EVIDENCE_ROWS).select(pl.col(pl.String)):
-        numbers = read_numbers(column)
-        if numbers.readable.sum() >= 0.9 * (~is_missing(column)).sum():
-            marks |= numbers.shown
+    for some, cells in end_to_end([c for c in frame.head(EVIDENCE_ROWS) if c.dtype == pl.String]):
+        numbers, shape = read_numbers(cells), (len(some), len(some[0]))
+        readable, said = numbers.readable, numbers.readable
+        said[~readable] = ~is_missing(cells.filter(~readable))
+        is_numeric = readable.reshape(shape).sum(axis=1) >= 0.9 * said.reshape(shape).sum(axis=1)
+        marks |= {m for m in numbers.under if numbers.only(m).reshape(shape)[is_numeric].any()}
     return marks.pop() if len(marks) == 1 else None
 
 

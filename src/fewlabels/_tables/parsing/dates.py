@@ -33,6 +33,8 @@ MICROSECONDS_PER_DAY = 86_400_000_000
 # Two-digit years from here on are 19xx, as in spreadsheet programs.
 _PIVOT_YEAR = 30
 
+_FEW_CELLS = 2000
+
 
 Dates = Parses[DateOrder]
 
@@ -43,6 +45,11 @@ def read_dates(cells: pl.Series) -> Dates:
     >>> read_dates(pl.Series(["1970-01-03T12:00", "2 Jan 1970", "01/02/70"])).values("dmy")
     array([ 2.5,  1. , 31. ])
     """
+    if len(cells) > _FEW_CELLS and 2 * len(distinct := cells.unique().drop_nulls()) < len(cells):
+        # Long columns repeat their dates. The last place stands for a blank.
+        places = cells.replace_strict(distinct, pl.Series(np.arange(len(distinct))), default=-1)
+        under = read_dates(distinct).under.items()
+        return Parses({order: np.append(days, np.nan)[places.to_numpy()] for order, days in under})
     cells = cells.str.to_lowercase().str.replace_all(r"\s+", " ")
     clear = np.full(len(cells), np.nan)
     for pattern in _CLEAR:

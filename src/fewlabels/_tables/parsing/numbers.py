@@ -21,6 +21,7 @@ MISSING_WORDS = (
 _CURRENCY = r"(?:[$€£¥₹]|R\$|USD|EUR|GBP|CHF)"
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "0123456789.,+-%"}
 _LIKE_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}"
+_MARKS: tuple[DecimalMark, ...] = (".", ",")
 _SPACERS = " '\u2019"
 
 
@@ -41,16 +42,34 @@ def read_numbers(cells: pl.Series) -> Numbers:
     >>> numbers.ambiguous.tolist()
     [False, True, False, False, False]
     """
-    plain = cells.cast(pl.Float64, strict=False)
-    if plain.null_count() == cells.null_count():
-        # Most columns end here. A decimal comma could explain only their cells like 1.234.
-        values = plain.to_numpy()
-        has_point = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
-        with_comma = np.where(has_point, np.nan, values)
-        grouped = cells.str.contains(f"^{_LIKE_THOUSANDS}$").fill_null(False)
-        with_comma[grouped.to_numpy()] = np.round(values[grouped.to_numpy()] * 1000)
-        return Parses({".": values, ",": with_comma})
+    under = {mark: np.full(len(cells), np.nan) for mark in _MARKS}
+    at = np.arange(len(cells))
+    # Most cells need only a cast. The other mark could explain only those like 1.234.
+    for mark, other in _MARKS, _MARKS[::-1]:
+        plain = cast_numbers(cells, mark)
+        values, is_done = plain.to_numpy(), plain.null_count() == cells.null_count()
+        has_mark = cells.str.contains(mark, literal=True).fill_null(False).to_numpy()
+        pattern = f"^{_LIKE_THOUSANDS}$".replace(r"\.", f"[{mark}]")
+        grouped = cells.str.contains(pattern).fill_null(False).to_numpy()
+        otherwise = np.where(has_mark, np.nan, values)
+        otherwise[grouped] = np.round(values[grouped] * 1000)
+        under[mark][at], under[other][at] = values, otherwise
+        if is_done:
+            return Parses(under)
+        is_left = plain.is_null() & cells.is_not_null()
+        cells, at = cells.filter(is_left), at[is_left.to_numpy()]
+    under["."][at], under[","][at] = _dressed(cells)
+    return Parses(under)
 
+
+def cast_numbers(cells: pl.Series, mark: DecimalMark) -> pl.Series:
+    """Null for a cell with anything but digits, this decimal mark, a sign and an exponent."""
+    swapped = cells.str.replace_many({",": ".", ".": ","}) if mark == "," else cells
+    return swapped.cast(pl.Float64, strict=False)
+
+
+def _dressed(cells: pl.Series) -> tuple[FloatArray, FloatArray]:
+    """Numbers with currencies, brackets, percent signs or groups: by a point, and by a comma."""
     cells = (
         cells.str.replace_many(_FULL_WIDTH)
         .str.replace_all("[\u2212\u2013]", "-")
@@ -64,7 +83,7 @@ def read_numbers(cells: pl.Series) -> Numbers:
     percent = cells.str.ends_with("%").fill_null(False).to_numpy()
     cells = cells.str.replace(" ?%$", "")
     divisor = np.where(percent, 100.0, 1.0)
-    return Parses({".": _read(cells, ".", ",") / divisor, ",": _read(cells, ",", ".") / divisor})
+    return _read(cells, ".", ",") / divisor, _read(cells, ",", ".") / divisor
 
 
 def padded(number: str) -> str:
