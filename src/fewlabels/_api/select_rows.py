@@ -16,12 +16,14 @@ from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family
 from fewlabels._goals.avoiding import Failures
+from fewlabels._goals.best.criteria import SIGNS
+from fewlabels._goals.best.search import check_search
 from fewlabels._goals.goal import BY, Aim, Evidence
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
-from fewlabels._labels.targets import Task, check_task
+from fewlabels._labels.targets import Class, Task, check_task
 from fewlabels._pools.grouping import Grouping
 from fewlabels._pools.inputs import as_pool, as_rows, mapped_pool
 from fewlabels._pools.plan import Plan
@@ -44,6 +46,7 @@ def select(
     epsilon: float | None = None,
     goal: str = "predict",
     by: Any = None,
+    find: Class | None = None,
     method: Method = "balanced",
     features: Family | None = None,
     labeled: ArrayLike | None = None,
@@ -67,11 +70,14 @@ def select(
     epsilon : float, optional
         Instead of a budget: the accuracy parameter, in (0, 3]. It asks for about
         ``14 * rank / epsilon`` labels, counting those in ``labeled``.
-    goal : {"predict", "mean"}
-        What the labels are for: predicting every row, or the pool's mean or total.
+    goal : {"predict", "mean", "max", "min"}
+        What the labels are for: predicting every row, the pool's mean or total, or finding the
+        rows with the largest or the smallest labels. A search goes by ``known_labels``.
     by : str or array of shape (n_rows,), optional
         With the goal "mean": a column, or a value for each row, whose groups each need a good
         estimate.
+    find : class, optional
+        With the goal "max" and labels that are classes: the one to find the most rows of.
     method : {"balanced", "bss", "leverage", "uniform"}
         ``balanced`` needs the fewest labels, ``bss`` carries the paper's guarantee,
         and the other two are baselines.
@@ -115,6 +121,8 @@ def select(
     goal_of(aim)
     check_method(method, family)
     check_task(task)
+    aim = replace(aim, find=None if find is None else str(find))
+    check_search(aim, vars(aim), {"": task}, method)
     ranges, pool = pool if isinstance(pool, Ranges) else None, as_rows(pool, _POOL)
     schema = ranges._schema if ranges and not isinstance(family, Mapped) else None
     if isinstance(family, Mapped):
@@ -135,6 +143,10 @@ def select(
     if known_labels is not None:
         column = given_column(known, known_labels, "known_labels", "of labeled", False)
         targets[""] = parse_labels([column], task or declared_task(known_labels))
+    elif len(known) and goal in SIGNS:
+        notes.append(
+            "Without known_labels there is nothing to search by, so the rows are spread out."
+        )
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
@@ -169,8 +181,12 @@ def select_from(
         request = replace(request, guidance=goal_of(aim).guidance(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 
-    notes += [*failures.notes, *request.guidance.notes, *plan.notes]
-    is_aimed = request.guidance.score or failures.pattern
+    notes += [
+        *failures.notes,
+        *request.guidance.notes,
+        *([] if request.guidance.pick else plan.notes),
+    ]
+    is_aimed = request.guidance.score or not goal_of(aim).mirrors_pool or failures.pattern
     if not is_aimed and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
         notes.append(
             f"These rows say nothing about {counted(missed, 'direction')} of the pool, such as "

@@ -94,11 +94,22 @@ class GoalOptions:
     Parameters
     ----------
     goal
-        Predict every row, which is the default, or estimate the pool's mean or total.
+        Predict every row, which is the default, estimate the pool's mean or total, or find the
+        rows with the largest (max) or the smallest (min) labels.
+    find
+        With the goal max and a target of classes, the class to find the most rows of.
+    optimize
+        With the goal max or min and several targets, the one to go by.
+    require
+        A bound on another target, such as "impurity<=2" or "passed=yes". May be repeated. Give
+        "" for none again.
     """
 
-    goal: Literal["predict", "mean"] | None = None
+    goal: Literal["predict", "mean", "max", "min"] | None = None
     by: By = None
+    find: str | None = None
+    optimize: str | None = None
+    require: list[str] | None = None
 
 
 AS_BEFORE = GoalOptions()

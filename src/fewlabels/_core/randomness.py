@@ -25,6 +25,7 @@ class Stream(IntEnum):
     AVOID = 20
     GROUP = 21
     CHECK = 12
+    TIER = 30
 
 
 def as_seed(random_state: RandomState) -> int:

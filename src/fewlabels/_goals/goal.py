@@ -21,10 +21,16 @@ class Aim:
     ----------
     by : str, optional
         A column whose groups each need an estimate.
+    find, optimize, require
+        In a search for the best rows: the class to find, the one of several targets to go by,
+        and bounds on the others, such as "impurity<=2".
     """
 
     goal: str = "predict"
     by: str | None = None
+    find: str | None = None
+    optimize: str | None = None
+    require: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

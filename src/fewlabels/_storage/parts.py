@@ -15,7 +15,7 @@ from fewlabels._core.errors import InputError
 # lack the fields in _LATER, which then have their defaults.
 _PARTS = {
     "activation": ("_features.activations.Activation", "name coefficients"),
-    "aim": ("_goals.goal.Aim", "goal by"),
+    "aim": ("_goals.goal.Aim", "goal by find optimize require"),
     "census": ("_goals.census.Census", "labelled sample whole groups"),
     "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
     "population": (

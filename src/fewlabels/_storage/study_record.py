@@ -204,6 +204,9 @@ class Record(_Stored, frozen=True):
     scale: ScaleOption = "auto"
     bounds: tuple[Finite | None, Finite | None] | None = None
     by: Name | None = None
+    find: Name | None = None
+    optimize: Name | None = None
+    require: tuple[Name, ...] = ()
     checked_fits: list[str] = field(default_factory=list)
     moved: list[dict[Count, Row]] = field(default_factory=list)
     removed: list[RemovedRow] = field(default_factory=list)

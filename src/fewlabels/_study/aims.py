@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from fewlabels._goals.best.criteria import tasks_of
+from fewlabels._goals.best.search import check_search
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._pools.grouping import Grouping
@@ -20,6 +22,13 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
         given["by"] = Grouping.of(state.pool.prepared.pool, str(by), BY).name
     elif "by" in given:
         given["by"] = None
+    given |= {name: str(given[name]) or None for name in ("find", "optimize") if name in given}
+    if "require" in given:
+        texts = (
+            given["require"] if isinstance(given["require"], list | tuple) else [given["require"]]
+        )
+        given["require"] = tuple(filter(None, map(str, texts)))
     aim = Aim(**asdict(state.record.aim) | given)
     goal_of(aim)
+    check_search(aim, given, tasks_of(state.labels.targets, state.record.task), state.record.method)
     return state.changed(**asdict(aim))

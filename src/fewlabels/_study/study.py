@@ -19,7 +19,7 @@ from fewlabels._core.cluster import check_executor
 from fewlabels._core.randomness import RandomState
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
-from fewlabels._labels.targets import Task, check_task
+from fewlabels._labels.targets import Class, Task, check_task
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
 from fewlabels._report.answer import Wishes
@@ -94,6 +94,9 @@ class Study:
         cost: str | None = None,
         goal: str = "predict",
         by: str | None = None,
+        find: Class | None = None,
+        optimize: str | None = None,
+        require: str | Sequence[str] | None = None,
         method: Method = "balanced",
         features: Family | str | None = None,
         task: Task | None = None,
@@ -133,7 +136,7 @@ class Study:
             header_row=header_row,
             sheet=sheet,
         )
-        aim = {"goal": goal, "by": by}
+        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
         setup = Setup(roles, reading, aim, method, features, task, xlsx, random_state)
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)
@@ -161,6 +164,9 @@ class Study:
         max_cost: float | None = None,
         goal: str | None = None,
         by: str | None = None,
+        find: Class | None = None,
+        optimize: str | None = None,
+        require: str | Sequence[str] | None = None,
         check: bool = False,
     ) -> Selection:
         """Choose the next batch and write its sheet. No row is ever asked for twice.
@@ -168,7 +174,7 @@ class Study:
         A ``goal``, and what goes with it, holds for the study from then on. With ``check``, the
         rows are random, and their labels only judge the model until ``release_check``.
         """
-        aim = {"goal": goal, "by": by}
+        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
         return self._ask(Size(budget, epsilon, max_cost), aim=aim, check=check).selection
 
     def release_check(self) -> None:

@@ -68,7 +68,7 @@ class Posterior:
     def covariance(self, points: FloatArray) -> FloatArray:
         """Of the rows' expected labels."""
         terms = self.prior.terms(points)
-        explained = self._explained(terms)
+        explained = self.explained(terms)
         return self.prior.between(terms, terms) - explained @ explained.T
 
     def variances(self, points: FloatArray) -> FloatArray:
@@ -77,7 +77,7 @@ class Posterior:
         for at in range(0, len(points), _CHUNK_ROWS):
             terms = prior.terms(points[at : at + _CHUNK_ROWS])
             before = prior.diagonal(terms)
-            variances[at : at + _CHUNK_ROWS] = before - squared_norms(self._explained(terms))
+            variances[at : at + _CHUNK_ROWS] = before - squared_norms(self.explained(terms))
         return np.maximum(variances, 0) + prior.noise
 
     @property
@@ -85,7 +85,8 @@ class Posterior:
         """Of its own rows' labels, each given the others."""
         return 1 / squared_norms(self._inverse_root.T)
 
-    def _explained(self, terms: Terms) -> FloatArray:
+    def explained(self, terms: Terms) -> FloatArray:
+        """Coordinates whose inner products are what the labels take from the prior covariance."""
         return self.prior.between(terms, self._terms) @ self._inverse_root.T
 
     @cached_property

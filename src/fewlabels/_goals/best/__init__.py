@@ -1,0 +1,1 @@
+"""The goals of finding the rows with the largest or the smallest labels."""
