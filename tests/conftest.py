@@ -62,6 +62,11 @@ def real_tables():
 
 
 @pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("fewlabels._report.page.report_html", lambda *_: "")
+
+
+@pytest.fixture
 def blank_plots(monkeypatch):
     """Rendering is a third of a small fit's time, and tests of the report cover it."""
     monkeypatch.setattr("fewlabels._report.plots.png", lambda _figure: b"")

@@ -95,6 +95,16 @@ def write_rows(path, rows, separator=",", encoding="utf-8"):
         writer.writerows(rows)
 
 
+def labels_of(folder, target="y", **options):
+    """By position, the label that a study would fit, a list of replicates or None for a failure."""
+    with fewlabels.Study.open(folder, **options)._held() as state:
+        labels = state.labels.everything[target]
+    given = {
+        row: labels.as_given(row) for row in np.union1d(labels.measured, labels.failed).tolist()
+    }
+    return {row: own if len(own) > 1 else next(iter(own), None) for row, own in given.items()}
+
+
 def positions_in(path, separator=","):
     return [int(row["pool_row"]) - 1 for row in read_rows(path, separator)]
 

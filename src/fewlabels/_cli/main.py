@@ -20,6 +20,8 @@ from fewlabels._cli.replay import replay
 from fewlabels._cli.run import run
 from fewlabels._cli.select import select
 from fewlabels._cli.sift import sift
+from fewlabels._cli.status import status
+from fewlabels._cli.update import update
 from fewlabels._cli.vw_flags import nearest_flag
 from fewlabels._core.atomic import FileInUse
 from fewlabels._core.errors import InputError
@@ -30,7 +32,19 @@ app = App(
     version=lambda: fewlabels.__version__,
     default_parameter=Parameter(negative=()),
 )
-_COMMANDS: list[Callable[..., None]] = [demo, select, fit, more, run, predict, replay, learn, sift]
+_COMMANDS: list[Callable[..., None]] = [
+    demo,
+    select,
+    fit,
+    more,
+    status,
+    update,
+    run,
+    predict,
+    replay,
+    learn,
+    sift,
+]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 

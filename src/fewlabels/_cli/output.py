@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 import sys
 import textwrap
 import warnings
@@ -12,6 +11,7 @@ from dataclasses import asdict, is_dataclass
 from typing import Any
 
 from fewlabels._core.bar import clear_progress, printable, showing_progress
+from fewlabels._core.shell import shell_word as shell_word
 
 _WIDTH = 96
 
@@ -59,12 +59,6 @@ def warn(notes: Iterable[str]) -> None:
     clear_progress()
     for note in notes:
         print(f"Note: {printable(note)}", file=sys.stderr)
-
-
-def shell_word(path: object) -> str:
-    """A path as it must be typed in a suggested command."""
-    text = str(path)
-    return (f'"{text}"' if " " in text else text) if sys.platform == "win32" else shlex.quote(text)
 
 
 def print_json(summary: dict[str, Any]) -> None:

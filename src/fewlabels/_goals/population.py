@@ -131,7 +131,7 @@ def too_many_groups(name: str) -> InputError:
 
 
 def _is_unchanged(pool: Pool, predictor: Predictor) -> bool:
-    training = predictor.training
-    return np.allclose(
-        predictor.inputs(pool.take(training.rows)).points, training.points, atol=1e-4
-    )
+    # A study's removed rows are fitted too, at positions beyond the pool.
+    training, is_there = predictor.training, predictor.training.rows < len(pool)
+    now = predictor.inputs(pool.take(training.rows[is_there])).points
+    return np.allclose(now, training.points[is_there], atol=1e-4)

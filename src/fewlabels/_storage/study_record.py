@@ -211,6 +211,7 @@ class Record(_Stored, frozen=True):
     moved: list[dict[Count, Row]] = field(default_factory=list)
     removed: list[RemovedRow] = field(default_factory=list)
     carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
+    uses_removed: bool = True
     ranges: StoredRanges | None = None
 
     @property
@@ -245,6 +246,15 @@ class Record(_Stored, frozen=True):
     def edition(self) -> int:
         """How often the pool has been updated."""
         return len(self.moved)
+
+    @property
+    def removed_rows(self) -> IntArray:
+        return self.pool.fingerprint.n_rows + np.arange(len(self.removed))
+
+    @property
+    def set_aside(self) -> IntArray:
+        """The positions of the removed rows whose labels no fit uses."""
+        return self.removed_rows[[not each.is_used for each in self.removed]]
 
     def position_today(self, edition: int, position: int) -> int:
         """Where a row that the study knew in some edition of the pool is now."""

@@ -74,6 +74,21 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
     return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.everything))
 
 
+def for_caller(new: NewBatch) -> Selection:
+    """The selection without removed rows, whose positions a caller's table does not have."""
+    selection, pool = new.selection, new.before.pool
+    if not pool.removed:
+        return selection
+    design, is_there = selection._design, selection.labeled < len(pool)
+    return replace(
+        selection,
+        labeled=selection.labeled[is_there],
+        labeled_weights=selection.labeled_weights[is_there],
+        _design=design.narrowed(design.excerpt.rows[design.excerpt.rows < len(pool)]),
+        _pool=pool.present,
+    )
+
+
 def _diagnostics(selection: Selection) -> StoredDiagnostics | None:
     """Rows that are aimed at a boundary or at the best are not meant to mirror the pool."""
     if AIMED in selection.notes or not GOALS[selection._aim.goal].mirrors_pool:
@@ -88,13 +103,13 @@ def _diagnostics(selection: Selection) -> StoredDiagnostics | None:
 def design_behind(state: State, labels: Labels) -> Design:
     """The design of the measured rows, as ``fit`` would have it from the latest selection.
 
-    While that batch is incomplete, or if labels have come from elsewhere since, the features
-    are sized for the labels that there are.
+    While that batch is incomplete, or if labels have come from elsewhere or the pool has been
+    updated since, the features are sized for the labels that there are.
     """
     record, prepared, rows = state.record, state.pool.prepared, labels.measured
     batches = [batch for batch in record.batches if batch.check != "held"]
     begun = [batch for batch in batches if not np.isin(batch.rows, labels.pending).all()]
-    last = begun[-1] if begun else None
+    last = begun[-1] if begun and begun[-1].edition is None else None
     count = last.in_hand + len(last.rows) if last else 0
     if last and len(rows) <= count and not np.isin(last.rows, labels.pending).any():
         plan = prepared.plan(last.planned)
@@ -111,7 +126,7 @@ def design_behind(state: State, labels: Labels) -> Design:
 def origin_of(state: State, labels: Labels) -> Origin:
     record = state.record
     drawn = [row for each in record.batches if GOALS[each.goal].mirrors_pool for row in each.rows]
-    return Origin(record.aim, state.pool.prepared.pool, len(np.setdiff1d(labels.measured, drawn)))
+    return Origin(record.aim, state.pool.present, len(np.setdiff1d(labels.measured, drawn)))
 
 
 def _prices_to_weight_by(pool: StudyPool) -> FloatArray | None:

@@ -1,4 +1,4 @@
-"""Read and check a new study's pool, before anything is written."""
+"""Read and check the pool that a study is given, before anything is written."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from fewlabels._storage.study_record import (
     PoolFile,
     Record,
     Roles,
+    RowsAs,
     StoredColumn,
     StoredDialect,
     StoredRanges,
@@ -36,8 +37,9 @@ from fewlabels._study.aims import aimed
 from fewlabels._study.folder import check_unused
 from fewlabels._study.own_features import form_of
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.study_pool import StudyPool, pool_stamp
 from fewlabels._tables.matrices import is_dask
+from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, folded
 from fewlabels._tables.writing import Dialect
@@ -57,6 +59,50 @@ class Setup:
     random_state: RandomState = None
 
 
+@dataclass(frozen=True, eq=False)
+class GivenPool:
+    """A file with its ``path`` and its ``stamp`` from before it was read, or a table in memory."""
+
+    folder: Path
+    cells: Pieces
+    reading: Reading
+    path: Path | None
+    stamp: str
+    form: RowsAs
+    ranges: Ranges | None
+
+    @classmethod
+    def of(
+        cls, folder: Path, data: Any, reading: Reading, roles: Roles, executor: Any
+    ) -> GivenPool:
+        if isinstance(data, Scan) or is_dask(data):
+            raise InputError(
+                "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
+                "collection. Give the path of the file, or of a folder of Parquet files."
+            )
+        ranges, data = data if isinstance(data, Ranges) else None, as_rows(data, "The pool")
+        if ranges:
+            _check_roles(ranges, roles)
+        path = Path(data).resolve() if isinstance(data, str | os.PathLike) else None
+        stamp = pool_stamp(path, folder) if path and os.access(path, os.F_OK) else ""
+        cells = open_table(data, reading, name="The pool", executor=executor)
+        return cls(folder, cells, reading, path, stamp, form_of(data), ranges)
+
+    @property
+    def stored_ranges(self) -> StoredRanges | None:
+        ranges = self.ranges
+        return StoredRanges(ranges._entries, ranges._count, ranges._seed) if ranges else None
+
+    def stored(self, pool: StudyPool, name: str) -> tuple[PoolFile, dict[str, bytes]]:
+        """Where the study will find it. A table in memory is copied to a file of this ``name``."""
+        path, files = self.path or self.folder.resolve() / name, {}
+        if not self.path:
+            self.cells.head.frame.write_parquet(content := io.BytesIO())
+            files[name] = content.getvalue()
+        place, reading = _relative(path, self.folder), as_stored(self.reading, StoredReading)
+        return PoolFile(place, str(path), reading, pool.fingerprint, not self.path), files
+
+
 def first_state(
     folder: Path, data: Any, setup: Setup, executor: Any
 ) -> tuple[State, dict[str, bytes]]:
@@ -67,27 +113,14 @@ def first_state(
     check_task(setup.task)
     check_executor(executor)
     check_unused(folder)
-    if isinstance(data, Scan) or is_dask(data):
-        raise InputError(
-            "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
-            "collection. Give the path of the file, or of a folder of Parquet files."
-        )
-    ranges, data = data if isinstance(data, Ranges) else None, as_rows(data, "The pool")
-    if ranges:
-        _check_roles(ranges, setup.roles)
-    cells = open_table(data, setup.reading, name="The pool", executor=executor)
-    pool, files = StudyPool.new(cells, setup.roles, family, form_of(data)), {}
-    pool = replace(pool, schema=ranges._schema) if ranges else pool
-    if isinstance(data, str | os.PathLike):
-        path, categorical = Path(data).resolve(), []
-    else:
-        path, frame = folder.resolve() / OWN_POOL, cells.head.frame
-        frame.write_parquet(content := io.BytesIO())
-        files[OWN_POOL] = content.getvalue()
-        categorical = [each.name for each in frame if each.dtype in (pl.Categorical, pl.Enum)]
-    reading = as_stored(setup.reading, StoredReading)
+    given = GivenPool.of(folder, data, setup.reading, setup.roles, executor)
+    pool = StudyPool.new(given.cells, setup.roles, family, given.form)
+    pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
+    place, files = given.stored(pool, OWN_POOL)
+    frame = pl.DataFrame() if given.path else given.cells.head.frame
+    categorical = [each.name for each in frame if each.dtype in (pl.Categorical, pl.Enum)]
     record = Record(
-        pool=PoolFile(_relative(path, folder), str(path), reading, pool.fingerprint),
+        pool=place,
         roles=pool.roles,
         schema=[as_stored(column, StoredColumn) for column in pool.columns],
         goal="predict",
@@ -101,9 +134,9 @@ def first_state(
         class_targets=[target for target in pool.roles.targets if target in categorical],
         batches=[],
         told={},
-        ranges=StoredRanges(ranges._entries, ranges._count, ranges._seed) if ranges else None,
+        ranges=given.stored_ranges,
     )
-    return aimed(State(folder, record, pool), setup.aim), files
+    return aimed(State(folder, record, pool, stamp=given.stamp), setup.aim), files
 
 
 def _check_roles(ranges: Ranges, roles: Roles) -> None:

@@ -35,7 +35,7 @@ def edited_cells(sheet: Source, rows: IntArray, asked: Asked) -> list[str]:
             others = f" The column differs in {counted(len(edited), 'cell')} in all."
             notes.append(
                 f"{sheet.place(edited[0], in_sheet)}: the sheet has {quoted(cells[edited[0]])}, "
-                f"which differs from the pool's {_shown(table, name, edited[0])}."
+                f"which differs from the pool's {shown(table, name, edited[0])}."
                 f"{others if len(edited) > 1 else ''} The pool's value is used. If the row was "
                 "measured at the sheet's value, type failed as its label."
             )
@@ -79,7 +79,7 @@ def _rounds(exact: FloatArray, shown: FloatArray, reach: float) -> BoolArray:
     return close
 
 
-def _shown(table: Table, name: str, row: int) -> str:
+def shown(table: Table, name: str, row: int) -> str:
     if table.kinds[name] == "text":
         return quoted(text) if (text := table.texts[name][row]) else "blank"
     if np.isnan(value := float(table.numeric([name])[row, 0])):

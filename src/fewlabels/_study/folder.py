@@ -2,8 +2,10 @@
 
 Replacing study.json is the one step that commits a change. A new sheet waits under a
 hidden name until then, and whoever next takes the lock finishes moving it into place.
+In the same way, a mark says that the files of the pool's last edition are still to be put away.
 """
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +15,12 @@ from fewlabels._core.atomic import durable_rename, scratch_name, write_atomicall
 from fewlabels._core.errors import InputError
 from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
+from fewlabels._storage.known_rows import KNOWN
 from fewlabels._storage.study_file import RECORD, read_record, record_bytes
 from fewlabels._storage.study_record import Record
+
+RESULTS = ("predictions.csv", "report.html", "flags.csv", "best.csv", "model.npz")
+OLD_RESULTS = "before-update"
 
 _LOCK = ".lock"
 _LOCK_SECONDS = 300
@@ -60,19 +66,63 @@ def locked(folder: Path) -> Iterator[Record]:
         record = read_record(folder)
         for name in [record.pool.path, *(batch.sheet for batch in record.batches)]:
             _reveal(folder / name)
+        _put_away(folder, record)
         for entry in folder.iterdir():
-            if _is_leftover(entry) and entry.name != _LOCK:
+            if _is_leftover(entry) and not entry.name.startswith((_LOCK, _own(record))):
                 entry.unlink(missing_ok=True)
         yield record
 
 
+def settled_record(folder: Path) -> Record:
+    """The record, for reading only. It waits for the lock only if a change is half done."""
+    record = read_record(folder)
+    if _mark(folder, record).exists() or any(folder.glob(".*.waiting.part")):
+        with locked(folder) as record:
+            pass
+    return record
+
+
+def superseding(old: Record, new: Record, has_copy: bool) -> dict[str, bytes]:
+    """The mark to commit with a new edition. It names any copy of the pool that is replaced."""
+    return {_mark(Path(), new).name: old.pool.path.encode() * (has_copy and old.pool.is_copy)}
+
+
 def commit(folder: Path, record: Record, new_files: dict[str, bytes]) -> None:
     """Store the record together with files that it is the first to mention."""
-    for name, content in new_files.items():
-        write_atomically(_waiting(folder / name), content)
+    keep(folder, new_files)
     write_atomically(folder / RECORD, record_bytes(record))
     for name in new_files:
         _reveal(folder / name)
+    _put_away(folder, record)
+
+
+def keep(folder: Path, files: dict[str, bytes]) -> None:
+    """Write files for a record. What it knows of its pool does no harm if the record fails."""
+    for name, content in files.items():
+        path = folder / name
+        write_atomically(path if name.startswith(KNOWN) else _waiting(path), content)
+
+
+def _put_away(folder: Path, record: Record) -> None:
+    """Results from before an update name rows by positions that no longer hold."""
+    if not (mark := _mark(folder, record)).exists():
+        return
+    for name in RESULTS:
+        if (folder / name).exists():
+            (folder / OLD_RESULTS).mkdir(exist_ok=True)
+            durable_rename(folder / name, folder / OLD_RESULTS / name)
+    if re.fullmatch(r"pool(-\d+)?\.parquet", copy := mark.read_text("utf-8", "replace")):
+        (folder / copy).unlink(missing_ok=True)
+    for path in [*folder.glob(f"{KNOWN}{record.edition - 1}.*"), mark]:
+        path.unlink(missing_ok=True)
+
+
+def _own(record: Record) -> str:
+    return f"{KNOWN}{record.edition}."
+
+
+def _mark(folder: Path, record: Record) -> Path:
+    return folder / f"{_own(record)}new"
 
 
 @contextmanager
@@ -92,5 +142,6 @@ def _reveal(path: Path) -> None:
 
 
 def _is_leftover(entry: Path) -> bool:
-    ours = (".batch-", ".pool.", "..", ".study.", ".model.", ".predictions.", ".flags.", ".report.")
-    return entry.name == _LOCK or (entry.name.startswith(ours) and entry.suffix == ".part")
+    ours = (".batch-", ".pool", "..", ".study.", ".model.", ".predictions.", ".flags.", ".report.")
+    is_scratch = entry.name.startswith(ours) and entry.suffix == ".part"
+    return is_scratch or entry.name == _LOCK or entry.name.startswith(KNOWN)

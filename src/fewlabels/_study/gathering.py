@@ -18,11 +18,18 @@ from fewlabels._storage.journal import JOURNAL, Entry, standing
 from fewlabels._storage.study_record import Batch, Record
 from fewlabels._study.edited_cells import edited_cells
 from fewlabels._study.journalled import journal_columns, journal_of, without_overruled
-from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
-from fewlabels._study.pool_labels import filled_cells
-from fewlabels._study.sheets import SHEET_SUFFIXES
-from fewlabels._study.study_pool import WEIGHT, StudyPool
-from fewlabels._tables.parsing.numbers import read_numbers
+from fewlabels._study.matching import (
+    UNMATCHED,
+    Asked,
+    LabelledPool,
+    comparable,
+    find_column,
+    match_rows,
+)
+from fewlabels._study.pool_labels import kept_column
+from fewlabels._study.sheets import SHEET_SUFFIXES, stray_sheets
+from fewlabels._study.study_pool import WEIGHT
+from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import DecimalMark, Source
@@ -36,6 +43,8 @@ class Gathered:
     ----------
     held_out : ndarray
         The rows of the checks. Their labels are in ``everything``, and not in ``targets``.
+    removed, set_aside : ndarray
+        The rows that have left the pool, and those of them that are only in ``everything``.
     journal : list of Entry
         The entries that are in force.
     cells : dict
@@ -47,6 +56,8 @@ class Gathered:
     everything: dict[str, Labels]
     notes: list[str]
     held_out: IntArray
+    removed: IntArray
+    set_aside: IntArray
     journal: list[Entry]
     cells: dict[str, Cells]
     conflicts: dict[str, dict[int, str]]
@@ -54,11 +65,12 @@ class Gathered:
     @cached_property
     def targets(self) -> dict[str, Labels]:
         """The labels that fits and selections may use."""
-        return self._part(held=False) if len(self.held_out) else self.everything
+        apart = np.union1d(self.held_out, self.set_aside)
+        return self._part(apart, is_kept=False) if len(apart) else self.everything
 
     @cached_property
     def checks(self) -> dict[str, Labels]:
-        return self._part(held=True)
+        return self._part(np.setdiff1d(self.held_out, self.removed), is_kept=True)
 
     def for_next_batch(self, asked: IntArray) -> tuple[IntArray, IntArray]:
         """The rows that have labels or soon will, and all those not to ask for.
@@ -68,12 +80,13 @@ class Gathered:
         each = self.targets.values()
         settled = reduce(np.intersect1d, (np.setdiff1d(own.rows, own.pending) for own in each))
         lost = reduce(np.intersect1d, (own.failed for own in each))
-        closed = np.union1d(asked, settled)
-        return np.setdiff1d(closed, np.union1d(lost, self.held_out)), closed
+        closed = np.union1d(np.setdiff1d(asked, self.removed), settled)
+        labeled = np.setdiff1d(closed, np.union1d(lost, self.held_out))
+        return labeled, np.union1d(closed, np.setdiff1d(self.removed, self.set_aside))
 
-    def _part(self, held: bool) -> dict[str, Labels]:
+    def _part(self, rows: IntArray, is_kept: bool) -> dict[str, Labels]:
         each = self.everything.items()
-        return {name: own.only(np.isin(own.rows, self.held_out) == held) for name, own in each}
+        return {name: own.only(np.isin(own.rows, rows) == is_kept) for name, own in each}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +98,7 @@ class Sources:
 
 
 def gather_labels(
-    folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
+    folder: Path, record: Record, pool: LabelledPool, decimal: DecimalMark | None
 ) -> Gathered:
     sources = read_sources(folder, record, pool, decimal)
     gathered = joined(sources, record, journal_of(folder, record))
@@ -97,6 +110,7 @@ def gather_labels(
 
 def joined(sources: Sources, record: Record, journal: list[Entry]) -> Gathered:
     journal, targets, cells = standing(journal), {}, {}
+    awaited = record.asked[record.asked < record.pool.fingerprint.n_rows]
     conflicts: dict[str, dict[int, str]] = {target: {} for target in sources.columns}
     for target, columns in sources.columns.items():
         own = [entry for entry in journal if entry.target == target]
@@ -104,30 +118,29 @@ def joined(sources: Sources, record: Record, journal: list[Entry]) -> Gathered:
         task = record.task_of(target) or ("classification" if has_classes else None)
         read = read_cells([*columns, *journal_columns(own)], task, target)
         cells[target] = without_overruled(read, own)
-        targets[target] = reconcile(cells[target], record.asked, conflicts[target])
+        targets[target] = reconcile(cells[target], awaited, conflicts[target])
     notes = [*(note for labels in targets.values() for note in labels.notes), *sources.notes]
-    return Gathered(targets, notes, record.held_out, journal, cells, conflicts)
+    apart = record.held_out, record.removed_rows, record.set_aside
+    return Gathered(targets, notes, *apart, journal, cells, conflicts)
 
 
 def read_sources(
-    folder: Path, record: Record, pool: StudyPool, decimal: DecimalMark | None
+    folder: Path, record: Record, pool: LabelledPool, decimal: DecimalMark | None
 ) -> Sources:
-    asked = Asked(pool, record.asked)
-    paths = [path for batch in record.batches for path in _sheet_paths(folder, batch)]
+    asked = Asked(pool, record)
+    paths = {path: batch for batch in record.batches for path in sheet_paths(folder, batch)}
     sheets = [read_table(path, landmark=POOL_ROW) for path in paths]
-    matched = [(sheet, match_rows(sheet, asked)) for sheet in sheets]
-    targets = {}
+    matched = [(s, match_rows(s, b, asked)) for s, b in zip(sheets, paths.values(), strict=True)]
+    targets: dict[str, list[LabelColumn]] = {}
     for target in record.roles.targets:
-        columns: list[LabelColumn] = []
-        if name := pool.source.find(target):
-            cells = filled_cells(pool.cells, name)
-            columns.append(TypedColumn(cells, name, cells.positions, decimal))
-        columns += [_sheet_column(*each, target, record, decimal) for each in matched]
-        targets[target] = [*columns, _told_column(record, target)]
+        typed = [own] if (own := pool.label_column(target, decimal)) else []
+        typed += [_sheet_column(*each, target, record, decimal) for each in matched]
+        targets[target] = [*typed, *_carried(record, target, typed), _told_column(record, target)]
 
     notes = [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
-    notes += [note for sheet, rows in matched for note in edited_cells(sheet, rows, asked)]
-    if copies := sorted(path.name for path in folder.glob("*batch-*") if _is_stray(path, {*paths})):
+    for (sheet, rows), batch in zip(matched, paths.values(), strict=True):
+        notes += edited_cells(sheet, comparable(rows, batch), asked)
+    if copies := stray_sheets(folder, paths):
         notes.append(
             f"Not read: {listed(copies)}. Labels count only in a sheet under its own name, "
             "such as batch-1.csv or batch-1.xlsx."
@@ -135,7 +148,7 @@ def read_sources(
     return Sources(targets, notes)
 
 
-def _sheet_paths(folder: Path, batch: Batch) -> list[Path]:
+def sheet_paths(folder: Path, batch: Batch) -> list[Path]:
     """The batch's sheet, and any copy that "Save as" made in another format."""
     stem = Path(batch.sheet).stem
     paths = [
@@ -151,8 +164,14 @@ def _sheet_paths(folder: Path, batch: Batch) -> list[Path]:
     return paths
 
 
-def _is_stray(path: Path, read: set[Path]) -> bool:
-    return path not in read and not path.name.startswith((".", "~"))
+def _carried(record: Record, target: str, typed: list[TypedColumn]) -> list[TypedColumn]:
+    """Labels from an earlier pool cannot be edited any more, so they give way to any other."""
+    labels = dict(record.carried.get(target, {}))
+    for own in typed if labels else []:
+        for row in own.rows[~is_missing(as_text(own.source.frame[own.name]))].tolist():
+            labels.pop(row, None)
+    labels = {row: each for row, each in labels.items() if row not in record.told.get(target, ())}
+    return [kept_column("the earlier pool", target, labels)] if labels else []
 
 
 def _sheet_column(

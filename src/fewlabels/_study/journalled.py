@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._labels.given import GivenColumn
@@ -25,9 +26,17 @@ class JournalColumn(GivenColumn):
 
 
 def journal_of(folder: Path, record: Record) -> list[Entry]:
-    entries = read_journal(folder)
+    """Every entry, with its row's position in today's pool."""
+    entries = [
+        structs.replace(each, row=record.position_today(each.edition, each.row))
+        for each in read_journal(folder)
+    ]
+    n_known = record.pool.fingerprint.n_rows + len(record.removed)
     for entry in entries:
-        if entry.target not in record.roles.targets or entry.row >= record.pool.fingerprint.n_rows:
+        # An update may have come between reading the record and the journal.
+        if entry.edition > record.edition:
+            raise InputError(f"{folder} has just been updated, or {JOURNAL} is another study's.")
+        if entry.target not in record.roles.targets or entry.row >= n_known:
             raise InputError(
                 f"{folder / JOURNAL} has a label for {quoted(entry.target)} at position "
                 f"{entry.row}, which this study does not have. If the file is another study's, "
@@ -38,7 +47,7 @@ def journal_of(folder: Path, record: Record) -> list[Entry]:
 
 def note_down(folder: Path, record: Record, entries: Sequence[Entry]) -> None:
     """Save entries whose rows are positions in the pool of this ``record``."""
-    append(folder, entries)
+    append(folder, [structs.replace(entry, edition=record.edition) for entry in entries])
 
 
 def journal_columns(entries: list[Entry]) -> list[JournalColumn]:

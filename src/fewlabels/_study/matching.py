@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -11,10 +12,12 @@ import polars as pl
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.parser import POOL_ROW
-from fewlabels._study.study_pool import WEIGHT, StudyPool
+from fewlabels._labels.typed import TypedColumn
+from fewlabels._storage.study_record import Batch, Record, Roles
+from fewlabels._study.study_pool import WEIGHT
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.parsing.text import as_text
-from fewlabels._tables.source import Source
+from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Table
 
 UNMATCHED = -1
@@ -29,22 +32,59 @@ _FAR = 0.75
 _Gauge = Callable[[slice, Table], FloatArray]
 
 
+class LabelledPool(Protocol):
+    """What reading labels needs of a pool. The rows that a study has kept can serve."""
+
+    @property
+    def roles(self) -> Roles: ...
+
+    def cells_at(self, rows: IntArray) -> Table: ...
+
+    def ids_at(self, rows: IntArray) -> pl.Series | None: ...
+
+    def label_column(self, target: str, decimal: DecimalMark | None) -> TypedColumn | None: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Asked:
-    """The positions that a sheet may hold, ascending. Their cells are fetched only once."""
+    """The rows that a sheet may hold. Their cells are fetched only once."""
 
-    pool: StudyPool
-    rows: IntArray
+    pool: LabelledPool
+    record: Record
+
+    @cached_property
+    def rows(self) -> IntArray:
+        return np.unique(self.record.asked)
 
     @cached_property
     def table(self) -> Table:
-        return self.pool.table.take(self.rows)
+        return self.pool.cells_at(self.rows)
 
     @cached_property
-    def by_id(self) -> dict[str, int]:
-        assert self.pool.ids is not None
+    def printed(self) -> dict[float, set[int]]:
+        """The rows that sheets show at each position. After an update there may be several."""
+        rows: dict[float, set[int]] = {}
+        for batch in self.record.batches:
+            for position, row in zip(self.record.as_printed(batch), batch.rows, strict=True):
+                rows.setdefault(position, set()).add(row)
+        return rows
+
+    def today(self, positions: FloatArray, batch: Batch) -> IntArray:
+        """The rows at a sheet's positions: its batch's, or else those pasted from another."""
+        own: dict[float, int] = dict(zip(self.record.as_printed(batch), batch.rows, strict=True))
+        only = {p: min(rows) for p in positions if len(rows := self.printed.get(p, ())) == 1}
+        return np.array([own.get(p, only.get(p, UNMATCHED)) for p in positions], np.int64)
+
+    def number_of(self, row: int) -> int:
+        """A row's number in its sheet."""
+        return next(int(position) + 1 for position, rows in self.printed.items() if row in rows)
+
+    @cached_property
+    def by_id(self) -> dict[str, int] | None:
+        if (ids := self.pool.ids_at(self.rows)) is None:
+            return None
         positions: dict[str, int] = {}
-        keys = text_keys(self.pool.ids.at(self.rows))
+        keys = text_keys(ids)
         for position, key in zip(self.rows.tolist(), keys, strict=True):
             positions[key] = UNMATCHED if key in positions else position
         return positions
@@ -66,8 +106,8 @@ def find_column(sheet: Source, name: str) -> str | None:
     return sheet.find(name) or sheet.find(f"'{name}")
 
 
-def match_rows(sheet: Source, asked: Asked) -> IntArray:
-    """The pool position of each of the sheet's rows, or UNMATCHED."""
+def match_rows(sheet: Source, batch: Batch, asked: Asked) -> IntArray:
+    """Today's position in the pool of each of the sheet's rows, or UNMATCHED."""
     by_id = _by_id(sheet, asked)
     name = sheet.find(POOL_ROW)
     if name is None:
@@ -83,32 +123,37 @@ def match_rows(sheet: Source, asked: Asked) -> IntArray:
     # Of 1.234 and 1234, only one is a row's number.
     point = numbers.values(".")
     positions = np.where(point % 1 == 0, point, numbers.values(",")) - 1
-    known = np.isin(positions, asked.rows)
+    matched = asked.today(positions, batch)
+    known = matched != UNMATCHED
     if (strange := ~known & ~np.isnan(positions)).any():
         row = int(strange.argmax())
         raise InputError(
             f"{sheet.place(row, name)}: {quoted(cells[row])} is not a row that was asked for. "
             "Restore the number. Labels for other rows belong in the pool's target column."
         )
-    matched = np.where(known, positions, UNMATCHED).astype(np.int64)
 
-    for other in by_id, _by_values(sheet, matched, asked):
+    for other in by_id, _by_values(sheet, positions, comparable(matched, batch), asked):
         if other is not None and (torn := known & (other != UNMATCHED) & (other != matched)).any():
             row = int(torn.argmax())
             raise InputError(
-                f"{sheet.name}, {sheet.row(row)}: {POOL_ROW} is {matched[row] + 1}, but the other "
-                f"cells are those of {POOL_ROW} {other[row] + 1}. Some columns were probably "
-                "sorted without the rest. Undo that, and sort whole rows only. If you changed "
-                "those cells on purpose, rename their columns."
+                f"{sheet.name}, {sheet.row(row)}: {POOL_ROW} is {positions[row] + 1:.0f}, but the "
+                f"other cells are those of {POOL_ROW} {asked.number_of(other[row])}. Some columns "
+                "were probably sorted without the rest. Undo that, and sort whole rows only. If "
+                "you changed those cells on purpose, rename their columns."
             )
     return matched if by_id is None else np.where(known, matched, by_id)
+
+
+def comparable(rows: IntArray, batch: Batch) -> IntArray:
+    """Unmatch the rows that the pool has corrected, since their lines are bound to differ."""
+    return np.where(np.isin(rows, batch.corrected), UNMATCHED, rows)
 
 
 def _by_id(sheet: Source, asked: Asked) -> IntArray | None:
     if (own := asked.pool.roles.id) is None:
         return None
     name = find_column(sheet, f"{own} (pool)" if own.casefold() in (POOL_ROW, WEIGHT) else own)
-    if name is None:
+    if name is None or asked.by_id is None:
         return None
     keys = text_keys(as_text(sheet.frame[name]))
     return np.array([asked.by_id.get(key, UNMATCHED) for key in keys], dtype=np.int64)
@@ -127,7 +172,7 @@ def text_keys(texts: pl.Series) -> list[str]:
     ]
 
 
-def _by_values(sheet: Source, matched: IntArray, asked: Asked) -> IntArray:
+def _by_values(sheet: Source, positions: FloatArray, matched: IntArray, asked: Asked) -> IntArray:
     """For rows whose cells are far from their own, the asked row that they are close to."""
     found = np.full(len(matched), UNMATCHED)
     each = (_gauge(sheet, *names, asked) for names in shared_columns(sheet, asked))
@@ -142,7 +187,9 @@ def _by_values(sheet: Source, matched: IntArray, asked: Asked) -> IntArray:
     for row in np.flatnonzero(foreign)[:_MOST_INQUIRIES].tolist():
         distances = np.sum([gauge(slice(row, row + 1), candidates) for gauge in gauges], axis=0)
         # One lookalike can be an edit. A sort displaces rows in pairs at least.
-        for owner in displaced.intersection(asked.rows[distances < _NEAR].tolist()):
+        # A line from a sheet of another edition may have the number of one of this sheet's.
+        owners = displaced | asked.printed[positions[row]]
+        for owner in owners.intersection(asked.rows[distances < _NEAR].tolist()):
             found[row] = owner
     return found
 

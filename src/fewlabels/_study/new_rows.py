@@ -12,6 +12,7 @@ from fewlabels._pools.prepared import check_not_empty
 from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._storage.study_file import RECORD, read_record
 from fewlabels._storage.study_record import Record
+from fewlabels._study.folder import OLD_RESULTS
 from fewlabels._study.ids import Ids
 from fewlabels._study.predictions import Predictions, write_predictions
 from fewlabels._study.results import MODEL
@@ -38,6 +39,8 @@ def predict_file(
     format_of(out)
     if any(place.resolve() in out.resolve().parents for place in [path, *pool]) and is_parquet(out):
         raise InputError(f"{out} would become a part of the table in its folder. Write elsewhere.")
+    if not (folder / MODEL).exists() and (folder / OLD_RESULTS).exists():
+        raise InputError(f"{folder} has been updated since its last fit. Run fewlabels fit again.")
     if not (folder / MODEL).exists():
         raise InputError(f"{folder} has no model yet. Fill in its sheet, then run fewlabels fit.")
     stored = load(folder / MODEL)

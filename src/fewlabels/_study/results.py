@@ -71,7 +71,7 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
         predicted = write_predictions(
             models,
             record.roles,
-            pool.prepared.pool,
+            pool.present,
             pool.ids,
             file,
             path,
@@ -159,6 +159,7 @@ def _flags(pool: StudyPool, findings: list[Findings]) -> pl.DataFrame:
         )
         for rows, column, flag in groups
     )
+    frame = frame.filter(pl.col(POOL_ROW) <= len(pool))
     if pool.ids:
         name = distinct_names([*frame.columns, pool.ids.name])[-1]
         frame.insert_column(1, pool.ids.at(frame[POOL_ROW].to_numpy() - 1).rename(name))

@@ -1,4 +1,10 @@
-"""Write a batch's label sheet."""
+"""Write a batch's label sheet, and notice a sheet that has lost its name."""
+
+import re
+import zipfile
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,6 +20,9 @@ from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
 SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
+
+_LIKE_A_SHEET = re.compile(r"batch[\W_]*\d", re.IGNORECASE)
+_HEAD_BYTES = 65_536
 
 
 def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, Labels]) -> bytes:
@@ -40,6 +49,26 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
         # Pools are often sorted, and the lines that are filled in first must be random rows too.
         frame = frame[row_uniforms(record.seed, Stream.CHECK, rows).argsort()]
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
+
+
+def stray_sheets(folder: Path, read: Container[Path]) -> list[str]:
+    """The other files that have a sheet's name, more or less, or its columns."""
+    others = (p for p in folder.glob("*") if p not in read and not p.name.startswith((".", "~")))
+    return sorted(p.name for p in others if _LIKE_A_SHEET.search(p.name) or _has_weights(p))
+
+
+def _has_weights(path: Path) -> bool:
+    parts = "xl/sharedStrings.xml", "xl/worksheets/sheet1.xml", "content.xml"
+    head = b""
+    with suppress(OSError, zipfile.BadZipFile):
+        if path.suffix.lower() in (".xlsx", ".xlsm", ".ods"):
+            with zipfile.ZipFile(path) as book:
+                found = (name for name in parts if name in book.namelist())
+                head = b"".join(book.open(name).read(_HEAD_BYTES) for name in found)
+        elif path.suffix.lower() in (*SHEET_SUFFIXES, ".xls", "") and path.is_file():
+            with path.open("rb") as file:
+                head = file.read(_HEAD_BYTES).replace(b"\0", b"")
+    return WEIGHT.encode() in head and POOL_ROW.encode() in head
 
 
 def _label_cells(name: str, labels: Labels, rows: IntArray) -> pl.Series:

@@ -23,6 +23,8 @@ class State:
     record: Record
     pool: StudyPool
     decimal: DecimalMark | None = None
+    # The pool's files as they were before they were read, if that is known.
+    stamp: str = ""
 
     @cached_property
     def labels(self) -> Gathered:

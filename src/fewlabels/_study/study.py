@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,15 +29,20 @@ from fewlabels._storage.study_file import read_record
 from fewlabels._storage.study_record import Roles
 from fewlabels._study import folder as store
 from fewlabels._study.aims import aimed
-from fewlabels._study.batches import NewBatch, next_batch
+from fewlabels._study.batches import NewBatch, for_caller, next_batch
 from fewlabels._study.checks import released, with_fit_noted
 from fewlabels._study.creation import Setup, first_state
 from fewlabels._study.journalled import note_down
+from fewlabels._study.living.changes import Changes
+from fewlabels._study.living.recovering import reopened
+from fewlabels._study.living.remembering import fit_digest, known_files, upgraded
+from fewlabels._study.living.status import Status, study_status
+from fewlabels._study.living.update import Revision, update_to
 from fewlabels._study.own_features import study_family
 from fewlabels._study.results import Results, write_results
 from fewlabels._study.running.loop import Orders, Outcome, Steps, for_targets, run_study
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool, pool_path
+from fewlabels._study.study_pool import StudyPool, pool_path, pool_stamp
 from fewlabels._study.telling import told
 from fewlabels._tables.source import DateOrder, DecimalMark, Reading
 
@@ -141,7 +146,7 @@ class Study:
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
-        store.create(state.folder, state.record, files)
+        store.create(state.folder, state.record, files | known_files(state))
         return cls(folder, features=features, executor=executor)
 
     @classmethod
@@ -175,12 +180,12 @@ class Study:
         rows are random, and their labels only judge the model until ``release_check``.
         """
         aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
-        return self._ask(Size(budget, epsilon, max_cost), aim=aim, check=check).selection
+        return for_caller(self._ask(Size(budget, epsilon, max_cost), aim=aim, check=check))
 
     def release_check(self) -> None:
         """Let fits and later batches use the check's labels, which then judge the model no more."""
         with self._held() as state:
-            store.commit(self.folder, released(state).record, {})
+            self._store(released(state))
 
     def tell(self, rows: ArrayLike, labels: ArrayLike | Mapping[str, ArrayLike]) -> None:
         """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
@@ -196,7 +201,27 @@ class Study:
                 message = f"Now marked as failed, and before: {', '.join(withdrawn)}."
                 warnings.warn(message, stacklevel=2)
             note_down(self.folder, state.record, entries)
-            store.commit(self.folder, state.record, {})
+            self._store(state)
+
+    def update(
+        self,
+        pool: Any,
+        *,
+        id: str | None = None,
+        ignore: str | Sequence[str] = (),
+        text: str | Sequence[str] = (),
+        removed: Literal["use", "ignore"] | None = None,
+        guess: bool = False,
+        **reading: Any,
+    ) -> Changes:
+        """Go on with a pool that has gained, lost, reordered or corrected rows, or gained columns.
+
+        Rows are matched by ID, or else by their cells. No label is lost, and no sheet is changed.
+        Positions are those of the new pool from then on. The ``pool`` is a path or a table, and
+        the keywords mean what the options of ``fewlabels update`` mean.
+        """
+        named = _names(ignore), _names(text)
+        return self._update(pool, Revision(Reading(**reading), id, *named, removed, guess))
 
     def fit(
         self,
@@ -265,6 +290,11 @@ class Study:
             labels = state.labels.everything.values()
             return np.unique(np.concatenate([own.pending for own in labels]))
 
+    @property
+    def status(self) -> Status:
+        """What is labelled, pending and failed, what was spent, and what to do next."""
+        return study_status(self.folder, self._decimal)
+
     # The commands take the same steps, and show more of each result than Python returns.
 
     @staticmethod
@@ -272,8 +302,10 @@ class Study:
         """Create a study and ask for its first batch. If either fails, no folder is made."""
         state, files = first_state(folder, pool, setup, executor)
         new = next_batch(state, size)
-        record = state.changed(batches=[new.batch]).record
-        store.create(folder, record, files | {new.batch.sheet: new.sheet})
+        state = state.changed(batches=[new.batch])
+        store.create(
+            folder, state.record, files | known_files(state) | {new.batch.sheet: new.sheet}
+        )
         return new
 
     @classmethod
@@ -293,9 +325,17 @@ class Study:
         with self._held(task) as state:
             state = aimed(state, aim or {})
             new = next_batch(state, size, check)
-            record = state.changed(batches=[*state.record.batches, new.batch]).record
-            store.commit(self.folder, record, {new.batch.sheet: new.sheet})
+            state = state.changed(batches=[*state.record.batches, new.batch])
+            self._store(state, {new.batch.sheet: new.sheet})
         return new
+
+    def _update(self, pool: Any, revision: Revision) -> Changes:
+        with bar_if_watched(), store.locked(self.folder) as record:
+            update = update_to(
+                self.folder, record, pool, revision, self._family, self._executor, self._decimal
+            )
+            self._store(update.state, update.files)
+        return update.changes
 
     def _run(
         self, function: Any, orders: Orders, task: Task | None, aim: dict[str, Any]
@@ -330,31 +370,34 @@ class Study:
             if all(labels.target.task != "regression" for labels in targets):
                 options.check(next(iter(targets)))
             results = write_results(implied, kind, wishes)
+            fitted = fit_digest(state.record, implied.labels)
             if task or state.record != record:
-                store.commit(self.folder, state.record, {})
+                self._store(state, fitted=fitted)
+            else:
+                store.keep(self.folder, known_files(state, fitted))
         return results
+
+    def _store(
+        self, state: State, files: dict[str, bytes] | None = None, fitted: str | None = None
+    ) -> None:
+        """Commit the record in the newest format, with the cells of the rows that it names."""
+        state = upgraded(state)
+        store.commit(self.folder, state.record, known_files(state, fitted) | (files or {}))
 
     @contextmanager
     def _held(self, task: Task | None = None) -> Iterator[State]:
         """Lock the folder for one step. A ``task`` lasts if the step stores its record."""
         check_task(task)
         with bar_if_watched(), store.locked(self.folder) as record:
-            files = _statuses(pool_path(self.folder, record).resolve(), self.folder.resolve())
+            files = pool_stamp(pool_path(self.folder, record), self.folder)
             # A network may have been trained since the last batch.
             own = self._family._signature() if isinstance(self._family, Mapped) else None
-            stamp = files, record.pool, own
+            stamp = files, record.pool, record.edition, own
             if self._cached is None or self._cached[0] != stamp:
-                pool = StudyPool.reopen(self.folder, record, self._family, self._executor)
+                pool = reopened(self.folder, record, self._family, self._executor)
                 self._cached = stamp, pool
-            state = State(self.folder, record, self._cached[1], self._decimal)
+            state = State(self.folder, record, self._cached[1], self._decimal, files)
             yield state.changed(task=task or record.task)
-
-
-def _statuses(pool: Path, study: Path) -> dict[Path, tuple[int, int, int]]:
-    """What any change to the pool's files would show in."""
-    inside = (path for path in pool.rglob("*") if study not in path.parents and path.is_file())
-    statuses = {path: path.stat() for path in (inside if pool.is_dir() else [pool])}
-    return {path: (s.st_mtime_ns, s.st_ctime_ns, s.st_size) for path, s in statuses.items()}
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,24 +15,30 @@ import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
+from fewlabels._core.shell import shell_word
 from fewlabels._features.columns import Column
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._labels.parser import POOL_ROW
+from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.inputs import mapped_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared, check_not_empty
 from fewlabels._pools.profile import profiled
+from fewlabels._pools.row_cache import RowCache
 from fewlabels._pools.scan import pool_of_pieces
-from fewlabels._storage.study_record import Fingerprint, Record, Roles, RowsAs
+from fewlabels._storage.study_record import Fingerprint, Record, RemovedRow, Roles, RowsAs
 from fewlabels._study.fingerprint import Sums, change_between
 from fewlabels._study.ids import Ids
 from fewlabels._study.own_features import given_columns, given_rows
+from fewlabels._study.pool_labels import filled_cells
+from fewlabels._tables.cells import Cell, table_of
 from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.reader import open_table
-from fewlabels._tables.source import Source
+from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table
 
 WEIGHT = "sampling_weight"
@@ -39,9 +46,18 @@ WEIGHT = "sampling_weight"
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
 
+class PoolChanged(InputError):
+    """``pool`` is the changed one, if it has the size and the columns that it had."""
+
+    pool: StudyPool | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class StudyPool:
-    """The pool's ``cells`` as they were typed, and as a ``table`` of feature columns."""
+    """The pool's ``cells`` as they were typed, and as a ``table`` of feature columns.
+
+    The positions of the ``removed`` rows follow its last.
+    """
 
     cells: Pieces
     roles: Roles
@@ -50,20 +66,27 @@ class StudyPool:
     family: Family
     rows_as: RowsAs
     schema: tuple[Column, ...] | None = None
+    removed: Sequence[RemovedRow] = ()
+    _filled: dict[str, Source] = field(default_factory=dict)
 
     @classmethod
     def new(
-        cls, data: Pieces | Source, roles: Roles, family: Family, rows_as: RowsAs = "polars"
+        cls,
+        data: Pieces | Source,
+        roles: Roles,
+        family: Family,
+        rows_as: RowsAs = "polars",
+        earlier: Mapping[str, Kind | None] | None = None,
     ) -> StudyPool:
-        """Work out the columns of a pool that is seen for the first time."""
+        """Work out a pool's columns. Those of an ``earlier`` edition keep their names and kinds."""
         cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
         roles = _resolved(cells.head, roles)
         apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
-        kinds: dict[str, Kind | None] = {
-            name: "text" if name in roles.text else None
-            for name in cells.head.frame.columns
-            if name not in apart
-        }
+        had = {cells.head.find(name): (name, kind) for name, kind in (earlier or {}).items()}
+        kinds: dict[str, Kind | None] = {}
+        for column in (name for name in cells.head.frame.columns if name not in apart):
+            name, kind = had.get(column, (column, None))
+            kinds[name] = "text" if column in roles.text else kind
         check_not_empty(cells.head.name, len(cells), len(kinds))
         pool = cls(cells, roles, *_examined(cells, kinds, _NO_ROWS), family, rows_as)
         if pool.ids:
@@ -79,7 +102,7 @@ class StudyPool:
         cells = _fit_for(family, open_table(path, record.pool.reading))
         head = replace(cells.head, is_padded=cells.head.is_padded or as_padded)
         cells = replace(cells, head=head, executor=executor)
-        change = None
+        change, pool = None, None
         if len(cells) != then.n_rows:
             change = f"it has {counted(len(cells), 'row')}, and had {then.n_rows:,}"
         elif gone := [name for name in then.columns if cells.head.find(name) is None]:
@@ -91,17 +114,27 @@ class StudyPool:
             except InputError as error:
                 change = f"it no longer reads as it did ({error})"
             else:
-                pool = cls(cells, record.roles, *read, family, record.rows_as, record.columns)
+                pool = cls(
+                    cells,
+                    record.roles,
+                    *read,
+                    family,
+                    record.rows_as,
+                    record.columns,
+                    record.removed,
+                )
                 if not (change := change_between(then, pool.fingerprint, cells.row)):
                     return pool
                 # The first release read the text 1.2340 in Parquet as 1.234, like a workbook's.
                 if head.separator is None and not head.is_padded and "text" in kinds.values():
                     return cls.reopen(folder, record, family, executor, as_padded=True)
-        raise InputError(
+        changed = PoolChanged(
             f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
-            "the wrong rows, so restore the file. To go on with a changed pool, copy the labels "
-            "into its target column and start a new study."
+            "the wrong rows, so restore the file, or go on with it as it is by running: "
+            f"fewlabels update {shell_word(folder)} {shell_word(path)}"
         )
+        changed.pool = pool
+        raise changed
 
     def __len__(self) -> int:
         return len(self.table)
@@ -112,18 +145,60 @@ class StudyPool:
         return self.cells.head
 
     @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return self.table.take(_NO_ROWS).kinds
+
+    @cached_property
     def prepared(self) -> Prepared:
+        """Its rows, followed by the removed ones that fits use. Those are never to be chosen."""
         name, family, pool, schema = self.source.name, self.family, self.table, self.schema
-        beside = self.source.frame.columns
         if isinstance(family, Mapped):
             rows = given_rows(self.source, self.table.take(np.arange(len(self))), self.rows_as)
             family, schema = family._ready_for(rows), None
             pool = mapped_pool(family, rows, name)[0].on(self.cells.executor)
-        else:
-            features = {column.casefold() for column in pool.take(_NO_ROWS).kinds}
-            beside = [column for column in beside if column.casefold() not in features]
-        loaders = {column: partial(_texts, self.cells, column) for column in beside}
-        return Prepared.of(replace(pool, beside=loaders), name, family, schema)
+        elif self._used:
+            tail = Part(len(self), len(self._used), partial(table_of, self._used, self.kinds))
+            pool = replace(pool, parts=[*pool.parts, tail], profile=None, cache=RowCache())
+        return Prepared.of(self._with_beside(pool, self._used), name, family, schema)
+
+    @property
+    def present(self) -> Pool:
+        """The prepared pool without any removed row, which is what there is to predict."""
+        return self._with_beside(self.table, []) if self._used else self.prepared.pool
+
+    @cached_property
+    def _used(self) -> list[dict[str, Cell]]:
+        return [each.cells for each in self.removed if each.is_used]
+
+    def _with_beside(self, pool: Pool, removed: list[dict[str, Cell]]) -> Pool:
+        features = () if isinstance(self.family, Mapped) else {*map(str.casefold, self.kinds)}
+        beside = [name for name in self.source.frame.columns if name.casefold() not in features]
+        return replace(pool, beside={n: partial(_texts, self.cells, n, removed) for n in beside})
+
+    def cells_at(self, rows: IntArray) -> Table:
+        """The feature columns of any rows, removed or not."""
+        gone, order = self._split(rows)
+        table = self.table.take(rows[rows < len(self)])
+        return table.stacked_on(table_of(gone, self.kinds)).take(order) if gone else table
+
+    def ids_at(self, rows: IntArray) -> pl.Series | None:
+        if self.ids is None:
+            return None
+        (gone, order), name = self._split(rows), self.ids.name
+        others = table_of(gone, {name: "text"}).texts[name]
+        return pl.concat([self.ids.at(rows[rows < len(self)]), others]).gather(order)
+
+    def _split(self, rows: IntArray) -> tuple[list[dict[str, Cell]], IntArray]:
+        """The removed rows' cells, and where each row is once those have been put last."""
+        gone = [self.removed[row - len(self)].cells for row in rows[rows >= len(self)]]
+        return gone, np.argsort(np.argsort(rows >= len(self), kind="stable"))
+
+    def label_column(self, target: str, decimal: DecimalMark | None) -> TypedColumn | None:
+        if (name := self.source.find(target)) is None:
+            return None
+        if name not in self._filled:
+            self._filled[name] = filled_cells(self.cells, name)
+        return TypedColumn(self._filled[name], name, self._filled[name].positions, decimal)
 
     @property
     def columns(self) -> list[Column]:
@@ -157,12 +232,12 @@ class StudyPool:
         return done | dict.fromkeys(roles.targets, "the target")
 
     def prices(self) -> FloatArray | None:
-        """Today's prices. Unlike the features, they may change during a study."""
+        """Today's prices. They may change during a study, and removed rows have none."""
         if self.roles.cost is None:
             return None
         name = self.source.column(self.roles.cost, "the prices")
         prices = pool_of_pieces(self.cells, {name: "number"})
-        return np.concatenate(list(prices.each(_first_column)))
+        return np.concatenate([*prices.each(_first_column), np.full(len(self._used), np.nan)])
 
     def frame(self, rows: IntArray) -> pl.DataFrame:
         """These rows' cells. Floats are at hand in the typed rows, which can save a pass."""
@@ -178,7 +253,10 @@ class StudyPool:
 
     def row_name(self, position: int) -> str:
         """Name a row as sheets do and, for a file, as its spreadsheet program does."""
-        also = [f"ID {quoted(self.ids.at(np.array([position]))[0])}"] if self.ids else []
+        ids = self.ids_at(np.array([position]))
+        also = [] if ids is None else [f"ID {quoted(ids[0])}"]
+        if position >= len(self):
+            return " with ".join(["a removed row", *also])
         also += [f"{self.cells.row(position)} of {self.source.name}"] if self.source.is_file else []
         return f"{POOL_ROW} {position + 1}" + (f" ({', '.join(also)})" if also else "")
 
@@ -214,8 +292,9 @@ def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums
     return first[0].merged(second[0]), first[1].stacked_on(second[1])
 
 
-def _texts(cells: Pieces, column: str) -> pl.Series:
-    return pl.concat(Ids(cells, column, column).in_order())
+def _texts(cells: Pieces, column: str, removed: list[dict[str, Cell]]) -> pl.Series:
+    others = table_of(removed, {column: "text"}).texts[column]
+    return pl.concat([*Ids(cells, column, column).in_order(), others])
 
 
 def _first_column(block: Table, _rows: IntArray) -> FloatArray:
@@ -228,9 +307,19 @@ def pool_path(folder: Path, record: Record) -> Path:
         if path.exists():
             return path
     raise InputError(
-        f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or write "
-        f'its new place as the pool\'s "path" in {folder / "study.json"}.'
+        f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or give "
+        f"its new place with: fewlabels update {shell_word(folder)} POOL"
     )
+
+
+def pool_stamp(pool: Path, study: Path) -> str:
+    """What any change to the pool's files would show in."""
+    pool, study, digest = pool.resolve(), study.resolve(), hashlib.sha256()
+    inside = (path for path in pool.rglob("*") if study not in path.parents and path.is_file())
+    for path in sorted(inside) if pool.is_dir() else [pool]:
+        status = path.stat()
+        digest.update(repr((path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)).encode())
+    return digest.hexdigest()[:32]
 
 
 def _resolved(source: Source, roles: Roles) -> Roles:

@@ -1,0 +1,66 @@
+"""``fewlabels update``: go on with a pool that has changed."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Scheduler, Text
+from fewlabels._cli.output import print_json, say, shell_word, warn
+
+
+def update(
+    study: Path,
+    pool: Path,
+    /,
+    *,
+    id: str | None = None,
+    ignore: Ignore = (),
+    text: Text = (),
+    removed: Literal["use", "ignore"] | None = None,
+    guess: Annotated[bool, Parameter(show_default=False)] = False,
+    scheduler: Scheduler = None,
+    json: Json = False,
+    file: FileOptions = AS_FOUND,
+) -> None:
+    """Go on with a pool that has gained, lost, reordered or corrected rows, or gained columns.
+
+    Rows are matched by ID, or else by their cells. No label is lost, and no sheet is changed.
+
+    Parameters
+    ----------
+    study
+        The study's folder.
+    pool
+        The table as it is now. It may be the same file as before.
+    id
+        The column that names each row from now on. Give "" for none.
+    removed
+        Whether fits use the labels of removed rows, as they do at first. The study remembers it.
+    guess
+        Do not refuse an ambiguous match: go by the ID, or by the order of the rows.
+    """
+    from fewlabels._core.cluster import connected
+    from fewlabels._study.folder import OLD_RESULTS
+    from fewlabels._study.living.update import Revision
+    from fewlabels._study.study import Study
+    from fewlabels._tables.source import Reading
+
+    revision = Revision(Reading(**asdict(file)), id, list(ignore), list(text), removed, guess)
+    with connected(scheduler) as executor:
+        opened = Study._as_typed(study, file.decimal, executor)
+        changes = opened._update(pool, revision)
+    warn(changes.notes)
+    if json:
+        print_json(asdict(changes))
+        return
+    say(changes.headline)
+    for line in changes.details:
+        say(line, indent=2)
+    if changes.is_new_edition:
+        say("The sheets keep their old pool_row numbers. Go on filling them in as they are.")
+        if (study / OLD_RESULTS).exists():
+            say(f"Earlier results no longer hold, and are in {study / OLD_RESULTS}.")
+        say(f"To label more: fewlabels more {shell_word(study)} --budget N")
+        say(f"To fit again: fewlabels fit {shell_word(study)}")

@@ -1,0 +1,316 @@
+"""Move a study to a new edition of its pool. Nothing here writes."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import structs
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.progress import progress
+from fewlabels._features.family import Family
+from fewlabels._storage.known_rows import KnownRows, PoolLabels, RowKeys, read_keys, read_known
+from fewlabels._storage.study_file import as_stored
+from fewlabels._storage.study_record import Record, Roles, StoredColumn
+from fewlabels._study.aims import aimed
+from fewlabels._study.creation import GivenPool
+from fewlabels._study.edited_cells import shown
+from fewlabels._study.fingerprint import change_between
+from fewlabels._study.folder import superseding
+from fewlabels._study.living.changes import Changes, Correction, check_settled, counts_of
+from fewlabels._study.living.pairing import OldPool, Pairing
+from fewlabels._study.living.recovering import (
+    SHEET_TOLERANCE,
+    Start,
+    cells_in_sheets,
+    is_only_resaved,
+    reopened,
+)
+from fewlabels._study.living.remembering import is_keyed, known_rows, named_rows, pool_labels
+from fewlabels._study.living.renumbering import moved_to
+from fewlabels._study.living.row_keys import row_keys
+from fewlabels._study.state import State
+from fewlabels._study.study_pool import StudyPool, pool_path, pool_stamp
+from fewlabels._tables.cells import Cell, row_cells, table_of
+from fewlabels._tables.source import DecimalMark, Reading, Source
+from fewlabels._tables.table import Kind
+
+_TOLERANCE = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    """What the user says of an update, as ``Study.update`` takes it."""
+
+    reading: Reading = field(default_factory=Reading)
+    id: str | None = None
+    ignore: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    removed: Literal["use", "ignore"] | None = None
+    guess: bool = False
+
+    def __post_init__(self) -> None:
+        if self.removed not in (None, "use", "ignore"):
+            raise InputError(f"removed cannot be {quoted(self.removed)}. Give 'use' or 'ignore'.")
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """The study as it is to be stored, with the files that it is the first to mention."""
+
+    state: State
+    files: dict[str, bytes]
+    changes: Changes
+
+
+def update_to(
+    folder: Path,
+    record: Record,
+    data: Any,
+    revision: Revision,
+    family: Family,
+    executor: Any,
+    decimal: DecimalMark | None,
+) -> Update:
+    known, keys = _last_seen(folder, record, data, family, executor, decimal)
+    given = GivenPool.of(folder, data, _reading(record, data, revision), record.roles, executor)
+    pool = _new_pool(record, given, revision, family)
+    names = (f"pool-{number}.parquet" for number in count(record.edition + 2))
+    place, files = given.stored(pool, next(n for n in names if not (folder / n).exists()))
+    uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"
+    new = structs.replace(record, pool=place, roles=pool.roles, uses_removed=uses_removed)
+    before = known.labels if known else {}
+    after = pool_labels(pool, record, decimal)
+
+    is_same = _is_same(folder, record, pool)
+    if (
+        is_same
+        and uses_removed == record.uses_removed
+        and _changes_nothing_else(folder, record, files, before, after)
+    ):
+        new = structs.replace(new, pool=record.pool) if files else new
+        state = State(folder, new, replace(pool, removed=new.removed), decimal, given.stamp)
+        return Update(state, {}, Changes(len(pool), len(pool), notes=pool.source.notes))
+
+    progress("Matching the rows")
+    old = _old_pool(folder, record, known, keys, pool, is_same)
+    pairing = Pairing(old, pool, revision.guess, not record.ranges, _preferred(before, after))
+    pairing.find()
+    check_settled(pairing)
+    differing = pairing.differing()
+    schema = [as_stored(column, StoredColumn) for column in pool.columns]
+    new = structs.replace(new, schema=schema, ranges=given.stored_ranges or record.ranges)
+    # Sheets cannot be compared with a column that is now read as another kind.
+    is_retyped = any(pool.kinds.get(c.name, c.kind) != c.kind for c in record.schema)
+    changed = old.cells.keys() if is_retyped else differing.keys()
+    new, move = moved_to(new, pairing, changed, before, after, named_rows(folder, record))
+    state = State(folder, new, replace(pool, removed=new.removed, schema=new.columns), decimal)
+    state = replace(aimed(state, {"by": new.by}), stamp=given.stamp)
+
+    # Labels that the new pool contradicts must stop the update before anything is written.
+    labelled = np.unique(np.concatenate([own.measured for own in state.labels.everything.values()]))
+    kept, lacking = labelled[labelled >= len(pool)], record.pool.fingerprint.columns
+    changes = replace(
+        counts_of(pairing, differing),
+        columns_gained={c.name: c.treatment for c in schema if c.name not in lacking},
+        columns_lost=[c.name for c in record.schema if c.name not in pool.kinds],
+        corrections=_corrections(pairing, differing) + _relabelled(pairing, before, after),
+        labels_kept=len(kept),
+        labels_set_aside=int(np.isin(kept, new.set_aside).sum()),
+        labels_returned=sum(r >= old.n_rows and p in labelled for r, p in pairing.places.items()),
+        labels_carried=sum(
+            move[row] < len(pool) and move[row] in new.carried.get(target, ())
+            for target, own in before.items()
+            for row in own
+        ),
+        is_new_edition=True,
+        notes=[*state.pool.notes, *_unseen_labels(record, known, after)],
+    )
+    return Update(state, files | superseding(record, new, bool(files)), changes)
+
+
+def _last_seen(
+    folder: Path,
+    record: Record,
+    data: Any,
+    family: Family,
+    executor: Any,
+    decimal: DecimalMark | None,
+) -> tuple[KnownRows | None, RowKeys | None]:
+    """An old pool that is still there may have gained labels since the study last changed."""
+    known, keys = read_known(folder, record), read_keys(folder, record)
+    try:
+        path = pool_path(folder, record)
+        stamp = pool_stamp(path, folder)
+        is_overwritten = (
+            isinstance(data, str | os.PathLike) and Path(data).resolve() == path.resolve()
+        )
+        if known and (is_overwritten or known.stamp == stamp):
+            return known, keys
+        state = State(folder, record, reopened(folder, record, family, executor), decimal, stamp)
+    except InputError:
+        return known, keys
+    return known_rows(state, known), keys or (
+        row_keys(state.pool) if is_keyed(state.pool) else None
+    )
+
+
+def _reading(record: Record, data: Any, revision: Revision) -> Reading:
+    """A file of the same type is read as the old one was, but for what the user says now."""
+    is_file = isinstance(data, str | os.PathLike)
+    if is_file and Path(data).suffix.lower() != Path(record.pool.path).suffix.lower():
+        return revision.reading
+    said = {name: value for name, value in asdict(revision.reading).items() if value}
+    return (
+        replace(record.pool.reading, **said) if is_file or record.pool.is_copy else Reading(**said)
+    )
+
+
+def _new_pool(record: Record, given: GivenPool, revision: Revision, family: Family) -> StudyPool:
+    source = given.cells.head
+    roles = _roles(record, source, revision)
+    excused = {*revision.ignore, roles.id}
+    used = [c.name for c in record.schema if c.role != "unused" and c.name not in excused]
+    if gone := [name for name in used if source.find(name) is None]:
+        raise InputError(
+            f"{source.name} has no column {listed(gone)}, which the study uses. Put it back under "
+            "that name, or go on without it by naming it with --ignore."
+        )
+    # A column that was blank throughout has yet to show its kind.
+    kinds: dict[str, Kind | None] = {
+        c.name: None if c.treatment.endswith("every cell is blank") else c.kind
+        for c in record.schema
+    }
+    pool = replace(StudyPool.new(given.cells, roles, family, record.rows_as, kinds), roles=roles)
+    if given.ranges or not record.ranges:
+        return replace(pool, schema=given.ranges._schema if given.ranges else None)
+    if pool.kinds.keys() != kinds.keys():
+        raise InputError(
+            f"The study's inputs are {listed(kinds)}, so its pool must have just those columns. "
+            "To change the inputs, update it to new Ranges."
+        )
+    return replace(pool, schema=record.columns)
+
+
+def _roles(record: Record, source: Source, revision: Revision) -> Roles:
+    old, had = record.roles, {source.find(c.name): c.name for c in record.schema}
+
+    def spelt(name: str, purpose: str) -> str:
+        return had.get(found := source.column(name, purpose), found)
+
+    id_name = (
+        old.id if revision.id is None else revision.id and spelt(revision.id, "given as the ID")
+    )
+    had_names = [column.name for column in record.schema]
+    ignore = [name for name in revision.ignore if source.find(name) or name not in had_names]
+    ignore = [*old.ignore, *(spelt(name, "given to be ignored") for name in ignore)]
+    ignore += [old.id] if old.id else []
+    text = [*old.text, *(spelt(name, "given to be read as text") for name in revision.text)]
+    return structs.replace(
+        old,
+        id=id_name or None,
+        ignore=[name for name in dict.fromkeys(ignore) if source.find(name) and name != id_name],
+        text=[name for name in dict.fromkeys(text) if source.find(name)],
+    )
+
+
+def _is_same(folder: Path, record: Record, pool: StudyPool) -> bool:
+    then, kinds = record.pool.fingerprint, {column.name: column.kind for column in record.schema}
+    if (len(pool), pool.kinds, pool.roles.id) != (then.n_rows, kinds, record.roles.id):
+        return False
+    return not change_between(then, pool.fingerprint, str) or is_only_resaved(folder, record, pool)
+
+
+def _changes_nothing_else(
+    folder: Path, record: Record, files: dict[str, bytes], before: PoolLabels, after: PoolLabels
+) -> bool:
+    """No label would have to be carried, and a table from memory is the copy that is there."""
+    with suppress(OSError):
+        is_held = all(own == (folder / record.pool.path).read_bytes() for own in files.values())
+        return is_held and all(own.keys() <= after.get(t, {}).keys() for t, own in before.items())
+    return False
+
+
+def _old_pool(
+    folder: Path,
+    record: Record,
+    known: KnownRows | None,
+    keys: RowKeys | None,
+    pool: StudyPool,
+    is_same: bool,
+) -> OldPool:
+    n_rows = record.pool.fingerprint.n_rows
+    cells: dict[int, dict[str, Cell]] = {row: {} for row in named_rows(folder, record).tolist()}
+    if known:
+        cells |= {row: row_cells(known.table, at) for at, row in enumerate(known.rows.tolist())}
+    else:
+        cells |= cells_in_sheets(folder, record)
+    cells |= {n_rows + index: each.cells for index, each in enumerate(record.removed)}
+    columns = [c.name for c in record.schema if pool.kinds.get(c.name) == c.kind]
+
+    # The same number has other digits as a float32.
+    tables = [known.table, pool.table.take(np.arange(0))] if known else []
+    is_exact = len({bool((table.precision > 1e-10).any()) for table in tables}) == 1
+    tolerance = _TOLERANCE if is_exact else SHEET_TOLERANCE
+    if keys and is_exact and len(columns) == len(record.schema):
+        if pool.roles.id != record.roles.id:
+            keys = replace(keys, ids=keys.ids[:0])
+        return OldPool(n_rows, cells, columns, keys, np.full(n_rows, is_same), is_same, tolerance)
+    start = Start.of(pool, record)
+    witnesses = start.exact | (start.resaved if record.batches else set())
+    is_in_order = record.roles.id in start.exact or (
+        not record.roles.id and 2 * len(witnesses) > len(record.schema)
+    )
+    return OldPool(n_rows, cells, columns, None, start.unchanged | is_same, is_in_order, tolerance)
+
+
+def _preferred(before: PoolLabels, after: PoolLabels) -> dict[int, set[int]]:
+    """For each row with a label in the old pool, the rows with that label in the new one."""
+    preferred: dict[int, set[int]] = {}
+    for target, own in before.items():
+        places: dict[str | bool, set[int]] = {}
+        for place, label in after.get(target, {}).items():
+            places.setdefault(label, set()).add(place)
+        preferred |= {row: places[label] for row, label in own.items() if label in places}
+    return preferred
+
+
+def _corrections(pairing: Pairing, differing: dict[int, list[str]]) -> list[Correction]:
+    rows, pool = sorted(differing, key=pairing.places.__getitem__), pairing.pool
+    places = np.array([pairing.places[row] for row in rows], np.int64)
+    old, new = table_of([pairing.old.cells[r] for r in rows], pool.kinds), pool.table.take(places)
+    return [
+        Correction(int(places[at]) + 1, name, shown(old, name, at), shown(new, name, at))
+        for at, row in enumerate(rows)
+        for name in differing[row]
+    ]
+
+
+def _relabelled(pairing: Pairing, before: PoolLabels, after: PoolLabels) -> list[Correction]:
+    return [
+        Correction(place + 1, target, quoted(label), quoted(after[target][place]))
+        for target, own in before.items()
+        for row, label in own.items()
+        if after.get(target, {}).get(place := pairing.places.get(row, -1), label) != label
+    ]
+
+
+def _unseen_labels(record: Record, known: KnownRows | None, after: PoolLabels) -> list[str]:
+    """The first release noted only how many labels came with the pool."""
+    had = (
+        record.batches[0].in_hand - max(map(len, record.told.values()), default=0)
+        if record.batches
+        else 0
+    )
+    if known or record.edition or had <= max(map(len, after.values()), default=0):
+        return []
+    return [
+        "The old pool seems to have had more labels in its target column than the new one, and "
+        "this study kept no copy of them. If you have them, type them into the new pool."
+    ]
