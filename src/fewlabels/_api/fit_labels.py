@@ -95,7 +95,7 @@ def fit(
     aim, parsed = selection._aim, parse_labels(columns, task)
     not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
     fitted = fit_design(design, parsed, kind, options, Origin(aim, selection._pool, not_drawn))
-    for note in fitted.notes:
+    for note in (*parsed.notes, *fitted.notes):
         warnings.warn(note, stacklevel=2)
     return fitted
 

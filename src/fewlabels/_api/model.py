@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import warnings
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from fewlabels._api.checking import check_on
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.check.verdict import Check
+from fewlabels._goals.classes.confusion import Confusion
+from fewlabels._goals.classes.demand import Demand, measure_of
+from fewlabels._goals.classes.scored import Scored
+from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
 from fewlabels._goals.population import Population
-from fewlabels._labels.targets import Task, class_array
+from fewlabels._labels.targets import Class, Task, class_array
 from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.linear.coefficients import Coefficient
@@ -70,7 +78,7 @@ class Model:
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Each row's label or class. An unseen category counts as average, with a warning."""
-        return self._predictor.target.likeliest(self._forecast(table).values)
+        return self._predictor.decided(self._forecast(table).values)
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[FloatArray, FloatArray]:
         """Return lower and upper bounds that hold this share of the pool's labels."""
@@ -82,6 +90,38 @@ class Model:
         """Each row's probabilities, with one column for each of ``classes_``."""
         self._classification("probabilities")
         return self._forecast(table).values
+
+    def threshold(
+        self,
+        label: Class | None = None,
+        recall: float | None = None,
+        precision: float | None = None,
+    ) -> Threshold:
+        """The probability of ``label`` from which to flag rows, for a recall or for a precision.
+
+        The pool meets that demand in at least 90% of runs. The number also has ``recall`` and
+        ``precision`` as estimates, and the share of the pool that is ``flagged``. Of two classes,
+        ``label`` is by default the rarer.
+
+        Raises
+        ------
+        InputError
+            If the labels are too few to tell.
+        """
+        fitted = self._classification("threshold")
+        demand = Demand(fitted.classes[class_index(fitted, label)], *measure_of(recall, precision))
+        return meeting(demand, fitted, self._scored)[1]
+
+    def check(self, table: Any, labels: ArrayLike) -> Check:
+        """Measure the model on a table whose labels played no part in the fit.
+
+        The labels are given as to ``fit``, and blank ones are skipped. The intervals take the
+        rows for a random sample of those that the model is meant for.
+        """
+        check = check_on(self._predictor, self._pool(table), labels)
+        for note in check.notes:
+            warnings.warn(note, stacklevel=2)
+        return check
 
     def far_rows(self, table: Any) -> IntArray:
         """Return the positions of rows unlike any labelled one, where predictions are guesses."""
@@ -107,6 +147,27 @@ class Model:
     def error_rate(self) -> Estimate:
         """The share of unlabelled rows misclassified: ``value``, ``lower`` and ``upper`` (90%)."""
         return self._classification("error rate").error_rate
+
+    @property
+    def precision(self) -> dict[Class, Estimate]:
+        """By class, the share of the pool's rows predicted as it that have it. NaN if none is."""
+        return dict(
+            zip(self._classification("precision").classes, self._confusion.precision, strict=True)
+        )
+
+    @property
+    def recall(self) -> dict[Class, Estimate]:
+        """By class, the share of the pool's rows that have it which are predicted as it."""
+        return dict(
+            zip(self._classification("recall").classes, self._confusion.recall, strict=True)
+        )
+
+    @property
+    def confusion(self) -> dict[Class, dict[Class, Estimate]]:
+        """How many of the pool's rows there are, by true class and then by predicted class."""
+        classes = self._classification("confusion table").classes
+        rows = (dict(zip(classes, row, strict=True)) for row in self._confusion.counts)
+        return dict(zip(classes, rows, strict=True))
 
     @property
     def rmse(self) -> Estimate:
@@ -183,6 +244,14 @@ class Model:
                 "This model was stored by a release that kept nothing of its pool. Fit it again."
             )
         return self._known_population
+
+    @cached_property
+    def _scored(self) -> Scored:
+        return Scored.of(self._predictor, self._population.census(self._predictor))
+
+    @cached_property
+    def _confusion(self) -> Confusion:
+        return Confusion.of(self._scored, self._classification("confusion table").cutoff)
 
     def _without_pool(self) -> Population | None:
         return self._known_population and self._known_population.settled(self._predictor)

@@ -143,6 +143,7 @@ def select(
     if known_labels is not None:
         column = given_column(known, known_labels, "known_labels", "of labeled", False)
         targets[""] = parse_labels([column], task or declared_task(known_labels))
+        notes += targets[""].notes
     elif len(known) and goal in SIGNS:
         notes.append(
             "Without known_labels there is nothing to search by, so the rows are spread out."

@@ -1,5 +1,6 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -23,6 +24,9 @@ def fit(
     bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
     by: By = None,
+    recall: float | None = None,
+    precision: float | None = None,
+    label: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
     release_check: bool = False,
     decimal: LabelDecimal = None,
     scheduler: Scheduler = None,
@@ -47,16 +51,26 @@ def fit(
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.
+    recall
+        Set a threshold that finds this share of a class, such as 0.95. Predictions then follow
+        it. The study remembers the demand, and 0 removes it.
+    precision
+        Instead, set one at which this share of the flagged rows has the class.
+    label
+        The class for either. By default it is the rarer of two. With several targets of classes,
+        write TARGET=CLASS.
     release_check
         From now on, fit the labels of more --check too. They then judge the model no more.
     """
     from fewlabels._core.cluster import connected
+    from fewlabels._goals.classes.demand import Wanted
     from fewlabels._report.answer import Wishes
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
         wishes = Wishes(by_target("--wanted-rmse", wanted_rmse, opened.targets))
+        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
         ends = bounds and tuple(map(_bound, bounds))
         results = opened._fit(model, task, scale, ends, wishes, {"by": by}, release_check)
         show_results(results, study, len(opened.targets) > 1, json)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from fewlabels._core.errors import listed, quoted
@@ -60,8 +61,6 @@ class ClassNames:
             notes.append("'failed' is read as a failed measurement. For a class, type fail.")
         if doubtful := [names[key] for key in spellings if key in _ALSO_CLASSES]:
             notes.append(f"{quoted(doubtful[0])} is read as a class. For no label, clear the cell.")
-        if rare := [own[0] for own in spellings.values() if sum(map(cells.__getitem__, own)) == 1]:
-            notes += [f"Only one label says {listed(rare)}. Check the spelling."] * (len(keys) > 2)
         return cls(classes, indices, notes)
 
 
@@ -76,6 +75,19 @@ def class_name(cell: Class) -> Class:
     if whole := _WHOLE.fullmatch(cell):
         return int(whole[1])
     return unicodedata.normalize("NFC", re.sub(r"^'(?=[=@+-])", "", cell))
+
+
+def find_class(name: Class, classes: tuple[Class, ...]) -> int | None:
+    """The index of the class that a name means, however it was typed.
+
+    >>> find_class("SPAM", ("ham", "spam")), find_class("1", (0, 1)), find_class("x", (0, 1))
+    (1, 1, None)
+    """
+    if not isinstance(name, Hashable):
+        return None
+    found = [index for index, each in enumerate(classes) if each == name]
+    found = found or [index for index, each in enumerate(classes) if _key(each) == _key(name)]
+    return found[0] if len(found) == 1 else None
 
 
 def _key(label: Class) -> str:

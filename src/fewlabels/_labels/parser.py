@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Protocol
 
@@ -14,6 +14,7 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.misspellings import lone_class_notes
 from fewlabels._labels.targets import (
     Class,
     ClassTarget,
@@ -128,14 +129,20 @@ def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> 
         names = ClassNames.of(typed, distinct_classes(exact))
         target = ClassTarget(names.classes)
         read = [(*each.classes(names), np.zeros(len(each.rows), np.int64)) for each in columns]
-        notes = [f"Target {quoted(name)}: {note}" for note in names.notes]
+        notes = names.notes
     else:
         target, read, notes = NumberTarget(), [each.numbers() for each in columns], []
 
     values, failed, sides = (np.concatenate(parts) for parts in zip(*read, strict=True))
     status = np.where(np.isnan(values), failed * Status.FAILED, Status.MEASURED)
     rows = np.concatenate([each.rows for each in columns])
-    return Cells(columns, Labels(rows, values, status, target, tuple(notes), sides), name)
+    cells = Cells(columns, Labels(rows, values, status, target, (), sides), name)
+    if isinstance(target, ClassTarget):
+        notes += lone_class_notes(
+            cells.labels, cells.origin, lambda at: not cells.column(at)[0].is_exact
+        )
+    notes = [f"Target {quoted(name)}: {note}" if name else note for note in notes]
+    return replace(cells, labels=replace(cells.labels, notes=tuple(notes)))
 
 
 def reconcile(

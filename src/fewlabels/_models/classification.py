@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._labels.targets import Class, ClassTarget, class_array
 from fewlabels._models.blend import Blend
 from fewlabels._models.predictor import Forecast, Predictor
@@ -19,6 +20,20 @@ from fewlabels._models.uncertainty.error_rate import sharpened
 # A row is unsure while its likeliest class has less probability than this.
 SURE = 0.8
 
+Cutoff = tuple[int, float] | None
+
+
+def chosen(chances: FloatArray, cutoff: Cutoff) -> IntArray:
+    """The cutoff's class where it reaches the threshold, and elsewhere the likeliest other one.
+
+    >>> chosen(np.array([[0.7, 0.3], [0.9, 0.1]]), (1, 0.3))
+    array([1, 0])
+    """
+    if cutoff:
+        (index, threshold), chances = cutoff, chances.copy()
+        chances[:, index] = np.where(chances[:, index] >= threshold, 2, -1)
+    return chances.argmax(axis=1)
+
 
 @dataclass(frozen=True, eq=False)
 class Classification(Predictor):
@@ -28,6 +43,8 @@ class Classification(Predictor):
     ----------
     sharpness : float
         The power that calibrates the blend's probabilities.
+    cutoff : pair of int and float, optional
+        A class's index, and the threshold from which it is predicted.
     """
 
     blend: Blend
@@ -35,6 +52,7 @@ class Classification(Predictor):
     prevalence: FloatArray
     sharpness: float
     error_rate: Estimate
+    cutoff: Cutoff = None
 
     @property
     def target(self) -> ClassTarget:
@@ -55,6 +73,9 @@ class Classification(Predictor):
     def predict(self, inputs: Inputs) -> FloatArray:
         return sharpened(self.blend.predict(inputs), self.sharpness)
 
+    def decided(self, values: FloatArray) -> NDArray[Any]:
+        return class_array(self.classes)[chosen(values, self.cutoff)]
+
     def unsure(self, values: FloatArray) -> BoolArray:
         return values.max(axis=1) < SURE
 
@@ -62,4 +83,4 @@ class Classification(Predictor):
         classes, chances = class_array(self.classes), forecast.values
         names = classes.astype(str) if classes.dtype == object else classes
         each = {f"probability_{name}": own for name, own in zip(classes, chances.T, strict=True)}
-        return {"prediction": names[chances.argmax(axis=1)], **each}
+        return {"prediction": names[chosen(chances, self.cutoff)], **each}

@@ -147,6 +147,10 @@ class Predictor(ABC):
         low, high = labelled.min(axis=0) - 1e-9, labelled.max(axis=0) + 1e-9
         return np.asarray(((points < low) | (points > high)).any(axis=1))
 
+    def decided(self, values: FloatArray) -> NDArray[Any]:
+        """The labels that these predictions stand for."""
+        return self.target.likeliest(values)
+
     def unsure(self, values: FloatArray) -> BoolArray:
         """Which of these predictions name no clear answer."""
         return np.zeros(len(values), dtype=bool)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from fewlabels._goals.classes.demand import Wanted
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -16,6 +18,7 @@ class Wishes:
 
     rmse: dict[str, float] = field(default_factory=dict)
     margin: dict[str, float] = field(default_factory=dict)
+    threshold: Wanted | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Answer:
         With ``advice``, the report's title before the target's name.
     is_shown : bool
         False keeps it out of the terminal, where nobody asked for it.
+    is_card : bool
+        True puts its headline and text at the top of the report.
     """
 
     question: str
@@ -63,3 +68,4 @@ class Answer:
     advice: tuple[str, str] | None = None
     title: str = ""
     is_shown: bool = True
+    is_card: bool = False

@@ -7,6 +7,8 @@ from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.class_findings import ClassFindings
 from fewlabels._report.findings import Findings
 from fewlabels._report.number_findings import NumberFindings
+from fewlabels._report.trust.check_answer import check_answer
+from fewlabels._report.trust.class_answers import classes_answer, threshold_answer
 
 FINDINGS: dict[Task, type[Findings]] = {
     "regression": NumberFindings,
@@ -14,7 +16,11 @@ FINDINGS: dict[Task, type[Findings]] = {
 }
 
 # Each gives None where its question does not arise.
-_QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = []
+_QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
+    check_answer,
+    threshold_answer,
+    classes_answer,
+]
 
 
 def answers_for(findings: Findings, wishes: Wishes) -> tuple[Answer, ...]:

@@ -9,14 +9,11 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, quoted
 from fewlabels._models.classification import SURE
-from fewlabels._report.answer import Details
 from fewlabels._report.findings import Findings
 
 # With fewer labels of a class, or more of the pool unsure, another batch is worth suggesting.
 _ENOUGH_LABELS = 10
 _FEW_UNSURE = 0.01
-
-_MOST_CLASSES_SHOWN = 8
 
 
 def percentage(share: float) -> str:
@@ -24,7 +21,7 @@ def percentage(share: float) -> str:
     >>> percentage(0.1234), percentage(0.0123), percentage(1e-5)
     ('12%', '1.2%', '0.0%')
     """
-    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+    return f"{share:.0%}" if 0.0995 <= share < 0.99 or share == 1 else f"{share:.1%}"
 
 
 class ClassFindings(Findings):
@@ -50,8 +47,10 @@ class ClassFindings(Findings):
         error, shares = self.model.error_rate, self.model._classification("classes").prevalence
         guess = 1 - shares.max()
         verdict = ", so the model is no better than that" if error.value > 0.95 * guess else ""
+        has_threshold = self.model._classification("classes").cutoff
         return (
-            f"About {percentage(error.value)} of the unlabelled rows get the wrong class (90% "
+            f"{'Without the threshold, about' if has_threshold else 'About'} "
+            f"{percentage(error.value)} of the unlabelled rows get the wrong class (90% "
             f"interval {percentage(error.lower)} to {percentage(error.upper)}). Always answering "
             f"{quoted(self.classes[shares.argmax()])} would miss about {percentage(guess)}"
             f"{verdict}."
@@ -73,16 +72,6 @@ class ClassFindings(Findings):
             return "Probably not.", reason
         return "Yes, if the gain is worth the price.", (
             f"{reason} More labels help while they lower the error rate from fit to fit."
-        )
-
-    @property
-    def details(self) -> Details | None:
-        if len(self.classes) > _MOST_CLASSES_SHOWN:
-            return None
-        counts = zip(self.classes, self.confusion.tolist(), strict=True)
-        return Details(
-            "The labels (down), by the class that the other labels predict (across)",
-            [("", *self.classes), *((name, *map(str, row)) for name, row in counts)],
         )
 
     @property

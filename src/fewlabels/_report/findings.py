@@ -12,6 +12,7 @@ import numpy as np
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, listed
+from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._pools.prepared import Prepared
@@ -75,6 +76,7 @@ class Findings(ABC):
     answers: tuple[Answer, ...] = ()
     check: Labels | None = None
     checked_fits: int = 0
+    demand: Demand | None = None
 
     # What the file of predictions holds beside them.
     uncertainty: ClassVar[str]
@@ -104,9 +106,9 @@ class Findings(ABC):
         return (self.goal_answer and self.goal_answer.advice) or self.advice_for_predictions
 
     @property
-    @abstractmethod
     def details(self) -> Details | None:
         """A table for the terminal."""
+        return None
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -72,7 +72,7 @@ _PARTS = {
     "suspect": ("_models.predictor.Suspect", "row label expected is_used"),
     "classification": (
         "_models.classification.Classification",
-        "training notes blend classes prevalence sharpness error_rate",
+        "training notes blend classes prevalence sharpness error_rate cutoff",
     ),
     "column": (
         "_features.columns.Column",
@@ -107,7 +107,7 @@ _PARTS = {
     "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
 }
-_LATER = {"column": {"spacing"}}
+_LATER = {"classification": {"cutoff"}, "column": {"spacing"}}
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {
     "AutoClassifier": "_models.auto_estimators.AutoClassifier",

@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._features.columns import Column
+from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.targets import Class, Task
 from fewlabels._storage.row_numbers import Row, rows_in
@@ -163,6 +164,12 @@ class RemovedRow(_Stored, frozen=True):
     is_used: bool
 
 
+class StoredDemand(_Stored, frozen=True):
+    label: Class
+    measure: Literal["recall", "precision"]
+    share: Annotated[float, Meta(gt=0, lt=1)]
+
+
 class Record(_Stored, frozen=True):
     """The content of study.json.
 
@@ -208,6 +215,7 @@ class Record(_Stored, frozen=True):
     optimize: Name | None = None
     require: tuple[Name, ...] = ()
     checked_fits: list[str] = field(default_factory=list)
+    stored_demands: dict[str, StoredDemand] = field(default_factory=dict, name="demands")
     moved: list[dict[Count, Row]] = field(default_factory=list)
     removed: list[RemovedRow] = field(default_factory=list)
     carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
@@ -221,6 +229,11 @@ class Record(_Stored, frozen=True):
     @property
     def columns(self) -> tuple[Column, ...]:
         return tuple(Column(**asdict(column)) for column in self.schema)
+
+    @property
+    def demands(self) -> dict[str, Demand]:
+        """By target, what its threshold must reach."""
+        return {target: Demand(**asdict(each)) for target, each in self.stored_demands.items()}
 
     @property
     def dialect(self) -> Dialect:

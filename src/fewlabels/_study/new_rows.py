@@ -12,6 +12,7 @@ from fewlabels._pools.prepared import check_not_empty
 from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._storage.study_file import RECORD, read_record
 from fewlabels._storage.study_record import Record
+from fewlabels._study.demands import threshold_notes
 from fewlabels._study.folder import OLD_RESULTS
 from fewlabels._study.ids import Ids
 from fewlabels._study.predictions import Predictions, write_predictions
@@ -70,6 +71,8 @@ def predict_file(
     fitted = (folder / MODEL).stat().st_mtime_ns
     if any(sheet.stat().st_mtime_ns > fitted for sheet in sheets):
         source.notes.append("A sheet is newer than the model. To use its labels, run fit again.")
+
+    source.notes.extend(threshold_notes(record, models))
 
     with replacing(out) as file:
         dialect = Dialect.of(source)

@@ -13,6 +13,7 @@ from fewlabels._api.save_load import save
 from fewlabels._core.atomic import replacing_together
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
+from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
@@ -20,6 +21,7 @@ from fewlabels._report.answer import Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.findings import Findings
 from fewlabels._study.batches import design_behind, origin_of
+from fewlabels._study.demands import demanded, with_threshold
 from fewlabels._study.predictions import write_predictions
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
@@ -36,6 +38,7 @@ class Results:
     findings: list[Findings]
     pool_notes: list[str]
     label_notes: list[str]
+    demands: dict[str, Demand]
 
     @property
     def notes(self) -> list[str]:
@@ -60,6 +63,8 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
                 "Leave out --wanted-rmse."
             )
         models[target].labels_needed(wanted[target])  # It may refuse, and predicting takes long.
+    demands = demanded(record, wishes.threshold, models)
+    models = {t: with_threshold(model, demands.get(t)) for t, model in models.items()}
     if kind.is_foreign:
         left_out.append(
             f"A {kind.name} cannot be stored without pickling, so the study now has no {MODEL}. "
@@ -96,12 +101,15 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
         ]
         findings = [
             replace(
-                each, check=state.labels.checks[each.target], checked_fits=len(record.checked_fits)
+                each,
+                check=state.labels.checks[each.target],
+                checked_fits=len(record.checked_fits),
+                demand=demands.get(each.target),
             )
             for each in findings
         ]
         findings = [replace(each, answers=answers_for(each, wishes)) for each in findings]
-        results = Results(findings, pool.notes, [*state.labels.notes, *left_out])
+        results = Results(findings, pool.notes, [*state.labels.notes, *left_out], demands)
         progress("Drawing the report")
         files = {
             FLAGS: csv_bytes(_flags(pool, findings), record.dialect),

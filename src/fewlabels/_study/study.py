@@ -19,14 +19,15 @@ from fewlabels._core.cluster import check_executor
 from fewlabels._core.randomness import RandomState
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.classes.demand import Wanted
 from fewlabels._labels.targets import Class, Task, check_task
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
 from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
 from fewlabels._selection.weighting import Method
-from fewlabels._storage.study_file import read_record
-from fewlabels._storage.study_record import Roles
+from fewlabels._storage.study_file import as_stored, read_record
+from fewlabels._storage.study_record import Roles, StoredDemand
 from fewlabels._study import folder as store
 from fewlabels._study.aims import aimed
 from fewlabels._study.batches import NewBatch, for_caller, next_batch
@@ -231,17 +232,23 @@ class Study:
         scale: ScaleOption | None = None,
         bounds: Bounds | None = None,
         by: str | None = None,
+        recall: float | None = None,
+        precision: float | None = None,
+        label: Class | None = None,
     ) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
 
         The arguments are as in ``fewlabels.fit``. ``by`` is a column for whose groups the report
-        gives means. All but ``model`` hold for the study from then on.
+        gives means. A ``recall`` or a ``precision`` for the class ``label`` sets the threshold
+        by which the model predicts, and 0 removes it.
+        All but ``model`` hold for the study from then on.
 
         Returns
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        return self._models(self._fit(model, task, scale, bounds, Wishes(), {"by": by}), [])
+        wishes = Wishes(threshold=Wanted.of(label, recall, precision))
+        return self._models(self._fit(model, task, scale, bounds, wishes, {"by": by}), [])
 
     def run(
         self,
@@ -370,6 +377,9 @@ class Study:
             if all(labels.target.task != "regression" for labels in targets):
                 options.check(next(iter(targets)))
             results = write_results(implied, kind, wishes)
+            state = state.changed(
+                stored_demands=as_stored(results.demands, dict[str, StoredDemand])
+            )
             fitted = fit_digest(state.record, implied.labels)
             if task or state.record != record:
                 self._store(state, fitted=fitted)

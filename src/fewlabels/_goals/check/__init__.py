@@ -1,0 +1,1 @@
+"""Judge a model on labels that played no part in its fit."""

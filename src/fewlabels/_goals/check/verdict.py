@@ -1,0 +1,196 @@
+"""Compare what a model claims with what labels that it never saw show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.errors import counted, listed
+from fewlabels._core.linalg import squared_distances
+from fewlabels._goals.check.intervals import Sample
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.targets import Class, ClassTarget
+from fewlabels._models.classification import Classification, chosen
+from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.regression import Regression
+from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+from fewlabels._tables.table import Table
+
+Verdict = Literal["holds", "better", "worse", "too few", "no claim"]
+
+LEAST_ROWS = 10
+# Every model is a little off. A fault is proved only where its whole interval lies beyond these:
+# a bias as a share of the error, and a shortfall in coverage or in the share of rows that is right.
+_SLIGHT_BIAS, _SLIGHT_SHORTFALL = 0.15, 0.02
+_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """What independent labels show. Each figure has ``value``, ``lower`` and ``upper`` (90%).
+
+    Attributes
+    ----------
+    verdict : {"holds", "better", "worse", "too few", "no claim"}
+        How the model does beside its claims. If "worse", ``faults`` names the figures at fault.
+    error, claimed_error : Estimate
+        The RMSE, or the share of rows whose likeliest class is wrong.
+    bias, coverage : Estimate or None
+        For numbers: the mean of prediction less label, and the share inside the 90% intervals.
+    calibration : Estimate or None
+        For classes: the mean probability of the likeliest class, less the share that is right.
+    precision, recall : dict or None
+        For classes, by class.
+    """
+
+    n_labels: int
+    verdict: Verdict
+    faults: tuple[str, ...]
+    error: Estimate
+    claimed_error: Estimate
+    bias: Estimate | None = None
+    coverage: Estimate | None = None
+    calibration: Estimate | None = None
+    precision: dict[Class, Estimate] | None = field(default=None, repr=False)
+    recall: dict[Class, Estimate] | None = field(default=None, repr=False)
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Measured ``labels``, each with the model's forecast and, for whole groups, its group."""
+
+    predictor: Predictor
+    labels: Labels
+    values: FloatArray
+    intervals: FloatArray
+    sample: Sample
+
+    @classmethod
+    def of(
+        cls,
+        predictor: Predictor,
+        labels: Labels,
+        forecast: Forecast,
+        at: IntArray,
+        groups: IntArray | None = None,
+    ) -> Trial:
+        """``at`` gives each label's place in the forecast."""
+        intervals = forecast.intervals[at] if len(forecast.intervals) else forecast.intervals
+        return cls(
+            predictor, labels, forecast.values[at], intervals, Sample.of(labels.rows, groups)
+        )
+
+    @property
+    def errors(self) -> FloatArray:
+        """Prediction less label. A limit gives the least error that agrees with it."""
+        errors = self.values[:, 0] - self.labels.values
+        return np.where(
+            (np.abs(errors) <= self._rounding) | (errors * self.labels.sides > 0), 0, errors
+        )
+
+    @property
+    def is_inside(self) -> BoolArray:
+        (lower, upper), values, sides = self.intervals.T, self.labels.values, self.labels.sides
+        is_high_enough = (values >= lower - self._rounding) | (sides > 0)
+        return is_high_enough & ((values <= upper + self._rounding) | (sides < 0))
+
+    @property
+    def classes(self) -> IntArray:
+        """Each label as an index among the model's classes, or -1."""
+        known = np.array([-1 if at is None else at for at in self._known.values()])
+        return known[self.labels.values.astype(np.int64)]
+
+    def judged(self) -> Check:
+        model = self.predictor
+        if isinstance(model, Classification):
+            claim, figures, faults = model.error_rate, *self._of_classes(model)
+        else:
+            assert isinstance(model, Regression)
+            claim, figures, faults = (
+                model.accuracy.rmse(len(model.training.labels)),
+                *self._of_numbers(),
+            )
+        # Both figures are estimates, so their arms are combined (Zou and Donner, 2008).
+        error = figures["error"]
+        excess = error.value - claim.value
+        if excess > np.hypot(error.value - error.lower, claim.upper - claim.value):
+            faults.insert(0, "error")
+        is_better = (
+            -excess
+            > np.hypot(error.upper - error.value, claim.value - claim.lower) + self._rounding
+        )
+        verdict: Verdict = "worse" if faults else "better" if is_better else "holds"
+        if self.sample.size < LEAST_ROWS or np.isnan(claim.value):
+            verdict, faults = "too few" if self.sample.size < LEAST_ROWS else "no claim", []
+        return Check(
+            n_labels=len(self.labels),
+            verdict=verdict,
+            faults=tuple(faults),
+            claimed_error=claim,
+            **figures,
+        )
+
+    def _of_numbers(self) -> tuple[dict[str, Any], list[str]]:
+        error, bias = self.sample.root_mean_square(self.errors), self.sample.mean(self.errors)
+        coverage = self.sample.among(has_interval := ~np.isnan(self.intervals[:, 0])).share(
+            self.is_inside[has_interval]
+        )
+        faults = ["bias"] * (max(bias.lower, -bias.upper) > _SLIGHT_BIAS * error.value)
+        faults += ["coverage"] * (coverage.upper < LEVEL - _SLIGHT_SHORTFALL)
+        limits = np.count_nonzero(self.labels.sides)
+        note = (
+            f"The check has {counted(limits, 'limit')} such as <0.1. Each counts as the value "
+            "nearest to its prediction, so the figures are the best that the labels allow."
+        )
+        notes = (note,) if limits else ()
+        return {"error": error, "bias": bias, "coverage": coverage, "notes": notes}, faults
+
+    def _of_classes(self, model: Classification) -> tuple[dict[str, Any], list[str]]:
+        sample, true, said = self.sample, self.classes, chosen(self.values, model.cutoff)
+        error = sample.share(self.values.argmax(axis=1) != true)
+        doubt = float(np.average(1 - self.values.max(axis=1), weights=sample.weights))
+        calibration = Estimate(error.value - doubt, error.lower - doubt, error.upper - doubt)
+        figures: dict[str, Any] = {"error": error, "calibration": calibration}
+        for measure, whole in ("precision", said), ("recall", true):
+            figures[measure] = {
+                name: sample.among(whole == index).share((said == true)[whole == index])
+                for index, name in enumerate(model.classes)
+            }
+        if unknown := [name for name, at in self._known.items() if at is None]:
+            figures["notes"] = (
+                f"The model knows only {listed(model.classes)}, so the check's {listed(unknown)} "
+                f"({counted(np.count_nonzero(true < 0), 'label')}) can only count as mistakes.",
+            )
+        return figures, ["calibration"] * (calibration.lower > _SLIGHT_SHORTFALL)
+
+    @property
+    def _known(self) -> dict[Class, int | None]:
+        from fewlabels._labels.class_names import find_class
+
+        ours, theirs = self.predictor.target, self.labels.target
+        assert isinstance(ours, ClassTarget)
+        assert isinstance(theirs, ClassTarget)
+        return {name: find_class(name, ours.classes) for name in theirs.classes}
+
+    @property
+    def _rounding(self) -> float:
+        """An exact fit is wrong only in its last digits, where its claims mean nothing."""
+        return 1e-12 * float(np.abs(self.labels.values).max()) + 1e-7 * float(
+            self.labels.values.std()
+        )
+
+
+def fitted_rows_in(
+    predictor: Predictor, wanted: IntArray, block: Table, rows: IntArray
+) -> BoolArray:
+    """Which of the rows that a model was fitted on recur among a block's ``wanted`` rows."""
+    ours = np.unique(predictor.training.points, axis=0)
+    theirs = predictor.inputs(block).points[np.isin(rows, wanted)]
+    found = np.zeros(len(ours), dtype=bool)
+    for start in range(0, len(theirs), _CHUNK_ROWS):
+        found |= squared_distances(ours, theirs[start : start + _CHUNK_ROWS]).min(axis=1) < 1e-8
+    return found

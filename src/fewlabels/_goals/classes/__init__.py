@@ -1,0 +1,1 @@
+"""Precision, recall, the confusion table and thresholds, estimated for the pool."""

@@ -1,0 +1,103 @@
+"""A pool's probabilities, with what its labels say of the classes behind them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._goals.census import Census
+from fewlabels._goals.classes.calibration import Curves, log_odds
+from fewlabels._models.predictor import Predictor
+from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+
+
+def _cuts() -> FloatArray:
+    small = [float(f"{1 / (1 + np.exp(score)):.2g}") for score in np.arange(0, 14, 0.05)]
+    return np.unique(np.round([0, *small, *(1 - np.array(small))], 9))
+
+
+# The thresholds on offer: evenly spaced in log odds, and short enough to be printed exactly.
+CUTS = _cuts()
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Each array of probabilities has a column for each class.
+
+    Attributes
+    ----------
+    labels : ndarray of shape (n_labels,)
+        Indices among the classes.
+    held_out, fitted : ndarray of shape (n_labels, n_classes)
+        The labelled rows as the other labels predict them, and as the model does.
+    sample : ndarray
+        The unlabelled rows, or a random sample of the ``n_unlabelled``.
+    is_wide : bool
+        Whether the features hold free text, or another block of very many columns.
+    """
+
+    labels: IntArray
+    held_out: FloatArray
+    fitted: FloatArray
+    sample: FloatArray
+    n_unlabelled: int
+    is_wide: bool = False
+    _curves: dict[int, Curves] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, predictor: Predictor, census: Census) -> Scored:
+        rows, first = np.unique(predictor.training.rows, return_index=True)
+        return cls(
+            predictor.training.labels[first].astype(np.int64),
+            predictor.held_out[first],
+            census.labelled.values[census.labelled.rows.searchsorted(rows)],
+            census.sample.values,
+            census.n_unlabelled,
+            predictor.training.features.encoder.projection is not None,
+        )
+
+    @property
+    def n_classes(self) -> int:
+        return self.fitted.shape[1]
+
+    @property
+    def n_draws(self) -> int:
+        """Each draw of the posterior is a whole confusion table."""
+        return int(np.clip(200_000 // self.n_classes**2, 200, 2000))
+
+    def rates(self, index: int, chances: FloatArray) -> FloatArray:
+        """For each draw, the share of this class among rows with these probabilities of it."""
+        if self.n_classes == 2 and index == 0:
+            return 1 - self.rates(1, 1 - chances)
+        if index not in self._curves:
+            pool = np.append(self.sample[:, index], self.fitted[:, index])
+            own = self.held_out[:, index], self.labels == index
+            self._curves[index] = Curves.drawn(*own, pool, self.is_wide, self.n_draws)
+        return self._curves[index](log_odds(chances))
+
+    def unlabelled(self, counts: IntArray, random: np.random.Generator) -> IntArray:
+        """For each draw, the pool's unlabelled rows that these counts of the sample stand for."""
+        unseen = self.n_unlabelled / max(len(self.sample), 1) - 1
+        shape = (self.n_draws, len(counts))
+        if not unseen:
+            return np.broadcast_to(counts, shape)
+        return counts + random.poisson(random.gamma(counts, max(unseen, 0), shape))
+
+
+def binned(chances: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
+    """The occupied bins as indices of ``CUTS``, each value's place among them, and their means."""
+    bins, at = np.unique(CUTS.searchsorted(chances, side="right") - 1, return_inverse=True)
+    return bins, at, np.bincount(at, chances) / np.bincount(at)
+
+
+def summarised(draws: FloatArray | IntArray) -> Estimate:
+    """The median and the 90% interval, which are NaN for the share of no rows."""
+    if not len(known := draws[~np.isnan(draws)]):
+        return Estimate(np.nan, np.nan, np.nan)
+    return Estimate(*np.quantile(known, [0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist())
+
+
+def ratio(part: IntArray, whole: IntArray) -> FloatArray:
+    return part / np.where(whole > 0, whole, np.nan)

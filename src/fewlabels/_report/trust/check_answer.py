@@ -1,0 +1,141 @@
+"""What the check's rows show, beside what the model claimed."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import partial
+
+from fewlabels._core.errors import counted, quoted
+from fewlabels._goals.census import LEVEL
+from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
+from fewlabels._labels.labels import Labels
+from fewlabels._models.classification import Classification
+from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._report.answer import Answer, Details, Plot, Wishes
+from fewlabels._report.class_findings import percentage
+from fewlabels._report.findings import Findings, figure
+from fewlabels._report.trust import figures
+from fewlabels._report.trust.class_answers import with_interval
+
+_QUESTION = "Does it pass the check?"
+_HEADLINES = {
+    "holds": "Its claims hold",
+    "better": "Better than it claims",
+    "worse": "Worse than it claims",
+    "too few": "Too few labels to tell",
+    "no claim": "It makes no claim",
+}
+_OPENINGS = {"holds": "Yes. ", "better": "Yes, and it beats its claim. ", "worse": "No. "}
+# The best of this many fits on one check is flattered by about one standard error.
+_MANY_FITS = 4
+
+
+def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+    if not (held := findings.check):
+        return None
+    labels, counts = held.for_fit(), {"pending": len(held.pending), "failed": len(held.failed)}
+    if not len(labels):
+        text = "It has no label yet: {pending:,} still empty, {failed:,} failed.".format(**counts)
+        nothing = {"check": {"labels": 0, **counts, "verdict": "too few"}}
+        return Answer(_QUESTION, _HEADLINES["too few"], text, nothing, is_card=True)
+
+    predictor, rows = findings.model._predictor, labels.measured
+    forecast = predictor.forecast(findings.pool.prepared.pool.take(rows), level=LEVEL)
+    trial = Trial.of(predictor, labels, forecast, rows.searchsorted(labels.rows))
+    check = trial.judged()
+    fields = {name: value for name, value in asdict(check).items() if value is not None}
+    for measure in fields.keys() & {"precision", "recall"}:
+        fields[measure] = {str(name): own for name, own in fields[measure].items()}
+    summary = {"labels": fields.pop("n_labels"), **counts, "fits_judged": findings.checked_fits}
+    return Answer(
+        _QUESTION,
+        _HEADLINES[check.verdict],
+        _OPENINGS.get(check.verdict, "") + _in_words(check, len(rows)),
+        {"check": summary | fields},
+        [_beside_the_claims(findings, check)],
+        [_plot(trial)],
+        [*check.notes, *_cautions(findings, held)],
+        is_card=True,
+    )
+
+
+def _in_words(check: Check, n_rows: int) -> str:
+    shown = figure if check.bias else percentage
+    text = (
+        f"On {counted(n_rows, 'random row')} that no fit has used, the error "
+        f"{'(RMSE)' if check.bias else 'rate'} is {shown(check.error.value)}, and the model "
+        f"claimed {shown(check.claimed_error.value)}."
+    )
+    if check.verdict == "too few":
+        return f"{text} A verdict takes at least {LEAST_ROWS} independent rows."
+    if "bias" in check.faults and check.bias:
+        side = "high" if check.bias.value > 0 else "low"
+        text += f" Its predictions are too {side}, by {figure(abs(check.bias.value))} on average."
+    if "coverage" in check.faults and check.coverage:
+        text += f" Its 90% intervals hold only {percentage(check.coverage.value)} of the labels."
+    if "calibration" in check.faults:
+        text += " Its probabilities are too sure."
+    if check.verdict == "worse":
+        return f"{text} Go by the check's figures, and label more rows."
+    return f"{text} A check of this size cannot rule out {shown(check.error.upper)}."
+
+
+def _beside_the_claims(findings: Findings, check: Check) -> Details:
+    predictor = findings.model._predictor
+    shown = partial(with_interval, shown=figure) if check.bias else with_interval
+    rows: list[tuple[str, ...]] = [
+        (
+            "Error (RMSE)" if check.bias else "Error rate",
+            shown(check.error),
+            shown(check.claimed_error),
+        )
+    ]
+    if check.bias and check.coverage:
+        rows.append(("Bias (prediction less label)", shown(check.bias), "0"))
+        rows.append(("Labels inside their 90% interval", with_interval(check.coverage), "90%"))
+    if check.calibration:
+        rows.append(("Stated probability less share right", _signed(check.calibration), "0%"))
+    if isinstance(predictor, Classification) and predictor.cutoff:
+        name = predictor.classes[predictor.cutoff[0]]
+        rows += [
+            (f"{measure.title()} of {quoted(name)} at the threshold", *map(with_interval, own))
+            for measure in ("recall", "precision")
+            for own in [[getattr(source, measure)[name] for source in (check, findings.model)]]
+        ]
+    return Details(
+        "The check beside the model's claims, with 90% intervals", [("", "check", "claimed"), *rows]
+    )
+
+
+def _signed(estimate: Estimate) -> str:
+    return with_interval(estimate, "{:+.1%}".format)
+
+
+def _cautions(findings: Findings, held: Labels) -> list[str]:
+    cautions = []
+    if len(held.pending):
+        cautions.append(
+            f"The check has {counted(len(held.pending), 'row')} still empty. Its sheet is in "
+            "random order, so fill it in from the top: skipping hard rows flatters the model."
+        )
+    if len(held.failed):
+        cautions.append(
+            f"The check has {counted(len(held.failed), 'failed measurement')}, so it speaks only "
+            "for rows that can be measured."
+        )
+    if findings.checked_fits >= _MANY_FITS:
+        cautions.append(
+            f"This check has judged {findings.checked_fits} different fits. If you chose among "
+            "them by its figures, they flatter your choice: release it, and draw a new one."
+        )
+    return cautions
+
+
+def _plot(trial: Trial) -> Plot:
+    if isinstance(trial.predictor, Classification):
+        caption = "The check's rows, by how sure the model is. Below the line, it is too sure."
+        return Plot("Stated against found", caption, partial(figures.reliability, trial))
+    caption = "Each of the check's rows with its 90% interval. One in ten should miss the line."
+    return Plot(
+        "Predicted against measured, on the check", caption, partial(figures.checked, trial)
+    )
