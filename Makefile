@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/fewlabels demo
 
 test: .venv/installed-dev
+	bash .ci/get-browser
 	$(BIN)/pytest -n auto
 
 lint: .venv/installed-dev

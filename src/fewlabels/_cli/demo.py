@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from fewlabels._cli.labelling.digits import label_digits
 from fewlabels._cli.options import Json
 from fewlabels._cli.output import heading, print_json, say, table
 
@@ -12,7 +13,14 @@ _TARGET = "progression"
 _SEEDS = 100
 
 
-def demo(*, budget: int = 44, seed: int = 0, study: Path | None = None, json: Json = False) -> None:
+def demo(
+    *,
+    budget: int = 44,
+    seed: int = 0,
+    study: Path | None = None,
+    page: bool = False,
+    json: Json = False,
+) -> None:
     """Choose, label, fit and predict on real data, beside random labelling.
 
     Parameters
@@ -23,8 +31,13 @@ def demo(*, budget: int = 44, seed: int = 0, study: Path | None = None, json: Js
         The seed of the run that is shown.
     study
         A new folder in which to keep the sheet, predictions and report.
+    page
+        Instead, open the labelling page, and label pictures of handwritten digits yourself.
     """
     with TemporaryDirectory() as scratch:
+        if page:
+            label_digits(study or Path(scratch) / "digits", budget, seed, json)
+            return
         summary = _run(study or Path(scratch) / "study", budget, seed)
     if json:
         print_json(summary)
@@ -52,6 +65,7 @@ def demo(*, budget: int = 44, seed: int = 0, study: Path | None = None, json: Js
     )
     heading(summary["verdict"])
     say(f"The report is {study / 'report.html'}" if study else "To see its files, add --study DIR.")
+    say("To label rows yourself, on a page in your browser: fewlabels demo --page")
 
 
 def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import By, Json, LabelDecimal, Scheduler, Task
+from fewlabels._cli.options import By, Json, LabelDecimal, ModelName, Scheduler, Task
 from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
 from fewlabels._core.errors import InputError, listed, quoted
 
@@ -18,7 +18,7 @@ def fit(
     study: Path,
     /,
     *,
-    model: Literal["auto", "linear", "gp", "trees", "network", "online"] = "auto",
+    model: ModelName = "auto",
     task: Task = None,
     scale: Literal["auto", "linear", "log"] | None = None,
     bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,

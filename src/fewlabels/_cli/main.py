@@ -12,6 +12,8 @@ from cyclopts import App, CycloptsError, Parameter
 import fewlabels
 from fewlabels._cli.demo import demo
 from fewlabels._cli.fit import fit
+from fewlabels._cli.labelling.exchange import export, import_
+from fewlabels._cli.labelling.label import label
 from fewlabels._cli.learn import learn
 from fewlabels._cli.more import more
 from fewlabels._cli.output import reporting
@@ -35,10 +37,13 @@ app = App(
 _COMMANDS: list[Callable[..., None]] = [
     demo,
     select,
+    label,
     fit,
     more,
     status,
     update,
+    export,
+    import_,
     run,
     predict,
     replay,

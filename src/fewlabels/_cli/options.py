@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
+ModelName = Literal["auto", "linear", "gp", "trees", "network", "online"]
 
 Features = Annotated[
     str,

@@ -26,6 +26,7 @@ class Stream(IntEnum):
     GROUP = 21
     CHECK = 12
     TIER = 30
+    OPINION = 40
 
 
 def as_seed(random_state: RandomState) -> int:

@@ -39,6 +39,16 @@ class Plot:
     draw: Callable[[], Figure]
 
 
+@dataclass(frozen=True)
+class Tracked:
+    """The one figure of an answer to follow from fit to fit, with its 90% interval."""
+
+    name: str
+    value: float
+    lower: float
+    upper: float
+
+
 @dataclass(frozen=True, eq=False)
 class Answer:
     """A ``question``, with a ``headline`` of a few words and the ``text`` in full.
@@ -69,3 +79,4 @@ class Answer:
     title: str = ""
     is_shown: bool = True
     is_card: bool = False
+    tracked: Tracked | None = None

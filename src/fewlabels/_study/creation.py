@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from msgspec import structs
 
 from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError, quoted
@@ -57,6 +58,8 @@ class Setup:
     task: Task | None = None
     xlsx: bool = False
     random_state: RandomState = None
+    # The name under which the study keeps a file that will not last, such as an upload.
+    copy_as: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +120,9 @@ def first_state(
     pool = StudyPool.new(given.cells, setup.roles, family, given.form)
     pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
     place, files = given.stored(pool, OWN_POOL)
+    if (name := setup.copy_as) and given.path:
+        place = structs.replace(place, path=name, absolute_path=str(folder.resolve() / name))
+        files[name] = given.path.read_bytes()
     frame = pl.DataFrame() if given.path else given.cells.head.frame
     categorical = [each.name for each in frame if each.dtype in (pl.Categorical, pl.Enum)]
     record = Record(

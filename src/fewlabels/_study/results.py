@@ -17,6 +17,7 @@ from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
+from fewlabels._report.agreement import agreement
 from fewlabels._report.answer import Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.findings import Findings
@@ -108,7 +109,10 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             )
             for each in findings
         ]
-        findings = [replace(each, answers=answers_for(each, wishes)) for each in findings]
+        findings = [
+            replace(each, answers=answers_for(each, wishes) + agreement(each, state.labels.journal))
+            for each in findings
+        ]
         results = Results(findings, pool.notes, [*state.labels.notes, *left_out], demands)
         progress("Drawing the report")
         files = {

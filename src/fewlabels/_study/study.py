@@ -27,7 +27,7 @@ from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
 from fewlabels._selection.weighting import Method
 from fewlabels._storage.study_file import as_stored, read_record
-from fewlabels._storage.study_record import Roles, StoredDemand
+from fewlabels._storage.study_record import Record, Roles, StoredDemand
 from fewlabels._study import folder as store
 from fewlabels._study.aims import aimed
 from fewlabels._study.batches import NewBatch, for_caller, next_batch
@@ -399,15 +399,17 @@ class Study:
         """Lock the folder for one step. A ``task`` lasts if the step stores its record."""
         check_task(task)
         with bar_if_watched(), store.locked(self.folder) as record:
-            files = pool_stamp(pool_path(self.folder, record), self.folder)
-            # A network may have been trained since the last batch.
-            own = self._family._signature() if isinstance(self._family, Mapped) else None
-            stamp = files, record.pool, record.edition, own
-            if self._cached is None or self._cached[0] != stamp:
-                pool = reopened(self.folder, record, self._family, self._executor)
-                self._cached = stamp, pool
-            state = State(self.folder, record, self._cached[1], self._decimal, files)
-            yield state.changed(task=task or record.task)
+            yield self._state(record).changed(task=task or record.task)
+
+    def _state(self, record: Record) -> State:
+        files = pool_stamp(pool_path(self.folder, record), self.folder)
+        # A network may have been trained since the last batch.
+        own = self._family._signature() if isinstance(self._family, Mapped) else None
+        stamp, cached = (files, record.pool, record.edition, own), self._cached
+        if cached is None or cached[0] != stamp:
+            pool = reopened(self.folder, record, self._family, self._executor)
+            self._cached = cached = stamp, pool
+        return State(self.folder, record, cached[1], self._decimal, files)
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

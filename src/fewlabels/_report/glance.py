@@ -1,0 +1,106 @@
+"""A target's findings as plain data, for a page that shows them beside the work."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from fewlabels._core.errors import quoted
+from fewlabels._goals.census import LEVEL
+from fewlabels._report.answer import Tracked
+from fewlabels._report.class_findings import percentage
+from fewlabels._report.findings import Findings, figure
+
+# A class is suspect where the other labels leave it less chance than this.
+_UNLIKELY = 0.1
+
+Point = tuple[int, float, float, float]
+
+
+@dataclass(frozen=True)
+class Glance:
+    """What one fit found.
+
+    Attributes
+    ----------
+    cards : list
+        Each question with its headline and text. The first answers the study's goal.
+    measure : str
+        What the curve follows. Its points hold a number of labels, a value and an interval.
+    now, forecast
+        Today's point, unless it is unknown, and those to expect from more labels.
+    suspects, guesses : dict
+        By position: why a label deserves a look, the worst first, and what the model expects of
+        a pending row. The rows of a check are in neither.
+    """
+
+    target: str
+    n_labels: int
+    cards: list[tuple[str, str, str]]
+    advice: tuple[str, str]
+    cautions: list[str]
+    measure: str
+    now: Point | None
+    forecast: list[Point]
+    suspects: dict[int, str]
+    guesses: dict[int, str]
+
+
+def glance(findings: Findings) -> Glance:
+    model, goal = findings.model, findings.goal_answer
+    cards = [
+        (each.question, each.headline, each.text) for each in findings.answers if each.is_shown
+    ]
+    cards.insert(bool(goal), ("How good is the model?", findings.headline, findings.quality))
+    forecast: list[Point] = []
+    if goal and goal.tracked:
+        tracked = goal.tracked
+    elif model.task == "classification":
+        value, lower, upper = (100 * share for share in astuple(model.error_rate))
+        tracked = Tracked("Rows with the wrong class, %", value, lower, upper)
+    else:
+        tracked = Tracked("Typical error (RMSE)", *astuple(model.rmse))
+        steps = np.linspace(0, min(model.n_labels, findings.unlabelled), 6).astype(int).tolist()
+        forecast = [(model.n_labels + n, *astuple(model.projected_rmse(n))) for n in steps]
+    now = (model.n_labels, float(tracked.value), float(tracked.lower), float(tracked.upper))
+    is_known = bool(np.isfinite(now).all())
+    return Glance(
+        findings.target,
+        model.n_labels,
+        cards,
+        findings.advice,
+        findings.cautions,
+        tracked.name,
+        now if is_known else None,
+        forecast if is_known and np.isfinite(forecast).all() else [],
+        _suspects(findings),
+        _guesses(findings),
+    )
+
+
+def _suspects(findings: Findings) -> dict[int, str]:
+    fitted = findings.model._predictor
+    if findings.model.task == "regression":
+        return {s.row: f"The other labels suggest {figure(s.expected)}." for s in fitted.suspects}
+    rows, given, chances = fitted.training.rows, fitted.training.labels, fitted.held_out
+    own, likeliest = (
+        chances[np.arange(len(rows)), given.astype(int)],
+        fitted.target.likeliest(chances),
+    )
+    worst = own.argsort()[: np.count_nonzero(own < _UNLIKELY)]
+    return {int(rows[at]): f"The other labels suggest {quoted(likeliest[at])}." for at in worst}
+
+
+def _guesses(findings: Findings) -> dict[int, str]:
+    fitted, rows = findings.model._predictor, np.unique(findings.labels.pending)
+    if not len(rows):
+        return {}
+    forecast = fitted.forecast(findings.pool.prepared.pool.take(rows), level=LEVEL)
+    if findings.model.task == "regression":
+        details = [f"{figure(low)} to {figure(high)}" for low, high in forecast.intervals]
+        names = list(map(figure, forecast.values[:, 0]))
+    else:
+        details = [f"{percentage(chance)} likely" for chance in forecast.values.max(axis=1)]
+        names = fitted.target.likeliest(forecast.values).tolist()
+    return {r: f"{n} ({d})" for r, n, d in zip(rows.tolist(), names, details, strict=True)}

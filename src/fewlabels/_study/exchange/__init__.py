@@ -1,0 +1,1 @@
+"""Send pending rows to other labelling tools, and take their results back."""

@@ -1,0 +1,190 @@
+"""Turn another tool's results into entries of the journal."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError, json, structs
+
+from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._labels.targets import Class
+from fewlabels._storage.journal import Entry
+from fewlabels._study.exchange.json_lines import line_annotation
+from fewlabels._study.exchange.label_studio import flat_annotation, task_annotations
+from fewlabels._study.exchange.tasks import Annotation
+from fewlabels._study.journalled import note_down
+from fewlabels._study.labelling.answers import read_answers
+from fewlabels._study.labelling.desk import Desk
+from fewlabels._study.labelling.ledger import Ledger, Slot
+
+MAX_BYTES = 200_000_000
+
+_SOURCE = "import"
+_NOTES = {
+    "cancelled": "Cancelled or skipped, so they got no label",
+    "ground truth": "Annotations differ, and the one marked as ground truth is used",
+    "majority": "Annotations differ, and the class that most of them give is used",
+    "tie": "Annotations differ, with no majority, so they got no label",
+    "replicates": "Annotations differ, and their numbers are kept as replicates",
+    "corrected": "The label that was imported earlier from the same person is replaced",
+}
+
+# A person's annotation, with the labels read from it for one target.
+_Vote = tuple[Annotation, list[Class | None]]
+
+
+@dataclass
+class Imported:
+    """How many labels and failures are new, and the rows to which something else happened."""
+
+    labels: int = 0
+    failed: int = 0
+    unchanged: int = 0
+    rows: dict[str, set[int]] = field(default_factory=lambda: {name: set() for name in _NOTES})
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{_NOTES[name]}: {counted(len(rows), 'row')} ({POOL_ROW} {listed(sorted(rows), 5)})."
+            for name, rows in self.rows.items()
+            if rows
+        ]
+
+
+def import_results(desk: Desk, path: Path) -> Imported:
+    """Store all of a file's results, or none. Importing it again changes nothing."""
+    ledger, imported, entries = desk.ledger, Imported(), list[Entry]()
+    annotations = sorted(_annotations(ledger, path), key=lambda each: each.when)
+    answered = set[Slot]()
+    for target in ledger.targets:
+        votes, is_class = _votes(ledger, target, [a for a in annotations if not a.is_cancelled])
+        for slot, own in votes.items():
+            entries += _new(ledger, _entries(slot, target, own, is_class, imported), imported)
+        answered |= votes.keys()
+    for each in (each for each in annotations if each.slot not in answered):
+        imported.rows["cancelled"] |= {each.slot.row + 1} if each.is_cancelled else set()
+        if each.remark:
+            entries += _new(ledger, [_entry(each, ledger.targets[0], None, kind="note")], imported)
+    note_down(ledger.state.folder, ledger.state.record, entries)
+    return imported
+
+
+def _annotations(ledger: Ledger, path: Path) -> Iterator[Annotation]:
+    for place, item in _items(path):
+        if not isinstance(item, dict):
+            raise InputError(f"{place} is not a JSON object. Give each row's fields in braces.")
+        if isinstance(item.get("data"), dict) and POOL_ROW not in item:
+            yield from task_annotations(ledger, item, place)
+        elif "annotation_id" in item and "fewlabels_row" in item:
+            yield flat_annotation(ledger, item, place)
+        else:
+            yield line_annotation(ledger, item, place)
+
+
+def _items(path: Path) -> list[tuple[str, Any]]:
+    remedy = "Give JSON Lines, or a project that Label Studio exported as JSON."
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. {remedy}")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit. Import it in parts.")
+    content, place = path.read_bytes(), path.name
+    try:
+        text = content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
+        if text.lstrip().startswith("["):
+            items = [(f"{place}, task {n}", each) for n, each in enumerate(json.decode(text), 1)]
+        else:
+            items = []
+            for number, line in enumerate(text.replace("\r\n", "\n").split("\n"), 1):
+                place = f"{path.name}, line {number}"
+                items += [(place, json.decode(line))] if line.strip() else []
+    except (DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{place} cannot be read ({error}). {remedy}") from None
+    if not items:
+        raise InputError(f"{path.name} has no rows. {remedy}")
+    return items
+
+
+def _votes(
+    ledger: Ledger, target: str, annotations: list[Annotation]
+) -> tuple[dict[Slot, list[_Vote]], bool]:
+    answers = [(each.place, value) for each in annotations for value in each.labels.get(target, [])]
+    for place, value in answers:
+        if not isinstance(value, Class):
+            raise InputError(f"{place}: {quoted(value)} is no label. Give a number or a class.")
+    read, is_class = read_answers(ledger, target, answers) if answers else ([], False)
+    labels, votes = iter(read), dict[Slot, list[_Vote]]()
+    for each in annotations:
+        own = [next(labels) for _ in each.labels.get(target, [])]
+        if is_class and len(set(own)) > 1:
+            raise InputError(f"{each.place} has several classes for {quoted(target)}. Keep one.")
+        if own or each.is_failed:
+            measured: list[Class | None] = [label for label in own if label is not None]
+            votes.setdefault(each.slot, []).append((each, measured or [None]))
+    return votes, is_class
+
+
+def _entries(
+    slot: Slot, target: str, votes: list[_Vote], is_class: bool, imported: Imported
+) -> list[Entry]:
+    """The row's label, unless its annotations tie, and then each of several as an opinion."""
+    measured = [vote for vote in votes if vote[1] != [None]] or votes
+    trusted = [vote for vote in measured if vote[0].is_ground_truth] or measured
+    ranking = Counter(tuple(labels) for _, labels in trusted).most_common(2)
+    how, chosen = "ground truth", list(ranking[0][0])
+    giver = next(each for each, labels in trusted if labels == chosen)
+    if len(ranking) > 1 and not is_class:
+        how, chosen = "replicates", [label for _, labels in trusted for label in labels]
+    elif len(ranking) > 1:
+        how = "majority" if 2 * ranking[0][1] > len(trusted) else "tie"
+    if len({tuple(labels) for _, labels in measured}) > 1:
+        imported.rows[how].add(slot.row + 1)
+
+    label = chosen[0] if len(chosen) == 1 or is_class else chosen
+    entries = [] if how == "tie" else [_entry(giver, target, label, is_class=is_class)]
+    for each, labels in votes if len(votes) > 1 else []:
+        first = measured[0][1][0] if each.who != measured[0][0].who else None
+        entries.append(_entry(each, target, labels[0], kind="opinion", first=first))
+    return entries
+
+
+def _entry(annotation: Annotation, target: str, label: Any, **fields: Any) -> Entry:
+    known = {name: value for name in ("who", "when") if (value := getattr(annotation, name))}
+    (row, repeat), remark, fields = annotation.slot, annotation.remark, known | fields
+    return Entry(
+        row=row, repeat=repeat, target=target, label=label, remark=remark, source=_SOURCE, **fields
+    )
+
+
+def _new(ledger: Ledger, entries: list[Entry], imported: Imported) -> list[Entry]:
+    """One row's entries, in place of those imported from the same people, unless they are alike."""
+    first, people = entries[0], {entry.who for entry in entries}
+    earlier = ledger.entries(Slot(first.row, first.repeat), first.target)
+    earlier = [e for e in earlier if e.source == _SOURCE and e.who in people]
+    earlier = [e for e in earlier if e.kind == "note"] if first.kind == "note" else earlier
+    said = [[(e.kind, e.label, e.who, e.remark) for e in own] for own in (earlier, entries)]
+    is_label = first.kind == "label"
+    if said[0] == said[1] or (is_label and _was_set_aside(ledger, first)):
+        imported.unchanged += is_label
+        return []
+    if any(e.kind == "label" and (not is_label or e.label != first.label) for e in earlier):
+        imported.rows["corrected"].add(first.row + 1)
+    imported.labels += is_label and first.label is not None
+    imported.failed += is_label and first.label is None
+    return [structs.replace(first, replaces=tuple(each.id for each in earlier)), *entries[1:]]
+
+
+def _was_set_aside(ledger: Ledger, entry: Entry) -> bool:
+    """Whether a correction on the page has already settled this label."""
+    others = ledger.entries(Slot(entry.row, entry.repeat), entry.target)
+    return any(
+        all(cell in each.overrules for cell in entry.cells if cell is not None)
+        for each in others
+        if each.overrules
+    )

@@ -1,0 +1,182 @@
+"""Label Studio's tasks and labelling configuration, and its JSON and JSON-MIN exports.
+
+The formats are those of https://labelstud.io/guide/task_format and https://labelstud.io/tags.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+import polars as pl
+from msgspec import Struct, ValidationError, convert, field, json
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._study.exchange.tasks import Annotation, as_time, as_values, pending_tasks, slot_of
+from fewlabels._study.labelling.ledger import Ledger
+from fewlabels._study.labelling.rows import is_picture, long_columns
+from fewlabels._tables.parsing.text import as_text
+
+_FAILED, _REMARK = "fewlabels_failed", "fewlabels_remark"
+_TABLE = "fewlabels_columns"
+# JSON-MIN puts a task's data, its labels and these side by side.
+_RESERVED = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time")
+
+
+class _Result(Struct):
+    from_name: str = ""
+    value: dict[str, Any] = field(default_factory=dict)
+
+
+class _Annotation(Struct):
+    result: list[_Result] | None = None
+    was_cancelled: bool | None = None
+    skipped: bool | None = None
+    ground_truth: bool | None = None
+    completed_by: int | str | dict[str, Any] | None = None
+    created_at: Any = None
+    updated_at: Any = None
+
+
+def tasks_and_configuration(ledger: Ledger) -> tuple[bytes, bytes]:
+    names, cells = pending_tasks(ledger)
+    cells = pl.DataFrame([as_text(column) for column in cells])
+    view, shown = ElementTree.Element("View"), dict[str, str]()
+    pictures = [c.name for c in cells if c.count() and all(map(is_picture, c.drop_nulls()))]
+    for column in dict.fromkeys([*pictures, *long_columns(ledger, cells)]):
+        tag = "Image" if column in pictures else "Text"
+        shown[column] = name = f"fewlabels_{tag.lower()}_{len(shown) + 1}"
+        _add(view, "Header", value=_literal(column))
+        _add(view, tag, name=name, value=f"${name}")
+    # Every control must point at a tag that can be labelled, and a table is not one.
+    _add(view, "Text", name="fewlabels_row", value="$fewlabels_row")
+    if len(shown) < cells.width:
+        _add(view, "Table", name=_TABLE, value=f"${_TABLE}")
+    _add_controls(view, ledger)
+
+    tasks = []
+    for name_fields, row in zip(names, cells.fill_null("").iter_rows(named=True), strict=True):
+        data = name_fields | {"fewlabels_row": f"Row {name_fields['pool_row']}"}
+        data |= {name: _url(row[c]) if c in pictures else row[c] for c, name in shown.items()}
+        tasks.append({"data": data | {_TABLE: {c: v for c, v in row.items() if c not in shown}}})
+    ElementTree.indent(view)
+    return json.format(json.encode(tasks), indent=1), ElementTree.tostring(view, "utf-8") + b"\n"
+
+
+def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[Annotation]:
+    """From a task of a JSON export. Predictions and drafts are nobody's answer."""
+    slot = slot_of(ledger, task["data"], place)
+    try:
+        given = convert(task.get("annotations") or task.get("completions") or [], list[_Annotation])
+    except ValidationError as error:
+        raise InputError(
+            f"{place}: its annotations are not as Label Studio writes them ({error}). Export the "
+            "project as JSON again."
+        ) from None
+    found = []
+    for each in given:
+        values: dict[str, list[Any]] = {}
+        for result in each.result or []:
+            values.setdefault(result.from_name, []).extend(_values(result.value))
+        found.append(
+            Annotation(
+                place,
+                slot,
+                _labels(ledger, values, place, is_complete=True),
+                _person(each.completed_by),
+                as_time(each.updated_at or each.created_at, place),
+                " ".join(map(str, values.get(_REMARK, []))),
+                is_failed=bool(values.get(_FAILED)),
+                is_cancelled=bool(each.was_cancelled or each.skipped),
+                is_ground_truth=bool(each.ground_truth),
+            )
+        )
+    return found or [Annotation(place, slot, {})]
+
+
+def flat_annotation(ledger: Ledger, item: dict[str, Any], place: str) -> Annotation:
+    """From an item of a JSON-MIN export, which leaves out the cancelled annotations."""
+    names = [*_control_names(ledger).values(), _FAILED, _REMARK]
+    values = {name: _values(item.get(name)) for name in names}
+    return Annotation(
+        place,
+        slot_of(ledger, item, place),
+        _labels(ledger, values, place, is_complete=False),
+        _person(item.get("annotator")),
+        as_time(item.get("updated_at") or item.get("created_at"), place),
+        " ".join(map(str, values[_REMARK])),
+        is_failed=bool(values[_FAILED]),
+    )
+
+
+def _add_controls(view: ElementTree.Element, ledger: Ledger) -> None:
+    row = {"toName": "fewlabels_row"}
+    # Unlike a Number tag, a text field takes limits such as <0.1.
+    text = row | {"maxSubmissions": "1", "editable": "true"}
+    for target, name in _control_names(ledger).items():
+        _add(view, "Header", value=_literal(target))
+        if not (classes := ledger.classes(target)):
+            _add(view, "TextArea", name=name, **text)
+            continue
+        choices = _add(view, "Choices", name=name, choice="single", showInline="true", **row)
+        for each in map(str, classes):
+            alias = {} if _literal(each) == each else {"alias": each}
+            _add(choices, "Choice", value=_literal(each), **alias)
+    _add(_add(view, "Choices", name=_FAILED, **row), "Choice", value="This row cannot be labelled")
+    _add(view, "TextArea", name=_REMARK, placeholder="Remark", **text)
+
+
+def _control_names(ledger: Ledger) -> dict[str, str]:
+    return {
+        target: target
+        if re.fullmatch(r"(?!fewlabels_)\w+", target, re.ASCII) and target not in _RESERVED
+        else f"fewlabels_target_{number}"
+        for number, target in enumerate(ledger.targets, 1)
+    }
+
+
+def _labels(
+    ledger: Ledger, values: dict[str, list[Any]], place: str, is_complete: bool
+) -> dict[str, list[Any]]:
+    names = _control_names(ledger)
+    others = values.keys() - {*names.values(), _FAILED, _REMARK}
+    if is_complete and others and not values.keys() & {*names.values(), _FAILED}:
+        raise InputError(
+            f"{place} has a result called {quoted(min(others))}, and none for the study's target. "
+            f"In the labelling configuration, name the control {listed(names.values())}."
+        )
+    return {target: values.get(name, []) for target, name in names.items()}
+
+
+def _values(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        return [each for item in value for each in _values(item)]
+    if not isinstance(value, dict):
+        return as_values(value)
+    kinds = [kind for kind in ("choices", "text", "number", "rating") if kind in value]
+    return as_values(value[kinds[0]]) if kinds else [value]
+
+
+def _person(user: Any) -> str:
+    user = user.get("email") or user.get("id") if isinstance(user, dict) else user
+    return f"Label Studio user {user}" if isinstance(user, int) else str(user or "")
+
+
+def _url(path: str) -> str:
+    is_local = path and not re.match(r"https?://", path)
+    return (
+        f"/data/local-files/?d={quote(path.replace(chr(92), '/').lstrip('/'))}"
+        if is_local
+        else path
+    )
+
+
+def _literal(text: str) -> str:
+    """In a configuration, a dollar sign would start a variable. XML has no control characters."""
+    return re.sub(r"[\x00-\x1f]", " ", text).replace("$", "\uff04")
+
+
+def _add(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:
+    return ElementTree.SubElement(parent, tag, attributes)

@@ -1,0 +1,78 @@
+"""Hand rows to the people at work, so that no two get the same one unless that is wanted."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from time import monotonic
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._study.labelling.desk import SOURCE
+from fewlabels._study.labelling.ledger import Ledger, Slot
+
+# Browsers let a hidden tab call only once a minute.
+_LEASE_SECONDS = 90.0
+_MOST_AHEAD = 6
+
+
+class Job(NamedTuple):
+    """The targets to ask for, and whether somebody else has already labelled them."""
+
+    targets: list[str]
+    is_second: bool
+
+
+class Handout:
+    """``share`` of the rows that are labelled on the page go to a second person too."""
+
+    def __init__(self, share: float = 0.0) -> None:
+        self.share = share
+        self._leases: dict[str, tuple[float, list[Slot]]] = {}
+        self._lock = threading.Lock()
+
+    def jobs(self, ledger: Ledger, who: str) -> dict[Slot, Job]:
+        """All that this person could do, in order."""
+        jobs = {slot: Job(targets, False) for slot, targets in ledger.waiting.items()}
+        for slot, (people, targets) in self.awaiting_second(ledger).items():
+            if who not in people:
+                jobs[slot] = Job(targets, True)
+        return {slot: jobs[slot] for slot in ledger.slots if slot in jobs}
+
+    def lease(
+        self, tab: str, free: Collection[Slot], held: Sequence[Slot], most: int = _MOST_AHEAD
+    ) -> list[Slot]:
+        """The next of the ``free`` slots for one tab, which keeps those that it ``held``."""
+        with self._lock:
+            now = monotonic()
+            self._leases = {t: own for t, own in self._leases.items() if own[0] > now and t != tab}
+            taken = {slot for _, slots in self._leases.values() for slot in slots}
+            slots = [s for s in dict.fromkeys([*held, *free]) if s in free and s not in taken]
+            # Near the end of a batch, others must still find work.
+            slots = slots[: min(most, max(len(slots) // 3, 1 + (len(slots) > 2)))]
+            self._leases[tab] = now + _LEASE_SECONDS, slots
+            return slots
+
+    def awaiting_second(self, ledger: Ledger) -> dict[Slot, tuple[set[str], list[str]]]:
+        """The chosen slots that have a first label and no second: whose, and for which targets."""
+        rows = np.array([slot.row for slot in ledger.slots], dtype=np.int64)
+        chosen = row_uniforms(ledger.state.record.seed, Stream.OPINION, rows) < self.share
+        found: dict[Slot, tuple[set[str], list[str]]] = {}
+        for slot in (slot for slot, own in zip(ledger.slots, chosen, strict=True) if own):
+            for target in ledger.targets:
+                entries = ledger.entries(slot, target)
+                given = (e for e in entries if e.kind == "label" and e.label is not None)
+                people = {entry.who for entry in given if entry.source == SOURCE}
+                if people and not any(entry.kind == "opinion" for entry in entries):
+                    found.setdefault(slot, (set(), []))[0].update(people)
+                    found[slot][1].append(target)
+        return found
+
+    def hidden_from(self, ledger: Ledger, who: str) -> set[Slot]:
+        """The slots whose first label this person must not see."""
+        waiting = self.awaiting_second(ledger).items()
+        own = (e for e in ledger.labels.journal if e.kind == "opinion" and e.who == who)
+        hidden = {slot for slot, (people, _) in waiting if who not in people}
+        return hidden | {Slot(entry.row, entry.repeat) for entry in own if entry.source == SOURCE}

@@ -1,0 +1,177 @@
+"""Where each row of a study stands: what it waits for, and who said what of it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._labels.labels import Status
+from fewlabels._labels.targets import Class, ClassTarget, Task
+from fewlabels._labels.typed import TypedColumn
+from fewlabels._storage.journal import Entry, timestamp
+from fewlabels._study.gathering import Gathered
+from fewlabels._study.journalled import JournalColumn
+from fewlabels._study.state import State
+from fewlabels._study.study_pool import pool_path
+
+
+class Slot(NamedTuple):
+    """One measurement of a row. ``repeat`` counts the times that it was asked for before."""
+
+    row: int
+    repeat: int = 0
+
+
+class Claim(NamedTuple):
+    """A label, or None for a failure, with its origin. Only the journal's have an ``entry``."""
+
+    label: Class | None
+    source: str
+    who: str
+    when: str
+    entry: Entry | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """``labels`` may have conflicts. ``listed`` has the classes that people have named."""
+
+    state: State
+    labels: Gathered
+    listed: dict[str, list[Class]]
+
+    @property
+    def targets(self) -> list[str]:
+        return self.state.record.roles.targets
+
+    @cached_property
+    def mark(self) -> str:
+        """Tells this study from others, wherever its folder is."""
+        record = self.state.record
+        first = [record.as_printed(batch) for batch in record.batches[:1]]
+        return sha256(repr((record.seed, self.targets, first)).encode()).hexdigest()[:8]
+
+    @cached_property
+    def batches(self) -> list[list[Slot]]:
+        """Each batch's slots, in the order of its sheet."""
+        seen, batches = Counter[int](), []
+        for batch in self.state.record.batches:
+            slots = []
+            for row in batch.rows:
+                slots.append(Slot(row, seen[row]))
+                seen[row] += 1
+            batches.append([slot for slot in slots if slot.row < len(self.state.pool)])
+            if batch.check:
+                batches[-1] = self._shuffled(batches[-1])
+        return batches
+
+    @cached_property
+    def slots(self) -> dict[Slot, int]:
+        """Each slot's batch, from 1, in the order to label them.
+
+        Pools are often sorted, so only a shuffled batch can be fitted while it is half done.
+        """
+        each = enumerate(self.batches, 1)
+        return {slot: number for number, slots in each for slot in self._shuffled(slots)}
+
+    @cached_property
+    def waiting(self) -> dict[Slot, list[str]]:
+        """The targets that each slot still needs, in the order of ``slots``."""
+        needs: dict[Slot, list[str]] = {}
+        for target, labels in self.labels.everything.items():
+            pending = Counter(labels.pending.tolist())
+            for slot in reversed(self.slots):
+                if pending[slot.row] and not self.claims(slot, target):
+                    needs.setdefault(slot, []).append(target)
+                    pending[slot.row] -= 1
+        return {slot: needs[slot] for slot in self.slots if slot in needs}
+
+    @cached_property
+    def labelled_rows(self) -> IntArray:
+        """The pool's rows for which any source has a label or a failure."""
+        each = (cells.labels for cells in self.labels.cells.values())
+        rows = np.unique(np.concatenate([own.rows[own.status != Status.PENDING] for own in each]))
+        return rows[rows < len(self.state.pool)]
+
+    def task(self, target: str) -> Task | None:
+        """None while neither the user nor a label has said."""
+        labels = self.labels.cells[target].labels
+        if stated := self.state.record.task_of(target):
+            return stated
+        if (labels.status == Status.MEASURED).any():
+            return labels.target.task
+        return "classification" if self.listed.get(target) else None
+
+    def classes(self, target: str) -> list[Class]:
+        """In an order that a new class does not disturb, since each has a key."""
+        used = self.used_classes(target)
+        by_age = [each.label for each in self.labels.journal if each.target == target]
+        ordered = [*self.listed.get(target, []), *(n for n in used if n not in by_age)]
+        ordered += [name for name in by_age if name in used and not isinstance(name, list | None)]
+        return list(dict.fromkeys(ordered)) if self.task(target) == "classification" else []
+
+    def used_classes(self, target: str) -> tuple[Class, ...]:
+        kind = self.labels.cells[target].labels.target
+        return kind.classes if isinstance(kind, ClassTarget) else ()
+
+    def entries(self, slot: Slot, target: str) -> list[Entry]:
+        return self._entries.get((slot, target), [])
+
+    def claims(self, slot: Slot, target: str) -> list[Claim]:
+        cells, (rows, order) = self.labels.cells[target], self._by_row[target]
+        claims = []
+        for at in order[slice(*rows.searchsorted([slot.row, slot.row + 1]))].tolist():
+            (column, index), label = cells.column(at), cells.label(at)
+            if isinstance(column, JournalColumn):
+                if (entry := column.entries[index]).repeat == slot.repeat:
+                    claims.append(Claim(label, entry.source, entry.who, entry.when, entry))
+            elif slot.repeat:
+                continue
+            elif isinstance(column, TypedColumn):
+                claims.append(Claim(label, cells.origin(at), *self._saved(column.source.name)))
+            else:
+                told = [(e.who, e.when) for e in self.entries(slot, target) if e.kind == "told"]
+                claims.append(Claim(label, "Python", *(told[-1] if told else ("", ""))))
+        return claims
+
+    def _shuffled(self, slots: list[Slot]) -> list[Slot]:
+        rows = np.array([slot.row for slot in slots], dtype=np.int64)
+        order = row_uniforms(self.state.record.seed, Stream.CHECK, rows).argsort(kind="stable")
+        return [slots[at] for at in order]
+
+    def _saved(self, name: str) -> tuple[str, str]:
+        """All that a file tells of who typed in it and when: its owner, and its last saving."""
+        path: Path = self.state.folder / name
+        who = when = ""
+        with suppress(OSError, KeyError, NotImplementedError):
+            path = path if path.exists() else pool_path(self.state.folder, self.state.record)
+            when = timestamp(datetime.fromtimestamp(path.stat().st_mtime, UTC))
+            who = path.owner()
+        return who, when
+
+    @cached_property
+    def _by_row(self) -> dict[str, tuple[IntArray, IntArray]]:
+        """For each target, the rows of its filled cells in ascending order, and those cells."""
+        found = {}
+        for target, cells in self.labels.cells.items():
+            filled = np.flatnonzero(cells.labels.status != Status.PENDING)
+            order = filled[cells.labels.rows[filled].argsort(kind="stable")]
+            found[target] = cells.labels.rows[order], order
+        return found
+
+    @cached_property
+    def _entries(self) -> dict[tuple[Slot, str], list[Entry]]:
+        found: dict[tuple[Slot, str], list[Entry]] = {}
+        for entry in self.labels.journal:
+            found.setdefault((Slot(entry.row, entry.repeat), entry.target), []).append(entry)
+        return found

@@ -1,0 +1,52 @@
+"""A row's cells, as a person who labels it should see them."""
+
+from __future__ import annotations
+
+import polars as pl
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._study.labelling.ledger import Ledger
+from fewlabels._study.study_pool import StudyPool
+
+# SVG is left out, since it can hold a script.
+PICTURE_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".avif": "image/avif",
+    ".bmp": "image/bmp",
+}
+
+_LONG_TEXT = 60
+
+
+def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:
+    """The ID comes first. The pool's own labels are left out, so that they sway nobody."""
+    frame = pool.frame(rows)
+    hidden = {pool.source.find(target) for target in pool.roles.targets}
+    names = dict.fromkeys([*([pool.ids.column] if pool.ids else []), *frame.columns])
+    return frame[[name for name in names if name not in hidden]]
+
+
+def is_picture(cell: str) -> bool:
+    return cell.lower().endswith(tuple(PICTURE_TYPES))
+
+
+def long_columns(ledger: Ledger, cells: pl.DataFrame) -> list[str]:
+    """The columns to read as prose."""
+    prose = {column.name for column in ledger.state.record.schema if column.role == "words"}
+    texts = (column for column in cells if column.dtype == pl.String)
+    return [c.name for c in texts if c.name in prose or (c.str.len_chars() > _LONG_TEXT).any()]
+
+
+def with_numbers(ledger: Ledger, cells: pl.DataFrame) -> pl.DataFrame:
+    """The waiting rows' cells, with a file's numbers read, whatever its decimal mark."""
+    table = ledger.state.pool.table.take(pl.Series([s.row for s in ledger.waiting]).to_numpy())
+    texts = {column.name for column in cells if column.dtype == pl.String}
+    schema = ledger.state.record.schema
+    names = [c.name for c in schema if (c.kind, c.role) == ("number", "value") and c.name in texts]
+    return cells.with_columns(
+        pl.Series(name, table.numeric([name])[:, 0]).fill_nan(None) for name in names
+    )

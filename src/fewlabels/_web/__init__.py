@@ -1,0 +1,1 @@
+"""The labelling page: a thin layer that presents a study in a browser."""

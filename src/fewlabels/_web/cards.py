@@ -1,0 +1,99 @@
+"""A row as the page shows it: pictures, prose, and the other cells in brief."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fewlabels._study.labelling.ledger import Ledger
+from fewlabels._study.labelling.rows import PICTURE_TYPES, is_picture, long_columns, shown_cells
+from fewlabels._study.study_pool import StudyPool, pool_path
+from fewlabels._tables.parsing.text import as_text
+
+MOST_COLUMNS = 200
+
+_SUMMARY_LENGTH = 160
+
+
+class Cards:
+    """Keeps the cells that were fetched. Pictures are served only from under ``images``."""
+
+    def __init__(self, images: Path | None) -> None:
+        self.images = images and images.resolve()
+        self._lock = threading.Lock()
+        self._pool: StudyPool | None = None
+        self._cells: dict[int, dict[str, str]] = {}
+        self._prose: set[str] = set()
+        self._width = 0
+
+    def fetch(self, ledger: Ledger, rows: Iterable[int]) -> dict[int, dict[str, str]]:
+        """In a large pool this takes a pass, so ask for many rows at once."""
+        with self._lock:
+            if (pool := ledger.state.pool) is not self._pool:
+                self._pool, self._cells, self._prose = pool, {}, set()
+            if missing := sorted(set(rows) - self._cells.keys()):
+                frame = shown_cells(pool, np.array(missing))
+                self._prose |= {*long_columns(ledger, frame)}
+                first = {*frame.columns[:MOST_COLUMNS], *self._prose}
+                # A cell that holds a whole vector tells a person nothing.
+                kept = (c for c in frame if c.name in first and not c.dtype.is_nested())
+                texts = {column.name: as_text(column).fill_null("").to_list() for column in kept}
+                self._width = frame.width
+                for at, row in enumerate(missing):
+                    self._cells[row] = {name: cells[at] for name, cells in texts.items()}
+            return self._cells
+
+    def card(self, ledger: Ledger, row: int) -> dict[str, Any]:
+        cells = self.fetch(ledger, [row])[row]
+        named = [name for name, cell in cells.items() if is_picture(cell)]
+        pictures = [name for name in named if _found(ledger, cells[name], self.images)]
+        unseen = [cells[name] for name in named if name not in pictures]
+        beside = not self.images and any(
+            _found(ledger, cell, pool_folder(ledger)) for cell in unseen
+        )
+        prose = [name for name in cells if name in self._prose and name not in named]
+        return {
+            "pictures": pictures,
+            "texts": [(name, cells[name]) for name in prose],
+            "cells": [cell for cell in cells.items() if cell[0] not in prose],
+            "more": self._width - len(cells),
+            "unseen": unseen[:1],
+            "images": str(pool_folder(ledger) if beside else self.images or ""),
+            "offer": beside,
+        }
+
+    def summary(self, ledger: Ledger, row: int) -> str:
+        cells, own = self.fetch(ledger, [row])[row], ledger.state.pool.ids
+        first = [name for name in cells if name in self._prose or (own and name == own.column)]
+        parts = [cells[name] for name in first]
+        parts += [f"{name} {cell}" for name, cell in cells.items() if cell and name not in first]
+        return " · ".join(filter(None, parts))[:_SUMMARY_LENGTH]
+
+    def picture(self, ledger: Ledger, row: int, column: str) -> tuple[Path, str] | None:
+        """The file that a cell names, with its media type."""
+        if not 0 <= row < len(ledger.state.pool):
+            return None
+        path = _found(ledger, self.fetch(ledger, [row])[row].get(column, ""), self.images)
+        return (path, PICTURE_TYPES[path.suffix.lower()]) if path else None
+
+
+def pool_folder(ledger: Ledger) -> Path:
+    return pool_path(ledger.state.folder, ledger.state.record).resolve().parent
+
+
+def _found(ledger: Ledger, cell: str, images: Path | None) -> Path | None:
+    """A path may start at the images' folder or at the pool's. No link leads out of the first."""
+    for start in (images, pool_folder(ledger)) if images and is_picture(cell) else ():
+        with suppress(OSError, ValueError, RuntimeError):
+            # Merely resolving a Windows share would call the machine that it names.
+            if not (name := cell.replace("\\", "/")).startswith("//"):
+                path = (start / name).resolve()
+                is_inside = images is not None and path.is_relative_to(images)
+                if is_inside and path.suffix.lower() in PICTURE_TYPES and path.is_file():
+                    return path
+    return None

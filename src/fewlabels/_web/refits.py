@@ -1,0 +1,149 @@
+"""Refit a study as its labels change, in another process so that saving never waits."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from fewlabels._core.errors import InputError
+from fewlabels._core.progress import logger
+from fewlabels._report.answer import Wishes
+from fewlabels._report.glance import Glance, glance
+from fewlabels._storage.page_file import Curve, read_page_file
+from fewlabels._study.labelling.desk import Desk
+from fewlabels._study.labelling.ledger import Ledger
+from fewlabels._study.living.remembering import fit_digest
+from fewlabels._study.study import Study
+from fewlabels._tables.source import DecimalMark
+
+_PAUSE_SECONDS = 0.5
+_LONGEST_REST_SECONDS = 10.0
+_RETRY_SECONDS = 30.0
+
+
+def fit_at_a_glance(study: Study, model: str) -> list[Glance] | str:
+    """Do what ``fewlabels fit`` does. Text says why that was not possible."""
+    try:
+        return [glance(each) for each in study._fit(model, None, None, None, Wishes(), {}).findings]
+    except InputError as error:
+        return str(error)
+    except OSError as error:
+        return f"{error.filename or 'The results'} could not be written: {error.strerror}."
+
+
+class Fitter:
+    """A process that keeps the pool open between fits. It ends when the server does."""
+
+    def __init__(self, folder: Path, decimal: DecimalMark | None, model: str) -> None:
+        self._arguments = folder, decimal, model
+        self._process: BaseProcess | None = None
+
+    def __call__(self) -> list[Glance] | str:
+        if self._process is None or not self._process.is_alive():
+            # A fork would copy the locks of the server's threads.
+            context = multiprocessing.get_context("spawn")
+            self._pipe, theirs = context.Pipe()
+            process = context.Process(target=_work, args=(theirs, *self._arguments), daemon=True)
+            process.start()
+            self._process = process
+            theirs.close()
+        try:
+            self._pipe.send(None)
+            return self._pipe.recv()
+        except (EOFError, OSError):
+            return "The fit was stopped, perhaps for lack of memory. The labels are safe."
+
+    def close(self) -> None:
+        if self._process:
+            self._process.terminate()
+            self._process.join()
+
+
+def _work(
+    pipe: Connection[Any, Any], folder: Path, decimal: DecimalMark | None, model: str
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(5)
+    # What a fit has to say is in its findings.
+    logger.disabled = True
+    warnings.simplefilter("ignore")
+    study = Study._as_typed(folder, decimal, None)
+    with suppress(EOFError, OSError):
+        while pipe.recv() is None:
+            try:
+                outcome = fit_at_a_glance(study, model)
+            except Exception as error:
+                traceback.print_exc()
+                outcome = f"The fit failed ({error!r}). The labels are safe."
+            pipe.send(outcome)
+
+
+class Refits:
+    """``glances`` are from the last fit that worked, and ``problem`` from one that did not."""
+
+    def __init__(self, desk: Desk, model: str) -> None:
+        self.glances: list[Glance] = []
+        self.problem = ""
+        self.curves = read_page_file(desk.study.folder).curves
+        self._desk, self._fitted = desk, ""
+        self._fitter = Fitter(desk.study.folder, desk.study._decimal, model)
+        self._stop = threading.Event()
+        threading.Thread(target=self._keep_up, daemon=True).start()
+
+    def is_behind(self, ledger: Ledger) -> bool:
+        return _digest(ledger) != self._fitted
+
+    def close(self) -> None:
+        self._stop.set()
+        self._fitter.close()
+
+    def _keep_up(self) -> None:
+        rest = tried = 0.0
+        while not self._stop.wait(rest):
+            ledger, start = self._desk.look(), monotonic()
+            # What stopped a fit, such as a full disk, may pass.
+            is_due = self.is_behind(ledger) or (self.problem and start > tried + _RETRY_SECONDS)
+            if is_due and not self._desk.problem and not any(ledger.labels.conflicts.values()):
+                self._refit(ledger)
+                tried = monotonic()
+            # Resting gives commands their turn with the study.
+            rest = min(max(monotonic() - start, _PAUSE_SECONDS), _LONGEST_REST_SECONDS)
+
+    def _refit(self, ledger: Ledger) -> None:
+        rank = ledger.state.pool.prepared.features.rank
+        is_early = all(own.for_fit().shortfall(rank) for own in ledger.labels.targets.values())
+        outcome = [] if is_early else self._fitter()
+        if isinstance(outcome, str):
+            self.problem = outcome
+        else:
+            self.curves = self.curves | {each.target: self._curve(each) for each in outcome}
+            self.glances, self.problem = outcome, ""
+            with suppress(OSError, InputError):  # The curve is saved again after the next fit.
+                if outcome:
+                    self._desk.remember("curves", self.curves)
+        self._fitted = _digest(ledger)
+
+    def _curve(self, latest: Glance) -> Curve:
+        curve = self.curves.get(latest.target)
+        points = curve.points if curve and curve.measure == latest.measure else []
+        earlier = [point for point in points if point[0] < latest.n_labels]
+        return Curve(latest.measure, [*earlier, *filter(None, [latest.now])])
+
+
+def _digest(ledger: Ledger) -> str:
+    """Of all that a glance depends on."""
+    record, labels = ledger.state.record, ledger.labels
+    opinions = [entry.id for entry in labels.journal if entry.kind == "opinion"]
+    options = record.scale, record.bounds, len(record.batches), len(record.held_out)
+    return repr((fit_digest(record, labels), options, opinions))

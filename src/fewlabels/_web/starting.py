@@ -1,0 +1,82 @@
+"""Start a study from a table that the page uploads."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from fewlabels._core.errors import InputError
+from fewlabels._features.family import Linear
+from fewlabels._labels.targets import Task
+from fewlabels._selection.constraints import Size
+from fewlabels._storage.study_record import Roles
+from fewlabels._study.creation import Setup
+from fewlabels._study.study import Study
+from fewlabels._study.study_pool import StudyPool
+from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.reader import open_table
+from fewlabels._tables.source import Reading
+
+MAX_UPLOAD_BYTES = 200_000_000
+
+# Columns are given their parts beside a target, which the user has yet to name.
+_SOME_TARGET = "\u2063"
+
+
+class Start(Struct, frozen=True, forbid_unknown_fields=True):
+    """As ``fewlabels select`` takes them."""
+
+    targets: list[str] = field(default_factory=list)
+    budget: Annotated[int, Meta(ge=1, le=10**9)] = 1
+    goal: str = "predict"
+    task: Task | None = None
+    id: str | None = None
+    ignore: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading)
+
+    def roles(self, targets: list[str]) -> Roles:
+        return Roles(targets, self.id, None, self.ignore, self.text)
+
+
+def upload_name(name: str) -> str:
+    """A name that is safe in any folder.
+
+    >>> upload_name("../a b.csv"), upload_name("..")
+    ('a b.csv', 'table')
+    """
+    return re.sub(r"[^\w .-]", "_", re.split(r"[/\\]", name)[-1])[-60:].strip(" .") or "table"
+
+
+def columns_as_read(path: Path | None, start: Start) -> dict[str, Any]:
+    cells = open_table(_uploaded(path), start.reading)
+    pool = StudyPool.new(cells, start.roles(start.targets or [_SOME_TARGET]), Linear())
+    treatments, top = pool.treatments, pool.source.frame.head(50)
+    columns = [
+        {
+            "name": column.name,
+            "examples": [
+                text[:80] for text in as_text(column).drop_nulls().unique(maintain_order=True)[:3]
+            ],
+            "treatment": treatments.get(column.name, ""),
+        }
+        for column in top
+    ]
+    return {"name": pool.source.name, "rows": len(pool), "columns": columns, "notes": pool.notes}
+
+
+def begin(folder: Path, path: Path | None, start: Start) -> None:
+    path = _uploaded(path)
+    aim, copy = {"goal": start.goal}, f"pool{''.join(path.suffixes[-2:]).lower()}"
+    roles = start.roles(start.targets)
+    setup = Setup(roles, start.reading, aim, task=start.task, random_state=0, copy_as=copy)
+    Study._begin(folder, path, setup, Size(start.budget), None)
+
+
+def _uploaded(path: Path | None) -> Path:
+    if path is None:
+        raise InputError("No table has been uploaded. Choose one first.")
+    return path

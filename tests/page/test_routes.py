@@ -1,0 +1,298 @@
+import errno
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from fewlabels import Study, load
+from fewlabels._study import folder
+from fewlabels._study.labelling import handout
+from fewlabels._web import app
+from tests.helpers import fill_in, read_rows
+from tests.page.serving import CLASSES, NUMBERS, TABLE, Client, journal, labels_of, new_study
+
+
+@pytest.fixture
+def study(tmp_path):
+    return new_study(tmp_path / "s", id="name")
+
+
+def positions(rows):
+    return [row["pool_row"] - 1 for row in rows]
+
+
+def test_every_route_refuses_a_request_that_is_not_the_pages_own(serve, study):
+    client = serve(study.folder)
+    routes = [
+        (m, r.path)
+        for r in app.Site.app(app.Site.__new__(app.Site), "", []).routes
+        for m in r.methods
+    ]
+    assert len(routes) > 12
+    body = {
+        "who": "ann",
+        "labels": [{"pool_row": int(study.pending[0]) + 1, "target": "y", "label": 1}],
+    }
+    for method, path in [*routes, ("GET", "/study.json")]:
+        for wrong in [
+            {"key": None},
+            {"key": client.key[:-1] + "é"},
+            {"headers": {"Host": f"example.invalid:{client.port}"}},
+            {"headers": {"Origin": "http://example.invalid"}},
+            {"headers": {"Origin": f"http://127.0.0.1:{client.port + 1}"}},
+            {"headers": {"Origin": "null"}},
+        ]:
+            assert client.send(method, path, body, **wrong)[0] == 403, (path, wrong)
+    assert not (study.folder / "labels.jsonl").exists()
+    own = {"Host": f"localhost:{client.port}", "Origin": f"http://localhost:{client.port}"}
+    assert client.send("POST", "/api/labels", body, own)[0] == 200
+    assert client.send("GET", "/study.json")[0] == 404
+    assert client.host == "127.0.0.1"
+    assert serve(study.folder).key != client.key
+
+
+def test_only_pictures_that_the_pool_names_under_the_chosen_folder_are_served(serve, tmp_path):
+    (images := tmp_path / "images").mkdir()
+    for path in images / "a.png", images / "unnamed.png", images / "b.svg", tmp_path / "out.png":
+        path.write_bytes(path.name.encode())
+    (images / "link.png").symlink_to(tmp_path / "out.png")
+    inside = ["a.png", "images/a.png", str(images / "a.png")]
+    outside = ["../out.png", "out.png", str(tmp_path / "out.png"), "link.png", "b.svg", "no.png"]
+    TABLE[:9].with_columns(photo=pl.Series(inside + outside)).write_csv(tmp_path / "pool.csv")
+    study = new_study(tmp_path / "s", 9, table=tmp_path / "pool.csv")
+
+    def fetched(client):
+        replies = (
+            client.send("GET", "/api/picture", pool_row=n, column="photo") for n in range(11)
+        )
+        return [content for status, _, content in replies if status != 404]
+
+    assert fetched(serve(study.folder, images=images)) == [b"a.png"] * 3
+    unchosen = serve(study.folder)
+    assert fetched(unchosen) == []
+    unchosen.call("PATCH", "study", {"pictures": True})
+    assert set(fetched(unchosen)) == {b"a.png", b"out.png"}
+
+
+def test_what_is_typed_is_read_as_in_a_sheet(serve, study):
+    client, rows = serve(study.folder), study.pending.tolist()
+    client.save(dict(zip(rows, ["1,5", "< 0.1", "2e3", "failed", 7], strict=False)))
+    expected = dict(zip(rows, [[1.5], ["<0.1"], [2000.0], [], [7.0]], strict=False))
+    assert labels_of(study) == expected
+    for text, cause in (
+        ("12 kg", "not a number"),
+        ("1,234", "could be"),
+        ("n.d.", "how small"),
+        ("inf", "infinite"),
+        (" ", "characters"),
+    ):
+        assert cause in client.save({rows[5]: "3", rows[6]: text}, status=422)
+    assert "not asked for" in client.save({min({*range(80)} - {*rows}): "3"}, status=422)
+    assert "no target" in client.save({rows[5]: "3"}, target="z", status=422)
+    assert "cannot be used" in client.call("POST", "labels", b"{", status=422)
+    assert labels_of(study) == expected
+
+
+def test_classes_keep_their_keys_and_may_look_like_numbers(serve, study):
+    client, rows = serve(study.folder), study.pending.tolist()
+    client.call("PATCH", "study", {"classes": {"y": ["3", "1", "Spam"]}})
+    assert "cannot name a class" in client.call("PATCH", "study", {"classes": {"y": ["n/a"]}}, 422)
+    client.save({rows[0]: 3, rows[1]: "1"})
+    assert json.dumps(list(labels_of(study).values())) == "[[3], [1]]"
+    client.save({rows[2]: "spam ", rows[3]: "aardvark"})
+    classes = serve(study.folder).call("GET", "study")["targets"][0]["classes"]
+    assert classes == [3, 1, "Spam", "aardvark"]
+
+
+def test_a_label_is_saved_while_the_study_is_locked_and_counts_once(serve, study):
+    client, row = serve(study.folder), study.pending[0]
+    with folder.locked(study.folder):
+        client.save({row: "5"}, id="once", remark="cloudy")
+        client.save({row: "5"}, id="once", remark="cloudy")
+        assert client.call("GET", "study")["progress"]["waiting"] == 7
+    assert len(client.table()[row]["claims"]) == 1
+    assert journal(study)[0].items() >= {"who": "ann", "remark": "cloudy", "source": "page"}.items()
+
+
+def test_a_full_disk_is_reported_and_saves_nothing(serve, study, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    client, rows = serve(study.folder), study.pending
+    client.save({rows[0]: "1"})
+    monkeypatch.setattr(os, "fsync", full)
+    assert "No space left" in client.save({rows[1]: "2"}, status=507)
+    assert labels_of(study) == {rows[0]: [1.0]}
+
+
+def test_people_at_once_get_different_rows_and_cover_the_batch(serve, tmp_path):
+    study = new_study(tmp_path / "s", 24)
+    client, asked = serve(study.folder), study.pending.tolist()
+
+    def work(who):
+        while rows := positions(client.rows(who)):
+            client.save({rows[0]: NUMBERS[rows[0]]}, who)
+
+    with ThreadPoolExecutor(3) as people:
+        list(people.map(work, ["ann", "bob", "cy"]))
+    assert sorted(line["row"] for line in journal(study)) == asked
+
+
+def test_rows_come_shuffled_and_return_from_a_tab_that_is_gone(serve, study, monkeypatch):
+    client = serve(study.folder)
+    first = positions(client.rows("ann"))
+    assert first != study.pending.tolist()[: len(first)]
+    assert not {*first} & {*positions(client.rows("bob"))}
+    monkeypatch.setattr(handout, "monotonic", lambda: 1e12)
+    assert positions(client.rows("cy")) == first
+
+
+def test_a_conflict_with_a_sheet_is_shown_and_settled_without_rewriting_it(serve, study, refused):
+    client, sheet, rows = serve(study.folder), study.folder / "batch-1.csv", study.pending.tolist()
+    client.save({rows[3]: "99", rows[4]: NUMBERS[rows[4]]})
+    fill_in(sheet, NUMBERS)
+    typed = sheet.read_bytes()
+    assert client.call("GET", "study")["conflicts"] == 1
+    assert "fewlabels label s" in refused("fit s")
+    row, cell = next(iter(client.table().items()))
+    assert (row, cell["flag"]) == (rows[3], "conflict")
+    claims = [(claim["label"], claim["source"]) for claim in cell["claims"]]
+    assert claims == [(NUMBERS[row], "batch-1.csv, row 5"), (99, "page")]
+    assert all(claim["who"] and claim["when"] for claim in cell["claims"])
+
+    client.save({row: 99}, replaces=cell["replaces"], overrules=cell["overrules"])
+    assert labels_of(study)[row] == [99]
+    assert sheet.read_bytes() == typed
+    # A tab that has not seen that choice cannot undo it in silence.
+    client.save({row: 5}, "bob", replaces=cell["replaces"], overrules=cell["overrules"])
+    assert client.call("GET", "study")["conflicts"] == 1
+
+
+def test_the_page_follows_python_and_outlasts_a_broken_sheet(serve, study):
+    client, sheet, rows = serve(study.folder), study.folder / "batch-1.csv", study.pending.tolist()
+    study.tell(rows[:2], [1.0, 2.0])
+    study.ask(3)
+    progress = client.call("GET", "study")["progress"]
+    assert (progress["labelled"], progress["waiting"], progress["batches"]) == (2, 9, 2)
+    assert client.table()[rows[0]]["claims"][0]["source"] == "Python"
+    content = sheet.read_bytes()
+    sheet.unlink()
+    assert "batch-1.csv is missing" in client.call("GET", "study")["problem"]
+    client.save({rows[2]: "3"})
+    sheet.write_bytes(content)
+    assert client.call("GET", "study")["progress"]["labelled"] == 3
+
+
+def test_a_second_person_is_blind_and_the_report_gives_the_agreement(serve, tmp_path):
+    study = new_study(tmp_path / "s", 40)
+    client, asked = serve(study.folder, fits=True, second_opinion=0.4), study.pending.tolist()
+    client.save({row: CLASSES[row] for row in asked}, remark="secret")
+    assert client.rows("ann") == []
+    client.fitted()
+    again = []
+    while rows := client.rows("bob", guesses=True):
+        row = rows[0]["pool_row"] - 1
+        for seen in json.dumps(rows), json.dumps(client.table("bob")[row]):
+            assert not any(word in seen for word in ("high", "low", "secret"))
+        client.save({row: CLASSES[row] if again else "other"}, "bob", second=rows[0]["second"])
+        again.append(row)
+    # Sixteen are expected, and three standard deviations are nine.
+    assert 7 <= len(again) == len({*again}) <= 25
+    assert labels_of(study) == {row: [CLASSES[row]] for row in asked}
+    assert client.table("bob")[again[0]]["text"] == "other"
+    assert client.table("ann")[again[0]]["flag"] == "disputed"
+    assert client.fitted()["conflicts"] == 0
+    report = client.send("GET", "/report.html")[2].decode()
+    assert f"Of {len(again)} rows that two people labelled, {1 - 1 / len(again):.0%} got" in report
+
+
+def test_the_loop_shows_fits_guesses_and_suspects_and_draws_batches(serve, tmp_path):
+    study = new_study(tmp_path / "s", 30)
+    client, rows = serve(study.folder, fits=True), study.pending.tolist()
+    assert client.send("GET", "/report.html")[0] == 404
+    client.save({row: NUMBERS[row] for row in rows[:10]})
+    client.fitted()
+    client.save({row: NUMBERS[row] for row in rows[10:26]} | {rows[26]: 14.0 + NUMBERS[rows[26]]})
+    (fit,) = client.fitted()["fits"]
+    assert [point[0] for point in fit["curve"]["points"]] == [10, 27]
+    assert next(iter(client.table().items()))[0] == rows[26]
+    assert client.send("GET", "/predictions.csv")[2].count(b"\n") == 81
+    stored = load(study.folder / "model.npz").rmse
+    assert fit["curve"]["points"][-1][1:] == pytest.approx(
+        [stored.value, stored.lower, stored.upper]
+    )
+
+    assert client.rows()[0]["guesses"] == {}
+    (row, *_) = client.rows(guesses=True)
+    predicted = float(
+        read_rows(study.folder / "predictions.csv")[row["pool_row"] - 1]["prediction"]
+    )
+    assert float(row["guesses"]["y"].split()[0]) == pytest.approx(predicted, rel=0.01)
+
+    client.save({row: NUMBERS[row] for row in rows[27:]})
+    checks = study.ask(4, check=True).rows
+    client.fitted()
+    assert [(row["is_check"], row["guesses"]) for row in client.rows(guesses=True)] == [
+        (True, {})
+    ] * 2
+    drawn = client.call("POST", "batches", {"budget": 5, "after": 2})["pool_rows"]
+    assert "just been drawn" in client.call("POST", "batches", {"budget": 5, "after": 2}, 422)
+    assert study.pending.tolist() == sorted([*checks, *(row - 1 for row in drawn)])
+
+
+def test_an_upload_starts_a_study_that_keeps_its_table(serve, tmp_path, monkeypatch):
+    client = serve(tmp_path / "new")
+    assert "no study yet" in client.call("GET", "study", status=409)
+    assert "No table" in client.call("POST", "pool", {}, 422)
+    client.call("PUT", "pool", b"", name="empty.csv")
+    assert "empty.csv" in client.call("POST", "pool", {}, 422)
+    content = TABLE.write_csv(separator=";", decimal_comma=True).encode()
+    client.call("PUT", "pool", content, name="../../study.CSV")
+    columns = client.call("POST", "pool", {})["columns"]
+    assert [each["treatment"][:8] for each in columns] == ["left out", "used as ", "used as "]
+    assert "no goal" in client.call("POST", "study", {"targets": ["y"], "goal": "?"}, 422)
+    assert list(tmp_path.iterdir()) == []
+    with monkeypatch.context() as patch:
+        patch.setattr(app, "MAX_UPLOAD_BYTES", 1000)
+        for body in b"a" * 1001, iter([b"a" * 1001]):
+            assert "0.001 MB" in client.call("PUT", "pool", body, 413)
+
+    client.call("POST", "study", {"targets": ["y"], "budget": 6, "id": "name"})
+    client.call("PUT", "pool", b"", 409)
+    client.stop()
+    moved = (tmp_path / "new").rename(tmp_path / "moved")
+    assert (moved / "pool.csv").read_bytes() == content
+    assert len(Study.open(moved).pending) == 6
+
+
+def test_the_command_refuses_what_it_cannot_serve(serve, study, refused):
+    Path("other").mkdir()
+    Path("other/mine.txt").touch()
+    assert "already exists" in refused("label other --port 0")
+    assert "in use" in refused(f"label s --port {serve(study.folder).port}")
+    assert "no port" in refused("label s --port 70000")
+    assert "not a folder" in refused("label s --images none")
+    assert "no share" in refused("label s --second-opinion 10")
+
+
+def test_a_killed_server_loses_no_label(study):
+    command = [sys.executable, "-m", "fewlabels", "label", study.folder, "--port", "0"]
+    rows = study.pending.tolist()
+    with subprocess.Popen(
+        [*command, "--no-browser", "--model", "linear"], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            client = Client(server.stdout.readline().split()[-1])
+            client.save({row: NUMBERS[row] for row in rows[:7]})
+            assert client.fitted()["fits"][0]["n_labels"] == 7
+            client.save({rows[7]: NUMBERS[rows[7]]})
+        finally:
+            server.kill()
+        # The process that fits has the same output, so this returns only once it has ended too.
+        server.communicate(timeout=120)
+    assert labels_of(study) == {row: [NUMBERS[row]] for row in rows}
