@@ -23,6 +23,7 @@ from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan
 from fewlabels._selection.methods import check_method
 from fewlabels._selection.weighting import Method
+from fewlabels._storage.pool_cache import open_pool
 from fewlabels._storage.study_file import OWN_POOL, as_stored
 from fewlabels._storage.study_record import (
     PoolFile,
@@ -41,7 +42,6 @@ from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool, pool_stamp
 from fewlabels._tables.matrices import is_dask
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, folded
 from fewlabels._tables.writing import Dialect
 
@@ -88,7 +88,7 @@ class GivenPool:
             _check_roles(ranges, roles)
         path = Path(data).resolve() if isinstance(data, str | os.PathLike) else None
         stamp = pool_stamp(path, folder) if path and os.access(path, os.F_OK) else ""
-        cells = open_table(data, reading, name="The pool", executor=executor)
+        cells = open_pool(folder, data, reading, executor)
         return cls(folder, cells, reading, path, stamp, form_of(data), ranges)
 
     @property
@@ -117,7 +117,7 @@ def first_state(
     check_executor(executor)
     check_unused(folder)
     given = GivenPool.of(folder, data, setup.reading, setup.roles, executor)
-    pool = StudyPool.new(given.cells, setup.roles, family, given.form)
+    pool = StudyPool.new(given.cells, setup.roles, family, given.form, seed=seed)
     pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
     place, files = given.stored(pool, OWN_POOL)
     if (name := setup.copy_as) and given.path:

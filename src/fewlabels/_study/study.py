@@ -148,6 +148,7 @@ class Study:
             state, files = first_state(Path(folder), pool, setup, executor)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
         store.create(state.folder, state.record, files | known_files(state))
+        state.pool.keep_parsed()
         return cls(folder, features=features, executor=executor)
 
     @classmethod
@@ -313,6 +314,7 @@ class Study:
         store.create(
             folder, state.record, files | known_files(state) | {new.batch.sheet: new.sheet}
         )
+        state.pool.keep_parsed()
         return new
 
     @classmethod
@@ -342,6 +344,7 @@ class Study:
                 self.folder, record, pool, revision, self._family, self._executor, self._decimal
             )
             self._store(update.state, update.files)
+            update.state.pool.keep_parsed()
         return update.changes
 
     def _run(
@@ -408,6 +411,7 @@ class Study:
         stamp, cached = (files, record.pool, record.edition, own), self._cached
         if cached is None or cached[0] != stamp:
             pool = reopened(self.folder, record, self._family, self._executor)
+            pool.keep_parsed()
             self._cached = cached = stamp, pool
         return State(self.folder, record, cached[1], self._decimal, files)
 

@@ -29,6 +29,7 @@ from fewlabels._pools.prepared import Prepared, check_not_empty
 from fewlabels._pools.profile import profiled
 from fewlabels._pools.row_cache import RowCache
 from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._storage.pool_cache import keep_pool, open_pool, typed_pool
 from fewlabels._storage.study_record import Fingerprint, Record, RemovedRow, Roles, RowsAs
 from fewlabels._study.fingerprint import Sums, change_between
 from fewlabels._study.ids import Ids
@@ -37,7 +38,6 @@ from fewlabels._study.pool_labels import filled_cells
 from fewlabels._tables.cells import Cell, table_of
 from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table
 
@@ -77,6 +77,7 @@ class StudyPool:
         family: Family,
         rows_as: RowsAs = "polars",
         earlier: Mapping[str, Kind | None] | None = None,
+        seed: int | None = None,
     ) -> StudyPool:
         """Work out a pool's columns. Those of an ``earlier`` edition keep their names and kinds."""
         cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
@@ -88,7 +89,7 @@ class StudyPool:
             name, kind = had.get(column, (column, None))
             kinds[name] = "text" if column in roles.text else kind
         check_not_empty(cells.head.name, len(cells), len(kinds))
-        pool = cls(cells, roles, *_examined(cells, kinds, _NO_ROWS), family, rows_as)
+        pool = cls(cells, roles, *_examined(cells, kinds, _NO_ROWS, seed), family, rows_as)
         if pool.ids:
             pool.ids.check()
         return pool
@@ -99,7 +100,7 @@ class StudyPool:
     ) -> StudyPool:
         """Read a study's pool again, and make sure that it is still the same."""
         path, then = pool_path(folder, record), record.pool.fingerprint
-        cells = _fit_for(family, open_table(path, record.pool.reading))
+        cells = _fit_for(family, open_pool(folder, path, record.pool.reading, executor))
         head = replace(cells.head, is_padded=cells.head.is_padded or as_padded)
         cells = replace(cells, head=head, executor=executor)
         change, pool = None, None
@@ -110,7 +111,7 @@ class StudyPool:
         else:
             kinds = {column.name: column.kind for column in record.schema}
             try:
-                read = _examined(cells, kinds, record.named_rows)
+                read = _examined(cells, kinds, record.named_rows, record.seed)
             except InputError as error:
                 change = f"it no longer reads as it did ({error})"
             else:
@@ -135,6 +136,10 @@ class StudyPool:
         )
         changed.pool = pool
         raise changed
+
+    def keep_parsed(self) -> None:
+        """Spare later commands the parsing. The study's folder must exist, and be ours."""
+        keep_pool(self.cells, self.table)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -274,11 +279,13 @@ def _fit_for(family: Family, cells: Pieces) -> Pieces:
     return replace(Pieces.held(whole), executor=cells.executor)
 
 
-def _examined(cells: Pieces, kinds: Mapping[str, Kind | None], rows: IntArray) -> tuple[Pool, Sums]:
+def _examined(
+    cells: Pieces, kinds: Mapping[str, Kind | None], rows: IntArray, seed: int | None = None
+) -> tuple[Pool, Sums]:
     """One pass gives the profile and the fingerprint, and brings ``rows`` for later."""
     progress(f"Examining {counted(len(cells), 'row')}")
-    pool = pool_of_pieces(cells, kinds)
-    pool, (sums, table) = profiled(pool, partial(_of_block, len(cells), rows), _merged)
+    pool = typed_pool(cells, kinds)
+    pool, (sums, table) = profiled(pool, partial(_of_block, len(cells), rows), _merged, seed)
     pool.cache.keep(rows, table)
     return pool, sums
 
