@@ -16,7 +16,7 @@ from fewlabels._features.mapped import Mapped
 from fewlabels._goals.goals import goal_of
 from fewlabels._goals.population import Origin, Population
 from fewlabels._labels.given import declared_task, given_column
-from fewlabels._labels.labels import Labels
+from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
 from fewlabels._models.failures.pattern import failure_pattern
@@ -83,15 +83,19 @@ def fit(
         raise InputError("fit takes what select returned, then the labels of its rows.")
     kind, options = Kind.of(model), Options.of(scale, bounds)
     known: ArrayLike = [] if known_labels is None else known_labels
+    rows = np.concatenate([selection.labeled, selection.rows])
+    before, now = np.split(occurrences(rows), [len(selection.labeled)])
     columns = [
-        given_column(selection.labeled, known, "known_labels", "of selection.labeled"),
-        given_column(selection.rows, labels, "labels", "of selection.rows"),
+        given_column(
+            selection.labeled, known, "known_labels", "of selection.labeled", repeats=before
+        ),
+        given_column(selection.rows, labels, "labels", "of selection.rows", repeats=now),
     ]
     task = task or selection._task or kind.implied_task or declared_task(known, labels)
     # The public weights count, since a caller may have adjusted them.
-    order = np.argsort(np.concatenate([selection.labeled, selection.rows]))
-    weights = np.concatenate([selection.labeled_weights, selection.weights])[order]
-    design = replace(selection._design, weights=weights)
+    at = selection._design.excerpt.rows.searchsorted(rows)
+    weights = np.bincount(at, np.concatenate([selection.labeled_weights, selection.weights]))
+    design = replace(selection._design, weights=weights.astype(np.float64))
     aim, parsed = selection._aim, parse_labels(columns, task)
     not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
     fitted = fit_design(design, parsed, kind, options, Origin(aim, selection._pool, not_drawn))
@@ -111,6 +115,7 @@ def fit_design(
     family = design.excerpt.family
     predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
     population = Population.of(origin, design.excerpt, design.weights)
+    population.clusters = design.excerpt.groups
     if design.failed:
         population.failures = failure_pattern(design.excerpt, design.failed)
     return Model(predictor, family if isinstance(family, Mapped) else None, population)

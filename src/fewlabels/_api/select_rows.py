@@ -21,10 +21,10 @@ from fewlabels._goals.best.search import check_search
 from fewlabels._goals.goal import BY, Aim, Evidence
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
-from fewlabels._labels.labels import Labels
+from fewlabels._labels.labels import Labels, measurement_keys, occurrences
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Class, Task, check_task
-from fewlabels._pools.grouping import Grouping
+from fewlabels._pools.grouping import AS_GROUPS, Grouping
 from fewlabels._pools.inputs import as_pool, as_rows, mapped_pool
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
@@ -47,6 +47,8 @@ def select(
     goal: str = "predict",
     by: Any = None,
     find: Class | None = None,
+    groups: Any = None,
+    replicates: bool = False,
     method: Method = "balanced",
     features: Family | None = None,
     labeled: ArrayLike | None = None,
@@ -78,6 +80,12 @@ def select(
         estimate.
     find : class, optional
         With the goal "max" and labels that are classes: the one to find the most rows of.
+    groups : str or array of shape (n_rows,), optional
+        A column, or a value for each row, whose groups are labelled whole. The budget then
+        counts groups, and a fit states its error for groups that have no label.
+    replicates : bool
+        Lets a row be asked for again, where that teaches more than a new row. It may then occur
+        several times in the selection's rows and in ``labeled``. The budget counts measurements.
     method : {"balanced", "bss", "leverage", "uniform"}
         ``balanced`` needs the fewest labels, ``bss`` carries the paper's guarantee,
         and the other two are baselines.
@@ -135,14 +143,17 @@ def select(
     if by is not None:
         grouping = Grouping.of(rows, by, BY)
         rows, aim = grouping.kept_with(rows), replace(aim, by=grouping.name)
-    known = as_positions(labeled, "labeled", len(rows))
+    whole = None if groups is None else Grouping.of(rows, groups, AS_GROUPS)
+    known = as_positions(labeled, "labeled", len(rows), repeats=bool(replicates))
     exclude = sorted(exclude) if isinstance(exclude, set | frozenset) else exclude
     excluded = as_positions(exclude, "exclude", len(rows), repeats=True)
     closed = np.union1d(known, excluded)
     targets, prices = {}, None
     if known_labels is not None:
-        column = given_column(known, known_labels, "known_labels", "of labeled", False)
-        targets[""] = parse_labels([column], task or declared_task(known_labels))
+        repeats = occurrences(known)
+        column = given_column(known, known_labels, "known_labels", "of labeled", False, repeats)
+        asked = measurement_keys(known, repeats)
+        targets[""] = parse_labels([column], task or declared_task(known_labels), asked=asked)
         notes += targets[""].notes
     elif len(known) and goal in SIGNS:
         notes.append(
@@ -151,9 +162,13 @@ def select(
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
-    prepared = Prepared.of(rows, _POOL, family, schema, seed := as_seed(random_state))
+    prepared = Prepared.of(
+        rows, _POOL, family, schema, seed := as_seed(random_state), grouping=whole
+    )
     notes += prepared.notes("position {}".format)
-    constraints = Constraints(size, known, closed, prices, excluded)
+    constraints = Constraints(
+        size, known, closed, prices, excluded, prepared.groups, bool(replicates)
+    )
     request = Request(method, constraints, seed)
     selection = select_from(prepared, request, aim, targets, notes)
     settings = ranges.take(selection.rows).to_dicts() if ranges else None
@@ -169,6 +184,11 @@ def select_from(
 ) -> Selection:
     """Select from a prepared pool, by each target's labels so far."""
     check_method(request.method, prepared.family)
+    if request.constraints.groups is not None or request.constraints.replicates:
+        from fewlabels._api.select_units import select_units
+
+        selection = select_units(select_from, prepared, request, aim, dict(targets or {}))
+        return replace(selection, notes=(*earlier_notes, *selection.notes))
     notes, labeled = list(earlier_notes), request.constraints.labeled
     request, count = sized(prepared, request, notes)
     plan = prepared.plan(count)
@@ -177,7 +197,7 @@ def select_from(
         request = replace(request, terms="raw" if prepared.mapping else "centred")
     failures = Failures.of(prepared, plan, request.constraints, targets or {}, request.seed)
     feasible, request = failures.avoided(prepared, request)
-    if request.method == "balanced":
+    if request.method == "balanced" and not request.guidance.pick:
         evidence = Evidence(aim, feasible, plan, dict(targets or {}), request.seed)
         request = replace(request, guidance=goal_of(aim).guidance(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)

@@ -28,7 +28,8 @@ class Selection:
     Attributes
     ----------
     rows : ndarray of shape (n_chosen,)
-        Distinct 0-based positions to label now, ascending. Never a frame's index.
+        0-based positions to label now, ascending. Never a frame's index. They are distinct,
+        but with replicates a row occurs once for each measurement, and those share its weight.
     weights : ndarray of shape (n_chosen,)
         Sampling weights: about the share of the pool that each row stands for.
     labeled, labeled_weights : ndarray of shape (n_labeled,)

@@ -48,6 +48,8 @@ class Population:
         It is not stored.
     failures : FailurePattern, optional
         Where measurements fail, if they show a pattern.
+    clusters : ndarray of shape (n_labelled,), optional
+        A number for each row's group, where groups were labelled whole.
     """
 
     aim: Aim
@@ -58,6 +60,7 @@ class Population:
     taken: Census | None = None
     pool: Pool | None = None
     failures: FailurePattern | None = None
+    clusters: IntArray | None = None
 
     @classmethod
     def of(cls, origin: Origin, labelled: Excerpt, weights: FloatArray) -> Population:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -39,6 +39,7 @@ class GivenColumn:
     cells: list[Any]
     place: Callable[[int], str]
     blanks_failed: bool = True
+    repeats: IntArray | None = field(default=None, kw_only=True)
 
     is_exact: ClassVar[bool] = True
 
@@ -86,7 +87,12 @@ def as_cells(values: Any, name: str, count: int, each: str) -> np.ndarray:
 
 
 def given_column(
-    rows: IntArray, values: Any, name: str, each: str, blanks_failed: bool = True
+    rows: IntArray,
+    values: Any,
+    name: str,
+    each: str,
+    blanks_failed: bool = True,
+    repeats: IntArray | None = None,
 ) -> GivenColumn:
     """Check the argument ``name``, which has a label for ``each`` of the rows.
 
@@ -100,7 +106,11 @@ def given_column(
     places = np.repeat(np.arange(len(rows)), counts)
     cells = [None if _is_blank(cell) else cell for cell in cells]
     return GivenColumn(
-        rows[places], cells, lambda at: f"{name}, position {places[at]}", blanks_failed
+        rows[places],
+        cells,
+        lambda at: f"{name}, position {places[at]}",
+        blanks_failed,
+        repeats=None if repeats is None else repeats[places],
     )
 
 

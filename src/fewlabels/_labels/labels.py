@@ -13,6 +13,25 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import counted
 from fewlabels._labels.targets import Class, Target
 
+# No pool has this many rows.
+PER_REPEAT = 2**44
+
+
+def measurement_keys(rows: IntArray, repeats: IntArray) -> IntArray:
+    """One number for each asking of a row. That of the first is the row's position."""
+    return rows + repeats * PER_REPEAT
+
+
+def occurrences(rows: IntArray) -> IntArray:
+    """How often each row has occurred before.
+
+    >>> occurrences(np.array([7, 3, 7, 7]))
+    array([0, 0, 1, 2])
+    """
+    order, counts = np.argsort(rows, kind="stable"), np.empty(len(rows), dtype=np.int64)
+    counts[order] = np.arange(len(rows)) - rows[order].searchsorted(rows[order])
+    return counts
+
 
 class Status(IntEnum):
     """Where two sources speak of one row, the higher status holds."""
@@ -38,6 +57,9 @@ class Labels:
         What reading them did that the user should know of.
     sides : ndarray of shape (n_rows,)
         -1 where the label lies below its value, 1 where above, and 0 where it is that value.
+    repeats : ndarray of shape (n_rows,)
+        How often each row had been asked for before. Each asking has a status of its own, and a
+        row's measured ones come first.
     """
 
     rows: IntArray
@@ -46,13 +68,19 @@ class Labels:
     target: Target
     notes: tuple[str, ...] = ()
     sides: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    repeats: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
 
     def __post_init__(self) -> None:
-        if not len(self.sides):
-            object.__setattr__(self, "sides", np.zeros(len(self.rows), dtype=np.int64))
+        for name in "sides", "repeats":
+            if not len(getattr(self, name)):
+                object.__setattr__(self, name, np.zeros(len(self.rows), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def keys(self) -> IntArray:
+        return measurement_keys(self.rows, self.repeats)
 
     @property
     def measured(self) -> IntArray:
@@ -93,7 +121,10 @@ class Labels:
         ]
 
     def take(self, at: IntArray) -> Labels:
-        arrays = {name: getattr(self, name)[at] for name in ("rows", "values", "status", "sides")}
+        arrays = {
+            name: getattr(self, name)[at]
+            for name in ("rows", "values", "status", "sides", "repeats")
+        }
         return replace(self, **arrays)
 
     def only(self, is_kept: BoolArray) -> Labels:

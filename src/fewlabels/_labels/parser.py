@@ -13,7 +13,7 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.labels import PER_REPEAT, Labels, Status
 from fewlabels._labels.misspellings import lone_class_notes
 from fewlabels._labels.targets import (
     Class,
@@ -46,6 +46,10 @@ class LabelColumn(Protocol):
     @property
     def rows(self) -> IntArray:
         """Each label's position in the pool."""
+
+    @property
+    def repeats(self) -> IntArray | None:
+        """Which asking of its row each label answers, from 0. None stands for the first."""
 
     @property
     def is_exact(self) -> bool:
@@ -110,7 +114,7 @@ def parse_labels(
     name: str = "",
     asked: IntArray | None = None,
 ) -> Labels:
-    """Join the columns of the target ``name``. Rows in ``asked`` are pending until they get one.
+    """Join the columns of the target ``name``. Those ``asked`` for are pending until they come.
 
     Without a task, words and booleans mean classes, unless there is a number among them.
     """
@@ -136,7 +140,8 @@ def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> 
     values, failed, sides = (np.concatenate(parts) for parts in zip(*read, strict=True))
     status = np.where(np.isnan(values), failed * Status.FAILED, Status.MEASURED)
     rows = np.concatenate([each.rows for each in columns])
-    cells = Cells(columns, Labels(rows, values, status, target, (), sides), name)
+    repeats = np.concatenate([c.rows * 0 if c.repeats is None else c.repeats for c in columns])
+    cells = Cells(columns, Labels(rows, values, status, target, (), sides, repeats), name)
     if isinstance(target, ClassTarget):
         notes += lone_class_notes(
             cells.labels, cells.origin, lambda at: not cells.column(at)[0].is_exact
@@ -148,28 +153,33 @@ def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> 
 def reconcile(
     cells: Cells, asked: IntArray | None, conflicts: dict[int, str] | None = None
 ) -> Labels:
-    """Rows whose labels differ are refused, or are left without one and put in ``conflicts``."""
+    """Rows whose labels differ are refused, or are left without one and put in ``conflicts``.
+
+    ``asked`` and the keys of ``conflicts`` are ``measurement_keys``: positions, but for repeats.
+    """
     differing: dict[int, str] = {} if conflicts is None else conflicts
     held, overruled = _reconciled(cells, differing)
     if conflicts is None and differing:
         raise InputError(next(iter(differing.values())))
     found = cells.labels.take(held)
-    waiting = np.setdiff1d(np.empty(0, np.int64) if asked is None else asked, found.rows)
-    at = found.rows.searchsorted(waiting)
-    return Labels(
-        np.insert(found.rows, at, waiting),
-        np.insert(found.values, at, np.nan),
-        np.insert(found.status, at, Status.PENDING),
+    waiting = np.setdiff1d(np.empty(0, np.int64) if asked is None else asked, found.keys)
+    labels = Labels(
+        np.append(found.rows, waiting % PER_REPEAT),
+        np.append(found.values, np.full(len(waiting), np.nan)),
+        np.append(found.status, np.full(len(waiting), Status.PENDING)),
         found.target,
         (*found.notes, *overruled),
-        np.insert(found.sides, at, 0),
+        np.append(found.sides, 0 * waiting),
+        np.append(found.repeats, waiting // PER_REPEAT),
     )
+    return labels.take(np.lexsort([labels.repeats, -labels.status, labels.rows]))
 
 
 def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list[str]]:
-    """The entries that hold, by row, and notes on the failures that they overrule.
+    """The entries that hold, and notes on the failures that they overrule.
 
-    Several numbers for a row in one column are replicates. Another column may only repeat them.
+    Several numbers for a row in one column are replicates. Another column may only repeat them,
+    unless it answers another asking of the row.
     """
     entries, sources, name = cells.labels, cells.sources, cells.name
     values, sides, target = entries.values, entries.sides, entries.target
@@ -178,9 +188,9 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
         alike = np.isclose(values[others], values[entry], rtol=1e-9, atol=0)
         return bool((alike & (sides[others] == sides[entry])).any())
 
-    order = np.lexsort([-entries.status, entries.rows])
+    order = np.lexsort([-entries.status, keys := entries.keys])
     order = order[entries.status[order] != Status.PENDING]
-    _, firsts, counts = np.unique(entries.rows[order], return_index=True, return_counts=True)
+    _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
     held, notes = [order[firsts[counts == 1]]], []
     for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):
         own = order[first : first + count]
@@ -193,7 +203,7 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
         if target.task != "regression" or all(repeats(entry, fullest[:1]) for entry in fullest):
             fullest = fullest[:1]
         if other := [entry for entry in measured if not repeats(entry, fullest)]:
-            conflicts[int(entries.rows[own[0]])] = (
+            conflicts[int(keys[own[0]])] = (
                 f"{row} has two labels{name and f' for {quoted(name)}'}: "
                 f"{cells.quoted(fullest[0])} and {cells.quoted(other[0])}. "
                 f"{target.conflict_remedy}"
@@ -205,8 +215,7 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
                 f"{cells.origin(fullest[0])} is used. To drop it, clear it there."
             )
         held.append(fullest)
-    kept = np.concatenate(held)
-    return kept[np.argsort(entries.rows[kept], kind="stable")], notes
+    return np.concatenate(held), notes
 
 
 def is_failure(label: object) -> bool:

@@ -46,6 +46,7 @@ class TypedColumn:
     rows: IntArray
     stated: DecimalMark | None = None
     sheet_marks: set[DecimalMark] | None = None
+    repeats: IntArray | None = None
 
     is_exact: ClassVar[bool] = False
 

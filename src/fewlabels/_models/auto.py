@@ -16,6 +16,7 @@ from fewlabels._models.linear.ridge import ridge
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.rescaling import on_scales
 from fewlabels._models.scales import LINEAR, spans_orders
+from fewlabels._models.uncertainty.groups import group_folds
 
 # Fewer distinct rows cannot tell one kind of model from another.
 _LEAST_TO_COMPARE = 12
@@ -48,7 +49,8 @@ def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     curves = processes(problem)
     suited = list(dict.fromkeys(each.scale for each in curves))
     trees = on_scales(problem, lambda own: [forest(own)], suited[:1])
-    if len(problem) < _LABELS_PER_UNKNOWN * problem.excerpt.plan.rank:
+    count = len(problem) if problem.groups is None else problem.groups.max() + 1
+    if count < _LABELS_PER_UNKNOWN * problem.excerpt.plan.rank:
         return [*curves, *trees, *on_scales(problem, lambda own: [ridge(own)], suited)]
     plain = _least_squares(problem, linear)
     # One huge label makes the linear scale look unsuited, even where a line explains it.
@@ -67,7 +69,7 @@ def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     scales = problem.scales if is_wide else (scale,)
     if linear and scales == (LINEAR,):
         # The formula for its error takes every label for independent evidence.
-        has_copies = problem.copies.max() + 1 < len(problem)
+        has_copies = problem.units.max() + 1 < len(problem)
         return _least_squares(problem, linear) if has_copies and not is_exact_fit(linear) else []
 
     def fit(own: Problem) -> list[Candidate]:
@@ -86,6 +88,8 @@ def _least_squares(problem: Problem, linear: LinearFit | None) -> list[Candidate
         return []
     errors = held_out_errors(linear.residuals, linear.hat, problem.copies)
     held_out = np.where(is_judged, linear.labels - errors, linear.level)[:, None]
+    for fold in [] if problem.groups is None else group_folds(problem.groups):
+        held_out[fold, 0] = linear.without(fold).predict(linear.vectors[fold])
     excess = float(linear.shares @ linear.gain(linear.vectors))
     member = LeastSquares(float(linear.intercept), linear.slopes)
     return [Candidate("linear", member, held_out, (1 + 2 * excess) / (1 + excess))]

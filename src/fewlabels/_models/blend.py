@@ -8,6 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
+from fewlabels._models.uncertainty.groups import design_effect
 
 # Shares are drawn toward even ones as if by this many labels, since few cannot tell members apart.
 _EVENING_LABELS = 20
@@ -28,8 +29,9 @@ class Blend:
     def of(cls, problem: Problem, candidates: list[Candidate], weights: FloatArray) -> Blend:
         """``weights`` say how much each label's squared error counts."""
         errors = np.array([each.held_out - problem.targets for each in candidates])
+        count = len(problem) / design_effect(errors.mean(axis=0)[:, 0], problem.groups)
         errors = (errors * np.sqrt(weights)[:, None]).reshape(len(candidates), -1).T
-        shares = _mixture(errors, _EVENING_LABELS / len(problem))
+        shares = _mixture(errors, _EVENING_LABELS / count)
         ratios = np.array([each.halving_ratio for each in candidates])
         known = ~np.isnan(ratios)
         halving_ratio = (

@@ -13,7 +13,7 @@ from fewlabels._models.blend import Blend
 from fewlabels._models.gaussian_process.covariance import Covariance, Posterior
 from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.options import clipped
-from fewlabels._models.predictor import Joint
+from fewlabels._models.predictor import Joint, TrainingSet
 from fewlabels._models.problem import Inputs
 from fewlabels._models.regression import Regression
 from fewlabels._models.scales import Scale, ScaleName, spans_orders
@@ -98,7 +98,7 @@ class BlendRegression(Regression):
 
     @cached_property
     def _surroundings(self) -> Surroundings:
-        return Surroundings(self.covariance, self.training.points, self.copies)
+        return Surroundings(self.covariance, self.training, self.copies)
 
 
 def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | None) -> Inputs:
@@ -117,9 +117,11 @@ def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | 
 
 
 class Surroundings:
-    """Gives rows their circumstances beside the labelled ``points``."""
+    """Gives rows their circumstances beside the labelled ones."""
 
-    def __init__(self, covariance: Covariance | None, points: FloatArray, copies: IntArray) -> None:
+    def __init__(self, covariance: Covariance | None, rows: TrainingSet, copies: IntArray) -> None:
+        # A labelled row has its own group beside it, which no row of a new group has.
+        points, covariance = rows.points, covariance if rows.groups is None else None
         self._points, self._copies = points, copies
         firsts = np.unique(self._copies, return_index=True)[1]
         self._anchors = evenly_spaced(len(firsts), _MOST_NEIGHBOURS)

@@ -28,6 +28,10 @@ from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.outliers import Outlier
 
 _NO_OPTIONS = Options()
+_ONE_GROUP = (
+    "All the labels come from one group, so the stated error holds only within it, and may be far "
+    "larger in others. Label more groups."
+)
 
 
 def fit_predictor(
@@ -48,6 +52,8 @@ def fit_predictor(
     at, extra = excerpt.rows.searchsorted(labels.rows), len(labels) - len(excerpt.rows)
     weights = (weights / np.bincount(at))[at]
     excerpt = replace(excerpt.at(labels.rows), pool_size=excerpt.pool_size + extra)
+    if excerpt.groups is not None and not np.ptp(excerpt.groups):
+        kind = replace(kind, notes=(*kind.notes, _ONE_GROUP))
     with cores():
         if isinstance(labels.target, ClassTarget):
             return _classification(excerpt, labels, labels.target, weights, kind)
@@ -156,7 +162,14 @@ def _training_set(
         # Only least squares needs it, and for a wide pool it is large to store.
         features = replace(features, transform=np.empty((0, plan.rank)))
     return TrainingSet(
-        features, typos, problem.excerpt.rows, points, labels, weights, problem.pool_size
+        features,
+        typos,
+        problem.excerpt.rows,
+        points,
+        labels,
+        weights,
+        problem.pool_size,
+        problem.groups,
     )
 
 

@@ -16,6 +16,7 @@ from fewlabels._models.problem import Candidate, Problem, copies_among
 from fewlabels._models.regression import Regression
 from fewlabels._models.scales import Scale
 from fewlabels._models.uncertainty.conformal import Circumstances, ErrorModel
+from fewlabels._models.uncertainty.groups import design_effect
 from fewlabels._models.uncertainty.learning_curve import (
     LearningCurve,
     mean_squared_error,
@@ -42,20 +43,27 @@ def judged_blend(
     covariance = next((each.covariance for each in ranked if each.covariance), None)
 
     labels, held_out = training.labels, clipped(blend.held_out[:, 0], bounds)
-    surroundings = Surroundings(covariance, training.points, problem.copies)
+    surroundings = Surroundings(covariance, training, problem.copies)
     labelled = surroundings.of_labelled(held_out)
     # The first scale that suits is the mildest that evens the errors out.
-    errors = ErrorModel.of(labels, labelled, shares, candidates[0].scale)
-    excess = optimism(len(labels)) if covariance else 1.0
+    effect = design_effect(labels - held_out, problem.groups)
+    errors = ErrorModel.of(labels, labelled, shares, candidates[0].scale, effect)
+    excess = optimism(len(labels) / effect) if covariance else 1.0
     # Quantiles of a few nearby labels lean outward already, which makes up half of it.
-    errors = replace(errors, scores=errors.scores * np.sqrt(excess))
+    errors = replace(
+        errors, scores=errors.scores * np.sqrt(excess) * _widening(len(labels), effect)
+    )
 
     def expected_squares(rows: Circumstances) -> FloatArray:
         return np.diff(clipped(errors.intervals(rows, 0.8), bounds))[:, 0] ** 2
 
     others = _unlabelled(problem, blend, surroundings, plain, covariance) or labelled
     now, factors = mean_squared_error(
-        (labels - held_out) * excess, shares, expected_squares(labelled), expected_squares(others)
+        (labels - held_out) * excess,
+        shares,
+        expected_squares(labelled),
+        expected_squares(others),
+        problem.groups,
     )
     variance = float(shares @ (labels - shares @ labels) ** 2)
     unknowns = min(problem.excerpt.plan.rank, _MOST_UNKNOWNS) / len(labels)
@@ -65,6 +73,13 @@ def judged_blend(
     main: Scale = max(by_scale, key=by_scale.__getitem__)
     shared = training, plain.notes, plain.alpha, bounds, plain.slips
     return BlendRegression(*shared, blend, main, covariance, problem.copies, errors, curve)
+
+
+def _widening(n_labels: int, effect: float) -> float:
+    """Quantiles allow for the number of labels, but those of a few groups are worth far fewer."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(max(n_labels / effect - 1, 2), 0.95) / stdtrit(max(n_labels - 1, 2), 0.95))
 
 
 def _unlabelled_shares(problem: Problem, plain: Regression) -> FloatArray:

@@ -28,7 +28,8 @@ from fewlabels._tables.table import Table
 class TrainingSet:
     """The labelled rows. ``labels`` are numbers, or indices among the classes.
 
-    Each replicate is a row of its own, and adds one to ``pool_size``.
+    Each replicate is a row of its own, and adds one to ``pool_size``. ``groups`` numbers the
+    groups that were held out whole, if there were any.
     """
 
     features: Features
@@ -38,6 +39,7 @@ class TrainingSet:
     labels: FloatArray
     weights: FloatArray
     pool_size: int
+    groups: IntArray | None = None
 
     @property
     def shares(self) -> FloatArray:

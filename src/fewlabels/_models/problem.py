@@ -12,6 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._features.basis import Features
 from fewlabels._models.scales import LINEAR, Scale
+from fewlabels._models.uncertainty.groups import group_numbers
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 
@@ -135,6 +136,16 @@ class Problem:
         known = copies_among(np.vstack([self.inputs.points, sample]))[len(self) :] <= twins.max()
         return by_row if known.mean() * self.pool_size > (self.pool_size + count) / 2 else twins
 
+    @cached_property
+    def groups(self) -> IntArray | None:
+        """Numbers the groups that were labelled whole. A model is judged on groups new to it."""
+        return group_numbers(self.excerpt.groups)
+
+    @property
+    def units(self) -> IntArray:
+        """Numbers what is held out together."""
+        return self.copies if self.groups is None else self.groups
+
     def on(self, scale: Scale) -> Problem:
         return replace(self, targets=scale(self.targets), scales=(LINEAR,))
 
@@ -162,10 +173,10 @@ class Problem:
     def splits(self, folds: int, repeats: int = 1) -> Iterator[BoolArray]:
         """Mark each fold's rows. Classes, and high and low labels, are dealt out evenly.
 
-        Copies of a row stay together, or each would be predicted from its own twin.
+        Groups and copies of a row stay together, or each would be predicted from its own twin.
         """
         random = np.random.default_rng([folds, self.seed])
-        groups = self.copies if self.copies.any() else np.arange(len(self))
+        groups = self.units if self.units.any() else np.arange(len(self))
         values = self.targets @ np.arange(1, self.targets.shape[1] + 1)
         values = np.bincount(groups, values) / np.bincount(groups)
         for _ in range(repeats):

@@ -104,7 +104,9 @@ class Regression(Predictor):
     @cached_property
     def coefficients(self) -> list[Coefficient]:
         features = self.training.features
-        return coefficients(self.linear, features) if self.linear and not features.expansion else []
+        if not self.linear or features.expansion:
+            return []
+        return coefficients(self.linear, features, self.training.groups)
 
     def columns(self, forecast: Forecast) -> dict[str, NDArray[Any]]:
         lower, upper = forecast.intervals.T

@@ -15,7 +15,10 @@ from fewlabels._tables.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Excerpt:
-    """Some ``rows`` in ascending order with their ``table`` of cells, and a random ``sample``."""
+    """Some ``rows`` in ascending order with their ``table`` of cells, and a random ``sample``.
+
+    ``groups`` has a number for each row's group, where groups are labelled whole.
+    """
 
     plan: Plan
     family: Family
@@ -25,10 +28,17 @@ class Excerpt:
     sample: Table
     pool_size: int
     seed: int
+    groups: IntArray | None = None
 
     def at(self, rows: IntArray) -> Excerpt:
-        return replace(self, rows=rows, table=self.table.take(self.rows.searchsorted(rows)))
+        return self._taken(self.rows.searchsorted(rows))
 
     def joined(self, other: Excerpt) -> Excerpt:
-        rows, firsts = np.unique(np.append(self.rows, other.rows), return_index=True)
-        return replace(self, rows=rows, table=self.table.stacked_on(other.table).take(firsts))
+        rows, table = np.append(self.rows, other.rows), self.table.stacked_on(other.table)
+        groups = None if other.groups is None else np.r_[self.groups, other.groups]
+        both = replace(self, rows=rows, table=table, groups=groups)
+        return both._taken(np.unique(rows, return_index=True)[1])
+
+    def _taken(self, at: IntArray) -> Excerpt:
+        groups = None if self.groups is None else self.groups[at]
+        return replace(self, rows=self.rows[at], table=self.table.take(at), groups=groups)

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import InputError, unknown_column
+from fewlabels._core.errors import InputError, quoted, unknown_column
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 if TYPE_CHECKING:
     import polars as pl
+
+AS_GROUPS = "given as the groups to label whole"
 
 # The rows with a blank cell are the group None.
 GroupName = str | int | float | bool | None
@@ -43,6 +45,33 @@ class Grouping:
         if self.cells is None:
             return pool
         return replace(pool, beside={**pool.beside, self.name: self.cells.clone})
+
+    def numbered(self, pool: Pool) -> tuple[IntArray, bool]:
+        """A number for each row's group, and whether the cells are only the groups' names.
+
+        Text is, and so are whole numbers that run with few gaps. Dates and amounts say more.
+        """
+        import polars as pl
+
+        cells = pl.concat(pool.each(self._cells_of)) if self.cells is None else self.cells
+        if cells.null_count():
+            row = cells.is_null().arg_true()[0]
+            raise InputError(
+                f"{quoted(self.name)} is blank for pool_row {row + 1} (position {row} in Python). "
+                "Every row needs a group. Give one that stands alone a name of its own."
+            )
+        numbers = (cells.rank("dense") - 1).to_numpy().astype(np.int64)
+        if not cells.dtype.is_float():
+            return numbers, True
+        values = cells.to_numpy()
+        return numbers, not (values % 1).any() and np.ptp(values) <= 1.5 * numbers.max()
+
+    def _cells_of(self, block: Table, _rows: IntArray) -> pl.Series:
+        import polars as pl
+
+        if block.kinds[self.name] == "text":
+            return block.texts[self.name]
+        return pl.Series(block.numeric([self.name])[:, 0].astype(np.float64), nan_to_null=True)
 
     def split(self, block: Table, rows: IntArray) -> tuple[list[GroupName], IntArray]:
         """The groups in a block whose positions are ``rows``, and each row's index among them."""

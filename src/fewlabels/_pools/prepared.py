@@ -12,10 +12,11 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.basis import Features
-from fewlabels._features.columns import Column, spelling_notes
+from fewlabels._features.columns import Column, spelling_notes, unused
 from fewlabels._features.family import Family, Linear, Sample
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.excerpt import Excerpt
+from fewlabels._pools.grouping import Grouping
 from fewlabels._pools.orthonormalize import features_over, learn_features
 from fewlabels._pools.outliers import Outlier, find_outliers
 from fewlabels._pools.plan import Plan
@@ -30,13 +31,17 @@ _SAMPLE_ROWS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """A pool with its linear ``features``, and the family to build on them."""
+    """A pool with its linear ``features``, and the family to build on them.
+
+    ``groups`` has a number for each row's group, where groups are labelled whole.
+    """
 
     pool: Pool
     features: Features
     outliers: list[Outlier]
     family: Family
     sample: Table
+    groups: IntArray | None = None
     _families: dict[int | None, Features] = field(default_factory=dict)
     _plans: dict[int | None, Plan] = field(default_factory=dict)
 
@@ -48,12 +53,21 @@ class Prepared:
         family: Family = _LINEAR,
         columns: tuple[Column, ...] | None = None,
         seed: int | None = None,
+        grouping: Grouping | None = None,
     ) -> Prepared:
         """Make the first two passes. ``columns`` keeps the parts that a study recorded."""
         check_not_empty(name, len(pool), 1)
         pool = with_profile(pool, seed)
         profile = pool.profile
-        columns = columns or profile.columns()
+        groups, are_names = grouping.numbered(pool) if grouping else (None, False)
+        # No label can show what the name of a group without labels does.
+        naming = grouping.name if grouping and grouping.cells is None and are_names else None
+        columns = columns or tuple(
+            unused(c.name, c.kind, "it names the groups")
+            if c.name == naming and c.kind != "date"
+            else c
+            for c in profile.columns()
+        )
         check_not_empty(name, len(pool), len(columns))
         outliers = find_outliers(pool, profile.sample, profile.moments)
         # One wild cell would distort the estimate of every blank in its column.
@@ -70,7 +84,7 @@ class Prepared:
         used = features.encoder.spans
         # An extreme value of the user's own functions was not typed by anyone.
         outliers = [o for o in outliers if o.column in used and not isinstance(family, Mapped)]
-        return cls(pool, features, outliers, family, sample)
+        return cls(pool, features, outliers, family, sample, groups)
 
     @property
     def mapping(self) -> Mapped | None:
@@ -86,7 +100,10 @@ class Prepared:
 
     def excerpt(self, plan: Plan, rows: IntArray, seed: int) -> Excerpt:
         table, size = self.pool.take(rows), len(self.pool)
-        return Excerpt(plan, self.family, self.outliers, rows, table, self.sample, size, seed)
+        groups = None if self.groups is None else self.groups[rows]
+        return Excerpt(
+            plan, self.family, self.outliers, rows, table, self.sample, size, seed, groups
+        )
 
     def _family_features(self, count: int | None) -> Features:
         if isinstance(self.family, Linear | Mapped):

@@ -55,6 +55,10 @@ class Constraints:
     prices : ndarray of shape (n_rows,), optional
     excluded : ndarray
         The closed positions that a caller gave no reason for. They may be failures.
+    groups : ndarray of shape (n_rows,), optional
+        A number for each row's group. Groups are then chosen whole, and the size counts them.
+    replicates : bool
+        Whether a row may be measured again. ``labeled`` may then name one several times.
     """
 
     size: Size
@@ -62,6 +66,8 @@ class Constraints:
     closed: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     prices: FloatArray | None = None
     excluded: IntArray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    groups: IntArray | None = None
+    replicates: bool = False
 
     @property
     def unequal_prices(self) -> FloatArray | None:
@@ -94,7 +100,7 @@ def as_positions(values: Any, name: str, n_rows: int, repeats: bool = False) -> 
     if not repeats and (counts > 1).any():
         raise InputError(
             f"{name} holds the position {unique[counts > 1][0]} twice. Give it once, "
-            "with any replicates of its label together in a list."
+            "with any replicates of its label together in a list, or give replicates=True."
         )
     return positions.astype(np.int64)
 

@@ -101,7 +101,7 @@ def _by_cost(prepared: Prepared, request: Request, max_cost: float) -> tuple[Req
     prices, in_hand = request.constraints.prices, len(request.constraints.labeled)
     if prices is None:
         raise InputError("A maximum cost needs prices. Give costs (--cost), or a budget in rows.")
-    exact, cap = _in_whole_units(prices, max_cost)
+    exact, cap = in_whole_units(prices, max_cost)
     constraints = request.constraints.closing(np.flatnonzero(exact > cap))
     cheapest = np.sort(np.delete(exact, constraints.closed))
     if not len(cheapest):
@@ -122,7 +122,7 @@ def _too_little(prices: FloatArray) -> InputError:
     )
 
 
-def _in_whole_units(prices: FloatArray, max_cost: float) -> tuple[FloatArray, float]:
+def in_whole_units(prices: FloatArray, max_cost: float) -> tuple[FloatArray, float]:
     """Count money in millionths, so that twenty rows at 1.10 cost 22 and not a hair more."""
     units = np.round(prices * 1e6)
     if max_cost < 1e9 and (units / 1e6 == prices).all():

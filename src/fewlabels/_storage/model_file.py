@@ -109,7 +109,8 @@ def _to_version_2(header: Document) -> Document:
     if header["kind"] != "model":
         return header
     items = dict(header["training"]["items"])
-    rows = {"kind": "training set", "items": {name: items.pop(name) for name in _TRAINING_SET}}
+    training = {name: items.pop(name) for name in _TRAINING_SET} | {"groups": None}
+    rows = {"kind": "training set", "items": training}
     kind = "first blend regression" if items["blend"] else "linear regression"
     items |= {"bounds": encoded((None, None), {}), "slips": encoded((), {})}
     if classes := items.pop("classification"):

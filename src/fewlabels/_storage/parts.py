@@ -20,7 +20,7 @@ _PARTS = {
     "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
     "population": (
         "_goals.population.Population",
-        "aim rows weights not_drawn few_valued failures census:taken",
+        "aim rows weights not_drawn few_valued failures clusters census:taken",
     ),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
     "failure pattern": (
@@ -102,7 +102,7 @@ _PARTS = {
     "series": ("_features.taylor.Series", "products degree remainder"),
     "training set": (
         "_models.predictor.TrainingSet",
-        "features typos rows points labels weights pool_size",
+        "features typos rows points labels weights pool_size groups",
     ),
     "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),

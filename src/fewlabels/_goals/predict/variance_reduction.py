@@ -40,13 +40,13 @@ class VarianceReduction:
     def __call__(self, offer: Offer) -> IntArray | None:
         measured = np.concatenate([labels.measured for labels in self.targets])
         pending, count = np.setdiff1d(offer.in_hand, measured), offer.count
-        if count + len(pending) > _MOST_PICKS or not self._predictors:
+        if count + len(pending) > _MOST_PICKS or not self.predictors:
             return None
         rows, prices = offer.rows[:_MOST_CANDIDATES], offer.prices[:_MOST_CANDIDATES]
         prepared, n_rows = self.evidence.prepared, len(rows) + len(pending)
         sample = prepared.sample.take(evenly_spaced(len(prepared.sample), _TARGETS))
         table = prepared.pool.take(np.append(rows, pending)).stacked_on(sample)
-        joints = (each.joint(each.inputs(table)) for each in self._predictors)
+        joints = (each.joint(each.inputs(table)) for each in self.predictors)
         if not (beliefs := [_Belief(j, n_rows, count + len(pending)) for j in joints if j]):
             return None
 
@@ -68,7 +68,7 @@ class VarianceReduction:
         return np.array(chosen) if chosen else None
 
     @cached_property
-    def _predictors(self) -> list[Predictor]:
+    def predictors(self) -> list[Predictor]:
         evidence, predictors = self.evidence, []
         for labels in (each.for_fit() for each in self.targets):
             is_enough = len(labels.measured) >= _LEAST_LABELS and len(labels) <= _MOST_LABELS

@@ -11,6 +11,7 @@ from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.failures.region import Box, chance_inside, in_words
 from fewlabels._models.failures.search import INSIDE, OUTSIDE, best_region
+from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
@@ -75,9 +76,8 @@ def failure_pattern(measured: Excerpt, lost: Excerpt) -> FailurePattern | None:
     """From the rows that gave a label, and those that did not."""
     tried = measured.joined(lost)
     failed = ~np.isin(tried.rows, measured.rows)
-    if len(failed) > _MOST_ROWS:
-        kept = _some_of(failed)
-        tried, failed = tried.at(tried.rows[kept]), failed[kept]
+    kept, noun = _evidence(tried.groups, failed)
+    tried, failed = tried.at(tried.rows[kept]), failed[kept]
     if failed.sum() < LEAST_FAILURES or (~failed).sum() < _LEAST_SUCCESSES:
         return None
     boxes, sharp = best_region(tried.plan.features.encoder.used, tried.table, failed)
@@ -89,7 +89,7 @@ def failure_pattern(measured: Excerpt, lost: Excerpt) -> FailurePattern | None:
     within, without = failed[inside], failed[~inside]
     where = (
         f"{in_words(boxes) or 'among rows that are alike'}: {within.sum():,} of {len(within):,} "
-        f"rows tried there, against {without.sum():,} of {len(without):,} elsewhere"
+        f"{noun} tried there, against {without.sum():,} of {len(without):,} elsewhere"
     )
     rates = _rate(without, OUTSIDE), _rate(within, INSIDE)
     weight = round(float(np.exp(smooth - np.logaddexp(sharp, smooth))), 1)
@@ -106,10 +106,18 @@ def _rate(failed: BoolArray, prior: tuple[float, float]) -> float:
     return float((failed.sum() + prior[0]) / (len(failed) + sum(prior)))
 
 
-def _some_of(failed: BoolArray) -> IntArray:
-    """Evenly spaced among the failures and among the others, so that their shares hold."""
-    order = np.argsort(failed, kind="stable")
-    return np.sort(order[np.linspace(0, len(order) - 1, _MOST_ROWS).astype(np.int64)])
+def _evidence(groups: IntArray | None, failed: BoolArray) -> tuple[IntArray, str]:
+    """The rows to go by, and what each stands for. A group that is lost whole is one failure."""
+    kept, noun = np.arange(len(failed)), "rows"
+    if groups is not None:
+        is_lost = ~np.isin(groups, groups[~failed])
+        kept = np.flatnonzero(~is_lost)
+        if 2 * is_lost.sum() > failed.sum():
+            kept, noun = np.flatnonzero(is_lost | ~failed), "groups"
+            kept = kept[np.unique(groups[kept], return_index=True)[1]]
+    # Evenly spaced among the failures and among the others, so that their shares hold.
+    kept = kept[np.argsort(failed[kept], kind="stable")]
+    return np.sort(kept[evenly_spaced(len(kept), _MOST_ROWS)]), noun
 
 
 def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Predictor, float]:

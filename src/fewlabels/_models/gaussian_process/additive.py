@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -57,12 +57,15 @@ class Layout:
     ----------
     span : Span, optional
         The family's terms and the wide block, where the columns' own lines leave those out.
+    offsets : ndarray of shape (n_labels, any)
+        An indicator for each group. Without them, the curves would bend to tell groups apart.
     """
 
     columns: ColumnTerms
     terms: Terms
     span: Span | None
     noises: FloatArray
+    offsets: FloatArray
 
     @classmethod
     def of(cls, problem: Problem, is_rough: bool = False) -> Layout:
@@ -71,13 +74,18 @@ class Layout:
         span = None if is_plain and columns.n_groups > 1 else Span.of(inputs)
         # Replicates split their row's weight, which makes none of them noisier.
         noises = np.bincount(problem.copies, problem.shares)[problem.copies] ** -_WEIGHT_POWER
-        return cls(columns, columns(inputs.points), span, noises / (problem.shares @ noises))
+        groups, offsets = problem.groups, np.empty((len(problem), 0))
+        if groups is not None and groups.max() < MOST_CENTERS:
+            offsets = np.eye(groups.max() + 1)[groups]
+        return cls(
+            columns, columns(inputs.points), span, noises / (problem.shares @ noises), offsets
+        )
 
     @property
     def family(self) -> FloatArray:
         if self.span is None:
-            return np.empty((len(self.noises), 0))
-        return self.span.design - self.span.design.mean(axis=0)
+            return self.offsets
+        return np.hstack([self.span.design - self.span.design.mean(axis=0), self.offsets])
 
     def likelihood(self, rows: IntArray, labels: FloatArray) -> Likelihood:
         """``labels`` are these rows', standardised."""
@@ -96,6 +104,13 @@ def additive_processes(problem: Problem, with_rough: bool = True) -> list[Candid
         min(smooth, key=lambda each: problem.loss(each.held_out)),
     )
     return smooth + on_scales(problem, lambda own: [_process(own, rough)], [best.scale])
+
+
+def usual_covariance(sample: Inputs) -> MaternCovariance:
+    """The prior before any label, for a pool with this random sample."""
+    columns, one = ColumnTerms.learn(sample), np.ones(1)
+    likelihood = Likelihood(columns, columns(sample.points[:1]), np.zeros((1, 1)), one, one)
+    return likelihood.covariance(np.zeros(4 * columns.n_groups + 3))[0]
 
 
 def _process(problem: Problem, layout: Layout) -> Candidate:
@@ -119,14 +134,18 @@ def _process(problem: Problem, layout: Layout) -> Candidate:
         np.abs(residuals * (labels - held_out[:, 0])) * weights / (covariance.noise * spread**2)
     )
     weights = weights * (_FREEDOM + 1) / (_FREEDOM + np.minimum(squares, _MOST_SURPRISE**2))
-    intercepts, slopes, held_out = fit(weights)
+    intercepts, slopes, held_out = fit(weights, groups=problem.groups)
     ratio = ridge_halving_ratio(problem, design, weights, covariance.noise, held_out)
     held_out[some, 0] -= spread * likelihood.optimism(settings)
 
     own, curved, straight = np.split(slopes, np.cumsum([block.shape[1] for block in blocks]))
+    # A new group's offset is unknown, so it is no part of a prediction.
+    straight = straight[: len(straight) - layout.offsets.shape[1]]
     lines = Lines(intercepts, straight, np.empty(0, dtype=np.int64), straight)
     if span := layout.span:
         straight = straight * np.sqrt(family)
         lines = span.lines(intercepts - span.design.mean(axis=0) @ straight, straight)
     process = AdditiveProcess(covariance, own * roots[:, None], centers, to_duals @ curved, lines)
+    if layout.offsets.size:
+        covariance = replace(covariance, noise=covariance.noise + family)
     return Candidate(NAME, process, held_out, ratio, covariance=covariance)

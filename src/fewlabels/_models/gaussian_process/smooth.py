@@ -248,7 +248,7 @@ def _process(columns: ColumnTerms, variations: FloatArray, problem: Problem) -> 
     matrix = prior.between(terms, terms) + prior.noise * np.eye(len(labels))
     inverse = _inverted(matrix)[0]
     duals = np.asarray(np.linalg.solve(matrix, centred), np.float64)
-    together = problem.copies == problem.copies[:, None]
+    together = problem.units == problem.units[:, None]
     held_out = (labels - np.linalg.solve(inverse * together, duals))[:, None]
 
     def refit(half: BoolArray) -> FloatArray:

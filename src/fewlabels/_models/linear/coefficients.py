@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._features.basis import Features
 from fewlabels._features.encoder import Encoder
 from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.uncertainty.groups import group_folds
 
 LEVEL = 0.95
 
@@ -35,7 +36,9 @@ class Coefficient:
     separable: bool
 
 
-def coefficients(fit: LinearFit, features: Features) -> list[Coefficient]:
+def coefficients(
+    fit: LinearFit, features: Features, groups: IntArray | None = None
+) -> list[Coefficient]:
     """The intercept, then each column's coefficients."""
     from scipy.special import stdtrit
 
@@ -51,7 +54,15 @@ def coefficients(fit: LinearFit, features: Features) -> list[Coefficient]:
     influence = contrasts @ fit.operator
     influence[0] += fit.shares
     variances = influence**2 @ (fit.noise**2 + np.clip(fit.hat, 0, 1) * fit.variance)
-    margins = stdtrit(max(fit.freedom, 1), (1 + LEVEL) / 2) * np.sqrt(variances)
+    freedom = fit.freedom
+    if groups is not None:
+        # The jackknife, since a group's rows share their errors.
+        refits = [fit.without(fold) for fold in group_folds(groups)]
+        shifts = np.array([contrasts @ each.slopes - values for each in refits])
+        shifts[:, 0] += [each.intercept + fit.center @ each.slopes for each in refits]
+        freedom = len(refits) - 1
+        variances = (shifts**2).mean(axis=0) * freedom
+    margins = stdtrit(max(freedom, 1), (1 + LEVEL) / 2) * np.sqrt(variances)
     unknown = np.isnan(margins)
     if fit.missed:
         unknown |= fit.unseen_part(contrasts) > 1e-8 * squared_norms(contrasts)

@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import squared_norms, triangular_factor, whitening
 from fewlabels._models.linear.least_squares import slope_operator
 
@@ -90,6 +90,9 @@ class LinearFit:
 
     def predict(self, vectors: FloatArray) -> FloatArray:
         return vectors @ self.slopes + self.intercept
+
+    def without(self, rows: BoolArray) -> LinearFit:
+        return LinearFit(self.vectors[~rows], self.labels[~rows], self.shares[~rows], self.penalty)
 
     def gain(self, vectors: FloatArray) -> FloatArray:
         """Each prediction's variance, in units of the noise's."""

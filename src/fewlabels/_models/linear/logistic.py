@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import log_softmax
 from fewlabels._features.basis import with_intercept
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
+from fewlabels._models.uncertainty.groups import held_out_shifts
 
 # On a design of unit variance. Each fit starts the next.
 _PENALTIES = 10.0 ** np.arange(1.0, -3.6, -0.5)
@@ -65,7 +66,9 @@ def tuned_logistic(
     for penalty in _PENALTIES:
         penalties = np.append(_INTERCEPT_PENALTY, np.full(len(center), penalty))
         pairs = zip(outcomes.T, coefficients.T, strict=True)
-        fits = [newton(design, outcome, penalties, start) for outcome, start in pairs]
+        fits = [
+            newton(design, outcome, penalties, start, problem.groups) for outcome, start in pairs
+        ]
         coefficients, scores = (np.column_stack(each) for each in zip(*fits, strict=True))
         loss = -log_expit((2 * outcomes - 1) * scores).sum()
         path.append((loss, coefficients, scores))
@@ -76,11 +79,15 @@ def tuned_logistic(
 
 
 def newton(
-    design: FloatArray, outcome: FloatArray, penalties: FloatArray, start: FloatArray
+    design: FloatArray,
+    outcome: FloatArray,
+    penalties: FloatArray,
+    start: FloatArray,
+    groups: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray]:
     """Minimise the log loss plus ``penalties @ b**2 / 2``.
 
-    Returns b, and each row's log odds after one Newton step toward the fit without it.
+    Returns b, and each row's log odds after one Newton step toward the fit without its group.
     """
     from scipy.linalg import cho_factor, cho_solve, solve_triangular
     from scipy.special import expit, log_expit
@@ -102,5 +109,9 @@ def newton(
         while (lower := objective(b - step)) > value:
             step /= 2
         b, value = b - step, lower
-    reach = (solve_triangular(root[0], design.T, lower=True, check_finite=False) ** 2).sum(axis=0)
+    whitened = solve_triangular(root[0], design.T, lower=True, check_finite=False)
+    if groups is not None:
+        roots = np.sqrt(np.maximum(curvatures, 1e-12))
+        return b, design @ b + held_out_shifts((whitened * roots).T, pulls / roots, groups) / roots
+    reach = (whitened**2).sum(axis=0)
     return b, design @ b + pulls * reach / np.maximum(1 - curvatures * reach, 1e-9)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
 from fewlabels._models.linear.least_squares import held_out_errors
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Problem
+from fewlabels._models.uncertainty.groups import design_effect, held_out_shifts
 
 # On a design of unit variance, from next to none up to one that leaves only the mean.
 _PENALTIES = np.logspace(-10, 2, 49)
@@ -43,12 +45,18 @@ class RidgePath:
         slopes = self.right.T @ (gains * (self._weighted_labels @ self.left)).T
         return self.shares @ self.labels - self.center @ slopes, slopes
 
-    def held_out(self, penalties: FloatArray, copies: IntArray | None = None) -> FloatArray:
+    def held_out(
+        self, penalties: FloatArray, copies: IntArray | None = None, groups: IntArray | None = None
+    ) -> FloatArray:
         """Of shape (n_labels, n_penalties)."""
         kept = (self.sizes**2 / (self.sizes**2 + penalties[:, None] / self.total)).T
         weighted = self._weighted_labels
         residuals = weighted[:, None] - self.left @ (kept * (weighted @ self.left)[:, None])
         hat, roots = self.shares[:, None] + self.left**2 @ kept, np.sqrt(self.shares)[:, None]
+        if groups is not None:
+            factors = (np.hstack([roots, self.left * np.sqrt(own)]) for own in kept.T)
+            shifts = list(map(partial(held_out_shifts, groups=groups), factors, residuals.T))
+            return self.labels[:, None] - (residuals + np.transpose(shifts)) / roots
         return self.labels[:, None] - held_out_errors(residuals / roots, hat, copies)
 
     @property
@@ -62,6 +70,7 @@ def ridge_at(
     weights: FloatArray,
     penalty: float,
     copies: IntArray | None = None,
+    groups: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
     from scipy.linalg import solve_triangular
@@ -73,8 +82,12 @@ def ridge_at(
     whitened = solve_triangular(triangle, rows.T, trans="T", check_finite=False)
     slopes = solve_triangular(triangle, whitened @ centred, check_finite=False)
     hat, residuals = shares + squared_norms(whitened.T), (centred - rows @ slopes) / roots
-    held_out = labels[:, None] - held_out_errors(residuals, hat[:, None], copies)
-    return level - center @ slopes, slopes, held_out
+    if groups is None:
+        errors = held_out_errors(residuals, hat[:, None], copies)
+    else:
+        factor, weighted = np.c_[np.sqrt(shares), whitened.T], (residuals * roots)[:, 0]
+        errors = residuals + held_out_shifts(factor, weighted, groups)[:, None] / roots
+    return level - center @ slopes, slopes, labels[:, None] - errors
 
 
 def ridge_halving_ratio(
@@ -111,9 +124,10 @@ def ridge(problem: Problem) -> Candidate:
 def _averaged(problem: Problem, span: Span) -> Candidate:
     labels, shares = problem.targets[:, 0], problem.shares
     path = RidgePath.of(span.design, labels, shares)
-    held_out = path.held_out(_PENALTIES, problem.copies)
+    held_out = path.held_out(_PENALTIES, problem.copies, problem.groups)
     losses = shares @ (held_out - labels[:, None]) ** 2 + np.finfo(float).tiny
-    odds = (losses.min() / losses) ** (len(labels) / 2)
+    count = len(labels) / design_effect(held_out[:, losses.argmin()] - labels, problem.groups)
+    odds = (losses.min() / losses) ** (count / 2)
     odds = odds[:, None] / odds.sum()
     intercepts, slopes = path.solve(_PENALTIES)
     usual = float(np.exp(np.log(_PENALTIES) @ odds[:, 0]))

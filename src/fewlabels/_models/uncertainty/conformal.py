@@ -64,13 +64,18 @@ class ErrorModel:
 
     @classmethod
     def of(
-        cls, labels: FloatArray, held_out: Circumstances, shares: FloatArray, scale: Scale
+        cls,
+        labels: FloatArray,
+        held_out: Circumstances,
+        shares: FloatArray,
+        scale: Scale,
+        design_effect: float = 1.0,
     ) -> ErrorModel:
         values = scale(held_out.predictions)
         model = cls(scale, np.quantile(values, np.linspace(0, 1, 41)), *[np.empty(0)] * 4)
         errors = (scale(labels) - values) / held_out.deviations
         causes, width = model._causes(values, held_out), held_out.places.shape[1]
-        penalties = np.r_[_PENALTIES, np.full(width, _COLUMN_PENALTY * width)]
+        penalties = np.r_[_PENALTIES, np.full(width, _COLUMN_PENALTY * width)] * design_effect
         usual = np.abs(errors).mean() or 1.0
         slopes, log_sizes = _gamma_regression(causes, np.abs(errors) / usual, penalties)
         scores, heights = errors / np.exp(log_sizes), model._heights(values)

@@ -9,6 +9,7 @@ from fewlabels._core.linalg import log_softmax
 from fewlabels._models.blend import Blend
 from fewlabels._models.problem import Problem
 from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+from fewlabels._models.uncertainty.groups import design_effect
 
 # No member is sure: trees give exact zeros, and so does an estimator without probabilities.
 _LEAST_CHANCE = 1e-3
@@ -58,6 +59,7 @@ def error_rate(problem: Problem, blend: Blend, pool: FloatArray, sharpness: floa
     wrong = blend.held_out.argmax(axis=1) != problem.targets.argmax(axis=1)
     # Unequal weights are worth this many equal ones.
     count = 1 / (problem.shares @ problem.shares)
+    count /= design_effect(wrong - wrong.mean(), problem.groups)
     found, expected = (count * problem.shares @ each + _PRIOR_MISTAKES for each in (wrong, doubts))
     rate = min(float(doubt * found / expected), 1.0)
     tails = (1 - LEVEL) / 2, (1 + LEVEL) / 2

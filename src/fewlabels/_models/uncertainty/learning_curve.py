@@ -9,19 +9,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.uncertainty.accuracy import Accuracy
+from fewlabels._models.uncertainty.groups import design_effect
 
 _USUAL_HALVING_RATIO = 1.15
 
 
-def optimism(n_labels: int) -> float:
+def optimism(n_labels: float) -> float:
     """By how much a tuned blend's held-out errors fall short of its errors on new rows."""
     return float(np.exp(min(0.85 / n_labels**0.5, 0.11)))
 
 
 def mean_squared_error(
-    errors: FloatArray, shares: FloatArray, expected: FloatArray, expected_in_pool: FloatArray
+    errors: FloatArray,
+    shares: FloatArray,
+    expected: FloatArray,
+    expected_in_pool: FloatArray,
+    groups: IntArray | None = None,
 ) -> tuple[float, tuple[float, float]]:
     """The estimate, and the factors that give its 90% interval.
 
@@ -36,7 +41,9 @@ def mean_squared_error(
     expected, in_pool = expected + least, expected_in_pool + least
     level = np.sqrt(plain / (shares @ expected) * (shares @ (squares / expected)))
     chance = shares**2 @ (squares / plain - 1) ** 2
-    deviation = np.sqrt(0.6 * chance + 3.6 / len(errors) + 0.1**2)
+    chance *= design_effect(shares * (squares / plain - 1), groups)
+    count = len(errors) / design_effect(errors, groups)
+    deviation = np.sqrt(0.6 * chance + 3.6 / count + 0.1**2)
     # Where a few rows carry most of the error, the labels may well have missed the worst.
     upper = 1.8 + 0.2 * min(in_pool.std() / in_pool.mean(), 4)
     factors = np.exp(np.array([-1.7, upper]) * deviation).tolist()
