@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._core.groups import design_effect
 from fewlabels._models.blend import Blend
 from fewlabels._models.blend_regression import BlendRegression, Surroundings, within_reach
 from fewlabels._models.gaussian_process.covariance import Covariance
@@ -16,7 +17,6 @@ from fewlabels._models.problem import Candidate, Problem, copies_among
 from fewlabels._models.regression import Regression
 from fewlabels._models.scales import Scale
 from fewlabels._models.uncertainty.conformal import Circumstances, ErrorModel
-from fewlabels._models.uncertainty.groups import design_effect
 from fewlabels._models.uncertainty.learning_curve import (
     LearningCurve,
     mean_squared_error,

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
+from fewlabels._core.groups import group_numbers
 from fewlabels._features.basis import Features
 from fewlabels._models.scales import LINEAR, Scale
-from fewlabels._models.uncertainty.groups import group_numbers
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 

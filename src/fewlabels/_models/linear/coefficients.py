@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.groups import group_folds
 from fewlabels._core.linalg import squared_norms
 from fewlabels._features.basis import Features
 from fewlabels._features.encoder import Encoder
 from fewlabels._models.linear.linear_fit import LinearFit
-from fewlabels._models.uncertainty.groups import group_folds
 
 LEVEL = 0.95
 

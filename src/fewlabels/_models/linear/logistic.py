@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.groups import held_out_shifts
 from fewlabels._core.linalg import log_softmax
 from fewlabels._features.basis import with_intercept
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
-from fewlabels._models.uncertainty.groups import held_out_shifts
 
 # On a design of unit variance. Each fit starts the next.
 _PENALTIES = 10.0 ** np.arange(1.0, -3.6, -0.5)

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.groups import design_effect, held_out_shifts
 from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
 from fewlabels._models.linear.least_squares import held_out_errors
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Problem
-from fewlabels._models.uncertainty.groups import design_effect, held_out_shifts
 
 # On a design of unit variance, from next to none up to one that leaves only the mean.
 _PENALTIES = np.logspace(-10, 2, 49)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._core.groups import design_effect
 from fewlabels._core.linalg import log_softmax
 from fewlabels._models.blend import Blend
 from fewlabels._models.problem import Problem
 from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
-from fewlabels._models.uncertainty.groups import design_effect
 
 # No member is sure: trees give exact zeros, and so does an estimator without probabilities.
 _LEAST_CHANCE = 1e-3

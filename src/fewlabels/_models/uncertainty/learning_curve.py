@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.groups import design_effect
 from fewlabels._models.uncertainty.accuracy import Accuracy
-from fewlabels._models.uncertainty.groups import design_effect
 
 _USUAL_HALVING_RATIO = 1.15
 
