@@ -42,6 +42,7 @@ from fewlabels._study.living.update import Revision, update_to
 from fewlabels._study.own_features import study_family
 from fewlabels._study.results import Results, write_results
 from fewlabels._study.running.loop import Orders, Outcome, Steps, for_targets, run_study
+from fewlabels._study.running.refining import refined
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool, pool_path, pool_stamp
 from fewlabels._study.telling import told
@@ -333,9 +334,10 @@ class Study:
     ) -> NewBatch:
         with self._held(task) as state:
             state = aimed(state, aim or {})
+            state, files = (state, {}) if check else refined(state, size)
             new = next_batch(state, size, check)
             state = state.changed(batches=[*state.record.batches, new.batch])
-            self._store(state, {new.batch.sheet: new.sheet})
+            self._store(state, files | {new.batch.sheet: new.sheet})
         return new
 
     def _update(self, pool: Any, revision: Revision) -> Changes:

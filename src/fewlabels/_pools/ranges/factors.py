@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
@@ -55,11 +56,19 @@ class Factor:
         indices, where = np.unique(np.minimum(places, last).astype(np.int64), return_inverse=True)
         return {self.name: self._values(indices)[where]}
 
+    def units(self, row: Mapping[str, Any]) -> list[float]:
+        """A point of the unit cube that ``at`` takes to these settings."""
+        index = self._index(row[self.name])
+        return [index / (self.size - 1) if self.is_continuous else (index + 0.5) / self.size]
+
     def grid(self) -> Columns:
         """Every setting."""
         return {self.name: self._values(np.arange(int(self.size)))}
 
     def _values(self, indices: IntArray) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _index(self, value: Any) -> float:
         raise NotImplementedError
 
 
@@ -71,6 +80,9 @@ class Choices(Factor):
 
     def _values(self, indices: IntArray) -> NDArray[Any]:
         return self._listed[indices]
+
+    def _index(self, value: Any) -> float:
+        return int(np.argmax(self._listed == value))
 
 
 class Steps(Factor):
@@ -87,6 +99,9 @@ class Steps(Factor):
         values = np.array([float(self._first + i * self._step) for i in indices.tolist()])
         is_whole = not self.is_continuous and all(x == int(x) for x in (self._first, self._step))
         return values.astype(np.int64) if is_whole else values
+
+    def _index(self, value: Any) -> float:
+        return (value - float(self._first)) / float(self._step)
 
 
 class LogSteps(Factor):
@@ -112,6 +127,9 @@ class LogSteps(Factor):
             for end, inward in [(low, ROUND_CEILING), (high, ROUND_FLOOR)]
         ]
         return np.array([float(f"{value:.{self._digits}g}") for value in values]).clip(first, last)
+
+    def _index(self, value: Any) -> float:
+        return (log(value) - log(self._ends[0])) / self._rise
 
 
 @dataclass(eq=False)
@@ -147,6 +165,14 @@ class Mixture(Factor):
             left.append((below.searchsorted(wanted, "right") - 1).clip(fewest, most))
         return self._amounts(np.array(left))
 
+    def units(self, row: Mapping[str, Any]) -> list[float]:
+        left, units = self.total, []
+        for (name, (low, high)), ways in zip(self.bounds.items(), self._ways[1:-1], strict=False):
+            fewest, most = self._leaving(left, low, high, ways)
+            left = min(max(left - round(row[name] / float(self.step)), fewest), most)
+            units.append((ways[fewest:left].sum() + ways[left] / 2) / ways[fewest : most + 1].sum())
+        return units
+
     def grid(self) -> Columns:
         left = np.array([[self.total]])
         for (low, high), ways in zip(self.bounds.values(), self._ways[1:-1], strict=False):
@@ -156,7 +182,7 @@ class Mixture(Factor):
         return self._amounts(left)
 
     @staticmethod
-    def _leaving(left: IntArray, low: int, high: int, ways: FloatArray) -> tuple[Any, Any]:
+    def _leaving(left: Any, low: int, high: int, ways: FloatArray) -> tuple[Any, Any]:
         """The fewest and the most steps that one part may leave for the parts after it."""
         fewest, most = np.flatnonzero(ways)[[0, -1]]
         return np.maximum(left - high, fewest), np.minimum(left - low, most)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
-from math import ceil, log2, prod
+from math import ceil, log, log2, prod
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 CANDIDATES = 2**14
 _MOST_CANDIDATES, _MOST_INPUTS = 2**20, 200
+# Typical steps from a good row go from this share of a range up to all of it.
+_NEAREST = 0.005
 
 
 class Ranges:
@@ -131,6 +133,17 @@ class Ranges:
         ends = np.cumsum([factor.dimensions for factor in self._factors])
         pairs = zip(self._factors, np.hsplit(units, ends[:-1]), strict=True)
         return _as_frame({k: v for factor, own in pairs for k, v in factor.at(own).items()})
+
+    def _around(
+        self, row: Mapping[str, Any], count: int, random: np.random.Generator
+    ) -> pl.DataFrame:
+        """Settings at all distances from a row's, along a few inputs or along many."""
+        center = np.concatenate([factor.units(row) for factor in self._factors])
+        shape = count, len(center)
+        steps = random.normal(size=shape) * np.exp(random.uniform(log(_NEAREST), 0, (count, 1)))
+        steps *= random.random(shape) < random.uniform(0.2, 1.5, (count, 1))
+        # Clipping puts many at the ends of their ranges, where the best settings often are.
+        return self._at(np.clip(center + steps, 0, 1))
 
     @cached_property
     def _schema(self) -> tuple[Column, ...]:

@@ -1,0 +1,69 @@
+"""Give a search over ranges finer candidates around its best rows.
+
+The fixed candidates lie far apart once there are several inputs. So the goal is first offered
+many nearby settings as well, and the pool gains just those that it takes. That leaves the pool
+an even sample of the ranges but for a few rows.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import polars as pl
+
+from fewlabels._api.select_rows import select_from
+from fewlabels._features.mapped import Mapped
+from fewlabels._goals.best.criteria import SIGNS, Criteria, tasks_of
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.prepared import Prepared
+from fewlabels._pools.ranges.ranges import Ranges
+from fewlabels._selection.constraints import Constraints, Size
+from fewlabels._selection.methods import Request
+from fewlabels._study.living.update import Revision, update_to
+from fewlabels._study.state import State
+from fewlabels._tables.in_memory import as_table
+
+# How many settings are offered around the best row, the second best, and so on.
+_COUNTS = (3000, 1000, 500, 500)
+
+
+def refined(state: State, size: Size) -> tuple[State, dict[str, bytes]]:
+    """The study to ask for this batch, and any files that are to be stored with it."""
+    record, pool = state.record, state.pool
+    if (nearby := _nearby(state)) is None:
+        return state, {}
+    known = pool.prepared.pool
+    table = as_table(nearby, "The ranges", pool.kinds)[0]
+    both = Pool.of(known.take(np.arange(len(known))), table)
+    prepared = Prepared.of(both, pool.source.name, pool.family, pool.schema)
+    labeled, closed = state.labels.for_next_batch(record.asked)
+    request = Request(record.method, Constraints(size, labeled, closed, None), record.seed)
+    rows = select_from(prepared, request, record.aim, state.labels.targets).rows
+    if not len(taken := nearby[rows[rows >= len(known)] - len(known)]):
+        return state, {}
+    frame = pl.concat([pool.frame(np.arange(len(pool))), taken], how="vertical_relaxed")
+    update = update_to(state.folder, record, frame, Revision(), pool.family, None, state.decimal)
+    return update.state, update.files
+
+
+def _nearby(state: State) -> pl.DataFrame | None:
+    """New settings, or None where the study is no such search."""
+    record, pool, targets = state.record, state.pool, state.labels.targets
+    stored = record.ranges
+    if not stored or record.goal not in SIGNS or record.find or isinstance(pool.family, Mapped):
+        return None
+    ranges = Ranges(stored.inputs, candidates=stored.candidates, seed=stored.seed)
+    # A table that the user has put in the candidates' place is theirs to keep.
+    if ranges._is_whole_grid or len(pool) < len(ranges) or not record.pool.is_copy:
+        return None
+    if not all(len(own.measured) for own in targets.values()):
+        return None
+    best = Criteria.of(record.aim, tasks_of(targets)).standings(targets)[0]
+    if not len(best := best[best < len(pool)][: len(_COUNTS)]):
+        return None
+    frame = pool.frame(np.arange(len(pool)))
+    random = np.random.default_rng([record.seed, len(record.batches)])
+    pairs = zip(frame[best].to_dicts(), _COUNTS, strict=False)
+    nearby = pl.concat(ranges._around(row, count, random) for row, count in pairs)
+    both = pl.concat([frame, nearby], how="vertical_relaxed")
+    nearby = nearby.filter(both.to_struct().is_first_distinct()[len(frame) :])
+    return nearby if len(nearby) else None
