@@ -212,7 +212,6 @@ def test_odd_but_clear_tables_lose_nothing(read, content, expected):
         (BODY + "7,1e999,u\n", "row 5, column 'b'.*infinite"),
         ("x\n12%\n13\n", "no percent sign"),
         ("x\n2024-01-31\n2024-02-31\n", "row 3.*not a date"),
-        ("a,b,a\n1,2,3\n", "columns 1 and 3 are each called 'a'"),
         (b"a,b\n\x81\x8d,1\n", "line 2.*--encoding"),
         (b"\x89PNG\r\n\x1a\n" + bytes(99), "not a text file"),
         (b"a\0\n\0" + np.arange(-9, 40, dtype="<i2").tobytes(), "not a text file"),

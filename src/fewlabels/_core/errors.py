@@ -2,10 +2,12 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import SupportsIndex
+
+SCREENFUL = 20
 
 
 class InputError(ValueError):
@@ -56,6 +58,15 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     if len(shown) > most:
         shown = [*shown[:most], f"{len(shown) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def bad_cells(table: str, faults: Sequence[str], remedy: str) -> InputError:
+    """List a screenful of faults at once, so that one sitting corrects them all."""
+    if len(faults) == 1:
+        return InputError(f"{faults[0]}. {remedy}")
+    lines = [f"  {fault.removeprefix(f'{table}, ')}." for fault in faults[:SCREENFUL]]
+    lines += ["  There are more."] if len(faults) > SCREENFUL else []
+    return InputError("\n".join([f"{table} cannot be read in several places:", *lines, remedy]))
 
 
 def unknown_column(name: str, columns: Iterable[str], table: str, purpose: str) -> InputError:

@@ -15,6 +15,7 @@ from fewlabels._features.naming import as_family
 from fewlabels._goals.goals import GOALS
 from fewlabels._storage.study_record import PoolFile, Record, Roles, StoredReading
 from fewlabels._storage.versions import Document, migrated
+from fewlabels._tables.source import Reading
 
 RECORD = "study.json"
 # A table given from memory is copied into the folder under this name.
@@ -129,7 +130,8 @@ def _to_version_2(fields: Document) -> Document:
     pool = fields["pool"]
     if old.pool.path == OWN_POOL:
         # A frame's cells were typed without the options for files.
-        pool = pool | {"reading": dict.fromkeys(StoredReading.__struct_fields__), "is_copy": True}
+        pool = pool | {"reading": to_builtins(as_stored(Reading(), StoredReading)), "is_copy": True}
+    pool = pool | {"reading": pool["reading"] | {"as_first_release": True}}
     # Told text was always a class, though it may look like an amount.
     classes = [t for t, told in old.told.items() if any(map(is_text_with_digits, told.values()))]
     return fields | {"pool": pool, "batches": batches, "goal": "predict", "class_targets": classes}

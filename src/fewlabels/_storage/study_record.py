@@ -51,6 +51,8 @@ class StoredReading(_Stored, frozen=True):
     encoding: str | None
     header_row: int | None
     sheet: str | None
+    blank: tuple[Name, ...] = ()
+    as_first_release: bool = False
 
 
 class StoredDialect(_Stored, frozen=True):

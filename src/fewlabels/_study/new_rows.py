@@ -47,14 +47,16 @@ def predict_file(
     stored = load(folder / MODEL)
     models = {record.roles.targets[0]: stored} if isinstance(stored, Model) else stored
 
-    if reading == Reading() and path.resolve() in [place.resolve() for place in pool]:
-        reading = record.pool.reading
-    cells = open_table(path, reading)
-    source = cells.head
+    kept, is_pool = record.pool.reading, path.resolve() in [place.resolve() for place in pool]
+    # A model of the first release knows tables as that read them. Deleted rows are no part of it.
+    as_first = kept.as_first_release and (is_pool or not path.is_dir())
+    reading = kept if reading == Reading() and is_pool else reading
+    cells = open_table(path, reading := replace(reading, as_first_release=as_first))
+    source = replace(cells.head, reading=replace(reading, blank=(*kept.blank, *reading.blank)))
     if source.separator == record.dialect.separator:
         # A point is also what a pool without any decimals records, so it proves nothing.
-        mark = record.pool.reading.decimal or ("," if record.dialect.decimal == "," else None)
-        source = replace(source, defaults=replace(record.pool.reading, decimal=mark))
+        mark = kept.decimal or ("," if record.dialect.decimal == "," else None)
+        source = replace(source, defaults=replace(kept, decimal=mark))
     cells = replace(cells, head=source, executor=executor)
     check_not_empty(source.name, len(cells), source.frame.width)
     check_room(out, len(cells))

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.names import other_names, told_apart
 from fewlabels._tables.parsing.text import cell_text
-from fewlabels._tables.source import Source, check_names
+from fewlabels._tables.source import Source, check_width
 from fewlabels._tables.table import positional_names
 
 if TYPE_CHECKING:
@@ -22,18 +23,26 @@ def frame_source(data: Any, name: str) -> Source:
     """Wrap a data frame or a two-dimensional array. A frame's index plays no part."""
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
+    notes: list[str] = []
     if isinstance(data, np.ndarray):
-        names = positional_names(data.shape[1])
+        names = titles = positional_names(data.shape[1])
         columns = [_from_array(data[:, index]) for index in range(data.shape[1])]
     else:
         import narwhals as nw
 
         labels = data.column_names if hasattr(data, "column_names") else data.columns
-        names = [str(label) for label in labels]
-        check_names(name, names)
+        check_width(name, len(labels))
+        names = told_apart(titles := [str(label) for label in labels], name, notes)
+        if notes:
+            data = (
+                data.set_axis(names, axis=1)
+                if hasattr(data, "iloc")
+                else data.rename_columns(names)
+            )
         frame = nw.from_native(data, eager_only=True)
         columns = [_from_series(column, name) for column in frame.iter_columns()]
-    return Source(name, pl.DataFrame(dict(zip(names, columns, strict=True))))
+    cells = pl.DataFrame(dict(zip(names, columns, strict=True)))
+    return Source(name, cells, notes=notes, other_names=other_names(titles, names))
 
 
 def _from_series(column: nw.Series[Any], table: str) -> pl.Series:

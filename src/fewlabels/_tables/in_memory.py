@@ -17,7 +17,7 @@ from fewlabels._tables.matrices import (
     numeric_table,
     place_in_array,
 )
-from fewlabels._tables.source import check_names
+from fewlabels._tables.source import check_width
 from fewlabels._tables.table import Kind, Table, check_values, positional_names
 
 
@@ -66,9 +66,11 @@ def _float_frame(data: Any, name: str, kinds: Mapping[str, Kind] | None) -> Tabl
     if not hasattr(data, "iloc") or set(map(str, data.dtypes)) not in ({"float64"}, {"float32"}):
         return None
     names = [str(label) for label in data.columns]
+    if len(set(names)) < len(names):
+        return None
     if kinds is not None and list(kinds.items()) != [(column, "number") for column in names]:
         return None
-    check_names(name, names)
+    check_width(name, len(names))
     table = numeric_table(np.asarray(data), names)
     check_values(table, lambda row, column: f"{name}, position {row}, column {quoted(column)}")
     return table

@@ -32,12 +32,16 @@ class Piece:
     file : str, optional
         In a folder, the file that holds these rows.
     remote : Dask delayed object, optional
+    deliver : callable, optional
+        For cells that only this machine may have: from a Dask client to a ``remote``, or to
+        None if the workers can read them.
     """
 
     n_rows: int
     read: Callable[..., tuple[Any, IntArray | None]]
     file: str | None = None
     remote: Any = None
+    deliver: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +97,11 @@ class Pieces:
         parts, offset = [], 0
         for piece in self.pieces:
             # A worker gets the value of ``remote``, and must not be sent its graph too.
-            load = partial(load_piece, replace(piece, remote=None), offset)
-            remote = None if piece.remote is None else Remote(piece.remote, load)
+            load = partial(load_piece, replace(piece, remote=None, deliver=None), offset)
+            source = piece.remote
+            if piece.deliver and self.executor is not None:
+                source = piece.deliver(self.executor)
+            remote = None if source is None else Remote(source, load)
             parts.append(Part(offset, piece.n_rows, remote or load))
             offset += piece.n_rows
         return parts

@@ -69,6 +69,7 @@ def open_table(
         table = dask_pieces(data, name, reading, executor)
     else:
         table = Pieces.held(read_table(data, reading, name=name))
+    table.head.checked()
     return replace(table, executor=executor)
 
 
@@ -78,7 +79,7 @@ def read_table(
     """Read all of a file, a frame or an array at once. The arguments are ``open_table``'s."""
     if not isinstance(data, str | PathLike):
         source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
-        return replace(source, reading=reading)
+        return replace(source, reading=reading).checked()
     with opened(Path(data), allow_stdin=False) as stream:
         progress(f"Reading {stream.name}")
         return next(read_chunks(stream, reading, landmark, None))
@@ -95,6 +96,12 @@ def read_chunks(
     All chunks have the same columns and share one list of notes. Text and Parquet files take
     constant memory. Workbooks, and Parquet that is gzipped or piped, have to be read whole.
     """
+    return map(Source.checked, _chunks(stream, reading, landmark, block_bytes))
+
+
+def _chunks(
+    stream: ByteStream, reading: Reading, landmark: str | None, block_bytes: int | None
+) -> Iterator[Source]:
     n_cells = block_bytes // _CELL_BYTES if block_bytes else math.inf
     if stream.head.startswith(PARQUET):
         table = parquet_pieces(stream, reading, n_cells)

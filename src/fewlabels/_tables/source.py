@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed, quoted, unknown_column
-from fewlabels._tables.table import MAX_COLUMNS
+from fewlabels._tables.table import MAX_COLUMNS, unguarded
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,7 +35,7 @@ class Reading:
     Parameters
     ----------
     separator
-        The character between cells, or "tab".
+        The character between cells, or "tab" or "space".
     decimal
         The decimal mark, which settles numbers such as 1,234.
     dates
@@ -45,6 +46,11 @@ class Reading:
         The number of the row that holds the column names, from 1.
     sheet
         The worksheet to read from a workbook.
+    blank
+        Codes for a missing value, each as VALUE or COLUMN=VALUE.
+    as_first_release
+        Find the table as the first release did, for the studies that it began: no merged cells,
+        a single header row, and no spaces as separators.
     """
 
     separator: str | None = None
@@ -53,11 +59,29 @@ class Reading:
     encoding: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    blank: tuple[str, ...] = ()
+    as_first_release: bool = False
 
     def __post_init__(self) -> None:
         for name, allowed in ("decimal", get_args(DecimalMark)), ("dates", get_args(DateOrder)):
             if (value := getattr(self, name)) not in (None, *allowed):
                 raise InputError(f"{name} cannot be {quoted(value)}. It takes {listed(allowed)}.")
+        for option in self.blank:
+            if not option.rpartition("=")[2].strip():
+                raise InputError(
+                    f"--blank {quoted(option)} names no value. Give one such as -999, or temp=-999."
+                )
+
+
+def blank_options(codes: Any) -> tuple[str, ...]:
+    """Spell Python's ``blank=`` as the options of a command.
+
+    >>> blank_options(-999), blank_options({"temp": [-200, "nd"]})
+    (('-999',), ('temp=-200', 'temp=nd'))
+    """
+    if isinstance(codes, Mapping):
+        return tuple(f"{name}={code}" for name, own in codes.items() for code in blank_options(own))
+    return () if codes is None else tuple(map(str, [codes] if np.ndim(codes) == 0 else codes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +108,8 @@ class Source:
         Each row's position in the whole table. By default these rows are the first.
     files : ndarray of str, optional
         For a folder, each row's file.
+    other_names : dict
+        By folded name, the columns that it stood over before they were joined or numbered.
     """
 
     name: str
@@ -97,6 +123,7 @@ class Source:
     is_padded: bool = False
     positions: IntArray = field(default_factory=lambda: np.arange(0))
     files: NDArray[Any] | None = None
+    other_names: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not len(self.positions):
@@ -109,6 +136,13 @@ class Source:
     def find(self, name: str) -> str | None:
         """The column of this name or, failing that, the only one that differs just in case."""
         alike = self._by_folded_name.get(folded(name), [])
+        if not alike and (had := self.other_names.get(folded(name))):
+            if len(had) > 1:
+                raise InputError(
+                    f"{self.name} has several columns called {quoted(name)}. Say which is meant, "
+                    f"by one of the names {listed(had)}, or give each a name of its own."
+                )
+            return had[0] if had[0] in self.frame else None
         return name if name in alike else alike[0] if len(alike) == 1 else None
 
     def column(self, name: str, purpose: str = "which the model uses") -> str:
@@ -116,6 +150,12 @@ class Source:
         if found is None:
             raise unknown_column(name, self.frame.columns, self.name, purpose)
         return found
+
+    def checked(self) -> Source:
+        """The source itself, unless ``blank`` names a column that it lacks."""
+        for name in filter(None, (option.rpartition("=")[0] for option in self.reading.blank)):
+            self.column(name, "given with --blank")
+        return self
 
     @cached_property
     def _by_folded_name(self) -> dict[str, list[str]]:
@@ -131,7 +171,7 @@ class Source:
         return f"row {self.lines[position]}{file}"
 
     def place(self, position: int, column: str) -> str:
-        return f"{self.name}, {self.row(position)}, column {quoted(column)}"
+        return f"{self.name}, {self.row(position)}, column {quoted(unguarded(column))}"
 
     def emptied(self) -> Source:
         """The table without any of its rows. An empty slice would keep their memory in use."""
@@ -175,15 +215,4 @@ def check_width(name: str, count: int) -> None:
         raise InputError(
             f"{name} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Keep the columns "
             "that matter, and check that each thing to be labelled has a row, not a column."
-        )
-
-
-def check_names(name: str, columns: list[str]) -> None:
-    check_width(name, len(columns))
-    if len(set(columns)) < len(columns):
-        twice = next(column for column in columns if columns.count(column) > 1)
-        places = [number for number, column in enumerate(columns, 1) if column == twice]
-        raise InputError(
-            f"{name}: columns {listed(places)} are each called {quoted(twice)}. "
-            "Give every column a name of its own."
         )

@@ -85,6 +85,19 @@ def positional_names(count: int) -> list[str]:
     return [f"x{index}" for index in range(count)]
 
 
+def guarded(column: pl.Series) -> pl.Series:
+    """A series looks itself up by name, and polars takes ``^t$`` for a regular expression.
+
+    A space at the end prevents that. Names match whatever their spaces.
+    """
+    name = column.name
+    return column.rename(f"{name} ") if name.startswith("^") and name.endswith("$") else column
+
+
+def unguarded(name: str) -> str:
+    return name[:-1] if name.startswith("^") and name.endswith("$ ") else name
+
+
 def check_values(table: Table, place: Callable[[int, str], str]) -> None:
     """Refuse infinite and absurdly large numbers. ``place`` names a row and column."""
     numbers = table.numbers

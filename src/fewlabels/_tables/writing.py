@@ -19,6 +19,7 @@ from fewlabels._tables.parsing.ambiguity import decimal_mark
 from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.table import guarded, unguarded
 
 _XLSX_ROWS = 1_048_575
 _XLSX_CELL_LENGTH = 32_767
@@ -113,7 +114,7 @@ def csv_bytes(frame: pl.DataFrame, dialect: Dialect, header: bool = True) -> byt
         column.fill_nan(None).cast(pl.String).str.replace(".", dialect.decimal, literal=True)
         if column.dtype.is_float()
         else column
-        for column in across(defused, frame.get_columns())
+        for column in map(guarded, across(defused, frame.get_columns()))
     ]
     names = distinct_names(defused(pl.Series(frame.columns)))
     pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(
@@ -148,7 +149,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
     ['prediction', 'Prediction (pool)']
     """
     taken: dict[str, str] = {}
-    for name in names:
+    for name in map(unguarded, names):
         while name.casefold() in taken:
             name += " (pool)"
         taken[name.casefold()] = name

@@ -1,16 +1,19 @@
 """Find the table in a grid of cells: below any titles, above any totals and footnotes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import BoolArray, IntArray
-from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.errors import SCREENFUL, InputError, bad_cells, counted, listed, quoted
 from fewlabels._tables.detection.footer import column_sums, footer_start
 from fewlabels._tables.detection.grid import HEAD_ROWS, Grid
 from fewlabels._tables.detection.header import find_header, holds_units
-from fewlabels._tables.source import Reading, Source, check_names
+from fewlabels._tables.detection.naming import Header, read_header, unnamed
+from fewlabels._tables.source import Reading, Source
+
+_STRAY = "Check that no stray separator has moved values into the wrong columns."
 
 
 def find_table(
@@ -20,19 +23,23 @@ def find_table(
     reading: Reading,
     notes: list[str],
     landmark: str | None,
+    unmerged: Callable[[Grid], Grid] = lambda body: body,
 ) -> Iterator[Source]:
     """Yield the data rows under their column names, noting every row that is passed over.
 
-    The header is looked for in the first of a file's grids, and totals in the last.
+    The header is looked for in the first of a file's grids, and totals in the last. A workbook's
+    data rows go through ``unmerged``.
     """
     header, body = _split_header(next(grids), name, reading, notes, landmark)
     columns: list[str] = []
     sums = np.zeros(body.cells.width)
 
     def chunk(grid: Grid, end: int) -> Source:
-        frame, rows = _named_rows(header, grid, end, name, notes)
+        grid = unmerged(_data_rows(header, grid, end, name, notes))
+        frame = _named(header, grid.cells)
         columns[:] = columns or frame.columns
-        return Source(name, _only(frame, columns, name, notes), rows + 1, separator, reading, notes)
+        frame, others = _only(frame, columns, name, notes), header.other_names
+        return Source(name, frame, grid.rows + 1, separator, reading, notes, other_names=others)
 
     for grid in grids:
         # The last rows wait, since only the end of the file shows whether they are totals.
@@ -46,50 +53,66 @@ def find_table(
 
 def _split_header(
     grid: Grid, name: str, reading: Reading, notes: list[str], landmark: str | None
-) -> tuple[Grid, Grid]:
-    """The row of column names, and the rows below it and below any units."""
+) -> tuple[Header, Grid]:
+    """The column names, and the rows below them and below any units."""
     if not len(grid):
         raise InputError(f"{name} is empty. Give a table with column names and rows below them.")
     if reading.header_row is None:
         head = grid[:HEAD_ROWS]
-        if above := find_header(head.cells, head.rows, name, landmark):
-            notes.append(
-                f"{name}: took row {grid.rows[above] + 1} for the column names and skipped "
-                f"{counted(above, 'row')} above it (--header-row chooses another)."
-            )
+        index = find_header(head.cells, head.rows, name, landmark)
     elif reading.header_row - 1 in grid.rows:
-        above = int(np.searchsorted(grid.rows, reading.header_row - 1))
+        index = int(np.searchsorted(grid.rows, reading.header_row - 1))
     else:
         raise InputError(f"{name} has nothing in row {reading.header_row}. Correct --header-row.")
-    body = grid[above + 1 :]
+    header = read_header(grid, index, not reading.as_first_release, name, notes)
+    above = int(np.searchsorted(grid.rows, header.rows.rows[0]))
+    if above and reading.header_row is None:
+        notes.append(
+            f"{name}: took row {grid.rows[above] + 1} for the column names and skipped "
+            f"{counted(above, 'row')} above it (--header-row chooses another)."
+        )
+    body = grid[above + len(header.rows) :]
     if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS]):
         notes.append(f"{name}: skipped row {body.rows[0] + 1}, which seems to hold units.")
         body = body[1:]
-    return grid[above : above + 1], body
+    return header, body
 
 
-def _named_rows(
-    header: Grid, body: Grid, end: int, name: str, notes: list[str]
-) -> tuple[pl.DataFrame, IntArray]:
-    """The data rows before ``end`` under their column names, and their positions in the file."""
-    titles = header.cells.row(0) + (None,) * (body.cells.width - header.cells.width)
-    skipped = _repeats(body.cells, titles)
+def _data_rows(header: Header, body: Grid, end: int, name: str, notes: list[str]) -> Grid:
+    """The rows before ``end``, less those that repeat the header."""
+    padding = (None,) * (body.cells.width - header.rows.cells.width)
+    repeats = [_repeats(body.cells, row + padding) for row in header.rows.cells.rows()]
+    skipped = np.logical_or.reduce(repeats)
     skipped[end:] = True
     if skipped.any():
         notes.append(
             f"{name}: skipped totals, footnotes or repeated column names in "
-            f"row{'s' * int(skipped.sum() > 1)} {listed((body.rows[skipped] + 1).tolist())}."
+            f"{_rows(body.rows[skipped])}."
         )
         body = body[np.flatnonzero(~skipped)]
-    _check_widths(body, titles, header.widths[0], name)
+    _check_widths(body, header, name)
+    # Where a row's last cell is blank, a separator too many shifts the others without a trace.
+    longer = body.widths > np.median(np.r_[body.widths, header.rows.widths])
+    if longer.any() and not any(note.endswith(_STRAY) for note in notes):
+        notes.append(
+            f"{name}: there are more separators in {_rows(body.rows[longer])} than in the other "
+            f"rows. {_STRAY}"
+        )
+    return body
 
-    kept = [
-        (title or f"unnamed column {number}", column)
-        for number, (title, column) in enumerate(zip(titles, body.cells, strict=True), 1)
-        if title or column.null_count() < len(column)
-    ]
-    check_names(name, [title for title, _ in kept])
-    return pl.DataFrame(dict(kept)), body.rows
+
+def _rows(positions: IntArray) -> str:
+    return f"row{'s' * (len(positions) > 1)} {listed((positions + 1).tolist())}"
+
+
+def _named(header: Header, cells: pl.DataFrame) -> pl.DataFrame:
+    """Columns that have neither a name nor a value are left out."""
+    names = header.names + [""] * (cells.width - len(header.names))
+    columns = {}
+    for place, (name, column) in enumerate(zip(names, cells, strict=True)):
+        if name or column.null_count() < len(column):
+            columns[name or unnamed(place) + " (blank)" * (unnamed(place) in names)] = column
+    return pl.DataFrame(columns)
 
 
 def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
@@ -98,26 +121,27 @@ def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
     return cells.select(pl.all_horizontal(same)).to_series().to_numpy() & (len(titles) > 1)
 
 
-def _check_widths(body: Grid, titles: tuple[str | None, ...], header_width: int, name: str) -> None:
+def _check_widths(body: Grid, header: Header, name: str) -> None:
     """A row with too few or too many cells would put values under the wrong names."""
-    named = max(index for index, title in enumerate(titles, 1) if title)
-    cells, widths = body.cells, body.widths
+    named = max(index for index, title in enumerate(header.names, 1) if title)
+    cells, widths, header_width = body.cells, body.widths, header.rows.widths.max()
     wrong = widths < named
     if named < cells.width:
         beyond = cells[:, named:].select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         wrong |= beyond.to_numpy() & (widths != header_width)
     if wrong.any():
-        first = wrong.argmax()
-        remedy = (
-            "Give every row a separator for each column, even where the cell is empty"
-            if widths[first] < named
-            else "Put quotation marks around cells that contain the separator"
-        )
-        raise InputError(
-            f"{name}, row {body.rows[first] + 1}: it has {counted(widths[first], 'cell')}, and the "
-            f"header has {header_width}. {remedy}. If the separator or the header was "
-            "misjudged, give --separator or --header-row."
-        )
+        faults = [
+            f"{name}, row {body.rows[at] + 1}: it has {counted(widths[at], 'cell')}, and the "
+            f"header has {header_width}"
+            for at in np.flatnonzero(wrong)[: SCREENFUL + 1]
+        ]
+        remedy = ""
+        if (widths[wrong] < named).any():
+            remedy += "Give every row a separator for each column, even where the cell is empty. "
+        if (widths[wrong] >= named).any():
+            remedy += "Put quotation marks around cells that contain the separator. "
+        remedy += "If the separator or the header was misjudged, give --separator or --header-row."
+        raise bad_cells(name, faults, remedy)
 
 
 def _only(frame: pl.DataFrame, columns: list[str], name: str, notes: list[str]) -> pl.DataFrame:

@@ -18,7 +18,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
     for index, cells in enumerate(head.iter_rows() if landmark else ()):
         if any(folded(cell) == landmark for cell in cells if cell):
             return index
-    filled, informative, values = _kinds_of_cells(head)
+    filled, informative, values = kinds_of_cells(head)
     is_number = ~np.isnan(values)
 
     usual = filled[len(rows) // 2 :].mean(axis=0) >= 0.5
@@ -53,7 +53,7 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
 
 def holds_units(head: pl.DataFrame) -> bool:
     """Whether the first row has words such as kg, or dashes, above the columns of numbers."""
-    _, informative, values = _kinds_of_cells(head)
+    _, informative, values = kinds_of_cells(head)
     is_number = ~np.isnan(values)
     numeric = is_number[1:].sum(axis=0) > informative[1:].sum(axis=0) / 2
     if numeric.sum() < 2 or is_number[0, numeric].any():
@@ -67,7 +67,7 @@ def holds_units(head: pl.DataFrame) -> bool:
     )
 
 
-def _kinds_of_cells(head: pl.DataFrame) -> tuple[BoolArray, BoolArray, FloatArray]:
+def kinds_of_cells(head: pl.DataFrame) -> tuple[BoolArray, BoolArray, FloatArray]:
     """Which cells are filled, which say more than "missing", and their values as numbers."""
     flat = pl.concat(head.get_columns(), rechunk=True)
     shape, values = (head.width, head.height), read_numbers(flat).values(".")

@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._tables.formats.bytestream import ByteStream
 
 MAX_LINE_BYTES = 16_000_000
@@ -21,6 +22,10 @@ _SAMPLE_BYTES = 65_536
 # The library takes only whole characters, and a block may end within one.
 _REST_OF_UTF_8 = re.compile(rb"[\x80-\xbf]*")
 _WHOLE_UTF_16 = re.compile(rb"(?s)(?:..)*(?:\0[\x01-\xd7]|[\x01-\xd7]\0)|")
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
+_NOT_ASCII = re.compile(rb"[\x80-\xff]")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ def line_blocks(
     stream: ByteStream, encoding: str | None, notes: list[str], block_bytes: int | None
 ) -> Iterator[Block]:
     """Yield about ``block_bytes`` at a time, or for None the whole file."""
-    line, rest, is_last, decoder = 1, b"", False, None
+    line, rest, is_last, has_nul, decoder = 1, b"", False, False, None
     while not is_last:
         data = stream.read(block_bytes)
         is_last = block_bytes is None or len(data) < block_bytes
@@ -53,6 +58,9 @@ def line_blocks(
                     f"{encoding or 'UTF-8 or Windows-1252'} text. Save the file as CSV UTF-8, "
                     "or name its encoding with --encoding."
                 ) from None
+            if "\0" in text and not has_nul:
+                has_nul, breaks = True, _LINE_END.findall(text, 0, text.index("\0"))
+                notes.append(nul_note(stream.name, f"line {line + len(breaks)}"))
             # Files joined end to end have byte order marks in the middle too.
             data = text.replace("\ufeff", "").replace("\0", "").encode(errors="replace")
             del text
@@ -76,6 +84,22 @@ def line_blocks(
             line += n_lines
 
 
+def nul_note(name: str, place: str) -> str:
+    return (
+        f"{name} has NUL bytes, the first in {place}, and was read without them. A crash or a "
+        "failed copy leaves them, so check that nothing is missing there."
+    )
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(
+            f"The encoding {quoted(encoding)} is unknown. Give one such as utf-8 or cp1250."
+        ) from None
+
+
 def _decoder(
     stream: ByteStream, data: bytes, stated: str | None, notes: list[str]
 ) -> codecs.IncrementalDecoder:
@@ -84,12 +108,7 @@ def _decoder(
 
     marked = identify_sig_or_bom(stream.head)[0]
     encoding = marked if marked in _MARKED else stated or _detected(stream, data, notes)
-    try:
-        "a".encode(encoding)
-    except (LookupError, UnicodeError):
-        raise InputError(
-            f"The encoding {quoted(encoding)} is unknown. Give one such as utf-8 or cp1250."
-        ) from None
+    check_encoding(encoding)
     return codecs.getincrementaldecoder(encoding)()
 
 
@@ -114,10 +133,19 @@ def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:
         return match.encoding
     # Where no encoding fits, decoding goes on to find the line to report.
     notes.append(
-        f"{stream.name} is not UTF-8, so it was read as Windows-1252. "
-        "If its letters look wrong, name its encoding with --encoding."
+        f"{stream.name} is not UTF-8, so it was read as Windows-1252, which gives "
+        f"{listed(_telling_words(data))}. If that is garbled, name the encoding with --encoding."
     )
     return "cp1252"
+
+
+def _telling_words(data: bytes) -> list[str]:
+    """The first word that depends on the encoding, and the commonest, such as classes."""
+    first = _NOT_ASCII.search(data)
+    start = max(first.start() - 40, 0) if first else 0
+    found = _WORD.findall(data, start, start + _SAMPLE_BYTES)
+    words = Counter(word.decode("cp1252", "replace") for word in found if not word.isascii())
+    return list(dict.fromkeys([*list(words)[:1], *dict(words.most_common(3))]))
 
 
 def _is_text(text: str) -> bool:

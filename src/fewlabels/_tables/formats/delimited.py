@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 import polars as pl
 
@@ -14,10 +14,16 @@ from fewlabels._tables.detection.finder import find_table
 from fewlabels._tables.detection.grid import HEAD_ROWS, NUL, Grid, too_long
 from fewlabels._tables.formats.bytestream import ByteStream
 from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, line_blocks
+from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source
 
 # In order of preference: a file full of decimal commas also splits evenly on commas.
 SEPARATORS = "\t;|,"
+
+# Any number of spaces, as in aligned columns. A stated " " is one space, so cells can be empty.
+_SPACES = "space"
+_LAST_SPACES = re.compile(r"(?<! ) +\n")
+_NOT_IN_A_NUMBER = re.compile(r"[\t;|]|,(?!\d)|(?<!\d),")
 
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=\n)', re.IGNORECASE)
 
@@ -30,8 +36,13 @@ def delimited_chunks(
 ) -> Iterator[Source]:
     notes: list[str] = []
     texts = _texts(stream, reading, notes, block_bytes)
-    first, separator = _settle_separator(next(texts), reading.separator)
-    grids = _grids(chain([first], texts), stream.name, separator, notes)
+    first, separator = _settle_separator(next(texts), reading)
+    texts = chain([first], texts)
+    if is_spaced := separator == _SPACES:
+        separator, texts = " ", (_LAST_SPACES.sub("\n", text) for text in texts)
+        if not reading.separator:
+            notes.append(f"{stream.name}: split it at spaces (--separator chooses another).")
+    grids = _grids(texts, stream.name, separator, notes, is_spaced)
     return find_table(grids, stream.name, separator, reading, notes, landmark)
 
 
@@ -49,49 +60,83 @@ def _texts(
     return chain([head], (block.data.decode() for block in blocks))
 
 
-def _settle_separator(text: str, separator: str | None) -> tuple[str, str]:
+def _settle_separator(text: str, reading: Reading) -> tuple[str, str]:
     """Return the start of a file without its ``sep=`` line, and the separator."""
-    declared = _SEPARATOR_LINE.match(text)
+    separator, declared = reading.separator, _SEPARATOR_LINE.match(text)
     if declared:
         text = text[declared.end() :]
     if separator in ("tab", "\\t"):
         separator = "\t"
-    if separator is not None and (len(separator) != 1 or separator in '"\n'):
+    if (
+        separator is not None
+        and separator != _SPACES
+        and (len(separator) != 1 or separator in '"\n')
+    ):
         raise InputError(
-            f"The separator {quoted(separator)} cannot be used. Give one character, or tab."
+            f"The separator {quoted(separator)} cannot be used. Give one character, tab or space."
         )
-    return text, separator or (declared[1] if declared else _guess_separator(text))
+    return text, separator or (declared[1] if declared else _guess_separator(text, reading))
 
 
-def _guess_separator(text: str) -> str:
-    """The separator that gives the most rows the same number of cells."""
-    lines = [line for line in text[:2_000_000].split("\n")[:HEAD_ROWS] if line.strip()]
+def _guess_separator(text: str, reading: Reading) -> str:
+    """The separator that puts the most lines in rows with the same number of cells."""
+    text = text[:2_000_000]
+    lines = list(islice(_filled_lines(text), HEAD_ROWS))
     if lines and not set(lines[0]) & set(SEPARATORS):
         one_number = [re.fullmatch(r"\s*[+-]?\d+(,\d+)?\s*", line) for line in lines[1:]]
         if all(one_number) and any(match and match[1] for match in one_number):
             return ";"
-
-    def even_rows(separator: str) -> int:
-        widths: Counter[int] = Counter()
-        with suppress(csv.Error):
-            widths.update(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-        return max((rows for width, rows in widths.items() if width > 1), default=0)
-
-    counts = {each: even_rows(each) if each in text else 0 for each in SEPARATORS}
-    best = max(counts, key=counts.__getitem__)
-    return best if counts[best] > len(lines) / 4 else ","
+    shares = {s: _even_rows(_filled_lines(text), s)[0] if s in text else 0 for s in SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] < 1 and not reading.as_first_release and _is_spaced(lines, shares[best]):
+        return _SPACES
+    return best if shares[best] > 1 / 4 else ","
 
 
-def _grids(texts: Iterator[str], name: str, separator: str, notes: list[str]) -> Iterator[Grid]:
+def _filled_lines(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(".+", text) if match[0].strip())
+
+
+def _even_rows(lines: Iterator[str], separator: str) -> tuple[float, list[list[str]]]:
+    """The share of the first rows' lines that the commonest width takes, and its rows."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    widths: Counter[int] = Counter()
+    rows = []
+    with suppress(csv.Error):
+        for row in islice(reader, HEAD_ROWS):
+            # A quoted cell of many lines counts for them all, or its inside would outvote it.
+            widths[len(row)] += reader.line_num - widths.total()
+            rows.append(row)
+    count, width = max(((n, width) for width, n in widths.items() if width > 1), default=(0, 0))
+    return count / max(reader.line_num, 1), [row for row in rows if len(row) == width]
+
+
+def _is_spaced(lines: list[str], share_otherwise: float) -> bool:
+    """One column of names or phrases also splits at spaces, but gives no column of numbers."""
+    share, rows = _even_rows(map(str.strip, lines), " ")
+    if share <= max(share_otherwise, 3 / 4) or len(rows) < 2:
+        return False
+    if any(_NOT_IN_A_NUMBER.search(cell) for row in rows for cell in row if " " not in cell):
+        return False
+    # A lone name over cells such as "12 kg" is a header, not a title.
+    if read_numbers(pl.Series(rows[0])).readable.any() and len(lines[0].split()) < len(rows[0]):
+        return False
+    columns = zip(*rows[1:], strict=True)
+    return any(read_numbers(pl.Series(cells)).readable.mean() > 0.5 for cells in columns)
+
+
+def _grids(
+    texts: Iterator[str], name: str, separator: str, notes: list[str], is_spaced: bool
+) -> Iterator[Grid]:
     """Split each block. A quoted cell that runs past its block is joined to the next."""
     n_rows, rest = 0, ""
     for text in texts:
         text = rest + text
-        if '"' in text:
+        if by_module := is_spaced or '"' in text:
             lines, rest = _unquoted(text, name, separator, notes, n_rows)
         else:
             lines = pl.Series([text]).str.split("\n")[0][:-1]
-        grid = Grid.of(lines, NUL if '"' in text else separator, name, n_rows)
+        grid = Grid.of(lines, NUL if by_module else separator, name, n_rows)
         n_rows += len(lines)
         del lines
         yield grid

@@ -16,11 +16,13 @@ import polars as pl
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed
 from fewlabels._core.progress import advance
+from fewlabels._tables.formats import arrow_types
 from fewlabels._tables.formats.bytestream import PARQUET, ByteStream
+from fewlabels._tables.formats.lakes import check_plain
 from fewlabels._tables.formats.schemas import cast_to, common_schema
 from fewlabels._tables.formats.stamp import Stamp, damaged
 from fewlabels._tables.pieces import Piece, Pieces, row_ranges
-from fewlabels._tables.source import Reading, Source, check_names
+from fewlabels._tables.source import Reading, Source, check_width
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
@@ -34,13 +36,17 @@ class _File:
     content: Stamp | bytes
     keys: dict[str, str | None] | None = None
 
+    @property
+    def source(self) -> Path | bytes:
+        return self.content.path if isinstance(self.content, Stamp) else self.content
+
     @contextmanager
     def scanned(self) -> Iterator[pl.LazyFrame]:
         if isinstance(self.content, Stamp):
             self.content.check()
-        source = self.content.path if isinstance(self.content, Stamp) else self.content
         try:
-            scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+            arrow_types.allow_odd_zones(self.source)
+            scan = pl.scan_parquet(self.source, glob=False, hive_partitioning=False)
             yield scan.with_columns(
                 pl.lit(value, pl.String).alias(key)
                 for key, value in (self.keys or {}).items()
@@ -59,24 +65,31 @@ def parquet_pieces(stream: ByteStream, reading: Reading, n_cells: float | None =
 def folder_pieces(folder: Path, reading: Reading) -> Pieces:
     """The same for every Parquet file below a folder, with part-2 before part-10."""
     name, files, others = folder.resolve().name, [], []
-    for path in sorted(folder.rglob("*"), key=_natural):
+    paths, notes = sorted(folder.rglob("*"), key=_natural), []
+    try:
+        check_plain(folder, paths)
+    except InputError as error:
+        if not reading.as_first_release:
+            raise
+        notes.append(f"This study has always counted every row in the folder. {error}")
+    for path in paths:
         steps = path.relative_to(folder).parts
         # Writers keep their checksums, markers and unfinished parts under such names.
         if path.is_dir() or any(step[0] in "._" and "=" not in step for step in steps):
             continue
-        stamp = Stamp.of(path, "/".join(steps))
         if is_parquet(path):
+            stamp = Stamp.of(path, "/".join(steps))
             pairs = (map(unquote, step.split("=", 1)) for step in steps[:-1] if "=" in step)
             keys = {key: None if value == _HIVE_BLANK else value for key, value in pairs}
             files.append(_File(stamp.name, stamp, keys))
         else:
-            others.append(stamp.name)
+            others.append("/".join(steps))
     if not files:
         raise InputError(
             f"The folder {folder} holds no Parquet files. Give one table file, or a folder of "
             "Parquet files with the same columns."
         )
-    notes = [f"{name}: left out {listed(others)}, since only Parquet is read."] if others else []
+    notes += [f"{name}: left out {listed(others)}, since only Parquet is read."] if others else []
     return _pieces(name, files, reading, notes)
 
 
@@ -86,11 +99,12 @@ def _pieces(
     schemas, counts = {}, []
     for file in files:
         with file.scanned() as scan:
-            schemas[file.name] = scan.collect_schema()
+            types = scan.collect_schema().items()
+            schemas[file.name] = pl.Schema({c: arrow_types.readable_type(t) for c, t in types})
             counts.append(scan.select(pl.len()).collect().item())
         advance(len(counts), len(files))
     schema = common_schema(name, schemas)
-    check_names(name, list(schema))
+    check_width(name, len(schema))
     pieces = [
         Piece(
             len(rows), partial(_read, file, schema, rows), None if file.keys is None else file.name
@@ -107,9 +121,13 @@ def _read(
 ) -> tuple[pl.DataFrame, IntArray]:
     with file.scanned() as scan:
         # By number, since polars takes a name such as * or ^a$ for a pattern.
-        names = scan.collect_schema().names()
-        places = pl.nth([names.index(column) for column in columns])
-        frame = scan.slice(rows.start, len(rows)).select(places).collect()
+        own = scan.collect_schema()
+        names, long = own.names(), [c for c in columns if arrow_types.is_long_decimal(own[c])]
+        places = [names.index(column) for column in columns if column not in long]
+        frame = scan.slice(rows.start, len(rows)).select(pl.nth(places)).collect()
+        if long:
+            texts = {c: arrow_types.long_decimals(file.source, file.name, c, rows) for c in long}
+            frame = pl.DataFrame(frame.to_dict() | texts)[columns]
     if frame.height != len(rows):
         raise damaged(file.name)
     return cast_to(schema, frame), np.arange(rows.start + 1, rows.stop + 1)

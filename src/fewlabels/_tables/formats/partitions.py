@@ -27,6 +27,8 @@ def dask_pieces(data: Any, name: str, reading: Reading, executor: Any) -> Pieces
         )
     has_names = is_frame(data)
     if has_names:
+        if len(set(map(str, data.columns))) < len(data.columns):
+            raise InputError(f"{name} has two columns of one name. Give each a name of its own.")
         partitions = data.to_delayed()
     else:
         as_matrix(np.empty((1, 1), data.dtype), name)

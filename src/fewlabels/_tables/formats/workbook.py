@@ -5,9 +5,10 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from xml.etree.ElementTree import ParseError
 
+import numpy as np
 import polars as pl
 from python_calamine import (
     CalamineError,
@@ -20,6 +21,7 @@ from python_calamine import (
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._tables.detection.finder import find_table
 from fewlabels._tables.detection.grid import NUL, Grid, check_size
+from fewlabels._tables.formats.decoding import nul_note
 from fewlabels._tables.formats.worksheet_xml import Outline, sheet_outline
 from fewlabels._tables.parsing.numbers import padded
 from fewlabels._tables.parsing.text import cell_text
@@ -30,6 +32,9 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 # The worksheet that we write. Users may add their own beside it.
 LABEL_SHEET = "rows to label"
 
+# The 0-based row and column of each one's first and last cell.
+_Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
+
 _DAMAGE = (
     *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
     *(EOFError, KeyError, RuntimeError, StopIteration),
@@ -38,12 +43,30 @@ _DAMAGE = (
 
 def read_workbook(data: bytes, name: str, reading: Reading, landmark: str | None) -> Source:
     notes: list[str] = []
-    grid = Grid.of(_lines(data, name, reading.sheet, notes), NUL, name)
-    (source,) = find_table(iter([grid]), name, None, reading, notes, landmark)
+    lines, merges = _lines(data, name, reading.sheet, notes)
+    unmerged = partial(_unmerged, [] if reading.as_first_release else merges)
+    grids = iter([Grid.of(lines, NUL, name)])
+    (source,) = find_table(grids, name, None, reading, notes, landmark, unmerged)
     return replace(source, is_padded=True)
 
 
-def _lines(data: bytes, name: str, sheet: str | None, notes: list[str]) -> pl.Series:
+def _unmerged(merges: _Ranges, body: Grid) -> Grid:
+    """Copy a merged cell's value to all that it covers. One across the table is a heading."""
+    if not merges:
+        return body
+    cells = body.cells.to_numpy().astype(object)
+    used = np.flatnonzero([column.null_count() < len(column) for column in body.cells])
+    for (top, left), (bottom, right) in merges:
+        start, end = body.rows.searchsorted([top, bottom + 1])
+        covered = used[(left <= used) & (used <= right)]
+        if start < end and body.rows[start] == top and 0 < len(covered) < max(len(used), 2):
+            cells[start:end, covered] = cells[start, left]
+    return replace(body, cells=pl.DataFrame(cells.T.tolist(), body.cells.schema, orient="col"))
+
+
+def _lines(
+    data: bytes, name: str, sheet: str | None, notes: list[str]
+) -> tuple[pl.Series, _Ranges]:
     """Take every cell's own value. A column type guessed from the top would lose some."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -59,7 +82,7 @@ def _lines(data: bytes, name: str, sheet: str | None, notes: list[str]) -> pl.Se
 
             title = _choose_sheet(workbook, lambda title: load(title)[0], name, sheet, notes)
             values, outline = load(title)
-            rows = values.to_python(skip_empty_area=False)
+            rows, merges = values.to_python(skip_empty_area=False), values.merged_cell_ranges or []
     except _DAMAGE as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). "
@@ -71,7 +94,10 @@ def _lines(data: bytes, name: str, sheet: str | None, notes: list[str]) -> pl.Se
         rows[row][column] = text
     width = max(map(len, rows), default=0)
     lines = [NUL.join(map(_text, row)) + NUL * (width - max(len(row), 1)) for row in rows]
-    return pl.Series(lines, dtype=pl.String)
+    texts = ((at, cell) for at, row in enumerate(rows, 1) for cell in row if type(cell) is str)
+    if first := next((at for at, text in texts if NUL in text), None):
+        notes.append(nul_note(name, f"row {first}"))
+    return pl.Series(lines, dtype=pl.String), merges
 
 
 def _text(cell: object) -> str:

@@ -17,6 +17,7 @@ from fewlabels._core.arrays import BoolArray
 from fewlabels._tables.inference.guessing import LEADING_ZERO
 from fewlabels._tables.parsing.ambiguity import decimal_mark, has_comma
 from fewlabels._tables.parsing.batching import across, end_to_end
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.numbers import cast_numbers, read_numbers
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Source
@@ -57,7 +58,7 @@ def _cast(mark: DecimalMark, cells: pl.Series) -> pl.Series:
 def _signs(source: Source) -> BoolArray:
     """For each column, whether any cell is of each sort that ``_mark`` takes."""
     found = []
-    for some, cells in end_to_end(source.frame.get_columns()):
+    for some, cells in end_to_end(blanked(source).frame.get_columns()):
         numbers, is_filled = read_numbers(cells), cells.is_not_null().to_numpy()
         special = cells.str.ends_with("%") | cells.str.contains(LEADING_ZERO)
         ambiguous = numbers.ambiguous

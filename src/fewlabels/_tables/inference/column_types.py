@@ -8,21 +8,30 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import EPSILON, FloatArray, first_where
-from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.arrays import EPSILON, FloatArray
+from fewlabels._core.errors import SCREENFUL, InputError, bad_cells, counted, listed, quoted
 from fewlabels._tables.inference.clear_numbers import cast_plain_numbers, clear_numbers
-from fewlabels._tables.inference.guessing import kind_of_cells
+from fewlabels._tables.inference.guessing import codes_note, kind_of_cells, spread
 from fewlabels._tables.parsing.ambiguity import decimal_mark, settle_mark, settle_order
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY, read_dates
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers, unpadded
 from fewlabels._tables.parsing.text import as_text, read_booleans
+from fewlabels._tables.parsing.times import read_times
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
-from fewlabels._tables.table import Kind, Table, check_values
+from fewlabels._tables.table import Kind, Table, check_values, guarded, unguarded
 
 TOP_ROWS = 20
 
 _EXPECTED = {"number": "a number", "date": "a date", "boolean": "true or false"}
+
+
+@dataclass(frozen=True)
+class BadCell:
+    position: int
+    fault: str
+    remedies: list[str]
 
 
 def typed_table(
@@ -35,6 +44,8 @@ def typed_table(
     found: dict[str, Kind] = {}
     texts = {}
     precision: list[float] = []
+    bad: list[BadCell] = []
+    source = blanked(source)
     # Filled a column at a time, so that the numbers are never held twice.
     numbers = np.empty((len(kinds), source.frame.height))
     if settled is None:
@@ -43,12 +54,14 @@ def typed_table(
         marks = {name: reading.decimal for name, reading in settled.items() if reading.decimal}
     frame = cast_plain_numbers(source.frame, marks)
     for name, stated in kinds.items():
-        column = frame[source.column(name)]
+        column = guarded(frame[source.column(name)])
         own, dtype = own_kind(source, column), column.dtype
         if needs_parsing(own, stated or own) or "text" in (own, stated):
             column = as_text(column)
         kind = found[name] = stated or own or kind_of_cells(column)
         if kind == "text":
+            if not (stated or own):
+                source.notes.extend(codes_note(source.name, name, spread(column.drop_nulls())))
             is_workbook = source.is_padded and own is None
             texts[name] = (unpadded(column) if is_workbook else column).str.normalize("NFC")
             continue
@@ -58,10 +71,11 @@ def typed_table(
             np.concatenate([_own_values(chunk) for chunk in column.get_chunks()], out=values)
         elif settled and name in settled:
             quiet = replace(source, reading=settled[name], notes=[])
-            values[:] = read_values(quiet, column, kind, guessed=False)[0]
+            values[:] = read_values(quiet, column, kind, False, bad)[0]
         else:
-            values[:] = read_values(source, column, kind, guessed=not stated)[0]
+            values[:] = read_values(source, column, kind, not stated, bad)[0]
         precision.append(float(np.finfo(np.float32).eps) if dtype == pl.Float32 else EPSILON)
+    refuse_cells(source, bad)
     table = Table(found, numbers[: len(precision)].T, np.array(precision), texts)
     check_values(table, source.place)
     return table
@@ -101,13 +115,22 @@ def _own_values(column: pl.Series) -> FloatArray:
 
 
 def read_values(
-    source: Source, cells: pl.Series, kind: Kind, guessed: bool
+    source: Source, cells: pl.Series, kind: Kind, guessed: bool, bad: list[BadCell]
 ) -> tuple[FloatArray, Reading]:
-    """The values of trimmed text, and how any doubt about them was settled."""
+    """The values of trimmed text, and how any doubt was settled. Faults are added to ``bad``."""
+    expected, name = _EXPECTED[kind], unguarded(cells.name)
     if kind == "number":
         numbers = read_numbers(cells)
         mark = settle_mark(source, cells, numbers)
         values, reading = numbers.values(mark), Reading(decimal=mark)
+        if (n_numbers := numbers.readable.sum()) < len(cells) - cells.null_count():
+            times = read_times(cells)
+            if (~np.isnan(times)).sum() > n_numbers:
+                values, expected = times, "a time"
+                source.notes.append(
+                    f"{source.name}, column {quoted(name)}: read as times, in seconds "
+                    "(--text keeps them as categories)."
+                )
     elif kind == "date":
         dates = read_dates(cells)
         order = settle_order(source, cells, dates)
@@ -116,10 +139,10 @@ def read_values(
         values, reading = read_booleans(cells, digits_too=True), Reading()
     unread = np.isnan(values) & cells.is_not_null().to_numpy()
     if unread.any():
-        if (row := first_where(unread & ~is_missing(cells))) is not None:
-            raise _unreadable(source, cells, row, kind, guessed)
+        wrong = np.flatnonzero(unread & ~is_missing(cells))[: SCREENFUL + 1].tolist()
+        bad += [_unreadable(source, cells, row, expected, guessed) for row in wrong]
         words = cells.filter(unread).unique(maintain_order=True)
-        source.notes.append(blanks_note(source, cells.name, int(unread.sum()), words))
+        source.notes.append(blanks_note(source, name, int(unread.sum()), words))
     return values, reading
 
 
@@ -130,26 +153,32 @@ def blanks_note(source: Source, column: str, count: int, words: Iterable[str]) -
     )
 
 
+def refuse_cells(source: Source, bad: list[BadCell]) -> None:
+    if shown := sorted(bad, key=lambda cell: cell.position)[: SCREENFUL + 1]:
+        remedies = dict.fromkeys(remedy for cell in shown for remedy in cell.remedies)
+        raise bad_cells(source.name, [cell.fault for cell in shown], " ".join(remedies))
+
+
 def _unreadable(
-    source: Source, cells: pl.Series, row: int, kind: Kind, guessed: bool
-) -> InputError:
-    others = "most of the column is" if guessed else "it has to be"
-    remedy = "Correct the cell or leave it empty."
-    if kind == "date" and read_numbers(cells[row : row + 1]).readable.all():
-        remedy = "Format the column as dates, and save again."
+    source: Source, cells: pl.Series, row: int, expected: str, guessed: bool
+) -> BadCell:
+    remedies = ["Correct the cell or leave it empty."]
+    if expected == _EXPECTED["date"] and read_numbers(cells[row : row + 1]).readable.all():
+        remedies = ["Format the column as dates, and save again."]
+    if source.is_file:
+        remedies.append("If it stands for a missing value, declare it with --blank.")
     if guessed and source.is_file:
-        remedy += (
-            f" If the column holds categories or codes, give --text {quoted(cells.name)};"
-            " --id or --ignore leaves it out."
+        remedies.append(
+            "If the column holds categories or codes, name it with --text; --id or --ignore "
+            "leaves it out."
         )
     elif guessed:
-        remedy += " If the column holds categories or codes, give it a categorical type."
-    if source.is_file and row < TOP_ROWS:
-        remedy += " If this row holds units, delete it; if column names, give --header-row."
-    return InputError(
-        f"{source.place(row, cells.name)}: {quoted(cells[row])} is not {_EXPECTED[kind]}, "
-        f"but {others}. {remedy}"
-    )
+        remedies.append("If the column holds categories or codes, give it a categorical type.")
+    if source.is_file and source.positions[row] < TOP_ROWS:
+        remedies.append("If the row holds units, delete it; if column names, give --header-row.")
+    others = "most of the column is" if guessed else "it has to be"
+    fault = f"{source.place(row, cells.name)}: {quoted(cells[row])} is not {expected}, but {others}"
+    return BadCell(int(source.positions[row]), fault, remedies)
 
 
 @dataclass

@@ -18,6 +18,7 @@ from fewlabels._tables.inference.column_types import (
 )
 from fewlabels._tables.inference.survey import survey
 from fewlabels._tables.matrices import named_as, numeric_table
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, check_values
@@ -33,8 +34,8 @@ def typed_parts(
     own = {name: own_kind(head, head.frame[column]) for name, column in names.items()}
     kinds = {name: stated or own[name] for name, stated in wanted.items()}
 
-    is_numeric = all(dtype.is_numeric() for dtype in head.frame.dtypes)
-    if not table.has_names and is_numeric and set(kinds.values()) == {"number"}:
+    is_plain = all(dtype.is_numeric() for dtype in head.frame.dtypes) and not head.reading.blank
+    if not table.has_names and is_plain and set(kinds.values()) == {"number"}:
         places = {name: int(column.removeprefix("x")) for name, column in names.items()}
         return table.array_parts(partial(_typed_array, head.name, places))
     doubtful = {names[name]: kind for name, kind in kinds.items() if needs_parsing(own[name], kind)}
@@ -51,6 +52,7 @@ def _typed_piece(
     names: dict[str, str], kinds: dict[str, Kind | None], settled: dict[str, Reading], piece: Source
 ) -> Table:
     """``names`` gives the table's own name for each column that is wanted."""
+    piece = blanked(piece)
     frame = pl.DataFrame({name: piece.frame[column] for name, column in names.items()})
     return typed_table(replace(piece, frame=frame), kinds, settled)
 

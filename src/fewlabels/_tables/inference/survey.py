@@ -16,21 +16,30 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import BoolArray
-from fewlabels._tables.inference.column_types import TOP_ROWS, blanks_note, read_values
+from fewlabels._tables.inference.column_types import (
+    TOP_ROWS,
+    BadCell,
+    blanks_note,
+    read_values,
+    refuse_cells,
+)
 from fewlabels._tables.inference.guessing import (
     GUESS_CELLS,
     LEADING_ZERO,
+    codes_note,
     guess_kind,
     likely_kind,
     spread,
 )
 from fewlabels._tables.parsing.ambiguity import decimal_mark, has_comma
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.dates import read_dates
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text, read_booleans
+from fewlabels._tables.parsing.times import read_times
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
-from fewlabels._tables.table import Kind
+from fewlabels._tables.table import Kind, guarded
 
 T = TypeVar("T")
 
@@ -93,6 +102,7 @@ def survey(
         return kinds, {}
 
     head, readings = table.head, {}
+    bad: list[BadCell] = []
     defaults = replace(head.defaults, decimal=decimal_mark(head) or head.defaults.decimal)
     gather, merge = partial(_evidence, doubtful), partial(_by_column, _Evidence.merged)
     for name, evidence in table.summarise(list(doubtful), gather, merge).items():
@@ -102,16 +112,19 @@ def survey(
             kinds[name] = guess_kind(cells.drop_nulls(), samples[name].cells)
         if kinds[name] != "text":
             source = replace(evidence.cells, notes=head.notes, defaults=defaults)
-            readings[name] = read_values(source, cells, kinds[name], name in samples)[1]
+            readings[name] = read_values(source, cells, kinds[name], name in samples, bad)[1]
             if evidence.n_missing:
                 head.notes.append(blanks_note(head, name, evidence.n_missing, evidence.missing))
+        else:
+            head.notes.extend(codes_note(head.name, name, samples[name].cells))
+    refuse_cells(head, bad)
     return kinds, readings
 
 
 def _samples(source: Source) -> dict[str, _Sample]:
     samples = {}
-    for column in source.frame:
-        cells = column.drop_nulls()
+    for column in blanked(source).frame:
+        cells = guarded(column).drop_nulls()
         some = as_text(spread(cells))
         if is_missing(some).any():
             cells = as_text(cells)
@@ -122,6 +135,7 @@ def _samples(source: Source) -> dict[str, _Sample]:
 
 
 def _evidence(kinds: Mapping[str, Kind], source: Source) -> dict[str, _Evidence]:
+    source = blanked(source)
     return {
         name: _Evidence.of(kind, replace(source, frame=as_text(source.frame[name]).to_frame()))
         for name, kind in kinds.items()
@@ -153,7 +167,10 @@ def _sorts(kind: Kind, cells: pl.Series) -> tuple[list[BoolArray], BoolArray]:
     ]
     sorts.append(_among(whole, cells, lambda some: some.str.contains(LEADING_ZERO).to_numpy()))
     with_comma = _among(ambiguous := numbers.ambiguous, cells, has_comma)
-    return [*sorts, with_comma, ambiguous & ~with_comma], numbers.readable
+    others = ~numbers.readable & cells.is_not_null().to_numpy()
+    times = _among(others, cells, lambda some: ~np.isnan(read_times(some)))
+    sorts += [numbers.readable, times, with_comma, ambiguous & ~with_comma]
+    return sorts, numbers.readable | times
 
 
 def _among(

@@ -12,7 +12,7 @@ def end_to_end(columns: list[pl.Series]) -> Iterator[tuple[list[pl.Series], pl.S
     step = max(_BATCH_CELLS // max(len(columns[0]), 1), 1) if columns else 1
     for start in range(0, len(columns), step):
         some = columns[start : start + step]
-        yield some, pl.concat(some, rechunk=len(some) > 1)
+        yield some, pl.concat(some, rechunk=len(some) > 1).rename("")
 
 
 def across(cellwise: Callable[[pl.Series], pl.Series], columns: list[pl.Series]) -> list[pl.Series]:

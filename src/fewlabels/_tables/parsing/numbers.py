@@ -11,11 +11,17 @@ from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._tables.parsing.parses import Parses
 from fewlabels._tables.source import DecimalMark
 
+SPREADSHEET_ERRORS = (
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
+    *("#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#getting_data", "#error!"),
+    *("#nv", "#wert!", "#zahl!", "#bezug!", "#überlauf!", "#valeur!", "#nom?", "#¡valor!"),
+)
+
 # Blanks among numbers and dates only: among other text, "None" and "NA" are categories.
 MISSING_WORDS = (
     *("na", "n/a", "n.a.", "nan", "nat", "null", "none", "missing", "<na>", "\\n", "?", "."),
     *("-", "--", "\u2013", "\u2014"),
-    *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
+    *SPREADSHEET_ERRORS,
 )
 
 _CURRENCY = r"(?:[$€£¥₹]|R\$|USD|EUR|GBP|CHF)"

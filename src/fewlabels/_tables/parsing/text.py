@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray
+from fewlabels._tables.table import guarded
 
 
 def read_booleans(cells: pl.Series, digits_too: bool = False) -> FloatArray:
@@ -17,6 +18,7 @@ def read_booleans(cells: pl.Series, digits_too: bool = False) -> FloatArray:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Any column as trimmed text, with null for a blank."""
+    column = guarded(column)
     if column.dtype.is_integer() or column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null):
         text = column.cast(pl.String)
     elif column.dtype.is_float():
