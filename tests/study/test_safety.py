@@ -8,12 +8,13 @@ import sys
 from itertools import count
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fewlabels import Study
 from fewlabels._report import page
 from fewlabels._study import folder
-from tests.helpers import fill_in, lab_table, positions_in
+from tests.helpers import fill_in, lab_table, labels_of, positions_in
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
 TABLE, LABELS = lab_table()
@@ -155,3 +156,35 @@ def test_a_command_that_cannot_get_its_turn_says_so(refused, monkeypatch):
 def test_a_users_file_in_the_next_sheets_place_is_not_overwritten(refused):
     Path("s/batch-2.csv").write_text("mine")
     assert "already exists" in refused("more s --budget 5")
+
+
+@pytest.mark.parametrize("how", ["kill", "full disk"])
+@pytest.mark.parametrize("source", ["the same file", "a frame"])
+def test_a_stopped_update_leaves_the_old_study_or_the_new(run, how, source):
+    asked = positions_in("s/batch-1.csv")
+    in_pool, told = sorted(set(range(120)) - set(asked))[:2]
+    new, old = TABLE.drop([asked[0], told])[::-1], TABLE.assign(y=pd.Series({in_pool: 1.5}))
+    study = Study.open("s")
+    old.to_csv("pool.csv", index=False)
+    study.update(old if source == "a frame" else "pool.csv")
+    study.tell([told], [2.5])
+    study.fit("linear")
+    labels = {row: LABELS[row] for row in asked} | {in_pool: 1.5, told: 2.5}
+    order = [*new.index, *sorted([asked[0], told])]
+
+    def update(copy):
+        new.to_csv(copy / "pool.csv", index=False)
+        Study.open(copy / "s").update(new if source == "a frame" else copy / "pool.csv")
+
+    outcomes = set()
+    for copy in interrupted(update, how):
+        outcomes.add(size := Study.open(copy / "s").status.pool_size)
+        assert (copy / "s/predictions.csv").exists() == (size == 120)
+        if size == 120:
+            if source == "a frame":
+                assert labels_of(copy / "s") == labels
+            update(copy)
+        assert {order[row]: label for row, label in labels_of(copy / "s").items()} == labels
+        assert len(list(copy.glob("s/*.parquet"))) == (source == "a frame")
+        assert not list(copy.glob("s/*.part"))
+    assert outcomes == {120, 118}

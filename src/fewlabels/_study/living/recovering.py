@@ -1,4 +1,4 @@
-"""Do without the known rows, which the first release did not keep, by its sheets and digests."""
+"""Do without the known rows, which the first release did not keep, by sheets, model and digests."""
 
 from __future__ import annotations
 
@@ -13,8 +13,11 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
+from fewlabels._features.encoder import Encoder
 from fewlabels._features.family import Family
 from fewlabels._labels.parser import POOL_ROW
+from fewlabels._storage.known_rows import PoolLabels
+from fewlabels._storage.study_file import OWN_FEATURES
 from fewlabels._storage.study_record import Record
 from fewlabels._study.fingerprint import Sums, block_bounds
 from fewlabels._study.gathering import sheet_paths
@@ -66,6 +69,46 @@ def cells_in_sheets(folder: Path, record: Record) -> dict[int, dict[str, Cell]]:
                 if row != UNMATCHED and row not in batch.corrected and is_filled:
                     found.setdefault(row, line)
     return found
+
+
+def rows_in_model(folder: Path, record: Record) -> tuple[dict[int, dict[str, Cell]], PoolLabels]:
+    """The cells of the rows that were last fitted, and those labels that only the pool had."""
+    # They bring every model, which status must not wait for.
+    from fewlabels._api.save_load import load
+    from fewlabels._study.results import MODEL
+
+    if record.features.partition(":")[0] in OWN_FEATURES or not (folder / MODEL).is_file():
+        return {}, {}
+    stored, named = load(folder / MODEL), {*named_rows(folder, record).tolist()}
+    models = stored if isinstance(stored, dict) else {record.roles.targets[0]: stored}
+    cells: dict[int, dict[str, Cell]] = {}
+    labels: PoolLabels = {}
+    for target, model in models.items():
+        training, label = model._predictor.training, model._predictor.target.label
+        rows = training.rows.tolist()
+        cells |= zip(rows, _decoded(training.features.encoder, training.points), strict=True)
+        own = zip(rows, map(label, training.labels.tolist()), strict=True)
+        labels[target] = {r: v if isinstance(v, bool) else str(v) for r, v in own if r not in named}
+    # Later releases fit limits as numbers, so only the first one's labels are as they were typed.
+    return cells, {} if record.pool.fingerprint.rough else labels
+
+
+def _decoded(encoder: Encoder, points: FloatArray) -> list[dict[str, Cell]]:
+    """Undo the encoding of numbers and categories. A blank comes back as its estimate."""
+    rows: list[dict[str, Cell]] = [{} for _ in points]
+    for column in encoder.used if encoder.plain_width else []:
+        name, own = column.name, points[:, encoder.spans[column.name]]
+        if column.role == "value" and column.spacing != "log":
+            digits = 12 - int(np.log10(abs(column.center) + column.scale))
+            values = (own[:, 0] * column.scale + column.center).round(digits)
+            for row, value in zip(rows, values.tolist(), strict=True):
+                row[name] = value
+        elif column.role == "category":
+            levels: list[dict[str, Cell]] = [{name: level} for level in column.levels if level]
+            codes = encoder.encode(table_of(levels, encoder.kinds))[:, encoder.spans[name]]
+            for at, level in np.argwhere(np.isclose(own[:, None], codes).all(axis=2)):
+                rows[at] |= levels[level]
+    return rows
 
 
 def _undefused(cell: Cell) -> Cell:

@@ -31,6 +31,7 @@ from fewlabels._study.living.recovering import (
     cells_in_sheets,
     is_only_resaved,
     reopened,
+    rows_in_model,
 )
 from fewlabels._study.living.remembering import is_keyed, known_rows, named_rows, pool_labels
 from fewlabels._study.living.renumbering import moved_to
@@ -85,7 +86,7 @@ def update_to(
     place, files = given.stored(pool, next(n for n in names if not (folder / n).exists()))
     uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"
     new = structs.replace(record, pool=place, roles=pool.roles, uses_removed=uses_removed)
-    before = known.labels if known else {}
+    cells, before = _known_cells(folder, record, known)
     after = pool_labels(pool, record, decimal)
 
     is_same = _is_same(folder, record, pool)
@@ -99,7 +100,7 @@ def update_to(
         return Update(state, {}, Changes(len(pool), len(pool), notes=pool.source.notes))
 
     progress("Matching the rows")
-    old = _old_pool(folder, record, known, keys, pool, is_same)
+    old = _old_pool(record, cells, known, keys, pool, is_same)
     pairing = Pairing(old, pool, revision.guess, not record.ranges, _preferred(before, after))
     pairing.find()
     check_settled(pairing)
@@ -130,7 +131,7 @@ def update_to(
             for row in own
         ),
         is_new_edition=True,
-        notes=[*state.pool.notes, *_unseen_labels(record, known, after)],
+        notes=[*state.pool.notes, *([] if known else _unseen_labels(record, before, after))],
     )
     return Update(state, files | superseding(record, new, bool(files)), changes)
 
@@ -237,21 +238,30 @@ def _changes_nothing_else(
     return False
 
 
+def _known_cells(
+    folder: Path, record: Record, known: KnownRows | None
+) -> tuple[dict[int, dict[str, Cell]], PoolLabels]:
+    """Each known row's cells, if any, and the labels in the old pool's own columns."""
+    cells: dict[int, dict[str, Cell]] = {row: {} for row in named_rows(folder, record).tolist()}
+    if known:
+        labels = known.labels
+        cells |= {row: row_cells(known.table, at) for at, row in enumerate(known.rows.tolist())}
+    else:
+        fitted, labels = rows_in_model(folder, record)
+        cells |= fitted | cells_in_sheets(folder, record)
+    removed = zip(record.removed_rows.tolist(), record.removed, strict=True)
+    return cells | {row: each.cells for row, each in removed}, labels
+
+
 def _old_pool(
-    folder: Path,
     record: Record,
+    cells: dict[int, dict[str, Cell]],
     known: KnownRows | None,
     keys: RowKeys | None,
     pool: StudyPool,
     is_same: bool,
 ) -> OldPool:
     n_rows = record.pool.fingerprint.n_rows
-    cells: dict[int, dict[str, Cell]] = {row: {} for row in named_rows(folder, record).tolist()}
-    if known:
-        cells |= {row: row_cells(known.table, at) for at, row in enumerate(known.rows.tolist())}
-    else:
-        cells |= cells_in_sheets(folder, record)
-    cells |= {n_rows + index: each.cells for index, each in enumerate(record.removed)}
     columns = [c.name for c in record.schema if pool.kinds.get(c.name) == c.kind]
 
     # The same number has other digits as a float32.
@@ -264,10 +274,9 @@ def _old_pool(
         return OldPool(n_rows, cells, columns, keys, np.full(n_rows, is_same), is_same, tolerance)
     start = Start.of(pool, record)
     witnesses = start.exact | (start.resaved if record.batches else set())
-    is_in_order = record.roles.id in start.exact or (
-        not record.roles.id and 2 * len(witnesses) > len(record.schema)
-    )
-    return OldPool(n_rows, cells, columns, None, start.unchanged | is_same, is_in_order, tolerance)
+    is_in_order = not record.roles.id and 2 * len(witnesses) > len(record.schema)
+    unchanged = start.unchanged | (is_same or record.roles.id in start.exact)
+    return OldPool(n_rows, cells, columns, None, unchanged, is_in_order, tolerance)
 
 
 def _preferred(before: PoolLabels, after: PoolLabels) -> dict[int, set[int]]:
@@ -301,14 +310,13 @@ def _relabelled(pairing: Pairing, before: PoolLabels, after: PoolLabels) -> list
     ]
 
 
-def _unseen_labels(record: Record, known: KnownRows | None, after: PoolLabels) -> list[str]:
-    """The first release noted only how many labels came with the pool."""
-    had = (
-        record.batches[0].in_hand - max(map(len, record.told.values()), default=0)
-        if record.batches
-        else 0
+def _unseen_labels(record: Record, before: PoolLabels, after: PoolLabels) -> list[str]:
+    """The first release noted only how many labels were in hand for the first batch."""
+    told, found = (
+        max(map(len, own), default=0)
+        for own in (record.told.values(), [*before.values(), *after.values()])
     )
-    if known or record.edition or had <= max(map(len, after.values()), default=0):
+    if not record.batches or record.batches[0].in_hand <= told + found:
         return []
     return [
         "The old pool seems to have had more labels in its target column than the new one, and "
