@@ -55,6 +55,7 @@ def test_the_file_is_parsed_once_and_nothing_else_changes(run, parses, form, mon
     if form == "in pieces":
         request.getfixturevalue("small_pieces")
     if form == "workbook":
+        monkeypatch.setattr(pool_cache, "_MANY_COLUMNS", 3)
         Path("pool").write_bytes(xlsx_bytes(pl.DataFrame(TABLE[:500].astype(str).to_dict("list"))))
     cached = campaign(run)
     assert len(parses) == 1

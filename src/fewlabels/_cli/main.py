@@ -63,8 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _stop_gently()
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
-        if arguments is None and command in (learn, sift):
-            # A third of their start-up and exit would go on collecting numba's long-lived objects.
+        if arguments is None and command not in (run, label):
+            # Up to a third of a short command would go on collecting libraries' lasting objects.
             gc.set_threshold(200_000)
             atexit.register(gc.freeze)
         with reporting():

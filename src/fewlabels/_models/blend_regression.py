@@ -75,7 +75,9 @@ class BlendRegression(Regression):
             np.sqrt(sizes * sizes.mean()) if scale.name == "log" and spans_orders(labels) else sizes
         )
         covariance = Posterior(self.covariance, self.training.points).covariance(inputs.points)
-        return Joint(covariance * sizes * sizes[:, None], self.covariance.noise * sizes**2)
+        covariance *= sizes
+        covariance *= sizes[:, None]
+        return Joint(covariance, self.covariance.noise * sizes**2)
 
     def _means(self, inputs: Inputs) -> FloatArray:
         return self.blend.predict(within_reach(inputs, self.training.points, self.covariance))

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,12 @@ LEAST_BYTES = 1_000_000
 MOST_CELLS = 100_000_000
 _CELL_BYTES = 24
 
+# Parquet is the quicker to read, but takes long to write each column.
+_MANY_COLUMNS = 100
+
+# Up to this size, what has just been typed is held for the command's other passes.
+_HELD_CELLS = 8_000_000
+
 _NOT_IN_HEADER = {"frame", "lines", "positions", "files", "top", "reading", "defaults"}
 
 
@@ -54,16 +60,22 @@ def open_pool(folder: Path, data: Any, reading: Reading, executor: Any = None) -
     is_path = isinstance(data, str | PathLike)
     if executor is not None or not is_path or not _is_slow_to_read(Path(data)):
         return open_table(data, reading, name="The pool", executor=executor)
-    cache = PoolCache(folder / CACHE, Path(data), reading)
-    return _Cached(**vars(cache.cells()), cache=cache)
+    kept = PoolCache(folder / CACHE, Path(data), reading)
+    return _Cached(**vars(kept.cells()), cache=kept)
 
 
 def typed_pool(
     cells: Pieces, wanted: Mapping[str, Kind | None], order: list[str] | None = None
 ) -> Pool:
     """As ``pool_of_pieces``, from the cache if ``open_pool`` found these columns there."""
-    pool = cells.cache.typed(cells, wanted) if isinstance(cells, _Cached) and cells.cache else None
-    return pool_of_pieces(cells, wanted, order) if pool is None else pool
+    if not isinstance(cells, _Cached) or not cells.cache:
+        return pool_of_pieces(cells, wanted, order)
+    if (pool := cells.cache.typed(cells, wanted)) is not None:
+        return pool
+    pool = pool_of_pieces(cells, wanted)
+    if cells.is_whole or len(cells) * len(wanted) > _HELD_CELLS:
+        return pool
+    return replace(pool, parts=[replace(part, load=cache(part.load)) for part in pool.parts])
 
 
 def keep_pool(cells: Pieces, typed: Pool) -> None:
@@ -250,10 +262,14 @@ def _only(table: Table, names: list[str]) -> Table:
 def _packed(columns: list[pl.Series]) -> bytes:
     """Columns go by number, since polars takes a name such as * or ^a$ for a pattern."""
     frame = pl.DataFrame({str(at): column for at, column in enumerate(columns)})
-    frame.write_parquet(content := io.BytesIO(), compression="lz4", statistics=False)
+    if len(columns) > _MANY_COLUMNS:
+        frame.write_ipc(content := io.BytesIO(), compression="lz4")
+    else:
+        frame.write_parquet(content := io.BytesIO(), compression="lz4", statistics=False)
     return content.getvalue()
 
 
 def _unpacked(content: bytes, places: list[int]) -> list[pl.Series]:
     names = list(map(str, places))
-    return pl.read_parquet(content, columns=names)[names].get_columns() if names else []
+    read = pl.read_parquet if content.startswith(PARQUET) else pl.read_ipc
+    return read(content, columns=names)[names].get_columns() if names else []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from decimal import Decimal
+from functools import partial
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -10,10 +12,11 @@ import polars as pl
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import counted, quoted
 from fewlabels._study.matching import UNMATCHED, Asked, shared_columns, text_keys
+from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY, read_dates
-from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.numbers import cast_numbers, is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text, cell_text, read_booleans
-from fewlabels._tables.source import Source
+from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Table
 
 _MOST_COLUMNS = 5
@@ -28,7 +31,8 @@ def edited_cells(sheet: Source, rows: IntArray, asked: Asked) -> list[str]:
     known = np.flatnonzero(rows != UNMATCHED)
     sheet, table = sheet.take(known), asked.table.take(asked.rows.searchsorted(rows[known]))
     notes = []
-    for name, in_sheet in shared_columns(sheet, asked) if len(known) else []:
+    shared = shared_columns(sheet, asked) if len(known) else []
+    for name, in_sheet in _not_plainly_equal(sheet, table, shared):
         cells = as_text(sheet.frame[in_sheet])
         edited = np.flatnonzero(_differ(cells, table, name, asked) & ~is_missing(cells)).tolist()
         if edited:
@@ -42,6 +46,21 @@ def edited_cells(sheet: Source, rows: IntArray, asked: Asked) -> list[str]:
     hidden = len(notes) - _MOST_COLUMNS
     more = [f"{sheet.name} differs from the pool in {counted(hidden, 'more column')}."]
     return notes[:_MOST_COLUMNS] + (more if hidden > 0 else [])
+
+
+def _not_plainly_equal(
+    sheet: Source, table: Table, shared: list[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """One cast clears most columns of numbers, which is far quicker where they are many."""
+    numbers = dict(zip(table.numeric_names, table.numbers.T, strict=True))
+    for mark in get_args(DecimalMark):
+        cast = across(partial(cast_numbers, mark=mark), [sheet.frame[own] for _, own in shared])
+        shared = [
+            (name, own)
+            for (name, own), cells in zip(shared, cast, strict=True)
+            if table.kinds[name] != "number" or not np.array_equal(cells.to_numpy(), numbers[name])
+        ]
+    return shared
 
 
 def _differ(cells: pl.Series, table: Table, name: str, asked: Asked) -> BoolArray:

@@ -12,7 +12,7 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import matern, squared_norms
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 
-_CHUNK_ROWS = 1024
+_CHUNK_ROWS, _STRIP_ROWS = 1024, 128
 
 
 class Covariance(Protocol):
@@ -69,7 +69,14 @@ class Posterior:
         """Of the rows' expected labels."""
         terms = self.prior.terms(points)
         explained = self.explained(terms)
-        return self.prior.between(terms, terms) - explained @ explained.T
+        result = np.empty((len(points), len(points)))
+        # Strips of one triangle, which stay in cache.
+        for at in range(0, len(points), _STRIP_ROWS):
+            strip, rest = slice(at, at + _STRIP_ROWS), slice(at, None)
+            values = self.prior.between(terms.take(rest), terms.take(strip))
+            values -= explained[rest] @ explained[strip].T
+            result[rest, strip], result[strip, rest] = values, values.T
+        return result
 
     def variances(self, points: FloatArray) -> FloatArray:
         """Of the rows' labels, noise included."""
