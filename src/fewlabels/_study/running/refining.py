@@ -7,6 +7,8 @@ an even sample of the ranges but for a few rows.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -36,6 +38,8 @@ def refined(state: State, size: Size) -> tuple[State, dict[str, bytes]]:
     both = Pool.of(known.take(np.arange(len(known))), table)
     prepared = Prepared.of(both, pool.source.name, pool.family, pool.schema)
     labeled, closed = state.labels.for_next_batch(record.asked)
+    # The rest of the batch comes from the fixed candidates, or it would crowd into one spot.
+    size = replace(size, budget=-(-size.budget // 2)) if size.budget else size
     request = Request(record.method, Constraints(size, labeled, closed, None), record.seed)
     rows = select_from(prepared, request, record.aim, state.labels.targets).rows
     if not len(taken := nearby[rows[rows >= len(known)] - len(known)]):
