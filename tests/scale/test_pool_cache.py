@@ -13,6 +13,7 @@ import pytest
 
 from fewlabels import Study
 from fewlabels._storage import pool_cache
+from fewlabels._study import new_rows
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.writing import xlsx_bytes
@@ -31,9 +32,10 @@ def parses(run, monkeypatch):
     """A list that grows whenever the pool's own file is parsed."""
     monkeypatch.setattr(pool_cache, "LEAST_BYTES", 0)
     parses = []
-    monkeypatch.setattr(
-        pool_cache, "open_table", lambda *a, **k: parses.append(1) or open_table(*a, **k)
-    )
+    for module in pool_cache, new_rows:
+        monkeypatch.setattr(
+            module, "open_table", lambda *a, **k: parses.append(1) or open_table(*a, **k)
+        )
     Path("pool").write_text("Results\n\n" + TABLE.to_csv(index=False), "utf-8")
     return parses
 

@@ -9,7 +9,8 @@ from fewlabels._api.save_load import load
 from fewlabels._core.atomic import check_output, replacing
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._pools.prepared import check_not_empty
-from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._storage.journal import JOURNAL
+from fewlabels._storage.pool_cache import open_pool, typed_pool
 from fewlabels._storage.study_file import RECORD, read_record
 from fewlabels._storage.study_record import Record
 from fewlabels._study.demands import threshold_notes
@@ -51,7 +52,8 @@ def predict_file(
     # A model of the first release knows tables as that read them. Deleted rows are no part of it.
     as_first = kept.as_first_release and (is_pool or not path.is_dir())
     reading = kept if reading == Reading() and is_pool else reading
-    cells = open_table(path, reading := replace(reading, as_first_release=as_first))
+    reading = replace(reading, as_first_release=as_first)
+    cells = open_pool(folder, path, reading, executor) if is_pool else open_table(path, reading)
     source = replace(cells.head, reading=replace(reading, blank=(*kept.blank, *reading.blank)))
     if source.separator == record.dialect.separator:
         # A point is also what a pool without any decimals records, so it proves nothing.
@@ -62,7 +64,7 @@ def predict_file(
     check_room(out, len(cells))
     kinds = next(iter(models.values()))._predictor.training.features.encoder.kinds
     order = _order(cells, record)
-    rows = pool_of_pieces(cells, kinds, order)
+    rows = typed_pool(cells, kinds, order)
     ids = None
     if record.roles.id and not order and (name := source.find(record.roles.id)):
         ids = Ids(cells, name, record.roles.id)
@@ -70,16 +72,29 @@ def predict_file(
         source.notes.append(
             f"{source.name} has no {quoted(record.roles.id)}, so rows go by number."
         )
-    fitted = (folder / MODEL).stat().st_mtime_ns
-    if any(sheet.stat().st_mtime_ns > fitted for sheet in sheets):
-        source.notes.append("A sheet is newer than the model. To use its labels, run fit again.")
-
+    source.notes.extend(_outdated_notes(folder, record, sheets))
     source.notes.extend(threshold_notes(record, models))
 
     with replacing(out) as file:
         dialect = Dialect.of(source)
         predicted = write_predictions(models, record.roles, rows, ids, file, out, dialect, {})
     return predicted, source.notes
+
+
+def _outdated_notes(folder: Path, record: Record, sheets: list[Path]) -> list[str]:
+    """A newer file need not mean a new label: ``more`` writes a sheet too."""
+    fitted, sources = (folder / MODEL).stat().st_mtime_ns, [folder / RECORD, folder / JOURNAL]
+    if all(path.stat().st_mtime_ns <= fitted for path in [*sheets, *sources] if path.exists()):
+        return []
+    from fewlabels._study.living.status import is_outdated
+
+    try:
+        changed = is_outdated(folder, record)
+    except InputError as error:
+        return [f"The model could not be compared with the study's labels. {error}"]
+    return [
+        "The labels or the goal have changed since the fit. To use them, run fit again."
+    ] * changed
 
 
 def _order(cells: Pieces, record: Record) -> list[str] | None:

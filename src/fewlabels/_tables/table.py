@@ -57,8 +57,11 @@ class Table:
         """The named non-text columns, in the order asked for. This may be a view."""
         if list(names) == self.numeric_names:
             return self.numbers
-        position = {name: index for index, name in enumerate(self.numeric_names)}
-        return self.numbers[:, [position[name] for name in names]]
+        return self.numbers[:, [self._places[name] for name in names]]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.numeric_names)}
 
     def take(self, rows: IntArray | slice) -> Table:
         texts = {name: cells[rows] for name, cells in self.texts.items()}

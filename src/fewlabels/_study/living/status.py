@@ -132,6 +132,13 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
     )
 
 
+def is_outdated(folder: Path, record: Record) -> bool:
+    """Whether the results are behind the labels. The pool is taken to be as it last was."""
+    known = read_known(folder, record)
+    labels = gather_labels(folder, record, Remembered(record, known), None)
+    return freshness(folder, record, known, labels) == "outdated"
+
+
 def freshness(folder: Path, record: Record, known: KnownRows | None, labels: Gathered) -> Freshness:
     written = [folder / name for name in store.RESULTS if (folder / name).exists()]
     if not written:
@@ -139,10 +146,13 @@ def freshness(folder: Path, record: Record, known: KnownRows | None, labels: Gat
     if known and known.fitted:
         return "current" if known.fitted == fit_digest(record, labels) else "outdated"
     # The first release noted nothing of a fit, so the files' times must do.
-    sources = [path for batch in record.batches for path in sheet_paths(folder, batch)]
-    sources += [path for path in (folder / RECORD, folder / JOURNAL) if path.exists()]
-    newest, fitted = (max(p.stat().st_mtime_ns for p in paths) for paths in (sources, written))
-    return "outdated" if newest > fitted else "current"
+    settled = np.concatenate([own.rows[own.status > 0] for own in labels.everything.values()])
+    begun = [batch for batch in record.batches if np.isin(batch.rows, settled).any()]
+    sources = [path for batch in begun for path in sheet_paths(folder, batch)]
+    sources += [folder / JOURNAL, *([folder / RECORD] if record.told else [])]
+    fitted = max(path.stat().st_mtime_ns for path in written)
+    is_newer = any(path.stat().st_mtime_ns > fitted for path in sources if path.exists())
+    return "outdated" if is_newer else "current"
 
 
 def _has_pool(folder: Path, record: Record) -> bool:
