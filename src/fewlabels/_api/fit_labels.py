@@ -13,7 +13,9 @@ from fewlabels._api.model import Model
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import goal_of
+from fewlabels._goals.mean.estimates import with_second_class
 from fewlabels._goals.population import Origin, Population
 from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels, occurrences
@@ -21,7 +23,7 @@ from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
 from fewlabels._models.failures.pattern import failure_pattern
 from fewlabels._models.fitting import fit_predictor
-from fewlabels._models.kinds import Kind
+from fewlabels._models.kinds import ONE_CLASS, Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
 from fewlabels._selection.design import Design
 
@@ -104,18 +106,27 @@ def fit(
     return fitted
 
 
+def fittable(labels: Labels, aim: Aim) -> Labels:
+    """The measured labels. A count is worth giving even while they show one class alone."""
+    labels = labels.for_fit()
+    return with_second_class(labels) if aim.goal == "mean" else labels
+
+
 def fit_design(
     design: Design, labels: Labels, kind: Kind, options: Options, origin: Origin
 ) -> Model:
     """The one way to a model, for ``fit`` and for studies."""
-    labels = labels.for_fit()
+    labels = fittable(labels, origin.aim)
     if reason := labels.shortfall(design.excerpt.plan.rank):
         raise InputError(f"There are {reason}. Label more rows.")
     design = design.narrowed(labels.measured)
     family = design.excerpt.family
+    if labels.target.task == "classification" and not np.ptp(labels.values):
+        kind = ONE_CLASS
     predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
-    population = Population.of(origin, design.excerpt, design.weights)
-    population.clusters = design.excerpt.groups
+    population = Population.of(
+        origin, design.excerpt, design.weights, labels.rows[labels.sides != 0]
+    )
     if design.failed:
         population.failures = failure_pattern(design.excerpt, design.failed)
     return Model(predictor, family if isinstance(family, Mapped) else None, population)

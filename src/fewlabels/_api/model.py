@@ -19,6 +19,7 @@ from fewlabels._goals.classes.confusion import Confusion
 from fewlabels._goals.classes.demand import Demand, measure_of
 from fewlabels._goals.classes.scored import Scored
 from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
+from fewlabels._goals.mean.estimates import Estimates, notes_of, pool_totals, shaped
 from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Class, Task, class_array
 from fewlabels._models.classification import Classification
@@ -122,6 +123,39 @@ class Model:
         for note in check.notes:
             warnings.warn(note, stacklevel=2)
         return check
+
+    def mean(self, by: Any = None, level: float = 0.9) -> Any:
+        """Estimate the mean label over the pool, or for classes each one's share.
+
+        Labelled rows count as measured. The model predicts the others, and its errors on the
+        labelled rows correct it, so the estimate stays right where the model is wrong.
+
+        Parameters
+        ----------
+        by : str or array of shape (n_rows,), optional
+            A column of the pool, or a value for each row, whose groups each get an estimate.
+        level : float
+            How often the interval should hold the truth.
+
+        Returns
+        -------
+        estimate, or dict of those by class, by group, or by group and then by class
+            Each has ``value``, ``lower``, ``upper``, ``margin``, ``n_rows``, ``n_labels``,
+            ``too_few_labels``, ``notes`` and ``labels_needed(margin)``.
+
+        Examples
+        --------
+        >>> import fewlabels
+        >>> pool = np.arange(101.0).reshape(-1, 1)
+        >>> selection = fewlabels.select(pool, budget=8, goal="mean", random_state=0)
+        >>> round(fewlabels.fit(selection, 2 * pool[selection.rows, 0]).mean().value, 6)
+        100.0
+        """
+        return shaped(self._totals(by, level), by is not None, is_mean=True)
+
+    def total(self, by: Any = None, level: float = 0.9) -> Any:
+        """Estimate the sum of the pool's labels, or for classes each one's count. See ``mean``."""
+        return shaped(self._totals(by, level), by is not None, is_mean=False)
 
     def far_rows(self, table: Any) -> IntArray:
         """Return the positions of rows unlike any labelled one, where predictions are guesses."""
@@ -252,6 +286,12 @@ class Model:
     @cached_property
     def _confusion(self) -> Confusion:
         return Confusion.of(self._scored, self._classification("confusion table").cutoff)
+
+    def _totals(self, by: Any, level: float) -> Estimates:
+        found = pool_totals(self._predictor, self._population, by, check_level(level))
+        for note in notes_of(found):
+            warnings.warn(note, stacklevel=3)
+        return found
 
     def _without_pool(self) -> Population | None:
         return self._known_population and self._known_population.settled(self._predictor)

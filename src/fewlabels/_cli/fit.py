@@ -1,6 +1,5 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -24,6 +23,8 @@ def fit(
     bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
     by: By = None,
+    wanted_margin: list[str] | None = None,
+    wanted_total_margin: list[str] | None = None,
     recall: float | None = None,
     precision: float | None = None,
     label: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
@@ -51,6 +52,10 @@ def fit(
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
         With several targets, write TARGET=ERROR.
+    wanted_margin
+        The same for the mean, or a class's share: how far its interval may reach either way.
+    wanted_total_margin
+        The same for the total, or a class's count.
     recall
         Set a threshold that finds this share of a class, such as 0.95. Predictions then follow
         it. The study remembers the demand, and 0 removes it.
@@ -69,8 +74,12 @@ def fit(
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor)
-        wishes = Wishes(by_target("--wanted-rmse", wanted_rmse, opened.targets))
-        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
+        wishes = Wishes(
+            by_target("--wanted-rmse", wanted_rmse, opened.targets),
+            by_target("--wanted-margin", wanted_margin, opened.targets),
+            by_target("--wanted-total-margin", wanted_total_margin, opened.targets),
+            Wanted.of(label, recall, precision),
+        )
         ends = bounds and tuple(map(_bound, bounds))
         results = opened._fit(model, task, scale, ends, wishes, {"by": by}, release_check)
         show_results(results, study, len(opened.targets) > 1, json)

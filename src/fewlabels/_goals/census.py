@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._models.predictor import Forecast, Predictor
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
@@ -157,6 +158,13 @@ class Enumerator:
                 if len(names) <= MAX_GROUPS
             },
         )
+
+
+def too_many_groups(name: str) -> InputError:
+    return InputError(
+        f"The column {quoted(name)} has over {MAX_GROUPS:,} different values, which is the limit "
+        "for groups. Group by a column with fewer, such as a region or a band of sizes."
+    )
 
 
 def _sums(codes: IntArray, values: FloatArray, count: int) -> FloatArray:

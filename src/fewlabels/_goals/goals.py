@@ -3,9 +3,10 @@
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._goals.best.search import Search
 from fewlabels._goals.goal import Aim, Goal
+from fewlabels._goals.mean.allocation import Mean
 from fewlabels._goals.predict.prediction import Prediction
 
-GOALS: dict[str, Goal] = {"predict": Prediction(), "max": Search(), "min": Search()}
+GOALS: dict[str, Goal] = {"predict": Prediction(), "mean": Mean(), "max": Search(), "min": Search()}
 
 
 def goal_of(aim: Aim) -> Goal:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
-from fewlabels._goals.census import MAX_GROUPS, Census, Enumerator, GroupSums
+from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, Aim
+from fewlabels._goals.tally import Tally
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
@@ -50,6 +51,8 @@ class Population:
         Where measurements fail, if they show a pattern.
     clusters : ndarray of shape (n_labelled,), optional
         A number for each row's group, where groups were labelled whole.
+    unweighed : pair, optional
+        The labelled rows' cells and the positions with limits, until they are ``tallied``.
     """
 
     aim: Aim
@@ -61,11 +64,24 @@ class Population:
     pool: Pool | None = None
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
+    tallied: Tally | None = None
+    unweighed: tuple[Excerpt, IntArray] | None = None
 
     @classmethod
-    def of(cls, origin: Origin, labelled: Excerpt, weights: FloatArray) -> Population:
-        columns = _few_valued(labelled.sample)
-        return cls(origin.aim, labelled.rows, weights, origin.not_drawn, columns, None, origin.pool)
+    def of(
+        cls, origin: Origin, labelled: Excerpt, weights: FloatArray, limits: IntArray
+    ) -> Population:
+        stored = origin.aim, labelled.rows, weights, origin.not_drawn, _few_valued(labelled.sample)
+        return cls(
+            *stored, pool=origin.pool, clusters=labelled.groups, unweighed=(labelled, limits)
+        )
+
+    def tally(self, predictor: Predictor) -> Tally:
+        """Call it after ``census``, which says so if a stored model cannot answer."""
+        if self.tallied is None:
+            assert self.unweighed is not None
+            self.tallied, self.unweighed = Tally.of(predictor, self.weights, *self.unweighed), None
+        return self.tallied
 
     def enumerator(self, predictor: Predictor) -> Enumerator:
         assert self.pool is not None
@@ -94,7 +110,9 @@ class Population:
         """Without the pool. One in memory gets its census first, and a file is not read again."""
         if self.pool is not None and self.pool.is_held and _is_unchanged(self.pool, predictor):
             self.census(predictor)
-        return replace(self, pool=None)
+        if self.taken:
+            self.tally(predictor)
+        return replace(self, pool=None, unweighed=None)
 
     def _pool(self, predictor: Predictor, by: Any = None) -> Pool:
         if self.pool is None:
@@ -124,13 +142,6 @@ def _few_valued(sample: Table) -> list[str]:
     changes = np.diff(np.sort(np.nan_to_num(some.numbers * 1.0), axis=0), axis=0) != 0
     counts |= dict(zip(some.numeric_names, changes.sum(axis=0) + 1, strict=True))
     return [name for name, count in counts.items() if 1 < count <= _FEW_VALUES][:_MOST_COLUMNS]
-
-
-def too_many_groups(name: str) -> InputError:
-    return InputError(
-        f"The column {quoted(name)} has over {MAX_GROUPS:,} different values, which is the limit "
-        "for groups. Group by a column with fewer, such as a region or a band of sizes."
-    )
 
 
 def _is_unchanged(pool: Pool, predictor: Predictor) -> bool:

@@ -36,6 +36,16 @@ def chosen(chances: FloatArray, cutoff: Cutoff) -> IntArray:
 
 
 @dataclass(frozen=True, eq=False)
+class Constant:
+    """A member that gives every row the same ``chances``."""
+
+    chances: FloatArray
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self.chances[None].repeat(len(inputs), axis=0)
+
+
+@dataclass(frozen=True, eq=False)
 class Classification(Predictor):
     """The classes in order, with estimates over the pool of their shares and of the error.
 

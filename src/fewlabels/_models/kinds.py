@@ -11,6 +11,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.taylor import Taylor
 from fewlabels._labels.targets import Task
 from fewlabels._models.auto import auto, is_exact_fit, straight
+from fewlabels._models.classification import Constant
 from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.additive import additive_processes
 from fewlabels._models.gaussian_process.process import processes
@@ -159,3 +160,14 @@ SMOOTH_CLASSIFIER = Kind(
     _on_any_scale(lambda problem: [logistic(problem), *processes(problem)]),
     "classification",
 )
+
+
+def _class_shares(problem: Problem, _: LinearFit | None) -> list[Candidate]:
+    """Jeffreys' prior gives each class half a label."""
+    counts = problem.targets.sum(axis=0) + 0.5
+    member = Constant(counts / counts.sum())
+    return [Candidate("constant", member, member.predict(problem.inputs))]
+
+
+# Labels of one class have nothing else to teach.
+ONE_CLASS = Kind("constant", _class_shares, "classification")

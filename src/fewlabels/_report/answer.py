@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the user would like to reach, each by target: an error, and a mean's margin."""
+    """What the user would like to reach, each by target: an error, and margins of the pool."""
 
     rmse: dict[str, float] = field(default_factory=dict)
     margin: dict[str, float] = field(default_factory=dict)
+    total_margin: dict[str, float] = field(default_factory=dict)
     threshold: Wanted | None = None
 
 

@@ -6,6 +6,7 @@ from fewlabels._labels.targets import Task
 from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.class_findings import ClassFindings
 from fewlabels._report.findings import Findings
+from fewlabels._report.mean_answer import mean_answer
 from fewlabels._report.number_findings import NumberFindings
 from fewlabels._report.trust.check_answer import check_answer
 from fewlabels._report.trust.class_answers import classes_answer, threshold_answer
@@ -19,6 +20,7 @@ FINDINGS: dict[Task, type[Findings]] = {
 _QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
     check_answer,
     threshold_answer,
+    mean_answer,
     classes_answer,
 ]
 

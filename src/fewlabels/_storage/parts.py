@@ -20,8 +20,10 @@ _PARTS = {
     "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
     "population": (
         "_goals.population.Population",
-        "aim rows weights not_drawn few_valued failures clusters census:taken",
+        "aim rows weights not_drawn few_valued failures clusters census:taken tally:tallied",
     ),
+    "tally": ("_goals.tally.Tally", "rows values expected is_limit weights clusters design_effect"),
+    "constant": ("_models.classification.Constant", "chances"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
     "failure pattern": (
         "_models.failures.pattern.FailurePattern",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fewlabels._api.fit_labels import fit_design
+from fewlabels._api.fit_labels import fit_design, fittable
 from fewlabels._api.model import Model
 from fewlabels._api.save_load import save
 from fewlabels._core.atomic import replacing_together
@@ -134,7 +134,7 @@ def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
     """Fit the targets that have enough labels, and say why any other is left out."""
     record, models, reasons = state.record, {}, []
     for target, labels in state.labels.targets.items():
-        if reason := labels.for_fit().shortfall(state.pool.prepared.features.rank):
+        if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
             is_numeric = labels.target.task == "regression"

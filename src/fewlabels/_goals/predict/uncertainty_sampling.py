@@ -7,10 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.progress import progress
 from fewlabels._goals.goal import Evidence
-from fewlabels._models.fitting import fit_predictor
-from fewlabels._models.kinds import SMOOTH_CLASSIFIER
+from fewlabels._goals.steering import steering_predictors
 from fewlabels._models.predictor import Predictor
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._tables.table import Table
@@ -25,15 +23,10 @@ _EXPLORING = 0.1
 
 def toward_the_boundary(evidence: Evidence) -> Guidance:
     """There is no score while no target shows a boundary."""
-    prepared, plan = evidence.prepared, evidence.plan
-    predictors, notes = [], []
-    for labels in (each.for_fit() for each in evidence.targets.values()):
-        if reason := labels.shortfall(plan.rank):
-            notes.append(f"There are {reason}, so these rows are spread over the whole pool.")
-            continue
-        progress("Finding the boundary between the classes")
-        excerpt = prepared.excerpt(plan, labels.rows, evidence.seed)
-        predictors.append(fit_predictor(excerpt, labels, np.ones(len(labels)), SMOOTH_CLASSIFIER))
+    prepared, targets = evidence.prepared, list(evidence.targets.values())
+    reasons = filter(None, (labels.for_fit().shortfall(evidence.plan.rank) for labels in targets))
+    notes = [f"There are {each}, so these rows are spread over the whole pool." for each in reasons]
+    predictors = steering_predictors(evidence, targets)
     if not predictors:
         return Guidance(notes=tuple(notes))
     margin = _Margin(predictors, 0.0)

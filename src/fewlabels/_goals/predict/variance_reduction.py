@@ -13,20 +13,15 @@ import numpy as np
 from scipy.linalg import blas
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.progress import progress
 from fewlabels._goals.goal import Evidence
+from fewlabels._goals.steering import steering_predictors
 from fewlabels._labels.labels import Labels
-from fewlabels._models.fitting import fit_predictor
-from fewlabels._models.kinds import ONE_PROCESS
 from fewlabels._models.linear.span import evenly_spaced
-from fewlabels._models.options import Options
 from fewlabels._models.predictor import Joint, Predictor
-from fewlabels._models.scales import spans_orders
 from fewlabels._selection.balanced.guidance import Offer
 
-_LEAST_LABELS = 12
-# The work grows as the cube of these. Past them, rows are balanced as a first batch's are.
-_MOST_LABELS, _MOST_PICKS = 2000, 500
+# The work grows as the cube of this. Past it, rows are balanced as a first batch's are.
+_MOST_PICKS = 500
 _MOST_CANDIDATES, _TARGETS = 2000, 800
 
 
@@ -69,22 +64,7 @@ class VarianceReduction:
 
     @cached_property
     def predictors(self) -> list[Predictor]:
-        evidence, predictors = self.evidence, []
-        for labels in (each.for_fit() for each in self.targets):
-            is_enough = len(labels.measured) >= _LEAST_LABELS and len(labels) <= _MOST_LABELS
-            if is_enough and np.ptp(labels.values) and not labels.shortfall(_LEAST_LABELS):
-                progress("Learning which columns matter")
-                rows, is_wide = labels.measured, _spans_many_orders(labels.values)
-                excerpt = evidence.prepared.excerpt(evidence.plan, rows, evidence.seed)
-                options = Options("log" if is_wide else "auto")
-                predictors.append(
-                    fit_predictor(excerpt, labels, np.ones(len(rows)), ONE_PROCESS, options)
-                )
-        return predictors
-
-
-def _spans_many_orders(values: FloatArray) -> bool:
-    return spans_orders(values) and bool(np.quantile(values, 0.9) > 300 * np.quantile(values, 0.1))
+        return steering_predictors(self.evidence, self.targets)
 
 
 class _Belief:

@@ -33,6 +33,7 @@ _USUAL_LAST, _LAST = np.array([0.3, 0.1, 0.2]), np.array([1.5, 2.0, 2.0])
 
 _LEAST_NOISE = 1e-7
 _STEPS = 30
+_IMPOSSIBLE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +85,11 @@ class Likelihood:
 
     def objective(self, settings: FloatArray) -> tuple[float, FloatArray]:
         """The negative log posterior, and its gradient."""
-        state, values = self._state(settings), self.terms.values
+        try:
+            state, values = self._state(settings), self.terms.values
+        except np.linalg.LinAlgError:
+            # A long step can reach settings that rounding makes singular, and is then taken back.
+            return _IMPOSSIBLE + float(settings @ settings) / 2, settings
         dual = state.inverse @ self.labels
         pull = state.inverse - np.outer(dual, dual)
         pairs, places = pull * state.decay, state.places

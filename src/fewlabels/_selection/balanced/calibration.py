@@ -8,6 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.threads import cores
+from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.sketch import Rows, Sketch
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.risk import Risk
@@ -15,6 +16,9 @@ from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 
 # The dearest row's weight may grow against the cheapest's by the exponential of this.
 _MOST_TILT = 1.5
+
+# It holds the sum of the weights at 1.
+_MEAN_GRAM = 30.0
 
 
 def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray:
@@ -27,6 +31,29 @@ def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray
         risk = Risk.of(pool, ResidualPrior.none(pool), firm)
         extras = _least_risky(risk, count)
     return own + extras * risk.filling(np.arange(count), extras)
+
+
+def weights_for_means(labelled: Excerpt, weights: FloatArray) -> FloatArray:
+    """Sampling weights, moved until the rows have the pool's mean of every shape, or nearly.
+
+    This is calibration (Deville and Särndal, 1992) with a ridge. Each weight leaves out the row's
+    own 1/n. The weights for a fit attend to its slopes, and so get a mean less right.
+    """
+    basis, count, size = labelled.plan.basis, len(weights), labelled.pool_size
+    sample = labelled.sample.take(np.random.default_rng(0).permutation(len(labelled.sample)))
+    points = basis.encoder.encode(labelled.table.stacked_on(sample))
+    rows = Rows(
+        np.arange(len(points)), basis.places(points), basis.vectors(points), np.ones(len(points))
+    )
+    counts = np.append(np.full(count, 1e-9), np.full(len(sample), size / len(sample)))
+    pool = WeightedSketch(**vars(rows), counts=counts, size=size, known=count, in_sketch=rows.rows)
+    with cores():
+        lines = (pool.vectors - pool.shares @ pool.vectors)[:count] / np.sqrt(basis.rank)
+        shapes = np.c_[lines, Risk.of(pool, ResidualPrior.none(pool), False).shapes[:count]]
+        # Under this noise alone, the best weights would be those given.
+        noise = weights.mean() / np.maximum(weights, 1e-6 * weights.mean())
+        risk = Risk(np.ones((count, 1)), _MEAN_GRAM, shapes.astype(np.float32), noise, size)
+        return np.maximum(_least_risky(risk, count), 1e-6 / size)
 
 
 def _least_risky(risk: Risk, count: int) -> FloatArray:

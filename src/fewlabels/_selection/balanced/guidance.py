@@ -1,7 +1,7 @@
 """How a goal steers a batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
@@ -15,7 +15,8 @@ from fewlabels._selection.rates import Score
 class Offer:
     """Distinct candidates, of which ``count`` at most may be taken, for ``money`` at most.
 
-    Any first few of the ``rows`` are spread over the pool. All are positions in it.
+    Any first few of the ``rows`` are spread over the pool, and the first ``count`` are a random
+    row from each of its ``cells``. All are positions in it.
     """
 
     rows: IntArray
@@ -23,6 +24,11 @@ class Offer:
     count: int
     money: float
     in_hand: IntArray
+    cells: IntArray
+
+    def first(self, count: int) -> "Offer":
+        arrays = {name: getattr(self, name)[:count] for name in ("rows", "prices", "cells")}
+        return replace(self, **arrays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +47,8 @@ class Guidance:
         ``Offer``, or None to decline.
     notes : tuple of str
         What the user is told of it.
+    strata : callable, optional
+        Numbers the group of each position. Cells then follow those groups.
     pick : callable, optional
         Takes the place of the whole method. It returns positions from anywhere in the pool.
     """
@@ -49,4 +57,5 @@ class Guidance:
     prior: Callable[[WeightedSketch], ResidualPrior] = ResidualPrior.none
     choose: Callable[[Offer], IntArray | None] | None = None
     notes: tuple[str, ...] = ()
+    strata: Callable[[IntArray], IntArray] | None = None
     pick: Callable[[Constraints, Allowance], IntArray] | None = None

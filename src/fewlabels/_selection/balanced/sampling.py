@@ -21,6 +21,9 @@ from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
 
 _MOST_CANDIDATES = 24
 
+# In standard deviations of all the columns together.
+_STRATA_APART = 10
+
 # Prices tilt the sample once the basis explains this share of their logs, beyond chance.
 _TILTING = 0.1
 
@@ -44,6 +47,9 @@ def balanced_sample(
     with cores():
         prior = guidance.prior(pool)
         rated = replace(pool, rates=pool.rates * prior.spread)
+        if guidance.strata:
+            places = guidance.strata(pool.rows) * _STRATA_APART * np.sqrt(pool.points.shape[1])
+            rated = replace(rated, points=np.c_[pool.points, places])
         count = _affordable_count(rated, allowance, is_open)
         wanted = candidates_per_cell(pool.vectors.shape[1]) * max(count, 1)
         if not sketch.is_whole_pool and is_open.sum() < wanted:
@@ -75,7 +81,8 @@ def _chosen_by(
     indices = cells.indices.T.ravel()[firsts]
     weights, prices = (a.T.ravel()[firsts] for a in (cells.weights, cells.prices))
     in_hand, count = pool.rows[: pool.known], len(cells.indices)
-    chosen = guidance.choose(Offer(pool.rows[indices], prices, count, money, in_hand))
+    offer = Offer(pool.rows[indices], prices, count, money, in_hand, firsts % count)
+    chosen = guidance.choose(offer)
     return None if chosen is None else Picks(indices[chosen], weights[chosen], len(chosen))
 
 

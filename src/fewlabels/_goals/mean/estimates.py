@@ -1,0 +1,157 @@
+"""A model's means and totals over its pool, as its user gets them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from math import ceil, isfinite
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._goals.census import GroupSums
+from fewlabels._goals.mean.estimator import estimate_totals
+from fewlabels._goals.population import Population
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._labels.targets import Class, ClassTarget, distinct_classes
+from fewlabels._models.classification import Classification
+from fewlabels._models.predictor import Predictor
+from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._pools.grouping import GroupName
+
+# With fewer labels, a group's interval rests more on the model than on them.
+ENOUGH_LABELS = 10
+
+UNSEEN_CLASS = "(any other)"
+
+
+@dataclass(frozen=True)
+class PoolEstimate(Estimate):
+    """A mean, a total, a share or a count: its ``value``, and the ``lower`` and ``upper`` ends.
+
+    Attributes
+    ----------
+    n_rows, n_labels : int
+        The rows that it is over, and how many of those have a label.
+    too_few_labels : bool
+        Whether those are under ten, so that the interval rests mostly on the model.
+    notes : tuple of str
+        Anything else that the interval takes on trust.
+    """
+
+    n_rows: int
+    n_labels: int
+    too_few_labels: bool
+    notes: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def margin(self) -> float:
+        """Half of the interval's width."""
+        return (self.upper - self.lower) / 2
+
+    def labels_needed(self, margin: float) -> int:
+        """How many more of these rows to label for this ``margin``, if the model gets no better.
+
+        >>> PoolEstimate(5.0, 3.0, 7.0, 10**9, 100, False).labels_needed(1.0)
+        300
+        """
+        if isinstance(margin, bool) or not isinstance(margin, Real) or not 0 < margin < 1e140:
+            raise InputError(
+                f"A wanted margin of {margin!r} cannot be used. Give a number above 0."
+            )
+        if not isfinite(self.margin):
+            raise InputError(
+                "The margin is not known yet, so no number of labels can be named for it. "
+                "Label some more rows, then ask again."
+            )
+        if self.margin <= margin:
+            return 0
+        # The variance goes as 1/n - 1/N.
+        left = (1 / max(self.n_labels, 1) - 1 / self.n_rows) * (float(margin) / self.margin) ** 2
+        return ceil(1 / (left + 1 / self.n_rows) - 1e-9) - self.n_labels
+
+    def per_row(self) -> PoolEstimate:
+        ends = {name: getattr(self, name) / self.n_rows for name in ("value", "lower", "upper")}
+        return replace(self, **ends)
+
+
+# By group and then by class. The whole pool is the group None, and a number the class None.
+Estimates = dict[GroupName, dict[Class | None, PoolEstimate]]
+
+
+def pool_totals(predictor: Predictor, population: Population, by: Any, level: float) -> Estimates:
+    census = population.census(predictor)
+    tally = population.tally(predictor)
+    tally = tally.take(tally.rows.searchsorted(census.labelled.rows))
+    classes = predictor.classes if isinstance(predictor, Classification) else (None,)
+    low, high = getattr(predictor, "bounds", (0.0, 1.0))
+    bounds = -np.inf if low is None else low, np.inf if high is None else high
+
+    groups: GroupSums = census.whole
+    totals = estimate_totals(tally, groups, bounds, level)
+    if by is not None:
+        groups = population.groups(predictor, by)
+        totals = estimate_totals(tally, groups, bounds, level, totals.values[0])
+    counts = np.bincount(groups.of_labelled, minlength=len(groups.names)).tolist()
+    notes = tuple(_notes(predictor, population))
+    found: Estimates = {}
+    for index, name in enumerate(groups.names):
+        others, count = int(groups.counts[index]), counts[index]
+        sizes = others + count, count, bool(others) and count < ENOUGH_LABELS
+        rows = zip(*(each[index].tolist() for each in vars(totals).values()), strict=True)
+        own = notes if others or tally.is_limit.any() else ()
+        each = (PoolEstimate(value, lower, upper, *sizes, own) for value, lower, upper in rows)
+        found[name] = dict(zip(classes, each, strict=True))
+    return found
+
+
+def notes_of(estimates: Estimates) -> list[str]:
+    each = (estimate for by_class in estimates.values() for estimate in by_class.values())
+    return list(dict.fromkeys(note for estimate in each for note in estimate.notes))
+
+
+def _notes(predictor: Predictor, population: Population) -> list[str]:
+    notes, tally = [], population.tally(predictor)
+    if population.not_drawn:
+        notes.append(
+            f"Of the labelled rows, {population.not_drawn:,} came from elsewhere or were chosen "
+            "for being good. The weights allow for that only as far as the columns show it, so the "
+            "interval rests on the model. A batch with the goal 'mean' makes it safer."
+        )
+    if slips := [each.row + 1 for each in predictor.suspects if not each.is_used]:
+        notes.append(
+            f"The mean and the total use {POOL_ROW} {listed(slips)} as typed, though the model "
+            "leaves it out as a slip. If it is one, correct it."
+        )
+    if limits := int(tally.is_limit.sum()):
+        notes.append(
+            f"For {counted(limits, 'limit')}, the mean and the total use the model's estimate of "
+            "the value beyond the limit."
+        )
+    if tally.values.shape[1] == 1 and not np.ptp(tally.values):
+        notes.append(
+            "All the labels are the same, so nothing says how far another could differ. To close "
+            "the interval, give the bounds that no label can pass, or label more rows."
+        )
+    return notes
+
+
+def with_second_class(labels: Labels) -> Labels:
+    """Where all the labels are of one class, add the class that none of them has."""
+    if not isinstance(labels.target, ClassTarget) or len(labels.target.classes) != 1:
+        return labels
+    (seen,) = labels.target.classes
+    other = type(seen)(not seen) if seen in (0, 1) else UNSEEN_CLASS
+    classes = distinct_classes([seen, other])
+    return replace(labels, values=labels.values + classes.index(seen), target=ClassTarget(classes))
+
+
+def shaped(estimates: Estimates, is_grouped: bool, is_mean: bool) -> Any:
+    """Without the levels of dict that a call does not need."""
+    by_group = {}
+    for group, by_class in estimates.items():
+        own = {name: each.per_row() if is_mean else each for name, each in by_class.items()}
+        by_group[group] = own.get(None, own)
+    return by_group if is_grouped else by_group[None]
