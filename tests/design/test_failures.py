@@ -138,6 +138,8 @@ def test_commands_mark_unsupported_predictions(run, blank_plots):
     marks = pd.read_csv("s/predictions.csv").unsupported.to_numpy()
     assert np.mean(marks == HIGH[:500]) > 0.95
     assert share == pytest.approx(marks.mean())
+    flags = pd.read_csv("s/flags.csv")
+    assert list(flags.pool_row[flags.flag == "unsupported"] - 1) == list(np.flatnonzero(marks))
     assert f"like {marks.sum()} of these" in run("predict s pool.csv --out new.csv").err
     assert pd.read_csv("new.csv").unsupported.tolist() == marks.tolist()
 

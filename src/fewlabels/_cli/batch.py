@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fewlabels._cli.output import heading, print_json, say, shell_word, warn
-from fewlabels._core.errors import counted, listed
+from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._report.diagnostics import TITLE, explained
 from fewlabels._study.batches import NewBatch
 
@@ -16,6 +16,8 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
         for name, own in targets.items()
     }
     method = "uniform" if batch.check else record.method
+    groups = pool.prepared.groups
+    n_groups = None if groups is None else len(set(groups[selection.rows]))
     warn(selection.notes)
     if json:
         print_json(
@@ -26,6 +28,8 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
                 "weights": selection.weights,
                 "draws": selection.draws,
                 "cost": batch.cost,
+                "groups": n_groups,
+                "repeats": sum(map(bool, batch.repeats)),
                 "method": method,
                 "check": bool(batch.check),
                 "features": record.features,
@@ -39,13 +43,19 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
         return
 
     price = "" if batch.cost is None else f", which cost {batch.cost:,.10g}"
-    say(f"Chose {len(selection):,} of {counted(len(pool), 'row')}{price}.")
+    chosen = f"{len(set(batch.rows)):,} of {counted(len(pool), 'row')}"
+    if n_groups:
+        chosen = f"{counted(n_groups, 'group')} of {quoted(record.roles.group)}, with {chosen}"
+    if batch.repeats:
+        chosen = f"{counted(len(batch.rows), 'measurement')}, of {chosen}"
+    say(f"Chose {chosen}{price}.")
     if verbose:
         say(f"Method {method}, seed {record.seed}, {counted(selection.draws, 'draw')}.")
     for target, count in counts.items():
         if any(count.values()):
             say(
-                f"Not asked for again ({target}): {count['labels']:,} labelled, "
+                f"{'So far' if record.replicates else 'Not asked for again'} ({target}): "
+                f"{count['labels']:,} labelled, "
                 f"{count['pending']:,} still empty, {count['failed']:,} failed."
             )
     if not record.batches:
@@ -61,7 +71,11 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
         heading(TITLE)
         for line in explained(batch.diagnostics, len(pool)):
             say(line, indent=2)
-    if batch.diagnostics and batch.goal == "predict" and not batch.diagnostics.regularized:
+    if (
+        batch.diagnostics
+        and batch.goal == "predict"
+        and not (batch.diagnostics.regularized or n_groups or batch.repeats)
+    ):
         heading(_sufficiency(new))
     marks = {own.target.failure_mark for own in targets.values()}
     mark = "n/a" if "n/a" in marks else marks.pop()

@@ -104,6 +104,8 @@ class GoalOptions:
     require
         A bound on another target, such as "impurity<=2" or "passed=yes". May be repeated. Give
         "" for none again.
+    replicates
+        Let a row be asked for again, where that teaches more than a new row.
     """
 
     goal: Literal["predict", "mean", "max", "min"] | None = None
@@ -111,6 +113,7 @@ class GoalOptions:
     find: str | None = None
     optimize: str | None = None
     require: list[str] | None = None
+    replicates: Annotated[bool | None, Parameter(negative="--no-replicates")] = None
 
 
 AS_BEFORE = GoalOptions()

@@ -31,6 +31,7 @@ def select(
     cost: str | None = None,
     max_cost: float | None = None,
     id: str | None = None,
+    group: str | None = None,
     ignore: Ignore = (),
     text: Text = (),
     method: Method = "balanced",
@@ -67,6 +68,9 @@ def select(
         Instead of a budget, the most to spend.
     id
         The column that names each row.
+    group
+        A column, such as a plate or a patient, whose groups are labelled whole. The budget and
+        the prices then count groups.
     method
         Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
     seed
@@ -84,7 +88,10 @@ def select(
     from fewlabels._study.study import Study
     from fewlabels._tables.source import Reading
 
-    size, roles = Size(budget, epsilon, max_cost), Roles(target, id, cost, list(ignore), list(text))
+    size, roles = (
+        Size(budget, epsilon, max_cost),
+        Roles(target, id, cost, list(ignore), list(text), group),
+    )
     setup = Setup(roles, Reading(**asdict(file)), asdict(aim), method, features, task, xlsx, seed)
     if (pool is None) == (ranges is None):
         raise InputError("Give either a table to choose from, or --ranges with a TOML file.")

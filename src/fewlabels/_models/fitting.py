@@ -19,7 +19,7 @@ from fewlabels._models.judging import judged_blend
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options, clipped
 from fewlabels._models.predictor import Predictor, Suspect, TrainingSet
-from fewlabels._models.problem import Inputs, Problem
+from fewlabels._models.problem import Inputs, Problem, is_remeasuring
 from fewlabels._models.regression import LeastSquaresRegression, Regression
 from fewlabels._models.slips import are_slips, possible_slips
 from fewlabels._models.typos import confirmed_typos, corrected
@@ -52,6 +52,7 @@ def fit_predictor(
     at, extra = excerpt.rows.searchsorted(labels.rows), len(labels) - len(excerpt.rows)
     weights = (weights / np.bincount(at))[at]
     excerpt = replace(excerpt.at(labels.rows), pool_size=excerpt.pool_size + extra)
+    weights = np.full(len(labels), weights.mean()) if is_remeasuring(excerpt) else weights
     if excerpt.groups is not None and not np.ptp(excerpt.groups):
         kind = replace(kind, notes=(*kind.notes, _ONE_GROUP))
     with cores():

@@ -18,6 +18,7 @@ from fewlabels._tables.table import Table
 
 # With fewer distinct rows than this, new rows are taken to be more of the same.
 _FEW_KINDS = 30
+_FEW_LEFT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,16 @@ def copies_among(points: FloatArray) -> IntArray:
     """
     numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in points], np.int64)
+
+
+def is_remeasuring(labelled: Excerpt) -> bool:
+    """Whether nearly the whole pool has labels, some of them replicates.
+
+    What is left to predict is then the next measurement of a labelled row. So each measurement
+    counts alike and is held out alone, which shows up a model that follows the noise.
+    """
+    count, distinct = len(labelled.rows), len(np.unique(labelled.rows))
+    return count > distinct and labelled.pool_size - count <= _FEW_LEFT * distinct
 
 
 class Member(Protocol):
@@ -127,6 +138,8 @@ class Problem:
         rows to predict are twins of labelled ones, predicting from a twin is the very task.
         """
         by_row = np.unique(self.excerpt.rows, return_inverse=True)[1]
+        if is_remeasuring(self.excerpt):
+            return np.arange(len(self))
         twins = copies_among(self.inputs.points)
         if twins.max() == by_row.max():
             return twins

@@ -103,7 +103,17 @@ class Findings(ABC):
 
     @property
     def advice(self) -> tuple[str, str]:
-        return (self.goal_answer and self.goal_answer.advice) or self.advice_for_predictions
+        answer, why = (self.goal_answer and self.goal_answer.advice) or self.advice_for_predictions
+        if self.n_groups and self.unlabelled:
+            size = counted(round(self.model.n_labels / self.n_groups), "label")
+            why += f" A budget counts groups, and each has brought about {size}."
+        return answer, why
+
+    @property
+    def n_groups(self) -> int:
+        """Those that the model was judged by. 0 where rows were held out one by one."""
+        groups = self.model._predictor.training.groups
+        return 0 if groups is None else int(groups.max()) + 1
 
     @property
     def details(self) -> Details | None:
@@ -118,6 +128,7 @@ class Findings(ABC):
             "task": self.model.task,
             "model": self.model.members,
             "labels": self.model.n_labels,
+            "labelled_groups": self.n_groups or None,
             "pending": len(self.labels.pending),
             "failed": len(self.labels.failed),
             "failure_region": region and {"where": region.where, "share": region.share},
@@ -139,6 +150,7 @@ class Findings(ABC):
     def progress(self) -> str:
         counts, rows = [counted(self.model.n_labels, "label")], len(self.labels.measured)
         counts[0] += f" of {counted(rows, 'row')}" if rows < self.model.n_labels else ""
+        counts[0] += f" in {counted(self.n_groups, 'group')}" if self.n_groups else ""
         if limits := np.count_nonzero(self.labels.sides):
             counts.append(f"{limits:,} given as limits")
         counts += [f"{len(self.labels.pending):,} still empty"] if len(self.labels.pending) else []

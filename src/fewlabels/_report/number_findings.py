@@ -105,6 +105,7 @@ class NumberFindings(Findings):
         if not self.spread:
             return self._no_variation
         error, rows = self.model.rmse, "on unlabelled rows" if self.is_blend else "over the pool"
+        rows = "in unlabelled groups" if self.n_groups else rows
         sentences = [f"The typical error (RMSE) {rows} is {with_interval(error)}."]
         guess, explained = (
             f"Guessing the average would give {figure(self.spread)}",

@@ -69,6 +69,9 @@ class Constraints:
     groups: IntArray | None = None
     replicates: bool = False
 
+    def __post_init__(self) -> None:
+        check_not_both(self.groups is not None, self.replicates)
+
     @property
     def unequal_prices(self) -> FloatArray | None:
         return if_unequal(self.prices)
@@ -79,6 +82,14 @@ class Constraints:
     def after(self, rows: IntArray) -> Constraints:
         """The constraints once these rows are chosen too."""
         return replace(self.closing(rows), labeled=np.concatenate([self.labeled, rows]))
+
+
+def check_not_both(groups: bool, replicates: bool) -> None:
+    if groups and replicates:
+        raise InputError(
+            "Replicates cannot be combined with groups. Leave one of them out. To measure a row of "
+            "a group twice, copy its line in the sheet."
+        )
 
 
 def as_positions(values: Any, name: str, n_rows: int, repeats: bool = False) -> IntArray:

@@ -97,7 +97,9 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
             yield f"batches[{index}].goal", f"There is no goal {quoted(batch.goal)}"
         if max(batch.rows) >= n_known:
             yield f"batches[{index}].rows", outside
-        if sorted(batch.rows) != sorted(set(batch.rows) - asked):
+        if len(batch.repeats) not in (0, len(batch.rows)) or max([0, *batch.repeats]) > 10**5:
+            yield f"batches[{index}].repeats", "Expected a count for each row"
+        if sorted(keys := batch.keys.tolist()) != sorted(set(keys) - asked):
             yield f"batches[{index}].rows", "Expected rows that no other batch has"
         if len(batch.weights) != len(batch.rows):
             yield f"batches[{index}].weights", "Expected one for each row"
@@ -105,7 +107,7 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
             yield f"batches[{index}].edition", "Expected one of those in `moved`"
         if batch.edition is None and max(batch.in_hand, batch.planned or 0) > n_known:
             yield f"batches[{index}]", "Expected `in_hand` and `planned` within the pool's size"
-        asked.update(batch.rows)
+        asked.update(keys)
     for target, labels in record.told.items():
         if target not in targets:
             yield "told", f"{quoted(target)} is not a target"

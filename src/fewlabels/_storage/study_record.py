@@ -16,6 +16,7 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._features.columns import Column
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import Aim
+from fewlabels._labels.labels import measurement_keys
 from fewlabels._labels.targets import Class, Task
 from fewlabels._storage.row_numbers import Row, rows_in
 from fewlabels._tables.source import Reading
@@ -35,13 +36,17 @@ class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Roles(_Stored, frozen=True):
-    """The columns that are not features, and those to read as categories whatever they hold."""
+    """The columns that are not features, and those to read as categories whatever they hold.
+
+    The rows that share a value of ``group`` are labelled together.
+    """
 
     targets: Annotated[list[Name], Meta(min_length=1)]
     id: str | None = None
     cost: str | None = None
     ignore: list[str] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
+    group: str | None = None
 
 
 class StoredReading(_Stored, frozen=True):
@@ -144,6 +149,8 @@ class Batch(_Stored, frozen=True):
         Once the pool has been updated, the edition that the sheet and the weights were made for.
     corrected : list of int
         The rows whose cells the pool has changed since the sheet was written.
+    repeats : list of int
+        For each of the rows, how often it had been asked for before. Empty if none had been.
     """
 
     sheet: Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
@@ -157,6 +164,11 @@ class Batch(_Stored, frozen=True):
     diagnostics: StoredDiagnostics | None = None
     edition: Count | None = None
     corrected: list[Row] = field(default_factory=list)
+    repeats: list[Count] = field(default_factory=list)
+
+    @property
+    def keys(self) -> IntArray:
+        return measurement_keys(np.array(self.rows), np.array(self.repeats or 0))
 
 
 class RemovedRow(_Stored, frozen=True):
@@ -186,6 +198,8 @@ class Record(_Stored, frozen=True):
     told : dict
         By target, labels given from Python, keyed by position. None marks a failure, and a
         list holds replicates.
+    retold : dict
+        The same for rows that were asked for again, by position and then by repeat.
     checked_fits : list of str
         The different fits that the held checks have judged.
     moved : list of dict
@@ -223,6 +237,10 @@ class Record(_Stored, frozen=True):
     carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
     uses_removed: bool = True
     ranges: StoredRanges | None = None
+    replicates: bool = False
+    retold: dict[str, dict[Row, dict[Count, Class | list[Class] | None]]] = field(
+        default_factory=dict
+    )
 
     @property
     def aim(self) -> Aim:
@@ -245,6 +263,11 @@ class Record(_Stored, frozen=True):
     def asked(self) -> IntArray:
         """The positions of all the batches, ascending."""
         return np.sort(np.array([row for batch in self.batches for row in batch.rows], np.int64))
+
+    @property
+    def asked_keys(self) -> IntArray:
+        """The same as ``measurement_keys``, which tell a row's repeats apart."""
+        return np.sort(np.concatenate([np.empty(0, np.int64), *(b.keys for b in self.batches)]))
 
     @property
     def held_out(self) -> IntArray:

@@ -10,12 +10,19 @@ from fewlabels._goals.best.search import check_search
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._pools.grouping import Grouping
+from fewlabels._selection.constraints import check_not_both
 from fewlabels._study.state import State
 
 
 def aimed(state: State, changes: dict[str, Any]) -> State:
-    """The study with these fields of its ``Aim``. Those that are None stay as they are."""
+    """The study with these fields of its ``Aim``. Those that are None stay as they are.
+
+    Whether it allows "replicates" may be among them.
+    """
     given = {name: value for name, value in changes.items() if value is not None}
+    if "replicates" in given:
+        state = state.changed(replicates=bool(given.pop("replicates")))
+        check_not_both(bool(state.record.roles.group), state.record.replicates)
     if not given:
         return state
     if by := given.get("by"):

@@ -17,11 +17,13 @@ from fewlabels._goals.predict.uncertainty_sampling import AIMED
 from fewlabels._labels.labels import Labels
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
+from fewlabels._selection.groups import cost_of
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Weighting
 from fewlabels._storage.study_file import as_stored
 from fewlabels._storage.study_record import Batch, StoredDiagnostics
 from fewlabels._study.checks import draw_check
+from fewlabels._study.repeats import batch_repeats
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
@@ -40,7 +42,7 @@ class NewBatch:
 def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
     record, pool, labels = state.record, state.pool, state.labels
     labeled, closed = labels.for_next_batch(record.asked)
-    if not record.batches and len(closed) == len(pool):
+    if not record.batches and len(closed) == len(pool) and not record.replicates:
         raise InputError(
             f"Every row of {pool.source.name} already has {listed(record.roles.targets)}, so "
             "there is nothing to ask for. To try the method on it, use fewlabels replay."
@@ -52,7 +54,9 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         )
     notes = [*pool.notes, *labels.notes]
     progress("Choosing rows")
-    request = Request(record.method, Constraints(size, labeled, closed, prices), record.seed)
+    removed, groups = labeled[labeled >= len(pool)], pool.prepared.groups
+    constraints = Constraints(size, labeled, closed, prices, removed, groups, record.replicates)
+    request = Request(record.method, constraints, record.seed)
     targets = labels.targets if len(labeled) else {}
     if check:
         selection = draw_check(state, request, notes)
@@ -65,10 +69,11 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         rows=selection.rows.tolist(),
         weights=selection.weights.tolist(),
         in_hand=len(labeled),
-        cost=None if prices is None else float(f"{prices[selection.rows].sum():.12g}"),
+        cost=cost_of(selection.rows, constraints),
         planned=len(labeled) + len(selection) if check else selection._design.excerpt.plan.count,
         goal="predict" if check else record.goal,
         check="held" if check else None,
+        repeats=batch_repeats(selection.rows, labeled, labels.everything),
         diagnostics=None if check else _diagnostics(selection),
     )
     return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.everything))
@@ -80,11 +85,12 @@ def for_caller(new: NewBatch) -> Selection:
     if not pool.removed:
         return selection
     design, is_there = selection._design, selection.labeled < len(pool)
+    present = design.narrowed(design.excerpt.rows[design.excerpt.rows < len(pool)])
     return replace(
         selection,
         labeled=selection.labeled[is_there],
         labeled_weights=selection.labeled_weights[is_there],
-        _design=design.narrowed(design.excerpt.rows[design.excerpt.rows < len(pool)]),
+        _design=replace(present, failed=design.failed),
         _pool=pool.present,
     )
 
@@ -119,7 +125,8 @@ def design_behind(state: State, labels: Labels) -> Design:
     if last and not last.in_hand and rows.tolist() == last.rows:
         return Design(excerpt, np.array(last.weights), failed=failed)
     prices = _prices_to_weight_by(state.pool)
-    weighting = Weighting.of(prepared.pool, plan.basis, record.method, count, prices, record.seed)
+    method = "uniform" if record.roles.group else record.method
+    weighting = Weighting.of(prepared.pool, plan.basis, method, count, prices, record.seed)
     return Design(excerpt, weighting(rows, excerpt.table), failed=failed)
 
 

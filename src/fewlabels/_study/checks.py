@@ -28,7 +28,7 @@ def draw_check(state: State, usual: Request, notes: list[str]) -> Selection:
     seed = as_seed(generator(record.seed + (len(record.batches) << 64), Stream.CHECK))
     if not prepared.family.orthonormalize:
         prepared = replace(prepared, family=replace(prepared.family, orthonormalize=True))  # type: ignore[type-var]
-    constraints = replace(usual.constraints, labeled=np.empty(0, dtype=np.int64))
+    constraints = replace(usual.constraints, labeled=np.empty(0, dtype=np.int64), replicates=False)
     selection = select_from(prepared, Request("uniform", constraints, seed), Aim())
     # Its own notes say how well the rows would serve a fit.
     return replace(selection, notes=tuple(notes))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import numpy as np
 from fewlabels._core.arrays import IntArray, first_where
 from fewlabels._core.errors import InputError, listed, unknown_column
 from fewlabels._labels.given import GivenColumn
-from fewlabels._labels.labels import Labels
+from fewlabels._labels.labels import PER_REPEAT, Labels
 from fewlabels._labels.parser import POOL_ROW, Cells, LabelColumn, read_cells, reconcile
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.journal import JOURNAL, Entry, standing
@@ -27,6 +27,7 @@ from fewlabels._study.matching import (
     match_rows,
 )
 from fewlabels._study.pool_labels import kept_column
+from fewlabels._study.repeats import sheet_repeats
 from fewlabels._study.sheets import SHEET_SUFFIXES, stray_sheets
 from fewlabels._study.study_pool import WEIGHT
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
@@ -79,7 +80,7 @@ class Gathered:
         """
         each = self.targets.values()
         settled = reduce(np.intersect1d, (np.setdiff1d(own.rows, own.pending) for own in each))
-        lost = reduce(np.intersect1d, (own.failed for own in each))
+        lost = reduce(np.intersect1d, (own.lost for own in each))
         closed = np.union1d(np.setdiff1d(asked, self.removed), settled)
         labeled = np.setdiff1d(closed, np.union1d(lost, self.held_out))
         return labeled, np.union1d(closed, np.setdiff1d(self.removed, self.set_aside))
@@ -110,7 +111,7 @@ def gather_labels(
 
 def joined(sources: Sources, record: Record, journal: list[Entry]) -> Gathered:
     journal, targets, cells = standing(journal), {}, {}
-    awaited = record.asked[record.asked < record.pool.fingerprint.n_rows]
+    awaited = record.asked_keys[record.asked_keys % PER_REPEAT < record.pool.fingerprint.n_rows]
     conflicts: dict[str, dict[int, str]] = {target: {} for target in sources.columns}
     for target, columns in sources.columns.items():
         own = [entry for entry in journal if entry.target == target]
@@ -134,7 +135,13 @@ def read_sources(
     targets: dict[str, list[LabelColumn]] = {}
     for target in record.roles.targets:
         typed = [own] if (own := pool.label_column(target, decimal)) else []
-        typed += [_sheet_column(*each, target, record, decimal) for each in matched]
+        typed += [
+            replace(
+                _sheet_column(sheet, rows, target, record, decimal),
+                repeats=sheet_repeats(rows, batch),
+            )
+            for (sheet, rows), batch in zip(matched, paths.values(), strict=True)
+        ]
         targets[target] = [*typed, *_carried(record, target, typed), _told_column(record, target)]
 
     notes = [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
@@ -192,9 +199,17 @@ def _sheet_column(
 
 
 def _told_column(record: Record, target: str) -> GivenColumn:
-    told = record.told.get(target, {}).items()
-    pairs = [(row, each) for row, own in told for each in (own if isinstance(own, list) else [own])]
-    rows = np.array([row for row, _ in pairs], dtype=np.int64)
+    told = [(row, 0, own) for row, own in record.told.get(target, {}).items()]
+    told += [
+        (row, *each) for row, own in record.retold.get(target, {}).items() for each in own.items()
+    ]
+    cells = [
+        (r, n, each) for r, n, own in told for each in (own if isinstance(own, list) else [own])
+    ]
+    rows, repeats = np.array([each[:2] for each in cells], dtype=np.int64).reshape(-1, 2).T
     return GivenColumn(
-        rows, [label for _, label in pairs], lambda at: f"Study.tell, position {rows[at]}"
+        rows,
+        [each[2] for each in cells],
+        lambda at: f"Study.tell, position {rows[at]}",
+        repeats=repeats,
     )

@@ -55,11 +55,11 @@ def journal_columns(entries: list[Entry]) -> list[JournalColumn]:
 
     Within a column, a row's numbers would pass for replicates, so its rivals go in further ones.
     """
-    seen, ranks = Counter[int](), dict[int, list[Entry]]()
+    seen, ranks = Counter[tuple[int, int]](), dict[int, list[Entry]]()
     for entry in entries:
         if entry.kind == "label":
-            ranks.setdefault(seen[entry.row], []).append(entry)
-            seen[entry.row] += 1
+            ranks.setdefault(seen[entry.row, entry.repeat], []).append(entry)
+            seen[entry.row, entry.repeat] += 1
     return [_column(own) for own in ranks.values()]
 
 
@@ -67,7 +67,10 @@ def _column(entries: list[Entry]) -> JournalColumn:
     behind = [entry for entry in entries for _ in entry.cells]
     rows = np.array([entry.row for entry in behind], dtype=np.int64)
     cells = [cell for entry in entries for cell in entry.cells]
-    return JournalColumn(rows, cells, lambda at: f"{JOURNAL}, {_given(behind[at])}", True, behind)
+    repeats = np.array([entry.repeat for entry in behind], dtype=np.int64)
+    return JournalColumn(
+        rows, cells, lambda at: f"{JOURNAL}, {_given(behind[at])}", True, behind, repeats=repeats
+    )
 
 
 def _given(entry: Entry) -> str:
@@ -78,7 +81,9 @@ def without_overruled(cells: Cells, entries: list[Entry]) -> Cells:
     """Blank the labels from other sources that these entries set aside, and say so."""
     labels, gone = cells.labels, dict[int, Entry]()
     for entry in (each for each in entries if each.overrules):
-        for at in np.flatnonzero(labels.rows == entry.row).tolist():
+        for at in np.flatnonzero(
+            (labels.rows == entry.row) & (labels.repeats == entry.repeat)
+        ).tolist():
             is_other = not isinstance(cells.column(at)[0], JournalColumn)
             if is_other and (label := cells.label(at)) is not None and label in entry.overrules:
                 gone[at] = entry

@@ -10,6 +10,7 @@ import polars as pl
 from fewlabels._api.fit_labels import fit_design, fittable
 from fewlabels._api.model import Model
 from fewlabels._api.save_load import save
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.atomic import replacing_together
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
@@ -116,7 +117,7 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
         results = Results(findings, pool.notes, [*state.labels.notes, *left_out], demands)
         progress("Drawing the report")
         files = {
-            FLAGS: csv_bytes(_flags(pool, findings), record.dialect),
+            FLAGS: csv_bytes(_flags(pool, findings, predicted.unsupported), record.dialect),
             REPORT: report_html(pool, record, findings, results.notes).encode(),
         }
         if kind.is_foreign:
@@ -160,11 +161,14 @@ def _remedy(state: State, target: str) -> str:
     return held + more if len(state.labels.checks[target].measured) else more
 
 
-def _flags(pool: StudyPool, findings: list[Findings]) -> pl.DataFrame:
+def _flags(
+    pool: StudyPool, findings: list[Findings], unsupported: dict[str, IntArray]
+) -> pl.DataFrame:
     groups = [(np.array(o.rows), o.column, "possible typo") for o in pool.prepared.outliers]
     for each in findings:
         groups.append((each.model.suspect_rows, each.target, "suspect label"))
         groups.append((each.far, each.target, "far from labelled rows"))
+    groups += [(rows, target, "unsupported") for target, rows in unsupported.items()]
     frame = pl.concat(
         pl.DataFrame({POOL_ROW: rows + 1}, {POOL_ROW: pl.Int64}).with_columns(
             column=pl.lit(column), flag=pl.lit(flag)

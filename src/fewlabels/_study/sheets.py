@@ -31,7 +31,8 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
     roles, cells = record.roles, pool.frame(rows)
     columns = [pl.Series(POOL_ROW, rows + 1)]
     columns += [as_text(cells[pool.ids.column]).rename(pool.ids.name)] if pool.ids else []
-    columns += [_label_cells(target, known[target], rows) for target in roles.targets]
+    firsts = np.where(batch.keys == rows, rows, -1)
+    columns += [_label_cells(target, known[target], firsts) for target in roles.targets]
     columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in batch.weights]))
 
     shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}

@@ -16,10 +16,12 @@ from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.bar import bar_if_watched
 from fewlabels._core.cluster import check_executor
+from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import RandomState
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._goals.classes.demand import Wanted
+from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.targets import Class, Task, check_task
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
@@ -40,6 +42,7 @@ from fewlabels._study.living.remembering import fit_digest, known_files, upgrade
 from fewlabels._study.living.status import Status, study_status
 from fewlabels._study.living.update import Revision, update_to
 from fewlabels._study.own_features import study_family
+from fewlabels._study.repeats import pending_keys
 from fewlabels._study.results import Results, write_results
 from fewlabels._study.running.loop import Orders, Outcome, Steps, for_targets, run_study
 from fewlabels._study.running.refining import refined
@@ -99,6 +102,9 @@ class Study:
         ignore: str | Sequence[str] = (),
         text: str | Sequence[str] = (),
         cost: str | None = None,
+        group: str | None = None,
+        groups: str | None = None,
+        replicates: bool = False,
         goal: str = "predict",
         by: str | None = None,
         find: Class | None = None,
@@ -126,6 +132,8 @@ class Study:
             is read where it is, a part at a time.
         target : str or list of str
             What will be measured. If the pool has the column, its filled cells are labels.
+        group, groups : str, optional
+            The column whose groups are labelled whole, under the command's name or ``select``'s.
         features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
             The last two get the pool's feature columns in the form that the pool came in, a
             file's as a polars frame. They are not stored: pass them to ``open`` again.
@@ -134,7 +142,7 @@ class Study:
 
         The other parameters mean what the options of ``fewlabels select`` mean.
         """
-        roles = Roles(_names(target), id, cost, _names(ignore), _names(text))
+        roles = Roles(_names(target), id, cost, _names(ignore), _names(text), _group(group, groups))
         reading = Reading(
             separator=separator,
             decimal=decimal,
@@ -144,7 +152,16 @@ class Study:
             sheet=sheet,
         )
         aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
-        setup = Setup(roles, reading, aim, method, features, task, xlsx, random_state)
+        setup = Setup(
+            roles,
+            reading,
+            aim | {"replicates": replicates},
+            method,
+            features,
+            task,
+            xlsx,
+            random_state,
+        )
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
@@ -175,14 +192,16 @@ class Study:
         find: Class | None = None,
         optimize: str | None = None,
         require: str | Sequence[str] | None = None,
+        replicates: bool | None = None,
         check: bool = False,
     ) -> Selection:
-        """Choose the next batch and write its sheet. No row is ever asked for twice.
+        """Choose the next batch and write its sheet. Only ``replicates`` ask for a row twice.
 
-        A ``goal``, and what goes with it, holds for the study from then on. With ``check``, the
+        That, a ``goal`` and what goes with it hold for the study from then on. With ``check``, the
         rows are random, and their labels only judge the model until ``release_check``.
         """
         aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
+        aim |= {"replicates": replicates}
         return for_caller(self._ask(Size(budget, epsilon, max_cost), aim=aim, check=check))
 
     def release_check(self) -> None:
@@ -195,7 +214,8 @@ class Study:
 
         With several targets, give a mapping or frame by target, or one column for each.
         Telling a row again corrects its label, or with NaN withdraws it. A row that comes twice
-        in one call, or with a list of labels, has replicates.
+        in one call, or with a list of labels, has replicates. A row that was asked for again
+        takes a label for each pending measurement, and after those its latest are corrected.
         """
         with self._held() as state:
             state, entries, withdrawn = told(state, rows, labels)
@@ -294,10 +314,10 @@ class Study:
 
     @property
     def pending(self) -> IntArray:
-        """The positions that were asked for and still await a label."""
+        """The positions that were asked for and still await a label, once for each that is due."""
         with self._held() as state:
             labels = state.labels.everything.values()
-            return np.unique(np.concatenate([own.pending for own in labels]))
+            return np.sort(pending_keys(labels) % PER_REPEAT)
 
     @property
     def status(self) -> Status:
@@ -416,6 +436,16 @@ class Study:
             pool.keep_parsed()
             self._cached = cached = stamp, pool
         return State(self.folder, record, cached[1], self._decimal, files)
+
+
+def _group(*names: Any) -> str | None:
+    given = [name for name in names if name is not None]
+    if len(given) > 1 or not all(isinstance(name, str) for name in given):
+        raise InputError(
+            "A study takes one column's name as its group. Add the groups to the pool as a "
+            'column, and name it once, as in group="plate".'
+        )
+    return given[0] if given else None
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

@@ -23,6 +23,7 @@ from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.typed import TypedColumn
+from fewlabels._pools.grouping import AS_GROUPS, Grouping
 from fewlabels._pools.inputs import mapped_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared, check_not_empty
@@ -164,7 +165,16 @@ class StudyPool:
         elif self._used:
             tail = Part(len(self), len(self._used), partial(table_of, self._used, self.kinds))
             pool = replace(pool, parts=[*pool.parts, tail], profile=None, cache=RowCache())
-        return Prepared.of(self._with_beside(pool, self._used), name, family, schema)
+        pool = self._with_beside(pool, self._used)
+        return Prepared.of(pool, name, family, schema, grouping=self._grouping(pool))
+
+    def _grouping(self, pool: Pool) -> Grouping | None:
+        grouping = Grouping.of(pool, self.roles.group, AS_GROUPS) if self.roles.group else None
+        if grouping is None or grouping.cells is None or not self._used:
+            return grouping
+        # A removed row keeps only its features, so any other column has forgotten its group.
+        gone = grouping.cells[len(self) :].fill_null("(removed)")
+        return replace(grouping, cells=pl.concat([grouping.cells[: len(self)], gone]))
 
     @property
     def present(self) -> Pool:
@@ -340,8 +350,13 @@ def _resolved(source: Source, roles: Roles) -> Roles:
         cost=roles.cost and source.column(roles.cost, "given as the price"),
         ignore=[source.column(name, "given to be ignored") for name in roles.ignore],
         text=[source.column(name, "given to be read as text") for name in roles.text],
+        group=roles.group and source.column(roles.group, AS_GROUPS),
     )
-    taken = {POOL_ROW, WEIGHT, *(name.casefold() for name in (roles.id, roles.cost) if name)}
+    taken = {
+        POOL_ROW,
+        WEIGHT,
+        *(name.casefold() for name in (roles.id, roles.cost, roles.group) if name),
+    }
     for target in targets:
         if target.casefold() in taken:
             raise InputError(

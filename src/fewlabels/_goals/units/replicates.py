@@ -38,11 +38,6 @@ _TARGETS, _DRAWS = 600, 500
 
 def allowance_with_repeats(constraints: Constraints) -> Allowance:
     budget, max_cost = constraints.size.budget, constraints.size.max_cost
-    if constraints.groups is not None:
-        raise InputError(
-            "Replicates cannot be combined with groups. Leave one of them out. To measure a row of "
-            "a group twice, copy its line in the sheet."
-        )
     if budget is not None:
         if not 0 < budget <= MOST_MEASUREMENTS:
             raise InputError(

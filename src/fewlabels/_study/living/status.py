@@ -21,6 +21,7 @@ from fewlabels._study.gathering import Gathered, gather_labels, sheet_paths
 from fewlabels._study.living.recovering import reopened
 from fewlabels._study.living.remembering import Remembered, fit_digest
 from fewlabels._study.matching import LabelledPool
+from fewlabels._study.repeats import pending_keys
 from fewlabels._study.study_pool import pool_path, pool_stamp
 from fewlabels._tables.source import DecimalMark
 
@@ -111,8 +112,8 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
         state, notes = "changed" if is_there else "missing", [str(error)]
     labels, n_rows = gather_labels(folder, record, pool, decimal), record.pool.fingerprint.n_rows
     targets = {name: Counts.of(own, n_rows) for name, own in labels.everything.items()}
-    pending = np.concatenate([own.pending for own in labels.everything.values()])
-    counts = {b.sheet: len(np.intersect1d(b.rows, pending)) for b in record.batches}
+    pending = pending_keys(labels.everything.values())
+    counts = {b.sheet: len(np.intersect1d(b.keys, pending)) for b in record.batches}
     waiting = {sheet: count for sheet, count in counts.items() if count}
     costs = [batch.cost for batch in record.batches if batch.cost is not None]
     results = freshness(folder, record, known, labels)
@@ -184,5 +185,5 @@ def _next_step(
     if results != "current":
         return f"choose rows to label, with: {more}"
     closed, n_rows = labels.for_next_batch(record.asked)[1], record.pool.fingerprint.n_rows
-    is_done = np.count_nonzero(closed < n_rows) == n_rows
+    is_done = np.count_nonzero(closed < n_rows) == n_rows and not record.replicates
     return f"read {folder / 'report.html'}." + ("" if is_done else f" To label more: {more}")

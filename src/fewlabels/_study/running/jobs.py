@@ -11,6 +11,9 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._goals.units.replicates import MOST_MEASUREMENTS
+from fewlabels._labels.labels import PER_REPEAT
+from fewlabels._study.repeats import pending_keys
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
 
@@ -22,25 +25,45 @@ class Job:
     row: int
     targets: list[str]
     values: dict[str, Any]
+    repeat: int = 0
 
 
 def spent(state: State) -> int:
     """How much of a budget the rows that were asked for, and have come back, have used."""
-    return len(state.record.asked) - len(_pending(state))
+    asked, pending = (_units(state, keys) for keys in (state.record.asked_keys, _pending(state)))
+    return len(np.setdiff1d(asked, pending))
 
 
 def waiting_jobs(state: State, most: int) -> list[Job]:
     """In a shuffled order, so that any first few stand for their batch."""
-    rows, labels = _pending(state), state.labels.everything
-    rows = rows[np.argsort(row_uniforms(state.record.seed, Stream.TIE, rows))][:most]
+    keys, units = _pending(state), _units(state, _pending(state))
+    draws = row_uniforms(state.record.seed, Stream.TIE, units)
+    keys = keys[np.argsort(draws, kind="stable")][: np.isin(draws, np.unique(draws)[:most]).sum()]
+    due = {target: pending_keys([own]) for target, own in state.labels.everything.items()}
     return [
-        Job(row, [target for target, own in labels.items() if row in own.pending], values)
-        for row, values in zip(rows.tolist(), _values(state.pool, rows), strict=True)
+        Job(key % PER_REPEAT, [t for t in due if key in due[t]], values, key // PER_REPEAT)
+        for key, values in zip(keys.tolist(), _values(state.pool, keys % PER_REPEAT), strict=True)
     ]
 
 
+def room(state: State) -> int:
+    """How much more of a budget can be asked for."""
+    labeled, closed = state.labels.for_next_batch(state.record.asked)
+    if state.record.replicates and (len(labeled) or len(closed) < len(state.pool)):
+        return MOST_MEASUREMENTS
+    if (groups := state.pool.prepared.groups) is not None:
+        return len(np.unique(np.delete(groups, closed)))
+    return len(state.pool) - int(np.count_nonzero(closed < len(state.pool)))
+
+
+def _units(state: State, keys: IntArray) -> IntArray:
+    """What a budget counts for each measurement: its group, or else itself."""
+    groups = state.pool.prepared.groups
+    return keys if groups is None else groups[keys[keys < len(groups)]]
+
+
 def _pending(state: State) -> IntArray:
-    return np.unique(np.concatenate([own.pending for own in state.labels.everything.values()]))
+    return pending_keys(state.labels.everything.values())
 
 
 def _values(pool: StudyPool, rows: IntArray) -> list[dict[str, Any]]:

@@ -24,7 +24,7 @@ from fewlabels._report.answer import Wishes
 from fewlabels._storage.journal import JOURNAL, Entry
 from fewlabels._study.results import Results
 from fewlabels._study.running.command import Abandoned, Command, Failure
-from fewlabels._study.running.jobs import Job, spent, waiting_jobs
+from fewlabels._study.running.jobs import Job, room, spent, waiting_jobs
 from fewlabels._study.running.recorder import Recorder, entries_of_runs
 from fewlabels._study.state import State
 
@@ -125,6 +125,7 @@ class _Run:
         self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
         self.lock, self.streak = threading.Lock(), list[list[Entry]]()
         self.cause: Exception | None = None
+        self.has_groups = False
 
     def finish(self) -> Outcome:
         steps, orders, outcome = self.steps, self.orders, self.outcome
@@ -135,11 +136,12 @@ class _Run:
             with steps.held() as state:
                 outcome.spent, recorder = spent(state), Recorder(state)
                 left = max(orders.budget - outcome.spent, 0)
-                jobs, room = waiting_jobs(state, left), _room(state)
+                jobs, space = waiting_jobs(state, left), room(state)
+                self.has_groups = bool(state.record.roles.group)
             if jobs:
                 self._run_all(jobs, recorder)
                 continue
-            is_last, wishes = not left or not room, orders.wishes
+            is_last, wishes = not left or not space, orders.wishes
             if is_last and not any(len(own.measured) for own in state.labels.everything.values()):
                 self._give_up(recorder)
             if (is_last or wishes != Wishes()) and _can_fit(state):
@@ -150,11 +152,16 @@ class _Run:
             if is_last:
                 outcome.stopped_by = "pool" if left else "budget"
                 return outcome
-            steps.ask(min(orders.batch, left, room))
+            steps.ask(min(orders.batch, left, space))
 
     def _run_all(self, jobs: list[Job], recorder: Recorder) -> None:
         done = self.outcome.spent
-        progress(f"Runs {done + 1:,} to {done + len(jobs):,} of {self.orders.budget:,}")
+        if self.has_groups:
+            progress(
+                f"{counted(len(jobs), 'run')}, after {done:,} of {self.orders.budget:,} groups"
+            )
+        else:
+            progress(f"Runs {done + 1:,} to {done + len(jobs):,} of {self.orders.budget:,}")
         threads = ThreadPoolExecutor(self.orders.jobs)
         try:
             # A function that runs alone stays in this thread, where Ctrl-C can reach it.
@@ -196,7 +203,7 @@ class _Run:
 
     def _count(self, entries: list[Entry]) -> None:
         outcome, failed = self.outcome, [entry for entry in entries if entry.label is None]
-        outcome.runs, outcome.spent = outcome.runs + 1, outcome.spent + 1
+        outcome.runs, outcome.spent = outcome.runs + 1, outcome.spent + (not self.has_groups)
         outcome.failures += failed[:1]
         if failed:
             progress(f"Failed: {_described(failed[0])}")
@@ -233,12 +240,6 @@ def _alone(folder: Path) -> Iterator[None]:
                 f"Another run is working on {folder}. Let it end, or stop it and give more jobs."
             ) from None
         yield
-
-
-def _room(state: State) -> int:
-    """How many more rows can be asked for."""
-    closed = state.labels.for_next_batch(state.record.asked)[1]
-    return len(state.pool) - int(np.count_nonzero(closed < len(state.pool)))
 
 
 def _can_fit(state: State) -> bool:

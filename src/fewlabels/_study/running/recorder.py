@@ -50,7 +50,7 @@ class Recorder:
                     label, remark = None, str(failure).encode(errors="replace").decode()
                 is_class = self._tasks[target] == "classification"
                 fields = {"label": label, "remark": remark, "is_class": is_class, "source": SOURCE}
-                entries.append(Entry(row=job.row, target=target, **fields))
+                entries.append(Entry(row=job.row, repeat=job.repeat, target=target, **fields))
             note_down(self._folder, self._record, [*entries, *self._complaints(entries)])
         return entries
 
