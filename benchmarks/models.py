@@ -1,6 +1,6 @@
 """Wide pools, classes, the time of a fit, and bases as they stand.
 
-See docs/models.md and docs/features.md.
+See docs/models.md, docs/classes.md and docs/features.md.
 """
 
 import argparse

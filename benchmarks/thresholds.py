@@ -24,7 +24,7 @@ STAGES = 100, 300, 200, 400
 MOST_ROWS = 12_000
 DEMANDS = [("recall", 0.8), ("recall", 0.95), ("precision", 0.9)]
 # Classes cut from a table of numbers, at these quantiles.
-CUT = {"kc_house": [0.95], "wine_white": [0.3, 0.75], "abalone": [0.9]}
+CUT = {"kc_house": [0.95], "wine_white": [0.3, 0.75]}
 
 
 def labelled_table(data, name):
@@ -141,7 +141,7 @@ def main():
     parser.add_argument("data", type=Path, help="the folder of regression/ and classification/")
     parser.add_argument("cache", type=Path, help="a folder for the campaigns' probabilities")
     parser.add_argument("--tables", nargs="+", default=["mammography", "sms_spam"])
-    parser.add_argument("--seeds", nargs=2, type=int, default=[0, 20], metavar=("FIRST", "END"))
+    parser.add_argument("--seeds", nargs=2, type=int, default=[100, 120], metavar=("FIRST", "END"))
     options = parser.parse_args()
 
     warnings.simplefilter("ignore", UserWarning)

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare, spearmanr
@@ -63,8 +64,8 @@ def test_later_batches_and_fits_do_not_depend_on_the_labels_of_a_check(tmp_path,
         later = study.ask(15)
         assert not np.isin(held, [*later.rows, *later.labeled]).any()
         study.tell(later.rows, labels[later.rows])
-        study.fit("linear")
-        outcomes.append((tmp_path / name / "predictions.csv").read_bytes())
+        mean = study.fit("linear").mean()
+        outcomes.append((mean, (tmp_path / name / "predictions.csv").read_bytes()))
     assert outcomes[0] == outcomes[1]
 
 
@@ -103,3 +104,46 @@ def test_what_cannot_be_a_check_is_refused(run, refused, started):
     fill_in("s/batch-2.csv", LABELS)
     assert "--release-check" in refused("fit s")
     assert "outside the bounds" in refused("fit s --release-check --bounds 0 1")
+
+
+def test_the_findings_give_what_the_check_shows(run, started):
+    fill_in("s/batch-1.csv", LABELS)
+    run("more s --check --budget 30")
+    assert fitted(run)["check"] == {"labels": 0, "pending": 30, "failed": 0, "verdict": "too few"}
+
+    fill_in("s/batch-2.csv", LABELS + 5, typed={0: "failed", 1: "", 2: ""})
+    found, rows = fitted(run), positions_in("s/batch-2.csv")[3:]
+    errors = pd.read_csv("s/predictions.csv").prediction[rows] - LABELS[rows] - 5
+    check = found["check"]
+    assert (check["labels"], check["pending"], check["failed"]) == (27, 2, 1)
+    assert check["error"]["value"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert check["bias"]["value"] == pytest.approx(errors.mean())
+    assert (check["verdict"], check["claimed_error"]) == ("worse", found["rmse"])
+    assert "2 rows still empty" in " ".join(found["notes"])
+    assert "too low" in run("fit s --model linear").out
+    assert "Worse than it claims" in Path("s/report.html").read_text()
+    assert "check" not in fitted(run, "--release-check")
+
+
+def test_a_check_that_has_judged_many_fits_says_so(run, started):
+    fill_in("s/batch-1.csv", LABELS)
+    run("more s --check --budget 12")
+    fill_in("s/batch-2.csv", LABELS)
+    for options in "", "", "--scale linear", "--scale log":
+        assert "different fits" not in " ".join(fitted(run, options)["notes"])
+    assert "judged 4 different fits" in " ".join(fitted(run, "--bounds 0 999")["notes"])
+
+
+def test_each_target_is_checked_with_its_replicates_and_unknown_classes(run):
+    study = Study.create("s", TABLE, ["y", "grade"], id="sample", random_state=0)
+    rows, held = study.ask(40).rows, study.ask(12, check=True).rows
+    study.tell(rows, {"y": LABELS[rows], "grade": GRADES[rows]})
+    study.tell(held, {"y": [[each, each + 1] for each in LABELS[held]], "grade": ["rare"] * 12})
+    found = json.loads(run("fit s --json --model linear").out)["targets"]
+    assert (found["y"]["check"]["labels"], found["y"]["labels"]) == (24, 40)
+    assert (found["grade"]["classes"], found["grade"]["check"]["error"]["value"]) == (
+        ["high", "low"],
+        1,
+    )
+    study.release_check()
+    assert "rare" in study.fit("linear")["grade"].classes_

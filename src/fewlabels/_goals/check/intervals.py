@@ -48,8 +48,8 @@ class Sample:
     def root_mean_square(self, values: FloatArray) -> Estimate:
         """Satterthwaite's chi-square interval, with tails no lighter than a normal's.
 
-        A small sample seldom shows the largest errors. So the upper end counts the largest one
-        twice, as Fay and Feuer (1997) do for rates.
+        A small sample seldom shows the largest errors. So the upper end counts one more as large
+        as any seen, as Fay and Feuer (1997) do for rates, or larger where the tails are heavy.
         """
         from scipy.special import gammaincinv
 
@@ -57,9 +57,11 @@ class Sample:
         mean, each = self._by_unit((values / (scale or 1)) ** 2)
         if count < 2 or not scale:
             return Estimate(scale * mean**0.5, 0.0, np.inf if count < 2 else 0.0)
-        variance = max(each.var(ddof=1) / count, 2 * mean**2 / len(values))
-        means = np.array([(each.sum() + each.max()) / (count + 1), mean])
-        shapes = means**2 / [variance + (each.max() / count) ** 2, variance]
+        normal = 2 * mean**2 / len(values)
+        variance = max(each.var(ddof=1) / count, normal)
+        unseen = each.max() * min(variance / normal, 2)
+        means = np.array([(each.sum() + unseen) / (count + 1), mean])
+        shapes = means**2 / [variance + (unseen / count) ** 2, variance]
         upper, lower = scale * np.sqrt(means * shapes / gammaincinv(shapes, _TAILS))
         return Estimate(scale * mean**0.5, float(lower), float(upper))
 
@@ -73,6 +75,9 @@ class Sample:
         worth = share * (1 - share) / each.var() if each.var() > 1e-12 else 1
         count = np.clip(self.size * worth, self.size, max(self.weights.sum(), self.size))
         lower, upper = betaincinv(share * count + 0.5, (1 - share) * count + 0.5, _TAILS).tolist()
+        # With none or all counted, Jeffreys' bound is too near, and the exact one is simple.
+        exact = float(_TAILS[0] ** (1 / count))
+        lower, upper = min(lower, exact), max(upper, 1 - exact)
         return Estimate(share, min(lower, share), max(upper, share))
 
     def _by_unit(self, values: FloatArray) -> tuple[float, FloatArray]:

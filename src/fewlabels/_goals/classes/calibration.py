@@ -56,13 +56,21 @@ class Curves:
 
     @classmethod
     def drawn(
-        cls, held_out: FloatArray, has_class: BoolArray, pool: FloatArray, is_wide: bool, count: int
+        cls,
+        held_out: FloatArray,
+        has_class: BoolArray,
+        pool: FloatArray,
+        is_wide: bool,
+        alike: float,
+        count: int,
     ) -> Curves:
-        """From the labels' and the pool's probabilities of the class."""
+        """From the labels' and the pool's probabilities. ``alike`` labels count as one."""
         random, pivot = np.random.default_rng(0), float(log_odds(has_class.mean()))
-        found = posterior(log_odds(held_out), has_class, pivot, *prior(pool), count, random)
+        found = posterior(
+            log_odds(held_out), has_class, pivot, _LABEL_WORTH / alike, *prior(pool), count, random
+        )
         with_few = np.array([_WIDE_STRAY if is_wide else _SHIFT_STRAY, _SLOPE_STRAY, _SLOPE_STRAY])
-        fewest = min(has_class.sum(), (~has_class).sum())
+        fewest = min(has_class.sum(), (~has_class).sum()) / alike
         found[:, :3] += random.normal(0, np.sqrt(_STRAY**2 + with_few**2 / fewest), (count, 3))
         return cls(pivot, found)
 
@@ -88,6 +96,7 @@ def posterior(
     scores: FloatArray,
     has_class: BoolArray,
     pivot: float,
+    worth: float,
     usual: FloatArray,
     spread: FloatArray,
     count: int,
@@ -107,7 +116,7 @@ def posterior(
         units = random.normal(size=(size, 5)) / np.sqrt(random.chisquare(5, (size, 1)) / 5)
         trials = center + units @ np.linalg.cholesky(covariance).T
         chances = np.clip(Curves(pivot, trials)(steps * _STEP), 1e-12, 1 - 1e-12)
-        logs = _LABEL_WORTH * (np.log(chances) @ hits + np.log1p(-chances) @ (totals - hits))
+        logs = worth * (np.log(chances) @ hits + np.log1p(-chances) @ (totals - hits))
         logs -= ((trials - usual) @ inverse * (trials - usual)).sum(axis=1) / 2
         logs += 5 * np.log1p((units**2).sum(axis=1) / 5)
         weights = np.exp(np.minimum(logs - np.sort(logs)[-_LEADERS if left else -1], 0))

@@ -38,7 +38,7 @@ def _draw_tables(scored: Scored, cutoff: Cutoff) -> IntArray:
     """Labelled rows count as they are, and the others get classes from the calibration curves."""
     count, random = scored.n_classes, np.random.default_rng(0)
     tables = np.zeros((scored.n_draws, count, count), dtype=np.int64)
-    tables += _crossed(scored.labels, chosen(scored.fitted, cutoff), (count, count))
+    tables += _crossed(scored.known, chosen(scored.fitted, cutoff), (count, count))
     if not scored.n_unlabelled:
         return tables
 

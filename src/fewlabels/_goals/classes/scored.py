@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.groups import design_effect
 from fewlabels._goals.census import Census
 from fewlabels._goals.classes.calibration import Curves, log_odds
 from fewlabels._models.predictor import Predictor
@@ -30,12 +31,15 @@ class Scored:
     ----------
     labels : ndarray of shape (n_labels,)
         Indices among the classes.
-    held_out, fitted : ndarray of shape (n_labels, n_classes)
-        The labelled rows as the other labels predict them, and as the model does.
+    held_out, fitted : ndarray
+        The labelled rows as the other labels predict them, and as the model does. Rows that have
+        left the pool come last, and are not in ``fitted``.
     sample : ndarray
         The unlabelled rows, or a random sample of the ``n_unlabelled``.
     is_wide : bool
         Whether the features hold free text, or another block of very many columns.
+    groups : ndarray of shape (n_labels,), optional
+        Where groups were labelled whole.
     """
 
     labels: IntArray
@@ -44,19 +48,28 @@ class Scored:
     sample: FloatArray
     n_unlabelled: int
     is_wide: bool = False
+    groups: IntArray | None = None
     _curves: dict[int, Curves] = field(default_factory=dict)
 
     @classmethod
     def of(cls, predictor: Predictor, census: Census) -> Scored:
-        rows, first = np.unique(predictor.training.rows, return_index=True)
+        training = predictor.training
+        first = np.unique(training.rows, return_index=True)[1]
+        labels, held_out = training.labels[first].astype(np.int64), predictor.held_out[first]
         return cls(
-            predictor.training.labels[first].astype(np.int64),
-            predictor.held_out[first],
-            census.labelled.values[census.labelled.rows.searchsorted(rows)],
+            labels,
+            held_out,
+            census.labelled.values,
             census.sample.values,
             census.n_unlabelled,
-            predictor.training.features.encoder.projection is not None,
+            training.features.encoder.projection is not None,
+            None if training.groups is None else training.groups[first],
         )
+
+    @property
+    def known(self) -> IntArray:
+        """The labels of the rows in ``fitted``."""
+        return self.labels[: len(self.fitted)]
 
     @property
     def n_classes(self) -> int:
@@ -73,8 +86,11 @@ class Scored:
             return 1 - self.rates(1, 1 - chances)
         if index not in self._curves:
             pool = np.append(self.sample[:, index], self.fitted[:, index])
-            own = self.held_out[:, index], self.labels == index
-            self._curves[index] = Curves.drawn(*own, pool, self.is_wide, self.n_draws)
+            held_out, has_class = self.held_out[:, index], self.labels == index
+            alike = design_effect(has_class - held_out, self.groups)
+            self._curves[index] = Curves.drawn(
+                held_out, has_class, pool, self.is_wide, alike, self.n_draws
+            )
         return self._curves[index](log_odds(chances))
 
     def unlabelled(self, counts: IntArray, random: np.random.Generator) -> IntArray:

@@ -16,9 +16,11 @@ from fewlabels._models.uncertainty.accuracy import Estimate
 
 # The promise is 90% of runs. The rest is room for the calibration curve being of the wrong shape.
 _CONFIDENCE = 0.93
-_LEAST_LABELS = 5
+_LEAST_LABELS = 10
 # A safe threshold must keep this much of the use that the best guess at one would have.
 _LEAST_GAIN = 0.4
+# And it must find this share of the class or, for a recall, set this share of the pool aside.
+_LEAST_USE = 0.05
 
 
 class NoThreshold(InputError):
@@ -67,12 +69,12 @@ class Tradeoff:
 
     @classmethod
     def of(cls, scored: Scored, index: int) -> Tradeoff:
-        random, n_labels = np.random.default_rng(0), len(scored.labels)
+        random, n_labels = np.random.default_rng(0), len(scored.known)
         has_class = scored.labels == index
         bins, at, chances = binned(np.append(scored.fitted[:, index], scored.sample[:, index]))
         labelled, sampled, known = (
             np.bincount(own, minlength=len(bins))
-            for own in (at[:n_labels], at[n_labels:], at[:n_labels][has_class])
+            for own in (at[:n_labels], at[n_labels:], at[:n_labels][scored.known == index])
         )
         others = scored.unlabelled(sampled, random)
         found = _from_the_top(known + random.binomial(others, scored.rates(index, chances)))
@@ -100,7 +102,7 @@ class Tradeoff:
         safe, likely = (gains * (chances >= least) for least in (_CONFIDENCE, 0.5))
         at = int(safe.argmax())
         # Flagging nearly every row meets any recall, and flagging next to none any precision.
-        if safe[at] <= _LEAST_GAIN * likely.max():
+        if safe[at] <= max(_LEAST_GAIN * likely.max(), _LEAST_USE):
             raise NoThreshold(
                 f"{too_few}{self._why_not(is_recall, at, safe[at])}. Label more rows, or ask for a "
                 f"lower {demand.measure}."
