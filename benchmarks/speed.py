@@ -3,6 +3,7 @@
 import argparse
 import io
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -19,6 +20,7 @@ from peers import SELECTORS
 OURS = ["balanced", "bss"]
 PEERS = ["LCMD", "k-means++", "BAIT", "CoreSet", "TypiClust"]
 GRAM = "X.T @ X"
+BY_CPU = "BENCHMARK_BY_CPU"
 
 # A quick job is run again until this long has passed, and its median is reported.
 REPEAT_SECONDS = 2.0
@@ -60,10 +62,15 @@ def timed(prepare, pipe):
     job, times = prepare(), []
     pipe.send(psutil.Process().memory_info().rss / 1e6)
     while sum(times) < REPEAT_SECONDS:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
+        times.append(duration(job))
     pipe.send((float(np.median(times)), peak_memory()))
+
+
+def duration(job):
+    clock = time.process_time if os.environ.get(BY_CPU) else time.perf_counter
+    start = clock()
+    job()
+    return clock() - start
 
 
 def peak_memory():
@@ -114,6 +121,23 @@ def compare(shape, names, limit):
 
 def headline(options):
     compare((1_000_000, 32, 500), options.peers or PEERS, options.limit)
+
+
+def in_turns(pipe, rounds=15):
+    jobs = [in_memory(name, 1_000_000, 32, 500) for name in [GRAM, *OURS]]
+    pipe.send(np.array([list(map(duration, jobs)) for _ in range(rounds)]))
+
+
+def passes(_options):
+    """The jobs take turns in one process, so that a busy machine slows all of them alike."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    context.Process(target=in_turns, args=(theirs,)).start()
+    theirs.close()
+    times = ours.recv()
+    print(f"\n| 1,000,000 x 32, budget 500 | seconds | ÷ {GRAM} |\n" + "| --- " * 3 + "|")
+    for name, own in zip([GRAM, *OURS], times.T, strict=True):
+        print(f"| {name} | {np.median(own):.3g} | {np.median(own / times[:, 0]):.2f} |")
 
 
 def wide(options):
@@ -198,7 +222,7 @@ def parquet(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (headline, wide, growth, long, parquet)}
+    parts = {part.__name__: part for part in (headline, passes, wide, growth, long, parquet)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--peers", nargs="+", choices=PEERS, help="all by default")
@@ -207,7 +231,10 @@ def main():
     jobs = [*OURS, "fewlabels select"]
     parser.add_argument("--on-file", nargs="*", choices=jobs, default=jobs[::2])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the Parquet files")
+    parser.add_argument("--cpu", action="store_true", help="CPU time, with one BLAS thread")
     options = parser.parse_args()
+    if options.cpu:  # The jobs' processes inherit these.
+        os.environ |= dict.fromkeys([BY_CPU, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     for name in options.parts:
         parts[name](options)
 
