@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import chisquare, spearmanr
+from scipy.stats import chisquare, spearmanr, ttest_1samp
 
 import fewlabels
 from fewlabels import InputError, Study
@@ -147,3 +147,18 @@ def test_each_target_is_checked_with_its_replicates_and_unknown_classes(run):
     )
     study.release_check()
     assert "rare" in study.fit("linear")["grade"].classes_
+
+
+def test_a_check_of_whole_groups_counts_the_groups(run):
+    plates = np.arange(400) % 50
+    labels = LABELS + np.random.default_rng(0).normal(0, 6, 50)[plates]
+    TABLE.assign(plate=plates).to_csv("pool.csv", index=False)
+    run("select pool.csv --target y --budget 10 --study s --id sample --group plate")
+    fill_in("s/batch-1.csv", labels)
+    run("more s --check --budget 12")
+    fill_in("s/batch-2.csv", labels)
+    bias, rows = fitted(run)["check"]["bias"], positions_in("s/batch-2.csv")
+    assert np.count_nonzero(np.diff(plates[rows])) == 11
+    errors = (pd.read_csv("s/predictions.csv").prediction - labels)[rows]
+    lower, upper = ttest_1samp(errors.groupby(plates[rows]).mean(), 0).confidence_interval(0.9)
+    assert 1 - 1e-9 <= (bias["upper"] - bias["lower"]) / (upper - lower) < 1.15

@@ -48,7 +48,8 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     if batch.check:
         # Pools are often sorted, and the lines that are filled in first must be random rows too.
-        frame = frame[row_uniforms(record.seed, Stream.CHECK, rows).argsort()]
+        units = rows if pool.prepared.groups is None else pool.prepared.groups[rows]
+        frame = frame[row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")]
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
 
 

@@ -40,8 +40,13 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
         return Answer(_QUESTION, _HEADLINES["too few"], text, nothing, is_card=True)
 
     predictor, rows = findings.model._predictor, labels.measured
-    forecast = predictor.forecast(findings.pool.prepared.pool.take(rows), level=LEVEL)
-    trial = Trial.of(predictor, labels, forecast, rows.searchsorted(labels.rows))
+    prepared = findings.pool.prepared
+    forecast = predictor.forecast(prepared.pool.take(rows), level=LEVEL)
+    groups = None if prepared.groups is None else prepared.groups[labels.rows]
+    trial = Trial.of(predictor, labels, forecast, rows.searchsorted(labels.rows), groups)
+    drawn = counted(len(rows), "random row")
+    if groups is not None:
+        drawn = f"{counted(trial.sample.size, 'random group')} ({counted(len(rows), 'row')})"
     check = trial.judged()
     fields = {name: value for name, value in asdict(check).items() if value is not None}
     for measure in fields.keys() & {"precision", "recall"}:
@@ -50,7 +55,7 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     return Answer(
         _QUESTION,
         _HEADLINES[check.verdict],
-        _OPENINGS.get(check.verdict, "") + _in_words(check, len(rows)),
+        _OPENINGS.get(check.verdict, "") + _in_words(check, drawn),
         {"check": summary | fields},
         [_beside_the_claims(findings, check)],
         [_plot(trial)],
@@ -59,15 +64,15 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     )
 
 
-def _in_words(check: Check, n_rows: int) -> str:
+def _in_words(check: Check, drawn: str) -> str:
     shown = figure if check.bias else percentage
     text = (
-        f"On {counted(n_rows, 'random row')} that no fit has used, the error "
+        f"On {drawn} that no fit has used, the error "
         f"{'(RMSE)' if check.bias else 'rate'} is {shown(check.error.value)}, and the model "
         f"claimed {shown(check.claimed_error.value)}."
     )
     if check.verdict == "too few":
-        return f"{text} A verdict takes at least {LEAST_ROWS} independent rows."
+        return f"{text} A verdict takes at least {LEAST_ROWS} of them."
     if "bias" in check.faults and check.bias:
         side = "high" if check.bias.value > 0 else "low"
         text += f" Its predictions are too {side}, by {figure(abs(check.bias.value))} on average."
