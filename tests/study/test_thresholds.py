@@ -65,6 +65,9 @@ def test_the_report_and_the_terminal_show_the_threshold_and_its_check(run, start
         assert text in page
     assert "What each threshold gives for &#39;&lt;b&gt;=bad" in page
     assert "<b>=bad" not in page
+    assert "the check finds only" not in page
+    fill_in("s/batch-2.csv", ["good"] * 700)
+    assert "but the check finds only 0.0%" in run("fit s --model linear").err
 
 
 def test_too_few_labels_are_said_so_and_the_demand_waits(run, started, blank_plots):

@@ -9,6 +9,7 @@ from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.census import LEVEL
 from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
 from fewlabels._labels.labels import Labels
+from fewlabels._labels.targets import Class
 from fewlabels._models.classification import Classification
 from fewlabels._models.uncertainty.accuracy import Estimate
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
@@ -59,7 +60,7 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
         {"check": summary | fields},
         [_beside_the_claims(findings, check)],
         [_plot(trial)],
-        [*check.notes, *_cautions(findings, held)],
+        [*check.notes, *_cautions(findings, held, check)],
         is_card=True,
     )
 
@@ -86,7 +87,6 @@ def _in_words(check: Check, drawn: str) -> str:
 
 
 def _beside_the_claims(findings: Findings, check: Check) -> Details:
-    predictor = findings.model._predictor
     shown = partial(with_interval, shown=figure) if check.bias else with_interval
     rows: list[tuple[str, ...]] = [
         (
@@ -100,8 +100,7 @@ def _beside_the_claims(findings: Findings, check: Check) -> Details:
         rows.append(("Labels inside their 90% interval", with_interval(check.coverage), "90%"))
     if check.calibration:
         rows.append(("Stated probability less share right", _signed(check.calibration), "0%"))
-    if isinstance(predictor, Classification) and predictor.cutoff:
-        name = predictor.classes[predictor.cutoff[0]]
+    if (name := _cut_class(findings)) is not None:
         rows += [
             (f"{measure.title()} of {quoted(name)} at the threshold", *map(with_interval, own))
             for measure in ("recall", "precision")
@@ -112,12 +111,27 @@ def _beside_the_claims(findings: Findings, check: Check) -> Details:
     )
 
 
+def _cut_class(findings: Findings) -> Class | None:
+    """The class that is predicted by a threshold, if any is."""
+    fitted = findings.model._predictor
+    if isinstance(fitted, Classification) and fitted.cutoff:
+        return fitted.classes[fitted.cutoff[0]]
+    return None
+
+
 def _signed(estimate: Estimate) -> str:
     return with_interval(estimate, "{:+.1%}".format)
 
 
-def _cautions(findings: Findings, held: Labels) -> list[str]:
-    cautions = []
+def _cautions(findings: Findings, held: Labels, check: Check) -> list[str]:
+    cautions, demand = [], findings.demand
+    if demand and (cut := _cut_class(findings)) is not None:
+        found = getattr(check, demand.measure)[cut]
+        if found.upper < demand.share:
+            cautions.append(
+                f"The threshold was set for {demand}, but the check finds only "
+                f"{with_interval(found)}. Release the check, label more rows, and fit again."
+            )
     if len(held.pending):
         cautions.append(
             f"The check has {counted(len(held.pending), 'row')} still empty. Its sheet is in "
