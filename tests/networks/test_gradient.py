@@ -302,3 +302,14 @@ list(selection.sampler())
 assert Gradient and "torch" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("width", [6, 600])
+@pytest.mark.parametrize("outputs", [1, 12])
+def test_the_default_device_need_not_be_the_cpu(width, outputs):
+    network = dense(nn.LayerNorm(width), width=width, outputs=outputs)
+    expected = Gradient(network)._matrix(X)
+    # The meta device stands in for a graphics card: its tensors do not mix with the CPU's.
+    with torch.device("meta"):
+        found = Gradient(network)._matrix(X)
+    np.testing.assert_array_equal(found, expected)

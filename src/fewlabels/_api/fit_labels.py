@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fewlabels._api.model import Model
 from fewlabels._api.selection import Selection
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, warn_user
 from fewlabels._features.mapped import Mapped
 from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import goal_of
@@ -102,7 +101,7 @@ def fit(
     not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
     fitted = fit_design(design, parsed, kind, options, Origin(aim, selection._pool, not_drawn))
     for note in (*parsed.notes, *fitted.notes):
-        warnings.warn(note, stacklevel=2)
+        warn_user(note)
     return fitted
 
 

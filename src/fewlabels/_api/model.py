@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fewlabels._api.checking import check_on
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, counted
+from fewlabels._core.errors import InputError, counted, warn_user
 from fewlabels._features.mapped import Mapped
 from fewlabels._goals.check.verdict import Check
 from fewlabels._goals.classes.confusion import Confusion
@@ -121,7 +120,7 @@ class Model:
         """
         check = check_on(self._predictor, self._pool(table), labels)
         for note in check.notes:
-            warnings.warn(note, stacklevel=2)
+            warn_user(note)
         return check
 
     def mean(self, by: Any = None, level: float = 0.9) -> Any:
@@ -290,7 +289,7 @@ class Model:
     def _totals(self, by: Any, level: float) -> Estimates:
         found = pool_totals(self._predictor, self._population, by, check_level(level))
         for note in notes_of(found):
-            warnings.warn(note, stacklevel=3)
+            warn_user(note, stacklevel=3)
         return found
 
     def _without_pool(self) -> Population | None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import By, Json, LabelDecimal, ModelName, Scheduler, Task
+from fewlabels._cli.options import By, Json, LabelDecimal, ModelName, Scheduler, SheetEncoding, Task
 from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
 from fewlabels._core.errors import InputError, listed, quoted
 
@@ -30,6 +30,7 @@ def fit(
     label: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
     release_check: bool = False,
     decimal: LabelDecimal = None,
+    encoding: SheetEncoding = None,
     scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
@@ -73,7 +74,7 @@ def fit(
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study._as_typed(study, decimal, executor)
+        opened = Study._as_typed(study, decimal, executor, encoding)
         wishes = Wishes(
             by_target("--wanted-rmse", wanted_rmse, opened.targets),
             by_target("--wanted-margin", wanted_margin, opened.targets),

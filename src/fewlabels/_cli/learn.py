@@ -19,7 +19,7 @@ from fewlabels._cli.stream_options import (
     Weighted,
     saved_learner,
 )
-from fewlabels._core.atomic import check_output
+from fewlabels._core.atomic import check_output, check_plain_text
 from fewlabels._core.errors import InputError
 from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
@@ -187,5 +187,6 @@ def _check_outputs(
             check_output(path, overwrite or bool(load and load.resolve() == path.resolve()), [data])
         else:
             check_output(path, overwrite, [data, load or data])
+            check_plain_text(path)
         if (other := taken.setdefault(path.resolve(), flag)) != flag:
             raise InputError(f"{other} and {flag} both name {path}. Give each its own file.")

@@ -9,6 +9,7 @@ from fewlabels._cli.options import (
     Json,
     LabelDecimal,
     Scheduler,
+    SheetEncoding,
     Task,
     Verbose,
 )
@@ -24,6 +25,7 @@ def more(
     check: bool = False,
     task: Task = None,
     decimal: LabelDecimal = None,
+    encoding: SheetEncoding = None,
     scheduler: Scheduler = None,
     json: Json = False,
     verbose: Verbose = False,
@@ -52,6 +54,6 @@ def more(
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study._as_typed(study, decimal, executor)
+        opened = Study._as_typed(study, decimal, executor, encoding)
         new = opened._ask(Size(budget, epsilon, max_cost), task, asdict(aim), check)
         show_batch(new, study, json, verbose)

@@ -44,6 +44,12 @@ Text = Annotated[
         show_default=False,
     ),
 ]
+SheetEncoding = Annotated[
+    str | None,
+    Parameter(
+        help="The encoding of sheets that are not UTF-8, such as cp1251. The study remembers it."
+    ),
+]
 LabelDecimal = Annotated[
     Literal[".", ","] | None,
     Parameter(help="The decimal mark, for labels such as 1,234.", show_choices=False),
@@ -58,7 +64,7 @@ class FileOptions:
     Parameters
     ----------
     separator
-        The character between cells, or the word tab.
+        The character between cells, or the word tab or space.
     decimal
         The decimal mark, point or comma, for numbers such as 1,234.
     dates
@@ -69,6 +75,9 @@ class FileOptions:
         The number of the row with the column names.
     sheet
         The worksheet of an xlsx file.
+    blank
+        A code that stands for a missing value, such as -999, or COLUMN=VALUE for one column. May
+        be repeated. A study remembers it.
     """
 
     separator: str | None = None
@@ -77,6 +86,7 @@ class FileOptions:
     encoding: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    blank: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
 
 
 AS_FOUND = FileOptions()

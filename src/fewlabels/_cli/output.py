@@ -11,6 +11,7 @@ from dataclasses import asdict, is_dataclass
 from typing import Any
 
 from fewlabels._core.bar import clear_progress, printable, showing_progress
+from fewlabels._core.errors import Note
 from fewlabels._core.shell import shell_word as shell_word
 
 _WIDTH = 96
@@ -21,12 +22,18 @@ _QUIET_SECONDS = 3.0
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Show the library's progress, and its warnings as plain notes."""
+    """Show the library's progress, and its own warnings as plain notes.
+
+    Users cannot act on other libraries' warnings, which PYTHONWARNINGS=default brings back.
+    """
     with showing_progress(_QUIET_SECONDS):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             yield
-        warn(dict.fromkeys(str(warning.message) for warning in caught))
+        warn(dict.fromkeys(str(each.message) for each in caught if each.category is Note))
+        for each in caught if sys.warnoptions else ():
+            if each.category is not Note:
+                warnings.showwarning(each.message, each.category, each.filename, each.lineno)
 
 
 def say(text: str = "", indent: int = 0) -> None:

@@ -18,6 +18,7 @@ from fewlabels._cli.options import (
 )
 from fewlabels._cli.output import heading, print_json, say, warn
 from fewlabels._cli.output import table as print_table
+from fewlabels._core.errors import InputError
 
 if TYPE_CHECKING:
     from fewlabels._replay.curves import Curve, Replay
@@ -80,6 +81,8 @@ def replay(
 
     if plot:
         check_output(plot, overwrite, [table])
+        if plot.suffix.lower() not in (".png", ""):
+            raise InputError(f"The plot is a PNG file, so it cannot be {plot}. End it in .png.")
     source = read_table(table, Reading(**asdict(file)))
     roles = Roles([target], id, None, list(ignore), list(text))
     pool = StudyPool.new(source, roles, as_family(features))

@@ -165,3 +165,9 @@ def check_output(path: Path, overwrite: bool, inputs: list[Path]) -> None:
         raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
     if not overwrite:
         raise InputError(f"{path} already exists. Give another name, or add --overwrite.")
+
+
+def check_plain_text(path: Path, content: str = "Plain text", ending: str = ".txt") -> None:
+    """Lines of text may have any name but one that promises another format."""
+    if re.search(r"(?i)\.(xlsx?|ods|parquet|jsonl?|ndjson|np[yz]|feather|zip)(\.gz)?$", path.name):
+        raise InputError(f"{content} cannot be written as {path.name}. End it in {ending}.")

@@ -20,7 +20,7 @@ class Note(UserWarning):
 
 def warn_user(text: str, stacklevel: int = 2) -> None:
     """``stacklevel`` counts from the caller, as it does in ``warnings.warn``."""
-    warnings.warn(text, Note, stacklevel=stacklevel + 1)
+    warnings.warn(text, Note, stacklevel=stacklevel + 1)  # noqa: TID251
 
 
 def check_local(path: Path) -> None:

@@ -30,10 +30,14 @@ _MEANINGFUL_BLANK_SHARE = 0.2
 
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|key|serial|barcode)|id[\W_].*|index|idx|no\.?|nr\.?|#"
-    r"|unnamed(: | column )\d+|__index_level_\d__"
+    r"|unnamed(: | column )\d+"
     r"|(row|record|sample|case)[\W_]?(number|num|no\.?|nr\.?|id))"
     r"|.*[a-z](Id|ID)"
 )
+
+# The names under which pandas and Dask save a frame's unnamed index in Parquet.
+SAVED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+_INDEX = "it is the index of the frame that was saved"
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Column:
         A value's range, in units of ``scale``, or a wide matrix's number of columns.
     spacing : {"linear", "log"}, optional
         Given for an input of ``Ranges``. With "log", the value is the cell's logarithm.
+    blank : tuple of str
+        The codes that were declared to stand for a missing value.
     """
 
     name: str
@@ -69,6 +75,7 @@ class Column:
     shares: tuple[float, ...] = ()
     extent: float = 1.0
     spacing: Spacing | None = None
+    blank: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -97,6 +104,8 @@ def unused(name: str, kind: Kind, reason: str) -> Column:
 
 def plan_numeric(name: str, kind: Kind, summary: NumberSummary, n_rows: int) -> Column:
     """Decide the part of a number, boolean or date column."""
+    if SAVED_INDEX.fullmatch(name):
+        return unused(name, kind, _INDEX)
     blanks = n_rows - summary.filled
     if not summary.filled:
         return unused(name, kind, "every cell is blank")
@@ -131,6 +140,8 @@ def plan_wide(n_columns: int) -> Column:
 
 def plan_text(name: str, counts: dict[str, int] | None, n_rows: int, sample: pl.Series) -> Column:
     """Decide the part of a text column from its values' counts (None: too many to count)."""
+    if SAVED_INDEX.fullmatch(name):
+        return unused(name, "text", _INDEX)
     if _is_varied(counts, n_rows) and is_prose(sample):
         return Column(name, "text", "words", "used as free text, hashed into words")
     if counts is None:

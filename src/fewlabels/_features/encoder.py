@@ -90,6 +90,11 @@ class Encoder:
         return {column.name: column.kind for column in self.used}
 
     @property
+    def blank(self) -> tuple[str, ...]:
+        """As ``Reading.blank``, so that new rows are read as the pool's were."""
+        return tuple(f"{column.name}={code}" for column in self.used for code in column.blank)
+
+    @property
     def rounding(self) -> FloatArray:
         return self._for_points([c.rounding for c in self.used for _ in range(c.width)], 0.0)
 

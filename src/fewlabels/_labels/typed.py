@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray, first_where
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import SCREENFUL, bad_cells, counted, listed, quoted
 from fewlabels._labels.class_names import ClassNames
 from fewlabels._labels.parser import ABOVE, BELOW, FAILURE_WORDS, check_detected
 from fewlabels._labels.targets import Class
@@ -21,9 +21,10 @@ from fewlabels._tables.parsing.ambiguity import (
     decimal_mark,
     has_comma,
 )
-from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.numbers import SPREADSHEET_ERRORS, is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.table import guarded
 
 # In a sheet these were typed on purpose. In a pool they are how programs export a blank.
 _FAILURES_IN_SHEETS = (*FAILURE_WORDS, "na", "n/a", "n.a.", "#n/a", "nan")
@@ -64,22 +65,32 @@ class TypedColumn:
         return Counter({text: cells[text] for text in texts})
 
     def numbers(self) -> tuple[FloatArray, BoolArray, IntArray]:
-        column, is_sheet = self.source.frame[self.name], self.sheet_marks is not None
+        column, is_sheet = guarded(self.source.frame[self.name]), self.sheet_marks is not None
         cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else column)
         below, above = (cells.str.contains(s).fill_null(False).to_numpy() for s in (BELOW, ABOVE))
         values = self._values(cells.str.replace(f"{BELOW}|{ABOVE}", ""), column.dtype.is_numeric())
         failed = says(cells, _FAILURES_IN_SHEETS if is_sheet else FAILURE_WORDS)
         blank = cells.is_null().to_numpy() if is_sheet else is_missing(cells)
-        if (row := first_where(~(np.abs(values) <= LARGEST_VALUE) & ~failed & ~blank)) is not None:
-            check_detected(cells[row], self.source.place(row, self.name))
+        faults = []
+        wrong = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE) & ~failed & ~blank)
+        for row in wrong[: SCREENFUL + 1].tolist():
+            check_detected(cells[row], place := self.source.place(row, self.name))
             problem = "not a number" if np.isnan(values[row]) else "infinite or too large"
-            raise InputError(
-                f"{self.source.place(row, self.name)}: the label {quoted(cells[row])} is "
-                f"{problem}. Enter a plain number such as 12.5 or a limit such as <0.1, "
-                "leave the cell empty if the row "
-                "is not measured yet, or type failed if it cannot be. If the labels are classes, "
-                "give --task classification."
+            faults.append(f"{place}: the label {quoted(cells[row])} is {problem}")
+        if faults:
+            raise bad_cells(
+                self.source.name,
+                faults,
+                "Enter a plain number such as 12.5 or a limit such as <0.1, leave the cell empty "
+                "if the row is not measured yet, or type failed if it cannot be. If the labels "
+                "are classes, give --task classification.",
             )
+        if blank.any() and len(errors := cells.filter(blank & says(cells, SPREADSHEET_ERRORS))):
+            note = (
+                f"{self.source.name}, column {quoted(self.name)}: {counted(len(errors), 'cell')} "
+                f"saying {listed(errors.unique(maintain_order=True), most=3)} taken as unlabelled."
+            )
+            self.source.notes.extend({note} - {*self.source.notes})
         return values, failed, above.astype(np.int64) - below
 
     def classes(self, names: ClassNames) -> tuple[FloatArray, BoolArray]:
@@ -98,7 +109,7 @@ class TypedColumn:
     @cached_property
     def _cells(self) -> pl.Series:
         """Text, or booleans where the file has types."""
-        column = self.source.frame[self.name]
+        column = guarded(self.source.frame[self.name])
         return column if column.dtype == pl.Boolean else as_text(column)
 
     def _values(self, cells: pl.Series, is_numeric: bool) -> FloatArray:

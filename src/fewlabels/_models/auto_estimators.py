@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, warn_user
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._labels.given import given_column
 from fewlabels._labels.labels import Labels
@@ -63,9 +62,7 @@ class _AutoEstimator(BaseEstimator):  # type: ignore[misc]
         excerpt = replace(excerpt, pool_size=_POOL_SIZE)
         self.predictor_ = fit_predictor(excerpt, labels, weights, KINDS["auto"], options)
         for slip in (each for each in self.predictor_.suspects if not each.is_used):
-            warnings.warn(
-                f"The label {slip.label:g} looks like a slip, and is left out.", stacklevel=3
-            )
+            warn_user(f"The label {slip.label:g} looks like a slip, and is left out.", stacklevel=3)
         return self
 
     def _checked(self, X: Any, **options: Any) -> Any:

@@ -20,7 +20,8 @@ from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.logistic import logistic
 from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.rescaling import on_scales
-from fewlabels._models.wrapped import View, weight_argument, wrapped
+from fewlabels._models.sample_weights import weight_argument
+from fewlabels._models.wrapped import View, wrapped
 
 # No candidates stand for the least-squares fit that it is given.
 Fitter = Callable[[Problem, LinearFit | None], list[Candidate]]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, listed, quoted, warn_user
 from fewlabels._features.basis import Features
 from fewlabels._labels.targets import Target
 from fewlabels._models.problem import Inputs
@@ -219,7 +218,7 @@ def forecast_pool(predictor: Predictor, pool: Pool, **wanted: Any) -> Forecast:
 
 def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
     for name, values in unseen.items():
-        warnings.warn(
+        warn_user(
             f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
             "Those rows get the average over the known categories.",
             stacklevel=stacklevel,

@@ -10,6 +10,7 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._core.errors import InputError
 from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._models.sample_weights import fit_weighted
 
 _FOLDS = 10
 _FOLDS_FOR_MANY = 5
@@ -44,21 +45,6 @@ class Wrapped:
         return chances
 
 
-def weight_argument(estimator: Any) -> str | None:
-    """The keyword by which its ``fit`` takes weights, through a pipeline or a search too."""
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
-
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return (inner := weight_argument(last)) and f"{name}__{inner}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    inner = getattr(estimator, "estimator", None) or getattr(estimator, "regressor", None)
-    passes_on = has_fit_parameter(estimator, "params") or has_fit_parameter(estimator, "fit_params")
-    return weight_argument(inner) if inner is not None and passes_on else None
-
-
 def wrapped(
     problem: Problem, name: str, estimator: Any, view: View, standardise: bool = False
 ) -> Candidate:
@@ -74,7 +60,6 @@ def wrapped(
     if standardise and not problem.has_classes:
         level, spread = float(labels.mean()), float(labels.std()) or 1.0
         labels = (labels - level) / spread
-    keyword = weight_argument(estimator)
     columns = np.empty(0, dtype=np.int64)
     if view == "everything" and inputs.wide is not None:
         columns = np.flatnonzero(abs(inputs.wide).sum(axis=0))
@@ -82,9 +67,9 @@ def wrapped(
     def fitted(rows: IntArray) -> Wrapped:
         # A pool's order may follow its labels, which would mislead a learner that goes row by row.
         rows = np.random.default_rng(problem.seed).permutation(rows)
-        weights = {keyword: problem.shares[rows] / problem.shares[rows].mean()} if keyword else {}
+        weights = problem.shares[rows] / problem.shares[rows].mean()
         copy = clone(estimator)
-        copy.fit(_matrix(inputs.take(rows), view, columns), labels[rows], **weights)
+        fit_weighted(copy, _matrix(inputs.take(rows), view, columns), labels[rows], weights)
         return Wrapped(copy, view, targets.shape[1], columns, level, spread)
 
     def refit(fold: BoolArray) -> FloatArray:

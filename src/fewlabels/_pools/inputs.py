@@ -128,7 +128,8 @@ def wide_table(matrix: Wide) -> Table:
 def _read(data: Any, name: str, encoder: Encoder | None) -> tuple[Table, list[str]]:
     if encoder is None:
         return as_table(data, name)
-    return as_table(data, name, encoder.kinds, [column.name for column in encoder.columns])
+    order = [column.name for column in encoder.columns]
+    return as_table(data, name, encoder.kinds, order, blank=encoder.blank)
 
 
 def _densified(piece: Sparse, name: str, encoder: Encoder | None) -> Table:

@@ -44,6 +44,8 @@ class Pool:
         The first pass's result, where it has been made already.
     beside : mapping
         Loads each column that is no feature, by name, for rows to be grouped by.
+    blank : mapping
+        By column, the codes that were read as blanks.
     """
 
     parts: Sequence[Part[Table]]
@@ -56,6 +58,7 @@ class Pool:
     cache: RowCache = field(default_factory=RowCache)
     profile: Any = None
     beside: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    blank: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, *tables: Table) -> Pool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from fewlabels._features.family import Family, Linear, Sample
 from fewlabels._features.mapped import Mapped
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping
+from fewlabels._pools.misreadings import misreadings
 from fewlabels._pools.orthonormalize import features_over, learn_features
 from fewlabels._pools.outliers import Outlier, find_outliers
 from fewlabels._pools.plan import Plan
@@ -69,6 +70,9 @@ class Prepared:
             for c in profile.columns()
         )
         check_not_empty(name, len(pool), len(columns))
+        columns = tuple(
+            replace(c, blank=b) if (b := pool.blank.get(c.name)) else c for c in columns
+        )
         outliers = find_outliers(pool, profile.sample, profile.moments)
         # One wild cell would distort the estimate of every blank in its column.
         sample = profile.sample
@@ -122,7 +126,7 @@ class Prepared:
         return Sample(self.features.encoder, sketch.points, shares / shares.sum())
 
     def notes(self, place: Callable[[int], str]) -> list[str]:
-        """Cells that may be typing errors. ``place`` names the row at a position."""
+        """Cells that may be mistyped or misread. ``place`` names the row at a position."""
         notes = [
             f"Possible typo at {place(row)}, column {quoted(outlier.column)}: "
             f"{self.pool.take(np.array([row])).numeric([outlier.column]).item():,.10g} is far "
@@ -132,6 +136,8 @@ class Prepared:
         ]
         for column in self.features.encoder.used:
             notes += [] if column.spacing else spelling_notes(column, len(self.pool))
+        if self.pool.profile and not self.mapping:
+            notes += misreadings(self.features.encoder.used, self.pool.profile)
         if self.features.encoder.is_from_ranges:
             notes.append(
                 f"The rows are {len(self.pool):,} candidate settings from the ranges. Errors, "

@@ -14,7 +14,7 @@ import numpy as np
 from fewlabels._core.errors import InputError
 from fewlabels._features.encoder import Encoder
 from fewlabels._pools.pool import Pool
-from fewlabels._tables.source import DateOrder, DecimalMark, Reading
+from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options
 from fewlabels._tables.table import Kind
 
 if TYPE_CHECKING:
@@ -63,6 +63,9 @@ class Scan:
     def _pool(self, encoder: Encoder | None, executor: Any) -> tuple[Pool, list[str]]:
         head = self._table.head
         head = replace(head, frame=head.frame[list(self._wanted)], notes=list(head.notes))
+        if encoder is not None:
+            reading = replace(head.reading, blank=head.reading.blank + encoder.blank)
+            head = replace(head, reading=reading)
         table = replace(self._table, head=head, executor=executor)
         with self._watched():
             if encoder is None:
@@ -77,6 +80,7 @@ def scan(
     *,
     ignore: str | Sequence[str] = (),
     text: str | Sequence[str] = (),
+    blank: Any = None,
     progress: bool = True,
     separator: str | None = None,
     decimal: DecimalMark | None = None,
@@ -92,11 +96,13 @@ def scan(
     Parameters
     ----------
     path
-        A Parquet file, a folder of them, CSV or TSV (gzipped or not), .npy or xlsx.
+        A Parquet file, a folder of them, CSV, TSV or JSON Lines (gzipped or not), .npy or xlsx.
     ignore : str or list of str
         Columns that are not features, such as the target and IDs.
     text : str or list of str
         Columns to read as categories, whatever they hold.
+    blank : value, list or dict by column, optional
+        Codes that stand for a missing value, such as -999 or ``{"temp": -200}``.
     progress : bool, default=True
         Show a bar during long passes, where standard error is a terminal or a notebook.
 
@@ -125,6 +131,7 @@ def scan(
         encoding=encoding,
         header_row=header_row,
         sheet=sheet,
+        blank=blank_options(blank),
     )
     watched = bar_if_watched if progress else nullcontext
     with watched():
@@ -149,8 +156,11 @@ def pool_of_pieces(
     from fewlabels._tables.inference.column_types import typed_table
     from fewlabels._tables.inference.piecewise import typed_parts
     from fewlabels._tables.matrices import named_as
+    from fewlabels._tables.parsing.blanks import declared_codes
 
+    source = named_as(table.head, order, table.has_names)
     if table.is_whole:
-        source = named_as(table.head, order, table.has_names)
-        return Pool.of(typed_table(source, wanted)).on(table.executor)
-    return Pool(typed_parts(table, wanted, order), executor=table.executor)
+        pool = Pool.of(typed_table(source, wanted)).on(table.executor)
+    else:
+        pool = Pool(typed_parts(table, wanted, order), executor=table.executor)
+    return replace(pool, blank=declared_codes(source))

@@ -78,7 +78,7 @@ _PARTS = {
     ),
     "column": (
         "_features.columns.Column",
-        "name kind role treatment center scale rounding levels shares extent spacing",
+        "name kind role treatment center scale rounding levels shares extent spacing blank",
     ),
     "encoder": ("_features.encoder.Encoder", "columns filler:imputer vocabularies projection"),
     "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
@@ -109,7 +109,7 @@ _PARTS = {
     "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
 }
-_LATER = {"classification": {"cutoff"}, "column": {"spacing"}}
+_LATER = {"classification": {"cutoff"}, "column": {"spacing", "blank"}}
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {
     "AutoClassifier": "_models.auto_estimators.AutoClassifier",

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, convert, to_builtins
 
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, check_local, quoted
 from fewlabels._features.naming import as_family
 from fewlabels._goals.goals import GOALS
 from fewlabels._storage.study_record import PoolFile, Record, Roles, StoredReading
@@ -43,6 +43,7 @@ def record_bytes(record: Record) -> bytes:
 
 
 def read_record(folder: Path) -> Record:
+    check_local(folder)
     path = folder / RECORD
     if not path.is_file():
         raise InputError(

@@ -77,6 +77,7 @@ class StoredColumn(_Stored, frozen=True):
     shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]
     extent: Amount
     spacing: Literal["linear", "log"] | None = None
+    blank: tuple[Name, ...] = ()
 
 
 class StoredRanges(_Stored, frozen=True):
@@ -227,6 +228,7 @@ class Record(_Stored, frozen=True):
     scale: ScaleOption = "auto"
     bounds: tuple[Finite | None, Finite | None] | None = None
     by: Name | None = None
+    sheet_encoding: Name | None = None
     find: Name | None = None
     optimize: Name | None = None
     require: tuple[Name, ...] = ()

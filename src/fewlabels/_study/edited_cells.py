@@ -16,6 +16,7 @@ from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY, read_dates
 from fewlabels._tables.parsing.numbers import cast_numbers, is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text, cell_text, read_booleans
+from fewlabels._tables.parsing.times import read_times
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Table
 
@@ -82,7 +83,8 @@ def _differ(cells: pl.Series, table: Table, name: str, asked: Asked) -> BoolArra
         agree = np.any([(abs(d - pool) <= _MINUTE) | (d == np.floor(pool)) for d in readings], 0)
     else:
         numbers, reach = read_numbers(cells), _ROUNDING * asked.spread(name)
-        readings = [numbers.values("."), numbers.values(",")]
+        times = read_times(cells)
+        readings = [np.fmin(numbers.values(mark), times) for mark in get_args(DecimalMark)]
         agree = np.any([_rounds(pool, each, reach) for each in readings], 0)
     # A whole column may have been saved in a spelling that is not read, such as WAHR for true.
     is_read = ~np.isnan(readings).all(axis=0) | (agree.mean() > 0.5)

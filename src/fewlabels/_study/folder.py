@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fewlabels._core.atomic import durable_rename, scratch_name, write_atomically
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, check_local
 from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
 from fewlabels._storage.known_rows import KNOWN
@@ -24,13 +24,15 @@ OLD_RESULTS = "before-update"
 
 _LOCK = ".lock"
 _LOCK_SECONDS = 300
+_NOT_CONTENT = (".ds_store", ".localized", "thumbs.db", "desktop.ini", ".directory", ".gitkeep")
 
 
 def check_unused(folder: Path) -> None:
     """Refuse a path that holds anything. An empty folder has nothing to lose."""
+    check_local(folder)
     if not folder.exists() and not folder.is_symlink():
         return
-    if not folder.is_dir() or any(not _is_leftover(entry) for entry in folder.iterdir()):
+    if not folder.is_dir() or not all(map(_is_nothing, folder.iterdir())):
         more = f", or add to it with: fewlabels more {folder}" if (folder / RECORD).exists() else ""
         raise InputError(
             f"{folder} already exists, and nothing in it was changed. "
@@ -139,6 +141,12 @@ def _waiting(path: Path) -> Path:
 def _reveal(path: Path) -> None:
     if _waiting(path).exists() and not path.exists():
         durable_rename(_waiting(path), path)
+
+
+def _is_nothing(entry: Path) -> bool:
+    """File managers put files of their own in any folder that they show."""
+    name = entry.name.lower()
+    return name in _NOT_CONTENT or name.startswith("._") or _is_leftover(entry)
 
 
 def _is_leftover(entry: Path) -> bool:

@@ -28,11 +28,10 @@ from fewlabels._study.matching import (
 )
 from fewlabels._study.pool_labels import kept_column
 from fewlabels._study.repeats import sheet_repeats
-from fewlabels._study.sheets import SHEET_SUFFIXES, stray_sheets
+from fewlabels._study.sheets import SHEET_SUFFIXES, read_sheet, stray_sheets
 from fewlabels._study.study_pool import WEIGHT
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text
-from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import DecimalMark, Source
 
 
@@ -130,7 +129,7 @@ def read_sources(
 ) -> Sources:
     asked = Asked(pool, record)
     paths = {path: batch for batch in record.batches for path in sheet_paths(folder, batch)}
-    sheets = [read_table(path, landmark=POOL_ROW) for path in paths]
+    sheets = [read_sheet(path, record) for path in paths]
     matched = [(s, match_rows(s, b, asked)) for s, b in zip(sheets, paths.values(), strict=True)]
     targets: dict[str, list[LabelColumn]] = {}
     for target in record.roles.targets:
@@ -144,7 +143,7 @@ def read_sources(
         ]
         targets[target] = [*typed, *_carried(record, target, typed), _told_column(record, target)]
 
-    notes = [note for sheet in sheets for note in sheet.notes if "Windows-1252" not in note]
+    notes = [note for sheet in sheets for note in sheet.notes]
     for (sheet, rows), batch in zip(matched, paths.values(), strict=True):
         notes += edited_cells(sheet, comparable(rows, batch), asked)
     if copies := stray_sheets(folder, paths):

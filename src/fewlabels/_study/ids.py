@@ -20,7 +20,7 @@ from fewlabels._study.fingerprint import Sums
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.pieces import Pieces, loaded
 from fewlabels._tables.source import Source
-from fewlabels._tables.table import Table
+from fewlabels._tables.table import Table, guarded
 
 # Hashes are compared this many at a time, while the others wait in scratch files.
 _BUCKET_ROWS = 4_000_000
@@ -41,7 +41,7 @@ class Ids:
     name: str
 
     def at(self, rows: IntArray) -> pl.Series:
-        return _texts(self.table.take(rows, [self.column])).rename(self.name)
+        return guarded(_texts(self.table.take(rows, [self.column])).rename(self.name))
 
     def in_order(self) -> Iterator[pl.Series]:
         """Every ID, a piece at a time."""

@@ -164,7 +164,7 @@ def text_keys(texts: pl.Series) -> list[str]:
 
     It keeps 15 digits at best, so those that agree in their first 14 are not told apart.
     """
-    texts = texts.fill_null("").str.strip_prefix("'").str.normalize("NFC")
+    texts = texts.rename("").fill_null("").str.strip_prefix("'").str.normalize("NFC")
     numbers = read_numbers(texts).values(".").tolist()
     return [
         text.casefold() if np.isnan(number) else f"{number:.13e}"

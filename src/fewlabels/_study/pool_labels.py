@@ -14,10 +14,12 @@ from fewlabels._labels.class_names import ClassNames
 from fewlabels._labels.parser import means_classes
 from fewlabels._labels.targets import Task
 from fewlabels._labels.typed import TypedColumn
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.numbers import MISSING_WORDS
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
+from fewlabels._tables.table import guarded
 
 MAX_POOL_LABELS = 1_000_000
 
@@ -36,7 +38,7 @@ def filled_cells(table: Pieces, column: str) -> Source:
 
 def plain_labels(column: TypedColumn, task: Task | None) -> dict[int, str | bool]:
     """By position, labels that read the same without their file: numbers have a decimal point."""
-    cells = column.source.frame[column.name]
+    cells = guarded(column.source.frame[column.name])
     labels = (cells if cells.dtype == pl.Boolean else as_text(cells)).to_list()
     if task == "classification" or (task is None and means_classes([column])):
         values, failed = column.classes(ClassNames.of(column.filled(), ()))
@@ -57,7 +59,8 @@ def kept_column(name: str, target: str, labels: Mapping[int, str | bool]) -> Typ
 
 
 def _filled(blanks: tuple[str, ...], excerpt: Source) -> Source | None:
-    cells = excerpt.frame.to_series()
+    excerpt = blanked(excerpt)
+    cells = guarded(excerpt.frame.to_series())
     if cells.dtype.is_numeric():
         filled = (cells.fill_nan(None) if cells.dtype.is_float() else cells).is_not_null()
     else:

@@ -1,4 +1,4 @@
-"""Write a batch's label sheet, and notice a sheet that has lost its name."""
+"""Write and read a batch's label sheet, and notice a sheet that has lost its name."""
 
 import re
 import zipfile
@@ -17,6 +17,10 @@ from fewlabels._storage.study_record import Batch, Record
 from fewlabels._study.study_pool import WEIGHT, StudyPool
 from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.text import as_text, cell_text
+from fewlabels._tables.parsing.times import are_times
+from fewlabels._tables.reader import read_table
+from fewlabels._tables.source import Reading, Source
+from fewlabels._tables.table import unguarded
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
 SHEET_SUFFIXES = (".csv", ".xlsx", ".tsv", ".txt")
@@ -39,7 +43,7 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
     chosen = pool.table.take(rows)
     numeric = {c.name for c in record.schema if c.kind == "number" and c.role == "value"}
     for column in across(as_text, cells.get_columns()):
-        if record.xlsx and column.name in numeric:
+        if record.xlsx and column.name in numeric and not are_times(as_text(column).drop_nulls()):
             columns.append(pl.Series(column.name, chosen.numeric([column.name])[:, 0]))
         elif column.name not in shown:
             columns.append(column if column.dtype == pl.String else as_text(column))
@@ -51,6 +55,17 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
         units = rows if pool.prepared.groups is None else pool.prepared.groups[rows]
         frame = frame[row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")]
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
+
+
+def read_sheet(path: Path, record: Record) -> Source:
+    """The study's encoding is for sheets that need it: the next one may come back in UTF-8."""
+    encoding = None
+    if record.sheet_encoding:
+        try:
+            path.read_bytes().decode()
+        except UnicodeError:
+            encoding = record.sheet_encoding
+    return read_table(path, Reading(encoding=encoding), landmark=POOL_ROW)
 
 
 def stray_sheets(folder: Path, read: Container[Path]) -> list[str]:
@@ -82,7 +97,7 @@ def _label_cells(name: str, labels: Labels, rows: IntArray) -> pl.Series:
 
 def sheet_names(names: list[str], targets: list[str]) -> list[str]:
     """Rename the pool's columns where they clash with the sheet's own, which come first."""
-    own = [POOL_ROW, WEIGHT, *targets]
+    names, own = list(map(unguarded, names)), [POOL_ROW, WEIGHT, *targets]
     places = [names.index(name) for name in own]
     places += [place for place in range(len(names)) if place not in places]
     renamed = dict(zip(places, distinct_names(names[place] for place in places), strict=True))

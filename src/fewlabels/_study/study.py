@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
@@ -16,7 +15,7 @@ from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.bar import bar_if_watched
 from fewlabels._core.cluster import check_executor
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, warn_user
 from fewlabels._core.randomness import RandomState
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
@@ -49,7 +48,8 @@ from fewlabels._study.running.refining import refined
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool, pool_path, pool_stamp
 from fewlabels._study.telling import told
-from fewlabels._tables.source import DateOrder, DecimalMark, Reading
+from fewlabels._tables.formats.decoding import check_encoding
+from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options
 
 
 class Study:
@@ -76,6 +76,7 @@ class Study:
         folder: str | PathLike[str],
         *,
         decimal: DecimalMark | None = None,
+        encoding: str | None = None,
         features: Any = None,
         executor: Any = None,
     ) -> None:
@@ -85,6 +86,7 @@ class Study:
         self.targets = tuple(record.roles.targets)
         self._family = study_family(Path(folder), record, features)
         self._decimal = Reading(decimal=decimal).decimal
+        self._encoding = encoding and check_encoding(encoding)
         self._executor = executor
         self._cached: tuple[object, StudyPool] | None = None
 
@@ -122,6 +124,7 @@ class Study:
         encoding: str | None = None,
         header_row: int | None = None,
         sheet: str | None = None,
+        blank: Any = None,
     ) -> Study:
         """Start a study in a new or empty folder.
 
@@ -137,6 +140,8 @@ class Study:
         features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
             The last two get the pool's feature columns in the form that the pool came in, a
             file's as a polars frame. They are not stored: pass them to ``open`` again.
+        blank : value, list or dict by column, optional
+            Codes that stand for a missing value, such as -999 or ``{"temp": -200}``.
         executor : dask.distributed.Client, optional
             Runs the passes over the pool on a cluster.
 
@@ -150,6 +155,7 @@ class Study:
             encoding=encoding,
             header_row=header_row,
             sheet=sheet,
+            blank=blank_options(blank),
         )
         aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
         setup = Setup(
@@ -175,11 +181,15 @@ class Study:
         folder: str | PathLike[str],
         *,
         decimal: DecimalMark | None = None,
+        encoding: str | None = None,
         features: Family | None = None,
         executor: Any = None,
     ) -> Study:
-        """Go on with a stored study. ``decimal`` settles labels such as 1,234 in its sheets."""
-        return cls(folder, decimal=decimal, features=features, executor=executor)
+        """Go on with a stored study. ``decimal`` settles labels such as 1,234 in its sheets.
+
+        ``encoding`` is that of sheets which are not UTF-8, and the study keeps it.
+        """
+        return cls(folder, decimal=decimal, encoding=encoding, features=features, executor=executor)
 
     def ask(
         self,
@@ -222,7 +232,7 @@ class Study:
             _ = state.labels  # Labels that a sheet or the pool contradicts must not be stored.
             if withdrawn:
                 message = f"Now marked as failed, and before: {', '.join(withdrawn)}."
-                warnings.warn(message, stacklevel=2)
+                warn_user(message)
             note_down(self.folder, state.record, entries)
             self._store(state)
 
@@ -235,6 +245,7 @@ class Study:
         text: str | Sequence[str] = (),
         removed: Literal["use", "ignore"] | None = None,
         guess: bool = False,
+        blank: Any = None,
         **reading: Any,
     ) -> Changes:
         """Go on with a pool that has gained, lost, reordered or corrected rows, or gained columns.
@@ -244,7 +255,8 @@ class Study:
         the keywords mean what the options of ``fewlabels update`` mean.
         """
         named = _names(ignore), _names(text)
-        return self._update(pool, Revision(Reading(**reading), id, *named, removed, guess))
+        read = Reading(**reading, blank=blank_options(blank))
+        return self._update(pool, Revision(read, id, *named, removed, guess))
 
     def fit(
         self,
@@ -309,7 +321,7 @@ class Study:
         models = results.models if results else {}
         notes = [*notes, *(results.label_notes if results else [])]
         for note in [*notes, *(n for each in models.values() for n in each.notes)]:
-            warnings.warn(note, stacklevel=3)
+            warn_user(note, stacklevel=3)
         return (models or None) if len(self.targets) > 1 else models.get(self.targets[0])
 
     @property
@@ -339,9 +351,11 @@ class Study:
         return new
 
     @classmethod
-    def _as_typed(cls, folder: Path, decimal: DecimalMark | None, executor: Any) -> Study:
+    def _as_typed(
+        cls, folder: Path, decimal: DecimalMark | None, executor: Any, encoding: str | None = None
+    ) -> Study:
         """Open it for one command, whose messages name the folder as its user did."""
-        study = cls(folder, decimal=decimal, executor=executor)
+        study = cls(folder, decimal=decimal, encoding=encoding, executor=executor)
         study.folder = folder
         return study
 
@@ -406,7 +420,7 @@ class Study:
                 stored_demands=as_stored(results.demands, dict[str, StoredDemand])
             )
             fitted = fit_digest(state.record, implied.labels)
-            if task or state.record != record:
+            if task or self._encoding or state.record != record:
                 self._store(state, fitted=fitted)
             else:
                 store.keep(self.folder, known_files(state, fitted))
@@ -421,10 +435,11 @@ class Study:
 
     @contextmanager
     def _held(self, task: Task | None = None) -> Iterator[State]:
-        """Lock the folder for one step. A ``task`` lasts if the step stores its record."""
+        """Lock the folder for one step. A task or an encoding lasts if the record is stored."""
         check_task(task)
         with bar_if_watched(), store.locked(self.folder) as record:
-            yield self._state(record).changed(task=task or record.task)
+            encoding = self._encoding or record.sheet_encoding
+            yield self._state(record).changed(task=task or record.task, sheet_encoding=encoding)
 
     def _state(self, record: Record) -> State:
         files = pool_stamp(pool_path(self.folder, record), self.folder)

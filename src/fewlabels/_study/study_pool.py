@@ -38,6 +38,7 @@ from fewlabels._study.own_features import given_columns, given_rows
 from fewlabels._study.pool_labels import filled_cells
 from fewlabels._tables.cells import Cell, table_of
 from fewlabels._tables.detection.grid import MAX_CELLS
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table
@@ -263,7 +264,9 @@ class StudyPool:
             if schema.get(name) in (pl.Float32, pl.Float64)
         }
         if others := [name for name in schema if name not in columns]:
-            columns |= self.cells.take(rows, others).frame.to_dict()
+            taken = self.cells.take(rows, others)
+            columns |= blanked(taken).frame.to_dict()
+            columns |= {self.ids.column: taken.frame[self.ids.column]} if self.ids else {}
         return pl.DataFrame({name: columns[name] for name in schema})
 
     def row_name(self, position: int) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from fewlabels._tables.matrices import (
     numeric_table,
     place_in_array,
 )
-from fewlabels._tables.source import check_width
+from fewlabels._tables.source import Reading, check_width
 from fewlabels._tables.table import Kind, Table, check_values, positional_names
 
 
@@ -27,6 +28,7 @@ def as_table(
     kinds: Mapping[str, Kind] | None = None,
     order: list[str] | None = None,
     checked: bool = True,
+    blank: tuple[str, ...] = (),
 ) -> tuple[Table, list[str]]:
     """Type a table, and return it with notes on how it was read.
 
@@ -38,6 +40,8 @@ def as_table(
         That pool's columns. Columns without names are taken to be these, in this order.
     checked
         False leaves it to the caller to look for infinite values in an array of numbers.
+    blank
+        As in ``Reading``.
     """
     if isinstance(data, Table):
         return data, []
@@ -45,12 +49,13 @@ def as_table(
         data = as_matrix(data, name)
         names = order or positional_names(data.shape[1])
         check_count(name, data.shape[1], len(names))
-        if data.dtype.kind in "biuf" and all(k == "number" for k in (kinds or {}).values()):
+        is_plain = not blank and all(kind == "number" for kind in (kinds or {}).values())
+        if data.dtype.kind in "biuf" and is_plain:
             table = numeric_table(data, names)
             if checked:
                 check_values(table, partial(place_in_array, name, names))
             return table, []
-    elif (floats := _float_frame(data, name, kinds)) is not None:
+    elif not blank and (floats := _float_frame(data, name, kinds)) is not None:
         return floats, []
 
     # Polars is imported here, so that numeric arrays do not wait for it.
@@ -58,6 +63,7 @@ def as_table(
     from fewlabels._tables.reader import read_table
 
     source = named_as(read_table(data, name=name), order, is_frame(data))
+    source = replace(source, reading=Reading(blank=blank))
     return typed_table(source, kinds or dict.fromkeys(source.frame.columns)), source.notes
 
 

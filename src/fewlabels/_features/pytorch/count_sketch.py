@@ -2,7 +2,8 @@
 
 Entry (i, j) of a parameter is added, with the sign s_i t_j, to place (g_i + h_j) mod size.
 The sketch of an outer product is then the circular convolution of its factors' sketches
-(Pagh 2013), so both routes give the same values.
+(Pagh 2013), so both routes give the same values. Sketches are made on the CPU, whatever the
+network's device or torch's default one.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ class Hash:
 
     @classmethod
     def in_order(cls, places: Tensor, size: int) -> Hash:
-        return cls(places, torch.ones(len(places), dtype=torch.int8), size)
+        return cls(places, torch.ones_like(places, dtype=torch.int8), size)
 
     def __call__(self, values: Tensor) -> Tensor:
         # On the CPU, sums are taken in a fixed order.
@@ -70,8 +71,8 @@ def lay_out(parameters: dict[str, Tensor], n_outputs: int, size: int) -> list[di
             height = len(value) if value.ndim else 1
             length = value.numel() // height
             if total <= size:
-                first = Hash.in_order(taken + length * torch.arange(height), total)
-                own[name] = Slot(first, Hash.in_order(torch.arange(length), total))
+                first = Hash.in_order(taken + length * torch.arange(height, device="cpu"), total)
+                own[name] = Slot(first, Hash.in_order(torch.arange(length, device="cpu"), total))
             else:
                 first = Hash.drawn(height, size, 2 * taken)
                 own[name] = Slot(first, Hash.drawn(length, size, 2 * taken + 1))

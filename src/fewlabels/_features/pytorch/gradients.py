@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def sketched_gradients(module: nn.Module, rows: Any, size: int) -> np.ndarray:
         matrix = np.empty(0)
         for start in range(0, count, step):
             batch = as_batch(module, rows, start, start + step)
-            sketch = torch.as_tensor(sum(_terms(module, batch, mixtures, slots))).numpy()
+            sketch = reduce(torch.add, _terms(module, batch, mixtures, slots)).numpy()
             _check_finite(sketch, start)
             if not start:
                 matrix = np.empty((count, sketch.shape[1]), sketch.dtype)
@@ -66,9 +67,9 @@ def _own_state(device: torch.device) -> Iterator[None]:
 
 def _mixtures(n_outputs: int) -> Tensor:
     if n_outputs <= MAX_OUTPUTS:
-        return torch.eye(n_outputs)
+        return torch.eye(n_outputs, device="cpu")
     groups = Hash.drawn(n_outputs, MAX_OUTPUTS, 0)
-    return (groups.places == torch.arange(MAX_OUTPUTS)[:, None]) * groups.signs
+    return (groups.places == torch.arange(MAX_OUTPUTS, device="cpu")[:, None]) * groups.signs
 
 
 def _terms(
@@ -85,7 +86,7 @@ def _terms(
                 _row_gradients(module, rows, mixture, rest) for rows in torch.split(batch, step)
             )
             yield torch.cat(
-                [torch.as_tensor(sum(own[n].of_whole(part[n]) for n in rest)) for part in parts]
+                [reduce(torch.add, (own[n].of_whole(part[n]) for n in rest)) for part in parts]
             )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray
-from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._core.errors import InputError, counted, listed, warn_user
 from fewlabels._labels.targets import ordered_classes
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.dense_sgd import learn_dense_rows
@@ -94,7 +93,7 @@ class Learner:
             learn_rows(self.arrays(), *given, SPIKE if self.is_self_tuning else EXTREME_SPIKE)
         if lost := int(tally[at.OVERFLOWS] - overflows):
             message = f"Skipped {counted(lost, 'step')} too large to compute. Rescale the data."
-            warnings.warn(message, stacklevel=2)
+            warn_user(message)
         return scores
 
     def scores(self, rows: Rows) -> FloatArray:

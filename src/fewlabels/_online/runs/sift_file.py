@@ -7,6 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from fewlabels._core.atomic import check_plain_text
 from fewlabels._core.errors import InputError, counted
 from fewlabels._online.kernels.querying import SPENT, START
 from fewlabels._online.learning.learner import Learner
@@ -24,13 +25,13 @@ def sift_file(
 ) -> dict[str, Any]:
     """Write the sheet, and return the counts and the notes."""
     counts = {"rows": 0, "labelled_rows": 0, "queries": 0}
-    if not stream.is_table and out.suffix.lower() in (".xlsx", ".parquet", ".json", ".jsonl"):
-        raise InputError(f"Vowpal Wabbit text cannot be written as {out.name}. End it in .vw.")
     if stream.is_table:
         # Polars is imported here, so that text files do not wait for it.
         from fewlabels._tables.writing import format_of
 
         format_of(out)
+    else:
+        check_plain_text(out, "Vowpal Wabbit text", ".vw")
     with stream.batches() as (learner, batches), growing_file(out) as write:
 
         def queried() -> Iterator[QueriedRows]:

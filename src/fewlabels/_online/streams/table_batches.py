@@ -16,6 +16,7 @@ from fewlabels._online.streams.hashed_learner import HashedLearner
 from fewlabels._online.streams.minibatch import Batch
 from fewlabels._online.streams.table_schema import IMPORTANCE, is_sheet
 from fewlabels._tables.inference.column_types import ColumnTypes
+from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 
@@ -34,7 +35,7 @@ def table_batch(source: Source, columns: Columns, learner: HashedLearner) -> Bat
     if not target:
         labels = batch_labels(np.full(len(table), np.nan))
     elif learner.settings.has_classes:
-        texts, positions = chunk_spellings(source.frame[target], learner.classes)
+        texts, positions = chunk_spellings(blanked(source).frame[target], learner.classes)
         labels = typed_classes(texts, positions, place, learner.check_classes, learner.spellings)
     else:
         labels = chunk_numbers(source, target, columns.types.defaults)

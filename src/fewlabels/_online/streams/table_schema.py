@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._features.columns import _ID_NAME, Column, spelling_notes
+from fewlabels._features.columns import _ID_NAME, SAVED_INDEX, Column, spelling_notes
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._online.streams.feature_hashing import Columns, plain_text
 from fewlabels._online.streams.roles import Roles
 from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
+from fewlabels._tables.table import guarded
 
 # The columns that a sifted sheet has before the row's own.
 PROBABILITY, IMPORTANCE = "query_probability", "query_importance"
@@ -41,6 +42,7 @@ def new_columns(source: Source, roles: Roles) -> Columns:
             "name. Rename it to learn from it."
         )
     left_out = {target, importance, tag, *ignored, *own}
+    left_out |= {name for name in source.frame.columns if SAVED_INDEX.fullmatch(name)}
     names = [name for name in source.frame.columns if name not in left_out]
     if ids := [name for name in names if name not in texts and _is_id(source, name)]:
         source.notes.append(
@@ -101,8 +103,8 @@ def _check_apart(names: list[str | None]) -> None:
 
 def _note_spellings(source: Source, names: list[str]) -> None:
     for name in names:
-        if source.frame[name].n_unique() <= _MOST_CATEGORIES:
-            texts = plain_text(as_text(source.frame[name].unique())).drop_nulls().unique()
+        if (cells := guarded(source.frame[name])).n_unique() <= _MOST_CATEGORIES:
+            texts = plain_text(as_text(cells.unique())).drop_nulls().unique()
             words = tuple(texts.filter(texts.str.contains(r"\p{L}")))
             column = Column(name, "text", "category", "", levels=words, shares=(1.0,) * len(words))
             source.notes.extend(spelling_notes(column, n_rows=2))

@@ -15,7 +15,6 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.family import Family
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._storage.known_rows import PoolLabels
 from fewlabels._storage.study_file import OWN_FEATURES
 from fewlabels._storage.study_record import Record
@@ -24,10 +23,10 @@ from fewlabels._study.gathering import sheet_paths
 from fewlabels._study.living.remembering import Remembered, named_rows
 from fewlabels._study.living.row_keys import agreeing
 from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
+from fewlabels._study.sheets import read_sheet
 from fewlabels._study.study_pool import PoolChanged, StudyPool
 from fewlabels._tables.cells import Cell, only, row_cells, table_of, with_texts
 from fewlabels._tables.inference.column_types import typed_table
-from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import Reading
 from fewlabels._tables.table import Kind, Table
 
@@ -55,7 +54,7 @@ def cells_in_sheets(folder: Path, record: Record) -> dict[int, dict[str, Cell]]:
     asked, found = Asked(Remembered(record, None), record), dict[int, dict[str, Cell]]()
     for batch in record.batches:
         for path in sheet_paths(folder, batch):
-            sheet = replace(read_table(path, landmark=POOL_ROW), defaults=defaults)
+            sheet = replace(read_sheet(path, record), defaults=defaults)
             rows = match_rows(sheet, batch, asked).tolist()
             lines: list[dict[str, Cell]] = [{} for _ in rows]
             for name, kind in kinds.items():

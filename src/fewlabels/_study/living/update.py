@@ -164,13 +164,14 @@ def _last_seen(
 
 def _reading(record: Record, data: Any, revision: Revision) -> Reading:
     """A file of the same type is read as the old one was, but for what the user says now."""
-    is_file = isinstance(data, str | os.PathLike)
-    if is_file and Path(data).suffix.lower() != Path(record.pool.path).suffix.lower():
-        return revision.reading
+    kept = record.pool.reading
     said = {name: value for name, value in asdict(revision.reading).items() if value}
-    return (
-        replace(record.pool.reading, **said) if is_file or record.pool.is_copy else Reading(**said)
-    )
+    is_alike = record.pool.is_copy
+    if isinstance(data, str | os.PathLike):
+        is_alike = Path(data).suffix.lower() == Path(record.pool.path).suffix.lower()
+    # Codes for a blank belong to the data, whatever kind of file holds it.
+    said["blank"] = tuple(dict.fromkeys(kept.blank + revision.reading.blank))
+    return replace(kept if is_alike else Reading(), **said)
 
 
 def _new_pool(record: Record, given: GivenPool, revision: Revision, family: Family) -> StudyPool:

@@ -91,13 +91,14 @@ def nul_note(name: str, place: str) -> str:
     )
 
 
-def check_encoding(encoding: str) -> None:
+def check_encoding(encoding: str) -> str:
     try:
         "a".encode(encoding)
     except (LookupError, ValueError):
         raise InputError(
             f"The encoding {quoted(encoding)} is unknown. Give one such as utf-8 or cp1250."
         ) from None
+    return encoding
 
 
 def _decoder(
@@ -108,8 +109,7 @@ def _decoder(
 
     marked = identify_sig_or_bom(stream.head)[0]
     encoding = marked if marked in _MARKED else stated or _detected(stream, data, notes)
-    check_encoding(encoding)
-    return codecs.getincrementaldecoder(encoding)()
+    return codecs.getincrementaldecoder(check_encoding(encoding))()
 
 
 def _detected(stream: ByteStream, data: bytes, notes: list[str]) -> str:

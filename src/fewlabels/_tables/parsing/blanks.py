@@ -14,13 +14,15 @@ def blanked(source: Source) -> Source:
     """The source without the codes that its reading declares. IDs are never put through this."""
     if not source.reading.blank:
         return source
-    options = (option.rpartition("=") for option in source.reading.blank)
-    stated = [(name and source.find(name), code.strip()) for name, _, code in options]
-    columns = {
-        name: _without(column.rename(""), [code for at, code in stated if at in ("", name)])
-        for name, column in source.frame.to_dict().items()
-    }
+    codes = declared_codes(source)
+    columns = {c.name: _without(c.rename(""), list(codes[c.name])) for c in source.frame}
     return replace(source, frame=pl.DataFrame(columns), reading=replace(source.reading, blank=()))
+
+
+def declared_codes(source: Source) -> dict[str, tuple[str, ...]]:
+    options = (option.rpartition("=") for option in source.reading.blank)
+    stated = dict.fromkeys((name and source.find(name), code.strip()) for name, _, code in options)
+    return {n: tuple(code for at, code in stated if at in ("", n)) for n in source.frame.columns}
 
 
 def _without(column: pl.Series, codes: list[str]) -> pl.Series:
