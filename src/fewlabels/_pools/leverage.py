@@ -76,12 +76,16 @@ class SquaredNorm:
 
     def __call__(self, numbers: NDArray[Any]) -> FloatArray:
         pieces, ones = [], np.ones(self.root.shape[1])
+        half = self.root.shape[1] // 32 * 16
         for tile, out in tiles(numbers, self.root.shape[1]):
             if self.centers:
                 tile = self.centers(tile, np.empty_like(tile, np.float64))
             # The plain sweep goes first, since it brings the tile into cache the faster.
             pieces.append(tile @ self.slopes)
-            product(tile, self.root, out)
+            # The root is triangular, so its later half needs only the later columns.
+            if half:
+                product(tile, self.root[:, :half], out[:, :half])
+            product(tile[:, half:], self.root[half:, half:], out[:, half:])
             is_by_row = out.flags.c_contiguous
             pieces[-1] += np.vecdot(out, out) if is_by_row else np.square(out, out=out) @ ones
         return np.concatenate(pieces) + self.constant

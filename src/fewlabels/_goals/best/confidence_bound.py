@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
@@ -57,6 +56,8 @@ class Worth:
 
     def of(self, moments: list[tuple[FloatArray, FloatArray]], rows: IntArray) -> FloatArray:
         """``moments`` are the means and deviations under each surrogate."""
+        from scipy.special import log_ndtr
+
         worth = np.zeros(len(rows)) if self.log_prices is None else -self.log_prices[rows]
         for index, (own, (means, deviations)) in enumerate(
             zip(self.surrogates, moments, strict=True)

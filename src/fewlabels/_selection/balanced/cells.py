@@ -54,7 +54,7 @@ def cut_into_cells(
             slots = bounds[batch, None] + np.arange(size.max()) * is_real
             members = order[slots]
             mass = masses[members] * is_real
-            along = _along_widest_direction(points[members], mass, start[members])
+            along = _along_widest_direction(points.take(members, axis=0), mass, start[members])
             ranks = np.argsort(np.where(is_real, along + jitter[members], np.inf))
             order[slots[is_real]] = np.take_along_axis(members, ranks, 1)[is_real]
             mass = np.take_along_axis(mass, ranks, 1)

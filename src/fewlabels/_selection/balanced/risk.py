@@ -92,7 +92,8 @@ class Risk:
 
         E is ``error`` without the term of the cell's ``held`` row, which has that weight.
         """
-        vectors, shapes, rank = self.vectors[cells], self.shapes[cells], len(error)
+        vectors, shapes = self.vectors.take(cells, axis=0), self.shapes.take(cells, axis=0)
+        rank = len(error)
         at, count = (np.arange(len(cells)), held), cells.size
         pulled = vectors.reshape(count, rank) @ (error[:, :rank].T * np.sqrt(self.gram))
         # The shapes are most of the work, and stay in single precision.
@@ -143,11 +144,11 @@ def _unexplained(
         return (vectors[some].T * shares[some]) @ values[some].astype(np.float64)
 
     def left_over(some: slice) -> NDArray[np.float32]:
-        values[some] -= (vectors[some] @ best).astype(np.float32)
+        values[some] -= vectors[some].astype(np.float32) @ best
         return shares[some].astype(np.float32) @ np.square(values[some])
 
     gram, crossed = weighted_gram(vectors, shares), np.sum(list(threaded(moments, chunks)), axis=0)
-    best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed)
+    best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed).astype(np.float32)
     return values, np.sum(list(threaded(left_over, chunks)), axis=0, dtype=np.float64), local
 
 

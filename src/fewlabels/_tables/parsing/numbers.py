@@ -56,7 +56,10 @@ def read_numbers(cells: pl.Series) -> Numbers:
         values, is_done = plain.to_numpy(), plain.null_count() == cells.null_count()
         has_mark = cells.str.contains(mark, literal=True).fill_null(False).to_numpy()
         pattern = f"^{_LIKE_THOUSANDS}$".replace(r"\.", f"[{mark}]")
-        grouped = cells.str.contains(pattern).fill_null(False).to_numpy()
+        # A pattern is slow, so it sees only the cells whose values could fit it.
+        grouped = has_mark & (abs(values) >= 1) & (np.round(values.clip(-1e3, 1e3), 3) == values)
+        if grouped.any():
+            grouped[grouped] = cells.filter(grouped).str.contains(pattern).to_numpy()
         otherwise = np.where(has_mark, np.nan, values)
         otherwise[grouped] = np.round(values[grouped] * 1000)
         under[mark][at], under[other][at] = values, otherwise
