@@ -109,6 +109,21 @@ def test_classes_keep_their_keys_and_may_look_like_numbers(serve, study):
     assert classes == [3, 1, "Spam", "aardvark"]
 
 
+def test_no_label_moves_a_class_to_another_key(serve, study):
+    fill_in(study.folder / "batch-1.csv", [""] * 80, typed={0: "ham", 1: "spam"})
+    client, rows = serve(study.folder), study.pending.tolist()
+    for change in {rows[0]: "ham"}, {rows[1]: "eggs"}, {rows[2]: "bacon"}:
+        client.save(change, id=str(change))
+        client.call("GET", "study")
+    client.save({rows[1]: None}, replaces=[str({rows[1]: "eggs"})])
+    assert client.call("GET", "study")["targets"][0]["classes"] == ["ham", "spam", "eggs", "bacon"]
+    assert client.call("PATCH", "study", {"classes": {"y": ["spam"]}})["y"] == [
+        "spam",
+        "bacon",
+        "ham",
+    ]
+
+
 def test_a_label_is_saved_while_the_study_is_locked_and_counts_once(serve, study):
     client, row = serve(study.folder), study.pending[0]
     with folder.locked(study.folder):
@@ -209,6 +224,15 @@ def test_a_second_person_is_blind_and_the_report_gives_the_agreement(serve, tmp_
     assert client.fitted()["conflicts"] == 0
     report = client.send("GET", "/report.html")[2].decode()
     assert f"Of {len(again)} rows that two people labelled, {1 - 1 / len(again):.0%} got" in report
+
+
+def test_no_caution_gives_a_first_label_away(serve, tmp_path):
+    study = new_study(tmp_path / "s", 20)
+    client, rows = serve(study.folder, fits=True, second_opinion=1), study.pending.tolist()
+    client.save({row: NUMBERS[row] for row in rows[1:]} | {rows[0]: 25.125})
+    client.fitted()
+    assert "25.125" in json.dumps(client.call("GET", "study", who="ann"))
+    assert "25.125" not in json.dumps([client.call("GET", "study", who="bob"), client.table("bob")])
 
 
 def test_the_loop_shows_fits_guesses_and_suspects_and_draws_batches(serve, tmp_path):

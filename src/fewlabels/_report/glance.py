@@ -58,9 +58,9 @@ def glance(findings: Findings) -> Glance:
         tracked = goal.tracked
     elif model.task == "classification":
         value, lower, upper = (100 * share for share in astuple(model.error_rate))
-        tracked = Tracked("Rows with the wrong class, %", value, lower, upper)
+        tracked = Tracked("The error rate (%)", value, lower, upper)
     else:
-        tracked = Tracked("Typical error (RMSE)", *astuple(model.rmse))
+        tracked = Tracked("The error (RMSE)", *astuple(model.rmse))
         steps = np.linspace(0, min(model.n_labels, findings.unlabelled), 6).astype(int).tolist()
         forecast = [(model.n_labels + n, *astuple(model.projected_rmse(n))) for n in steps]
     now = (model.n_labels, float(tracked.value), float(tracked.lower), float(tracked.upper))

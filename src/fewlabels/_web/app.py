@@ -70,7 +70,7 @@ class Site:
             Route("/", self._page),
             Route(f"/{REPORT}", lambda _: self._result(REPORT)),
             Route(f"/{PREDICTIONS}", lambda _: self._result(PREDICTIONS)),
-            api("study", "GET", Listing, lambda _: self.bench.study()),
+            api("study", "GET", Listing, lambda listing: self.bench.study(listing.who)),
             api("study", "POST", Start, self._start),
             api("study", "PATCH", Choosing, lambda choosing: self.bench.choose(choosing)),
             Route("/api/pool", self._take_upload, methods=["PUT"]),
@@ -153,7 +153,7 @@ class Site:
         check_unused(self._settings.folder)
         begin(self._settings.folder, self._upload, start)
         self._forget_upload()
-        return self.bench.study()
+        return {"targets": self.bench.desk.ledger.targets}
 
     def _forget_upload(self) -> None:
         if self._upload:
@@ -195,8 +195,8 @@ def _failure(_request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _json({"error": error.detail}, error.status_code)
     if isinstance(error, OSError):
-        name = error.filename or "A file"
-        return _json({"error": f"{name} could not be written: {error.strerror}."}, 507)
+        name, remedy = Path(error.filename or "A file").name, "Check the folder and the free space."
+        return _json({"error": f"{name} could not be written: {error.strerror}. {remedy}"}, 507)
     return _json({"error": str(error)}, 422)
 
 

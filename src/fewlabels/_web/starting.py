@@ -32,6 +32,7 @@ class Start(Struct, frozen=True, forbid_unknown_fields=True):
     targets: list[str] = field(default_factory=list)
     budget: Annotated[int, Meta(ge=1, le=10**9)] = 1
     goal: str = "predict"
+    find: str | None = None
     task: Task | None = None
     id: str | None = None
     ignore: list[str] = field(default_factory=list)
@@ -70,8 +71,13 @@ def columns_as_read(path: Path | None, start: Start) -> dict[str, Any]:
 
 def begin(folder: Path, path: Path | None, start: Start) -> None:
     path = _uploaded(path)
-    aim, copy = {"goal": start.goal}, f"pool{''.join(path.suffixes[-2:]).lower()}"
-    roles = start.roles(start.targets)
+    roles, copy = start.roles(start.targets), f"pool{''.join(path.suffixes[-2:]).lower()}"
+    is_search = len(start.targets) > 1 and start.goal in ("max", "min")
+    aim = {
+        "goal": start.goal,
+        "find": start.find,
+        "optimize": start.targets[0] if is_search else None,
+    }
     setup = Setup(roles, start.reading, aim, task=start.task, random_state=0, copy_as=copy)
     Study._begin(folder, path, setup, Size(start.budget), None)
 

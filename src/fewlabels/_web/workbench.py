@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from fewlabels._core.errors import InputError
+from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import Class
 from fewlabels._selection.constraints import Size
 from fewlabels._storage.study_record import Count
@@ -23,6 +25,8 @@ from fewlabels._web.refits import Refits
 from fewlabels._web.table import label_table
 
 Who = Annotated[str, Meta(min_length=1, max_length=100)]
+
+_WITHHELD = "This is about a row for your second opinion, so it is hidden."
 
 
 @dataclass(frozen=True)
@@ -83,11 +87,26 @@ class Workbench:
         self._handout = Handout(settings.second_opinion)
         self.refits = Refits(self.desk, settings.model)
 
-    def study(self) -> dict[str, Any]:
+    def study(self, who: str) -> dict[str, Any]:
         ledger, refits = self.desk.look(), self.refits
         record, labels = ledger.state.record, ledger.labels
+        hidden = {str(slot.row + 1) for slot in self._handout.hidden_from(ledger, who)}
+
+        def discreet(*texts: str) -> list[str]:
+            """A text that names a row may give its label away to the second person."""
+            named = (re.findall(rf"{POOL_ROW} (\d+)", text) for text in texts)
+            return [_WITHHELD if hidden & {*n} else t for t, n in zip(texts, named, strict=True)]
+
         fits = [
-            {name: getattr(each, name) for name in _SHOWN} | {"curve": refits.curves[each.target]}
+            {
+                "target": each.target,
+                "n_labels": each.n_labels,
+                "cards": [discreet(*card) for card in each.cards],
+                "advice": discreet(*each.advice),
+                "cautions": discreet(*each.cautions),
+                "curve": refits.curves[each.target],
+                "forecast": each.forecast,
+            }
             for each in refits.glances
         ]
         return {
@@ -106,7 +125,7 @@ class Workbench:
             "progress": self._progress(ledger),
             "conflicts": sum(map(len, labels.conflicts.values())),
             "problem": self.desk.problem,
-            "notes": labels.notes,
+            "notes": discreet(*labels.notes),
             "fits": fits,
             "fit_problem": refits.problem,
             "is_fitting": refits.is_behind(ledger) and not any(labels.conflicts.values()),
@@ -168,7 +187,7 @@ class Workbench:
             self.desk.name_classes(target, names)
         if choosing.pictures and not self.cards.images:
             self.cards.images = pool_folder(self.desk.ledger)
-        return self.study()
+        return {target: self.desk.ledger.classes(target) for target in choosing.classes}
 
     def _progress(self, ledger: Ledger) -> dict[str, int]:
         """The bar spans the batches from the first that is unfinished."""
@@ -191,6 +210,3 @@ class Workbench:
             "unasked": pool - int(np.count_nonzero(closed < pool)),
             "last_size": len(batches[-1]) if batches else 0,
         }
-
-
-_SHOWN = ("target", "n_labels", "cards", "advice", "cautions", "forecast")

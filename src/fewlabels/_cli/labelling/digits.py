@@ -7,10 +7,11 @@ from fewlabels._cli.output import say
 
 
 def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
-    """Scikit-learn's handwritten digits from 1 to 4. Return the folder of their pictures."""
+    """Scikit-learn's handwritten digits from 1 to 4."""
     import numpy as np
     import polars as pl
     from matplotlib.image import imsave
+    from scipy.ndimage import zoom
     from sklearn.datasets import load_digits
 
     from fewlabels._storage.page_file import PageFile, write_page_file
@@ -20,8 +21,9 @@ def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
     pixels = data.images[np.isin(data.target, [1, 2, 3, 4])]
     names = [f"digit-{number}.png" for number in range(1, len(pixels) + 1)]
     # The ink in each of 16 squares makes fewer columns than 64 pixels would.
-    ink = pixels.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16)
-    pool = pl.DataFrame({"picture": names} | {f"ink {n}": own for n, own in enumerate(ink.T, 1)})
+    ink = pixels.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16).T
+    squares = [f"ink {across}{down}" for down in "1234" for across in "ABCD"]
+    pool = pl.DataFrame({"picture": names} | dict(zip(squares, ink, strict=True)))
     study = Study.create(
         folder, pool, "digit", id="picture", task="classification", random_state=seed
     )
@@ -29,7 +31,13 @@ def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
     write_page_file(folder, PageFile({"digit": [1, 2, 3, 4]}))
     (pictures := folder / "pictures").mkdir()
     for name, image in zip(names, pixels, strict=True):
-        imsave(pictures / name, image, cmap="gray_r", vmin=0, vmax=16)
+        imsave(
+            pictures / name,
+            np.clip(zoom(np.pad(image, 2), 8), 0, 16),
+            cmap="gray_r",
+            vmin=0,
+            vmax=16,
+        )
     if not json:
         say(f"{len(names)} handwritten digits (Alpaydin and Kaynak, 1998). Press each one's key.")
     label(folder, images=pictures, json=json)

@@ -55,7 +55,7 @@ def read_answers(
         places, texts = zip(*(answers[at] for at in typed.tolist()), strict=True)
         source = _Answers("The labels", pl.DataFrame({target: texts}), typed, places=places)
         marks = {record.dialect.decimal}
-        columns.append(TypedColumn(source, target, typed, ledger.state.decimal, marks))
+        columns.append(TypedColumn(source, target, typed, ledger.state.decimal, marks, "."))
     cells = read_cells(columns, task, target)
 
     is_class = cells.labels.target.task == "classification"

@@ -66,7 +66,7 @@ class Desk:
         with study._held() as state:
             self._stamps = self._stamps_now(state)
             self._sources = read_sources(state.folder, state.record, state.pool, state.decimal)
-            self.ledger = self._ledger(state)
+            self.ledger = self._ledger(state, None)
 
     def look(self) -> Ledger:
         """Catch up with the folder. Sheets and the pool are read only if they have changed."""
@@ -80,7 +80,7 @@ class Desk:
                         state = self.study._state(read_record(state.folder))
                         folder, record = state.folder, state.record
                         self._sources = read_sources(folder, record, state.pool, state.decimal)
-                    self.ledger, self.problem = self._ledger(state), ""
+                    self.ledger, self.problem = self._ledger(state, self.ledger), ""
             except (InputError, OSError) as error:
                 self.problem = str(error)
             return self.ledger
@@ -131,9 +131,15 @@ class Desk:
         if path == pool or (path.parent == folder and is_own):
             raise InputError(f"{path} is one of the study's own files. Give another name.")
 
-    def _ledger(self, state: State) -> Ledger:
+    def _ledger(self, state: State, before: Ledger | None) -> Ledger:
         labels = joined(self._sources, state.record, journal_of(state.folder, state.record))
-        return Ledger(state, labels, read_page_file(state.folder).classes)
+        listed = read_page_file(state.folder).classes
+        shown = {
+            target: before.classes(target)
+            for target in state.record.roles.targets
+            if before and before.listed.get(target) == listed.get(target)
+        }
+        return Ledger(state, labels, listed, shown)
 
     @staticmethod
     def _stamps_now(state: State) -> tuple[object, object]:

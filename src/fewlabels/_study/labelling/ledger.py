@@ -15,6 +15,7 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._labels.class_names import find_class
 from fewlabels._labels.labels import Status
 from fewlabels._labels.targets import Class, ClassTarget, Task
 from fewlabels._labels.typed import TypedColumn
@@ -44,11 +45,12 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """``labels`` may have conflicts. ``listed`` has the classes that people have named."""
+    """``labels`` may have conflicts. Classes were ``listed`` by the user, or ``shown`` before."""
 
     state: State
     labels: Gathered
     listed: dict[str, list[Class]]
+    shown: dict[str, list[Class]]
 
     @property
     def targets(self) -> list[str]:
@@ -113,12 +115,13 @@ class Ledger:
         return "classification" if self.listed.get(target) else None
 
     def classes(self, target: str) -> list[Class]:
-        """In an order that a new class does not disturb, since each has a key."""
-        used = self.used_classes(target)
-        by_age = [each.label for each in self.labels.journal if each.target == target]
-        ordered = [*self.listed.get(target, []), *(n for n in used if n not in by_age)]
-        ordered += [name for name in by_age if name in used and not isinstance(name, list | None)]
-        return list(dict.fromkeys(ordered)) if self.task(target) == "classification" else []
+        """In an order that no new label disturbs, since each class has a key."""
+        if self.task(target) != "classification":
+            return []
+        used, names = self.used_classes(target), []
+        for name in *self.listed.get(target, []), *self.shown.get(target, []), *used:
+            names.append(name if (at := find_class(name, used)) is None else used[at])
+        return list(dict.fromkeys(names))
 
     def used_classes(self, target: str) -> tuple[Class, ...]:
         kind = self.labels.cells[target].labels.target

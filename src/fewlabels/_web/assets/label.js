@@ -22,10 +22,10 @@ function refresh() {
 async function catchUp() {
   let problem;
   try {
-    if (!study) takeStudy(await api("GET", "study"));
+    if (!study) takeStudy(await api("GET", "study", undefined, { who }));
     const askedAt = performance.now();
     if (who) takeRows(await api("POST", "rows", { who, tab: TAB, held: queue.map(slotOf), skipped, guesses: $("guesses").checked }), askedAt);
-    takeStudy(await api("GET", "study"));
+    takeStudy(await api("GET", "study", undefined, { who }));
     problem = study.problem && `The study cannot be read, so this page may be behind. ${study.problem}`;
     showStudy();
   } catch (error) {
@@ -59,6 +59,7 @@ function showView(isTable) {
   $("show-table").ariaPressed = isTable;
   $("show-row").ariaPressed = !isTable;
   $("table-refusal").textContent = "";
+  if (queue[0]?.isGone && !draft.size) queue.shift();
   showStudy();
   if (!isTable) return focusNext();
   $("show-table").focus();

@@ -20,7 +20,11 @@ const canAct = () => queue.length && !isChecking && !cannotSave;
 function takeRows(reply, askedAt) {
   const rows = reply.rows.filter((row) => !(leftAt.get(nameOf(row)) >= askedAt));
   // The row on show is never swapped, or a key meant for it would reach another.
-  const shown = queue.slice(0, 1).map((row) => rows.find((each) => nameOf(each) === nameOf(row)) ?? row);
+  const isGone = !outbox.length && askedAt > savedAt;
+  const isUnwatched = (document.hidden || $("row-view").hidden) && !draft.size;
+  const shown = queue.slice(0, 1)
+    .map((row) => rows.find((each) => nameOf(each) === nameOf(row)) ?? { ...row, isGone })
+    .filter((row) => !(row.isGone && isUnwatched));
   const known = new Set(queue.map(nameOf));
   queue = [...shown, ...rows.filter((row) => !shown.includes(row))];
   elsewhere = { ...reply, isPartial: rows.length < reply.rows.length };
@@ -35,7 +39,7 @@ function showRow() {
   $("rest").hidden = Boolean(row);
   $("undo").disabled = !undoable.length;
   if (!row) return showRest();
-  whenChanged($("row"), [row.pictures, row.unseen, nameOf(row)], (element) => fill(element, rowContent(row)));
+  whenChanged($("row"), [row.pictures, row.unseen, row.isGone, nameOf(row)], (element) => fill(element, rowContent(row)));
   const shape = targetsOf(row).map(({ name, task, classes }) => [name, task, classes]);
   whenChanged($("answer"), [nameOf(row), shape, undoable.length], (form) => {
     const hasFields = targetsOf(row).some((target) => target.task !== "classification");
@@ -58,11 +62,12 @@ function rowContent(row) {
       : "This row names a picture. To see it, start fewlabels label with --images FOLDER.";
   return [
     h("h2", {}, `Row ${row.pool_row}`, row.repeat && h("span", { class: "tag" }, `measurement ${row.repeat + 1}`), row.is_check && h("span", { class: "tag" }, "check")),
+    row.isGone && h("p", { class: "hint" }, "This row has meanwhile been labelled elsewhere, or given to somebody else. ", h("button", { click: () => submit("skip") }, "Go on")),
     row.pictures.length && h("div", { class: "pictures" }, row.pictures.map((column) => h("img", { src: pictureOf(row, column), alt: `The picture in the column ${column}` }))),
     row.unseen.length && h("p", { class: "hint" }, hint),
     row.texts.map(([name, text]) => [h("h3", {}, name), h("p", { class: "prose", dir: "auto" }, text || "—")]),
     row.cells.length && h("dl", { class: row.texts.length || row.pictures.length ? "cells minor" : "cells" },
-      row.cells.map(([name, text]) => h("div", { class: Math.max(name.length, text.length) > 12 && (row.texts.length || row.pictures.length || text.length > 24) ? "wide" : null }, h("dt", {}, name), h("dd", { dir: "auto" }, text || "—")))),
+      row.cells.map(([name, text]) => h("div", { class: text.length > 24 && "wide" }, h("dt", {}, name), h("dd", { dir: "auto" }, text || "—")))),
     row.more && h("p", { class: "quiet" }, `${counted(row.more, "more column")} not shown.`),
     row.remarks.map((remark) => h("p", { class: "hint" }, `Earlier remark: ${remark}`)),
   ];
@@ -74,7 +79,7 @@ function control(target, at) {
   if (target.task === "classification") {
     const buttons = target.classes.map((name) =>
       h("button", { type: "button", class: "choice", "aria-pressed": String(draft.get(target.name) === name), "aria-keyshortcuts": keyFor(target, name), click: () => choose(target, name) },
-        keyFor(target, name) && h("kbd", {}, keyFor(target, name)), h("span", {}, String(name))));
+        ![undefined, String(name)].includes(keyFor(target, name)) && h("kbd", {}, keyFor(target, name)), h("span", {}, String(name))));
     return h("fieldset", { id: `answer-${at}`, tabindex: -1 }, h("legend", {}, target.name), h("div", { class: "choices" }, buttons, add), guess);
   }
   const input = h("input", {
@@ -225,11 +230,11 @@ function openClasses(target) {
 
 async function setClasses(classes) {
   try {
-    study = await api("PATCH", "study", { classes: { [classTarget.name]: classes } });
+    await api("PATCH", "study", { classes: { [classTarget.name]: classes } });
     draft.delete(classTarget.name);
+    await refresh();
     $("class-dialog").close();
-    refresh();
-    showRow();
+    focusNext();
   } catch (error) {
     $("class-refusal").textContent = error.message;
   }

@@ -20,9 +20,8 @@ function showResults() {
   });
   for (const each of document.querySelectorAll(".fitting")) each.textContent = study.is_fitting && labelled ? "updating …" : "";
   $("files").hidden = !fits.length;
-  const canDraw = study.progress.unasked && (queue.length || !$("table-view").hidden);
+  const canDraw = batches && study.progress.unasked && (queue.length || !$("table-view").hidden);
   whenChanged($("more"), Boolean(canDraw), (element) => fill(element, canDraw && drawForm(false)));
-  $("onward").hidden = !canDraw && !fits.length;
 }
 
 function fitPanel(fit) {
@@ -50,8 +49,9 @@ function curve({ curve: { measure, points }, forecast }) {
   const [left, right, top, bottom] = [44, 304, 8, 104];
   const all = [...points, ...forecast];
   const [first, last, now] = [all[0][0], all.at(-1)[0], points.at(-1)];
-  // The first intervals can be huge, and would flatten all the rest.
-  const heights = [...all.map((point) => point[1]), ...[now, ...forecast].flatMap((point) => point.slice(2))];
+  // The first fits, or one with a slip in it, can be far out, and would flatten all the rest.
+  const usual = points.map((point) => point[1]).sort((a, b) => Math.abs(a - now[1]) - Math.abs(b - now[1]));
+  const heights = [...usual.slice(0, Math.ceil(0.85 * usual.length)), ...[now, ...forecast].flatMap((point) => point.slice(2))];
   const span = Math.max(...heights) - Math.min(...heights) || Math.abs(now[1]) || 1;
   const step = [1, 2, 5, 10].map((times) => times * 10 ** Math.floor(Math.log10(span / 3))).find((size) => size >= span / 3);
   const low = Math.floor(Math.min(...heights) / step) * step;
@@ -79,7 +79,7 @@ function curve({ curve: { measure, points }, forecast }) {
 function drawForm(isMain) {
   const { last_size: size, unasked } = study.progress;
   const input = h("input", { type: "number", min: 1, required: true, value: Math.min(size || 30, unasked) });
-  const button = h("button", { class: isMain && "primary", "aria-keyshortcuts": "N" }, study.progress.batches ? "Draw the next batch" : "Draw the first batch");
+  const button = h("button", { class: isMain && "primary", "aria-keyshortcuts": "N" }, !isMain ? "Draw more" : study.progress.batches ? "Draw the next batch" : "Draw the first batch");
   const refusal = h("p", { class: "refusal", role: "alert" });
   async function draw(event) {
     event.preventDefault();

@@ -3,6 +3,7 @@
 const outbox = [];
 let isSending = false;
 let cannotSave = "";
+let savedAt = 0;
 
 const newId = () => [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 const outboxName = () => `fewlabels:${study.mark}:unsaved:`;
@@ -48,7 +49,7 @@ async function send() {
       }
       item.reject(error);
     }
-    cannotSave = "";
+    [cannotSave, savedAt] = ["", performance.now()];
     stored("localStorage", outbox.shift().name, null);
   }
   isSending = false;
@@ -61,7 +62,7 @@ function showSaving() {
   $("saved").textContent = { bad: "Not saved", busy: "Saving …", good: "All saved" }[state];
   $("unsaved").hidden = !cannotSave;
   document.body.classList.toggle("stuck", Boolean(cannotSave));
-  const where = outbox.every((item) => item.isKept) ? "This browser keeps it" : "Leave this tab open: it keeps it";
+  const where = outbox.every((item) => item.isKept) ? "This browser keeps that" : "Leave this tab open: it keeps that";
   const waiting = outbox.map((item) => item.text).join("; ");
   $("unsaved-why").textContent = `${cannotSave} Still to be saved: ${waiting}. ${where}, and goes on trying.`;
 }

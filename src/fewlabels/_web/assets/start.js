@@ -22,6 +22,7 @@ async function upload(file) {
   [roles, resets] = [new Map(), resets + 1];
   $("columns-panel").hidden = $("start").hidden = true;
   $("table-refusal").textContent = "";
+  $("options").open = [...new FormData($("reading")).values()].some(Boolean);
   $("file-name").textContent = file.name;
   $("file-size").textContent = "Reading …";
   try {
@@ -41,8 +42,11 @@ async function read() {
     const table = await api("POST", "pool", description());
     if (own === readings) showColumns(table);
   } catch (error) {
-    $($("start").hidden ? "table-refusal" : "start-refusal").textContent = error.message;
-    $("options").open ||= /--(separator|decimal|dates|encoding|header-row|sheet)/.test(error.message);
+    // The commands' options are fields here.
+    const isOption = /--(separator|decimal|dates|encoding|header-row|sheet)/.test(error.message);
+    const remedy = isOption ? " On this page, set that below." : "";
+    $(isOption || $("start").hidden ? "table-refusal" : "start-refusal").textContent = error.message + remedy;
+    $("options").open ||= isOption;
   }
 }
 
@@ -76,11 +80,12 @@ $("start").onsubmit = async (event) => {
   event.preventDefault();
   const form = new FormData($("start"));
   const study = { ...description(), budget: Number(form.get("budget")), goal: form.get("goal"), task: form.get("task") || null };
+  if (!$("find-field").hidden) study.find = form.get("find").trim() || null;
   const classes = study.task === "classification" ? form.get("classes").split(",").map((name) => name.trim()).filter(Boolean) : [];
   Object.assign($("begin"), { disabled: true, textContent: "Choosing rows …" });
   try {
     const { targets } = await api("POST", "study", study);
-    const listed = Object.fromEntries(targets.map((target) => [target.name, classes]));
+    const listed = Object.fromEntries(targets.map((target) => [target, classes]));
     // The study exists by now, so only its own page can take other names.
     if (classes.length) await api("PATCH", "study", { classes: listed }).catch((error) => alert(error.message));
     location.reload();
@@ -89,7 +94,11 @@ $("start").onsubmit = async (event) => {
     Object.assign($("begin"), { disabled: false, textContent: "Start labelling" });
   }
 };
-$("start").elements.task.onchange = (event) => ($("classes-field").hidden = event.target.value !== "classification");
+$("start").onchange = () => {
+  const { task, goal } = $("start").elements;
+  $("classes-field").hidden = task.value !== "classification";
+  $("find-field").hidden = $("classes-field").hidden || goal.value !== "max";
+};
 $("add-target").onclick = () => {
   const input = h("input", { name: "target", list: "names" });
   $("targets").append(h("label", { class: "field" }, `Target ${$("targets").children.length + 1}`, input));

@@ -59,12 +59,12 @@ function showCell(cell, at, column) {
   // What is being typed stays. Otherwise the input shows what the study holds.
   if (input.value === input.defaultValue || input.dataset.sent === input.value) input.value = cell.text;
   input.defaultValue = cell.text;
-  const time = (when) => when && new Date(when).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+  const time = (when) => when && new Date(when).toLocaleString("en-GB", { ...(!when.startsWith(new Date().getFullYear()) && { year: "numeric" }), month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
   const origin = (claim) => [claim.source !== "page" && claim.source, claim.who, time(claim.when)].filter(Boolean).join(" · ");
   whenChanged($(`about-${at}-${column}`), cell, (element) => fill(element,
     cell.flag && h("p", {}, h("span", { class: `tag ${cell.flag}` }, cell.flag), ` ${cell.reason}`),
     cell.flag === "conflict"
-      ? cell.claims.map((claim) => h("p", {}, h("button", { click: () => correct([[at, column, claim.label ?? claim.text]]) }, `Keep ${claim.text}`), ` ${origin(claim)}`))
+      ? cell.claims.map((claim) => h("p", { class: "claim" }, h("button", { click: () => correct([[at, column, claim.label ?? claim.text]]) }, `Keep ${claim.text}`), h("span", {}, origin(claim))))
       : [...new Set(cell.claims.map(origin))].map((text) => h("p", {}, text)),
     cell.second && h("p", {}, "A second opinion. The first label is hidden from you."),
     cell.opinions.map((claim) => h("p", {}, `Opinion: ${claim.text} · ${origin(claim)}`)),
