@@ -103,7 +103,7 @@ def test_a_whole_batch_of_classes_from_the_keyboard(serve, visit, tmp_path):
     assert [line["row"] for line in journal(study) if line.get("remark")] == [failed]
     expect(page.locator("#rest")).to_contain_text("Label more?")
     expect(page.locator(".headline")).to_contain_text("Wrong on about")
-    expect(page.get_by_role("img", name=re.compile("wrong class.* at 9$"))).to_be_visible()
+    expect(page.get_by_role("img", name=re.compile("error rate.* at 9$"))).to_be_visible()
     page.keyboard.press("n")
     enter(page, 3)
     expect(page.locator("#count")).to_have_text("0 of 3")

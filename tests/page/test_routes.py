@@ -3,7 +3,9 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
@@ -85,7 +87,7 @@ def test_what_is_typed_is_read_as_in_a_sheet(serve, study):
     expected = dict(zip(rows, [[1.5], ["<0.1"], [2000.0], [], [7.0]], strict=False))
     assert labels_of(study) == expected
     for text, cause in (
-        ("12 kg", "not a number"),
+        ("12 kg", "a limit such as <0.1."),
         ("1,234", "could be"),
         ("n.d.", "how small"),
         ("inf", "infinite"),
@@ -267,6 +269,56 @@ def test_the_loop_shows_fits_guesses_and_suspects_and_draws_batches(serve, tmp_p
     drawn = client.call("POST", "batches", {"budget": 5, "after": 2})["pool_rows"]
     assert "just been drawn" in client.call("POST", "batches", {"budget": 5, "after": 2}, 422)
     assert study.pending.tolist() == sorted([*checks, *(row - 1 for row in drawn)])
+
+
+def test_the_curve_follows_the_goal(serve, tmp_path):
+    study = new_study(tmp_path / "s", 20, goal="mean")
+    client = serve(study.folder, fits=True)
+    client.save({row: NUMBERS[row] for row in study.pending})
+    (fit,) = client.fitted()["fits"]
+    mean = load(study.folder / "model.npz").mean()
+    assert fit["cards"][0][1].startswith("Mean")
+    assert fit["curve"]["points"] == [pytest.approx([20, mean.value, mean.lower, mean.upper])]
+
+
+def test_a_row_that_is_asked_for_again_takes_a_label_each_time(serve, tmp_path):
+    study = Study.create(tmp_path / "s", TABLE[:4], "y", replicates=True, random_state=0)
+    asked = [*study.ask(6).rows, *study.ask(3).rows]
+    client, given = serve(study.folder), {}
+    while rows := client.rows():
+        row, label = rows[0]["pool_row"] - 1, float(sum(map(len, given.values())))
+        client.save({row: label}, repeat=rows[0]["repeat"])
+        given.setdefault(row, []).append(label)
+    assert {row: len(own) for row, own in given.items()} == Counter(asked)
+    assert labels_of(study) == given
+    assert len(client.call("GET", "labels")["rows"]) == 9
+
+
+def test_a_groups_rows_come_together(serve, tmp_path):
+    table = TABLE.with_columns(plate=pl.Series([f"P{n % 20}" for n in range(80)]))
+    study = Study.create(tmp_path / "s", table, "y", group="plate", random_state=0)
+    study.ask(5)
+    client, plates = serve(study.folder), []
+    while rows := positions(client.rows()):
+        client.save({rows[0]: 1})
+        plates.append(rows[0] % 20)
+    assert [len(list(run)) for _, run in groupby(plates)] == [4] * 5
+
+
+def test_a_label_follows_its_row_through_an_update(serve, study, run):
+    client, rows = serve(study.folder), study.pending.tolist()
+    run("export s --out rows.jsonl")
+    lines = map(json.loads, Path("rows.jsonl").read_text().splitlines())
+    exported = next(line for line in lines if line["pool_row"] == rows[2] + 1)
+    Path("rows.jsonl").write_text(json.dumps(exported | {"y": 3}))
+    client.save({rows[0]: 1})
+    study.update(TABLE.reverse())
+    assert client.call("GET", "study")["edition"] == 1
+    client.save({rows[1]: 2}, edition=0)
+    run("import s rows.jsonl")
+    assert labels_of(study) == {79 - row: [n] for n, row in enumerate(rows[:3], 1)}
+    for row in client.rows():
+        assert row["cells"][0] == ["name", f"S{80 - row['pool_row']:02}"]
 
 
 def test_an_upload_starts_a_study_that_keeps_its_table(serve, tmp_path, monkeypatch):

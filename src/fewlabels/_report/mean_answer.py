@@ -20,7 +20,7 @@ from fewlabels._goals.mean.estimates import (
 )
 from fewlabels._labels.targets import Class
 from fewlabels._pools.grouping import GroupName
-from fewlabels._report.answer import Answer, Details, Plot, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
 from fewlabels._report.findings import Findings, figure
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
         totals.advice if is_goal else None,
         "Counting" if has_classes else "Mean and total of",
         is_shown=is_goal or bool(aim.by) or totals.has_wish,
+        tracked=totals.tracked,
     )
 
 
@@ -74,6 +75,14 @@ class _Totals:
         if name is None:
             return f"Mean {mean}, total {amount}"
         return f"About {amount} rows are {quoted(name)} ({mean})"
+
+    @property
+    def tracked(self) -> Tracked:
+        name, mean = self._main[0], self._main[1].per_row()
+        title, scale = (
+            ("The mean", 1) if name is None else (f"The share of {quoted(name)} (%)", 100)
+        )
+        return Tracked(title, scale * mean.value, scale * mean.lower, scale * mean.upper)
 
     @property
     def text(self) -> str:

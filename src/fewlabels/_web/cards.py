@@ -68,6 +68,8 @@ class Cards:
         }
 
     def summary(self, ledger: Ledger, row: int) -> str:
+        if row >= len(ledger.state.pool):
+            return "This row has left the pool."
         cells, own = self.fetch(ledger, [row])[row], ledger.state.pool.ids
         first = [name for name in cells if name in self._prose or (own and name == own.column)]
         parts = [cells[name] for name in first]

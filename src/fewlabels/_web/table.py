@@ -32,7 +32,7 @@ def label_table(
     asked = [slot for batch in ledger.batches for slot in batch]
     slots = list(dict.fromkeys([*first, *asked, *map(Slot, ledger.labelled_rows.tolist())]))
     shown = slots[start : start + PAGE_ROWS]
-    cards.fetch(ledger, [slot.row for slot in shown])
+    cards.fetch(ledger, [slot.row for slot in shown if slot.row < len(ledger.state.pool)])
     rows = [
         {
             "pool_row": slot.row + 1,
@@ -54,30 +54,33 @@ def label_table(
 def _flags(ledger: Ledger, glances: list[Glance]) -> _Flags:
     """Each flag's name and reason, the most pressing first."""
     flags: _Flags = {}
-    for target, rows in ledger.labels.conflicts.items():
-        for slot in (slot for slot in [*ledger.slots, *map(Slot, rows)] if slot.row in rows):
-            if len({claim.label for claim in ledger.claims(slot, target)} - {None}) > 1:
-                flags[slot, target] = "conflict", "Choose the label to keep."
+    for target, keys in ledger.labels.conflicts.items():
+        flags |= {(Slot.of(key), target): ("conflict", "Choose the label to keep.") for key in keys}
     for each in glances:
         for row, reason in each.suspects.items():
-            flags.setdefault((Slot(row), each.target), ("suspect", reason))
+            for slot in Slot(row), *(s for s in ledger.slots if s.row == row):
+                flags.setdefault((slot, each.target), ("suspect", reason))
     for entry in ledger.labels.journal:
         slot, target = Slot(entry.row, entry.repeat), entry.target
         is_compared = entry.kind == "opinion" and ledger.used_classes(target)
         if is_compared and all(entry.label != c.label for c in ledger.claims(slot, target)):
             flags.setdefault((slot, target), ("disputed", ""))
-    return {key: flag for key, flag in flags.items() if key[0].row < len(ledger.state.pool)}
+    n_rows = len(ledger.state.pool)
+    # A row that has left the pool is listed only for a conflict, which would stop every fit.
+    return {
+        key: flag for key, flag in flags.items() if key[0].row < n_rows or flag[0] == "conflict"
+    }
 
 
 def _cell(ledger: Ledger, slot: Slot, target: str, flag: str, reason: str) -> dict[str, Any]:
     claims, entries = ledger.claims(slot, target), ledger.entries(slot, target)
-    labels = list(dict.fromkeys(claim.label for claim in claims if claim.label is not None))
+    measured = [claim for claim in claims if claim.label is not None]
     own = list({claim.entry.id: claim.entry for claim in claims if claim.entry}.values())
     # Labels that can come again, from a sheet or a second import, are set aside by their value.
     others = [c.label for c in claims if not (c.entry and c.entry.source == SOURCE)]
     earlier = [label for entry in own for label in entry.overrules]
     opinions = [entry for entry in entries if entry.kind == "opinion"]
-    shown = [] if flag == "conflict" else [*labels] or [claim.label for claim in claims[:1]]
+    shown = [] if flag == "conflict" else [*dict.fromkeys(c.label for c in measured or claims)]
     return {
         "text": "; ".join(_text(ledger, target, label) for label in shown),
         "flag": flag,

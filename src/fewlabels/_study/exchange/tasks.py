@@ -56,16 +56,14 @@ def slot_of(ledger: Ledger, fields: Any, place: str) -> Slot:
             "fewlabels export writes, and keep that field."
         )
     ticket = str(fields.get(TICKET) or f"{ledger.mark}-{record.edition}-0")
-    found = re.fullmatch(rf"{ledger.mark}-(\d{{1,9}})-(\d{{1,9}})", ticket)
+    found = re.fullmatch(rf"{ledger.mark}-(\d{{1,9}})-(\d{{1,5}})", ticket)
     if not found or int(found[1]) > record.edition:
         raise InputError(
             f"{place} was exported from another study, going by its {TICKET}. Import it there."
         )
-    if number := re.fullmatch(r"([1-9]\d{0,14})(\.0)?", str(fields[POOL_ROW])):
+    if number := re.fullmatch(r"([1-9]\d{0,11})(\.0)?", str(fields[POOL_ROW])):
         slot = Slot(record.position_today(int(found[1]), int(number[1]) - 1), int(found[2]))
-        if slot in ledger.slots or (
-            slot.row >= len(ledger.state.pool) and slot.row in record.asked
-        ):
+        if ledger.takes(slot):
             return slot
     raise InputError(
         f"{place}: {POOL_ROW} {quoted(fields[POOL_ROW])} is not a row that was asked for. Restore "

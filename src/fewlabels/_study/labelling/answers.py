@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,8 +56,12 @@ def read_answers(
         places, texts = zip(*(answers[at] for at in typed.tolist()), strict=True)
         source = _Answers("The labels", pl.DataFrame({target: texts}), typed, places=places)
         marks = {record.dialect.decimal}
-        columns.append(TypedColumn(source, target, typed, ledger.state.decimal, marks, "."))
-    cells = read_cells(columns, task, target)
+        columns.append(TypedColumn(source, target, typed, ledger.state.decimal, marks))
+    try:
+        cells = read_cells(columns, task, target)
+    except InputError as error:
+        # The rest of the advice is for a sheet.
+        raise InputError(re.sub(", leave the cell empty .*", ".", str(error))) from None
 
     is_class = cells.labels.target.task == "classification"
     if not is_class:

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, structs
 
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import Class
 from fewlabels._storage.journal import JOURNAL, Entry
@@ -43,7 +44,7 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True):
         What the person saw and set aside, as in ``Entry``. Anything else becomes a conflict.
     """
 
-    pool_row: Annotated[int, Meta(ge=1)]
+    pool_row: Annotated[int, Meta(ge=1, le=PER_REPEAT)]
     target: str
     label: Class | None = None
     failed: bool = False
@@ -52,7 +53,7 @@ class Change(Struct, frozen=True, forbid_unknown_fields=True):
     id: Annotated[str, Meta(max_length=64)] = ""
     replaces: tuple[str, ...] = ()
     overrules: tuple[Class, ...] = ()
-    repeat: Count = 0
+    repeat: Annotated[int, Meta(ge=0, le=100_000)] = 0
     edition: Count | None = None
 
 
@@ -158,9 +159,9 @@ class Desk:
         record = ledger.state.record
         edition = record.edition if change.edition is None else change.edition
         slot = Slot(record.position_today(edition, change.pool_row - 1), change.repeat)
-        if slot not in ledger.slots and (slot.repeat or slot.row not in ledger.labelled_rows):
+        if not ledger.takes(slot):
             raise InputError(
-                f"{POOL_ROW} {change.pool_row} was not asked for, or has left the pool. "
+                f"{POOL_ROW} {change.pool_row} was not asked for. "
                 "Labels for other rows belong in the pool's target column."
             )
         return slot

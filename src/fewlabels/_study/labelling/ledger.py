@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +15,7 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._labels.class_names import find_class
-from fewlabels._labels.labels import Status
+from fewlabels._labels.labels import PER_REPEAT, Status
 from fewlabels._labels.targets import Class, ClassTarget, Task
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.journal import Entry, timestamp
@@ -31,6 +30,14 @@ class Slot(NamedTuple):
 
     row: int
     repeat: int = 0
+
+    @classmethod
+    def of(cls, key: int) -> Slot:
+        return cls(key % PER_REPEAT, key // PER_REPEAT)
+
+    @property
+    def key(self) -> int:
+        return self.row + self.repeat * PER_REPEAT
 
 
 class Claim(NamedTuple):
@@ -66,15 +73,10 @@ class Ledger:
     @cached_property
     def batches(self) -> list[list[Slot]]:
         """Each batch's slots, in the order of its sheet."""
-        seen, batches = Counter[int](), []
+        batches = []
         for batch in self.state.record.batches:
-            slots = []
-            for row in batch.rows:
-                slots.append(Slot(row, seen[row]))
-                seen[row] += 1
-            batches.append([slot for slot in slots if slot.row < len(self.state.pool)])
-            if batch.check:
-                batches[-1] = self._shuffled(batches[-1])
+            slots = [s for s in map(Slot.of, batch.keys.tolist()) if s.row < len(self.state.pool)]
+            batches.append(self._shuffled(slots) if batch.check else slots)
         return batches
 
     @cached_property
@@ -91,11 +93,9 @@ class Ledger:
         """The targets that each slot still needs, in the order of ``slots``."""
         needs: dict[Slot, list[str]] = {}
         for target, labels in self.labels.everything.items():
-            pending = Counter(labels.pending.tolist())
-            for slot in reversed(self.slots):
-                if pending[slot.row] and not self.claims(slot, target):
-                    needs.setdefault(slot, []).append(target)
-                    pending[slot.row] -= 1
+            pending = set(labels.keys[labels.status == Status.PENDING].tolist())
+            for key in pending - self.labels.conflicts[target].keys():
+                needs.setdefault(Slot.of(key), []).append(target)
         return {slot: needs[slot] for slot in self.slots if slot in needs}
 
     @cached_property
@@ -104,6 +104,12 @@ class Ledger:
         each = (cells.labels for cells in self.labels.cells.values())
         rows = np.unique(np.concatenate([own.rows[own.status != Status.PENDING] for own in each]))
         return rows[rows < len(self.state.pool)]
+
+    def takes(self, slot: Slot) -> bool:
+        """Whether it was asked for or has a label, even if its row has left the pool since."""
+        if slot in self.slots or any(self.claims(slot, target) for target in self.targets):
+            return True
+        return slot.key in self.state.record.asked_keys
 
     def task(self, target: str) -> Task | None:
         """None while neither the user nor a label has said."""
@@ -131,15 +137,13 @@ class Ledger:
         return self._entries.get((slot, target), [])
 
     def claims(self, slot: Slot, target: str) -> list[Claim]:
-        cells, (rows, order) = self.labels.cells[target], self._by_row[target]
+        cells, (keys, order) = self.labels.cells[target], self._by_key[target]
         claims = []
-        for at in order[slice(*rows.searchsorted([slot.row, slot.row + 1]))].tolist():
+        for at in order[slice(*keys.searchsorted([slot.key, slot.key + 1]))].tolist():
             (column, index), label = cells.column(at), cells.label(at)
             if isinstance(column, JournalColumn):
-                if (entry := column.entries[index]).repeat == slot.repeat:
-                    claims.append(Claim(label, entry.source, entry.who, entry.when, entry))
-            elif slot.repeat:
-                continue
+                entry = column.entries[index]
+                claims.append(Claim(label, entry.source, entry.who, entry.when, entry))
             elif isinstance(column, TypedColumn):
                 claims.append(Claim(label, cells.origin(at), *self._saved(column.source.name)))
             else:
@@ -148,8 +152,11 @@ class Ledger:
         return claims
 
     def _shuffled(self, slots: list[Slot]) -> list[Slot]:
-        rows = np.array([slot.row for slot in slots], dtype=np.int64)
-        order = row_uniforms(self.state.record.seed, Stream.CHECK, rows).argsort(kind="stable")
+        """As a check's sheet is. A group's rows stay together."""
+        record, rows = self.state.record, np.array([slot.row for slot in slots], dtype=np.int64)
+        groups = self.state.pool.prepared.groups if record.roles.group else None
+        units = rows if groups is None else groups[rows]
+        order = row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")
         return [slots[at] for at in order]
 
     def _saved(self, name: str) -> tuple[str, str]:
@@ -163,13 +170,13 @@ class Ledger:
         return who, when
 
     @cached_property
-    def _by_row(self) -> dict[str, tuple[IntArray, IntArray]]:
-        """For each target, the rows of its filled cells in ascending order, and those cells."""
+    def _by_key(self) -> dict[str, tuple[IntArray, IntArray]]:
+        """For each target, the keys of its filled cells in ascending order, and those cells."""
         found = {}
         for target, cells in self.labels.cells.items():
             filled = np.flatnonzero(cells.labels.status != Status.PENDING)
-            order = filled[cells.labels.rows[filled].argsort(kind="stable")]
-            found[target] = cells.labels.rows[order], order
+            order = filled[cells.labels.keys[filled].argsort(kind="stable")]
+            found[target] = cells.labels.keys[order], order
         return found
 
     @cached_property

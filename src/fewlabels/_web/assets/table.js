@@ -59,6 +59,7 @@ function showCell(cell, at, column) {
   // What is being typed stays. Otherwise the input shows what the study holds.
   if (input.value === input.defaultValue || input.dataset.sent === input.value) input.value = cell.text;
   input.defaultValue = cell.text;
+  delete input.dataset.sent;
   const time = (when) => when && new Date(when).toLocaleString("en-GB", { ...(!when.startsWith(new Date().getFullYear()) && { year: "numeric" }), month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
   const origin = (claim) => [claim.source !== "page" && claim.source, claim.who, time(claim.when)].filter(Boolean).join(" · ");
   whenChanged($(`about-${at}-${column}`), cell, (element) => fill(element,
@@ -95,10 +96,10 @@ async function correct(edits) {
     if (one) await save(changes, changes.length > 1 ? counted(changes.length, "label") : `${one.label ?? "a blank"} for row ${one.pool_row}`);
   } catch (error) {
     $("table-refusal").textContent = `${error.message} Nothing was changed.`;
-    if (edits.length === 1) Object.assign(labelInput(...edits[0]), { ariaInvalid: "true" }).dataset.sent = "";
+    if (edits.length === 1) delete Object.assign(labelInput(...edits[0]), { ariaInvalid: "true" }).dataset.sent;
   }
   // A row that was labelled here must not come up again, even if it was on show.
-  const names = changes.map(nameOf);
+  const names = $("table-refusal").textContent ? [] : changes.map(nameOf);
   if (queue.length && names.includes(nameOf(queue[0]))) draft = new Map();
   queue = queue.filter((row) => !names.includes(nameOf(row)));
   for (const name of names) leftAt.set(name, performance.now());
