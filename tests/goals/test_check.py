@@ -136,3 +136,13 @@ def test_the_labels_of_the_fit_are_no_check(model):
 def test_labels_that_cannot_judge_are_refused(model, labels, message):
     with pytest.raises(InputError, match=message):
         model.check(POOL[:3], labels)
+
+
+def test_a_model_through_every_label_has_no_claim_to_check():
+    chosen = fewlabels.select(POOL[:1000], 4, random_state=0)
+    with pytest.warns(UserWarning, match="passes through every label"):
+        model = linear_fit(chosen, LABELS[chosen.rows])
+    check = model.check(POOL[NEW], LABELS[NEW])
+    assert check.verdict == "no claim"
+    assert np.isnan(check.coverage.value)
+    assert check.error.lower > 0.9

@@ -136,9 +136,9 @@ class Trial:
 
     def _of_numbers(self) -> tuple[dict[str, Any], list[str]]:
         error, bias = self.sample.root_mean_square(self.errors), self.sample.mean(self.errors)
-        coverage = self.sample.among(has_interval := ~np.isnan(self.intervals[:, 0])).share(
-            self.is_inside[has_interval]
-        )
+        coverage = self.sample.among(
+            has_interval := np.isfinite(self.intervals[:, 1] - self.intervals[:, 0])
+        ).share(self.is_inside[has_interval])
         faults = ["bias"] * (max(bias.lower, -bias.upper) > _SLIGHT_BIAS * error.value)
         faults += ["coverage"] * (coverage.upper < LEVEL - _SLIGHT_SHORTFALL)
         limits = np.count_nonzero(self.labels.sides)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from functools import partial
+from math import isnan
 
 from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.census import LEVEL
@@ -67,10 +68,12 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
 
 def _in_words(check: Check, drawn: str) -> str:
     shown = figure if check.bias else percentage
+    claim = check.claimed_error.value
+    claimed = "made no claim" if isnan(claim) else f"claimed {shown(claim)}"
     text = (
         f"On {drawn} that no fit has used, the error "
         f"{'(RMSE)' if check.bias else 'rate'} is {shown(check.error.value)}, and the model "
-        f"claimed {shown(check.claimed_error.value)}."
+        f"{claimed}."
     )
     if check.verdict == "too few":
         return f"{text} A verdict takes at least {LEAST_ROWS} of them."
