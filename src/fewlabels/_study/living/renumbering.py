@@ -21,6 +21,10 @@ from fewlabels._tables.table import Table
 
 MAX_REMOVED_CELLS = 2_000_000
 
+# A page that is still open may correct a label of the pool's own column, so up to this many
+# of those rows are followed too.
+_MOST_FOLLOWED = 20_000
+
 
 def moved_to(
     record: Record,
@@ -48,7 +52,8 @@ def moved_to(
     move = places | {row: len(pool) + index for index, row in enumerate(gone)}
 
     # A row that has not moved before had today's position in every edition.
-    moving = [row for row in named.tolist() if move[row] != row]
+    followed = move if len(move) <= _MOST_FOLLOWED else named.tolist()
+    moving = [row for row in followed if move[row] != row]
     moved = [
         {row: row for row in sorted({*moving} - {*own.values()})} | own
         for own in [*record.moved, {}]

@@ -1,0 +1,193 @@
+"""Random campaigns, beside a plain dict that says which label each sample must have."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fewlabels import InputError, Study
+from fewlabels._study.labelling.desk import Change, Desk
+from tests.helpers import labels_of, read_rows, write_rows
+
+pytestmark = pytest.mark.usefixtures("no_report")
+N_SAMPLES, N_STEPS = 90, 30
+RULES = "ask ask fill fill tell fail update update update reopen fit page export bring_back"
+
+
+class Campaign:
+    """A sample's number is its index in ``every``, which the study never sees.
+
+    ``labels`` holds, by sample and then by line of a sheet, a label or None for a failure.
+    A line that is still empty is in ``waiting``.
+    """
+
+    def __init__(self, seed, run, options):
+        self.random, self.run, self.options = np.random.default_rng(seed), run, options
+        self.every = pd.DataFrame(self.random.normal(size=(N_SAMPLES, 4)) / 7, columns=[*"abcd"])
+        self.every["kind"] = self.random.choice(["red", "blue"], N_SAMPLES)
+        self.every["plate"] = [f"P{number // 3}" for number in range(N_SAMPLES)]
+        self.every["name"] = [f"{number:03}" for number in range(N_SAMPLES)]
+        self.columns = [*"abc", "kind", *(options[n] for n in ("id", "group") if n in options)]
+        self.order, self.waiting, self.told, self.exported = list(range(60)), [], set(), []
+        self.labels = {sample: {"pool": self.measured(sample)} for sample in (7, 8)}
+        in_pool = pd.Series({sample: own["pool"] for sample, own in self.labels.items()})
+        self.table.assign(y=in_pool).to_csv("pool.csv", index=False)
+        self.study = Study.create("s", "pool.csv", "y", random_state=seed, **options)
+        self.sheets = 0
+        self.ask()
+        self.reopen()
+
+    @property
+    def table(self):
+        return self.every.loc[self.order, self.columns]
+
+    def measured(self, sample):
+        """No two labels are alike."""
+        return float(10 + 7 * self.every.a[sample] + self.random.normal(0, 0.5))
+
+    def some(self, items, most=3):
+        return [items[at] for at in self.random.permutation(len(items))[:most]]
+
+    def only_lines(self):
+        """The empty lines of samples that have no other line or label."""
+        counts = Counter(sample for sample, _ in self.waiting)
+        return [w for w in self.waiting if counts[w[0]] == 1 and w[0] not in self.labels]
+
+    def settle(self, waiting, label):
+        self.waiting.remove(waiting)
+        self.labels.setdefault(waiting[0], {})[waiting[1]] = label
+
+    def ask(self):
+        is_check = self.sheets > 0 and self.random.random() < 0.25
+        rows = self.study.ask(2 if "group" in self.options else 6, check=is_check).rows
+        self.sheets += 1
+        lines = read_rows(f"s/batch-{self.sheets}.csv")
+        assert sorted(int(line["pool_row"]) - 1 for line in lines) == rows.tolist()
+        samples = [self.order[int(line["pool_row"]) - 1] for line in lines]
+        if not self.options.get("replicates"):
+            assert not {*samples} & {*self.labels, *(sample for sample, _ in self.waiting)}
+        self.waiting += [(sample, (self.sheets, at)) for at, sample in enumerate(samples)]
+
+    def fill(self, typed=None):
+        for waiting in self.some(self.waiting, 1 if typed else 6):
+            sample, (sheet, at) = waiting
+            lines = read_rows(f"s/batch-{sheet}.csv")
+            lines[at]["y"] = typed or self.measured(sample)
+            write_rows(f"s/batch-{sheet}.csv", lines)
+            self.settle(waiting, None if typed else lines[at]["y"])
+
+    def tell(self, has_failed=False):
+        """A row that waits, one that was never asked for, and a correction."""
+        waits = {sample for sample, _ in self.waiting}
+        unasked = [s for s in self.order if s not in waits and s not in self.labels]
+        again = [s for s in self.order if s in self.told - waits and len(self.labels[s]) == 1]
+        lines = self.some([w for w in self.only_lines() if w[0] in self.order], 2)
+        samples = [sample for sample, _ in lines] + self.some(unasked, 1) + self.some(again, 1)
+        labels = [None if has_failed else self.measured(sample) for sample in samples]
+        self.study.tell([self.order.index(sample) for sample in samples], labels)
+        self.waiting = [each for each in self.waiting if each not in lines]
+        self.labels |= {s: {"told": label} for s, label in zip(samples, labels, strict=True)}
+        self.told |= {*samples}
+
+    def fail(self):
+        self.fill("failed")
+        self.tell(has_failed=True)
+
+    def page(self):
+        """The page may have been open since before an update."""
+        desk, order = self.desk
+        slots = {order[slot.row]: slot for slot in desk.ledger.waiting}
+        for waiting in self.some([w for w in self.only_lines() if w[0] in slots], 2):
+            label = self.measured(waiting[0])
+            desk.save([Change(slots[waiting[0]].row + 1, "y", label)], "somebody")
+            self.settle(waiting, label)
+
+    def export(self):
+        if any(sample in self.order for sample, _ in self.waiting):
+            self.run("export s --out tasks.jsonl --overwrite")
+            tasks = map(json.loads, Path("tasks.jsonl").read_text().splitlines())
+            self.exported = {self.order[task["pool_row"] - 1]: task for task in tasks}
+
+    def bring_back(self):
+        for waiting in self.some([w for w in self.only_lines() if w[0] in self.exported], 1):
+            label = self.measured(waiting[0])
+            Path("done.jsonl").write_text(json.dumps(self.exported[waiting[0]] | {"y": label}))
+            self.run("import s done.jsonl")
+            self.settle(waiting, label)
+
+    def update(self):
+        known = [s for s in self.order if s in self.labels or s in dict(self.waiting)]
+        gone = {*self.some(known, 2), *self.some(self.order, 2)}
+        back = self.some([sample for sample in range(N_SAMPLES) if sample not in self.order], 8)
+        self.order = [sample for sample in self.order if sample not in gone]
+        for sample in self.some([sample for sample in known if sample not in gone], 1):
+            self.every.loc[sample, "b"] += 0.01
+        self.order = self.order + back
+        if self.random.random() < 0.5:
+            self.order = self.some(self.order, N_SAMPLES)
+        if self.random.random() < 0.2 and "d" not in self.columns:
+            self.columns.append("d")
+        sheets = {path: path.read_bytes() for path in Path("s").glob("batch-*")}
+        self.table.to_csv("pool.csv", index=False, float_format="%.15g")
+        changes = self.study.update("pool.csv" if self.random.random() < 0.7 else self.table)
+        assert (changes.added, changes.removed) == (len(back), len(gone))
+        assert {path: path.read_bytes() for path in sheets} == sheets
+
+    def reopen(self):
+        self.study = Study.open("s")
+        self.desk = Desk(Study.open("s")), list(self.order)
+
+    def fit(self):
+        if self.random.random() < 0.5:
+            with suppress(InputError):
+                self.study.release_check()
+        try:
+            self.study.fit("linear")
+        except InputError as error:
+            if "a fit needs at least" not in str(error):
+                raise
+        else:
+            assert len(read_rows("s/predictions.csv")) == len(self.order)
+            assert self.study.status.results == "current"
+
+    def check(self):
+        def as_list(label):
+            return sorted(label) if isinstance(label, list) else [] if label is None else [label]
+
+        expected = {
+            sample: sorted(label for label in own.values() if label is not None)
+            for sample, own in self.labels.items()
+        }
+        found = {row: as_list(label) for row, label in labels_of("s").items()}
+        present = {self.order[row]: own for row, own in found.items() if row < len(self.order)}
+        assert present == {sample: own for sample, own in expected.items() if sample in self.order}
+        assert sorted(found.values()) == sorted(expected.values())
+        waiting = sorted(sample for sample, _ in self.waiting if sample in self.order)
+        assert sorted(self.order[row] for row in self.study.pending) == waiting
+        counts = self.study.status.targets["y"]
+        assert (counts.labelled, counts.pending) == (sum(map(bool, found.values())), len(waiting))
+
+
+STUDIES = [
+    {"id": "name"},
+    {},
+    {"goal": "max"},
+]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("seed", "options"), list(enumerate(STUDIES)), ids=str)
+def test_no_label_is_ever_lost_or_moved(run, seed, options):
+    campaign = Campaign(seed, run, options)
+    for rule in campaign.random.permutation(np.resize(RULES.split(), N_STEPS)):
+        print(rule)
+        getattr(campaign, rule)()
+        campaign.check()
+    # The removed rows' labels have only been counted so far.
+    campaign.order = list(range(N_SAMPLES))
+    campaign.study.update(campaign.table)
+    campaign.check()
