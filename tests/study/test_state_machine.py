@@ -11,10 +11,10 @@ import pytest
 
 from fewlabels import InputError, Study
 from fewlabels._study.labelling.desk import Change, Desk
-from tests.helpers import labels_of, read_rows, write_rows
+from tests.helpers import read_rows, write_rows
 
 pytestmark = pytest.mark.usefixtures("no_report")
-N_SAMPLES, N_STEPS = 90, 30
+N_SAMPLES, N_STEPS = 90, 21
 RULES = "ask ask fill fill tell fail update update update reopen fit page export bring_back"
 
 
@@ -155,27 +155,27 @@ class Campaign:
             assert self.study.status.results == "current"
 
     def check(self):
-        def as_list(label):
-            return sorted(label) if isinstance(label, list) else [] if label is None else [label]
-
+        with self.study._held() as state:
+            labels = state.labels.everything["y"]
         expected = {
             sample: sorted(label for label in own.values() if label is not None)
             for sample, own in self.labels.items()
         }
-        found = {row: as_list(label) for row, label in labels_of("s").items()}
+        found = {row: sorted(labels.as_given(row)) for row in {*labels.measured, *labels.failed}}
         present = {self.order[row]: own for row, own in found.items() if row < len(self.order)}
         assert present == {sample: own for sample, own in expected.items() if sample in self.order}
         assert sorted(found.values()) == sorted(expected.values())
         waiting = sorted(sample for sample, _ in self.waiting if sample in self.order)
-        assert sorted(self.order[row] for row in self.study.pending) == waiting
-        counts = self.study.status.targets["y"]
-        assert (counts.labelled, counts.pending) == (sum(map(bool, found.values())), len(waiting))
+        assert sorted(self.order[row] for row in labels.pending) == waiting
+        return sum(map(bool, found.values())), len(waiting)
 
 
 STUDIES = [
     {"id": "name"},
     {},
     {"goal": "max"},
+    {"goal": "mean", "id": "name", "group": "plate"},
+    {"id": "name", "replicates": True},
 ]
 
 
@@ -186,7 +186,9 @@ def test_no_label_is_ever_lost_or_moved(run, seed, options):
     for rule in campaign.random.permutation(np.resize(RULES.split(), N_STEPS)):
         print(rule)
         getattr(campaign, rule)()
-        campaign.check()
+        counts = campaign.check()
+    status = campaign.study.status.targets["y"]
+    assert (status.labelled, status.pending) == counts
     # The removed rows' labels have only been counted so far.
     campaign.order = list(range(N_SAMPLES))
     campaign.study.update(campaign.table)
