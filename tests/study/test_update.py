@@ -315,3 +315,23 @@ def test_new_ranges_keep_the_labels_of_the_old():
     assert study.fit("linear").predict(pd.DataFrame({"a": [2], "b": [3]})) == pytest.approx([5])
     with pytest.raises(InputError, match="must have just those columns"):
         study.update(pd.DataFrame({"a": [0, 1], "b": [1, 2], "c": [3, 4]}))
+
+
+def test_a_mean_is_over_the_rows_that_are_there():
+    noisy = TRUTH + np.random.default_rng(5).normal(size=160)
+    study = Study.create("s", TABLE, "y", id="sample", goal="mean", by="solvent", random_state=0)
+    rows = study.ask(30).rows
+    study.tell(rows, noisy[rows])
+    left = TABLE.drop(rows).query("temp > 19")
+    study.update(left)
+    model = study.fit("linear")
+    # With noise of 1, the 30 labels of removed rows give the mean to about 0.25.
+    assert model.mean().value == pytest.approx(noisy[left.index].mean(), abs=0.6)
+    assert (model.mean().n_rows, model.mean().n_labels) == (len(left), 0)
+    assert 0.2 < model.mean().margin < 1
+    totals = model.total(by="solvent")
+    assert sum(each.value for each in totals.values()) == pytest.approx(model.total().value)
+
+    study.tell(range(len(left)), noisy[left.index])
+    total = study.fit("linear").total()
+    assert [total.lower, total.upper] == pytest.approx([noisy[left.index].sum()] * 2)

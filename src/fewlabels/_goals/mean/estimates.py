@@ -11,7 +11,7 @@ import numpy as np
 
 from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._goals.census import GroupSums
-from fewlabels._goals.mean.estimator import estimate_totals
+from fewlabels._goals.mean.estimator import Totals, estimate_totals
 from fewlabels._goals.population import Population
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
@@ -84,13 +84,17 @@ Estimates = dict[GroupName, dict[Class | None, PoolEstimate]]
 def pool_totals(predictor: Predictor, population: Population, by: Any, level: float) -> Estimates:
     census = population.census(predictor)
     tally = population.tally(predictor)
-    tally = tally.take(tally.rows.searchsorted(census.labelled.rows))
+    # A study's removed rows come last. They still show the model's errors, but are in no sum.
+    is_gone = ~np.isin(tally.rows, census.labelled.rows)
+    tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
     classes = predictor.classes if isinstance(predictor, Classification) else (None,)
     low, high = getattr(predictor, "bounds", (0.0, 1.0))
     bounds = -np.inf if low is None else low, np.inf if high is None else high
 
     groups: GroupSums = census.whole
-    totals = estimate_totals(tally, groups, bounds, level)
+    with_gone = replace(groups, of_labelled=np.zeros(len(tally.rows), np.int64))
+    totals = estimate_totals(tally, with_gone, bounds, level)
+    totals = Totals(*(each - tally.values[is_gone].sum(axis=0) for each in vars(totals).values()))
     if by is not None:
         groups = population.groups(predictor, by)
         totals = estimate_totals(tally, groups, bounds, level, totals.values[0])
