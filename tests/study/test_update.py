@@ -226,7 +226,7 @@ def test_results_from_before_do_not_pass_for_current(run, refused):
     assert Study.open("s").status.results == "current"
 
     saved(EVERY, name="moved.csv")
-    assert f"fewlabels update s {Path('s').resolve() / '../moved.csv'}" in refused("fit s")
+    assert "fewlabels update s moved.csv" in refused("fit s")
     run("update s moved.csv")
     assert {*Path("s").glob("[!.]*")} == {p for p in before if p.name[0] != "."} | {
         Path("s/before-update")
@@ -267,7 +267,8 @@ def test_a_fit_is_weighted_for_the_new_pool():
     study.tell(rows, x[rows] ** 2)
     new = np.r_[x, np.linspace(0.7001, 0.9999, 1000)]
     study.update(new[:, None])
-    slope = np.diff(study.fit("linear").predict([[0.0], [1.0]]))[0]
+    with pytest.warns(UserWarning, match="gained 1,000 rows since the labelled rows were chosen"):
+        slope = np.diff(study.fit("linear").predict([[0.0], [1.0]]))[0]
     # The best line through the parabola has the slope 1 over the old pool.
     assert slope == pytest.approx(np.polyfit(new, new**2, 1)[0], abs=0.05)
 
@@ -302,7 +303,9 @@ def test_of_a_large_pool_the_known_rows_are_enough(monkeypatch, id):
     new.to_parquet("pool.parquet")
     assert "Only the rows that were asked for" in str(study.update("pool.parquet"))
     assert by_index(new) == TRUTH[asked[2:]].to_dict()
-    assert study.fit("linear").predict(new) == pytest.approx(TRUTH[new.index].to_numpy())
+    with pytest.warns(UserWarning, match="has gained 40 rows"):
+        model = study.fit("linear")
+    assert model.predict(new) == pytest.approx(TRUTH[new.index].to_numpy())
     assert len(study.ask(5)) == 5
 
 
@@ -312,9 +315,25 @@ def test_new_ranges_keep_the_labels_of_the_old():
     study.tell(batch.rows, [row["a"] + row["b"] for row in batch.settings])
     study.update(fewlabels.Ranges({"a": (0, 2), "b": (1, 9)}, candidates=200))
     assert max(row["a"] for row in study.ask(4).settings) > 1
-    assert study.fit("linear").predict(pd.DataFrame({"a": [2], "b": [3]})) == pytest.approx([5])
+    with pytest.warns(UserWarning, match="has gained"):
+        model = study.fit("linear")
+    assert model.predict(pd.DataFrame({"a": [2], "b": [3]})) == pytest.approx([5])
     with pytest.raises(InputError, match="must have just those columns"):
         study.update(pd.DataFrame({"a": [0, 1], "b": [1, 2], "c": [3, 4]}))
+
+
+def test_a_check_stays_apart_and_says_which_rows_it_misses(run):
+    study, _ = begun()
+    held = study.ask(10, check=True).rows
+    fill_in("s/batch-2.csv", TRUTH)
+    new = EVERY.drop(held[:2])[::-1]
+    study.update(saved(new))
+    study.tell(rows := study.ask(5).rows, TRUTH[new.index[rows]])
+    found = json.loads(run("fit s --model linear --json").out)
+    assert (found["targets"]["y"]["labels"], found["targets"]["y"]["check"]["labels"]) == (19, 8)
+    assert [note[:54] for note in found["notes"]] == [
+        "The pool has gained 40 rows since the check was drawn,"
+    ]
 
 
 def test_a_mean_is_over_the_rows_that_are_there():

@@ -144,7 +144,7 @@ class Findings(ABC):
 
     @property
     def unlabelled(self) -> int:
-        return len(self.pool) - len(self.labels.measured)
+        return len(self.pool) - int(np.count_nonzero(self.labels.measured < len(self.pool)))
 
     @property
     def progress(self) -> str:

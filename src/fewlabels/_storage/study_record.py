@@ -205,6 +205,8 @@ class Record(_Stored, frozen=True):
         The different fits that the held checks have judged.
     moved : list of dict
         For each earlier edition of the pool, today's position of the rows that had another then.
+    added : list of int
+        How many rows each update brought.
     removed : list of RemovedRow
         Their positions follow the pool's last. Those that fits use come first.
     carried : dict
@@ -235,6 +237,7 @@ class Record(_Stored, frozen=True):
     checked_fits: list[str] = field(default_factory=list)
     stored_demands: dict[str, StoredDemand] = field(default_factory=dict, name="demands")
     moved: list[dict[Count, Row]] = field(default_factory=list)
+    added: list[Count] = field(default_factory=list)
     removed: list[RemovedRow] = field(default_factory=list)
     carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
     uses_removed: bool = True

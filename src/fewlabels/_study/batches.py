@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._api.select_rows import select_from
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._goals.goals import GOALS
 from fewlabels._goals.population import Origin
@@ -27,6 +27,13 @@ from fewlabels._study.repeats import batch_repeats
 from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
+
+_FEW_ADDED = 0.02
+_UNSAMPLED = {
+    False: "the labelled rows were chosen. Errors, intervals and means take the new rows to be "
+    "like the others, until you label another batch.",
+    True: "the check was drawn, and it says nothing of them. Release it, and draw another.",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,6 +141,20 @@ def origin_of(state: State, labels: Labels) -> Origin:
     record = state.record
     drawn = [row for each in record.batches if GOALS[each.goal].mirrors_pool for row in each.rows]
     return Origin(record.aim, state.pool.present, len(np.setdiff1d(labels.measured, drawn)))
+
+
+def unsampled_notes(state: State) -> list[str]:
+    """Say if many rows have joined the pool since the labelled rows, or a check's, were drawn."""
+    record, labels = state.record, state.labels
+    measured = np.concatenate([own.measured for own in labels.everything.values()])
+    begun = [batch for batch in record.batches if np.isin(batch.rows, measured).any()]
+    notes = []
+    for is_check, ending in _UNSAMPLED.items():
+        own = [batch.edition for batch in begun if (batch.check == "held") == is_check]
+        added = 0 if not own or own[-1] is None else sum(record.added[own[-1] :])
+        if added > _FEW_ADDED * record.pool.fingerprint.n_rows:
+            notes.append(f"The pool has gained {counted(added, 'row')} since {ending}")
+    return notes
 
 
 def _prices_to_weight_by(pool: StudyPool) -> FloatArray | None:

@@ -22,7 +22,7 @@ from fewlabels._report.agreement import agreement
 from fewlabels._report.answer import Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.findings import Findings
-from fewlabels._study.batches import design_behind, origin_of
+from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
 from fewlabels._study.demands import demanded, with_threshold
 from fewlabels._study.predictions import write_predictions
 from fewlabels._study.state import State
@@ -57,6 +57,7 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
 
     record, pool, folder = state.record, state.pool, state.folder
     models, left_out = _fitted(state, kind)
+    left_out += unsampled_notes(state)
     wanted = wishes.rmse
     for target in wanted.keys() & models.keys():
         if models[target].task != "regression":

@@ -134,7 +134,7 @@ class StudyPool:
         changed = PoolChanged(
             f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
             "the wrong rows, so restore the file, or go on with it as it is by running: "
-            f"fewlabels update {shell_word(folder)} {shell_word(path)}"
+            + update_command(folder, path)
         )
         changed.pool = pool
         raise changed
@@ -173,7 +173,7 @@ class StudyPool:
         grouping = Grouping.of(pool, self.roles.group, AS_GROUPS) if self.roles.group else None
         if grouping is None or grouping.cells is None or not self._used:
             return grouping
-        # A removed row keeps only its features, so any other column has forgotten its group.
+        # A removed row may have had no group that the study knows of.
         gone = grouping.cells[len(self) :].fill_null("(removed)")
         return replace(grouping, cells=pl.concat([grouping.cells[: len(self)], gone]))
 
@@ -330,6 +330,12 @@ def pool_path(folder: Path, record: Record) -> Path:
         f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or give "
         f"its new place with: fewlabels update {shell_word(folder)} POOL"
     )
+
+
+def update_command(folder: Path, pool: Path) -> str:
+    pool, here = pool.resolve(), Path.cwd().resolve()
+    shown = pool.relative_to(here) if pool.is_relative_to(here) else pool
+    return f"fewlabels update {shell_word(folder)} {shell_word(shown)}"
 
 
 def pool_stamp(pool: Path, study: Path) -> str:

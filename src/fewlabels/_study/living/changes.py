@@ -73,7 +73,8 @@ class Changes:
         size = counted(self.rows, "row")
         if not parts:
             return f"The pool has the same {size} as before."
-        return f"The pool has {size}, and had {self.rows_before:,}: {', '.join(parts)}."
+        had = f", and had {self.rows_before:,}" if self.rows != self.rows_before else ""
+        return f"The pool has {size}{had}: {', '.join(parts)}."
 
     @property
     def details(self) -> list[str]:

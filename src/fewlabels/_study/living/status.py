@@ -22,7 +22,7 @@ from fewlabels._study.living.recovering import reopened
 from fewlabels._study.living.remembering import Remembered, fit_digest
 from fewlabels._study.matching import LabelledPool
 from fewlabels._study.repeats import pending_keys
-from fewlabels._study.study_pool import pool_path, pool_stamp
+from fewlabels._study.study_pool import pool_path, pool_stamp, update_command
 from fewlabels._tables.source import DecimalMark
 
 Freshness = Literal["none", "current", "outdated"]
@@ -172,8 +172,9 @@ def _next_step(
     if pool == "missing":
         return f"say where the pool is now, with: fewlabels update {study} POOL"
     if pool == "changed":
-        path = shell_word(pool_path(folder, record))
-        return f"take in the changed pool, with: fewlabels update {study} {path}"
+        return (
+            f"take in the changed pool, with: {update_command(folder, pool_path(folder, record))}"
+        )
     rank = 1 + sum(column.width for column in record.columns)
     can_fit = any(not own.for_fit().shortfall(rank) for own in labels.targets.values())
     if waiting:

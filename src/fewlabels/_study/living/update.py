@@ -106,7 +106,11 @@ def update_to(
     check_settled(pairing)
     differing = pairing.differing()
     schema = [as_stored(column, StoredColumn) for column in pool.columns]
-    new = structs.replace(new, schema=schema, ranges=given.stored_ranges or record.ranges)
+    counts = counts_of(pairing, differing)
+    added = [*record.added, counts.added]
+    new = structs.replace(
+        new, added=added, schema=schema, ranges=given.stored_ranges or record.ranges
+    )
     # Sheets cannot be compared with a column that is now read as another kind.
     is_retyped = any(pool.kinds.get(c.name, c.kind) != c.kind for c in record.schema)
     changed = old.cells.keys() if is_retyped else differing.keys()
@@ -118,7 +122,7 @@ def update_to(
     labelled = np.unique(np.concatenate([own.measured for own in state.labels.everything.values()]))
     kept, lacking = labelled[labelled >= len(pool)], record.pool.fingerprint.columns
     changes = replace(
-        counts_of(pairing, differing),
+        counts,
         columns_gained={c.name: c.treatment for c in schema if c.name not in lacking},
         columns_lost=[c.name for c in record.schema if c.name not in pool.kinds],
         corrections=_corrections(pairing, differing) + _relabelled(pairing, before, after),
