@@ -36,7 +36,19 @@ def test_the_manual_names_everything_public(run):
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
     streams = (ROOT / "docs" / "online.md").read_text("utf-8")
     assert [name for name in fewlabels.__all__ if f"`{name}" not in reference] == []
-    for command in ("demo", "select", "more", "run", "fit", "predict", "replay", "learn", "sift"):
+    for command in (
+        "demo",
+        "select",
+        "more",
+        "status",
+        "update",
+        "run",
+        "fit",
+        "predict",
+        "replay",
+        "learn",
+        "sift",
+    ):
         options = set(re.findall(r"--[a-z][a-z0-9-]+", run(f"{command} --help").out))
         assert "--json" in options
         assert {option for option in options if option not in reference + streams} == set()
