@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.family import Family
 from fewlabels._storage.known_rows import KnownRows, PoolLabels, RowKeys, read_keys, read_known
 from fewlabels._storage.study_file import as_stored
-from fewlabels._storage.study_record import Record, Roles, StoredColumn
+from fewlabels._storage.study_record import Record, StoredColumn
 from fewlabels._study.aims import aimed
 from fewlabels._study.creation import GivenPool
 from fewlabels._study.edited_cells import shown
@@ -35,30 +35,15 @@ from fewlabels._study.living.recovering import (
 )
 from fewlabels._study.living.remembering import is_keyed, known_rows, named_rows, pool_labels
 from fewlabels._study.living.renumbering import moved_to
+from fewlabels._study.living.revision import Revision as Revision
+from fewlabels._study.living.revision import new_pool, reading_for
 from fewlabels._study.living.row_keys import row_keys
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool, pool_path, pool_stamp
 from fewlabels._tables.cells import Cell, row_cells, table_of
-from fewlabels._tables.source import DecimalMark, Reading, Source
-from fewlabels._tables.table import Kind
+from fewlabels._tables.source import DecimalMark
 
 _TOLERANCE = 1e-13
-
-
-@dataclass(frozen=True, eq=False)
-class Revision:
-    """What the user says of an update, as ``Study.update`` takes it."""
-
-    reading: Reading = field(default_factory=Reading)
-    id: str | None = None
-    ignore: list[str] = field(default_factory=list)
-    text: list[str] = field(default_factory=list)
-    removed: Literal["use", "ignore"] | None = None
-    guess: bool = False
-
-    def __post_init__(self) -> None:
-        if self.removed not in (None, "use", "ignore"):
-            raise InputError(f"removed cannot be {quoted(self.removed)}. Give 'use' or 'ignore'.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +65,8 @@ def update_to(
     decimal: DecimalMark | None,
 ) -> Update:
     known, keys = _last_seen(folder, record, data, family, executor, decimal)
-    given = GivenPool.of(folder, data, _reading(record, data, revision), record.roles, executor)
-    pool = _new_pool(record, given, revision, family)
+    given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
+    pool = new_pool(record, given, revision, family)
     names = (f"pool-{number}.parquet" for number in count(record.edition + 2))
     place, files = given.stored(pool, next(n for n in names if not (folder / n).exists()))
     uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"
@@ -163,66 +148,6 @@ def _last_seen(
         return known, keys
     return known_rows(state, known), keys or (
         row_keys(state.pool) if is_keyed(state.pool) else None
-    )
-
-
-def _reading(record: Record, data: Any, revision: Revision) -> Reading:
-    """A file of the same type is read as the old one was, but for what the user says now."""
-    kept = record.pool.reading
-    said = {name: value for name, value in asdict(revision.reading).items() if value}
-    is_alike = record.pool.is_copy
-    if isinstance(data, str | os.PathLike):
-        is_alike = Path(data).suffix.lower() == Path(record.pool.path).suffix.lower()
-    # Codes for a blank belong to the data, whatever kind of file holds it.
-    said["blank"] = tuple(dict.fromkeys(kept.blank + revision.reading.blank))
-    return replace(kept if is_alike else Reading(), **said)
-
-
-def _new_pool(record: Record, given: GivenPool, revision: Revision, family: Family) -> StudyPool:
-    source = given.cells.head
-    roles = _roles(record, source, revision)
-    excused = {*revision.ignore, roles.id}
-    used = [c.name for c in record.schema if c.role != "unused" and c.name not in excused]
-    if gone := [name for name in used if source.find(name) is None]:
-        raise InputError(
-            f"{source.name} has no column {listed(gone)}, which the study uses. Put it back under "
-            "that name, or go on without it by naming it with --ignore."
-        )
-    # A column that was blank throughout has yet to show its kind.
-    kinds: dict[str, Kind | None] = {
-        c.name: None if c.treatment.endswith("every cell is blank") else c.kind
-        for c in record.schema
-    }
-    pool = replace(StudyPool.new(given.cells, roles, family, record.rows_as, kinds), roles=roles)
-    if given.ranges or not record.ranges:
-        return replace(pool, schema=given.ranges._schema if given.ranges else None)
-    if pool.kinds.keys() != kinds.keys():
-        raise InputError(
-            f"The study's inputs are {listed(kinds)}, so its pool must have just those columns. "
-            "To change the inputs, update it to new Ranges."
-        )
-    return replace(pool, schema=record.columns)
-
-
-def _roles(record: Record, source: Source, revision: Revision) -> Roles:
-    old, had = record.roles, {source.find(c.name): c.name for c in record.schema}
-
-    def spelt(name: str, purpose: str) -> str:
-        return had.get(found := source.column(name, purpose), found)
-
-    id_name = (
-        old.id if revision.id is None else revision.id and spelt(revision.id, "given as the ID")
-    )
-    had_names = [column.name for column in record.schema]
-    ignore = [name for name in revision.ignore if source.find(name) or name not in had_names]
-    ignore = [*old.ignore, *(spelt(name, "given to be ignored") for name in ignore)]
-    ignore += [old.id] if old.id else []
-    text = [*old.text, *(spelt(name, "given to be read as text") for name in revision.text)]
-    return structs.replace(
-        old,
-        id=id_name or None,
-        ignore=[name for name in dict.fromkeys(ignore) if source.find(name) and name != id_name],
-        text=[name for name in dict.fromkeys(text) if source.find(name)],
     )
 
 

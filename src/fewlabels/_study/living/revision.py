@@ -1,0 +1,94 @@
+"""Read a study's new pool as the old one was read, but for what the user says now."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import structs
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._features.family import Family
+from fewlabels._storage.study_record import Record, Roles
+from fewlabels._study.creation import GivenPool
+from fewlabels._study.study_pool import StudyPool
+from fewlabels._tables.source import Reading, Source
+from fewlabels._tables.table import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    """What the user says of an update, as ``Study.update`` takes it."""
+
+    reading: Reading = field(default_factory=Reading)
+    id: str | None = None
+    ignore: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    removed: Literal["use", "ignore"] | None = None
+    guess: bool = False
+
+    def __post_init__(self) -> None:
+        if self.removed not in (None, "use", "ignore"):
+            raise InputError(f"removed cannot be {quoted(self.removed)}. Give 'use' or 'ignore'.")
+
+
+def reading_for(record: Record, data: Any, revision: Revision) -> Reading:
+    """A file of the same type is read as the old one was, but for what the user says now."""
+    kept = record.pool.reading
+    said = {name: value for name, value in asdict(revision.reading).items() if value}
+    is_alike = record.pool.is_copy
+    if isinstance(data, str | os.PathLike):
+        is_alike = Path(data).suffix.lower() == Path(record.pool.path).suffix.lower()
+    # Codes for a blank belong to the data, whatever kind of file holds it.
+    said["blank"] = tuple(dict.fromkeys(kept.blank + revision.reading.blank))
+    return replace(kept if is_alike else Reading(), **said)
+
+
+def new_pool(record: Record, given: GivenPool, revision: Revision, family: Family) -> StudyPool:
+    source = given.cells.head
+    roles = _roles(record, source, revision)
+    excused = {*revision.ignore, roles.id}
+    used = [c.name for c in record.schema if c.role != "unused" and c.name not in excused]
+    if gone := [name for name in used if source.find(name) is None]:
+        raise InputError(
+            f"{source.name} has no column {listed(gone)}, which the study uses. Put it back under "
+            "that name, or go on without it by naming it with --ignore."
+        )
+    # A column that was blank throughout has yet to show its kind.
+    kinds: dict[str, Kind | None] = {
+        c.name: None if c.treatment.endswith("every cell is blank") else c.kind
+        for c in record.schema
+    }
+    pool = replace(StudyPool.new(given.cells, roles, family, record.rows_as, kinds), roles=roles)
+    if given.ranges or not record.ranges:
+        return replace(pool, schema=given.ranges._schema if given.ranges else None)
+    if pool.kinds.keys() != kinds.keys():
+        raise InputError(
+            f"The study's inputs are {listed(kinds)}, so its pool must have just those columns. "
+            "To change the inputs, update it to new Ranges."
+        )
+    return replace(pool, schema=record.columns)
+
+
+def _roles(record: Record, source: Source, revision: Revision) -> Roles:
+    old, had = record.roles, {source.find(c.name): c.name for c in record.schema}
+
+    def spelt(name: str, purpose: str) -> str:
+        return had.get(found := source.column(name, purpose), found)
+
+    id_name = (
+        old.id if revision.id is None else revision.id and spelt(revision.id, "given as the ID")
+    )
+    had_names = [column.name for column in record.schema]
+    ignore = [name for name in revision.ignore if source.find(name) or name not in had_names]
+    ignore = [*old.ignore, *(spelt(name, "given to be ignored") for name in ignore)]
+    ignore += [old.id] if old.id else []
+    text = [*old.text, *(spelt(name, "given to be read as text") for name in revision.text)]
+    return structs.replace(
+        old,
+        id=id_name or None,
+        ignore=[name for name in dict.fromkeys(ignore) if source.find(name) and name != id_name],
+        text=[name for name in dict.fromkeys(text) if source.find(name)],
+    )
