@@ -4,6 +4,7 @@ import errno
 import os
 import pickle
 import shutil
+import warnings
 from dataclasses import fields
 from pathlib import Path
 
@@ -93,6 +94,19 @@ def test_a_label_typed_into_the_pool_is_seen_and_named_by_its_row(run, parses, s
     assert len(parses) == 2
     assert messages[0] == messages[1]
     assert "row 2501" in messages[0]
+
+
+def test_a_model_from_it_knows_the_codes_for_blanks(parses):
+    table = TABLE.assign(temp=TABLE.temp.where(TABLE.index != 7, -999))
+    table.to_csv("pool", index=False)
+    study = Study.create("s", "pool", "y", id="sample", blank={"temp": -999}, random_state=0)
+    rows = study.ask(30).rows
+    study.tell(rows, LABELS[rows])
+    with warnings.catch_warnings(action="ignore"):
+        model = study.fit("linear")
+        coded, blank = (model.predict(TABLE[:1].assign(temp=t, mass=2e3)) for t in (-999, np.nan))
+    assert len(parses) == 1
+    assert coded == blank
 
 
 def test_other_reading_options_do_not_use_it(run, parses):

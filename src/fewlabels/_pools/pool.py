@@ -21,7 +21,7 @@ from fewlabels._tables.table import Table
 Summary = TypeVar("Summary")
 
 # Blocks bound the memory that encoded rows take, whatever the size of a part.
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS = 2_000_000
 _LEAST_BLOCK_ROWS = 2048
 
 

@@ -34,6 +34,7 @@ from fewlabels._core.progress import advance, progress
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._tables.formats.bytestream import NPY, PARQUET, XLSX, opened
+from fewlabels._tables.parsing.blanks import declared_codes
 from fewlabels._tables.pieces import Piece, Pieces
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
@@ -71,7 +72,7 @@ def typed_pool(
     if not isinstance(cells, _Cached) or not cells.cache:
         return pool_of_pieces(cells, wanted, order)
     if (pool := cells.cache.typed(cells, wanted)) is not None:
-        return pool
+        return replace(pool, blank=declared_codes(cells.head))
     pool = pool_of_pieces(cells, wanted)
     if cells.is_whole or len(cells) * len(wanted) > _HELD_CELLS:
         return pool

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._tables.parsing.parses import Parses
 from fewlabels._tables.source import DecimalMark
+
+if TYPE_CHECKING:
+    import polars as pl
 
 SPREADSHEET_ERRORS = (
     *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
@@ -74,7 +77,7 @@ def read_numbers(cells: pl.Series) -> Numbers:
 def cast_numbers(cells: pl.Series, mark: DecimalMark) -> pl.Series:
     """Null for a cell with anything but digits, this decimal mark, a sign and an exponent."""
     swapped = cells.str.replace_many({",": ".", ".": ","}) if mark == "," else cells
-    return swapped.cast(pl.Float64, strict=False)
+    return swapped.cast(float, strict=False)
 
 
 def _dressed(cells: pl.Series) -> tuple[FloatArray, FloatArray]:
@@ -115,4 +118,4 @@ def _read(cells: pl.Series, mark: str, other: str) -> FloatArray:
     plain = f"(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:e[+-]?[0-9]+)?"
     fits = cells.str.contains(f"(?i)^[+-]?(?:{plain}|{grouped}|inf|infinity)$").fill_null(False)
     digits = cells.str.replace_all(groups, "").str.replace(mark, ".", literal=True)
-    return np.where(fits.to_numpy(), digits.cast(pl.Float64, strict=False).to_numpy(), np.nan)
+    return np.where(fits.to_numpy(), digits.cast(float, strict=False).to_numpy(), np.nan)
