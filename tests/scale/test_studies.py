@@ -178,6 +178,8 @@ def test_a_damaged_part_is_named_by_every_command(run, refused):
 
 
 def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
+    # Only a small pool gets one more pass, for the keys that an update uses.
+    monkeypatch.setattr("fewlabels._study.living.remembering.MAX_KEYED_CELLS", 0)
     pool = skewed_pool(6000)
     pl.DataFrame(pool).write_parquet("pool")
     read, offsets = parquet._read, []
@@ -192,6 +194,9 @@ def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
 def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_CELLS", 20_000)
     monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
+    # These two stop growing at a fixed size, which is scaled down like the pieces.
+    monkeypatch.setattr("fewlabels._pools.shortlist.KEPT_ROWS", 10_000)
+    monkeypatch.setattr("fewlabels._study.living.remembering.MAX_KEYED_CELLS", 0)
     peaks = []
     for n_rows in 100, 40_000, 840_000:
         pool = np.random.default_rng(0).normal(size=(n_rows, 2))
@@ -215,10 +220,10 @@ def test_an_interrupted_fit_leaves_the_last_results(run, monkeypatch):
     before = {path: path.read_bytes() for path in Path("s").iterdir()}
     forecasts = predictions._forecasts
 
-    def stopped(predictors, enumerators, block, rows):
-        if rows[0] > 2000:
+    def stopped(*given):
+        if given[-1][0] > 2000:
             signal.raise_signal(signal.SIGINT)
-        return forecasts(predictors, enumerators, block, rows)
+        return forecasts(*given)
 
     monkeypatch.setattr(predictions, "_forecasts", stopped)
     assert "Stopped" in run("fit s --model linear", status=130).err
