@@ -179,6 +179,16 @@ def test_a_whole_column_in_another_unit_is_a_correction(run, order):
     assert not run("status s").err
 
 
+def test_a_likeness_that_other_rows_have_too_is_no_correction():
+    """Some samples were run at two hours, so a new row at another hour may be another run."""
+    table = EVERY[["temp", "mass"]].assign(hour=np.arange(160) % 24)
+    table = pd.concat([table, table[1:4].assign(hour=30)], ignore_index=True)
+    study = Study.create("s", table.drop(range(120, 160)), "y")
+    study.tell([0], [1.0])
+    table.loc[0, "hour"] = 31
+    assert study.update(table[::-1]).labels_kept == 1
+
+
 def test_ids_that_were_numbered_anew_are_refused(run, refused):
     _, asked = begun()
     new = TABLE.sort_values("temp").assign(sample=TABLE["sample"].to_numpy())

@@ -23,8 +23,8 @@ from fewlabels._tables.table import Table
 _MOST_CELLS = 5_000_000
 _SAMPLE_ROWS = 5000
 
-# The chance of a false match that is borne: near the old place, and anywhere.
-_CHANCE_NEARBY, _CHANCE_ANYWHERE = 0.001, 0.02
+# The chance of a false match that is borne, for one row.
+_CHANCE = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,11 @@ def corrected_places(
         near = np.clip([anchors.places(row) for row in rows], 0, len(pool) - 1)
         agree = np.stack([agreeing(table, pool.take(at), names, tolerance) for at in near.T], 1)
         agree &= is_free[near][..., None]
-        found = _nearby(rows, near, agree, keys) | _in_place(rows, near, agree, anchors) | found
+        found = (
+            _nearby(rows, near, agree, np.unique(keys, axis=1))
+            | _in_place(rows, near, agree, anchors)
+            | found
+        )
     claims = Counter(found.values())
     return {row: place for row, place in found.items() if claims[place] == 1}
 
@@ -88,11 +92,14 @@ def _anywhere(
     """One cell differs, and the others single the row out."""
     own = np.array([column_keys(table, name, COARSE) for name in names])
     totals, own_totals = keys.sum(axis=0), own.sum(axis=0)
+    distinct = np.unique(totals, return_index=True)[1]
     found: dict[int, set[int]] = {}
     for column, own_column in zip(keys, own, strict=True):
         rest, wanted = totals - column, own_totals - own_column
         hits = np.flatnonzero(np.isin(rest, wanted))
-        if not is_free[hits].any() or _chance_alike(rest) * is_free.sum() > _CHANCE_ANYWHERE:
+        # Where a whole column has changed, the rows bear each other out.
+        is_wholesale = is_free.mean() > 0.9 and np.isin(wanted, rest).sum() > max(len(rows) / 2, 3)
+        if not is_wholesale and _chance_alike(rest[distinct]) * is_free.sum() > _CHANCE:
             continue
         by_key: dict[int, set[int]] = {}
         for place in hits.tolist():
@@ -119,7 +126,7 @@ def _nearby(rows: list[int], near: IntArray, agree: BoolArray, keys: Keys) -> di
     for at, side in np.argwhere(agree.mean(axis=2) >= 0.5):
         if (columns := agree[at, side].tobytes()) not in chances:
             chances[columns] = _chance_alike(keys[agree[at, side]].sum(axis=0))
-        if chances[columns] < _CHANCE_NEARBY:
+        if chances[columns] < _CHANCE:
             found[rows[at]] = int(near[at, side])
     return found
 

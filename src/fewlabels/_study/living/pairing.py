@@ -192,7 +192,9 @@ class Pairing:
             return expected[0]
         if labelled := [place for place in free if place in self.preferred.get(row, ())]:
             return labelled[0]
-        return free[0] if self.is_guessing and not anchors.are_in_order else None
+        if self.is_guessing and not anchors.are_in_order:
+            return min(free, key=lambda place: abs(place - anchors.places(row)[0]))
+        return None
 
     def _by_order(self, rows: list[int]) -> None:
         anchors, taken = self._anchors(), {*self.places.values()}
