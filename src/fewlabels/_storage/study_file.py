@@ -114,6 +114,8 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
             yield "told", f"{quoted(target)} is not a target"
         if max(labels, default=0) >= n_known:
             yield f"told.{target}", outside
+    if (used := [each.is_used for each in record.removed]) != sorted(used, reverse=True):
+        yield "removed", "Expected the rows that are used to come first"
     if record.named_rows.max(initial=0) >= n_known:
         yield "removed", "Expected one for each position beyond the pool"
 
