@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,14 +30,32 @@ def drawn(table, case, random):
 
 
 def judged(pool, labels, selection, model):
+    """Two squared errors, of the predictions and of the mean, and how the error bars fare."""
     fitted = fewlabels.fit(selection, labels[selection.rows], model=model)
     others = np.delete(np.arange(len(pool)), selection.rows)
-    rest, truth = pool.iloc[others], labels[others]
-    squares = (fitted.predict(pool) - labels) ** 2
-    error, whole = np.sqrt(squares[others].mean()), np.sqrt(squares.mean())
-    (lower, upper), stated = fitted.predict_interval(rest), fitted.rmse
-    covered = np.mean((lower <= truth) & (truth <= upper))
-    return error, whole, stated.value / error, stated.lower <= error <= stated.upper, covered
+    squares, mean, stated = (fitted.predict(pool) - labels) ** 2, fitted.mean(), fitted.rmse
+    lower, upper = fitted.predict_interval(pool)
+    error = np.sqrt(squares[others].mean())
+    return {
+        "pool": squares.mean(),
+        "unlabelled": error**2,
+        "mean": (mean.value - labels.mean()) ** 2,
+        "stated ÷ true": stated.value / error,
+        "RMSE held": stated.lower <= error <= stated.upper,
+        "predictions held": np.mean(((lower <= labels) & (labels <= upper))[others]),
+        "mean held": mean.lower <= labels.mean() <= mean.upper,
+    }
+
+
+def selections(pool, groups, budget, seed, names):
+    select = partial(fewlabels.select, pool, random_state=seed)
+    yield "random", (random := select(budget, groups=groups, method="uniform"))
+    for goal in ("predict", "mean"):
+        if goal in names:
+            yield goal, select(budget, groups=groups, goal=goal)
+    if "ungrouped" in names:
+        others = np.delete(np.arange(len(pool)), random.rows)
+        yield "ungrouped", select(len(random), method="uniform", exclude=others)
 
 
 def main():
@@ -44,41 +63,28 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--cases", nargs="+", default=list(CASES))
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--model", default="auto")
-    parser.add_argument("--ignoring", action="store_true", help="also fit as if rows were single")
+    parser.add_argument(
+        "--beside-random",
+        nargs="+",
+        default=["predict", "mean", "ungrouped"],
+        help="goals, and the random groups' rows fitted as if they were single",
+    )
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     for case in options.cases:
         path = options.data / f"{CASES[case][0]}.csv.gz"
         table, runs = pd.read_csv(path, keep_default_na=False, na_values=[""]), {}
-        for seed in range(options.first, options.first + options.seeds):
+        for seed in range(options.seeds):
             pool, labels, groups = drawn(table, case, np.random.default_rng(seed))
-            selections = {
-                name: fewlabels.select(
-                    pool, CASES[case][-1], groups=groups, method=method, random_state=seed
-                )
-                for name, method in {"random": "uniform", "chosen": "balanced"}.items()
-            }
-            if options.ignoring:
-                rows = selections["random"].rows
-                others = np.delete(np.arange(len(pool)), rows)
-                single = fewlabels.select(pool, len(rows), method="uniform", exclude=others)
-                selections["random, ignoring groups"] = single
-            for name, selection in selections.items():
-                runs.setdefault(name, []).append(judged(pool, labels, selection, options.model))
-        for name, results in runs.items():
-            errors, whole, stated, holds, covered = np.transpose(results)
-            ratios = 2 * np.log(errors / np.transpose(runs["random"])[0])
-            overall = 2 * np.log(whole / np.transpose(runs["random"])[1])
-            print(
-                f"{case:13}{name:24} RMSE {np.exp(np.log(errors).mean()):<9.4g} squared error ÷ "
-                f"random {np.exp(ratios.mean()):.2f} ± {ratios.std() / len(ratios) ** 0.5:.2f}  "
-                f"over the pool {np.exp(overall.mean()):.2f}  "
-                f"stated ÷ true {np.median(stated):.2f}  its interval holds {holds.mean():.0%}  "
-                f"predictions covered {covered.mean():.0%}",
-                flush=True,
-            )
+            for name, each in selections(pool, groups, CASES[case][-1], seed, options.beside_random):
+                runs.setdefault(name, []).append(judged(pool, labels, each, options.model))
+        frames = {name: pd.DataFrame(own, dtype=float) for name, own in runs.items()}
+        summary = pd.DataFrame({name: own.mean() for name, own in frames.items()}).T
+        summary.iloc[:, :3] /= summary.iloc[0, :3]
+        summary["± pool"] = [(own.pool - frames["random"].pool).sem() for own in frames.values()]
+        summary["± pool"] /= frames["random"].pool.mean()
+        print(f"{case}, squared errors as shares of random groups'\n{summary.round(2).to_string()}", flush=True)
 
 
 if __name__ == "__main__":
