@@ -77,14 +77,19 @@ def main():
         table, runs = pd.read_csv(path, keep_default_na=False, na_values=[""]), {}
         for seed in range(options.seeds):
             pool, labels, groups = drawn(table, case, np.random.default_rng(seed))
-            for name, each in selections(pool, groups, CASES[case][-1], seed, options.beside_random):
+            for name, each in selections(
+                pool, groups, CASES[case][-1], seed, options.beside_random
+            ):
                 runs.setdefault(name, []).append(judged(pool, labels, each, options.model))
         frames = {name: pd.DataFrame(own, dtype=float) for name, own in runs.items()}
         summary = pd.DataFrame({name: own.mean() for name, own in frames.items()}).T
         summary.iloc[:, :3] /= summary.iloc[0, :3]
         summary["± pool"] = [(own.pool - frames["random"].pool).sem() for own in frames.values()]
         summary["± pool"] /= frames["random"].pool.mean()
-        print(f"{case}, squared errors as shares of random groups'\n{summary.round(2).to_string()}", flush=True)
+        print(
+            f"{case}, squared errors as shares of random groups'\n{summary.round(2).to_string()}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

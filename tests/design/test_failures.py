@@ -122,6 +122,15 @@ def test_a_fit_remembers_the_failures_that_select_was_told_to_exclude():
     with pytest.warns(UserWarning, match="Failures gather"):
         model = fewlabels.fit(selection, labels[selection], known_labels=labels[selection.labeled])
     assert model.unsupported_rows(pd.DataFrame({"a": [0.1, 0.9], "b": 0.5, "c": 0.5})) == [1]
+    with pytest.warns(
+        UserWarning, match=r"About (2[5-9]|3[0-5])% of the pool lies where measurements fail"
+    ):
+        model.mean()
+
+
+@pytest.mark.parametrize("goal", ["mean", "max"])
+def test_other_goals_keep_away_too_though_the_highest_labels_would_be_there(goal):
+    assert HIGH[next_batch(CUBE, np.arange(50), HIGH, goal=goal)].mean() < 0.15
 
 
 def test_commands_mark_unsupported_predictions(run, blank_plots):

@@ -181,3 +181,21 @@ def test_a_lost_plate_is_one_failure_and_many_show_a_region():
         )
         assert any("'temp' is above" in note for note in selection.notes) == is_pattern
         assert fails[selection.rows].mean() < 0.15
+
+
+def test_a_means_interval_allows_for_the_groups():
+    held = []
+    for seed in range(30):
+        table, labels = plates(seed, size=4)
+        selection = fewlabels.select(table, 8, groups="plate", goal="mean", random_state=seed)
+        mean = fewlabels.fit(selection, labels[selection], model="linear").mean()
+        held.append(mean.lower <= labels.mean() <= mean.upper)
+    # At 90%, fewer than 23 of 30 happens once in 100.
+    assert sum(held) >= 23
+
+
+def test_a_new_group_is_not_far_just_for_being_new():
+    table, labels = plates()
+    table = table.assign(**{f"x{n}": np.cos(7 * n * table.temp) for n in range(1, 6)})
+    selection = fewlabels.select(table, 15, groups="plate", random_state=0)
+    assert len(fewlabels.fit(selection, labels[selection], model="trees").far_rows(table)) < 16

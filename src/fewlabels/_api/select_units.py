@@ -50,7 +50,7 @@ def select_units(
     if not given.replicates:
         guidance = goal_of(aim).guidance(evidence) if is_guided else None
         rows = whole_groups(evidence, guidance, given, allowance, avoided)
-        notes = (*failures.notes, *groups.notes)
+        notes = (*failures.notes, *groups.notes, *(guidance.notes if guidance else ()))
         # A group's rows were not chosen one by one, so none stands for more than another.
         request = replace(request, method="uniform")
     else:
@@ -58,21 +58,22 @@ def select_units(
         if size := _size_for_new_rows(safe.constraints, len(prepared.pool)):
             new = replace(request, constraints=replace(single, size=size))
             proposal = select_rows(prepared, new, aim, targets)
-            rows = proposal.rows
+            rows, notes = proposal.rows, proposal.notes
         in_hand = repeatable(given, targets)
         rows = with_repeats(evidence if is_guided else None, allowance, in_hand, rows, avoided)
         if size and np.array_equal(rows, proposal.rows):
             return _spread_over(proposal, given.labeled, rows)
         if again := len(rows) - len(np.setdiff1d(rows, labeled)):
-            notes += (f"This batch has {counted(again, 'repeat')}: measure a row anew each time.",)
+            notes += (f"This batch has {counted(again, 'repeat')}. Measure a row anew for each.",)
 
     distinct = np.unique(rows)
     others, closed = (np.setdiff1d(each, distinct) for each in (labeled, given.closed))
     fixed = Constraints(Size(len(distinct)), others, closed, given.prices)
     request = replace(request, constraints=fixed, guidance=Guidance(pick=lambda *_: distinct))
     selection = _spread_over(select_rows(prepared, request, aim, {}), given.labeled, rows)
+    notes = tuple(dict.fromkeys([*notes, *selection.notes]))
     design = replace(selection._design, failed=prepared.excerpt(plan, failures.presumed, seed))
-    return replace(selection, notes=(*notes, *selection.notes), draws=len(rows), _design=design)
+    return replace(selection, notes=notes, draws=len(rows), _design=design)
 
 
 def _size_for_new_rows(constraints: Constraints, pool_size: int) -> Size | None:

@@ -76,10 +76,14 @@ def judged_blend(
 
 
 def _widening(n_labels: int, effect: float) -> float:
-    """Quantiles allow for the number of labels, but those of a few groups are worth far fewer."""
+    """Quantiles allow for the number of labels, but those of a few groups are worth far fewer.
+
+    Student's factor counts twice, since their range is both noisy and too short on average.
+    """
     from scipy.special import stdtrit
 
-    return float(stdtrit(max(n_labels / effect - 1, 2), 0.95) / stdtrit(max(n_labels - 1, 2), 0.95))
+    few, many = stdtrit(np.maximum([n_labels / effect - 1, n_labels - 1], 2), 0.95)
+    return float(few / many) ** 2
 
 
 def _unlabelled_shares(problem: Problem, plain: Regression) -> FloatArray:

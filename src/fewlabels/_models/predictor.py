@@ -185,7 +185,7 @@ class Predictor(ABC):
     @cached_property
     def _reach(self) -> tuple[FloatArray, float]:
         labelled = self._places(Inputs(self.training.features, self.training.points))
-        return labelled, far_distance(labelled)
+        return labelled, far_distance(labelled, self.training.groups)
 
     def _places(self, inputs: Inputs) -> FloatArray:
         """The coordinates in which a row is near or far."""

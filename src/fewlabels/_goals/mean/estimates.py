@@ -124,6 +124,12 @@ def _notes(predictor: Predictor, population: Population) -> list[str]:
             "for being good. The weights allow for that only as far as the columns show it, so the "
             "interval rests on the model. A batch with the goal 'mean' makes it safer."
         )
+    if (failures := population.failures) and failures.share:
+        notes.append(
+            f"About {failures.share:.0%} of the pool lies where measurements fail. The mean and "
+            "the total count the model's unsupported predictions there, and the interval does not "
+            "allow for those being wrong."
+        )
     if slips := [each.row + 1 for each in predictor.suspects if not each.is_used]:
         notes.append(
             f"The mean and the total use {POOL_ROW} {listed(slips)} as typed, though the model "

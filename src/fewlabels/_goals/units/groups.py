@@ -56,12 +56,12 @@ def whole_groups(
         offered = safe[np.argsort(-votes[safe], kind="stable")][: max(_LEAST_CANDIDATES, 3 * count)]
         belief = _belief(evidence, guidance, constraints, groups, avoided, offered)
         # Under a budget in groups, prices tip the balance as they do for rows.
-        thrift = np.ones(len(offered))
+        discounts = np.ones(len(offered))
         if allowance.prices is None and groups.prices is not None and groups.prices.any():
-            thrift = (groups.prices[offered] + groups.prices.mean() / 100) ** -0.5
+            discounts = (groups.prices[offered] + groups.prices.mean() / 100) ** -0.5
         while len(chosen) < _MOST_JUDGED:
             gains = belief.gains[: len(offered)]
-            gains = (votes[offered] + gains / (gains.max() or 1.0)) * thrift
+            gains = (votes[offered] + gains / (gains.max() or 1.0)) * discounts
             gains[np.isin(offered, chosen)] = -1
             if (best := best_buy(gains, prices[offered], money)) is None:
                 break

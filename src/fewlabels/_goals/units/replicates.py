@@ -14,7 +14,7 @@ from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, generator
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.goals import goal_of
-from fewlabels._goals.predict.variance_reduction import VarianceReduction
+from fewlabels._goals.steering import steering_predictors
 from fewlabels._goals.units.greedy import Belief, best_buy
 from fewlabels._goals.units.questions import Prior, Questions
 from fewlabels._labels.labels import Labels, Status
@@ -116,7 +116,7 @@ def _beliefs(
         own for name, own in evidence.targets.items() if not is_search or chosen in (None, name)
     ]
     numbers = [each for each in targets if each.target.task == "regression"]
-    for predictor in VarianceReduction(evidence, numbers).predictors:
+    for predictor in steering_predictors(evidence, numbers):
         if joint := predictor.joint(predictor.inputs(table)):
             mixture = np.hstack([np.zeros((len(questions.mixture), len(rows))), questions.mixture])
             if is_search:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.linalg import squared_distances
 from fewlabels._models.linear.linear_fit import LinearFit
 
@@ -58,14 +58,15 @@ def suspicion_limit(freedom: float, n_others: int, n_suspects: int) -> float:
     return float(stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * n_others * 10 ** (n_suspects - 1))))
 
 
-def far_distance(labelled: FloatArray) -> float:
-    """Twice the distance within which nine labelled rows in ten have another.
+def far_distance(labelled: FloatArray, groups: IntArray | None = None) -> float:
+    """Twice the distance within which nine labelled rows in ten have one of another group.
 
     Distances are in the pool's standard deviations, and less than one is never far.
     """
     some = np.unique(np.linspace(0, len(labelled) - 1, 500).astype(int))
     squares = squared_distances(labelled[some], labelled)
-    squares[np.arange(len(some)), some] = np.inf
+    groups = np.arange(len(labelled)) if groups is None else groups
+    squares[groups[some, None] == groups] = np.inf
     return max(1.0, 2 * float(np.quantile(squares.min(axis=1), 0.9, method="lower")) ** 0.5)
 
 

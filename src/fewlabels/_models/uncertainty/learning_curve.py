@@ -43,6 +43,8 @@ def mean_squared_error(
     chance = shares**2 @ (squares / plain - 1) ** 2
     chance *= design_effect(shares * (squares / plain - 1), groups)
     count = len(errors) / design_effect(errors, groups)
+    # A few groups may agree by chance, which makes their labels look independent.
+    count = count if groups is None else min(count, 3 * (groups.max() + 1))
     deviation = np.sqrt(0.6 * chance + 3.6 / count + 0.1**2)
     # Where a few rows carry most of the error, the labels may well have missed the worst.
     upper = 1.8 + 0.2 * min(in_pool.std() / in_pool.mean(), 4)
