@@ -2,10 +2,9 @@ import threading
 
 import pytest
 
-from fewlabels import Study
 from fewlabels._web import refits
 from fewlabels._web.server import Server
-from fewlabels._web.workbench import Settings
+from fewlabels._web.settings import Settings
 from tests.page.serving import Client
 
 
@@ -15,9 +14,10 @@ def serve(monkeypatch, blank_plots):
     running, fitted, fitting = [], set(), threading.Lock()
 
     def fit(fitter):
-        folder, _, model = fitter._arguments
+        settings = fitter.settings
         with fitting:
-            return refits.fit_at_a_glance(Study.open(folder), model) if folder in fitted else []
+            is_wanted = settings.folder in fitted
+            return refits.fit_at_a_glance(settings.open(), settings) if is_wanted else []
 
     def serve(folder, fits=False, port=0, host="127.0.0.1", **settings):
         fitted.update([folder] * fits)

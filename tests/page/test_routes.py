@@ -360,12 +360,16 @@ def test_a_killed_server_loses_no_label(study):
     command = [sys.executable, "-m", "fewlabels", "label", study.folder, "--port", "0"]
     rows = study.pending.tolist()
     with subprocess.Popen(
-        [*command, "--no-browser", "--model", "linear"], stdout=subprocess.PIPE, text=True
+        [*command, "--no-browser", "--model", "linear", "--wanted-rmse", "50"],
+        stdout=subprocess.PIPE,
+        text=True,
     ) as server:
         try:
             client = Client(server.stdout.readline().split()[-1])
             client.save({row: NUMBERS[row] for row in rows[:7]})
-            assert client.fitted()["fits"][0]["n_labels"] == 7
+            (fit,) = client.fitted()["fits"]
+            assert fit["n_labels"] == 7
+            assert fit["advice"] == ["No.", "An error of 50 is already reached."]
             client.save({rows[7]: NUMBERS[rows[7]]})
         finally:
             server.kill()

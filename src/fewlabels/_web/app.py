@@ -28,8 +28,9 @@ from fewlabels._storage.study_file import RECORD
 from fewlabels._study.folder import check_unused
 from fewlabels._study.results import PREDICTIONS, REPORT
 from fewlabels._web.guard import Guard
+from fewlabels._web.settings import Settings
 from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, begin, columns_as_read, upload_name
-from fewlabels._web.workbench import Asking, Choosing, Listing, Saving, Settings, Wanting, Workbench
+from fewlabels._web.workbench import Asking, Choosing, Listing, Saving, Wanting, Workbench
 
 MAX_REQUEST_BYTES = 5_000_000
 

@@ -17,7 +17,7 @@ from fewlabels._tables.parsing.text import as_text
 
 MOST_COLUMNS = 200
 
-_SUMMARY_LENGTH = 160
+_SUMMARY_LENGTH = 1000
 
 
 class Cards:
@@ -51,7 +51,7 @@ class Cards:
     def card(self, ledger: Ledger, row: int) -> dict[str, Any]:
         cells = self.fetch(ledger, [row])[row]
         named = [name for name, cell in cells.items() if is_picture(cell)]
-        pictures = [name for name in named if _found(ledger, cells[name], self.images)]
+        pictures = self.pictures(ledger, row)
         unseen = [cells[name] for name in named if name not in pictures]
         beside = not self.images and any(
             _found(ledger, cell, pool_folder(ledger)) for cell in unseen
@@ -66,6 +66,11 @@ class Cards:
             "images": str(pool_folder(ledger) if beside else self.images or ""),
             "offer": beside,
         }
+
+    def pictures(self, ledger: Ledger, row: int) -> list[str]:
+        """The columns whose pictures can be shown."""
+        cells = self.fetch(ledger, [row])[row] if row < len(ledger.state.pool) else {}
+        return [name for name, cell in cells.items() if _found(ledger, cell, self.images)]
 
     def summary(self, ledger: Ledger, row: int) -> str:
         if row >= len(ledger.state.pool):

@@ -11,30 +11,29 @@ import warnings
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
-from fewlabels._report.answer import Wishes
 from fewlabels._report.glance import Glance, glance
 from fewlabels._storage.page_file import Curve, read_page_file
 from fewlabels._study.labelling.desk import Desk
 from fewlabels._study.labelling.ledger import Ledger
 from fewlabels._study.living.remembering import fit_digest
 from fewlabels._study.study import Study
-from fewlabels._tables.source import DecimalMark
+from fewlabels._web.settings import Settings
 
 _PAUSE_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 10.0
 _RETRY_SECONDS = 30.0
 
 
-def fit_at_a_glance(study: Study, model: str) -> list[Glance] | str:
+def fit_at_a_glance(study: Study, settings: Settings) -> list[Glance] | str:
     """Do what ``fewlabels fit`` does. Text says why that was not possible."""
     try:
-        return [glance(each) for each in study._fit(model, None, None, None, Wishes(), {}).findings]
+        results = study._fit(settings.model, None, None, None, settings.wishes, {})
+        return [glance(each) for each in results.findings]
     except InputError as error:
         return str(error)
     except OSError as error:
@@ -44,8 +43,8 @@ def fit_at_a_glance(study: Study, model: str) -> list[Glance] | str:
 class Fitter:
     """A process that keeps the pool open between fits. It ends when the server does."""
 
-    def __init__(self, folder: Path, decimal: DecimalMark | None, model: str) -> None:
-        self._arguments = folder, decimal, model
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self._process: BaseProcess | None = None
 
     def __call__(self) -> list[Glance] | str:
@@ -53,7 +52,7 @@ class Fitter:
             # A fork would copy the locks of the server's threads.
             context = multiprocessing.get_context("spawn")
             self._pipe, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs, *self._arguments), daemon=True)
+            process = context.Process(target=_work, args=(theirs, self.settings), daemon=True)
             process.start()
             self._process = process
             theirs.close()
@@ -69,20 +68,18 @@ class Fitter:
             self._process.join()
 
 
-def _work(
-    pipe: Connection[Any, Any], folder: Path, decimal: DecimalMark | None, model: str
-) -> None:
+def _work(pipe: Connection[Any, Any], settings: Settings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(5)
     # What a fit has to say is in its findings.
     logger.disabled = True
     warnings.simplefilter("ignore")
-    study = Study._as_typed(folder, decimal, None)
+    study = settings.open()
     with suppress(EOFError, OSError):
         while pipe.recv() is None:
             try:
-                outcome = fit_at_a_glance(study, model)
+                outcome = fit_at_a_glance(study, settings)
             except Exception as error:
                 traceback.print_exc()
                 outcome = f"The fit failed ({error!r}). The labels are safe."
@@ -92,12 +89,12 @@ def _work(
 class Refits:
     """``glances`` are from the last fit that worked, and ``problem`` from one that did not."""
 
-    def __init__(self, desk: Desk, model: str) -> None:
+    def __init__(self, desk: Desk, settings: Settings) -> None:
         self.glances: list[Glance] = []
         self.problem = ""
         self.curves = read_page_file(desk.study.folder).curves
         self._desk, self._fitted = desk, ""
-        self._fitter = Fitter(desk.study.folder, desk.study._decimal, model)
+        self._fitter = Fitter(settings)
         self._stop = threading.Event()
         threading.Thread(target=self._keep_up, daemon=True).start()
 

@@ -13,7 +13,7 @@ import uvicorn
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._web.app import Site
 from fewlabels._web.guard import host_and_port
-from fewlabels._web.workbench import Settings
+from fewlabels._web.settings import Settings
 
 # Browsers keep unsaved labels by port, so a restart should come back to the same one.
 USUAL_PORT = 8742

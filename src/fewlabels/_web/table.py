@@ -39,6 +39,7 @@ def label_table(
             "repeat": slot.repeat,
             "edition": ledger.state.record.edition,
             "summary": cards.summary(ledger, slot.row),
+            "pictures": cards.pictures(ledger, slot.row),
             "labels": [
                 _blind(ledger, slot, target, who)
                 if slot in hidden

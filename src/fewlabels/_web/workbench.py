@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,26 +16,14 @@ from fewlabels._storage.study_record import Count
 from fewlabels._study.labelling.desk import Change, Desk
 from fewlabels._study.labelling.handout import Handout
 from fewlabels._study.labelling.ledger import Ledger, Slot
-from fewlabels._study.study import Study
-from fewlabels._tables.source import DecimalMark
 from fewlabels._web.cards import Cards, pool_folder
 from fewlabels._web.refits import Refits
+from fewlabels._web.settings import Settings
 from fewlabels._web.table import label_table
 
 Who = Annotated[str, Meta(min_length=1, max_length=100)]
 
 _WITHHELD = "This is about a row for your second opinion, so it is hidden."
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of ``fewlabels label``."""
-
-    folder: Path
-    images: Path | None = None
-    second_opinion: float = 0.0
-    model: str = "auto"
-    decimal: DecimalMark | None = None
 
 
 class _Request(Struct, frozen=True, forbid_unknown_fields=True):
@@ -82,10 +68,10 @@ class Choosing(_Request, frozen=True):
 
 class Workbench:
     def __init__(self, settings: Settings) -> None:
-        self.desk = Desk(Study._as_typed(settings.folder, settings.decimal, None))
+        self.desk = Desk(settings.open())
         self.cards = Cards(settings.images)
         self._handout = Handout(settings.second_opinion)
-        self.refits = Refits(self.desk, settings.model)
+        self.refits = Refits(self.desk, settings)
 
     def study(self, who: str) -> dict[str, Any]:
         ledger, refits = self.desk.look(), self.refits

@@ -33,9 +33,9 @@ def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
     for name, image in zip(names, pixels, strict=True):
         imsave(
             pictures / name,
-            np.clip(zoom(np.pad(image, 2), 8), 0, 16),
+            zoom(np.pad(image, 2), 8),
             cmap="gray_r",
-            vmin=0,
+            vmin=1.5,
             vmax=16,
         )
     if not json:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from fewlabels._cli.fit import by_target
 from fewlabels._cli.options import Json, LabelDecimal, ModelName
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.bar import clear_progress
@@ -24,6 +25,9 @@ def label(
     images: Path | None = None,
     second_opinion: float = 0.0,
     model: ModelName = "auto",
+    wanted_rmse: list[str] | None = None,
+    wanted_margin: list[str] | None = None,
+    wanted_total_margin: list[str] | None = None,
     host: str = "127.0.0.1",
     decimal: LabelDecimal = None,
     json: Json = False,
@@ -44,6 +48,12 @@ def label(
         The share of the rows that a second person labels too, such as 0.1.
     model
         The model to refit, as for fewlabels fit.
+    wanted_rmse
+        An error to reach, as for fewlabels fit. The page then says how many more labels it takes.
+    wanted_margin
+        The same for the mean, or a class's share.
+    wanted_total_margin
+        The same for the total, or a class's count.
     host
         The address to listen on. With 0.0.0.0, other machines can reach the page, unencrypted.
     """
@@ -55,10 +65,19 @@ def label(
         raise InputError(f"--images {images} is not a folder. Give the one that has the pictures.")
     import webbrowser
 
+    from fewlabels._report.answer import Wishes
+    from fewlabels._storage.study_file import read_record
     from fewlabels._web.server import Server
-    from fewlabels._web.workbench import Settings
+    from fewlabels._web.settings import Settings
 
-    server = Server(Settings(study, images, second_opinion, model, decimal), host, port)
+    has_wish = wanted_rmse or wanted_margin or wanted_total_margin
+    targets = tuple(read_record(study).roles.targets) if has_wish else ()
+    wishes = Wishes(
+        by_target("--wanted-rmse", wanted_rmse, targets),
+        by_target("--wanted-margin", wanted_margin, targets),
+        by_target("--wanted-total-margin", wanted_total_margin, targets),
+    )
+    server = Server(Settings(study, images, second_opinion, model, decimal, wishes), host, port)
     if not server.is_local:
         warn(["Anyone on this network who has the address can read and change the study."])
     if json:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from json import detect_encoding
 from pathlib import Path
 from typing import Any
 
@@ -94,14 +96,12 @@ def _items(path: Path) -> list[tuple[str, Any]]:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB, the limit. Import it in parts.")
     content, place = path.read_bytes(), path.name
     try:
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
+        text = content.decode(detect_encoding(content))
         if text.lstrip().startswith("["):
             items = [(f"{place}, task {n}", each) for n, each in enumerate(json.decode(text), 1)]
         else:
             items = []
-            for number, line in enumerate(text.replace("\r\n", "\n").split("\n"), 1):
+            for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
                 place = f"{path.name}, line {number}"
                 items += [(place, json.decode(line))] if line.strip() else []
     except (DecodeError, UnicodeError, RecursionError) as error:

@@ -43,7 +43,9 @@ function drawTable() {
     h("table", { class: "labels" },
       h("thead", {}, h("tr", {}, h("th", {}, "Row"), study.targets.map((target) => h("th", {}, target.name)))),
       h("tbody", {}, rows.map((row, at) => h("tr", {},
-        h("th", { scope: "row" }, h("b", {}, String(row.pool_row)), h("span", { dir: "auto" }, row.repeat && `(measurement ${row.repeat + 1}) `, row.summary)),
+        h("th", { scope: "row", class: row.labels.some((cell) => cell.flag) && "whole", click: (event) => event.currentTarget.classList.add("whole") },
+          row.pictures.slice(0, 1).map((column) => h("img", { loading: "lazy", src: pictureOf(row, column), alt: "" })),
+          h("b", {}, String(row.pool_row)), h("span", { dir: "auto" }, row.repeat && `(measurement ${row.repeat + 1}) `, row.summary)),
         study.targets.map((target, column) => h("td", {}, h("div", { class: "cell" }, input(row, at, target, column), h("div", { id: `about-${at}-${column}`, class: "about" })))))))),
     study.targets.map((target, column) => h("datalist", { id: `classes-${column}` }, target.classes.map((name) => h("option", { value: String(name) })))),
   ]);
