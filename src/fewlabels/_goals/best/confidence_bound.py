@@ -1,7 +1,9 @@
-"""Choose a batch by an upper confidence bound, one row at a time.
+"""Choose a batch by upper confidence bounds, one row at a time.
 
-A row's hope is its predicted merit plus two standard deviations. Each pick, and each pending row,
-lowers the deviations around it, which sends the next pick elsewhere (Desautels and others, 2014).
+A row's hope is its predicted merit plus some standard deviations. Their number varies from pick to
+pick, so a batch holds safe bets and long shots. Each pick, and each pending row, lowers the
+deviations around it, which sends the next pick elsewhere (Desautels and others, 2014).
+
 A row's worth is its hope beyond the good rows in hand, times its chance of meeting the
 requirements, over its price. With neither of those, the order is that of the hopes.
 """
@@ -9,11 +11,11 @@ requirements, over its price. With neither of those, the order is that of the ho
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from scipy.special import log_ndtr
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
 from fewlabels._goals.best.candidates import Screen
@@ -25,62 +27,58 @@ from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance
 from fewlabels._tables.table import Table
 
-DEVIATIONS = 2.0
-# Every row of the class is a find, so less is gained by learning where better ones lie.
-CLASS_DEVIATIONS = 0.5
+# The most deviations in a hope. Every row of a class is a find, so long shots pay less there.
+_BOLDEST, _BOLDEST_FOR_CLASSES = 3.0, 1.0
+# Steps of the golden ratio cover that range evenly, whatever the sizes of the batches.
+_GOLDEN = (5**0.5 - 1) / 2
 _GOOD_QUANTILE = 0.75
 
-# From each tier, the rough pass keeps this many rows, and the exact scores then this many.
-_SCREENED, _SHORTLISTED = 3000, 300
-# Pending rows and picks each lower the deviations until they are this many.
+_TIER_ROWS = 3000
+# Past this many picks, the rest of a batch is taken in one order.
 _MOST_BELIEVED = 300
 
 
 @dataclass(frozen=True, eq=False)
 class Worth:
-    """The logarithm of what labelling a row is worth. ``surrogates`` start with the objective's.
+    """The logarithm of what labelling a row is worth.
 
     Attributes
     ----------
-    has_objective : bool
-        False while only the requirements can be predicted.
+    objective : Surrogate, optional
+        None while only the requirements can be predicted.
     good : float
         The warped merit past which a row's hope counts.
     log_prices : ndarray of shape (n_rows,), optional
     """
 
-    surrogates: list[Surrogate]
-    has_objective: bool
+    objective: Surrogate | None
+    requirements: list[Surrogate]
     good: float
     log_prices: FloatArray | None
 
-    def of(self, moments: list[tuple[FloatArray, FloatArray]], rows: IntArray) -> FloatArray:
-        """``moments`` are the means and deviations under each surrogate."""
-        from scipy.special import log_ndtr
+    @property
+    def surrogates(self) -> list[Surrogate]:
+        return [*filter(None, [self.objective]), *self.requirements]
 
+    def of(
+        self, moments: list[tuple[FloatArray, FloatArray]], rows: IntArray, boldness: float
+    ) -> FloatArray:
+        """``moments`` are each surrogate's means and deviations. ``boldness`` is from 0 to 1."""
         worth = np.zeros(len(rows)) if self.log_prices is None else -self.log_prices[rows]
-        for index, (own, (means, deviations)) in enumerate(
-            zip(self.surrogates, moments, strict=True)
-        ):
-            if index or not self.has_objective:
-                noise = own.unit * np.sqrt(own.posterior.prior.noise)
-                margins = means - own.warp(own.criterion.least)
-                worth = worth + log_ndtr(margins / np.hypot(deviations, noise))
-            else:
-                hopes = (
-                    means + (CLASS_DEVIATIONS if own.criterion.find else DEVIATIONS) * deviations
-                )
+        for own, (means, deviations) in zip(self.surrogates, moments, strict=True):
+            if own is self.objective:
+                boldest = _BOLDEST_FOR_CLASSES if own.criterion.find else _BOLDEST
+                hopes = means + boldness * boldest * deviations
                 worth = worth + _log_softplus(2 * (hopes - self.good) / own.error)
+            else:
+                margins = means - own.warp(own.criterion.least)
+                worth = worth + log_ndtr(margins / np.hypot(deviations, own.noise))
         return worth
 
-    def believed(self, beliefs: list[Belief], rows: IntArray) -> FloatArray:
-        return self.of([(each.means, each.deviations) for each in beliefs], rows)
-
-    def exact(self, table: Table, rows: IntArray) -> FloatArray:
-        return self.believed([Belief(each, table) for each in self.surrogates], rows)
-
-    def rough(self, table: Table, rows: IntArray) -> FloatArray:
-        return self.of([(s.rough_means(table), np.array(s.error)) for s in self.surrogates], rows)
+    def roughly(self, table: Table, rows: IntArray) -> FloatArray:
+        """As if every row were equally uncertain."""
+        moments = [(own.rough_means(table), np.array(own.error)) for own in self.surrogates]
+        return self.of(moments, rows, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,30 +91,24 @@ class ConfidenceBound:
     merits: FloatArray
 
     def __call__(self, constraints: Constraints, allowance: Allowance) -> IntArray:
-        prepared, seed = self.evidence.prepared, self.evidence.seed + len(constraints.labeled)
-        worth, most = self._worth(constraints, allowance), _most_rows(constraints, allowance)
+        prepared, n_labelled = self.evidence.prepared, len(constraints.labeled)
+        worth, seed = self._worth(constraints, allowance), self.evidence.seed + n_labelled
         pool = prepared.pool.without(constraints.closed).widened(len(prepared.features.sizes))
-        screen = Screen(worth.rough, max(_SCREENED, 2 * most), seed)
+        screen = Screen(worth.roughly, max(_TIER_ROWS, _most_rows(constraints, allowance)), seed)
         found = pool.summarise(screen, screen.merge)
-        unknown = self._unknown(constraints)
+
+        # Pending rows will soon be known, and failed ones never, so neither is worth exploring.
+        labels = self.evidence.targets[worth.surrogates[0].criterion.target]
+        tried = np.setdiff1d(np.union1d(constraints.labeled, labels.failed), labels.measured)
+        # A random order, since ties go to the first.
+        order = np.argsort(row_uniforms(seed, Stream.TIE, found.rows))
+        rows, table = found.rows[order], found.cells.take(order)
+        if len(tried):
+            tried = tried[evenly_spaced(len(tried), _MOST_BELIEVED)]
+            rows, table = np.append(rows, tried), table.stacked_on(prepared.pool.take(tried))
         with cores():
-            found = Screen(worth.exact, max(_SHORTLISTED, 2 * most), seed)(found.cells, found.rows)
-            # A random order, since ties go to the first.
-            order = np.argsort(row_uniforms(seed, Stream.TIE, found.rows))
-            rows, table = np.append(found.rows[order], unknown), found.cells.take(order)
-            table = table.stacked_on(prepared.pool.take(unknown)) if len(unknown) else table
-            beliefs = [Belief(each, table) for each in self._surrogates]
-            return _greedy(worth, beliefs, rows, len(order), allowance)
-
-    @cached_property
-    def _surrogates(self) -> list[Surrogate]:
-        return [*filter(None, [self.objective]), *self.requirements]
-
-    def _unknown(self, constraints: Constraints) -> IntArray:
-        """Pending rows will soon be known, and failed ones never, so neither is worth exploring."""
-        labels = self.evidence.targets[self._surrogates[0].criterion.target]
-        rows = np.setdiff1d(np.union1d(constraints.labeled, labels.failed), labels.measured)
-        return rows[evenly_spaced(len(rows), _MOST_BELIEVED)] if len(rows) else rows
+            beliefs = [Belief(own, table) for own in worth.surrogates]
+            return _greedy(worth, beliefs, rows, len(order), allowance, n_labelled)
 
     def _worth(self, constraints: Constraints, allowance: Allowance) -> Worth:
         good, log_prices = 0.0, None
@@ -129,36 +121,46 @@ class ConfidenceBound:
             # Money that is saved buys further rows only under a maximum cost.
             power = 0.5 if allowance.prices is None else 1.0
             log_prices = power * np.log(prices + prices.mean() / 100)
-        return Worth(self._surrogates, bool(self.objective), float(good), log_prices)
+        return Worth(self.objective, self.requirements, float(good), log_prices)
 
 
 def _greedy(
-    worth: Worth, beliefs: list[Belief], rows: IntArray, n_open: int, allowance: Allowance
+    worth: Worth,
+    beliefs: list[Belief],
+    rows: IntArray,
+    n_open: int,
+    allowance: Allowance,
+    n_labelled: int,
 ) -> IntArray:
-    """The first ``n_open`` rows may be chosen. The others count as chosen, and cost nothing."""
-    prices, money, twins = (
-        allowance.prices_of(rows),
-        allowance.total,
-        copies_among(beliefs[0].points),
-    )
-    is_open, is_fresh = np.arange(len(rows)) < n_open, ~np.isin(twins, twins[n_open:])
-    for index in range(n_open, len(rows)):
+    """The first ``n_open`` rows may be chosen. The others have been already."""
+    prices, twins = allowance.prices_of(rows), copies_among(beliefs[0].points)
+    money, is_open = allowance.total, np.arange(len(rows)) < n_open
+    is_fresh: BoolArray = np.ones(len(rows), dtype=bool)
+
+    def believe(index: int) -> None:
+        is_fresh[twins == twins[index]] = False
         for belief in beliefs:
             belief.observe(index)
+
+    def scores(boldness: float) -> FloatArray:
+        return worth.of([(each.means, each.deviations) for each in beliefs], rows, boldness)
+
+    for index in range(n_open, len(rows)):
+        believe(index)
     chosen: list[int] = []
-    while (is_open := is_open & (prices <= money)).any():
-        if len(chosen) <= _MOST_BELIEVED:
-            scores = worth.believed(beliefs, rows)
+    while len(chosen) < _MOST_BELIEVED and (is_open := is_open & (prices <= money)).any():
         # A row that no column tells from a chosen one waits for a later batch, if it can.
-        among = np.where(
-            is_open & is_fresh if (is_open & is_fresh).any() else is_open, scores, -np.inf
-        )
+        allowed = is_open & is_fresh if (is_open & is_fresh).any() else is_open
+        among = np.where(allowed, scores((n_labelled + len(chosen)) * _GOLDEN % 1), -np.inf)
         # The first of those that rounding could put in either order.
         chosen.append(best := int(np.argmax(among >= among.max() - 1e-6)))
         money, is_open[best] = money - prices[best], False
-        is_fresh &= twins != twins[best]
-        for belief in beliefs if len(chosen) <= _MOST_BELIEVED else []:
-            belief.observe(best)
+        believe(best)
+    rest = np.lexsort([-scores(0.5), ~is_fresh])
+    for index in rest[is_open[rest]].tolist():
+        if prices[index] <= money:
+            chosen.append(index)
+            money -= prices[index]
     return rows[chosen]
 
 

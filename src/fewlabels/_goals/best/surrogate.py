@@ -87,6 +87,11 @@ class Surrogate:
         return float(self.predictor.training.labels.std())
 
     @property
+    def noise(self) -> float:
+        """The standard deviation of a label around its expected value."""
+        return self.unit * self.posterior.prior.noise**0.5
+
+    @property
     def error(self) -> float:
         """The typical miss of a held-out label."""
         misses = self.predictor.held_out[:, 0] - self.predictor.training.labels
