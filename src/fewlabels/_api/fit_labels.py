@@ -12,6 +12,8 @@ from fewlabels._api.model import Model
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError, warn_user
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.best.criteria import Criteria, sought, tasks_of
+from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._goals.mean.estimates import with_second_class
@@ -98,6 +100,9 @@ def fit(
     weights = np.bincount(at, np.concatenate([selection.labeled_weights, selection.weights]))
     design = replace(selection._design, weights=weights.astype(np.float64))
     aim, parsed = selection._aim, parse_labels(columns, task)
+    if sought(aim):
+        Criteria.of(aim, tasks_of({"": parsed}))
+        options = replace(options, sought=sought(aim))
     not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
     fitted = fit_design(design, parsed, kind, options, Origin(aim, selection._pool, not_drawn))
     for note in (*parsed.notes, *fitted.notes):
@@ -115,6 +120,7 @@ def fit_design(
     design: Design, labels: Labels, kind: Kind, options: Options, origin: Origin
 ) -> Model:
     """The one way to a model, for ``fit`` and for studies."""
+    standings = Standings.alone(origin.aim, labels, len(origin.pool) if origin.pool else np.inf)
     labels = fittable(labels, origin.aim)
     if reason := labels.shortfall(design.excerpt.plan.rank):
         raise InputError(f"There are {reason}. Label more rows.")
@@ -126,6 +132,7 @@ def fit_design(
     population = Population.of(
         origin, design.excerpt, design.weights, labels.rows[labels.sides != 0]
     )
+    population.standings = standings
     if design.failed:
         population.failures = failure_pattern(design.excerpt, design.failed)
     return Model(predictor, family if isinstance(family, Mapped) else None, population)

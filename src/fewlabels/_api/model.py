@@ -13,6 +13,7 @@ from fewlabels._api.checking import check_on
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, warn_user
 from fewlabels._features.mapped import Mapped
+from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.check.verdict import Check
 from fewlabels._goals.classes.confusion import Confusion
 from fewlabels._goals.classes.demand import Demand, measure_of
@@ -122,6 +123,34 @@ class Model:
         for note in check.notes:
             warn_user(note)
         return check
+
+    def best(self, n: int = 1, find: Class | None = None) -> IntArray:
+        """Return the positions of the pool's ``n`` best rows, best first.
+
+        Best is largest, or smallest under the goal "min". Labelled rows count as measured, and
+        the others as predicted. Rows that failed are left out, and so are those that miss a
+        study's requirements or are likely to, so fewer than ``n`` may remain.
+
+        Parameters
+        ----------
+        find : class, optional
+            For classes, the one whose rows are best. By default, the one that was searched for.
+
+        Examples
+        --------
+        >>> import fewlabels
+        >>> pool = np.arange(101.0).reshape(-1, 1)
+        >>> selection = fewlabels.select(pool, budget=8, goal="min", random_state=0)
+        >>> fewlabels.fit(selection, 5 - 2 * pool[selection.rows, 0]).best(3)
+        array([100,  99,  98])
+        """
+        if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+            raise InputError(f"{n!r} is not a number of rows. Give a whole number from 1.")
+        standings = self._population.standings
+        if find is not None or standings is None:
+            fitted = self._classification("class to find")
+            standings = Standings.of_class(fitted, find, standings, self._population.pool)
+        return self._population.best(self._predictor, standings, int(n))
 
     def mean(self, by: Any = None, level: float = 0.9) -> Any:
         """Estimate the mean label over the pool, or for classes each one's share.

@@ -1,11 +1,21 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import By, Json, LabelDecimal, ModelName, Scheduler, SheetEncoding, Task
+from fewlabels._cli.options import (
+    AS_BEFORE,
+    GoalOptions,
+    Json,
+    LabelDecimal,
+    ModelName,
+    Scheduler,
+    SheetEncoding,
+    Task,
+)
 from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
 from fewlabels._core.errors import InputError, listed, quoted
 
@@ -22,7 +32,6 @@ def fit(
     scale: Literal["auto", "linear", "log"] | None = None,
     bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
-    by: By = None,
     wanted_margin: list[str] | None = None,
     wanted_total_margin: list[str] | None = None,
     recall: float | None = None,
@@ -33,6 +42,7 @@ def fit(
     encoding: SheetEncoding = None,
     scheduler: Scheduler = None,
     json: Json = False,
+    aim: GoalOptions = AS_BEFORE,
 ) -> None:
     """Fit the labels so far, predict every row and write a report.
 
@@ -82,7 +92,7 @@ def fit(
             Wanted.of(label, recall, precision),
         )
         ends = bounds and tuple(map(_bound, bounds))
-        results = opened._fit(model, task, scale, ends, wishes, {"by": by}, release_check)
+        results = opened._fit(model, task, scale, ends, wishes, asdict(aim), release_check)
         show_results(results, study, len(opened.targets) > 1, json)
 
 
@@ -97,7 +107,8 @@ def show_results(
         prefix = f"{findings.target}: " if has_several else ""
         warn(prefix + caution for caution in findings.cautions)
     if json:
-        files = {Path(name).stem: study / name for name in (PREDICTIONS, REPORT, FLAGS, MODEL)}
+        names = PREDICTIONS, REPORT, FLAGS, MODEL, *results.tables
+        files = {Path(name).stem: study / name for name in names}
         targets = {findings.target: findings.summary for findings in results.findings}
         print_json({"targets": targets, "files": files, "notes": results.notes, **more})
         return
@@ -118,6 +129,8 @@ def show_results(
         say()
     extra = " or ".join(dict.fromkeys(each.uncertainty for each in results.findings))
     say(f"Predictions for every row, with {extra}: {study / PREDICTIONS}")
+    for name in results.tables:
+        say(f"{Path(name).stem.capitalize()} rows: {study / name}")
     say(f"Report: {study / REPORT}")
     say(f"To label more: fewlabels more {shell_word(study)} --budget N")
 

@@ -10,6 +10,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._goals.best.ranking import Leaders, Ranker
 from fewlabels._models.predictor import Forecast, Predictor
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
 from fewlabels._tables.table import Table
@@ -110,12 +111,15 @@ class Census:
         The pool as one group.
     groups : dict
         By column. One with too many groups is left out.
+    leaders : Leaders, optional
+        The best of the rows that have no label.
     """
 
     labelled: Predicted
     sample: Predicted
     whole: GroupSums
     groups: dict[str, GroupSums]
+    leaders: Leaders | None = None
 
     @property
     def n_unlabelled(self) -> int:
@@ -129,6 +133,7 @@ class Census:
             self.sample.joined(other.sample).sampled(),
             self.whole.merged(other.whole),
             {name: sums for name, sums in groups.items() if len(sums.names) <= MAX_GROUPS},
+            self.leaders and other.leaders and self.leaders.merged(other.leaders),
         )
 
 
@@ -139,6 +144,7 @@ class Enumerator:
     predictor: Predictor
     labelled: IntArray
     groupings: Sequence[Grouping]
+    ranker: Ranker | None = None
 
     def __call__(self, block: Table, rows: IntArray) -> Census:
         return self.of_forecast(block, rows, self.predictor.forecast(block, level=LEVEL))
@@ -157,6 +163,7 @@ class Enumerator:
                 for name, (names, codes) in splits.items()
                 if len(names) <= MAX_GROUPS
             },
+            self.ranker.of_forecast(block, rows, forecast) if self.ranker else None,
         )
 
 

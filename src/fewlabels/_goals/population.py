@@ -11,6 +11,8 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
+from fewlabels._goals.best.criteria import SIGNS
+from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.tally import Tally
@@ -53,6 +55,8 @@ class Population:
         A number for each row's group, where groups were labelled whole.
     unweighed : pair, optional
         The labelled rows' cells and the positions with limits, until they are ``tallied``.
+    standings : Standings, optional
+        The labelled rows from best to worst. Classes have none unless one is to be found.
     """
 
     aim: Aim
@@ -66,6 +70,7 @@ class Population:
     clusters: IntArray | None = None
     tallied: Tally | None = None
     unweighed: tuple[Excerpt, IntArray] | None = None
+    standings: Standings | None = None
 
     @classmethod
     def of(
@@ -86,7 +91,10 @@ class Population:
     def enumerator(self, predictor: Predictor) -> Enumerator:
         assert self.pool is not None
         asked = [Grouping.of(self.pool, self.aim.by, BY)] if self.aim.by else []
-        return Enumerator(predictor, self.rows, [*map(Grouping, self.few_valued), *asked])
+        ranker = None
+        if self.standings:
+            ranker = Ranker(predictor, self.standings, self.rows, self.failures)
+        return Enumerator(predictor, self.rows, [*map(Grouping, self.few_valued), *asked], ranker)
 
     def census(self, predictor: Predictor) -> Census:
         if self.taken is None:
@@ -106,13 +114,40 @@ class Population:
             known.update(found)
         return found[grouping.name]
 
+    def best(self, predictor: Predictor, standings: Standings, count: int) -> IntArray:
+        """The census has the answer, unless the count is large or the ``standings`` are new."""
+        is_usual = standings is self.standings
+        if self.pool is None and not (self.taken and is_usual and self._has_leaders(count)):
+            raise InputError(
+                f"This model was stored without its pool, and with at most the {KEPT:,} best rows "
+                "for its own goal. Fit it again, or sort its predictions for the pool."
+            )
+        if is_usual and (count <= KEPT or self.pool is None):
+            leaders = self.census(predictor).leaders
+        else:
+            ranker = Ranker(predictor, standings, self.rows, self.failures, count)
+            pool = self._pool(predictor).widened(len(predictor.training.features.sizes))
+            leaders = pool.summarise(ranker, Leaders.merged)
+        assert leaders is not None
+        return standings.best(leaders, count)
+
+    def _has_leaders(self, count: int) -> bool:
+        return self.taken is not None and min(count, self.taken.n_unlabelled) <= KEPT
+
     def settled(self, predictor: Predictor) -> Population:
-        """Without the pool. One in memory gets its census first, and a file is not read again."""
-        if self.pool is not None and self.pool.is_held and _is_unchanged(self.pool, predictor):
+        """Without the pool. One in memory gets its census first, and so does a search's file."""
+        is_due = self.pool is not None and (self.pool.is_held or self.aim.goal in SIGNS)
+        if (
+            self.pool is not None
+            and is_due
+            and not self.taken
+            and _is_unchanged(self.pool, predictor)
+        ):
             self.census(predictor)
         if self.taken:
             self.tally(predictor)
-        return replace(self, pool=None, unweighed=None)
+        standings = self.standings and replace(self.standings, judges={})
+        return replace(self, pool=None, unweighed=None, standings=standings)
 
     def _pool(self, predictor: Predictor, by: Any = None) -> Pool:
         if self.pool is None:

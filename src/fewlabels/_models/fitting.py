@@ -94,7 +94,10 @@ def _without_slips(
     fitted = _regression(excerpt, labels, weights, kind, options)
     if not kind.adapts:
         return fitted
-    doubted = possible_slips(labels.values, fitted.held_out[:, 0], _may_be_slips(excerpt, labels))
+    # A label far better than expected is just what a search is after.
+    is_eligible = options.sought * (labels.values - fitted.held_out[:, 0]) <= 0
+    is_eligible &= _may_be_slips(excerpt, labels)
+    doubted = possible_slips(labels.values, fitted.held_out[:, 0], is_eligible)
     if not len(doubted):
         return fitted
     clean, rows, values = without(doubted), labels.rows[doubted], labels.values[doubted]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -20,10 +20,14 @@ Bounds = tuple[float | None, float | None]
 
 @dataclass(frozen=True)
 class Options:
-    """Without ``bounds``, a model that adapts to its labels takes a floor from them."""
+    """Without ``bounds``, a model that adapts to its labels takes a floor from them.
+
+    ``sought`` is 1 in a search for the largest labels, and -1 in one for the smallest.
+    """
 
     scale: ScaleOption = "auto"
     bounds: Bounds | None = None
+    sought: int = field(default=0, compare=False)
 
     @classmethod
     def of(cls, scale: Any, bounds: Any) -> Options:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fewlabels._goals.classes.demand import Wanted
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.figure import Figure
 
 
@@ -67,6 +68,8 @@ class Answer:
         False keeps it out of the terminal, where nobody asked for it.
     is_card : bool
         True puts its headline and text at the top of the report.
+    files : dict
+        Tables for the study's folder, by file name.
     """
 
     question: str
@@ -81,3 +84,4 @@ class Answer:
     is_shown: bool = True
     is_card: bool = False
     tracked: Tracked | None = None
+    files: dict[str, pl.DataFrame] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from fewlabels._labels.targets import Task
 from fewlabels._report.answer import Answer, Wishes
+from fewlabels._report.best.answer import best_answer
 from fewlabels._report.class_findings import ClassFindings
 from fewlabels._report.findings import Findings
 from fewlabels._report.mean_answer import mean_answer
@@ -18,6 +19,7 @@ FINDINGS: dict[Task, type[Findings]] = {
 
 # Each gives None where its question does not arise.
 _QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
+    best_answer,
     check_answer,
     threshold_answer,
     mean_answer,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, isfinite, log10
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
@@ -12,14 +13,22 @@ import numpy as np
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, listed
+from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._pools.prepared import Prepared
 from fewlabels._report.answer import Answer, Details
+from fewlabels._storage.study_record import Batch
 
 if TYPE_CHECKING:
+    import polars as pl
     from matplotlib.figure import Figure
+
+_SEARCHED = (
+    "A search chooses rows for being good, so the labels show little of the rest of the pool, and "
+    "the model's error there may be larger than stated. To measure it, run more with --check."
+)
 
 
 def figure(value: float, digits: int = 3) -> str:
@@ -43,6 +52,8 @@ class ReportedPool(Protocol):
 
     @property
     def prepared(self) -> Prepared: ...
+
+    def frame(self, rows: IntArray) -> pl.DataFrame: ...
 
     def row_name(self, position: int) -> str: ...
 
@@ -77,6 +88,7 @@ class Findings(ABC):
     check: Labels | None = None
     checked_fits: int = 0
     demand: Demand | None = None
+    batches: Sequence[Batch] = ()
 
     # What the file of predictions holds beside them.
     uncertainty: ClassVar[str]
@@ -167,6 +179,9 @@ class Findings(ABC):
     @property
     def cautions(self) -> list[str]:
         shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
+        searched = [batch.rows for batch in self.batches if batch.goal in SIGNS and batch.in_hand]
+        if any(np.isin(rows, self.labels.measured).any() for rows in searched):
+            shown.append(_SEARCHED)
         return [*self.model.notes, *shown, *([far_caution(self.far)] if len(self.far) else [])]
 
 

@@ -16,11 +16,16 @@ from fewlabels._core.errors import InputError
 _PARTS = {
     "activation": ("_features.activations.Activation", "name coefficients"),
     "aim": ("_goals.goal.Aim", "goal by find optimize require"),
-    "census": ("_goals.census.Census", "labelled sample whole groups"),
+    "census": ("_goals.census.Census", "labelled sample whole groups leaders"),
+    "criteria": ("_goals.best.criteria.Criteria", "objective requirements"),
+    "criterion": ("_goals.best.criteria.Criterion", "target sign find least"),
+    "leaders": ("_goals.best.ranking.Leaders", "rows merits intervals meets chances size"),
+    "standings": ("_goals.best.ranking.Standings", "criteria rows merits failed"),
     "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
     "population": (
         "_goals.population.Population",
-        "aim rows weights not_drawn few_valued failures clusters census:taken tally:tallied",
+        "aim rows weights not_drawn few_valued failures clusters standings "
+        "census:taken tally:tallied",
     ),
     "tally": ("_goals.tally.Tally", "rows values expected is_limit weights clusters design_effect"),
     "constant": ("_models.classification.Constant", "chances"),

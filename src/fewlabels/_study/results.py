@@ -14,6 +14,8 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.atomic import replacing_together
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
+from fewlabels._goals.best.criteria import SIGNS, Criteria, sought, tasks_of
+from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
@@ -21,6 +23,7 @@ from fewlabels._models.options import Options
 from fewlabels._report.agreement import agreement
 from fewlabels._report.answer import Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
+from fewlabels._report.best.answer import BEST, is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
 from fewlabels._study.demands import demanded, with_threshold
@@ -47,6 +50,12 @@ class Results:
         return [*self.pool_notes, *self.label_notes]
 
     @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The answers' own files, by name."""
+        answers = (answer for each in self.findings for answer in each.answers)
+        return {name: table for answer in answers for name, table in answer.files.items()}
+
+    @property
     def models(self) -> dict[str, Model]:
         return {each.target: each.model for each in self.findings}
 
@@ -56,7 +65,14 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
     from fewlabels._report.page import report_html
 
     record, pool, folder = state.record, state.pool, state.folder
+    tasks = tasks_of(state.labels.targets, record.task)
+    criteria = Criteria.of(record.aim, tasks) if record.goal in SIGNS else None
     models, left_out = _fitted(state, kind)
+    if criteria and (searched := models.get(criteria.objective.target)):
+        bounded = [each.target for each in criteria.requirements if each.target in models]
+        judges = {target: models[target]._predictor for target in bounded}
+        standings = Standings.of(criteria, state.labels.targets, len(pool), judges)
+        searched._population.standings = standings
     left_out += unsampled_notes(state)
     wanted = wishes.rmse
     for target in wanted.keys() & models.keys():
@@ -108,6 +124,7 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
                 check=state.labels.checks[each.target],
                 checked_fits=len(record.checked_fits),
                 demand=demands.get(each.target),
+                batches=record.batches,
             )
             for each in findings
         ]
@@ -121,6 +138,9 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             FLAGS: csv_bytes(_flags(pool, findings, predicted.unsupported), record.dialect),
             REPORT: report_html(pool, record, findings, results.notes).encode(),
         }
+        files |= {name: csv_bytes(table, record.dialect) for name, table in results.tables.items()}
+        if BEST not in files and is_best_file(folder / BEST):
+            staged.remove(folder / BEST)
         if kind.is_foreign:
             # An older model would no longer match the predictions and the report.
             staged.remove(folder / MODEL)
@@ -140,7 +160,11 @@ def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
             is_numeric = labels.target.task == "regression"
-            options = Options(record.scale, record.bounds) if is_numeric else Options()
+            options = (
+                Options(record.scale, record.bounds, sought(record.aim, target))
+                if is_numeric
+                else Options()
+            )
             try:
                 options.check(labels.for_fit())
             except InputError as error:

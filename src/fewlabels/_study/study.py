@@ -265,7 +265,11 @@ class Study:
         task: Task | None = None,
         scale: ScaleOption | None = None,
         bounds: Bounds | None = None,
+        goal: str | None = None,
         by: str | None = None,
+        find: Class | None = None,
+        optimize: str | None = None,
+        require: str | Sequence[str] | None = None,
         recall: float | None = None,
         precision: float | None = None,
         label: Class | None = None,
@@ -274,7 +278,7 @@ class Study:
 
         The arguments are as in ``fewlabels.fit``. ``by`` is a column for whose groups the report
         gives means. A ``recall`` or a ``precision`` for the class ``label`` sets the threshold
-        by which the model predicts, and 0 removes it.
+        by which the model predicts, and 0 removes it. A ``goal`` is as in ``ask``.
         All but ``model`` hold for the study from then on.
 
         Returns
@@ -282,7 +286,8 @@ class Study:
         Model, or with several targets a dict of those that have enough labels
         """
         wishes = Wishes(threshold=Wanted.of(label, recall, precision))
-        return self._models(self._fit(model, task, scale, bounds, wishes, {"by": by}), [])
+        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
+        return self._models(self._fit(model, task, scale, bounds, wishes, aim), [])
 
     def run(
         self,

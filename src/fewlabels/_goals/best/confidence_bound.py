@@ -13,7 +13,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
@@ -64,6 +63,8 @@ class Worth:
         self, moments: list[tuple[FloatArray, FloatArray]], rows: IntArray, boldness: float
     ) -> FloatArray:
         """``moments`` are each surrogate's means and deviations. ``boldness`` is from 0 to 1."""
+        from scipy.special import log_ndtr
+
         worth = np.zeros(len(rows)) if self.log_prices is None else -self.log_prices[rows]
         for own, (means, deviations) in zip(self.surrogates, moments, strict=True):
             if own is self.objective:

@@ -12,7 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._goals.goal import Aim
-from fewlabels._labels.class_names import class_name
+from fewlabels._labels.class_names import find_class
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget, Target, Task
 from fewlabels._pools.grouping import find_name
@@ -36,16 +36,13 @@ class Criterion:
     target: str
     sign: int
     find: str | None = None
-    least: float = -np.inf
+    least: float = 0.0
 
     def index_in(self, target: Target) -> int | None:
         """Which of a model's outputs it goes by. None for a class that no label has."""
         if not isinstance(target, ClassTarget):
             return 0
-        names, wanted = [str(name) for name in target.classes], str(class_name(self.find or ""))
-        found = find_name(self.find, names, []) if self.find in names else None
-        found = found or find_name(wanted, names, [])
-        return None if found is None else names.index(found)
+        return None if self.find is None else find_class(self.find, target.classes)
 
     def numbers(self, labels: Labels) -> FloatArray:
         """Measured labels as numbers."""
@@ -100,6 +97,12 @@ class Criteria:
             is_kept &= np.isin(rows, own[values >= requirement.least])
         order = np.argsort(-merits[is_kept], kind="stable")
         return rows[is_kept][order], merits[is_kept][order]
+
+
+def sought(aim: Aim, target: str = "") -> int:
+    """1 where a search is after this target's largest labels, -1 its smallest, and otherwise 0."""
+    is_named = aim.optimize is None or find_name(aim.optimize, [target], []) is not None
+    return SIGNS.get(aim.goal, 0) * is_named
 
 
 def tasks_of(targets: Mapping[str, Labels], declared: Task | None = None) -> dict[str, Task | None]:

@@ -1,0 +1,183 @@
+"""Rank a pool's rows: the labelled ones as measured, and the others as predicted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, listed
+from fewlabels._goals.best.chances import chance_above
+from fewlabels._goals.best.criteria import SIGNS, Criteria, Criterion
+from fewlabels._goals.goal import Aim
+from fewlabels._labels.labels import Labels
+from fewlabels._labels.targets import Class
+from fewlabels._models.classification import Classification
+from fewlabels._models.failures.pattern import FailurePattern
+from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._pools.pool import Pool
+from fewlabels._tables.table import Table
+
+KEPT = 5000
+_LEVEL, _LIKELY = 0.9, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Leaders:
+    """The unlabelled rows that are predicted best, and those likeliest to beat the record.
+
+    Attributes
+    ----------
+    merits, intervals : ndarray of shape (n_rows,) and (n_rows, 2)
+        Each prediction as a merit, and its 90% interval in the labels' own units.
+    meets : ndarray of shape (n_rows,)
+        The chance of meeting every requirement.
+    chances : ndarray of shape (n_rows,)
+        The chance of that, and of beating the record or having the class too.
+    size : int
+        How many of either kind are kept.
+    """
+
+    rows: IntArray
+    merits: FloatArray
+    intervals: FloatArray
+    meets: FloatArray
+    chances: FloatArray
+    size: int
+
+    @property
+    def by_merit(self) -> IntArray:
+        """Indices, without the rows that are likelier to miss a requirement than to meet all."""
+        order = np.lexsort([self.rows, -self.merits])
+        return order[~(self.meets[order] < _LIKELY)][: self.size]
+
+    @property
+    def by_chance(self) -> IntArray:
+        return np.lexsort([self.rows, -self.merits, -np.nan_to_num(self.chances)])[: self.size]
+
+    def merged(self, other: Leaders) -> Leaders:
+        rows, *others = map(np.concatenate, zip(self._arrays, other._arrays, strict=True))
+        return Leaders(rows, others[0], others[1], others[2], others[3], self.size).trimmed()
+
+    def trimmed(self) -> Leaders:
+        kept = np.union1d(self.by_merit, self.by_chance)
+        rows, *others = (each[kept] for each in self._arrays)
+        return Leaders(rows, others[0], others[1], others[2], others[3], self.size)
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.rows, self.merits, self.intervals, self.meets, self.chances
+
+
+@dataclass(frozen=True, eq=False)
+class Standings:
+    """The measured ``rows`` that meet the requirements, best first, with their ``merits``.
+
+    Attributes
+    ----------
+    failed : ndarray
+        Rows that gave no label. They take no part.
+    judges : mapping
+        The predictors of the targets that have requirements. They are not stored.
+    """
+
+    criteria: Criteria
+    rows: IntArray
+    merits: FloatArray
+    failed: IntArray
+    judges: Mapping[str, Predictor] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        criteria: Criteria,
+        targets: Mapping[str, Labels],
+        pool_size: float,
+        judges: Mapping[str, Predictor],
+    ) -> Standings:
+        rows, merits = criteria.standings(targets)
+        # A study's removed rows still teach, from positions beyond the pool.
+        there, failed = rows < pool_size, targets[criteria.objective.target].lost
+        return cls(criteria, rows[there], merits[there], failed, judges)
+
+    @classmethod
+    def alone(cls, aim: Aim, labels: Labels, pool_size: float) -> Standings | None:
+        """By one target, with no requirement. None for classes, unless one is to be found."""
+        find = aim.find if labels.target.task == "classification" else None
+        if labels.target.task == "classification" and find is None:
+            return None
+        criteria = Criteria(Criterion("", 1 if find else SIGNS.get(aim.goal, 1), find))
+        return cls.of(criteria, {"": labels}, pool_size, {})
+
+    @classmethod
+    def of_class(
+        cls, fitted: Classification, find: Class | None, usual: Standings | None, pool: Pool | None
+    ) -> Standings:
+        """For a class that is named after the fit. The ``usual`` standings may be for that one."""
+        criterion = Criterion("", 1, None if find is None else str(find))
+        if (index := criterion.index_in(fitted.target)) is None:
+            raise InputError(
+                f"The best rows of a model of classes are those of one class. Give find= one of "
+                f"{listed(fitted.classes)}."
+            )
+        if usual and usual.criteria.objective.index_in(fitted.target) == index:
+            return usual
+        rows, firsts = np.unique(fitted.training.rows, return_index=True)
+        merits = (fitted.training.labels[firsts] == index).astype(np.float64)
+        order = np.argsort(-merits, kind="stable")
+        order = order[rows[order] < len(pool)] if pool else order
+        return cls(Criteria(criterion), rows[order], merits[order], np.empty(0, np.int64))
+
+    @property
+    def record(self) -> float:
+        return float(self.merits[0]) if len(self.merits) else -np.inf
+
+    def best(self, leaders: Leaders, count: int) -> IntArray:
+        """Where a prediction equals a label, the label comes first."""
+        at = leaders.by_merit
+        order = np.argsort(-np.append(self.merits, leaders.merits[at]), kind="stable")
+        return np.append(self.rows, leaders.rows[at])[order[:count]]
+
+
+@dataclass(frozen=True, eq=False)
+class Ranker:
+    """Finds the leaders of one block, among the rows that are not ``labelled``."""
+
+    predictor: Predictor
+    standings: Standings
+    labelled: IntArray
+    failures: FailurePattern | None
+    size: int = KEPT
+
+    def __call__(self, block: Table, rows: IntArray) -> Leaders:
+        return self.of_forecast(block, rows, self.predictor.forecast(block, level=_LEVEL))
+
+    def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Leaders:
+        criteria, meets = self.standings.criteria, np.ones(len(rows))
+        for target, judge in self.standings.judges.items():
+            own = judge.forecast(block, level=_LEVEL)
+            misses = [
+                1 - chance_above(each.least, each, judge, own)
+                for each in criteria.requirements
+                if each.target == target
+            ]
+            # A label cannot miss both ends of a range. Targets are taken to err independently.
+            meets *= np.maximum(1 - np.sum(misses, axis=0), 0)
+        chances = chance_above(self._to_beat, criteria.objective, self.predictor, forecast)
+        if len(forecast.intervals):
+            merits, intervals = criteria.objective.sign * forecast.values[:, 0], forecast.intervals
+        else:
+            merits, intervals = chances, np.full((len(rows), 2), np.nan)
+        at = ~np.isin(rows, self.labelled) & ~np.isin(rows, self.standings.failed)
+        if self.failures:
+            at &= ~self.failures.unsupported(block)
+        own_rows = merits[at], intervals[at], meets[at], (meets * chances)[at]
+        return Leaders(rows[at], *own_rows, self.size).trimmed()
+
+    @property
+    def _to_beat(self) -> float:
+        """Among whole numbers, whatever would round to the record only equals it."""
+        merits = self.standings.merits
+        return self.standings.record + 0.5 * bool(len(merits) > 5 and (merits % 1 == 0).all())

@@ -1,0 +1,1 @@
+"""The answer to a search for the best rows."""
