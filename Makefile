@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-install
+.PHONY: demo test test-lowest lint check-install
 
 demo: .venv/installed
 	$(BIN)/fewlabels demo
@@ -9,6 +9,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	bash .ci/get-browser
 	$(BIN)/pytest -n auto
+
+test-lowest:
+	bash .ci/get-browser
+	PYTHON=$(PYTHON) bash .ci/test-lowest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

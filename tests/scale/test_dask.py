@@ -205,3 +205,33 @@ def test_an_address_without_a_scheduler_is_refused(refused, monkeypatch):
 def test_what_is_not_a_client_is_refused():
     with pytest.raises(InputError, match="The executor is a str, not a Dask client"):
         fewlabels.select(skewed_pool(), 9, executor="threads")
+
+
+def test_workers_may_see_another_time_on_the_file_but_no_other_content(client, tmp_path):
+    pool = skewed_pool(3000, 3)
+    pl.DataFrame(pool).write_parquet(path := tmp_path / "pool.parquet", compression="uncompressed")
+    opened, expected = scan(path), fewlabels.select(pool, 12, random_state=0).rows.tolist()
+    os.utime(path, (0, 0))
+    assert fewlabels.select(opened, 12, executor=client, random_state=0).rows.tolist() == expected
+
+    pl.DataFrame(pool[::-1]).write_parquet(path, compression="uncompressed")
+    with pytest.raises(InputError, match="every worker needs the same copy"):
+        fewlabels.select(opened, 12, executor=client)
+
+
+def test_text_reaches_workers_that_cannot_read_this_machines_scratch_folder(
+    client, lab, tmp_path, monkeypatch
+):
+    # Workers have another working folder, so a relative path leads nowhere for them.
+    monkeypatch.chdir(tmp_path)
+    Path("private").mkdir()
+    frame = lab[0].drop(columns="made")
+    frame.to_csv("pool.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.mkdtemp", lambda **_: "private")
+        opened = scan("pool.csv")
+    assert not any(client.run(os.path.exists, "private").values())
+
+    chosen = fewlabels.select(opened, 30, executor=client, random_state=3)
+
+    assert chosen.rows.tolist() == fewlabels.select(frame, 30, random_state=3).rows.tolist()

@@ -62,6 +62,12 @@ def test_a_name_like_a_pattern_is_a_name_in_every_role(run, monkeypatch, pool):
     assert predicted == pytest.approx(expected[2])
     assert set(summary["columns"]) == set(names) <= set(read_rows("t/batch-1.csv")[0])
     assert "^id$" in read_rows("t.csv")[0]
+    odd.iloc[:0:-1].to_csv("later.csv", index=False)
+    run("update t later.csv")
+    run("export t --out rows.jsonl")
+    assert '"^t$"' in Path("rows.jsonl").read_text()
+    run(f"select {pool} --target z --budget 16 --study book --xlsx --text ^t$", *options)
+    assert set(names) <= set(next(openpyxl.load_workbook("book/batch-1.xlsx").active.values))
 
 
 def test_a_repeated_name_is_refused_only_where_an_option_gives_it(run, refused):
@@ -119,11 +125,13 @@ def test_postcodes_errors_and_a_saved_index_are_not_used_in_silence(tmp_path):
         ZipCode=np.resize([10115, 80331, 20095], 60), acid=np.resize([1, 2, 3, 4], 60)
     )
     table.loc[:3, "solvent"] = "#SPILL!"
+    table.loc[:2, "remark"] = "Lid was open.\nRepeat it."
     for name in "__null_dask_index__", None:
         table.set_axis(pd.Index(np.arange(60) % 25, name=name)).to_parquet(tmp_path / "t.parquet")
         chosen = fewlabels.select(fewlabels.scan(tmp_path / "t.parquet"), 12, random_state=0)
         assert chosen.columns[name or "__index_level_0__"].startswith("left out")
         assert chosen.rows.tolist() == fewlabels.select(table, 12, random_state=0).rows.tolist()
+    assert chosen.columns["remark"].startswith("left out: it looks like remarks")
     notes = " ".join(chosen.notes)
     assert "Column 'ZipCode': named like a code" in notes
     assert "--text 'ZipCode'" in notes
@@ -193,3 +201,14 @@ def test_only_our_own_warnings_become_notes(run, monkeypatch):
     notes = run("predict s new.csv --out p.csv").err
     assert "'oil'" in notes
     assert "Glyph" not in notes
+
+
+def test_streams_take_such_names_and_json_lines(run):
+    labels = [*LABELS[:39].astype(str), "failed", *[None] * 20]
+    table = TABLE.assign(y=labels).set_axis(["^id$", "^t$", "*", "^s$", "^y$"], axis=1)
+    table.to_json("t.jsonl", orient="records", lines=True)
+    run("learn t.jsonl --target ^y$ --id ^id$ --save m.npz")
+    run("sift m.npz t.jsonl --label-rate 0.9 --out asked.jsonl")
+    asked = pd.read_json("asked.jsonl", lines=True)
+    assert len(asked) > 0
+    assert asked["^t$"].tolist() == pytest.approx(TABLE.temp[asked.pool_row - 1].tolist())

@@ -28,7 +28,7 @@ def predict(
     table
         The rows to predict. The order of its columns does not matter.
     out
-        The file to write: CSV, or by its ending TSV, xlsx or Parquet.
+        The file to write: its ending is .csv, .tsv, .xlsx, .parquet or .jsonl.
     """
     from fewlabels._core.cluster import connected
     from fewlabels._report.findings import far_caution

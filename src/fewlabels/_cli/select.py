@@ -50,7 +50,8 @@ def select(
     Parameters
     ----------
     pool
-        The table of all rows: CSV, TSV, xlsx, .npy, Parquet or a folder of Parquet files.
+        The table of all rows: CSV, TSV, xlsx, JSON Lines, .npy, Parquet or a folder of Parquet
+        files.
     target
         What you will measure. If the pool has this column, its filled cells are labels in
         hand. Repeat it for several targets.

@@ -152,6 +152,8 @@ def plan_text(name: str, counts: dict[str, int] | None, n_rows: int, sample: pl.
         return unused(name, "text", "every cell is blank")
     if len(counts) > 0.9 * filled:
         return unused(name, "text", "it looks like an ID or a remark (its values hardly repeat)")
+    if filled < n_rows / 2 and all("\n" in text for text in counts):
+        return unused(name, "text", "it looks like remarks (a few cells, each of several lines)")
 
     least = _COMMON_SHARE * n_rows if len(counts) > _MANY_CATEGORIES else 0
     kept: dict[str | None, int] = {text: n for text, n in sorted(counts.items()) if n >= least}

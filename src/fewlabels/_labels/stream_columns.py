@@ -66,7 +66,7 @@ def _without_failures(source: Source, name: str) -> tuple[Source, BoolArray]:
     column, failed = source.frame[name], np.zeros(source.frame.height, bool)
     if not column.dtype.is_numeric() and (failed := says(as_text(column), FAILURE_WORDS)).any():
         blanked = as_text(column).set(pl.Series(failed), None)
-        source = replace(source, frame=source.frame.with_columns(blanked))
+        source = replace(source, frame=pl.DataFrame(source.frame.to_dict() | {name: blanked}))
     return source, failed
 
 

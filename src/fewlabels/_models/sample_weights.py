@@ -1,6 +1,7 @@
 """Get weights to a scikit-learn estimator, however deep it lies inside others."""
 
 from contextlib import suppress
+from inspect import signature
 from typing import Any
 
 from fewlabels._core.arrays import FloatArray
@@ -69,11 +70,10 @@ def _asks_by_routing(estimator: Any) -> bool:
 def _request(part: Any) -> None:
     """Routing refuses weights where a part has not said whether it wants them. Predictors do."""
     from sklearn.utils.metadata_routing import get_routing_for_object
-    from sklearn.utils.validation import has_fit_parameter
 
     stated = get_routing_for_object(part)
     for method, is_wanted in ("fit", hasattr(part, "predict")), ("score", True):
-        requests = getattr(getattr(stated, method, None), "requests", {})
-        takes = _WEIGHT in requests or (method == "fit" and has_fit_parameter(part, _WEIGHT))
-        if takes and requests.get(_WEIGHT) is None and hasattr(part, f"set_{method}_request"):
-            getattr(part, f"set_{method}_request")(sample_weight=is_wanted)
+        request = getattr(part, f"set_{method}_request", None)
+        is_stated = getattr(getattr(stated, method, None), "requests", {}).get(_WEIGHT) is not None
+        if request and _WEIGHT in signature(request).parameters and not is_stated:
+            request(sample_weight=is_wanted)

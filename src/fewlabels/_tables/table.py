@@ -46,6 +46,9 @@ class Table:
     texts: dict[str, pl.Series]
     wide: Wide = None
 
+    def __post_init__(self) -> None:
+        self.texts.update({name: guarded(cells) for name, cells in self.texts.items()})
+
     def __len__(self) -> int:
         return len(self.numbers)
 

@@ -15,6 +15,7 @@ from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY
 from fewlabels._tables.parsing.numbers import padded
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
+from fewlabels._tables.table import guarded
 from fewlabels._tables.writing import Dialect, distinct_names, file_bytes, format_of, xlsx_bytes
 
 
@@ -54,7 +55,7 @@ def _frame(queried: QueriedRows, columns: Columns, dialect: Dialect | None) -> p
     ]
     for column in source.frame[queried.rows]:
         if name := settled.get(column.name):
-            values = pl.Series(column.name, table.numeric([name])[:, 0], nan_to_null=True)
+            values = guarded(pl.Series(column.name, table.numeric([name])[:, 0], nan_to_null=True))
             own.append(_dates(values) if table.kinds[name] == "date" else _numbers(values, dialect))
         elif column.name != source.find(columns.target):
             own.append(as_text(column))

@@ -38,7 +38,11 @@ def long_columns(ledger: Ledger, cells: pl.DataFrame) -> list[str]:
     """The columns to read as prose."""
     prose = {column.name for column in ledger.state.record.schema if column.role == "words"}
     texts = (column for column in cells if column.dtype == pl.String)
-    return [c.name for c in texts if c.name in prose or (c.str.len_chars() > _LONG_TEXT).any()]
+    return [
+        c.name
+        for c in texts
+        if c.name in prose or (c.rename("").str.len_chars() > _LONG_TEXT).any()
+    ]
 
 
 def with_numbers(ledger: Ledger, cells: pl.DataFrame) -> pl.DataFrame:
@@ -47,6 +51,5 @@ def with_numbers(ledger: Ledger, cells: pl.DataFrame) -> pl.DataFrame:
     texts = {column.name for column in cells if column.dtype == pl.String}
     schema = ledger.state.record.schema
     names = [c.name for c in schema if (c.kind, c.role) == ("number", "value") and c.name in texts]
-    return cells.with_columns(
-        pl.Series(name, table.numeric([name])[:, 0]).fill_nan(None) for name in names
-    )
+    numbers = {n: pl.Series(table.numeric([n])[:, 0], nan_to_null=True) for n in names}
+    return pl.DataFrame(cells.to_dict() | numbers)

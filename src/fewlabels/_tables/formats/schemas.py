@@ -6,6 +6,7 @@ import polars as pl
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._tables.inference.column_types import kind_of_type
+from fewlabels._tables.table import guarded
 
 _HOLDS = {"number": "numbers", "boolean": "booleans", "date": "dates", "text": "text"}
 
@@ -46,7 +47,7 @@ def common_schema(name: str, schemas: Mapping[str, pl.Schema]) -> pl.Schema:
 
 def cast_to(schema: pl.Schema, part: pl.DataFrame) -> pl.DataFrame:
     """Some of a part's columns, in the common types."""
-    return pl.DataFrame([column.cast(schema[column.name]) for column in part])
+    return pl.DataFrame({c.name: guarded(c).cast(schema[c.name]) for c in part})
 
 
 def _holding_both(ours: pl.DataType, theirs: pl.DataType) -> pl.DataType | None:
