@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 import fewlabels
 
 STANDARD = ["ishigami", "borehole", "piston", "wing_weight", "otl_circuit"]
-BUDGETS, THEIR_RUNS = (30, 60), (50, 100, 200)
+BUDGETS, THEIR_RUNS = (30, 60), (50, 100)
 LEAST = {"branin": 0.397887, "hartmann": -3.32237, "borehole": 7.819676}
 
 
@@ -87,8 +87,8 @@ def errors(name, seeds):
     theirs = [gmean([[*case.their_errors(n, seed)] for seed in seeds]).min() for n in THEIR_RUNS]
     found = {f"ours, {n}": own / unit for n, own in zip(BUDGETS, error, strict=True)}
     found |= {f"theirs, {n}": own / unit for n, own in zip(THEIR_RUNS, theirs, strict=True)}
-    # Their curve is read in between its sizes, and never beyond them.
-    for count, own in zip(THEIR_RUNS[:2], theirs, strict=False):
+    # Our curve is read between its two budgets, and never beyond them.
+    for count, own in zip(THEIR_RUNS, theirs, strict=True):
         needed = np.exp(np.interp(-np.log(own), -np.log(error), np.log(BUDGETS), right=np.inf))
         found[f"runs ÷ {count}, at most"] = needed / count
     return found | {"cover": cover.mean(), "stated ÷ true RMSE": gmean(said, axis=None)}

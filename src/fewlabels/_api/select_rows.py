@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from numpy.typing import ArrayLike
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError, counted
 from fewlabels._core.randomness import RandomState, as_seed
+from fewlabels._features.columns import treatments
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.naming import as_family
+from fewlabels._features.sentences import named_encoder
 from fewlabels._goals.avoiding import Failures
 from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.best.search import check_search
@@ -51,6 +54,7 @@ def select(
     replicates: bool = False,
     method: Method = "balanced",
     features: Family | None = None,
+    embed: bool | str | PathLike[str] = False,
     labeled: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     costs: ArrayLike | None = None,
@@ -91,6 +95,9 @@ def select(
         and the other two are baselines.
     features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
         The family of functions to choose for, and later to fit. ``Linear()`` by default.
+    embed : bool or path, default=False
+        Embed the columns of free text with a pretrained sentence encoder: all-MiniLM-L6-v2, which
+        is downloaded if need be, or the one in a folder.
     labeled : array of int, optional
         Positions that already have a label. New rows are chosen around them.
     exclude : array of int, optional
@@ -162,9 +169,8 @@ def select(
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
-    prepared = Prepared.of(
-        rows, _POOL, family, schema, seed := as_seed(random_state), grouping=whole
-    )
+    seed = as_seed(random_state)
+    prepared = Prepared.of(rows, _POOL, family, schema, seed, whole, named_encoder(embed))
     notes += prepared.notes("position {}".format)
     constraints = Constraints(
         size, known, closed, prices, excluded, prepared.groups, bool(replicates)
@@ -221,7 +227,7 @@ def select_from(
         labeled_weights=design.weights_of(labeled),
         draws=draws,
         diagnostics=diagnostics,
-        columns={column.name: column.treatment for column in prepared.features.encoder.columns},
+        columns=treatments(prepared.features.encoder.columns),
         notes=tuple(notes),
         seed=request.seed,
         _design=replace(design, failed=prepared.excerpt(plan, failures.presumed, request.seed)),

@@ -50,6 +50,10 @@ SheetEncoding = Annotated[
         help="The encoding of sheets that are not UTF-8, such as cp1251. The study remembers it."
     ),
 ]
+Vectors = Annotated[
+    str | None,
+    Parameter(help="A .npy file beside the table, with a vector of features for each of its rows."),
+]
 LabelDecimal = Annotated[
     Literal[".", ","] | None,
     Parameter(help="The decimal mark, for labels such as 1,234.", show_choices=False),

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite, Scheduler
+from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite, Scheduler, Vectors
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.errors import counted, quoted
 
@@ -16,6 +16,7 @@ def predict(
     out: Path,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
+    vectors: Vectors = None,
     json: Json = False,
     file: FileOptions = AS_FOUND,
 ) -> None:
@@ -35,7 +36,7 @@ def predict(
     from fewlabels._study.new_rows import predict_file
     from fewlabels._tables.source import Reading
 
-    reading = Reading(**asdict(file))
+    reading = Reading(**asdict(file), vectors=vectors)
     with connected(scheduler) as executor:
         predicted, notes = predict_file(study, table, reading, out, overwrite, executor)
     notes += [far_caution(far) for far in predicted.far.values() if len(far)]

@@ -27,6 +27,7 @@ def run(
     jobs: int = 1,
     timeout: float | None = None,
     wanted_rmse: list[str] | None = None,
+    wanted_margin: list[str] | None = None,
     retry_failed: bool = False,
     keep_going: bool = False,
     task: Task = None,
@@ -55,6 +56,8 @@ def run(
         The seconds after which a run is stopped, and counts as failed.
     wanted_rmse
         Stop early once the error is surely below this. With several targets, write TARGET=ERROR.
+    wanted_margin
+        Stop early once the mean, or every class's share, is known to within this.
     retry_failed
         Run the rows again whose runs failed earlier.
     keep_going
@@ -65,7 +68,10 @@ def run(
     from fewlabels._study.study import Study
 
     opened = Study._as_typed(study, decimal, None)
-    wishes = Wishes(by_target("--wanted-rmse", wanted_rmse, opened.targets))
+    wishes = Wishes(
+        by_target("--wanted-rmse", wanted_rmse, opened.targets),
+        by_target("--wanted-margin", wanted_margin, opened.targets),
+    )
     size = max(10, jobs) if batch is None else batch
     orders = Orders(budget, size, jobs, timeout, wishes, retry_failed, keep_going)
     outcome = opened._run(command, orders, task, asdict(aim))

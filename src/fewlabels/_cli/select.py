@@ -15,6 +15,7 @@ from fewlabels._cli.options import (
     Scheduler,
     Task,
     Text,
+    Vectors,
     Verbose,
 )
 
@@ -36,10 +37,13 @@ def select(
     text: Text = (),
     method: Method = "balanced",
     features: Features = "linear",
+    embed: bool = False,
+    encoder: Path | None = None,
     task: Task = None,
     seed: int = 0,
     xlsx: bool = False,
     scheduler: Scheduler = None,
+    vectors: Vectors = None,
     json: Json = False,
     verbose: Verbose = False,
     aim: GoalOptions = AS_BEFORE,
@@ -74,6 +78,10 @@ def select(
         the prices then count groups.
     method
         Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
+    embed
+        Embed the columns of free text with all-MiniLM-L6-v2, which is downloaded if need be.
+    encoder
+        Embed them with the sentence encoder in this folder instead.
     seed
         The same seed gives the same rows.
     xlsx
@@ -93,7 +101,17 @@ def select(
         Size(budget, epsilon, max_cost),
         Roles(target, id, cost, list(ignore), list(text), group),
     )
-    setup = Setup(roles, Reading(**asdict(file)), asdict(aim), method, features, task, xlsx, seed)
+    setup = Setup(
+        roles,
+        Reading(**asdict(file), vectors=vectors),
+        asdict(aim),
+        method,
+        features,
+        task,
+        xlsx,
+        seed,
+        encoder or embed,
+    )
     if (pool is None) == (ranges is None):
         raise InputError("Give either a table to choose from, or --ranges with a TOML file.")
     if pool and pool.suffix.lower() == ".toml":

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Scheduler, Text
+from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Scheduler, Text, Vectors
 from fewlabels._cli.output import print_json, say, shell_word, warn
 
 
@@ -21,6 +21,7 @@ def update(
     removed: Literal["use", "ignore"] | None = None,
     guess: Annotated[bool, Parameter(show_default=False)] = False,
     scheduler: Scheduler = None,
+    vectors: Vectors = None,
     json: Json = False,
     file: FileOptions = AS_FOUND,
 ) -> None:
@@ -47,7 +48,9 @@ def update(
     from fewlabels._study.study import Study
     from fewlabels._tables.source import Reading
 
-    revision = Revision(Reading(**asdict(file)), id, list(ignore), list(text), removed, guess)
+    revision = Revision(
+        Reading(**asdict(file), vectors=vectors), id, list(ignore), list(text), removed, guess
+    )
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, file.decimal, executor)
         changes = opened._update(pool, revision)

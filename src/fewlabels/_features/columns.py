@@ -6,16 +6,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import hypot
 from typing import TYPE_CHECKING, Literal
 
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._features.tfidf import is_prose
-from fewlabels._tables.table import Kind
+from fewlabels._tables.table import Kind, vector_of
 
 if TYPE_CHECKING:
     import polars as pl
 
-Role = Literal["value", "category", "presence", "words", "wide", "unused"]
+Role = Literal["value", "category", "presence", "words", "vector", "wide", "unused"]
 Spacing = Literal["linear", "log"]
 
 # Counting stops here, which bounds memory on columns of IDs.
@@ -46,7 +47,7 @@ class Column:
 
     A value is centred and scaled. A category becomes one indicator for each of
     ``levels`` but the first, which is the commonest. Presence is whether a cell is filled.
-    Words, and a table's wide matrix as a whole, belong to the encoder's wide block.
+    Words, vectors' entries and a table's wide matrix belong to the encoder's wide block.
 
     Attributes
     ----------
@@ -62,6 +63,8 @@ class Column:
         Given for an input of ``Ranges``. With "log", the value is the cell's logarithm.
     blank : tuple of str
         The codes that were declared to stand for a missing value.
+    embedding : str, optional
+        For words, a sentence encoder whose vectors join them.
     """
 
     name: str
@@ -76,6 +79,7 @@ class Column:
     extent: float = 1.0
     spacing: Spacing | None = None
     blank: tuple[str, ...] = ()
+    embedding: str | None = None
 
     @property
     def width(self) -> int:
@@ -133,6 +137,20 @@ def plan_numeric(name: str, kind: Kind, summary: NumberSummary, n_rows: int) -> 
     return Column(name, kind, "value", treatment, summary.mean, scale, rounding, extent=extent)
 
 
+def plan_vector(entries: dict[str, NumberSummary], n_rows: int) -> list[Column]:
+    """The entries share one scale, which gives the whole vector a variance of 1."""
+    treatment = f"used as a vector of {len(entries):,} numbers that share a unit"
+    if blanks := n_rows - min(each.filled for each in entries.values()):
+        treatment += f"; {counted(blanks, 'blank')} given the average"
+    filled = {name: each for name, each in entries.items() if each.filled}
+    if not (scale := hypot(*(each.deviation for each in filled.values() if each.low < each.high))):
+        return [unused(name, "number", "it is constant") for name in entries]
+    return [
+        Column(name, "number", "vector", treatment, each.mean if each.filled else 0.0, scale)
+        for name, each in entries.items()
+    ]
+
+
 def plan_wide(n_columns: int) -> Column:
     treatment = f"used as {n_columns:,} numbers that share a unit"
     return Column("(all columns)", "number", "wide", treatment, extent=n_columns)
@@ -186,6 +204,11 @@ def _is_varied(counts: dict[str, int] | None, n_rows: int) -> bool:
         return True
     common = sum(n for n in counts.values() if n >= max(_COMMON_SHARE * n_rows, 2))
     return len(counts) > _MANY_CATEGORIES and common < sum(counts.values()) / 2
+
+
+def treatments(columns: Iterable[Column]) -> dict[str, str]:
+    """By name, with a vector's entries as the one column that they came from."""
+    return {vector_of(column.name) or column.name: column.treatment for column in columns}
 
 
 def spelling_notes(column: Column, n_rows: int) -> list[str]:

@@ -14,6 +14,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.columns import Column
 from fewlabels._features.imputation import Imputer
 from fewlabels._features.projection import DIRECTIONS, Projection
+from fewlabels._features.sentences import sentence_encoder
 from fewlabels._features.tfidf import Vocabulary
 from fewlabels._tables.table import Kind, Table
 
@@ -37,7 +38,7 @@ class Encoder:
     """A pool's columns with their parts decided. An encoded row is called a point.
 
     A point holds the plain features, then the leading directions of the wide block: words,
-    sparse columns, and the plain features themselves where they are too many.
+    vectors, sparse columns, and the plain features themselves where they are too many.
     """
 
     columns: tuple[Column, ...]
@@ -52,7 +53,7 @@ class Encoder:
             c.name: Vocabulary.learn(sample.texts[c.name]) for c in columns if c.role == "words"
         }
         encoder = cls(columns, Imputer.learn(_standardised(sample, values)), words)
-        if words or sample.wide is not None or encoder.is_folded:
+        if words or encoder._entries or sample.wide is not None or encoder.is_folded:
             variance = _WIDE_VARIANCE if encoder.plain_width else DIRECTIONS
             return replace(encoder, projection=Projection.learn(encoder.wide(sample), variance))
         return encoder
@@ -127,15 +128,26 @@ class Encoder:
         if table.wide is not None:
             return table.wide.astype(np.float64, copy=False)
         blocks = [words.encode(table.texts[name]) for name, words in self.vocabularies.items()]
+        blocks += [
+            sentence_encoder(column.embedding).encode(table.texts[column.name])
+            for column in self.used
+            if column.embedding
+        ]
+        if self._entries:
+            blocks.append(np.nan_to_num(_standardised(table, self._entries), copy=False))
         if self.is_folded:
             blocks.append(
                 self._plain(table) * (self._plain_sizes / np.linalg.norm(self._plain_sizes))
             )
-        if len(blocks) == 1:
-            return blocks[0]
+        if not self.vocabularies:
+            return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
         from scipy.sparse import csr_array, hstack
 
         return hstack([csr_array(block) for block in blocks], format="csr")
+
+    @cached_property
+    def _entries(self) -> list[Column]:
+        return [column for column in self.used if column.role == "vector"]
 
     def _plain(self, table: Table) -> FloatArray:
         values = [column for column in self.used if column.role == "value"]

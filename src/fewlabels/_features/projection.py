@@ -19,6 +19,16 @@ def dense(matrix: Wide) -> FloatArray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
+def inner_products(first: Wide, second: Wide) -> FloatArray:
+    """Of each pair of rows. A sparse product is slow on filled columns, such as an embedding's."""
+    if isinstance(second, np.ndarray):
+        return dense(first @ second.T)
+    columns, counts = np.unique(second.indices, return_counts=True)
+    filled, rest = (columns[(2 * counts > second.shape[0]) == side] for side in (True, False))
+    products = dense(first[:, rest] @ second[:, rest].T)
+    return products + dense(first[:, filled]) @ dense(second[:, filled]).T
+
+
 def occupied(matrix: Wide) -> IntArray:
     """The columns that may hold anything but zeros."""
     if isinstance(matrix, np.ndarray):
@@ -53,7 +63,7 @@ class Projection:
             return cls._of_columns(sample, variance)
         count = min(sample.shape[0], _ANCHORS)
         anchors = sample[np.linspace(0, sample.shape[0] - 1, count).astype(int)]
-        inner = dense(anchors @ anchors.T)
+        inner = inner_products(anchors, anchors)
         centred = inner - inner.mean(axis=0)
         centred -= centred.mean(axis=1, keepdims=True)
         sizes, mixtures = np.linalg.eigh(centred)

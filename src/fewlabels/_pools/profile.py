@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from fewlabels._features.columns import (
     NumberSummary,
     plan_numeric,
     plan_text,
+    plan_vector,
     plan_wide,
 )
 from fewlabels._pools.moments import Moments
 from fewlabels._pools.pool import Pool, Summary
 from fewlabels._pools.shortlist import Shortlist
-from fewlabels._tables.table import Table, check_values
+from fewlabels._tables.table import Table, check_values, vector_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -65,12 +67,18 @@ class Profile:
         position = {name: index for index, name in enumerate(self.sample.numeric_names)}
         if self.sample.wide is not None:
             return (plan_wide(self.sample.wide.shape[1]),)
-        return tuple(
-            plan_text(name, self.counts[name], self.n_rows, self.sample.texts[name])
-            if kind == "text"
-            else plan_numeric(name, kind, self._summary(position[name]), self.n_rows)
-            for name, kind in self.sample.kinds.items()
-        )
+        columns: list[Column] = []
+        for vector, names in groupby(self.sample.kinds, vector_of):
+            if vector is not None:
+                columns += plan_vector({n: self._summary(position[n]) for n in names}, self.n_rows)
+                continue
+            columns += [
+                plan_text(name, self.counts[name], self.n_rows, self.sample.texts[name])
+                if (kind := self.sample.kinds[name]) == "text"
+                else plan_numeric(name, kind, self._summary(position[name]), self.n_rows)
+                for name in names
+            ]
+        return tuple(columns)
 
     def _summary(self, index: int) -> NumberSummary:
         values = self.sample.numbers[:, index].astype(np.float64)

@@ -88,6 +88,7 @@ def scan(
     encoding: str | None = None,
     header_row: int | None = None,
     sheet: str | None = None,
+    vectors: str | PathLike[str] | None = None,
 ) -> Scan:
     """Open a table of any size, to give to ``select`` or ``predict`` in place of a frame.
 
@@ -131,6 +132,7 @@ def scan(
         encoding=encoding,
         header_row=header_row,
         sheet=sheet,
+        vectors=None if vectors is None else str(vectors),
         blank=blank_options(blank),
     )
     watched = bar_if_watched if progress else nullcontext

@@ -83,7 +83,8 @@ _PARTS = {
     ),
     "column": (
         "_features.columns.Column",
-        "name kind role treatment center scale rounding levels shares extent spacing blank",
+        "name kind role treatment center scale rounding levels shares extent "
+        "spacing blank embedding",
     ),
     "encoder": ("_features.encoder.Encoder", "columns filler:imputer vocabularies projection"),
     "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
@@ -114,7 +115,7 @@ _PARTS = {
     "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
 }
-_LATER = {"classification": {"cutoff"}, "column": {"spacing", "blank"}}
+_LATER = {"classification": {"cutoff"}, "column": {"spacing", "blank", "embedding"}}
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {
     "AutoClassifier": "_models.auto_estimators.AutoClassifier",

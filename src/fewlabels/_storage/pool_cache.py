@@ -59,7 +59,7 @@ _NOT_IN_HEADER = {"frame", "lines", "positions", "files", "top", "reading", "def
 def open_pool(folder: Path, data: Any, reading: Reading, executor: Any = None) -> Pieces:
     """As ``open_table``, by way of the study's cache. A cluster may not see that folder."""
     is_path = isinstance(data, str | PathLike)
-    if executor is not None or not is_path or not _is_slow_to_read(Path(data)):
+    if executor is not None or reading.vectors or not is_path or not _is_slow_to_read(Path(data)):
         return open_table(data, reading, name="The pool", executor=executor)
     kept = PoolCache(folder / CACHE, Path(data), reading)
     return _Cached(**vars(kept.cells()), cache=kept)

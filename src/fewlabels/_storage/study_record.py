@@ -57,6 +57,7 @@ class StoredReading(_Stored, frozen=True):
     header_row: int | None
     sheet: str | None
     blank: tuple[Name, ...] = ()
+    vectors: Name | None = None
     as_first_release: bool = False
 
 
@@ -68,7 +69,7 @@ class StoredDialect(_Stored, frozen=True):
 class StoredColumn(_Stored, frozen=True):
     name: str
     kind: Literal["number", "boolean", "date", "text"]
-    role: Literal["value", "category", "presence", "words", "wide", "unused"]
+    role: Literal["value", "category", "presence", "words", "vector", "wide", "unused"]
     treatment: str
     center: Finite
     scale: Annotated[float, Meta(gt=0, le=1e300)]
@@ -77,6 +78,7 @@ class StoredColumn(_Stored, frozen=True):
     shares: tuple[Annotated[float, Meta(ge=0, le=1)], ...]
     extent: Amount
     spacing: Literal["linear", "log"] | None = None
+    embedding: Name | None = None
     blank: tuple[Name, ...] = ()
 
 
@@ -259,6 +261,11 @@ class Record(_Stored, frozen=True):
     def demands(self) -> dict[str, Demand]:
         """By target, what its threshold must reach."""
         return {target: Demand(**asdict(each)) for target, each in self.stored_demands.items()}
+
+    @property
+    def embedding(self) -> str | None:
+        """The sentence encoder of its text, if it has one."""
+        return next((column.embedding for column in self.schema if column.embedding), None)
 
     @property
     def dialect(self) -> Dialect:

@@ -15,6 +15,7 @@ from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.naming import as_family, family_name
+from fewlabels._features.sentences import named_encoder
 from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.targets import Task, check_task
@@ -58,6 +59,7 @@ class Setup:
     task: Task | None = None
     xlsx: bool = False
     random_state: RandomState = None
+    embed: Any = False
     # The name under which the study keeps a file that will not last, such as an upload.
     copy_as: str | None = None
 
@@ -119,6 +121,7 @@ def first_state(
     given = GivenPool.of(folder, data, setup.reading, setup.roles, executor)
     pool = StudyPool.new(given.cells, setup.roles, family, given.form, seed=seed)
     pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
+    pool = replace(pool, embedding=named_encoder(setup.embed)) if setup.embed else pool
     place, files = given.stored(pool, OWN_POOL)
     if (name := setup.copy_as) and given.path:
         place = structs.replace(place, path=name, absolute_path=str(folder.resolve() / name))

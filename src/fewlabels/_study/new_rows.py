@@ -14,6 +14,7 @@ from fewlabels._storage.pool_cache import open_pool, typed_pool
 from fewlabels._storage.study_file import RECORD, read_record
 from fewlabels._storage.study_record import Record
 from fewlabels._study.demands import threshold_notes
+from fewlabels._study.embeddings import recall
 from fewlabels._study.folder import OLD_RESULTS
 from fewlabels._study.ids import Ids
 from fewlabels._study.predictions import Predictions, write_predictions
@@ -45,6 +46,7 @@ def predict_file(
         raise InputError(f"{folder} has been updated since its last fit. Run fewlabels fit again.")
     if not (folder / MODEL).exists():
         raise InputError(f"{folder} has no model yet. Fill in its sheet, then run fewlabels fit.")
+    recall(folder, record.embedding)
     stored = load(folder / MODEL)
     models = {record.roles.targets[0]: stored} if isinstance(stored, Model) else stored
 

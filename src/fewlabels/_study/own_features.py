@@ -16,7 +16,7 @@ from fewlabels._features.naming import as_family, family_name
 from fewlabels._storage.study_file import OWN_FEATURES
 from fewlabels._storage.study_record import Record, RowsAs
 from fewlabels._tables.source import Source
-from fewlabels._tables.table import Table
+from fewlabels._tables.table import Table, is_vector, vector_of
 
 
 def study_family(folder: Path, record: Record, given: Any) -> Family:
@@ -42,16 +42,20 @@ def form_of(data: Any) -> RowsAs:
 
 def given_rows(source: Source, table: Table, form: RowsAs) -> Any:
     """The feature columns, with what a file had as text read into numbers."""
-    columns = []
+    columns = {}
     for name, kind in table.kinds.items():
         column = source.frame[source.column(name)].rename(name)
-        if kind == "text" and source.is_file:
+        if kind != "text" and is_vector(column.dtype):
+            name = vector_of(name) or name
+        elif kind == "text" and source.is_file:
             column = table.texts[name]
         elif kind != "text" and column.dtype == pl.String:
             column = pl.Series(name, table.numeric([name])[:, 0])
-        columns.append(column.rename(name))
+        columns[name] = column.rename(name)
     if form == "pandas":
-        return import_module("pandas").DataFrame({each.name: each.to_numpy() for each in columns})
+        return import_module("pandas").DataFrame(
+            {n: each.to_numpy() for n, each in columns.items()}
+        )
     return pl.DataFrame(columns) if form == "polars" else pl.DataFrame(columns).to_numpy()
 
 

@@ -32,7 +32,7 @@ _HEAD_BYTES = 65_536
 def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, Labels]) -> bytes:
     """The sheet. With several targets, one that a row already has is filled in."""
     rows = np.array(batch.rows)
-    roles, cells = record.roles, pool.frame(rows)
+    roles, cells = record.roles, pool.readable(rows)
     columns = [pl.Series(POOL_ROW, rows + 1)]
     columns += [as_text(cells[pool.ids.column]).rename(pool.ids.name)] if pool.ids else []
     firsts = np.where(batch.keys == rows, rows, -1)

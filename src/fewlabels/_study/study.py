@@ -114,6 +114,7 @@ class Study:
         require: str | Sequence[str] | None = None,
         method: Method = "balanced",
         features: Family | str | None = None,
+        embed: bool | str | PathLike[str] = False,
         task: Task | None = None,
         xlsx: bool = False,
         executor: Any = None,
@@ -124,6 +125,7 @@ class Study:
         encoding: str | None = None,
         header_row: int | None = None,
         sheet: str | None = None,
+        vectors: str | PathLike[str] | None = None,
         blank: Any = None,
     ) -> Study:
         """Start a study in a new or empty folder.
@@ -142,6 +144,8 @@ class Study:
             file's as a polars frame. They are not stored: pass them to ``open`` again.
         blank : value, list or dict by column, optional
             Codes that stand for a missing value, such as -999 or ``{"temp": -200}``.
+        embed : bool or path
+            As in ``fewlabels.select``. The study keeps the vectors.
         executor : dask.distributed.Client, optional
             Runs the passes over the pool on a cluster.
 
@@ -155,6 +159,7 @@ class Study:
             encoding=encoding,
             header_row=header_row,
             sheet=sheet,
+            vectors=None if vectors is None else str(vectors),
             blank=blank_options(blank),
         )
         aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
@@ -167,12 +172,13 @@ class Study:
             task,
             xlsx,
             random_state,
+            embed,
         )
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
         store.create(state.folder, state.record, files | known_files(state))
-        state.pool.keep_parsed()
+        state.pool.keep_parsed(state.folder)
         return cls(folder, features=features, executor=executor)
 
     @classmethod
@@ -298,6 +304,7 @@ class Study:
         jobs: int = 1,
         timeout: float | None = None,
         wanted_rmse: float | Mapping[str, float] | None = None,
+        wanted_margin: float | Mapping[str, float] | None = None,
         retry_failed: bool = False,
         keep_going: bool = False,
     ) -> Any:
@@ -317,7 +324,8 @@ class Study:
         -------
         What ``fit`` returns, or None if the labels are too few to fit.
         """
-        wishes = Wishes(for_targets(wanted_rmse, self.targets))
+        rmse, margin = (for_targets(each, self.targets) for each in (wanted_rmse, wanted_margin))
+        wishes = Wishes(rmse, margin)
         orders = Orders(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
         outcome = self._run(function, orders, None, {})
         return self._models(outcome.results, outcome.notes)
@@ -352,7 +360,7 @@ class Study:
         store.create(
             folder, state.record, files | known_files(state) | {new.batch.sheet: new.sheet}
         )
-        state.pool.keep_parsed()
+        state.pool.keep_parsed(folder)
         return new
 
     @classmethod
@@ -385,7 +393,7 @@ class Study:
                 self.folder, record, pool, revision, self._family, self._executor, self._decimal
             )
             self._store(update.state, update.files)
-            update.state.pool.keep_parsed()
+            update.state.pool.keep_parsed(self.folder)
         return update.changes
 
     def _run(
@@ -453,7 +461,7 @@ class Study:
         stamp, cached = (files, record.pool, record.edition, own), self._cached
         if cached is None or cached[0] != stamp:
             pool = reopened(self.folder, record, self._family, self._executor)
-            pool.keep_parsed()
+            pool.keep_parsed(self.folder)
             self._cached = cached = stamp, pool
         return State(self.folder, record, cached[1], self._decimal, files)
 

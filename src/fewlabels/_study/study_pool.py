@@ -18,7 +18,7 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
 from fewlabels._core.shell import shell_word
-from fewlabels._features.columns import Column
+from fewlabels._features.columns import Column, treatments
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
 from fewlabels._labels.parser import POOL_ROW
@@ -32,6 +32,7 @@ from fewlabels._pools.row_cache import RowCache
 from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._storage.pool_cache import keep_pool, open_pool, typed_pool
 from fewlabels._storage.study_record import Fingerprint, Record, RemovedRow, Roles, RowsAs
+from fewlabels._study.embeddings import keep_embeddings
 from fewlabels._study.fingerprint import Sums, change_between
 from fewlabels._study.ids import Ids
 from fewlabels._study.own_features import given_columns, given_rows
@@ -41,7 +42,7 @@ from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Source
-from fewlabels._tables.table import Kind, Table
+from fewlabels._tables.table import Kind, Table, is_vector
 
 WEIGHT = "sampling_weight"
 
@@ -69,6 +70,7 @@ class StudyPool:
     rows_as: RowsAs
     schema: tuple[Column, ...] | None = None
     removed: Sequence[RemovedRow] = ()
+    embedding: str | None = None
     _filled: dict[str, Source] = field(default_factory=dict)
 
     @classmethod
@@ -139,9 +141,10 @@ class StudyPool:
         changed.pool = pool
         raise changed
 
-    def keep_parsed(self) -> None:
-        """Spare later commands the parsing. The study's folder must exist, and be ours."""
+    def keep_parsed(self, folder: Path) -> None:
+        """Spare later commands the parsing and the embedding. The folder must exist."""
         keep_pool(self.cells, self.table)
+        keep_embeddings(folder, self.table, self.columns if self.embedding else self.schema or ())
 
     def __len__(self) -> int:
         return len(self.table)
@@ -167,7 +170,9 @@ class StudyPool:
             tail = Part(len(self), len(self._used), partial(table_of, self._used, self.kinds))
             pool = replace(pool, parts=[*pool.parts, tail], profile=None, cache=RowCache())
         pool = self._with_beside(pool, self._used)
-        return Prepared.of(pool, name, family, schema, grouping=self._grouping(pool))
+        return Prepared.of(
+            pool, name, family, schema, embedding=self.embedding, grouping=self._grouping(pool)
+        )
 
     def _grouping(self, pool: Pool) -> Grouping | None:
         grouping = Grouping.of(pool, self.roles.group, AS_GROUPS) if self.roles.group else None
@@ -241,7 +246,7 @@ class StudyPool:
     def treatments(self) -> dict[str, str]:
         """What is done with each column, features or not."""
         roles = self.roles
-        done = {column.name: column.treatment for column in self.columns}
+        done = treatments(self.columns)
         done |= dict.fromkeys(roles.ignore, "left out, as asked")
         for name, part in (roles.id, "the ID"), (roles.cost, "the price of a label"):
             done |= {name: part} if name else {}
@@ -268,6 +273,11 @@ class StudyPool:
             columns |= blanked(taken).frame.to_dict()
             columns |= {self.ids.column: taken.frame[self.ids.column]} if self.ids else {}
         return pl.DataFrame({name: columns[name] for name in schema})
+
+    def readable(self, rows: IntArray) -> pl.DataFrame:
+        """The same without any vectors, which tell a person nothing."""
+        frame, texts = self.frame(rows), self.roles.text
+        return frame[[c.name for c in frame if not is_vector(c.dtype) or c.name in texts]]
 
     def row_name(self, position: int) -> str:
         """Name a row as sheets do and, for a file, as its spreadsheet program does."""

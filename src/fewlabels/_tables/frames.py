@@ -49,6 +49,9 @@ def _from_series(column: nw.Series[Any], table: str) -> pl.Series:
     import narwhals as nw
 
     native, dtype = column.to_native(), column.dtype
+    if dtype in (nw.List, nw.Array) and getattr(dtype, "inner", dtype).is_numeric():
+        is_polars = isinstance(native, pl.Series)
+        return native if is_polars else _vectors(column.to_list())
     if dtype.is_nested() or str(getattr(native, "dtype", "")).startswith("complex"):
         raise InputError(
             f"{table}, column {quoted(column.name)}: its cells are not plain values. "
@@ -88,7 +91,22 @@ def _from_objects(cells: list[Any]) -> pl.Series:
         return pl.Series([None if cell is None else bool(cell) for cell in cells])
     if types and all(issubclass(kind, Real | Decimal) for kind in types):
         return pl.Series([None if cell is None else float(cell) for cell in cells])
+    if types and types <= {list, np.ndarray} and _are_vectors(cells):
+        return _vectors(cells)
     return _texts(cells)
+
+
+def _are_vectors(cells: list[Any]) -> bool:
+    try:
+        arrays = [np.asarray(cell) for cell in cells if cell is not None]
+    except ValueError:
+        return False
+    return all(each.ndim == 1 and each.dtype.kind in "iuf" for each in arrays)
+
+
+def _vectors(cells: list[Any]) -> pl.Series:
+    rows = [None if _is_blank(cell) else pl.Series(np.asarray(cell, np.float64)) for cell in cells]
+    return pl.Series(rows, dtype=pl.List(pl.Float64))
 
 
 def _texts(cells: list[Any]) -> pl.Series:

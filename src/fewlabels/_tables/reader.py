@@ -21,15 +21,17 @@ from fewlabels._tables.formats.bytestream import (
 )
 from fewlabels._tables.formats.delimited import delimited_chunks
 from fewlabels._tables.formats.json_lines import is_json, json_chunks
-from fewlabels._tables.formats.npy import npy_pieces
+from fewlabels._tables.formats.npy import npy_pieces, with_vectors
 from fewlabels._tables.formats.parquet import folder_pieces, parquet_pieces
 from fewlabels._tables.formats.partitions import dask_pieces
 from fewlabels._tables.formats.spool import spooled
 from fewlabels._tables.formats.workbook import read_workbook
 from fewlabels._tables.frames import frame_source
+from fewlabels._tables.inference.vectors import cells_per_row
 from fewlabels._tables.matrices import as_matrix, is_dask, is_frame
 from fewlabels._tables.pieces import Pieces, loaded, row_ranges
 from fewlabels._tables.source import Reading, Source
+from fewlabels._tables.table import is_vector
 
 # A file up to this size is read once and held, which is quicker than reading it for each pass.
 WHOLE_BYTES = 16_000_000
@@ -65,6 +67,9 @@ def open_table(
     """
     if isinstance(data, str | PathLike):
         table = _open_path(Path(data), reading, landmark)
+        table = with_vectors(table, Path(data), reading.vectors) if reading.vectors else table
+    elif reading.vectors:
+        raise InputError(f"{name} is no file, so give it the vectors as a column of its own.")
     elif is_dask(data):
         table = dask_pieces(data, name, reading, executor)
     else:
@@ -139,5 +144,7 @@ def _open_path(path: Path, reading: Reading, landmark: str | None) -> Pieces:
 
 def _whole_if_small(table: Pieces) -> Pieces:
     """Packed columns can be a thousand times their size on disk, so their cells decide."""
-    is_small = len(row_ranges(len(table), table.head.frame.width)) == 1
+    has_vectors = any(map(is_vector, table.head.frame.dtypes))
+    width = cells_per_row((table.with_head() if has_vectors else table).head.frame)
+    is_small = len(row_ranges(len(table), width)) == 1
     return table.with_head(len(table)) if is_small else table.with_head()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed, quoted, unknown_column
-from fewlabels._tables.table import MAX_COLUMNS, unguarded
+from fewlabels._tables.table import MAX_COLUMNS, is_vector, unguarded, vector_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,6 +48,8 @@ class Reading:
         The worksheet to read from a workbook.
     blank
         Codes for a missing value, each as VALUE or COLUMN=VALUE.
+    vectors
+        A .npy file beside the table, with a row of numbers for each of its rows.
     as_first_release
         Find the table as the first release did, for the studies that it began: no merged cells,
         a single header row, and no spaces as separators.
@@ -60,6 +62,7 @@ class Reading:
     header_row: int | None = None
     sheet: str | None = None
     blank: tuple[str, ...] = ()
+    vectors: str | None = None
     as_first_release: bool = False
 
     def __post_init__(self) -> None:
@@ -136,6 +139,8 @@ class Source:
     def find(self, name: str) -> str | None:
         """The column of this name or, failing that, the only one that differs just in case."""
         alike = self._by_folded_name.get(folded(name), [])
+        if not alike and (vector := vector_of(name)) and (found := self.find(vector)):
+            return found if is_vector(self.frame[found].dtype) else None
         if not alike and (had := self.other_names.get(folded(name))):
             if len(had) > 1:
                 raise InputError(
@@ -148,7 +153,7 @@ class Source:
     def column(self, name: str, purpose: str = "which the model uses") -> str:
         found = self.find(name)
         if found is None:
-            raise unknown_column(name, self.frame.columns, self.name, purpose)
+            raise unknown_column(vector_of(name) or name, self.frame.columns, self.name, purpose)
         return found
 
     def checked(self) -> Source:

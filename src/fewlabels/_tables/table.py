@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 Kind = Literal["number", "boolean", "date", "text"]
 
 MAX_COLUMNS = 10_000
+
+_ENTRY = re.compile(r"(.+) \(entry \d+ of (\d+)\)", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,30 @@ class Table:
         from scipy.sparse import vstack
 
         return replace(stacked, wide=vstack([self.wide, other.wide], format="csr"))
+
+
+def is_vector(dtype: Any) -> bool:
+    """Whether a polars type is that of lists of numbers."""
+    return dtype.is_nested() and hasattr(dtype, "inner") and dtype.inner.is_numeric()
+
+
+def entry_names(vector: str, width: int) -> list[str]:
+    """A vector column is typed as a column of numbers for each entry. Stored files have these."""
+    return [f"{vector} (entry {number} of {width})" for number in range(1, width + 1)]
+
+
+def entry_of(name: str) -> tuple[str, int] | None:
+    """The vector that a column is an entry of, and its width.
+
+    >>> entry_of(entry_names("image", 3)[0]), entry_of("image")
+    (('image', 3), None)
+    """
+    found = _ENTRY.fullmatch(name)
+    return (found[1], int(found[2])) if found else None
+
+
+def vector_of(name: str) -> str | None:
+    return entry[0] if (entry := entry_of(name)) else None
 
 
 def positional_names(count: int) -> list[str]:

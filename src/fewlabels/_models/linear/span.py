@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import thin_svd
-from fewlabels._features.projection import dense, occupied
+from fewlabels._features.projection import inner_products, occupied
 from fewlabels._models.problem import Inputs
 
 # A wide fit stays within the span of this many labelled rows, which bounds its cost.
@@ -54,7 +54,7 @@ class Span:
         else:
             some = evenly_spaced(len(inputs), _MOST_ANCHORS)
             anchors = inputs.take(some)
-            inner = terms @ anchors.terms.T + dense(inputs.wide @ anchors.wide.T)
+            inner = terms @ anchors.terms.T + inner_products(inputs.wide, anchors.wide)
             axes = inverse_root(inner[some])
             design = inner @ axes
         scale = np.sqrt(design.var(axis=0).sum()) or 1.0

@@ -24,7 +24,7 @@ _LONG_TEXT = 60
 
 def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:
     """The ID comes first. The pool's own labels are left out, so that they sway nobody."""
-    frame = pool.frame(rows)
+    frame = pool.readable(rows)
     hidden = {pool.source.find(target) for target in pool.roles.targets}
     names = dict.fromkeys([*([pool.ids.column] if pool.ids else []), *frame.columns])
     return frame[[name for name in names if name not in hidden]]

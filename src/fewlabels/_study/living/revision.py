@@ -15,7 +15,7 @@ from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.creation import GivenPool
 from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.source import Reading, Source
-from fewlabels._tables.table import Kind
+from fewlabels._tables.table import Kind, vector_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,8 @@ def new_pool(record: Record, given: GivenPool, revision: Revision, family: Famil
     roles = _roles(record, source, revision)
     excused = {*revision.ignore, roles.id}
     used = [c.name for c in record.schema if c.role != "unused" and c.name not in excused]
-    if gone := [name for name in used if source.find(name) is None]:
+    lost = (vector_of(name) or name for name in used if source.find(name) is None)
+    if gone := [name for name in dict.fromkeys(lost) if name not in excused]:
         raise InputError(
             f"{source.name} has no column {listed(gone)}, which the study uses. Put it back under "
             "that name, or go on without it by naming it with --ignore."
@@ -73,7 +74,8 @@ def new_pool(record: Record, given: GivenPool, revision: Revision, family: Famil
 
 
 def _roles(record: Record, source: Source, revision: Revision) -> Roles:
-    old, had = record.roles, {source.find(c.name): c.name for c in record.schema}
+    old = record.roles
+    had = {source.find(c.name): vector_of(c.name) or c.name for c in record.schema}
 
     def spelt(name: str, purpose: str) -> str:
         return had.get(found := source.column(name, purpose), found)
@@ -81,7 +83,7 @@ def _roles(record: Record, source: Source, revision: Revision) -> Roles:
     id_name = (
         old.id if revision.id is None else revision.id and spelt(revision.id, "given as the ID")
     )
-    had_names = [column.name for column in record.schema]
+    had_names = [vector_of(column.name) or column.name for column in record.schema]
     ignore = [name for name in revision.ignore if source.find(name) or name not in had_names]
     ignore = [*old.ignore, *(spelt(name, "given to be ignored") for name in ignore)]
     ignore += [old.id] if old.id else []

@@ -21,6 +21,7 @@ from fewlabels._storage.study_record import Record, StoredColumn
 from fewlabels._study.aims import aimed
 from fewlabels._study.creation import GivenPool
 from fewlabels._study.edited_cells import shown
+from fewlabels._study.embeddings import recall
 from fewlabels._study.fingerprint import change_between
 from fewlabels._study.folder import superseding
 from fewlabels._study.living.changes import Changes, Correction, check_settled, counts_of
@@ -66,7 +67,8 @@ def update_to(
 ) -> Update:
     known, keys = _last_seen(folder, record, data, family, executor, decimal)
     given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
-    pool = new_pool(record, given, revision, family)
+    recall(folder, record.embedding)
+    pool = replace(new_pool(record, given, revision, family), embedding=record.embedding)
     names = (f"pool-{number}.parquet" for number in count(record.edition + 2))
     place, files = given.stored(pool, next(n for n in names if not (folder / n).exists()))
     uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"

@@ -16,6 +16,7 @@ from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._study.repeats import pending_keys
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
+from fewlabels._tables.table import is_vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ def _values(pool: StudyPool, rows: IntArray) -> list[dict[str, Any]]:
         own = pool.source.column(name)
         if kind == "text":
             columns[own] = table.texts[name].to_list()
-        elif name in table.numeric_names:
+        elif not is_vector(frame[own].dtype):
             pairs = zip(table.numeric([name])[:, 0].tolist(), columns[own], strict=True)
             columns[own] = [_typed(kind, number, cell) for number, cell in pairs]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

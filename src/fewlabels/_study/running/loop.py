@@ -251,6 +251,10 @@ def _are_met(wishes: Wishes, results: Results) -> bool:
     """By the upper end of each estimate, since a run that stops at a lucky one stops too soon."""
     models = results.models
     reached = [t in models and models[t].rmse.upper <= most for t, most in wishes.rmse.items()]
+    for target, most in wishes.margin.items():
+        found = models[target].mean() if target in models else {}
+        means = list(found.values()) if isinstance(found, dict) else [found]
+        reached.append(bool(means) and all(each.margin <= most for each in means))
     return bool(reached) and all(reached)
 
 

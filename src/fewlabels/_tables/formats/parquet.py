@@ -21,8 +21,10 @@ from fewlabels._tables.formats.bytestream import PARQUET, ByteStream
 from fewlabels._tables.formats.lakes import check_plain
 from fewlabels._tables.formats.schemas import cast_to, common_schema
 from fewlabels._tables.formats.stamp import Stamp, damaged
+from fewlabels._tables.inference.vectors import cells_per_row
 from fewlabels._tables.pieces import Piece, Pieces, row_ranges
-from fewlabels._tables.source import Reading, Source, check_width
+from fewlabels._tables.source import EVIDENCE_ROWS, Reading, Source, check_width
+from fewlabels._tables.table import is_vector
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
@@ -96,11 +98,14 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
 def _pieces(
     name: str, files: list[_File], reading: Reading, notes: list[str], n_cells: float | None = None
 ) -> Pieces:
-    schemas, counts = {}, []
+    schemas, counts, width = {}, [], 0
     for file in files:
         with file.scanned() as scan:
             types = scan.collect_schema().items()
             schemas[file.name] = pl.Schema({c: arrow_types.readable_type(t) for c, t in types})
+            vectors = [at for at, (_, dtype) in enumerate(types) if is_vector(dtype)]
+            if vectors and not width:
+                width = cells_per_row(scan.head(EVIDENCE_ROWS).select(pl.nth(vectors)).collect())
             counts.append(scan.select(pl.len()).collect().item())
         advance(len(counts), len(files))
     schema = common_schema(name, schemas)
@@ -110,7 +115,7 @@ def _pieces(
             len(rows), partial(_read, file, schema, rows), None if file.keys is None else file.name
         )
         for file, count in zip(files, counts, strict=True)
-        for rows in row_ranges(count, len(schema), n_cells)
+        for rows in row_ranges(count, len(schema) + width, n_cells)
     ]
     shape = Source(name, pl.DataFrame(schema=schema), np.arange(0), reading=reading, notes=notes)
     return Pieces(shape, pieces)

@@ -12,6 +12,7 @@ from fewlabels._core.arrays import EPSILON, FloatArray
 from fewlabels._core.errors import SCREENFUL, InputError, bad_cells, counted, listed, quoted
 from fewlabels._tables.inference.clear_numbers import cast_plain_numbers, clear_numbers
 from fewlabels._tables.inference.guessing import codes_note, kind_of_cells, spread
+from fewlabels._tables.inference.vectors import unpacked, with_entries
 from fewlabels._tables.parsing.ambiguity import decimal_mark, settle_mark, settle_order
 from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.dates import MICROSECONDS_PER_DAY, read_dates
@@ -20,7 +21,7 @@ from fewlabels._tables.parsing.text import as_text, read_booleans
 from fewlabels._tables.parsing.times import read_times
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
-from fewlabels._tables.table import Kind, Table, check_values, guarded, unguarded
+from fewlabels._tables.table import Kind, Table, check_values, guarded, is_vector, unguarded
 
 TOP_ROWS = 20
 
@@ -45,7 +46,8 @@ def typed_table(
     texts = {}
     precision: list[float] = []
     bad: list[BadCell] = []
-    source = blanked(source)
+    kinds = with_entries(source, kinds)
+    source = unpacked(blanked(source), kinds)
     # Filled a column at a time, so that the numbers are never held twice.
     numbers = np.empty((len(kinds), source.frame.height))
     if settled is None:
@@ -82,6 +84,8 @@ def typed_table(
 
 
 def own_kind(source: Source, column: pl.Series) -> Kind | None:
+    if is_vector(column.dtype):
+        return "number"
     if column.dtype.is_nested():
         raise InputError(
             f"{source.name}, column {quoted(column.name)}: its cells are not plain values. "

@@ -17,6 +17,7 @@ from fewlabels._tables.inference.column_types import (
     typed_table,
 )
 from fewlabels._tables.inference.survey import survey
+from fewlabels._tables.inference.vectors import with_entries
 from fewlabels._tables.matrices import named_as, numeric_table
 from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.pieces import Pieces
@@ -29,6 +30,7 @@ def typed_parts(
 ) -> list[Part[Table]]:
     """Make any passes that its text needs. The arguments are those of ``as_table``."""
     head, renamed = table.head, named_as(table.head, order, table.has_names)
+    wanted = with_entries(renamed, wanted)
     own_names = dict(zip(renamed.frame.columns, head.frame.columns, strict=True))
     names = {name: own_names[renamed.column(name)] for name in wanted}
     own = {name: own_kind(head, head.frame[column]) for name, column in names.items()}
@@ -45,7 +47,8 @@ def typed_parts(
     readings |= {name: Reading(decimal=mark) for name, mark in marks.items()}
     kinds = {name: found.get(names[name], kind) for name, kind in kinds.items()}
     settled = {name: readings[column] for name, column in names.items() if column in readings}
-    return table.parts(list(names.values()), partial(_typed_piece, names, kinds, settled))
+    columns = list(dict.fromkeys(names.values()))
+    return table.parts(columns, partial(_typed_piece, names, kinds, settled))
 
 
 def _typed_piece(
