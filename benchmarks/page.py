@@ -65,7 +65,9 @@ def label_all(address, server, truth, plain):
     rows = catch_up()
     while rows:
         row = rows[0]["pool_row"]
-        labels = [{"pool_row": row, "target": "y", "label": str(truth[row - 1])}]
+        # Limits take longer to read than plain numbers do.
+        text = f"<{truth[row - 1] + 1:.3f}" if row % 10 == 0 else str(truth[row - 1])
+        labels = [{"pool_row": row, "target": "y", "label": text}]
         timed("Saving a label", server, call, "POST", "labels", {"who": "a", "labels": labels})
         rows = timed("Fetching rows and progress", server, catch_up)
         timed("A plain write and fsync", psutil.Process(), write)

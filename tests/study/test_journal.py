@@ -114,3 +114,16 @@ def test_a_journal_that_cannot_be_used_is_refused(study, text, message):
     (study.folder / "labels.jsonl").write_text(text)
     with pytest.raises(InputError, match=message):
         study.fit()
+
+
+def test_the_first_format_is_read(study):
+    first, second = study.pending[:2]
+    stamp = '"target":"y","who":"me","when":"2025-03-09T14:30:00Z","source":"page"'
+    (study.folder / "labels.jsonl").write_text(
+        '{"format":1}\n'
+        f'{{"row":{first},"label":"<0.1",{stamp},"id":"a","remark":"cloudy"}}\n'
+        f'{{"row":{second},"label":[1,2.5],{stamp},"id":"b","overrules":[3],"edition":0}}\n'
+        f'{{"row":{second},"label":4,{stamp},"id":"c","kind":"opinion","first":1,"repeat":0}}\n'
+        f'{{"row":{first},"label":null,{stamp},"id":"d","kind":"note","replaces":["a"]}}\n'
+    )
+    assert (first in study.pending, second in study.pending) == (True, False)

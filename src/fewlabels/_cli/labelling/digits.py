@@ -40,4 +40,4 @@ def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
         )
     if not json:
         say(f"{len(names)} handwritten digits (Alpaydin and Kaynak, 1998). Press each one's key.")
-    label(folder, images=pictures, json=json)
+    label(folder, port=0, images=pictures, json=json)

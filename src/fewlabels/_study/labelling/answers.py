@@ -20,6 +20,8 @@ from fewlabels._tables.source import Source
 
 MAX_LABEL_LENGTH = 200
 
+_PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+
 
 @dataclass(frozen=True, eq=False)
 class _Answers(Source):
@@ -45,6 +47,9 @@ def read_answers(
         if len(str(value)) > MAX_LABEL_LENGTH or not str(value).strip():
             raise InputError(f"{place}: a label takes from 1 to {MAX_LABEL_LENGTH} characters.")
 
+    if task == "regression" and record.dialect.decimal == ".":
+        # These can be read in only one way, and the full reader would be most of a save's time.
+        answers = [(p, float(v) if _PLAIN.fullmatch(str(v)) else v) for p, v in answers]
     # A class that is named exactly stays that class, even if it is called "failed".
     is_typed = np.array([isinstance(v, str) and v not in known for _, v in answers], dtype=bool)
     typed, exact = np.flatnonzero(is_typed), np.flatnonzero(~is_typed)
