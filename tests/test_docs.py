@@ -29,7 +29,7 @@ def test_commands_shown_are_accepted(page):
         r"^\$ fewlabels ([^#\n]*)", page.read_text(encoding="utf-8"), re.MULTILINE
     ):
         command, _, _ = app.parse_args(line, exit_on_error=False)
-        assert command.__name__ == line.split()[0]
+        assert command.__name__.removesuffix("_") == line.split()[0]
 
 
 def test_the_manual_names_everything_public(run):

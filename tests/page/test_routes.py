@@ -281,6 +281,18 @@ def test_the_curve_follows_the_goal(serve, tmp_path):
     assert fit["curve"]["points"] == [pytest.approx([20, mean.value, mean.lower, mean.upper])]
 
 
+def test_a_search_that_starts_on_the_page_shows_its_best_row(serve, tmp_path):
+    client = serve(tmp_path / "new", fits=True)
+    client.call("PUT", "pool", TABLE.write_csv().encode(), name="pool.csv")
+    client.call("POST", "study", {"targets": ["y", "z"], "budget": 12, "goal": "min"})
+    rows = list(client.table())
+    client.save({row: NUMBERS[row] for row in rows})
+    client.save({row: -NUMBERS[row] for row in rows}, target="z")
+    fit = client.fitted()["fits"][0]
+    assert f"pool_row {min(rows, key=NUMBERS.__getitem__) + 1}" in " ".join(fit["cards"][0])
+    assert "RMSE" not in fit["curve"]["measure"]
+
+
 def test_a_row_that_is_asked_for_again_takes_a_label_each_time(serve, tmp_path):
     study = Study.create(tmp_path / "s", TABLE[:4], "y", replicates=True, random_state=0)
     asked = [*study.ask(6).rows, *study.ask(3).rows]
