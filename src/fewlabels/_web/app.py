@@ -84,7 +84,7 @@ class Site:
         ]
         return Starlette(
             routes=routes,
-            middleware=[Middleware(Guard, key, names)],
+            middleware=[Middleware(Guard, key=key, names=names)],
             exception_handlers=dict.fromkeys([HTTPException, InputError, OSError], _failure),
             lifespan=lifespan,
         )

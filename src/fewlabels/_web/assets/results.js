@@ -73,7 +73,7 @@ function curve({ curve: { measure, points }, forecast }) {
       lines(points, "past"), lines(forecast, "ahead"),
       h("svg:line", { class: "line", x1: x(now[0]), x2: x(now[0]), y1: y(now[2]), y2: y(now[3]) }),
       h("svg:circle", { cx: x(now[0]), cy: y(now[1]), r: 4 })),
-    h("figcaption", { class: "quiet" }, `${measure} by number of labels, with its 90% interval.${forecast.length ? " The dashed part is a forecast." : ""}`));
+    h("figcaption", { class: "quiet" }, `${measure} by number of labels${now[2] < now[3] ? ", with its 90% interval" : ""}.${forecast.length ? " The dashed part is a forecast." : ""}`));
 }
 
 function drawForm(isMain) {
