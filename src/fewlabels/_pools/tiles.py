@@ -12,7 +12,7 @@ _TILE_CELLS = 65_536
 _LEAST_TILE_ROWS = 1024
 
 # OpenBLAS multiplies matrices this small where they lie, and copies larger ones first.
-_BATCH_ROWS = 256
+_BATCH_ROWS = 128
 _SMALL_PRODUCT = 1_000_000
 
 # Measured: past this width, using the symmetry of a Gram matrix gains more than that.
@@ -60,11 +60,12 @@ def gram(tile: FloatArray) -> FloatArray:
     width = tile.shape[1]
     if not 1 < width <= _NARROW or len(tile) % _BATCH_ROWS:
         return tile.T @ tile
-    # Without one column the product is not symmetric, which keeps it on the quicker kernel.
-    batches = tile.reshape(-1, _BATCH_ROWS, width)
-    result = np.empty((width, width))
-    result[1:] = (batches.transpose(0, 2, 1)[:, 1:] @ batches).sum(axis=0)
-    result[0, 1:], result[0, 0] = result[1:, 0], tile[:, 0] @ tile[:, 0]
+    # Two oblong products cover the lower triangle. A square one would get a slower kernel.
+    batches, half = tile.reshape(-1, _BATCH_ROWS, width), width // 2
+    across, result = batches.transpose(0, 2, 1), np.empty((width, width))
+    result[half:] = (across[:, half:] @ batches).sum(axis=0)
+    result[:half, :half] = (across[:, : half + 1] @ batches[..., :half]).sum(axis=0)[:half]
+    result[:half, half:] = result[half:, :half].T
     return result
 
 

@@ -96,8 +96,7 @@ def _along_widest_direction(
     variance = np.maximum(shares @ np.einsum("gij,gij->gi", points, points)[..., None], 1e-100)
     axis = (shares * start[:, None, :]) @ points
     if points.shape[2] <= min(points.shape[1], _WIDEST_COVARIANCE):
-        weighted = across * np.sqrt(shares / variance)
-        covariance = weighted @ weighted.transpose(0, 2, 1)
+        covariance = across @ (points * (shares / variance).transpose(0, 2, 1))
         for _ in range(_POWER_STEPS - 1):
             axis = axis @ covariance
     else:

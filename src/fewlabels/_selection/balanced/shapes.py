@@ -102,11 +102,12 @@ class Shapes:
         ranked, emphasis = self.ranks(points), self.emphasis[self.bent].astype(np.float32)
         places = (points + ranked * self.rank_scales) * (self.emphasis / 2)
         bumps = _bumps(places, self.centres, np.float32) @ self.mixing.astype(np.float32)
-        waves = [np.ones(1, np.float32), np.cos(np.pi * ranked[:, self.bent], dtype=np.float32)]
+        angles = np.ascontiguousarray(np.pi * ranked[:, self.bent], np.float32)
+        waves = [np.ones(1, np.float32), np.cos(angles)]
         while len(waves) <= len(_WAVES):
             waves.append(2 * waves[1] * waves[-1] - waves[-2])
         bends = [wave * (size * emphasis) for size, wave in zip(_WAVES, waves[1:], strict=True)]
-        tails = np.sqrt(1 + points[:, self.bent] ** 2) * (_TAIL * emphasis)
+        tails = np.sqrt(1 + points.take(self.bent, axis=1) ** 2) * (_TAIL * emphasis)
         np.concatenate([*bends, tails, bumps], axis=1, out=values)
         return np.maximum(1 - squared_norms(bumps), 0)
 
