@@ -7,9 +7,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import savgol_filter
 
 import fewlabels
 from fewlabels import InputError, Study
+from fewlabels._features.spectra import derivative
 from tests.helpers import fill_in, read_rows
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
@@ -120,3 +122,31 @@ def test_reading_text_loads_no_encoder(monkeypatch):
     assert len(fewlabels.select(table, 5)) == 5
     with pytest.raises(InputError, match=r"pip install 'fewlabels\[embed\]'"):
         fewlabels.select(table, 5, embed=True)
+
+
+def test_a_spectrum_is_read_by_its_derivative_whatever_its_baseline(run):
+    peaks = np.exp(-(((np.arange(60) - np.array([[15], [30], [45]])) / 5) ** 2))
+    names = [f"nm:{400 + 2 * point}" for point in range(60)]
+    table = PLAIN.hstack(pl.DataFrame(CAUSES @ peaks, names))
+    table.write_csv("pool.csv")
+    command = "select pool.csv --target y --id id --budget 25 --study s --spectrum"
+    assert "cannot be used" in run(command, "nm:400:nm:404", status=2).err
+    run(command, "nm:400:nm:518")
+    assert "nm:400" not in fill_in("s/batch-1.csv", TRUTH)[0]
+
+    study = Study.open("s")
+    study.update(table.reverse())
+    shifted = table.with_columns(pl.col(names) + 100).with_columns(
+        pl.lit(None, float).alias("nm:402")
+    )
+    assert_allclose(study.fit().predict(shifted), TRUTH, atol=0.05)
+
+    chosen = fewlabels.select(pl.DataFrame({"s": CAUSES @ peaks}), 9, spectrum="s")
+    assert chosen.columns == {"s": "used as a spectrum of 60 points, by its first derivative"}
+
+
+def test_the_derivative_is_savitzky_and_golays():
+    spectra = RANDOM.normal(size=(3, 700))
+    assert_allclose(
+        derivative(spectra), savgol_filter(spectra, 21, 2, deriv=1)[:, 10:-10], atol=1e-12
+    )

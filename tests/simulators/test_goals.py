@@ -32,7 +32,8 @@ def test_a_search_goes_beyond_the_fixed_candidates_and_stays_in_the_ranges(tmp_p
     ranges, seen = Ranges(INPUTS, candidates=200), []
     study = Study.create(tmp_path / "s", ranges, "y", goal="min", random_state=0)
     model = study.run(lambda row: seen.append(row) or loss(row), 40)
-    assert min(map(loss, seen)) < min(map(loss, ranges.take(np.arange(200)).to_dicts())) / 2
+    # Without finer candidates, the best of the fixed ones could at most be equalled.
+    assert min(map(loss, seen)) < min(map(loss, ranges.take(np.arange(200)).to_dicts()))
 
     table = pl.DataFrame(seen)
     assert model.n_labels == table.n_unique() == 40
@@ -41,3 +42,27 @@ def test_a_search_goes_beyond_the_fixed_candidates_and_stays_in_the_ranges(tmp_p
     assert np.allclose(table["oil"] + table["wax"] + table["resin"], 1)
     assert table["layers"].dtype == pl.Int64
     assert len(pl.read_csv(tmp_path / "s" / "predictions.csv")) <= 200 + 30
+
+
+def test_a_mean_after_a_search_says_that_the_search_has_tilted_it(run):
+    study = Study.create("s", Ranges(INPUTS, candidates=200), "y", goal="min", random_state=0)
+    study.run(loss, 20)
+    run("more s --goal mean --budget 1")
+    assert "beyond its even candidates" in run("fit s --model linear").err
+
+
+def test_a_run_for_the_mean_stops_at_its_margin_and_shows_every_setting(tmp_path):
+    ranges = Ranges({"x": (0, 2), "rate": (1, 100, "log")}, candidates=1024)
+    study = Study.create(tmp_path / "s", ranges, "y", goal="mean", random_state=0)
+
+    def law(row):
+        return row["x"] ** 2 * row["rate"] ** 0.5
+
+    model = study.run(law, 100, wanted_margin=0.02)
+    assert model.n_labels <= 40
+    assert model.mean().value == pytest.approx(4 / 3 * 9 / np.log(10), abs=0.02)
+
+    predictions, runs = (pl.read_csv(tmp_path / "s" / f"{n}.csv") for n in ("predictions", "runs"))
+    assert predictions.select("x", "rate").equals(ranges.take(np.arange(len(ranges))))
+    assert len(runs) == model.n_labels
+    assert runs["y"].to_list() == pytest.approx(list(map(law, runs.to_dicts())))

@@ -155,6 +155,7 @@ if count != 4: print(row["a"])
         "It printed no label.",
     ]
     assert (summary["targets"]["y"]["labels"], summary["targets"]["y"]["failed"]) == (6, 4)
+    assert "the solver diverged" in Path("s/runs.csv").read_text()
     assert all(map(is_gone, Path("children").read_text().split()))
 
 

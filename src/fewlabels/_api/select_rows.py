@@ -55,6 +55,7 @@ def select(
     method: Method = "balanced",
     features: Family | None = None,
     embed: bool | str | PathLike[str] = False,
+    spectrum: str | None = None,
     labeled: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
     costs: ArrayLike | None = None,
@@ -98,6 +99,8 @@ def select(
     embed : bool or path, default=False
         Embed the columns of free text with a pretrained sentence encoder: all-MiniLM-L6-v2, which
         is downloaded if need be, or the one in a folder.
+    spectrum : str, optional
+        A column of vectors, or adjacent columns as "FIRST:LAST", to use by its first derivative.
     labeled : array of int, optional
         Positions that already have a label. New rows are chosen around them.
     exclude : array of int, optional
@@ -170,7 +173,7 @@ def select(
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
     seed = as_seed(random_state)
-    prepared = Prepared.of(rows, _POOL, family, schema, seed, whole, named_encoder(embed))
+    prepared = Prepared.of(rows, _POOL, family, schema, seed, whole, named_encoder(embed), spectrum)
     notes += prepared.notes("position {}".format)
     constraints = Constraints(
         size, known, closed, prices, excluded, prepared.groups, bool(replicates)

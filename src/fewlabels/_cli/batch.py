@@ -81,6 +81,10 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
     mark = "n/a" if "n/a" in marks else marks.pop()
     heading(f"Next: fill in {listed(targets)} in {sheet}. Type {mark} where a measurement fails.")
     say(f"Then run: fewlabels fit {shell_word(folder)}")
+    if record.ranges:
+        say(
+            f"Or let a program label them: fewlabels run {shell_word(folder)} --budget N -- COMMAND"
+        )
 
 
 def _sufficiency(new: NewBatch) -> str:

@@ -65,6 +65,7 @@ def run(
     """
     from fewlabels._report.answer import Wishes
     from fewlabels._study.running.loop import Orders
+    from fewlabels._study.running.run_table import RUNS
     from fewlabels._study.study import Study
 
     opened = Study._as_typed(study, decimal, None)
@@ -84,6 +85,8 @@ def run(
             f"Made {counted(outcome.runs, 'run')}, of which {len(failures):,} failed, so the study "
             f"has had {outcome.spent:,}. {_ENDINGS[outcome.stopped_by]}"
         )
+        if (study / RUNS).exists():
+            say(f"Each run with its result: {study / RUNS}")
     if outcome.results:
         show_results(outcome.results, study, len(opened.targets) > 1, json, **more)
     elif json:

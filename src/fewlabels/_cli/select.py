@@ -39,6 +39,7 @@ def select(
     features: Features = "linear",
     embed: bool = False,
     encoder: Path | None = None,
+    spectrum: str | None = None,
     task: Task = None,
     seed: int = 0,
     xlsx: bool = False,
@@ -82,6 +83,8 @@ def select(
         Embed the columns of free text with all-MiniLM-L6-v2, which is downloaded if need be.
     encoder
         Embed them with the sentence encoder in this folder instead.
+    spectrum
+        A column of vectors, or adjacent columns as FIRST:LAST, to use by its first derivative.
     seed
         The same seed gives the same rows.
     xlsx
@@ -111,6 +114,7 @@ def select(
         xlsx,
         seed,
         encoder or embed,
+        spectrum,
     )
     if (pool is None) == (ranges is None):
         raise InputError("Give either a table to choose from, or --ranges with a TOML file.")

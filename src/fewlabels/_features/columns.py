@@ -16,7 +16,7 @@ from fewlabels._tables.table import Kind, vector_of
 if TYPE_CHECKING:
     import polars as pl
 
-Role = Literal["value", "category", "presence", "words", "vector", "wide", "unused"]
+Role = Literal["value", "category", "presence", "words", "vector", "spectrum", "wide", "unused"]
 Spacing = Literal["linear", "log"]
 
 # Counting stops here, which bounds memory on columns of IDs.
@@ -47,7 +47,7 @@ class Column:
 
     A value is centred and scaled. A category becomes one indicator for each of
     ``levels`` but the first, which is the commonest. Presence is whether a cell is filled.
-    Words, vectors' entries and a table's wide matrix belong to the encoder's wide block.
+    Words, vectors, spectra and a table's wide matrix belong to the encoder's wide block.
 
     Attributes
     ----------

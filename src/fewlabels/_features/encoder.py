@@ -15,6 +15,7 @@ from fewlabels._features.columns import Column
 from fewlabels._features.imputation import Imputer
 from fewlabels._features.projection import DIRECTIONS, Projection
 from fewlabels._features.sentences import sentence_encoder
+from fewlabels._features.spectra import derivative
 from fewlabels._features.tfidf import Vocabulary
 from fewlabels._tables.table import Kind, Table
 
@@ -53,7 +54,8 @@ class Encoder:
             c.name: Vocabulary.learn(sample.texts[c.name]) for c in columns if c.role == "words"
         }
         encoder = cls(columns, Imputer.learn(_standardised(sample, values)), words)
-        if words or encoder._entries or sample.wide is not None or encoder.is_folded:
+        has_vectors = any(column.role in ("vector", "spectrum") for column in columns)
+        if words or has_vectors or sample.wide is not None or encoder.is_folded:
             variance = _WIDE_VARIANCE if encoder.plain_width else DIRECTIONS
             return replace(encoder, projection=Projection.learn(encoder.wide(sample), variance))
         return encoder
@@ -133,8 +135,10 @@ class Encoder:
             for column in self.used
             if column.embedding
         ]
-        if self._entries:
-            blocks.append(np.nan_to_num(_standardised(table, self._entries), copy=False))
+        if entries := [column for column in self.used if column.role == "vector"]:
+            blocks.append(np.nan_to_num(_standardised(table, entries), copy=False))
+        if spectrum := [column for column in self.used if column.role == "spectrum"]:
+            blocks.append(derivative(_standardised(table, spectrum)))
         if self.is_folded:
             blocks.append(
                 self._plain(table) * (self._plain_sizes / np.linalg.norm(self._plain_sizes))
@@ -144,10 +148,6 @@ class Encoder:
         from scipy.sparse import csr_array, hstack
 
         return hstack([csr_array(block) for block in blocks], format="csr")
-
-    @cached_property
-    def _entries(self) -> list[Column]:
-        return [column for column in self.used if column.role == "vector"]
 
     def _plain(self, table: Table) -> FloatArray:
         values = [column for column in self.used if column.role == "value"]

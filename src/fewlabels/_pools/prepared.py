@@ -16,6 +16,7 @@ from fewlabels._features.columns import Column, spelling_notes, unused
 from fewlabels._features.family import Family, Linear, Sample
 from fewlabels._features.mapped import Mapped
 from fewlabels._features.sentences import embedded
+from fewlabels._features.spectra import with_spectrum
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping
 from fewlabels._pools.misreadings import misreadings
@@ -57,6 +58,7 @@ class Prepared:
         seed: int | None = None,
         grouping: Grouping | None = None,
         embedding: str | None = None,
+        spectrum: str | None = None,
     ) -> Prepared:
         """Make the first two passes. ``columns`` keeps the parts that a study recorded."""
         check_not_empty(name, len(pool), 1)
@@ -75,6 +77,8 @@ class Prepared:
         columns = tuple(
             replace(c, blank=b) if (b := pool.blank.get(c.name)) else c for c in columns
         )
+        if spectrum:
+            columns = with_spectrum(columns, profile.sample, spectrum)
         if embedding:
             columns = embedded(columns, profile.sample, len(pool), embedding)
         outliers = find_outliers(pool, profile.sample, profile.moments)
@@ -89,7 +93,7 @@ class Prepared:
                 f"{name} has no column that tells its rows apart: {'; '.join(reasons)}. "
                 "Add columns that describe each row with numbers, categories or dates."
             )
-        used = [column.name for column in features.encoder.used if column.role != "vector"]
+        used = [column.name for column in features.encoder.used if column.width]
         # An extreme value of the user's own functions was not typed by anyone.
         outliers = [o for o in outliers if o.column in used and not isinstance(family, Mapped)]
         return cls(pool, features, outliers, family, sample, groups)

@@ -69,7 +69,7 @@ class StoredDialect(_Stored, frozen=True):
 class StoredColumn(_Stored, frozen=True):
     name: str
     kind: Literal["number", "boolean", "date", "text"]
-    role: Literal["value", "category", "presence", "words", "vector", "wide", "unused"]
+    role: Literal["value", "category", "presence", "words", "vector", "spectrum", "wide", "unused"]
     treatment: str
     center: Finite
     scale: Annotated[float, Meta(gt=0, le=1e300)]
@@ -266,6 +266,12 @@ class Record(_Stored, frozen=True):
     def embedding(self) -> str | None:
         """The sentence encoder of its text, if it has one."""
         return next((column.embedding for column in self.schema if column.embedding), None)
+
+    @property
+    def spectrum(self) -> str | None:
+        """As ``--spectrum`` names it."""
+        names = [column.name for column in self.schema if column.role == "spectrum"]
+        return f"{names[0]}:{names[-1]}" if names else None
 
     @property
     def dialect(self) -> Dialect:

@@ -60,6 +60,7 @@ class Setup:
     xlsx: bool = False
     random_state: RandomState = None
     embed: Any = False
+    spectrum: str | None = None
     # The name under which the study keeps a file that will not last, such as an upload.
     copy_as: str | None = None
 
@@ -121,7 +122,7 @@ def first_state(
     given = GivenPool.of(folder, data, setup.reading, setup.roles, executor)
     pool = StudyPool.new(given.cells, setup.roles, family, given.form, seed=seed)
     pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
-    pool = replace(pool, embedding=named_encoder(setup.embed)) if setup.embed else pool
+    pool = replace(pool, embedding=named_encoder(setup.embed), spectrum=setup.spectrum)
     place, files = given.stored(pool, OWN_POOL)
     if (name := setup.copy_as) and given.path:
         place = structs.replace(place, path=name, absolute_path=str(folder.resolve() / name))

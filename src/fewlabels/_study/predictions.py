@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -52,8 +52,12 @@ def write_predictions(
     path: Path,
     dialect: Dialect,
     enumerators: Mapping[str, Enumerator],
+    settings: Callable[[IntArray], pl.DataFrame] | None = None,
 ) -> Predictions:
-    """``path`` only names the format. The targets with ``enumerators`` get a census on the way."""
+    """``path`` only names the format. The targets with ``enumerators`` get a census on the way.
+
+    ``settings`` gives the cells of rows that the user has no table of.
+    """
     progress("Predicting")
     predictors = {target: model._predictor for target, model in models.items()}
     rows = rows.widened(max(len(each.training.features.sizes) for each in predictors.values()))
@@ -86,7 +90,12 @@ def write_predictions(
             unsure[target] += len(np.setdiff1d(unclear, predictors[target].training.rows))
             for name, values in forecast.unseen.items():
                 unseen.setdefault(name, set()).update(values)
-        return pl.DataFrame([*columns, *marks])
+        columns += [*marks, *(settings(positions) if settings else ())]
+        return pl.DataFrame(
+            dict(zip(distinct_names(c.name for c in columns), columns, strict=True))
+            if settings
+            else columns
+        )
 
     with closing(rows.each(partial(_forecasts, predictors, enumerators, patterns))) as blocks:
         frames = (frame(*block) for block in blocks)

@@ -101,6 +101,7 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             path,
             record.dialect,
             enumerators,
+            pool.frame if record.ranges else None,
         )
         for target, census in predicted.censuses.items():
             models[target]._population.taken = census
@@ -132,7 +133,9 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             replace(each, answers=answers_for(each, wishes) + agreement(each, state.labels.journal))
             for each in findings
         ]
-        results = Results(findings, pool.notes, [*state.labels.notes, *left_out], demands)
+        results = Results(
+            findings, [*pool.notes, *_tilt(state)], [*state.labels.notes, *left_out], demands
+        )
         progress("Drawing the report")
         files = {
             FLAGS: csv_bytes(_flags(pool, findings, predicted.unsupported), record.dialect),
@@ -175,6 +178,17 @@ def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
     if not models:
         raise InputError(" ".join([reasons[0], *state.labels.notes]))
     return models, reasons
+
+
+def _tilt(state: State) -> list[str]:
+    record = state.record
+    added = len(state.pool) - record.ranges.candidates if record.ranges else 0
+    if added <= 0 or record.goal != "mean":
+        return []
+    return [
+        f"The pool has {counted(added, 'row')} beyond its even candidates, such as a search adds "
+        "near its best ones. They pull the mean their way, and its interval does not allow for it."
+    ]
 
 
 def _remedy(state: State, target: str) -> str:

@@ -115,6 +115,7 @@ class Study:
         method: Method = "balanced",
         features: Family | str | None = None,
         embed: bool | str | PathLike[str] = False,
+        spectrum: str | None = None,
         task: Task | None = None,
         xlsx: bool = False,
         executor: Any = None,
@@ -173,6 +174,7 @@ class Study:
             xlsx,
             random_state,
             embed,
+            spectrum,
         )
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)

@@ -40,6 +40,7 @@ from fewlabels._study.pool_labels import filled_cells
 from fewlabels._tables.cells import Cell, table_of
 from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.parsing.blanks import blanked
+from fewlabels._tables.parsing.text import cell_text
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table, is_vector
@@ -71,6 +72,7 @@ class StudyPool:
     schema: tuple[Column, ...] | None = None
     removed: Sequence[RemovedRow] = ()
     embedding: str | None = None
+    spectrum: str | None = None
     _filled: dict[str, Source] = field(default_factory=dict)
 
     @classmethod
@@ -171,7 +173,7 @@ class StudyPool:
             pool = replace(pool, parts=[*pool.parts, tail], profile=None, cache=RowCache())
         pool = self._with_beside(pool, self._used)
         return Prepared.of(
-            pool, name, family, schema, embedding=self.embedding, grouping=self._grouping(pool)
+            pool, name, family, schema, None, self._grouping(pool), self.embedding, self.spectrum
         )
 
     def _grouping(self, pool: Pool) -> Grouping | None:
@@ -275,9 +277,13 @@ class StudyPool:
         return pl.DataFrame({name: columns[name] for name in schema})
 
     def readable(self, rows: IntArray) -> pl.DataFrame:
-        """The same without any vectors, which tell a person nothing."""
-        frame, texts = self.frame(rows), self.roles.text
-        return frame[[c.name for c in frame if not is_vector(c.dtype) or c.name in texts]]
+        """The same without any vectors or spectrum, which tell a person nothing."""
+        frame = self.frame(rows)
+        hidden = {cells.name for cells in frame if is_vector(cells.dtype)} - {*self.roles.text}
+        hidden |= {
+            column.name for column in self.schema or self.columns if column.role == "spectrum"
+        }
+        return frame[[name for name in frame.columns if name not in hidden]]
 
     def row_name(self, position: int) -> str:
         """Name a row as sheets do and, for a file, as its spreadsheet program does."""
@@ -285,7 +291,11 @@ class StudyPool:
         also = [] if ids is None else [f"ID {quoted(ids[0])}"]
         if position >= len(self):
             return " with ".join(["a removed row", *also])
-        also += [f"{self.cells.row(position)} of {self.source.name}"] if self.source.is_file else []
+        if any(column.spacing for column in self.schema or ()):
+            settings = self.frame(np.array([position])).row(0, named=True)
+            also += [f"{name} {cell_text(value)}" for name, value in settings.items()]
+        elif self.source.is_file:
+            also.append(f"{self.cells.row(position)} of {self.source.name}")
         return f"{POOL_ROW} {position + 1}" + (f" ({', '.join(also)})" if also else "")
 
 

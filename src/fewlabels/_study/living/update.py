@@ -68,7 +68,8 @@ def update_to(
     known, keys = _last_seen(folder, record, data, family, executor, decimal)
     given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
     recall(folder, record.embedding)
-    pool = replace(new_pool(record, given, revision, family), embedding=record.embedding)
+    pool = new_pool(record, given, revision, family)
+    pool = replace(pool, embedding=record.embedding, spectrum=record.spectrum)
     names = (f"pool-{number}.parquet" for number in count(record.edition + 2))
     place, files = given.stored(pool, next(n for n in names if not (folder / n).exists()))
     uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"

@@ -16,16 +16,17 @@ import numpy as np
 from fewlabels._core.bar import bar_if_watched
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.locking import holding_lock
-from fewlabels._core.progress import advance, progress
+from fewlabels._core.progress import advance, as_one_stage, progress
 from fewlabels._core.threads import awaited
 from fewlabels._features.family import check_whole
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Wishes
-from fewlabels._storage.journal import JOURNAL, Entry
+from fewlabels._storage.journal import Entry
 from fewlabels._study.results import Results
 from fewlabels._study.running.command import Abandoned, Command, Failure
 from fewlabels._study.running.jobs import Job, room, spent, waiting_jobs
 from fewlabels._study.running.recorder import Recorder, entries_of_runs
+from fewlabels._study.running.run_table import RUNS, write_runs
 from fewlabels._study.state import State
 
 _MOST_JOBS = 256
@@ -85,7 +86,7 @@ class Outcome:
             )
         if self.failures:
             notes.append(
-                f"{counted(len(self.failures), 'run')} failed, and {JOURNAL} keeps the messages. "
+                f"{counted(len(self.failures), 'run')} failed, and {RUNS} has the messages. "
                 f"The first was {_described(self.failures[0])}"
             )
         return notes
@@ -133,7 +134,7 @@ class _Run:
             with steps.held() as state:
                 Recorder(state).reopen([e for e in entries_of_runs(state) if e.label is None])
         while True:
-            with steps.held() as state:
+            with as_one_stage("" if outcome.runs else "Reading the study"), steps.held() as state:
                 outcome.spent, recorder = spent(state), Recorder(state)
                 left = max(orders.budget - outcome.spent, 0)
                 jobs, space = waiting_jobs(state, left), room(state)
@@ -145,14 +146,15 @@ class _Run:
             if is_last and not any(len(own.measured) for own in state.labels.everything.values()):
                 self._give_up(recorder)
             if (is_last or wishes != Wishes()) and _can_fit(state):
-                outcome.results = steps.fit()
-                if _are_met(wishes, outcome.results):
-                    outcome.stopped_by = "wanted error"
-                    return outcome
-            if is_last:
-                outcome.stopped_by = "pool" if left else "budget"
+                with as_one_stage("Fitting"):
+                    outcome.results = steps.fit()
+            is_met = outcome.results and _are_met(wishes, outcome.results)
+            if is_met or is_last:
+                outcome.stopped_by = "wanted error" if is_met else "pool" if left else "budget"
+                write_runs(state)
                 return outcome
-            steps.ask(min(orders.batch, left, space))
+            with as_one_stage("Choosing the next rows"):
+                steps.ask(min(orders.batch, left, space))
 
     def _run_all(self, jobs: list[Job], recorder: Recorder) -> None:
         done = self.outcome.spent
