@@ -27,7 +27,7 @@ def study(run):
 
 
 def test_it_counts_labels_and_money_without_the_pool_or_the_lock(run, monkeypatch):
-    monkeypatch.delattr("fewlabels._study.study_pool.open_table")
+    monkeypatch.delattr("fewlabels._study.study_pool.StudyPool.reopen")
     monkeypatch.setattr(folder, "_LOCK_SECONDS", 0)
     spent = TABLE.price[positions_in("s/batch-1.csv")].sum()
     with folder.locked(Path("s")):
@@ -80,6 +80,14 @@ def test_a_file_that_looks_like_a_sheet_gets_a_note(run, name):
     else:
         shutil.copy("s/batch-1.csv", f"s/{name}")
     assert f"Not read: '{name}'." in run("status s").err
+
+
+def test_it_notices_changed_vectors_beside_the_pool():
+    vectors = np.random.default_rng(0).normal(size=(120, 3))
+    np.save("v.npy", vectors)
+    study = Study.create("t", "pool.csv", "y", id="sample", vectors="v.npy")
+    np.save("v.npy", vectors[::-1])
+    assert study.status.pool == "changed"
 
 
 def test_the_command_loads_no_library_for_fitting():

@@ -346,6 +346,22 @@ def test_a_check_stays_apart_and_says_which_rows_it_misses(run):
     ]
 
 
+def test_a_removed_row_is_not_named_as_best():
+    study, _ = begun(goal="max")
+    fill_in("s/batch-1.csv", TRUTH)
+    study.tell([TRUTH[:120].idxmax()], [TRUTH[:120].max()])
+    Path("s/best.csv").write_text("mine")
+    new = TABLE.drop(TRUTH[:120].idxmax())[::-1]
+    study.update(new)
+    assert Path("s/best.csv").read_text() == "mine"
+    Path("s/best.csv").unlink()
+    assert list(new.index[study.fit("linear").best(3)]) == list(TRUTH[new.index].nlargest(3).index)
+    assert positions_in("s/best.csv")[0] == TRUTH[new.index].argmax()
+    changes = study.update(TABLE.assign(image=list(np.sin(np.arange(600).reshape(120, 5)))))
+    assert list(changes.columns_gained) == ["image"]
+    assert not Path("s/best.csv").exists()
+
+
 def test_a_mean_is_over_the_rows_that_are_there():
     noisy = TRUTH + np.random.default_rng(5).normal(size=160)
     study = Study.create("s", TABLE, "y", id="sample", goal="mean", by="solvent", random_state=0)
