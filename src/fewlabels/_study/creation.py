@@ -90,7 +90,7 @@ class GivenPool:
         if ranges:
             _check_roles(ranges, roles)
         path = Path(data).resolve() if isinstance(data, str | os.PathLike) else None
-        stamp = pool_stamp(path, folder) if path and os.access(path, os.F_OK) else ""
+        stamp = pool_stamp(path, folder, reading) if path and os.access(path, os.F_OK) else ""
         cells = open_pool(folder, data, reading, executor)
         return cls(folder, cells, reading, path, stamp, form_of(data), ranges)
 

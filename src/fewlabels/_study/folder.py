@@ -19,7 +19,7 @@ from fewlabels._storage.known_rows import KNOWN
 from fewlabels._storage.study_file import RECORD, read_record, record_bytes
 from fewlabels._storage.study_record import Record
 
-RESULTS = ("predictions.csv", "report.html", "flags.csv", "best.csv", "model.npz")
+RESULTS = ("predictions.csv", "report.html", "flags.csv", "model.npz")
 OLD_RESULTS = "before-update"
 
 _LOCK = ".lock"
@@ -109,8 +109,11 @@ def _put_away(folder: Path, record: Record) -> None:
     """Results from before an update name rows by positions that no longer hold."""
     if not (mark := _mark(folder, record)).exists():
         return
-    for name in RESULTS:
-        if (folder / name).exists():
+    # The report's code is slow to import, and few commands get here.
+    from fewlabels._report.best.answer import BEST, is_best_file
+
+    for name in [*RESULTS, *[BEST] * is_best_file(folder / BEST)]:
+        if (folder / name).exists() and name != record.pool.path:
             (folder / OLD_RESULTS).mkdir(exist_ok=True)
             durable_rename(folder / name, folder / OLD_RESULTS / name)
     if re.fullmatch(r"pool(-\d+)?\.parquet", copy := mark.read_text("utf-8", "replace")):

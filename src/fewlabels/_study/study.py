@@ -457,7 +457,7 @@ class Study:
             yield self._state(record).changed(task=task or record.task, sheet_encoding=encoding)
 
     def _state(self, record: Record) -> State:
-        files = pool_stamp(pool_path(self.folder, record), self.folder)
+        files = pool_stamp(pool_path(self.folder, record), self.folder, record.pool.reading)
         # A network may have been trained since the last batch.
         own = self._family._signature() if isinstance(self._family, Mapped) else None
         stamp, cached = (files, record.pool, record.edition, own), self._cached

@@ -42,7 +42,7 @@ from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.text import cell_text
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.source import DecimalMark, Reading, Source
 from fewlabels._tables.table import Kind, Table, is_vector
 
 WEIGHT = "sampling_weight"
@@ -358,11 +358,12 @@ def update_command(folder: Path, pool: Path) -> str:
     return f"fewlabels update {shell_word(folder)} {shell_word(shown)}"
 
 
-def pool_stamp(pool: Path, study: Path) -> str:
+def pool_stamp(pool: Path, study: Path, reading: Reading) -> str:
     """What any change to the pool's files would show in."""
+    beside = [pool.parent / Path(reading.vectors).name] if reading.vectors else []
     pool, study, digest = pool.resolve(), study.resolve(), hashlib.sha256()
     inside = (path for path in pool.rglob("*") if study not in path.parents and path.is_file())
-    for path in sorted(inside) if pool.is_dir() else [pool]:
+    for path in [*(sorted(inside) if pool.is_dir() else [pool]), *filter(Path.exists, beside)]:
         status = path.stat()
         digest.update(repr((path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)).encode())
     return digest.hexdigest()[:32]

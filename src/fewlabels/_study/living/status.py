@@ -105,7 +105,8 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
     state: Literal["same", "changed", "missing"] = "same"
     notes = []
     try:
-        if not known or known.stamp != pool_stamp(pool_path(folder, record), folder):
+        stamp = pool_stamp(pool_path(folder, record), folder, record.pool.reading)
+        if not known or known.stamp != stamp:
             pool = reopened(folder, record, Linear(), None)
     except InputError as error:
         is_there = _has_pool(folder, record)

@@ -14,6 +14,7 @@ from msgspec import structs
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
+from fewlabels._features.columns import treatments
 from fewlabels._features.family import Family
 from fewlabels._storage.known_rows import KnownRows, PoolLabels, RowKeys, read_keys, read_known
 from fewlabels._storage.study_file import as_stored
@@ -111,8 +112,8 @@ def update_to(
     kept, lacking = labelled[labelled >= len(pool)], record.pool.fingerprint.columns
     changes = replace(
         counts,
-        columns_gained={c.name: c.treatment for c in schema if c.name not in lacking},
-        columns_lost=[c.name for c in record.schema if c.name not in pool.kinds],
+        columns_gained=treatments(c for c in new.columns if c.name not in lacking),
+        columns_lost=list(treatments(c for c in record.columns if c.name not in pool.kinds)),
         corrections=_corrections(pairing, differing) + _relabelled(pairing, before, after),
         labels_kept=len(kept),
         labels_set_aside=int(np.isin(kept, new.set_aside).sum()),
@@ -140,7 +141,7 @@ def _last_seen(
     known, keys = read_known(folder, record), read_keys(folder, record)
     try:
         path = pool_path(folder, record)
-        stamp = pool_stamp(path, folder)
+        stamp = pool_stamp(path, folder, record.pool.reading)
         is_overwritten = (
             isinstance(data, str | os.PathLike) and Path(data).resolve() == path.resolve()
         )
