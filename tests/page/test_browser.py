@@ -74,6 +74,7 @@ def test_a_whole_batch_of_classes_from_the_keyboard(serve, visit, tmp_path):
     for name in MARKUP, "low":
         page.keyboard.press("a")
         enter(page, name)
+        expect(page.get_by_role("dialog")).to_be_hidden()
         expect(page.get_by_role("button", name=name)).to_be_visible()
 
     page.keyboard.press("1")

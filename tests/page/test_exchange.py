@@ -66,7 +66,9 @@ def test_json_lines_go_out_and_come_back(run, tmp_path):
         (None, f"S{r:02}", X[r, 0]) for r in rows
     ]
 
-    for line, label in zip(lines, [1.234, "2,5", "<0.1", "failed", [1, 2]], strict=False):
+    for line, label in zip(
+        lines, [1.234, "2,5", "<0.1", "failed", [1, 2], float("nan")], strict=False
+    ):
         line["y"] = label
     lines[0] |= {
         "labelled_by": "ann",
@@ -179,6 +181,8 @@ def test_a_bad_file_is_refused_whole(run, refused, study, tmp_path):
         ({"pool_row": line["pool_row"], "label": 1}, "no field for a label"),
         ({"data": line, "annotations": [annotation(1, "a", control="topic")]}, "name the control"),
         ({"data": line, "annotations": 3}, "not as Label Studio writes"),
+        (line | {"label_remark": "\ud800"}, "cannot be read"),
+        (line | {"y": float("inf")}, "infinite"),
         (7, "not a JSON object"),
     ]:
         write_lines([good, bad])

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 from fewlabels import Study, load
+from fewlabels._cli.labelling import digits
 from fewlabels._study import folder
 from fewlabels._study.labelling import handout
 from fewlabels._web import app
@@ -188,6 +189,29 @@ def test_a_conflict_with_a_sheet_is_shown_and_settled_without_rewriting_it(serve
     # A tab that has not seen that choice cannot undo it in silence.
     client.save({row: 5}, "bob", replaces=cell["replaces"], overrules=cell["overrules"])
     assert client.call("GET", "study")["conflicts"] == 1
+
+
+def test_the_table_lists_the_pools_own_labels_a_page_at_a_time(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr("fewlabels._web.table.PAGE_ROWS", 6)
+    known = pl.Series([1.5, 2.5, *[None] * 78])
+    study = new_study(tmp_path / "s", 5, table=TABLE.with_columns(y=known))
+    client = serve(study.folder)
+    assert list(client.table()) == [*study.pending, 0]
+    (last,) = client.call("GET", "labels", start=6)["rows"]
+    assert (last["pool_row"], last["labels"][0]["text"]) == (2, "2.5")
+    client.save({1: "25"}, overrules=last["labels"][0]["overrules"])
+    assert labels_of(study) == {0: [1.5], 1: [25.0]}
+
+
+def test_the_demo_opens_the_page_on_pictures(serve, run, monkeypatch):
+    opened = []
+    monkeypatch.setattr(digits, "label", lambda folder, **options: opened.append(options))
+    run("demo --page --budget 5 --study d")
+    client = serve(Path("d"), images=opened[0]["images"])
+    number = client.rows()[0]["pool_row"]
+    picture = client.send("GET", "/api/picture", pool_row=number, column="picture")[2]
+    assert picture == Path(f"d/pictures/digit-{number}.png").read_bytes()
+    assert client.call("GET", "study")["targets"][0]["classes"] == [1, 2, 3, 4]
 
 
 def test_the_page_follows_python_and_outlasts_a_broken_sheet(serve, study):

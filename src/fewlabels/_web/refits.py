@@ -118,8 +118,8 @@ class Refits:
             rest = min(max(monotonic() - start, _PAUSE_SECONDS), _LONGEST_REST_SECONDS)
 
     def _refit(self, ledger: Ledger) -> None:
-        rank = ledger.state.pool.prepared.features.rank
-        is_early = all(own.for_fit().shortfall(rank) for own in ledger.labels.targets.values())
+        # Three labels do for any rank, which would be slow to work out here.
+        is_early = all(own.for_fit().shortfall(3) for own in ledger.labels.targets.values())
         outcome = [] if is_early else self._fitter()
         if isinstance(outcome, str):
             self.problem = outcome

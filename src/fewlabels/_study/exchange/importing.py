@@ -6,11 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from json import detect_encoding
+from json import detect_encoding, loads
 from pathlib import Path
 from typing import Any
 
-from msgspec import DecodeError, json, structs
+from msgspec import json, structs
 
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._labels.parser import POOL_ROW
@@ -98,17 +98,24 @@ def _items(path: Path) -> list[tuple[str, Any]]:
     try:
         text = content.decode(detect_encoding(content))
         if text.lstrip().startswith("["):
-            items = [(f"{place}, task {n}", each) for n, each in enumerate(json.decode(text), 1)]
+            items = [(f"{place}, task {n}", each) for n, each in enumerate(_decoded(text), 1)]
         else:
             items = []
             for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
                 place = f"{path.name}, line {number}"
-                items += [(place, json.decode(line))] if line.strip() else []
-    except (DecodeError, UnicodeError, RecursionError) as error:
+                items += [(place, _decoded(line))] if line.strip() else []
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{place} cannot be read ({error}). {remedy}") from None
     if not items:
         raise InputError(f"{path.name} has no rows. {remedy}")
     return items
+
+
+def _decoded(text: str) -> Any:
+    """Python writes a frame's blanks as NaN, which strict JSON does not have."""
+    value = loads(text, parse_constant=lambda name: None if name == "NaN" else name)
+    json.encode(value)  # It refuses half a character, which the journal could not hold.
+    return value
 
 
 def _votes(

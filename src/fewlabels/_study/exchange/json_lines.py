@@ -33,5 +33,5 @@ def line_annotation(ledger: Ledger, line: dict[str, Any], place: str) -> Annotat
             f"{listed(ledger.targets)}."
         )
     labels = {target: as_values(line.get(target)) for target in ledger.targets}
-    who, remark = (str(line.get(name) or "") for name in (_WHO, _REMARK))
+    who, remark = (str(line.get(name) or "").strip() for name in (_WHO, _REMARK))
     return Annotation(place, slot, labels, who, as_time(line.get(_WHEN), place), remark)

@@ -25,7 +25,9 @@ async function catchUp() {
     if (!study) takeStudy(await api("GET", "study", undefined, { who }));
     const askedAt = performance.now();
     if (who) takeRows(await api("POST", "rows", { who, tab: TAB, held: queue.map(slotOf), skipped, guesses: $("guesses").checked }), askedAt);
-    takeStudy(await api("GET", "study", undefined, { who }));
+    const latest = await api("GET", "study", undefined, { who });
+    // A reply from before a class was added would take its key away again.
+    if (askedAt > classesAt) takeStudy(latest);
     problem = study.problem && `The study cannot be read, so this page may be behind. ${study.problem}`;
     showStudy();
   } catch (error) {

@@ -6,6 +6,7 @@ let elsewhere = { skipped: 0, others: 0 };
 let draft = new Map();
 let isChecking = false;
 let classTarget = null;
+let classesAt = 0;
 const undoable = [];
 // When each row was last saved or skipped, since a reply that left earlier may still list it.
 const leftAt = new Map();
@@ -230,11 +231,14 @@ function openClasses(target) {
 
 async function setClasses(classes) {
   try {
-    await api("PATCH", "study", { classes: { [classTarget.name]: classes } });
-    draft.delete(classTarget.name);
-    await refresh();
+    const { name } = classTarget;
+    const listed = await api("PATCH", "study", { classes: { [name]: classes } });
+    Object.assign(study.targets.find((target) => target.name === name), { classes: listed[name], task: "classification" });
+    classesAt = performance.now();
+    draft.delete(name);
     $("class-dialog").close();
-    focusNext();
+    showRow();
+    refresh();
   } catch (error) {
     $("class-refusal").textContent = error.message;
   }
