@@ -13,10 +13,14 @@ from fewlabels._labels.targets import NumberTarget
 from fewlabels._models.blend_regression import BlendRegression
 from fewlabels._models.fitting import fit_predictor
 from fewlabels._models.forest import forest
+from fewlabels._models.gaussian_process.additive import additive_processes
 from fewlabels._models.gaussian_process.covariance import Posterior
 from fewlabels._models.gaussian_process.process import processes
+from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.kinds import Kind
+from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.span import evenly_spaced
+from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.scales import LINEAR, Scale, spans_orders
 from fewlabels._tables.table import Table
 
@@ -24,8 +28,18 @@ LEAST_LABELS = 5
 # A row's variance takes time as the square of the labels that it allows for.
 _MOST_ANCHORS = 1000
 
+# Trees predict nothing beyond their labels, which holds an early search back.
+_LEAST_TO_BLEND = 20
+
+
+def _members(problem: Problem, _linear: LinearFit | None) -> list[Candidate]:
+    if len(problem) < _LEAST_TO_BLEND:
+        return with_smooth(problem, additive_processes(problem, with_rough=False))
+    return [*processes(problem), forest(problem)]
+
+
 # It does not adapt, so no label is set aside as a slip.
-_KIND = Kind("search", lambda problem, _: [*processes(problem), forest(problem)], "regression")
+_KIND = Kind("search", _members, "regression")
 
 
 @dataclass(frozen=True)
