@@ -6,6 +6,7 @@ See docs/best-rows.md. BayBE brings all of torch, so install it apart: pip insta
 import argparse
 import time
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import fewlabels
+from fewlabels._goals.best.chances import chance_of_any
 
 EXPERIMENTS = ["crossed_barrel", "direct_arylation", "suzuki"]
 TABLES = [
@@ -90,8 +92,9 @@ def tables(folder, seeds):
 
 
 def peer(folder, seeds):
-    import baybe.recommenders
-
+    # Imports are no part of a batch.
+    for module in ("baybe.recommenders", "botorch", "sklearn.tree", "scipy.optimize"):
+        import_module(module)
     for name in EXPERIMENTS:
         for pool, labels, seed in pools(folder, name, seeds):
             run = {"table": name}
@@ -118,17 +121,43 @@ def classes(folder, seeds):
             yield {"table": name, "found": is_rare[rows].sum(), "random": 100 * is_rare.mean()}
 
 
+def claims(folder, seeds):
+    """What a fit says after 20, 50 and 90 labels, beside the truth."""
+    for name in TABLES:
+        for pool, labels, seed in pools(folder, name, seeds):
+            steps = list(selections(pool, labels, seed, total=90))
+            for selection, rows in (steps[at] for at in (1, 4, 8)):
+                known = labels[selection.labeled]
+                model = fewlabels.fit(selection, labels[selection.rows], known_labels=known)
+                leaders = model._population.census(model._predictor).leaders
+                chances, at = leaders.chances[ten := leaders.by_chance[:10]], leaders.rows[ten]
+                beats, any_beats = labels[at] > labels[rows].max(), chance_of_any(chances)
+                error = np.sqrt(np.mean(np.delete(model.predict(pool) - labels, rows) ** 2))
+                yield {
+                    "table": ["under 5%", "5% to 30%", "over 30%"][
+                        np.digitize(any_beats, [0.05, 0.3])
+                    ],
+                    "chance of a row": chances.mean(),
+                    "rows that beat": beats.mean(),
+                    "chance of any": any_beats,
+                    "any beats": beats.any(),
+                    "RMSE interval holds": model.rmse.lower <= error <= model.rmse.upper,
+                }
+
+
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (tables, peer, chemists, classes)}
+    measures = {each.__name__: each for each in (tables, peer, chemists, classes, claims)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("folder", type=Path, help="The folder above those of the tables")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first", type=int, default=0, help="The first seed")
     options = parser.parse_args()
+    seeds = range(options.first, options.first + options.seeds)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        runs = pd.DataFrame(measures[options.measure](options.folder, range(options.seeds)))
+        runs = pd.DataFrame(measures[options.measure](options.folder, seeds))
     by_table = runs.groupby("table")
     errors = (by_table.sem() ** 2).sum() ** 0.5 / len(by_table)
     means = by_table.mean()
     means.loc["all"], means.loc["standard error"] = means.mean(), errors
-    print(means.round(3).to_string())
+    print(means.assign(runs=by_table.size()).round(3).to_string())

@@ -173,3 +173,16 @@ def test_a_search_needs_the_default_method_and_a_class_to_find(tmp_path):
         fewlabels.select(X, 5, goal="max", task="classification")
     with pytest.raises(fewlabels.InputError, match="Name it with --find"):
         fewlabels.fit(fewlabels.select(X, 4, goal="max"), ["a", "b", "a", "b"])
+
+
+def test_a_search_raises_the_stated_error_and_widens_its_interval():
+    known = np.argsort(-YIELD)[:20]
+    errors = []
+    for goal in ("predict", "max"):
+        selection = fewlabels.select(X, 5, goal=goal, labeled=known, random_state=0)
+        errors.append(
+            fewlabels.fit(selection, YIELD[selection.rows], known_labels=YIELD[known]).rmse
+        )
+    plain, searched = errors
+    assert searched.value > 1.2 * plain.value
+    assert searched.upper / searched.lower > plain.upper / plain.lower

@@ -2,8 +2,16 @@
 
 import numpy as np
 import polars as pl
+from numpy.testing import assert_allclose
 
 import fewlabels
+from fewlabels._goals.best.criteria import Criterion
+from fewlabels._goals.best.surrogate import Belief, Surrogate
+from fewlabels._goals.goal import Aim, Evidence
+from fewlabels._labels.given import GivenColumn
+from fewlabels._labels.parser import parse_labels
+from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.prepared import Prepared
 
 
 def hill(x):
@@ -49,3 +57,71 @@ def test_a_search_keeps_to_the_rows_that_meet_a_requirement(tmp_path):
 
 def study_rows(study):
     return [n - 1 for path in study.folder.glob("batch-*") for n in pl.read_csv(path)["pool_row"]]
+
+
+def later(pool, labels, known, budget=None, **options):
+    given = {"goal": "max", "labeled": known, "known_labels": labels, "random_state": 0}
+    return fewlabels.select(pool, budget, **given | options)
+
+
+def test_believed_rows_leave_the_variance_of_the_textbook_posterior():
+    pool = pool_of(40)
+    prepared = Prepared.of(as_pool(pool, "pool")[0], "pool")
+    labels = parse_labels([GivenColumn(np.arange(12), hill(pool[:12]).tolist(), str)], None)
+    evidence = Evidence(Aim("max"), prepared, prepared.plan(20), {"": labels}, 0)
+    surrogate = Surrogate.of(Criterion("", 1), evidence)
+    belief = Belief(surrogate, prepared.pool.take(np.arange(40)))
+    for row in (20, 31, 25):
+        belief.observe(row)
+
+    prior, seen = surrogate.posterior.prior, np.r_[:12, 20, 31, 25]
+    kernel = prior.between(*[prior.terms(belief.points)] * 2)
+    among = kernel[np.ix_(seen, seen)] + prior.noise * np.eye(len(seen))
+    variances = (kernel - kernel[:, seen] @ np.linalg.solve(among, kernel[seen])).diagonal()
+    assert_allclose(belief.deviations, surrogate.unit * np.sqrt(variances), atol=1e-5)
+
+
+def test_a_batch_varies_and_keeps_off_pending_rows_and_their_copies():
+    designs = pool_of(60)
+    pool, known = np.repeat(designs, 20, axis=0), np.arange(0, 240, 20)
+    labels = hill(pool[known])
+    first = later(pool, labels, known, 6).rows
+    assert len(set(first // 20)) == 6
+    second = later(pool, np.r_[labels, [np.nan] * 6], np.r_[known, first], 6).rows
+    assert len({*first // 20, *second // 20}) == 12
+
+
+def test_a_search_respects_exclusions_prices_and_a_maximum_cost():
+    pool, known = pool_of(500), np.arange(15)
+    labels, prices = hill(pool[known]), np.where(np.arange(500) % 2, 10.0, 1.0)
+    free = later(pool, labels, known, 12).rows
+    assert not np.isin(later(pool, labels, known, 12, exclude=free).rows, [*free, *known]).any()
+    assert prices[later(pool, labels, known, 12, costs=prices).rows].sum() < prices[free].sum()
+    bought = later(pool, labels, known, costs=prices, max_cost=12.5).rows
+    assert prices[bought].sum() == 12
+    assert hill(pool[bought]).mean() > hill(pool).mean()
+    # Past the picks that lower one another's variance, the rest is still taken from the top.
+    most = later(pool, labels, known, 400).rows
+    assert len(most) == 400
+    assert hill(pool[most]).mean() > hill(pool).mean()
+
+
+def test_a_file_in_many_parts_gives_the_rows_that_it_gives_in_memory(tmp_path):
+    pool, known = pool_of(30_000), np.arange(15)
+    (tmp_path / "pool").mkdir()
+    for index, part in enumerate(np.split(pool, 3)):
+        pl.DataFrame(part).write_parquet(tmp_path / "pool" / f"{index}.parquet")
+    rows = later(fewlabels.scan(tmp_path / "pool"), hill(pool[known]), known, 8).rows
+    assert rows.tolist() == later(pool, hill(pool[known]), known, 8).rows.tolist()
+    # The eight best predictions in so dense a pool would lie within 0.1 of one another.
+    assert np.ptp(pool[rows, :2], axis=0).max() > 0.3
+
+
+def test_a_search_for_a_class_finds_many_more_than_random_rows_would():
+    pool = pool_of(1500)
+    classes = np.where(hill(pool) > 9.8, "hit", "miss")
+    assert np.mean(classes == "hit") < 0.1
+    rows = search(pool, classes, [30, 10, 10, 10], goal="max", find="Hit")
+    assert np.mean(classes[rows[30:]] == "hit") > 0.5
+    notes = later(pool, classes[rows], rows, 5, find="hti").notes
+    assert "No label says 'hti' yet, only 'hit' and 'miss'. Check the spelling." in notes

@@ -14,6 +14,7 @@ from fewlabels._core.errors import InputError, warn_user
 from fewlabels._features.mapped import Mapped
 from fewlabels._goals.best.criteria import Criteria, sought, tasks_of
 from fewlabels._goals.best.ranking import Standings
+from fewlabels._goals.best.selection_bias import with_wider_error
 from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._goals.mean.estimates import with_second_class
@@ -104,7 +105,10 @@ def fit(
         Criteria.of(aim, tasks_of({"": parsed}))
         options = replace(options, sought=sought(aim))
     not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
-    fitted = fit_design(design, parsed, kind, options, Origin(aim, selection._pool, not_drawn))
+    # A search's first batch is spread over the pool.
+    searched = float(bool(sought(aim) and len(selection.labeled)))
+    origin = Origin(aim, selection._pool, not_drawn, searched)
+    fitted = fit_design(design, parsed, kind, options, origin)
     for note in (*parsed.notes, *fitted.notes):
         warn_user(note)
     return fitted
@@ -129,6 +133,7 @@ def fit_design(
     if labels.target.task == "classification" and not np.ptp(labels.values):
         kind = ONE_CLASS
     predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
+    predictor = with_wider_error(predictor, origin.searched)
     population = Population.of(
         origin, design.excerpt, design.weights, labels.rows[labels.sides != 0]
     )

@@ -29,11 +29,12 @@ _FEW_VALUES, _MOST_COLUMNS = 50, 20
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where some labels come from. The attributes are those of ``Population``."""
+    """Where some labels come from. See ``Population``, and ``with_wider_error`` for the rest."""
 
     aim: Aim = field(default_factory=Aim)
     pool: Pool | None = None
     not_drawn: int = 0
+    searched: float = 0.0
 
 
 @dataclass(eq=False)

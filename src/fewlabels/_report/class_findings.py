@@ -47,13 +47,14 @@ class ClassFindings(Findings):
         error, shares = self.model.error_rate, self.model._classification("classes").prevalence
         guess = 1 - shares.max()
         verdict = ", so the model is no better than that" if error.value > 0.95 * guess else ""
+        usual = quoted(self.classes[shares.argmax()])
+        guessing = f" Always answering {usual} would miss about {percentage(guess)}{verdict}."
         has_threshold = self.model._classification("classes").cutoff
         return (
             f"{'Without the threshold, about' if has_threshold else 'About'} "
             f"{percentage(error.value)} of the unlabelled rows get the wrong class (90% "
-            f"interval {percentage(error.lower)} to {percentage(error.upper)}). Always answering "
-            f"{quoted(self.classes[shares.argmax()])} would miss about {percentage(guess)}"
-            f"{verdict}."
+            f"interval {percentage(error.lower)} to {percentage(error.upper)})."
+            f"{'' if self.is_searched else guessing}"
         )
 
     @property

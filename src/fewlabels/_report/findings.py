@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _SEARCHED = (
     "A search chooses rows for being good, so the labels show little of the rest of the pool, and "
-    "the model's error there may be larger than stated. To measure it, run more with --check."
+    "the model's stated error there is rough. To measure it, run more with --check."
 )
 
 
@@ -155,6 +155,11 @@ class Findings(ABC):
         return {}
 
     @property
+    def is_searched(self) -> bool:
+        """Whether some labels were chosen for being good, and so cannot speak for the pool."""
+        return bool(np.isin(searched_rows(self.batches), self.labels.measured).any())
+
+    @property
     def unlabelled(self) -> int:
         return len(self.pool) - int(np.count_nonzero(self.labels.measured < len(self.pool)))
 
@@ -179,10 +184,13 @@ class Findings(ABC):
     @property
     def cautions(self) -> list[str]:
         shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
-        searched = [batch.rows for batch in self.batches if batch.goal in SIGNS and batch.in_hand]
-        if any(np.isin(rows, self.labels.measured).any() for rows in searched):
-            shown.append(_SEARCHED)
+        shown += [_SEARCHED] * self.is_searched
         return [*self.model.notes, *shown, *([far_caution(self.far)] if len(self.far) else [])]
+
+
+def searched_rows(batches: Sequence[Batch]) -> list[int]:
+    """A search's first batch is spread over the pool."""
+    return [row for each in batches if each.goal in SIGNS and each.in_hand for row in each.rows]
 
 
 def far_caution(far: IntArray) -> str:

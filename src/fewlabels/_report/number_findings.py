@@ -111,7 +111,9 @@ class NumberFindings(Findings):
             f"Guessing the average would give {figure(self.spread)}",
             1 - (error.value / self.spread) ** 2,
         )
-        if self.factor:
+        if self.is_searched:
+            sentences.append("The labels of a search cannot show how that compares with guessing.")
+        elif self.factor:
             sentences[0] += f" {guess}. Both figures are ruled by the few largest labels."
             sentences.insert(
                 0,

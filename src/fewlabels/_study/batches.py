@@ -15,6 +15,7 @@ from fewlabels._goals.goals import GOALS
 from fewlabels._goals.population import Origin
 from fewlabels._goals.predict.uncertainty_sampling import AIMED
 from fewlabels._labels.labels import Labels
+from fewlabels._report.findings import searched_rows
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
 from fewlabels._selection.groups import cost_of
@@ -140,7 +141,9 @@ def design_behind(state: State, labels: Labels) -> Design:
 def origin_of(state: State, labels: Labels) -> Origin:
     record = state.record
     drawn = [row for each in record.batches if GOALS[each.goal].mirrors_pool for row in each.rows]
-    return Origin(record.aim, state.pool.present, len(np.setdiff1d(labels.measured, drawn)))
+    searched = np.isin(labels.measured, searched_rows(record.batches)).mean()
+    not_drawn = len(np.setdiff1d(labels.measured, drawn))
+    return Origin(record.aim, state.pool.present, not_drawn, float(searched))
 
 
 def unsampled_notes(state: State) -> list[str]:

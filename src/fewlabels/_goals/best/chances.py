@@ -13,7 +13,8 @@ from fewlabels._models.scales import LINEAR
 
 # The 95% point of Student's distribution with four degrees of freedom.
 _REACH = 2.131847
-_NOVELTY = 0.5
+# Both were measured on searches of real tables. See docs/best-rows.md.
+_NOVELTY, _OPTIMISM = 0.5, 3.0
 
 
 def chance_above(
@@ -40,6 +41,20 @@ def chance_above(
     arms = np.where(is_cut, np.maximum(upper - middle, middle - lower), (upper - lower) / 2)
     gaps = criterion.sign * (np.where(is_cut, middle, (lower + upper) / 2) - scale(np.array(level)))
     return student_below(_REACH * gaps / np.maximum(arms, 1e-12 * np.abs(gaps) + 1e-300))
+
+
+def chance_of_record(
+    merit: float, criterion: Criterion, predictor: Predictor, forecast: Forecast
+) -> FloatArray:
+    """``chance_above``, for the best merit that has been measured.
+
+    A blend's odds are too high there: its leading rows are those that it overrates most, and real
+    labels thin out toward a ceiling that it cannot see.
+    """
+    chances = chance_above(merit, criterion, predictor, forecast)
+    if not isinstance(predictor, BlendRegression):
+        return chances
+    return chances / (chances + _OPTIMISM * (1 - chances))
 
 
 def student_below(values: FloatArray) -> FloatArray:

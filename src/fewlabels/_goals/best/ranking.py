@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed
-from fewlabels._goals.best.chances import chance_above
+from fewlabels._goals.best.chances import chance_above, chance_of_record
 from fewlabels._goals.best.criteria import SIGNS, Criteria, Criterion
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.labels import Labels
@@ -165,7 +165,7 @@ class Ranker:
             ]
             # A label cannot miss both ends of a range. Targets are taken to err independently.
             meets *= np.maximum(1 - np.sum(misses, axis=0), 0)
-        chances = chance_above(self._to_beat, criteria.objective, self.predictor, forecast)
+        chances = chance_of_record(self._to_beat, criteria.objective, self.predictor, forecast)
         if len(forecast.intervals):
             merits, intervals = criteria.objective.sign * forecast.values[:, 0], forecast.intervals
         else:

@@ -26,10 +26,10 @@ from fewlabels._tables.writing import distinct_names
 BEST = "best.csv"
 
 _SHOWN, _LISTED = 5, 100
-_MOST_COLUMNS, _CELL_WIDTH = 6, 14
+_MOST_COLUMNS, _CELL_END = 6, 6
 # The advice is about this many further labels.
 _NEXT = 10
-_WORTHWHILE, _PROMISING = 0.1, 0.3
+_WORTHWHILE, _PROMISING = 0.05, 0.3
 # With fewer labels, a model that sees no better row has often just not looked.
 _EARLY = 30
 
@@ -317,10 +317,11 @@ class _Best:
 
 def _short(cell: object) -> str:
     text = "" if cell is None else f"{cell:.5g}" if isinstance(cell, float) else str(cell)
-    return text if len(text) <= _CELL_WIDTH else f"{text[: _CELL_WIDTH - 3]}..."
+    # Long names often differ only at their ends.
+    return text if len(text) <= 2 * _CELL_END + 3 else f"{text[:_CELL_END]}...{text[-_CELL_END:]}"
 
 
 def _percent(chance: float) -> str:
     if np.isnan(chance):
         return "unknown"
-    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+    return "under 1%" if 0 < chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
