@@ -144,6 +144,10 @@ def test_times_and_durations_are_seconds_and_ratios_are_not(read, cells, seconds
     assert read("n;x\n" + "".join(f"{n};{cell}\n" for n, cell in enumerate(cells)))["x"] == seconds
 
 
+def test_a_row_of_units_is_found_above_times_too(read):
+    assert read("t,x\nhh:mm,kg\n0:01,5\n0:02,6\n0:03,7\n") == {"t": [60, 120, 180], "x": [5, 6, 7]}
+
+
 def test_a_workbooks_times_are_seconds(read):
     held = [datetime.timedelta(hours=hours) for hours in (2, 26)]
     rows = [["start", "held"], [datetime.time(6, 1), held[0]], [datetime.time(0, 0, 5), held[1]]]

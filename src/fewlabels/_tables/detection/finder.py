@@ -72,7 +72,7 @@ def _split_header(
             f"{counted(above, 'row')} above it (--header-row chooses another)."
         )
     body = grid[above + len(header.rows) :]
-    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS]):
+    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS], not reading.as_first_release):
         notes.append(f"{name}: skipped row {body.rows[0] + 1}, which seems to hold units.")
         body = body[1:]
     return header, body

@@ -6,6 +6,7 @@ import polars as pl
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.times import read_times
 from fewlabels._tables.source import folded
 
 
@@ -51,10 +52,13 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
     )
 
 
-def holds_units(head: pl.DataFrame) -> bool:
+def holds_units(head: pl.DataFrame, with_times: bool) -> bool:
     """Whether the first row has words such as kg, or dashes, above the columns of numbers."""
     _, informative, values = kinds_of_cells(head)
     is_number = ~np.isnan(values)
+    if with_times and not is_number[0].any():
+        times = read_times(pl.concat(head.get_columns(), rechunk=True))
+        is_number |= ~np.isnan(times.reshape(head.width, head.height).T)
     numeric = is_number[1:].sum(axis=0) > informative[1:].sum(axis=0) / 2
     if numeric.sum() < 2 or is_number[0, numeric].any():
         return False
