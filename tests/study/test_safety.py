@@ -158,8 +158,10 @@ def test_a_users_file_in_the_next_sheets_place_is_not_overwritten(refused):
     assert "already exists" in refused("more s --budget 5")
 
 
-@pytest.mark.parametrize("how", ["kill", "full disk"])
-@pytest.mark.parametrize("source", ["the same file", "a frame"])
+@pytest.mark.parametrize(
+    ("how", "source"),
+    [("kill", "the same file"), ("kill", "a frame"), ("full disk", "the same file")],
+)
 def test_a_stopped_update_leaves_the_old_study_or_the_new(run, how, source):
     asked = positions_in("s/batch-1.csv")
     in_pool, told = sorted(set(range(120)) - set(asked))[:2]

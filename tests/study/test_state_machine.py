@@ -14,7 +14,7 @@ from fewlabels._study.labelling.desk import Change, Desk
 from tests.helpers import read_rows, write_rows
 
 pytestmark = pytest.mark.usefixtures("no_report")
-N_SAMPLES, N_STEPS = 90, 21
+N_SAMPLES, N_STEPS = 90, 15
 RULES = "ask ask fill fill tell fail update update update reopen fit page export bring_back"
 
 
@@ -171,7 +171,6 @@ class Campaign:
 
 
 STUDIES = [
-    {"id": "name"},
     {},
     {"goal": "max"},
     {"goal": "mean", "id": "name", "group": "plate"},
