@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from fewlabels._pools.excerpt import Excerpt
 from fewlabels._selection.balanced.calibration import weights_for_means
 
 _MOST_JOINED, _SAMPLE_ROWS = 1000, 800
+# The process is not trusted to more than halve an interval.
+_LEAST_EFFECT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +63,20 @@ class Tally:
         is_limit = np.isin(labelled.rows, limits)
         return cls(labelled.rows, values, expected, is_limit, weights, clusters, effect)
 
+    @cached_property
+    def errors(self) -> FloatArray:
+        """Zero where the other labels cannot predict a row."""
+        return np.nan_to_num(self.values - self.expected)
+
+    @cached_property
+    def concentration(self) -> float:
+        """One over the number of errors that matter to their sum of squares."""
+        squares = (self.errors / (np.abs(self.errors).max() or 1.0)) ** 2
+        return float(np.sum(squares**2) / (squares.sum() ** 2 or 1.0))
+
     def take(self, at: IntArray) -> Tally:
-        return replace(self, **{k: v[at] for k, v in vars(self).items() if k != "design_effect"})
+        arrays = (each.name for each in fields(self) if each.name != "design_effect")
+        return replace(self, **{name: getattr(self, name)[at] for name in arrays})
 
 
 def _design_effect(predictor: Predictor, labelled: Excerpt, weights: FloatArray) -> float:
@@ -83,4 +98,4 @@ def _design_effect(predictor: Predictor, labelled: Excerpt, weights: FloatArray)
     # Each sampled row is its own twin, which the pool's rows are not.
     shared = (pairs.sum() - pairs.trace()) / max(size * (size - 1), 1)
     own = np.mean(pairs.diagonal() + noises[count:]) / n_others
-    return float(1 + (max(shared, 0) + own) / independent) / 2
+    return max(float((max(shared, 0) + own) / independent), _LEAST_EFFECT)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._goals.census import GroupSums
 from fewlabels._goals.mean.estimator import Totals, estimate_totals
@@ -87,6 +88,8 @@ def pool_totals(predictor: Predictor, population: Population, by: Any, level: fl
     # A study's removed rows come last. They still show the model's errors, but are in no sum.
     is_gone = ~np.isin(tally.rows, census.labelled.rows)
     tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
+    if isinstance(predictor, Classification) and population.aim.goal != "mean":
+        tally = replace(tally, design_effect=_crowding(tally.expected, census.sample.values))
     classes = predictor.classes if isinstance(predictor, Classification) else (None,)
     low, high = getattr(predictor, "bounds", (0.0, 1.0))
     bounds = -np.inf if low is None else low, np.inf if high is None else high
@@ -109,6 +112,17 @@ def pool_totals(predictor: Predictor, population: Population, by: Any, level: fl
         each = (PoolEstimate(value, lower, upper, *sizes, own) for value, lower, upper in rows)
         found[name] = dict(zip(classes, each, strict=True))
     return found
+
+
+def _crowding(labelled: FloatArray, others: FloatArray) -> float:
+    """How much more doubtful the labelled rows' classes are than the others', from 1 to 2.
+
+    Batches aimed at a boundary show few of the model's confident mistakes.
+    """
+    if not len(others):
+        return 1.0
+    own, theirs = (1 - each.max(axis=1).mean() for each in (labelled, others))
+    return float(np.clip(own / max(theirs, 1e-9), 1, 2))
 
 
 def notes_of(estimates: Estimates) -> list[str]:

@@ -19,6 +19,8 @@ from fewlabels._goals.tally import Tally
 _PRIOR_LABELS = 3
 # As in Jeffreys' interval for a share, each end allows for half a case that was not seen.
 _UNSEEN = 0.5
+# Where one error rules all the others, such a case may be this many times larger again.
+_LONG_TAIL = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +80,9 @@ class _Part:
         count = len(drawn)
         # A group's few errors are drawn toward zero, as if by one more that is zero.
         is_group = len(groups.names) > 1
+        bias = weights @ errors / (weights.sum() or 1.0)
         weights = weights / (weights.sum() or 1.0) * others
-        bias = weights @ errors / (others or 1.0)
-        value = measured + groups.values[group] + others * bias * count / (count + is_group)
+        value = measured + groups.values[group] + others * bias * count / max(count + is_group, 1)
 
         # A row that stands for w others is off by w times its error, and they have errors too.
         pulls = np.sqrt(weights * (weights + 1))[:, None] * (errors - bias)
@@ -94,13 +96,12 @@ class _Part:
         limits = own.is_limit.sum()
         variance += limits * usual
 
-        if others or limits:
-            ends = [measured + (others + limits) * end for end in bounds]
-            ends[0] -= own.values[own.is_limit].sum(axis=0)
-            ends[1] -= own.values[own.is_limit].sum(axis=0)
-        else:
-            ends = [measured, measured]
-        unseen = _unseen(tally, groups, group, bounds) * np.sqrt(reach / max(count, 1))
+        exact, n_open = own.values[~own.is_limit].sum(axis=0), others + limits
+        ends = [exact + (n_open * end if n_open else 0.0) for end in bounds]
+        unseen = np.zeros((2, len(value)))
+        if others:
+            mean = groups.values[group] / others
+            unseen = _unseen(tally, mean, count, bounds) * np.sqrt(reach / max(count, 1))
         if others and not freedom:
             unseen = np.full(unseen.shape, np.inf)
         return cls(value, variance, 2 * np.sum(pulls**3, axis=0), freedom, unseen, np.array(ends))
@@ -127,20 +128,18 @@ class _Part:
 
 
 def _usual_variance(tally: Tally, groups: GroupSums, group: int) -> FloatArray:
-    """Of one row's error: the labelled rows' average, or what the model expects here if more."""
-    errors = np.nan_to_num(tally.values - tally.expected)
-    average = tally.weights @ errors**2 / tally.weights.sum()
-    if not groups.counts[group]:
-        return average
-    return np.maximum(groups.variances[group] / groups.counts[group], average / 4)
+    """Of one row's error: what the model expects here, unless that is far below the average."""
+    average = tally.weights @ tally.errors**2 / tally.weights.sum()
+    return np.maximum(groups.variances[group] / max(groups.counts[group], 1), average / 4)
 
 
-def _unseen(tally: Tally, groups: GroupSums, group: int, bounds: tuple[float, float]) -> FloatArray:
-    """The error of a label that is as extreme as any may be expected to be, down and up."""
-    values, errors = tally.values, np.nan_to_num(tally.values - tally.expected)
-    mean = groups.values[group] / max(groups.counts[group], 1)
-    if values.shape[1] > 1 or not np.ptp(values):
-        return (
-            np.abs([mean - bounds[0], bounds[1] - mean]) if groups.counts[group] else 0 * errors[:2]
-        )
-    return np.array([-errors.min(axis=0), errors.max(axis=0)]).clip(0)
+def _unseen(tally: Tally, mean: FloatArray, count: int, bounds: tuple[float, float]) -> FloatArray:
+    """How large an error ``count`` labels may well have missed, down and up.
+
+    That is as large as the extreme of so many, and larger where a few errors rule the rest.
+    """
+    if tally.values.shape[1] > 1 or not np.ptp(tally.values):
+        return np.abs([mean - bounds[0], bounds[1] - mean])
+    errors, tail = np.sort(tally.errors, axis=0), len(tally.rows) // max(count, 2) - 1
+    usual, largest = (np.array([-errors[at], errors[-1 - at]]).clip(0) for at in (max(tail, 0), 0))
+    return usual + _LONG_TAIL * tally.concentration * largest

@@ -50,8 +50,8 @@ def weights_for_means(labelled: Excerpt, weights: FloatArray) -> FloatArray:
     with cores():
         lines = (pool.vectors - pool.shares @ pool.vectors)[:count] / np.sqrt(basis.rank)
         shapes = np.c_[lines, Risk.of(pool, ResidualPrior.none(pool), False).shapes[:count]]
-        # Under this noise alone, the best weights would be those given.
-        noise = weights.mean() / np.maximum(weights, 1e-6 * weights.mean())
+        # Under this noise alone, the best weights would lie halfway from even to those given.
+        noise = np.sqrt(weights.mean() / np.maximum(weights, 1e-6 * weights.mean()))
         risk = Risk(np.ones((count, 1)), _MEAN_GRAM, shapes.astype(np.float32), noise, size)
         return np.maximum(_least_risky(risk, count), 1e-6 / size)
 
