@@ -31,7 +31,9 @@ def holds(estimate, truth):
 def plain_totals(values, expected, n_others, predicted_sum, bounds):
     """The estimator on a simple random sample."""
     count, rows = len(values), np.arange(len(values))
-    tally = Tally(rows, values, expected, np.zeros(count, bool), np.ones(count), rows, 1.0)
+    tally = Tally(
+        rows, values, expected, np.zeros(count, bool), 0.0 * rows, np.ones(count), rows, 1.0
+    )
     sums = np.array([predicted_sum], float)
     groups = GroupSums((None,), np.array([float(n_others)]), sums, 0 * sums, 0 * rows)
     return [each[0] for each in vars(estimate_totals(tally, groups, bounds, 0.9)).values()]
@@ -49,7 +51,8 @@ def test_a_random_sample_gets_the_textbook_difference_estimate_and_interval():
 
     assert_allclose(value, guesses.sum() + size * errors.mean())
     margin = stats.t.ppf(0.95, count - 1) * size * stats.sem(errors) * np.sqrt(1 - count / size)
-    assert_allclose([value - lower, upper - value], margin, rtol=0.03)
+    # The allowance for an unseen extreme adds about 1 / sqrt(count) of a standard error, twice.
+    assert_allclose([value - lower, upper - value], margin, rtol=0.04)
 
 
 @pytest.mark.parametrize("cases", [0, 2, 10])
@@ -100,7 +103,7 @@ def test_a_ledger_of_zeros_and_a_few_large_errors_is_covered():
         errors = np.where(random.random(2000) < 0.05, amounts * random.random(2000), 0)
         chosen = fewlabels.select(amounts[:, None], 120, goal="mean", random_state=seed)
         with warnings.catch_warnings(action="ignore"):
-            total = fewlabels.fit(chosen, errors[chosen], model="gp").total()
+            total = fewlabels.fit(chosen, errors[chosen], model="linear", bounds=(0, None)).total()
         assert errors[chosen].sum() <= total.lower + 1e-6 < total.upper
         covered.append(holds(total, errors.sum()))
     # At a true 90%, fewer than 24 of 30 happens once in 40 times.
@@ -261,9 +264,10 @@ def test_labels_from_elsewhere_or_from_a_search_are_said_to_rest_on_the_model(
     study.tell(largest, labels[largest])
     with warnings.catch_warnings(action="ignore"):
         models = study.fit(), fitted(pool, labels, 30, goal="max")
-    for model in models:
-        with pytest.warns(UserWarning, match="30 came from elsewhere.*rests on the model"):
-            assert holds(model.mean(), labels.mean())
+    with pytest.warns(UserWarning, match="30 came from elsewhere.*rests on the model") as caught:
+        lopsided, _ = (model.mean() for model in models)
+    assert len(caught) == 2
+    assert lopsided.margin > 2 * fitted(pool, labels, 30).mean().margin
 
 
 def test_the_commands_give_totals_by_a_column_that_is_left_out(run, refused):

@@ -135,7 +135,7 @@ def fit_design(
     predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
     predictor = with_wider_error(predictor, origin.searched)
     population = Population.of(
-        origin, design.excerpt, design.weights, labels.rows[labels.sides != 0]
+        origin, design.excerpt, design.weights, labels.take(np.flatnonzero(labels.sides))
     )
     population.standings = standings
     if design.failed:

@@ -16,6 +16,7 @@ from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.tally import Tally
+from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
@@ -55,7 +56,7 @@ class Population:
     clusters : ndarray of shape (n_labelled,), optional
         A number for each row's group, where groups were labelled whole.
     unweighed : pair, optional
-        The labelled rows' cells and the positions with limits, until they are ``tallied``.
+        The labelled rows' cells and the labels that are limits, until they are ``tallied``.
     standings : Standings, optional
         The labelled rows from best to worst. Classes have none unless one is to be found.
     """
@@ -70,12 +71,12 @@ class Population:
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
     tallied: Tally | None = None
-    unweighed: tuple[Excerpt, IntArray] | None = None
+    unweighed: tuple[Excerpt, Labels] | None = None
     standings: Standings | None = None
 
     @classmethod
     def of(
-        cls, origin: Origin, labelled: Excerpt, weights: FloatArray, limits: IntArray
+        cls, origin: Origin, labelled: Excerpt, weights: FloatArray, limits: Labels
     ) -> Population:
         stored = origin.aim, labelled.rows, weights, origin.not_drawn, _few_valued(labelled.sample)
         return cls(

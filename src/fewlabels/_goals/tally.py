@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._labels.labels import Labels
 from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
@@ -26,6 +27,8 @@ class Tally:
     ----------
     values, expected : ndarray of shape (n_rows, n_outputs)
         The labels, and what the other labels predict for them. NaN where those cannot.
+    gaps : ndarray of shape (n_rows,)
+        How far beyond a limit the model puts its value.
     weights : ndarray of shape (n_rows,)
         In proportion to the unlabelled rows that each stands for.
     clusters : ndarray of shape (n_rows,)
@@ -38,13 +41,14 @@ class Tally:
     values: FloatArray
     expected: FloatArray
     is_limit: BoolArray
+    gaps: FloatArray
     weights: FloatArray
     clusters: IntArray
     design_effect: float
 
     @classmethod
     def of(
-        cls, predictor: Predictor, weights: FloatArray, labelled: Excerpt, limits: IntArray
+        cls, predictor: Predictor, weights: FloatArray, labelled: Excerpt, limits: Labels
     ) -> Tally:
         """A label that the model left out as a slip counts here: it may be the one big case."""
         training = predictor.training
@@ -60,8 +64,9 @@ class Tally:
         weights = weights_for_means(labelled, weights)
         effect = _design_effect(predictor, labelled, weights)
         clusters = labelled.rows if labelled.groups is None else labelled.groups
-        is_limit = np.isin(labelled.rows, limits)
-        return cls(labelled.rows, values, expected, is_limit, weights, clusters, effect)
+        is_limit, gaps = np.isin(labelled.rows, limits.rows), np.zeros(len(weights))
+        gaps[is_limit] = np.abs(values[is_limit, 0] - limits.values_at(labelled.rows[is_limit]))
+        return cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
 
     @cached_property
     def errors(self) -> FloatArray:

@@ -27,7 +27,10 @@ _PARTS = {
         "aim rows weights not_drawn few_valued failures clusters standings "
         "census:taken tally:tallied",
     ),
-    "tally": ("_goals.tally.Tally", "rows values expected is_limit weights clusters design_effect"),
+    "tally": (
+        "_goals.tally.Tally",
+        "rows values expected is_limit gaps weights clusters design_effect",
+    ),
     "constant": ("_models.classification.Constant", "chances"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
     "failure pattern": (

@@ -34,6 +34,8 @@ def chance_above(
     worst, best = sorted([criterion.sign * low, criterion.sign * high])
     if merit < worst or merit >= best or np.isinf(merit):
         return np.full(len(values), float(merit < best))
+    if not np.isfinite(forecast.intervals).all():
+        return np.full(len(values), np.nan)
     scale = predictor.main_scale if isinstance(predictor, BlendRegression) else LINEAR
     (lower, upper), middle = scale(forecast.intervals).T, scale(values)
     # A bound may have cut one arm short, and the other then speaks for both.

@@ -94,7 +94,9 @@ class _Part:
         freedom = max(count - 1, 0) + prior
         variance = (seen + prior * reach * usual) / max(freedom, 1)
         limits = own.is_limit.sum()
-        variance += limits * usual
+        # No label checks how far beyond their limits the values lie, so all may be off together.
+        beyond = (weights + 1) @ (own.gaps * own.is_limit)[is_judged]
+        variance += limits * usual + (beyond / 2) ** 2
 
         exact, n_open = own.values[~own.is_limit].sum(axis=0), others + limits
         ends = [exact + (n_open * end if n_open else 0.0) for end in bounds]
