@@ -36,23 +36,24 @@ def campaign(pool, readings, batches, goal, seed, **options):
 
 
 def compare(name, pool, draw, batches, goal, seeds):
-    """Beyond the pool's size, the usual practice is to measure every row equally often."""
-    usual = {"replicates": True, "method": "uniform"} if sum(batches) > len(pool) else {}
-    losses, repeats = [], []
+    """Beyond the pool's size, the choices are to stop there, or to repeat all rows equally."""
+    ways = {"no repeats": (batches, goal, {})}
+    if sum(batches) > len(pool):
+        even = {"replicates": True, "method": "uniform"}
+        ways = {"each once": ([len(pool)], goal, {}), "even repeats": (batches, "predict", even)}
+    ways["ours"], losses, repeats = (batches, goal, {"replicates": True}), [], []
     for seed in seeds:
         truth, readings = draw(np.random.default_rng(seed))
-        for options, own in (usual, "predict" if usual else goal), ({"replicates": True}, goal):
-            predicted, count = campaign(pool, readings, batches, own, seed, **options)
+        for sizes, own, options in ways.values():
+            predicted, count = campaign(pool, readings, sizes, own, seed, **options)
             regret = truth.max() - truth[predicted.argmax()]
             losses.append(regret if goal == "max" else np.mean((predicted - truth) ** 2))
         repeats.append(count)
-    plain, ours = np.reshape(losses, (-1, 2)).T
-    error = np.std(ours - plain) / len(ours) ** 0.5 / plain.mean()
-    print(
-        f"{name:16}{goal:8}{batches!s:18} repeats {np.mean(repeats):4.1f}  loss {ours.mean():.3g} "
-        f"÷ {'even' if usual else 'no'} repeats {ours.mean() / plain.mean():.2f} ± {error:.2f}",
-        flush=True,
-    )
+    *others, ours = np.reshape(losses, (-1, len(ways))).T
+    line = f"{name:16}{goal:8}{batches!s:14} repeats {np.mean(repeats):4.1f}  {ours.mean():.3g}"
+    for way, own in zip(ways, others, strict=False):
+        line += f"  {way} {own.mean():.3g} ± {np.std(ours - own) / len(ours) ** 0.5:.2g}"
+    print(line, flush=True)
 
 
 def on_the_grid(truth, random):

@@ -47,7 +47,7 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
     if n_groups:
         chosen = f"{counted(n_groups, 'group')} of {quoted(record.roles.group)}, with {chosen}"
     if batch.repeats:
-        chosen = f"{counted(len(batch.rows), 'measurement')}, of {chosen}"
+        chosen = f"{counted(len(batch.rows), 'measurement')} on {chosen}"
     say(f"Chose {chosen}{price}.")
     if verbose:
         say(f"Method {method}, seed {record.seed}, {counted(selection.draws, 'draw')}.")

@@ -74,7 +74,10 @@ class Failures:
             if 2 * len(presumed) > pattern.share * len(prepared.pool):
                 return cls()
             taken = " The excluded rows were taken for failures." if len(presumed) else ""
-            note = f"Failures gather {pattern.where}. This batch keeps away from there.{taken}"
+            as_far = "" if prepared.groups is None else ", as far as whole groups allow"
+            note = (
+                f"Failures gather {pattern.where}. This batch keeps away from there{as_far}.{taken}"
+            )
             return cls(pattern, presumed, (note,))
         if "" in targets and len(measured):
             # The blanks at the end are a batch that is under way.

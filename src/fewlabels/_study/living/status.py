@@ -124,7 +124,7 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
         n_rows,
         record.goal,
         len(record.batches),
-        len(record.asked),
+        len(np.unique(record.asked)),
         targets,
         waiting,
         float(f"{sum(costs):.12g}") if costs or record.roles.cost else None,
