@@ -67,19 +67,19 @@ def test_a_clump_shares_its_regions_weight_and_new_rows_go_elsewhere():
     assert all_labelled(chosen)[1].sum() == pytest.approx(1, abs=0.06)
 
 
-def test_the_next_batch_makes_up_for_failures():
+def test_the_next_batch_makes_up_for_failures_that_are_too_few_to_show_a_pattern():
     pool = np.linspace(0, 1, 1000)[:, None]
-    first = fewlabels.select(pool, 60, random_state=0).rows
-    failed, measured = first[25:35], np.r_[first[:25], first[35:]]
+    first = fewlabels.select(pool, 18, random_state=0).rows
+    failed, measured = first[7:10], np.r_[first[:7], first[10:]]
     picks = np.concatenate(
         [
-            fewlabels.select(pool, 5, labeled=measured, exclude=failed, random_state=seed).rows
+            fewlabels.select(pool, 3, labeled=measured, exclude=failed, random_state=seed).rows
             for seed in range(20)
         ]
     )
     assert not set(picks) & set(first)
     # The gap holds a sixth of the labels' worth, so by chance it would get a sixth of these.
-    assert np.mean((picks > first[24]) & (picks < first[35])) > 0.5
+    assert np.mean((picks > first[6]) & (picks < first[10])) > 0.5
 
 
 @pytest.mark.parametrize("method", METHODS)
