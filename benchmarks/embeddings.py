@@ -57,17 +57,17 @@ def spectra(data, seeds):
         "plain": plain,
         "standard normal variate": normal,
         "multiplicative scatter correction": (plain - offsets[:, None]) / gains[:, None],
-        "first derivative": savgol_filter(plain, 21, 2, deriv=1),
         "second derivative": savgol_filter(plain, 21, 2, deriv=2),
     }
 
-    def error(vectors, seed):
+    def error(vectors, seed, **options):
         (pool, test), frame = split(len(labels), seed), pl.DataFrame({"spectrum": vectors})
-        chosen = fewlabels.select(frame[pool], 100, random_state=seed)
+        chosen = fewlabels.select(frame[pool], 100, random_state=seed, **options)
         model = fewlabels.fit(chosen, labels[pool][chosen.rows])
         return np.mean((model.predict(frame[test]) - labels[test]) ** 2)
 
     errors = {name: np.array([error(own, seed) for seed in seeds]) for name, own in forms.items()}
+    errors["--spectrum"] = np.array([error(plain, seed, spectrum="spectrum") for seed in seeds])
     ratios = {name: own / errors["plain"] for name, own in errors.items()}
     return {
         name: {"MSE ÷ plain": gmean(own), "standard error": np.log(own).std() / len(own) ** 0.5}
@@ -81,12 +81,15 @@ def main():
     parser.add_argument("data", type=Path, help="a folder of folders of NAME.csv.gz files")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=40)
     options = parser.parse_args()
 
     warnings.simplefilter("ignore")
     threadpool_limits(1)
     for part in options.parts:
-        results = parts[part](options.data, range(20, 20 + options.seeds))
+        results = parts[part](
+            options.data, range(options.first_seed, options.first_seed + options.seeds)
+        )
         print_table(part, pd.DataFrame(results).T)
 
 

@@ -106,8 +106,23 @@ def search(name, seeds):
     return dict(zip(["ours", "best candidate", "Latin hypercube"], gaps, strict=True))
 
 
+def means(name, seeds):
+    """How far the candidates' mean is from that of a million unrounded points, and random ones'."""
+    case, misses = Case(name), []
+    truth = case.at(qmc.Sobol(len(case.ranges), seed=0).random_base2(20))
+    for seed in seeds:
+        ranges = fewlabels.Ranges(case.ranges, seed=seed)
+        misses.append(case.function(*ranges.take(np.arange(len(ranges))).to_numpy().T).mean())
+    ours = np.sqrt(np.mean((misses - truth.mean()) ** 2)) / truth.std()
+    return {"miss, % of SD": 100 * ours, "random settings": 100 / len(ranges) ** 0.5}
+
+
 def main():
-    parts = {"errors": (errors, STANDARD), "search": (search, list(LEAST))}
+    parts = {
+        "errors": (errors, STANDARD),
+        "search": (search, list(LEAST)),
+        "means": (means, STANDARD),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--functions", nargs="+", choices=FUNCTIONS)

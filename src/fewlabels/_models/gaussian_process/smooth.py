@@ -29,7 +29,7 @@ _MOST_COLUMNS, _MOST_TUNED, _MOST_LABELS = 25, 200, 2000
 _CHUNK_CELLS = 50_000
 
 # A table's labels must leave less than this share of their variance to the other process.
-_UNEXPLAINED = 0.03
+_UNEXPLAINED = 0.01
 
 # The prior of a column's inverse length, share and single variance, as in ``likelihood``.
 _USUAL = np.array([np.log(0.4), -1.0, np.log(0.1)])
@@ -211,7 +211,8 @@ def with_smooth(problem: Problem, others: list[Candidate]) -> list[Candidate]:
     def loss(candidates: list[Candidate]) -> float:
         return min(problem.loss(each.held_out) for each in candidates)
 
-    is_likely = encoder.is_from_ranges or loss(others) < _UNEXPLAINED * labels.var()
+    variance = problem.shares @ (labels - problem.shares @ labels) ** 2
+    is_likely = encoder.is_from_ranges or loss(others) < _UNEXPLAINED * variance
     is_small = len(encoder.used) <= _MOST_COLUMNS and len(problem) <= _MOST_LABELS
     if not is_likely or not is_small or encoder.projection or not problem.copies.any():
         return others
