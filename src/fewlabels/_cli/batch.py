@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fewlabels._cli.output import heading, print_json, say, shell_word, warn
 from fewlabels._core.errors import counted, listed, quoted
-from fewlabels._report.diagnostics import TITLE, explained
+from fewlabels._report.diagnostics import TITLE, explained, series_remark
 from fewlabels._study.batches import NewBatch
 
 
@@ -71,6 +71,9 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
         heading(TITLE)
         for line in explained(batch.diagnostics, len(pool)):
             say(line, indent=2)
+    elif batch.diagnostics and batch.diagnostics.remainder is not None:
+        # Whoever chose a Taylor series must judge whether its degree is enough.
+        heading(series_remark(batch.diagnostics))
     if (
         batch.diagnostics
         and batch.goal == "predict"

@@ -62,9 +62,11 @@ def _sizes(diagnostics: StoredDiagnostics) -> list[str]:
         if diagnostics.regularized
         else f"Rank {rank:,}: the model has {counted(rank, 'unknown')}."
     ]
-    if diagnostics.remainder is not None:
-        remarks.append(
-            f"Taylor series of degree {diagnostics.degree}: it misses the activation by at most "
-            f"{diagnostics.remainder:.2g}, for inputs from -1 to 1."
-        )
-    return remarks
+    return remarks + ([] if diagnostics.remainder is None else [series_remark(diagnostics)])
+
+
+def series_remark(diagnostics: StoredDiagnostics) -> str:
+    return (
+        f"Taylor series of degree {diagnostics.degree}: it misses the activation by at most "
+        f"{diagnostics.remainder:.2g}, for inputs from -1 to 1."
+    )

@@ -87,6 +87,8 @@ def _contradictions(record: Record) -> Iterator[tuple[str, str]]:
     for index, column in enumerate(record.schema):
         if column.kind not in _KINDS_BY_ROLE.get(column.role, [column.kind]):
             yield f"schema[{index}].role", f"A column of kind {column.kind} cannot have this role"
+        if column.embedding and column.kind != "text":
+            yield f"schema[{index}].embedding", "Only a column of text can be embedded"
         counts = {len(set(column.levels)), len(column.levels), len(column.shares)}
         if len(counts) > 1 or (column.role == "category" and min(counts) < 2):
             yield f"schema[{index}].levels", "Expected two or more, with one share each"
