@@ -53,9 +53,10 @@ def test_a_run_counts_groups(tmp_path):
     assert study.run(lambda row: row["temp"] + row["dose"], budget=5, batch=3).n_labels == 40
 
 
-def test_a_study_takes_its_groups_by_name(tmp_path):
-    with pytest.raises(InputError, match="as a column"):
-        Study.create(tmp_path, TABLE, "y", groups=TABLE.plate.to_numpy())
+def test_a_study_of_a_file_takes_its_groups_by_name(tmp_path):
+    TABLE.to_csv(tmp_path / "pool.csv", index=False)
+    with pytest.raises(InputError, match="Name one of the pool's columns"):
+        Study.create(tmp_path / "s", tmp_path / "pool.csv", "y", groups=TABLE.plate.to_numpy())
 
 
 def test_a_rows_labels_from_several_sheets_are_replicates(run, refused):

@@ -15,9 +15,8 @@ from fewlabels._features.mapped import Mapped
 from fewlabels._goals.best.criteria import Criteria, sought, tasks_of
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.best.selection_bias import with_wider_error
-from fewlabels._goals.goal import Aim
+from fewlabels._goals.fittable import fittable
 from fewlabels._goals.goals import goal_of
-from fewlabels._goals.mean.estimates import with_second_class
 from fewlabels._goals.population import Origin, Population
 from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels, occurrences
@@ -104,20 +103,15 @@ def fit(
     if sought(aim):
         Criteria.of(aim, tasks_of({"": parsed}))
         options = replace(options, sought=sought(aim))
-    not_drawn = 0 if goal_of(aim).mirrors_pool else len(parsed.measured)
+    mirrors_pool = goal_of(aim).mirrors_pool
+    drawn, not_drawn = (selection.rows, 0) if mirrors_pool else (rows[:0], len(parsed.measured))
     # A search's first batch is spread over the pool.
     searched = float(bool(sought(aim) and len(selection.labeled)))
-    origin = Origin(aim, selection._pool, not_drawn, searched)
+    origin = Origin(aim, selection._pool, drawn, not_drawn, searched)
     fitted = fit_design(design, parsed, kind, options, origin)
     for note in (*parsed.notes, *fitted.notes):
         warn_user(note)
     return fitted
-
-
-def fittable(labels: Labels, aim: Aim) -> Labels:
-    """The measured labels. A count is worth giving even while they show one class alone."""
-    labels = labels.for_fit()
-    return with_second_class(labels) if aim.goal == "mean" else labels
 
 
 def fit_design(

@@ -169,6 +169,11 @@ def select(
         notes.append(
             "Without known_labels there is nothing to search by, so the rows are spread out."
         )
+    if len(known) and goal == "mean":
+        notes.append(
+            "The rows in labeled are taken to be earlier batches. If they came from elsewhere or "
+            "were chosen for being good, a mean's interval rests partly on the model."
+        )
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)

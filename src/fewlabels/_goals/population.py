@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +15,7 @@ from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, Aim
-from fewlabels._goals.tally import Tally
+from fewlabels._goals.tally import Tally, differ
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Predictor
@@ -30,12 +30,16 @@ _FEW_VALUES, _MOST_COLUMNS = 50, 20
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where some labels come from. See ``Population``, and ``with_wider_error`` for the rest."""
+    """Where some labels come from. See ``Population``, and ``with_wider_error`` for the rest.
 
-    aim: Aim = field(default_factory=Aim)
-    pool: Pool | None = None
-    not_drawn: int = 0
-    searched: float = 0.0
+    The rows that are ``drawn`` are known to be from batches that mirror the pool.
+    """
+
+    aim: Aim
+    pool: Pool | None
+    drawn: IntArray
+    not_drawn: int
+    searched: float
 
 
 @dataclass(eq=False)
@@ -55,8 +59,8 @@ class Population:
         Where measurements fail, if they show a pattern.
     clusters : ndarray of shape (n_labelled,), optional
         A number for each row's group, where groups were labelled whole.
-    unweighed : pair, optional
-        The labelled rows' cells and the labels that are limits, until they are ``tallied``.
+    unweighed : tuple, optional
+        The labelled rows' cells, the limits and the drawn rows, until they are ``tallied``.
     standings : Standings, optional
         The labelled rows from best to worst. Classes have none unless one is to be found.
     """
@@ -71,7 +75,7 @@ class Population:
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
     tallied: Tally | None = None
-    unweighed: tuple[Excerpt, Labels] | None = None
+    unweighed: tuple[Excerpt, Labels, IntArray] | None = None
     standings: Standings | None = None
 
     @classmethod
@@ -79,15 +83,22 @@ class Population:
         cls, origin: Origin, labelled: Excerpt, weights: FloatArray, limits: Labels
     ) -> Population:
         stored = origin.aim, labelled.rows, weights, origin.not_drawn, _few_valued(labelled.sample)
-        return cls(
-            *stored, pool=origin.pool, clusters=labelled.groups, unweighed=(labelled, limits)
-        )
+        unweighed = labelled, limits, origin.drawn
+        return cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
 
     def tally(self, predictor: Predictor) -> Tally:
         """Call it after ``census``, which says so if a stored model cannot answer."""
         if self.tallied is None:
             assert self.unweighed is not None
-            self.tallied, self.unweighed = Tally.of(predictor, self.weights, *self.unweighed), None
+            tally, drawn = Tally.of(predictor, self.weights, *self.unweighed), self.unweighed[2]
+            # From Python, only the labels tell rows from elsewhere from an earlier batch's.
+            others = ~np.isin(tally.rows, drawn)
+            is_aimed = tally.values.shape[1] > 1 and self.aim.goal != "mean"
+            if (tally.shows_errors and not tally.is_judged[others].any()) or (
+                not is_aimed and differ(tally.values, others, tally.clusters, least=1)
+            ):
+                self.not_drawn = int(others.sum())
+            self.tallied, self.unweighed = tally, None
         return self.tallied
 
     def enumerator(self, predictor: Predictor) -> Enumerator:
@@ -105,7 +116,11 @@ class Population:
 
     def groups(self, predictor: Predictor, by: Any) -> GroupSums:
         known = self.census(predictor).groups
-        if isinstance(by, str) and (name := find_name(by, list(known), [])):
+        columns = [column.name for column in predictor.training.features.encoder.columns]
+        if (
+            isinstance(by, str | Integral)
+            and (name := find_name(by, list(known), columns)) in known
+        ):
             return known[name]
         pool = self._pool(predictor, by)
         grouping = Grouping.of(pool, by, BY)
@@ -153,10 +168,13 @@ class Population:
 
     def _pool(self, predictor: Predictor, by: Any = None) -> Pool:
         if self.pool is None:
-            named = f"by={by!r}" if isinstance(by, str | Integral) else ""
+            named = "" if by is None else f"by={by!r}"
+            remedy = f"call mean({named}) before you save it"
+            if by is not None and not isinstance(by, str | Integral):
+                remedy = "ask the model that fit returns, or make the groups a column of the pool"
             raise InputError(
                 "This model was stored without its pool, and without this answer. Fit it again, "
-                f"and call mean({named}) before you save it."
+                f"and {remedy}."
             )
         if not _is_unchanged(self.pool, predictor):
             raise InputError(

@@ -17,6 +17,7 @@ from fewlabels._selection.balanced.calibration import weights_for_means
 _MOST_JOINED, _SAMPLE_ROWS = 1000, 800
 # The process is not trusted to more than halve an interval.
 _LEAST_EFFECT = 0.25
+_FALSE_ALARMS = 0.0005
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,8 @@ class Tally:
     Attributes
     ----------
     values, expected : ndarray of shape (n_rows, n_outputs)
-        The labels, and what the other labels predict for them. NaN where those cannot.
+        The labels, and what the other labels predict for them. NaN where those cannot, and for
+        rows that stand only for themselves.
     gaps : ndarray of shape (n_rows,)
         How far beyond a limit the model puts its value.
     weights : ndarray of shape (n_rows,)
@@ -48,9 +50,18 @@ class Tally:
 
     @classmethod
     def of(
-        cls, predictor: Predictor, weights: FloatArray, labelled: Excerpt, limits: Labels
+        cls,
+        predictor: Predictor,
+        weights: FloatArray,
+        labelled: Excerpt,
+        limits: Labels,
+        drawn: IntArray,
     ) -> Tally:
-        """A label that the model left out as a slip counts here: it may be the one big case."""
+        """A label that the model left out as a slip counts here: it may be the one big case.
+
+        Where the rows that were not ``drawn`` to mirror the pool err otherwise than those that
+        were, they stand only for themselves.
+        """
         training = predictor.training
         slips = [each for each in predictor.suspects if not each.is_used]
         rows = np.array([*training.rows, *(each.row for each in slips)])
@@ -61,9 +72,14 @@ class Tally:
             np.transpose([np.bincount(at, column) / np.bincount(at) for column in each.T])
             for each in (values, expected)
         )
-        weights = weights_for_means(labelled, weights)
-        effect = _design_effect(predictor, labelled, weights)
         clusters = labelled.rows if labelled.groups is None else labelled.groups
+        is_apart = ~np.isin(labelled.rows, drawn)
+        # Errors of rounding alone show nothing.
+        errors = np.where(np.abs(values - expected) < 1e-4 * values.std(), 0.0, values - expected)
+        is_apart &= np.ptp(values) > 0 and differ(errors, is_apart, clusters)
+        expected[is_apart] = np.nan
+        weights = weights_for_means(labelled, np.where(is_apart, 0.0, weights))
+        effect = 1.0 if is_apart.any() else _design_effect(predictor, labelled, weights)
         is_limit, gaps = np.isin(labelled.rows, limits.rows), np.zeros(len(weights))
         gaps[is_limit] = np.abs(values[is_limit, 0] - limits.values_at(labelled.rows[is_limit]))
         return cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
@@ -74,6 +90,15 @@ class Tally:
         return np.nan_to_num(self.values - self.expected)
 
     @cached_property
+    def is_judged(self) -> BoolArray:
+        return np.asarray(~np.isnan(self.expected).any(axis=1))
+
+    @cached_property
+    def shows_errors(self) -> bool:
+        """Whether anything says how far the errors vary."""
+        return len(np.unique(self.clusters[self.is_judged])) > 1
+
+    @cached_property
     def concentration(self) -> float:
         """One over the number of errors that matter to their sum of squares."""
         squares = (self.errors / (np.abs(self.errors).max() or 1.0)) ** 2
@@ -82,6 +107,26 @@ class Tally:
     def take(self, at: IntArray) -> Tally:
         arrays = (each.name for each in fields(self) if each.name != "design_effect")
         return replace(self, **{name: getattr(self, name)[at] for name in arrays})
+
+
+def differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray, least: float = 0) -> bool:
+    """Whether two sets' means differ by Student's test, and by ``least`` standard deviations."""
+    from scipy.special import stdtr
+
+    sets = []
+    for is_own in is_apart, ~is_apart:
+        at = is_own & ~np.isnan(values).any(axis=1)
+        _, codes, counts = np.unique(clusters[at], return_inverse=True, return_counts=True)
+        if len(counts) < 2:
+            return False
+        sets.append(np.transpose([np.bincount(codes, each) / counts for each in values[at].T]))
+    first, second = sets
+    freedom = len(first) + len(second) - 2
+    deviation = np.sqrt(sum(len(each) * each.var(axis=0) for each in sets) / freedom)
+    gaps = np.abs(first.mean(axis=0) - second.mean(axis=0))
+    gap = np.max(gaps / np.maximum(deviation, 1e-9 * np.nanmax(np.abs(values)) or 1.0))
+    score = gap / np.sqrt(1 / len(first) + 1 / len(second))
+    return bool(gap > least and 2 * stdtr(freedom, -score) < _FALSE_ALARMS)
 
 
 def _design_effect(predictor: Predictor, labelled: Excerpt, weights: FloatArray) -> float:

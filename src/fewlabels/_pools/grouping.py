@@ -32,10 +32,10 @@ class Grouping:
     @classmethod
     def of(cls, pool: Pool, given: Any, purpose: str) -> Grouping:
         """From a column's name or position, or from one value for each row."""
-        if not isinstance(given, str | Integral):
-            return cls("group", _as_cells(given, len(pool), purpose))
         features = list(pool.take(np.empty(0, dtype=np.int64)).kinds)
         names = [*pool.beside, *features]
+        if not isinstance(given, str | Integral):
+            return cls(unused_name("group", names), as_groups(given, len(pool), purpose))
         if (name := find_name(given, names, features)) is None:
             raise unknown_column(str(given), dict.fromkeys(names), "The pool", purpose)
         return cls(name, pool.beside[name]() if name in pool.beside else None)
@@ -93,6 +93,17 @@ def find_name(given: Any, names: list[str], by_position: list[str]) -> str | Non
     return next((n for n in names if n.casefold() == given.strip().casefold()), None)
 
 
+def unused_name(name: str, names: list[str]) -> str:
+    """So that values given beside a table never hide one of its columns.
+
+    >>> unused_name("group", ["Group", "x"])
+    'group_2'
+    """
+    choices = name, *(f"{name}_{number}" for number in range(2, len(names) + 2))
+    taken = set(map(str.casefold, names))
+    return next(each for each in choices if each not in taken)
+
+
 def in_order(names: Any) -> list[GroupName]:
     """Numbers by value, then text, then the blank.
 
@@ -115,7 +126,7 @@ def _whole(name: Any) -> GroupName:
     return int(name) if isinstance(name, float) and name.is_integer() else name
 
 
-def _as_cells(given: Any, n_rows: int, purpose: str) -> pl.Series:
+def as_groups(given: Any, n_rows: int, purpose: str) -> pl.Series:
     import polars as pl
 
     values = np.asarray(given)

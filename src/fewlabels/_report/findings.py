@@ -185,7 +185,8 @@ class Findings(ABC):
     def cautions(self) -> list[str]:
         shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
         shown += [_SEARCHED] * self.is_searched
-        return [*self.model.notes, *shown, *([far_caution(self.far)] if len(self.far) else [])]
+        far = [far_caution(self.far)] if len(self.far) else []
+        return list(dict.fromkeys([*self.model.notes, *shown, *far]))
 
 
 def searched_rows(batches: Sequence[Batch]) -> list[int]:

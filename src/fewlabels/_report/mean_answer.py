@@ -98,6 +98,8 @@ class _Totals:
         total, flagged = self._main[1], self._flagged
         if total.n_labels == total.n_rows:
             return "No.", "Every row has a label."
+        if total.n_labels + self._n_closed >= total.n_rows:
+            return "No.", "No row is left that could be measured."
         if not isfinite(total.margin):
             return "Yes.", "These labels cannot close the interval yet."
         thin = f" {counted(len(flagged), 'group')} still had too few labels." if flagged else ""
@@ -123,7 +125,10 @@ class _Totals:
             f"Under {ENOUGH_LABELS} labels, so the estimate rests mostly on the model: "
             f"{quoted(self._by)} {listed(map(_shown, self._flagged))}."
         )
-        return [*notes_of({None: self.whole}), *([thin] if self._flagged else [])]
+        notes = [*notes_of({None: self.whole}), *([thin] if self._flagged else [])]
+        if self.findings.check and len(self.findings.check.measured):
+            notes.append("The check's rows count as not yet measured until fit --release-check.")
+        return notes
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -167,6 +172,13 @@ class _Totals:
             caption = "How the interval of the total would narrow, if the model got no better."
             plots.append(Plot("What more labels would buy", caption, partial(_funnel, total)))
         return plots
+
+    @property
+    def _n_closed(self) -> int:
+        """The rows that have failed, or whose labels a check holds."""
+        labels, check = self.findings.labels, self.findings.check
+        rows = np.concatenate([labels.lost, *([check.lost, check.measured] if check else [])])
+        return int(np.count_nonzero(rows < len(self.findings.pool)))
 
     @property
     def _by(self) -> str | None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import asdict
+from numbers import Integral
 from typing import Any
 
+from fewlabels._core.errors import InputError
 from fewlabels._goals.best.criteria import tasks_of
 from fewlabels._goals.best.search import check_search
 from fewlabels._goals.goal import BY, Aim
@@ -25,10 +27,13 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
         check_not_both(bool(state.record.roles.group), state.record.replicates)
     if not given:
         return state
-    if by := given.get("by"):
-        given["by"] = Grouping.of(state.pool.prepared.pool, str(by), BY).name
-    elif "by" in given:
-        given["by"] = None
+    if not isinstance(by := given.get("by", ""), str | Integral):
+        raise InputError(
+            "A study that has begun groups its means by one of its columns. Add the groups to the "
+            'pool as a column, with update, and name it, as in by="region".'
+        )
+    if "by" in given:
+        given["by"] = None if by == "" else Grouping.of(state.pool.prepared.pool, by, BY).name
     given |= {name: str(given[name]) or None for name in ("find", "optimize") if name in given}
     if "require" in given:
         texts = (

@@ -143,7 +143,9 @@ def origin_of(state: State, labels: Labels) -> Origin:
     drawn = [row for each in record.batches if GOALS[each.goal].mirrors_pool for row in each.rows]
     searched = np.isin(labels.measured, searched_rows(record.batches)).mean()
     not_drawn = len(np.setdiff1d(labels.measured, drawn))
-    return Origin(record.aim, state.pool.present, not_drawn, float(searched))
+    return Origin(
+        record.aim, state.pool.present, np.array(drawn, np.int64), not_drawn, float(searched)
+    )
 
 
 def unsampled_notes(state: State) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.naming import as_family, family_name
 from fewlabels._features.sentences import named_encoder
-from fewlabels._goals.goal import Aim
+from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.targets import Task, check_task
+from fewlabels._pools.grouping import AS_GROUPS, as_groups, unused_name
 from fewlabels._pools.inputs import as_rows
 from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan
@@ -63,6 +65,8 @@ class Setup:
     spectrum: str | None = None
     # The name under which the study keeps a file that will not last, such as an upload.
     copy_as: str | None = None
+    # A value for each row, in place of the name of a column.
+    groups: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +124,7 @@ def first_state(
     check_executor(executor)
     check_unused(folder)
     given = GivenPool.of(folder, data, setup.reading, setup.roles, executor)
+    given, setup = _with_given_groups(given, setup)
     pool = StudyPool.new(given.cells, setup.roles, family, given.form, seed=seed)
     pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
     pool = replace(pool, embedding=named_encoder(setup.embed), spectrum=setup.spectrum)
@@ -147,6 +152,29 @@ def first_state(
         ranges=given.stored_ranges,
     )
     return aimed(State(folder, record, pool, stamp=given.stamp), setup.aim), files
+
+
+def _with_given_groups(given: GivenPool, setup: Setup) -> tuple[GivenPool, Setup]:
+    """Groups that come as a value for each row become a column, which is no feature."""
+    for option, values in ("group", setup.groups), ("by", setup.aim.get("by")):
+        if values is None or isinstance(values, str | Integral):
+            continue
+        if given.path or given.ranges:
+            raise InputError(
+                "Only a table in memory takes its groups as a value for each row. Name one of the "
+                f'pool\'s columns instead, as in {option}="site".'
+            )
+        head, roles, aim = given.cells.head, setup.roles, setup.aim
+        name = unused_name("group", [*head.frame.columns, *roles.targets])
+        cells = as_groups(values, len(given.cells), BY if option == "by" else AS_GROUPS)
+        held = Pieces.held(replace(head, frame=head.frame.with_columns(cells.alias(name))))
+        given = replace(given, cells=replace(given.cells, head=held.head, pieces=held.pieces))
+        roles = structs.replace(roles, ignore=[*roles.ignore, name])
+        if option == "by":
+            setup = replace(setup, roles=roles, aim=aim | {"by": name})
+        else:
+            setup = replace(setup, roles=structs.replace(roles, group=name))
+    return given, setup
 
 
 def _check_roles(ranges: Ranges, roles: Roles) -> None:

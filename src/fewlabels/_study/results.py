@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fewlabels._api.fit_labels import fit_design, fittable
+from fewlabels._api.fit_labels import fit_design
 from fewlabels._api.model import Model
 from fewlabels._api.save_load import save
 from fewlabels._core.arrays import IntArray
@@ -17,6 +17,7 @@ from fewlabels._core.progress import progress
 from fewlabels._goals.best.criteria import SIGNS, Criteria, sought, tasks_of
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
+from fewlabels._goals.fittable import fittable
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -104,11 +105,11 @@ class Study:
         ignore: str | Sequence[str] = (),
         text: str | Sequence[str] = (),
         cost: str | None = None,
-        group: str | None = None,
-        groups: str | None = None,
+        group: Any = None,
+        groups: Any = None,
         replicates: bool = False,
         goal: str = "predict",
-        by: str | None = None,
+        by: Any = None,
         find: Class | None = None,
         optimize: str | None = None,
         require: str | Sequence[str] | None = None,
@@ -140,6 +141,8 @@ class Study:
             What will be measured. If the pool has the column, its filled cells are labels.
         group, groups : str, optional
             The column whose groups are labelled whole, under the command's name or ``select``'s.
+            For a table in memory, this and ``by`` may be a value for each row. The study's copy
+            then gains the column "group", which is no feature.
         features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
             The last two get the pool's feature columns in the form that the pool came in, a
             file's as a polars frame. They are not stored: pass them to ``open`` again.
@@ -152,7 +155,11 @@ class Study:
 
         The other parameters mean what the options of ``fewlabels select`` mean.
         """
-        roles = Roles(_names(target), id, cost, _names(ignore), _names(text), _group(group, groups))
+        if group is not None and groups is not None:
+            raise InputError("group and groups are two names for one option. Give it once.")
+        groups = group if groups is None else groups
+        group = str(groups) if isinstance(groups, str | Integral) else None
+        roles = Roles(_names(target), id, cost, _names(ignore), _names(text), group)
         reading = Reading(
             separator=separator,
             decimal=decimal,
@@ -175,6 +182,7 @@ class Study:
             random_state,
             embed,
             spectrum,
+            groups=groups,
         )
         with bar_if_watched():
             state, files = first_state(Path(folder), pool, setup, executor)
@@ -309,6 +317,13 @@ class Study:
         wanted_margin: float | Mapping[str, float] | None = None,
         retry_failed: bool = False,
         keep_going: bool = False,
+        task: Task | None = None,
+        goal: str | None = None,
+        by: str | None = None,
+        find: Class | None = None,
+        optimize: str | None = None,
+        require: str | Sequence[str] | None = None,
+        replicates: bool | None = None,
     ) -> Any:
         """Ask for batches and label them with ``function``, until the study has had its budget.
 
@@ -329,7 +344,8 @@ class Study:
         rmse, margin = (for_targets(each, self.targets) for each in (wanted_rmse, wanted_margin))
         wishes = Wishes(rmse, margin)
         orders = Orders(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
-        outcome = self._run(function, orders, None, {})
+        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
+        outcome = self._run(function, orders, task, aim | {"replicates": replicates})
         return self._models(outcome.results, outcome.notes)
 
     def _models(self, results: Results | None, notes: list[str]) -> Any:
@@ -401,9 +417,15 @@ class Study:
     def _run(
         self, function: Any, orders: Orders, task: Task | None, aim: dict[str, Any]
     ) -> Outcome:
+        @contextmanager
+        def held() -> Iterator[State]:
+            # An aim that cannot apply is refused before any run is paid for.
+            with self._held(task) as state:
+                yield aimed(state, aim)
+
         steps = Steps(
             self.folder,
-            lambda: self._held(task),
+            held,
             lambda count: self._ask(Size(count, None, None), task, aim),
             lambda: self._fit("auto", task, None, None, orders.wishes, aim),
         )
@@ -466,16 +488,6 @@ class Study:
             pool.keep_parsed(self.folder)
             self._cached = cached = stamp, pool
         return State(self.folder, record, cached[1], self._decimal, files)
-
-
-def _group(*names: Any) -> str | None:
-    given = [name for name in names if name is not None]
-    if len(given) > 1 or not all(isinstance(name, str) for name in given):
-        raise InputError(
-            "A study takes one column's name as its group. Add the groups to the pool as a "
-            'column, and name it once, as in group="plate".'
-        )
-    return given[0] if given else None
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from typing import Any
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
+from fewlabels._goals.fittable import can_fit
 from fewlabels._report.glance import Glance, glance
 from fewlabels._storage.page_file import Curve, read_page_file
 from fewlabels._study.labelling.desk import Desk
@@ -119,7 +120,7 @@ class Refits:
 
     def _refit(self, ledger: Ledger) -> None:
         # Three labels do for any rank, which would be slow to work out here.
-        is_early = all(own.for_fit().shortfall(3) for own in ledger.labels.targets.values())
+        is_early = not can_fit(ledger.labels.targets.values(), ledger.state.record.aim, 3)
         outcome = [] if is_early else self._fitter()
         if isinstance(outcome, str):
             self.problem = outcome

@@ -70,7 +70,7 @@ class Curves:
             log_odds(held_out), has_class, pivot, _LABEL_WORTH / alike, *prior(pool), count, random
         )
         with_few = np.array([_WIDE_STRAY if is_wide else _SHIFT_STRAY, _SLOPE_STRAY, _SLOPE_STRAY])
-        fewest = min(has_class.sum(), (~has_class).sum()) / alike
+        fewest = max(min(has_class.sum(), (~has_class).sum()), 1) / alike
         found[:, :3] += random.normal(0, np.sqrt(_STRAY**2 + with_few**2 / fewest), (count, 3))
         return cls(pivot, found)
 

@@ -14,9 +14,8 @@ from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._goals.census import GroupSums
 from fewlabels._goals.mean.estimator import Totals, estimate_totals
 from fewlabels._goals.population import Population
-from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
-from fewlabels._labels.targets import Class, ClassTarget, distinct_classes
+from fewlabels._labels.targets import Class
 from fewlabels._models.classification import Classification
 from fewlabels._models.predictor import Predictor
 from fewlabels._models.uncertainty.accuracy import Estimate
@@ -24,8 +23,6 @@ from fewlabels._pools.grouping import GroupName
 
 # With fewer labels, a group's interval rests more on the model than on them.
 ENOUGH_LABELS = 10
-
-UNSEEN_CLASS = "(any other)"
 
 
 @dataclass(frozen=True)
@@ -160,16 +157,6 @@ def _notes(predictor: Predictor, population: Population) -> list[str]:
             "the interval, give the bounds that no label can pass, or label more rows."
         )
     return notes
-
-
-def with_second_class(labels: Labels) -> Labels:
-    """Where all the labels are of one class, add the class that none of them has."""
-    if not isinstance(labels.target, ClassTarget) or len(labels.target.classes) != 1:
-        return labels
-    (seen,) = labels.target.classes
-    other = type(seen)(not seen) if seen in (0, 1) else UNSEEN_CLASS
-    classes = distinct_classes([seen, other])
-    return replace(labels, values=labels.values + classes.index(seen), target=ClassTarget(classes))
 
 
 def shaped(estimates: Estimates, is_grouped: bool, is_mean: bool) -> Any:

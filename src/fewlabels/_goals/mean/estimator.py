@@ -74,7 +74,7 @@ class _Part:
     def of(cls, tally: Tally, groups: GroupSums, group: int, bounds: tuple[float, float]) -> _Part:
         own, others = tally.take(np.flatnonzero(groups.of_labelled == group)), groups.counts[group]
         measured, errors = own.values.sum(axis=0), own.values - own.expected
-        is_judged = ~np.isnan(errors).any(axis=1)
+        is_judged = own.is_judged
         errors, weights = errors[is_judged], own.weights[is_judged]
         drawn, clusters = np.unique(own.clusters[is_judged], return_inverse=True)
         count = len(drawn)
@@ -95,7 +95,7 @@ class _Part:
         variance = (seen + prior * reach * usual) / max(freedom, 1)
         limits = own.is_limit.sum()
         # No label checks how far beyond their limits the values lie, so all may be off together.
-        beyond = (weights + 1) @ (own.gaps * own.is_limit)[is_judged]
+        beyond = weights @ own.gaps[is_judged] + own.gaps.sum()
         variance += limits * usual + (beyond / 2) ** 2
 
         exact, n_open = own.values[~own.is_limit].sum(axis=0), others + limits
@@ -104,7 +104,7 @@ class _Part:
         if others:
             mean = groups.values[group] / others
             unseen = _unseen(tally, mean, count, bounds) * np.sqrt(reach / max(count, 1))
-        if others and not freedom:
+        if others and not (freedom and tally.shows_errors):
             unseen = np.full(unseen.shape, np.inf)
         return cls(value, variance, 2 * np.sum(pulls**3, axis=0), freedom, unseen, np.array(ends))
 

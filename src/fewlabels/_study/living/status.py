@@ -11,6 +11,7 @@ import numpy as np
 from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._core.shell import shell_word
 from fewlabels._features.family import Linear
+from fewlabels._goals.fittable import can_fit
 from fewlabels._labels.labels import Labels
 from fewlabels._storage.journal import JOURNAL
 from fewlabels._storage.known_rows import KnownRows, read_known
@@ -177,11 +178,10 @@ def _next_step(
             f"take in the changed pool, with: {update_command(folder, pool_path(folder, record))}"
         )
     rank = 1 + sum(column.width for column in record.columns)
-    can_fit = any(not own.for_fit().shortfall(rank) for own in labels.targets.values())
     if waiting:
         rows, sheets = counted(sum(waiting.values()), "row"), listed(folder / s for s in waiting)
         return f"fill in {rows} of {sheets}, then run: fewlabels fit {study}"
-    if can_fit and results != "current":
+    if results != "current" and can_fit(labels.targets.values(), record.aim, rank):
         return f"fit the labels, with: fewlabels fit {study}"
     more = f"fewlabels more {study} --budget N"
     if results != "current":

@@ -19,6 +19,7 @@ from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import advance, as_one_stage, progress
 from fewlabels._core.threads import awaited
 from fewlabels._features.family import check_whole
+from fewlabels._goals.fittable import can_fit
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Wishes
 from fewlabels._storage.journal import Entry
@@ -246,7 +247,7 @@ def _alone(folder: Path) -> Iterator[None]:
 
 def _can_fit(state: State) -> bool:
     rank = state.pool.prepared.features.rank
-    return not all(own.for_fit().shortfall(rank) for own in state.labels.targets.values())
+    return can_fit(state.labels.targets.values(), state.record.aim, rank)
 
 
 def _are_met(wishes: Wishes, results: Results) -> bool:
