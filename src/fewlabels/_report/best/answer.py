@@ -109,7 +109,7 @@ class _Best:
         if self._find:
             rows = counted(len(self.findings.labels.measured), "labelled row")
             also = f" and meet {listed(aim.require)}" if aim.require else ""
-            first = f"Of {rows}, {len(self.measured):,} have that class{also}."
+            first = f"Of {rows}, {len(self.measured):,} are {quoted(self._find)}{also}."
         elif len(self.measured):
             extreme, row = "largest" if self._sign > 0 else "smallest", self.measured[0]
             first = f"The {extreme} label{among} is {self._label(0)}, at {pool.row_name(row)}."
@@ -281,7 +281,7 @@ class _Best:
     @property
     def _feat(self) -> str:
         if self._find:
-            return "be another"
+            return "have that class"
         return "beat the record" if len(self.measured) else "qualify"
 
     @cached_property
