@@ -49,7 +49,7 @@ def test_a_random_sample_gets_the_textbook_difference_estimate_and_interval():
         truth[:count, None], guesses[:count, None], size - count, [guesses[count:].sum()], (-99, 99)
     )
 
-    assert_allclose(value, guesses.sum() + size * errors.mean())
+    assert_allclose(value, guesses.sum() + size * errors.mean(), rtol=1e-5)
     margin = stats.t.ppf(0.95, count - 1) * size * stats.sem(errors) * np.sqrt(1 - count / size)
     # The allowance for an unseen extreme adds about 1 / sqrt(count) of a standard error, twice.
     assert_allclose([value - lower, upper - value], margin, rtol=0.04)

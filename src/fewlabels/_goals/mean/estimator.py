@@ -82,7 +82,7 @@ class _Part:
         is_group = len(groups.names) > 1
         bias = weights @ errors / (weights.sum() or 1.0)
         weights = weights / (weights.sum() or 1.0) * others
-        value = measured + groups.values[group] + others * bias * count / max(count + is_group, 1)
+        correction = others * bias * count / max(count + is_group, 1)
 
         # A row that stands for w others is off by w times its error, and they have errors too.
         pulls = np.sqrt(weights * (weights + 1))[:, None] * (errors - bias)
@@ -93,6 +93,11 @@ class _Part:
         prior = _PRIOR_LABELS * is_group
         freedom = max(count - 1, 0) + prior
         variance = (seen + prior * reach * usual) / max(freedom, 1)
+        # A correction within its own noise mostly adds noise. It shrinks by a quarter of a
+        # standard error at most, and a large one is taken in full.
+        size = correction @ correction
+        correction *= size / (size + variance.sum() / 4) if size else 0.0
+        value = measured + groups.values[group] + correction
         limits = own.is_limit.sum()
         # No label checks how far beyond their limits the values lie, so all may be off together.
         beyond = weights @ own.gaps[is_judged] + own.gaps.sum()
