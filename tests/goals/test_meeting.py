@@ -102,3 +102,46 @@ def test_no_more_labels_are_advised_when_the_rest_have_failed_or_are_in_a_check(
 
     assert found["advice"] == "No. No row is left that could be measured."
     assert any("--release-check" in note for note in found["notes"])
+
+
+def test_too_many_groups_are_refused_before_the_study_remembers_them(tmp_path):
+    study = Study.create(tmp_path, np.random.default_rng(0).normal(size=(1200, 2)), "y")
+    before = (tmp_path / "study.json").read_bytes()
+    with pytest.raises(InputError, match="over 1,000 different values"):
+        study.ask(5, by="x0")
+    assert (tmp_path / "study.json").read_bytes() == before
+
+
+def test_an_update_goes_on_without_the_column_that_grouped_the_means(tmp_path):
+    pool = pd.DataFrame({"a": POOL[:, 0], "b": POOL[:, 1], "site": REGIONS})
+    study = Study.create(tmp_path, pool, "y", goal="mean", by="site", random_state=0)
+    study.ask(8)
+
+    changes = study.update(pool[["a", "b"]], ignore="site")
+
+    assert "The means are no longer grouped, since 'site' is gone." in changes.notes
+    assert len(study.ask(2)) == 2
+
+
+def test_a_frames_columns_name_groups_beside_features_of_ones_own():
+    pool = pd.DataFrame({"a": POOL[:, 0], "site": REGIONS, "plate": np.arange(200) // 5})
+    line = fewlabels.Basis(lambda rows: np.c_[np.ones(len(rows)), rows["a"]])
+
+    means = fitted(pool, 4, features=line, by="site", groups="plate").mean(by="site")
+
+    assert {site: each.n_rows for site, each in means.items()} == dict.fromkeys(range(4), 50)
+    assert sum(each.n_labels for each in means.values()) == 20
+
+
+def test_a_search_over_ranges_keeps_its_results_when_a_batch_adds_candidates(run):
+    ranges = fewlabels.Ranges(dict.fromkeys("abc", (0.0, 1.0)), candidates=256)
+    study = Study.create("s", ranges, "y", goal="max", random_state=0)
+    chosen = study.ask(12)
+    study.tell(chosen.rows, [sum(each.values()) for each in chosen.settings])
+    study.fit("linear")
+
+    assert study.ask(4).rows.max() >= 256
+
+    assert "for 4 rows" in run("predict s s/batch-2.csv --out new.csv").out
+    assert (study.folder / "best.csv").exists()
+    assert [path.name for path in study.folder.glob("*.parquet")] == ["pool-2.parquet"]

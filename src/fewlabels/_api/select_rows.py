@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -21,13 +22,14 @@ from fewlabels._features.sentences import named_encoder
 from fewlabels._goals.avoiding import Failures
 from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.best.search import check_search
+from fewlabels._goals.census import check_few_groups
 from fewlabels._goals.goal import BY, Aim, Evidence
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels, measurement_keys, occurrences
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Class, Task, check_task
-from fewlabels._pools.grouping import AS_GROUPS, Grouping
+from fewlabels._pools.grouping import AS_GROUPS, Grouping, as_groups
 from fewlabels._pools.inputs import as_pool, as_rows, mapped_pool
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
@@ -37,6 +39,7 @@ from fewlabels._selection.design import design_batch
 from fewlabels._selection.methods import Request, check_method
 from fewlabels._selection.sizing import sized
 from fewlabels._selection.weighting import Method
+from fewlabels._tables.matrices import is_dask, is_frame
 
 _POOL = "The pool"
 _COST = "costs, position {}"
@@ -150,8 +153,13 @@ def select(
         rows, notes = pool, []
     rows, more_notes = as_pool(rows, _POOL, executor=executor)
     notes += more_notes
+    if isinstance(family, Mapped) and is_frame(pool) and not is_dask(pool):
+        # The features have taken the place of the columns, which can still name groups.
+        own = {str(n): partial(as_groups, pool[n], len(rows), AS_GROUPS) for n in pool.columns}
+        rows = replace(rows, beside=own)
     if by is not None:
         grouping = Grouping.of(rows, by, BY)
+        check_few_groups(grouping, rows)
         rows, aim = grouping.kept_with(rows), replace(aim, by=grouping.name)
     whole = None if groups is None else Grouping.of(rows, groups, AS_GROUPS)
     known = as_positions(labeled, "labeled", len(rows), repeats=bool(replicates))

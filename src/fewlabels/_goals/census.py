@@ -13,6 +13,7 @@ from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.best.ranking import Leaders, Ranker
 from fewlabels._models.predictor import Forecast, Predictor
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
+from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 LEVEL = 0.9
@@ -165,6 +166,14 @@ class Enumerator:
             },
             self.ranker.of_forecast(block, rows, forecast) if self.ranker else None,
         )
+
+
+def check_few_groups(grouping: Grouping, pool: Pool) -> None:
+    """Refuse them before any label is bought, since no census could keep their sums."""
+    seen: set[GroupName] = set()
+    for names, _ in pool.each(grouping.split):
+        if len(seen := seen.union(names)) > MAX_GROUPS:
+            raise too_many_groups(grouping.name)
 
 
 def too_many_groups(name: str) -> InputError:

@@ -9,6 +9,7 @@ from typing import Any
 from fewlabels._core.errors import InputError
 from fewlabels._goals.best.criteria import tasks_of
 from fewlabels._goals.best.search import check_search
+from fewlabels._goals.census import check_few_groups
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._pools.grouping import Grouping
@@ -33,7 +34,7 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
             'pool as a column, with update, and name it, as in by="region".'
         )
     if "by" in given:
-        given["by"] = None if by == "" else Grouping.of(state.pool.prepared.pool, by, BY).name
+        given["by"] = None if by == "" else _groups_column(state, by)
     given |= {name: str(given[name]) or None for name in ("find", "optimize") if name in given}
     if "require" in given:
         texts = (
@@ -44,3 +45,10 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
     goal_of(aim)
     check_search(aim, given, tasks_of(state.labels.targets, state.record.task), state.record.method)
     return state.changed(**asdict(aim))
+
+
+def _groups_column(state: State, by: Any) -> str:
+    grouping = Grouping.of(pool := state.pool.present, by, BY)
+    if grouping.name != state.record.by:
+        check_few_groups(grouping, pool)
+    return grouping.name

@@ -23,6 +23,8 @@ RESULTS = ("predictions.csv", "report.html", "flags.csv", "model.npz")
 OLD_RESULTS = "before-update"
 
 _LOCK = ".lock"
+# It starts the mark of an edition in which every row keeps its position.
+_APPENDED = b"+"
 _LOCK_SECONDS = 300
 _NOT_CONTENT = (".ds_store", ".localized", "thumbs.db", "desktop.ini", ".directory", ".gitkeep")
 
@@ -89,6 +91,12 @@ def superseding(old: Record, new: Record, has_copy: bool) -> dict[str, bytes]:
     return {_mark(Path(), new).name: old.pool.path.encode() * (has_copy and old.pool.is_copy)}
 
 
+def keeping_results(new: Record, files: dict[str, bytes]) -> dict[str, bytes]:
+    """The files of an edition that only adds rows at the end, so that the results still hold."""
+    name = _mark(Path(), new).name
+    return files | {name: _APPENDED + files[name]}
+
+
 def commit(folder: Path, record: Record, new_files: dict[str, bytes]) -> None:
     """Store the record together with files that it is the first to mention."""
     keep(folder, new_files)
@@ -112,11 +120,13 @@ def _put_away(folder: Path, record: Record) -> None:
     # The report's code is slow to import, and few commands get here.
     from fewlabels._report.best.answer import BEST, is_best_file
 
-    for name in [*RESULTS, *[BEST] * is_best_file(folder / BEST)]:
+    said, results = mark.read_bytes(), [*RESULTS, *[BEST] * is_best_file(folder / BEST)]
+    for name in [] if said.startswith(_APPENDED) else results:
         if (folder / name).exists() and name != record.pool.path:
             (folder / OLD_RESULTS).mkdir(exist_ok=True)
             durable_rename(folder / name, folder / OLD_RESULTS / name)
-    if re.fullmatch(r"pool(-\d+)?\.parquet", copy := mark.read_text("utf-8", "replace")):
+    copy = said.removeprefix(_APPENDED).decode(errors="replace")
+    if re.fullmatch(r"pool(-\d+)?\.parquet", copy):
         (folder / copy).unlink(missing_ok=True)
     for path in [*folder.glob(f"{KNOWN}{record.edition - 1}.*"), mark]:
         path.unlink(missing_ok=True)

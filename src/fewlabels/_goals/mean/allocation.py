@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
-from fewlabels._goals.census import MAX_GROUPS, Predicted, too_many_groups
+from fewlabels._goals.census import Predicted
 from fewlabels._goals.goal import BY, Evidence
 from fewlabels._goals.mean.quadrature import Quadrature, one_from_each_cell
 from fewlabels._models.linear.span import evenly_spaced
@@ -52,10 +52,7 @@ class _Allocation:
         pool, by = self.evidence.prepared.pool, self.evidence.aim.by
         if not by:
             return np.zeros(len(rows), dtype=np.int64)
-        names, codes = Grouping.of(pool, by, BY).split(pool.take(rows), rows)
-        if len(names) > MAX_GROUPS:
-            raise too_many_groups(by)
-        return codes
+        return Grouping.of(pool, by, BY).split(pool.take(rows), rows)[1]
 
     def prior(self, pool: WeightedSketch) -> ResidualPrior:
         table, leverage = self.evidence.prepared.pool.take(pool.rows), squared_norms(pool.vectors)

@@ -105,7 +105,8 @@ def update_to(
     changed = old.cells.keys() if is_retyped else differing.keys()
     new, move = moved_to(new, pairing, changed, before, after, named_rows(folder, record))
     state = State(folder, new, replace(pool, removed=new.removed, schema=new.columns), decimal)
-    state = replace(aimed(state, {"by": new.by}), stamp=given.stamp)
+    lost_by = [] if not new.by or pool.source.find(new.by) else [new.by]
+    state = replace(aimed(state, {"by": "" if lost_by else new.by}), stamp=given.stamp)
 
     # Labels that the new pool contradicts must stop the update before anything is written.
     labelled = np.unique(np.concatenate([own.measured for own in state.labels.everything.values()]))
@@ -124,7 +125,11 @@ def update_to(
             for row in own
         ),
         is_new_edition=True,
-        notes=[*state.pool.notes, *([] if known else _unseen_labels(record, before, after))],
+        notes=[
+            *state.pool.notes,
+            *([] if known else _unseen_labels(record, before, after)),
+            *(f"The means are no longer grouped, since {quoted(by)} is gone." for by in lost_by),
+        ],
     )
     return Update(state, files | superseding(record, new, bool(files)), changes)
 

@@ -20,6 +20,7 @@ from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.methods import Request
+from fewlabels._study.folder import keeping_results
 from fewlabels._study.living.update import Revision, update_to
 from fewlabels._study.state import State
 from fewlabels._tables.in_memory import as_table
@@ -46,7 +47,7 @@ def refined(state: State, size: Size) -> tuple[State, dict[str, bytes]]:
         return state, {}
     frame = pl.concat([pool.frame(np.arange(len(pool))), taken], how="vertical_relaxed")
     update = update_to(state.folder, record, frame, Revision(), pool.family, None, state.decimal)
-    return update.state, update.files
+    return update.state, keeping_results(update.state.record, update.files)
 
 
 def _nearby(state: State) -> pl.DataFrame | None:
