@@ -186,3 +186,11 @@ def test_a_search_raises_the_stated_error_and_widens_its_interval():
     plain, searched = errors
     assert searched.value > 1.2 * plain.value
     assert searched.upper / searched.lower > plain.upper / plain.lower
+
+
+@pytest.mark.usefixtures("blank_plots")
+def test_labels_too_few_for_an_error_give_a_record_and_no_chances(run):
+    fewlabels.Study.create("s", X, "y", goal="max").tell([0, 1, 2], [1, 5, 3])
+    said = run("fit s").out
+    assert "The largest label is 5, at pool_row 2" in said
+    assert "Should you label more? Yes." in said

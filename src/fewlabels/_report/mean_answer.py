@@ -229,7 +229,7 @@ class _Totals:
             return [f"{end:.{decimals}%}" if is_mean else f"{end:,.0f}" for end in ends]
         if not estimate.margin:
             return [f"{end:,.12g}" for end in ends]
-        ratio = abs(estimate.value) / estimate.margin
+        ratio = abs(estimate.value) / estimate.margin if isfinite(estimate.margin) else 1
         digits = min(max(ceil(log10(max(ratio, 1))) + 2, 3), 10)
         return [figure(end, digits) if isfinite(end) else "no limit" for end in ends]
 
