@@ -36,7 +36,8 @@ def around_the_largest(labels):
 
 def test_labels_in_hand_that_were_chosen_for_being_large_are_noticed():
     with pytest.warns(UserWarning, match="20 came from elsewhere.*rests on the model"):
-        around_the_largest(LABELS).mean()
+        mean = around_the_largest(LABELS).mean()
+    assert mean.lower < LABELS.mean() < mean.upper
 
 
 def test_known_cases_that_no_column_explains_stand_only_for_themselves():

@@ -15,7 +15,7 @@ from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, Aim
-from fewlabels._goals.tally import Tally, differ
+from fewlabels._goals.tally import Tally
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Predictor
@@ -90,13 +90,10 @@ class Population:
         """Call it after ``census``, which says so if a stored model cannot answer."""
         if self.tallied is None:
             assert self.unweighed is not None
-            tally, drawn = Tally.of(predictor, self.weights, *self.unweighed), self.unweighed[2]
+            tally = Tally.of(predictor, self.weights, *self.unweighed, self.aim.goal)
             # From Python, only the labels tell rows from elsewhere from an earlier batch's.
-            others = ~np.isin(tally.rows, drawn)
-            is_aimed = tally.values.shape[1] > 1 and self.aim.goal != "mean"
-            if (tally.shows_errors and not tally.is_judged[others].any()) or (
-                not is_aimed and differ(tally.values, others, tally.clusters, least=1)
-            ):
+            others = ~np.isin(tally.rows, self.unweighed[2])
+            if tally.shows_errors and not tally.is_judged[others].any():
                 self.not_drawn = int(others.sum())
             self.tallied, self.unweighed = tally, None
         return self.tallied

@@ -56,11 +56,12 @@ class Tally:
         labelled: Excerpt,
         limits: Labels,
         drawn: IntArray,
+        goal: str,
     ) -> Tally:
         """A label that the model left out as a slip counts here: it may be the one big case.
 
-        Where the rows that were not ``drawn`` to mirror the pool err otherwise than those that
-        were, they stand only for themselves.
+        Where the rows that were not ``drawn`` to mirror the pool have other errors than those that
+        were, or far other labels, they stand only for themselves.
         """
         training = predictor.training
         slips = [each for each in predictor.suspects if not each.is_used]
@@ -76,7 +77,12 @@ class Tally:
         is_apart = ~np.isin(labelled.rows, drawn)
         # Errors of rounding alone show nothing.
         errors = np.where(np.abs(values - expected) < 1e-4 * values.std(), 0.0, values - expected)
-        is_apart &= np.ptp(values) > 0 and differ(errors, is_apart, clusters)
+        # Batches that are aimed at a boundary are meant to have other classes.
+        is_aimed = values.shape[1] > 1 and goal != "mean"
+        is_apart &= np.ptp(values) > 0 and (
+            _differ(errors, is_apart, clusters)
+            or (not is_aimed and _differ(values, is_apart, clusters, least=1))
+        )
         expected[is_apart] = np.nan
         weights = weights_for_means(labelled, np.where(is_apart, 0.0, weights))
         effect = 1.0 if is_apart.any() else _design_effect(predictor, labelled, weights)
@@ -109,7 +115,7 @@ class Tally:
         return replace(self, **{name: getattr(self, name)[at] for name in arrays})
 
 
-def differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray, least: float = 0) -> bool:
+def _differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray, least: float = 0) -> bool:
     """Whether two sets' means differ by Student's test, and by ``least`` standard deviations."""
     from scipy.special import stdtr
 
