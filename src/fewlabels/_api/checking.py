@@ -11,11 +11,11 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray
 from fewlabels._core.errors import InputError
-from fewlabels._goals.census import LEVEL
 from fewlabels._goals.check.verdict import Check, Trial, fitted_rows_in
 from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._models.predictor import Predictor, forecast_pool
+from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.pool import Pool
 
 
@@ -28,7 +28,7 @@ def check_on(predictor: Predictor, pool: Pool, given: Any) -> Check:
     check = Trial.of(predictor, labels, forecast, labels.rows).judged()
 
     # A few twins are usual in real tables. Many are the fit's own rows, given again.
-    blocks = pool.widened(len(predictor.training.features.sizes))
+    blocks = pool.widened(predictor.width)
     again: BoolArray = blocks.summarise(partial(fitted_rows_in, predictor, labels.rows), or_)
     notes = [*labels.notes, *check.notes]
     if again.sum() > min(len(again), len(labels.measured)) / 2:

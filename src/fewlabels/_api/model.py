@@ -196,7 +196,7 @@ class Model:
         """
         pool, found = self._pool(table), [np.empty(0, dtype=np.int64)]
         if self._failures and len(pool):
-            pool = pool.widened(len(self._predictor.training.features.sizes))
+            pool = pool.widened(self._predictor.width)
             found += pool.each(self._failures.unsupported_among)
         return np.concatenate(found)
 

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from fewlabels._cli.output import heading, print_json, say, shell_word, warn
+from fewlabels._cli.output import heading, print_json, say, warn
 from fewlabels._core.errors import counted, listed, quoted
+from fewlabels._core.shell import shell_word
 from fewlabels._report.diagnostics import TITLE, explained, series_remark
 from fewlabels._study.batches import NewBatch
 

@@ -1,6 +1,6 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -15,9 +15,11 @@ from fewlabels._cli.options import (
     Scheduler,
     SheetEncoding,
     Task,
+    wishes_of,
 )
-from fewlabels._cli.output import heading, print_json, say, shell_word, table, warn
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._cli.output import heading, print_json, say, table, warn
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.shell import shell_word
 
 if TYPE_CHECKING:
     from fewlabels._study.results import Results
@@ -80,17 +82,12 @@ def fit(
     """
     from fewlabels._core.cluster import connected
     from fewlabels._goals.classes.demand import Wanted
-    from fewlabels._report.answer import Wishes
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
         opened = Study._as_typed(study, decimal, executor, encoding)
-        wishes = Wishes(
-            by_target("--wanted-rmse", wanted_rmse, opened.targets),
-            by_target("--wanted-margin", wanted_margin, opened.targets),
-            by_target("--wanted-total-margin", wanted_total_margin, opened.targets),
-            Wanted.of(label, recall, precision),
-        )
+        wishes = wishes_of(opened.targets, wanted_rmse, wanted_margin, wanted_total_margin)
+        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
         ends = bounds and tuple(map(_bound, bounds))
         results = opened._fit(model, task, scale, ends, wishes, asdict(aim), release_check)
         show_results(results, study, len(opened.targets) > 1, json)
@@ -100,7 +97,7 @@ def show_results(
     results: "Results", study: Path, has_several: bool, json: bool, **more: object
 ) -> None:
     """``more`` are further keys for scripts."""
-    from fewlabels._study.results import FLAGS, MODEL, PREDICTIONS, REPORT
+    from fewlabels._study.folder import FLAGS, MODEL, PREDICTIONS, REPORT
 
     warn(results.notes)
     for findings in results.findings:
@@ -143,19 +140,3 @@ def _bound(word: str) -> float | None:
             f"--bounds {quoted(word)} cannot be used. Give two numbers, such as 0 100, or none for "
             "either."
         ) from None
-
-
-def by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
-    wanted = {}
-    for option in options or []:
-        target, _, number = option.rpartition("=")
-        if not target and len(targets) == 1:
-            target = targets[0]
-        try:
-            wanted[targets[targets.index(target)]] = float(number)
-        except ValueError:
-            raise InputError(
-                f"{flag} {quoted(option)} cannot be used. Give a number such as 1.5 or, "
-                f"for one of several targets, TARGET=1.5. The study has {listed(targets)}."
-            ) from None
-    return wanted

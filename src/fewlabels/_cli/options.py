@@ -1,9 +1,14 @@
 """Options that several commands share."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
+
+from fewlabels._core.errors import InputError, listed, quoted
+
+if TYPE_CHECKING:
+    from fewlabels._report.answer import Wishes
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
 ModelName = Literal["auto", "linear", "gp", "trees", "network", "online"]
@@ -131,3 +136,35 @@ class GoalOptions:
 
 
 AS_BEFORE = GoalOptions()
+
+
+def wishes_of(
+    targets: tuple[str, ...],
+    rmse: list[str] | None,
+    margin: list[str] | None,
+    total_margin: list[str] | None = None,
+) -> "Wishes":
+    """Read the options that start with --wanted."""
+    from fewlabels._report.answer import Wishes
+
+    return Wishes(
+        _by_target("--wanted-rmse", rmse, targets),
+        _by_target("--wanted-margin", margin, targets),
+        _by_target("--wanted-total-margin", total_margin, targets),
+    )
+
+
+def _by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
+    wanted = {}
+    for option in options or []:
+        target, _, number = option.rpartition("=")
+        if not target and len(targets) == 1:
+            target = targets[0]
+        try:
+            wanted[targets[targets.index(target)]] = float(number)
+        except ValueError:
+            raise InputError(
+                f"{flag} {quoted(option)} cannot be used. Give a number such as 1.5 or, "
+                f"for one of several targets, TARGET=1.5. The study has {listed(targets)}."
+            ) from None
+    return wanted

@@ -12,7 +12,6 @@ from typing import Any
 
 from fewlabels._core.bar import clear_progress, printable, showing_progress
 from fewlabels._core.errors import Note
-from fewlabels._core.shell import shell_word as shell_word
 
 _WIDTH = 96
 

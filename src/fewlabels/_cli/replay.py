@@ -122,7 +122,7 @@ def verdict(result: "Replay") -> str:
 
 
 def _show(result: "Replay", seeds: int) -> None:
-    from fewlabels._report.findings import figure
+    from fewlabels._report.wording import figure
 
     def cells(curve: "Curve") -> dict[int, str]:
         return {

@@ -6,8 +6,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fewlabels._cli.fit import by_target, show_results
-from fewlabels._cli.options import AS_BEFORE, GoalOptions, Json, LabelDecimal, Task
+from fewlabels._cli.fit import show_results
+from fewlabels._cli.options import (
+    AS_BEFORE,
+    GoalOptions,
+    Json,
+    LabelDecimal,
+    Task,
+    wishes_of,
+)
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.errors import counted
 
@@ -63,16 +70,12 @@ def run(
     keep_going
         Do not stop when many runs in a row fail.
     """
-    from fewlabels._report.answer import Wishes
     from fewlabels._study.running.loop import Orders
     from fewlabels._study.running.run_table import RUNS
     from fewlabels._study.study import Study
 
     opened = Study._as_typed(study, decimal, None)
-    wishes = Wishes(
-        by_target("--wanted-rmse", wanted_rmse, opened.targets),
-        by_target("--wanted-margin", wanted_margin, opened.targets),
-    )
+    wishes = wishes_of(opened.targets, wanted_rmse, wanted_margin)
     size = max(10, jobs) if batch is None else batch
     orders = Orders(budget, size, jobs, timeout, wishes, retry_failed, keep_going)
     outcome = opened._run(command, orders, task, asdict(aim))

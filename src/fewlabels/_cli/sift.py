@@ -4,11 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite
-from fewlabels._cli.output import print_json, say, shell_word, warn
+from fewlabels._cli.output import print_json, say, warn
 from fewlabels._cli.stream_options import STARTING, DataFile, Weighted, saved_learner
 from fewlabels._core.atomic import check_output
 from fewlabels._core.errors import counted, quoted
 from fewlabels._core.progress import progress
+from fewlabels._core.shell import shell_word
 
 
 def sift(

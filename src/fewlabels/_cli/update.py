@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Scheduler, Text, Vectors
-from fewlabels._cli.output import print_json, say, shell_word, warn
+from fewlabels._cli.output import print_json, say, warn
+from fewlabels._core.shell import shell_word
 
 
 def update(

@@ -23,3 +23,25 @@ LARGEST_VALUE = 1e140
 
 def first_where(wrong: BoolArray) -> int | None:
     return int(np.argmax(wrong)) if wrong.any() else None
+
+
+def evenly_spaced(count: int, most: int) -> IntArray:
+    """
+    >>> evenly_spaced(7, 3), evenly_spaced(2, 3)
+    (array([0, 3, 6]), array([0, 1]))
+    """
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
+
+def first_largest(gains: FloatArray) -> int:
+    """The first of those that rounding could put in either order. The largest is not negative.
+
+    >>> first_largest(np.array([1.0, 2.99999, 3.0]))
+    1
+    """
+    return int(np.argmax(gains >= gains.max() * (1 - 1e-4)))
+
+
+def sums_by(codes: IntArray, values: FloatArray, count: int) -> FloatArray:
+    """Add up the rows that share a code, for each code below ``count``."""
+    return np.transpose([np.bincount(codes, column, count) for column in values.T])

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.best.ranking import Leaders, Ranker
 from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
-LEVEL = 0.9
 MAX_GROUPS = 1000
 
 _SAMPLE_ROWS = 20_000
@@ -81,7 +81,7 @@ class GroupSums:
         others = np.delete(codes, labelled)
         rest = rows.take(np.delete(np.arange(len(codes)), labelled))
         each = np.ones((len(others), 1)), rest.values, rest.variances
-        counts, *sums = (_sums(others, values, len(names)) for values in each)
+        counts, *sums = (sums_by(others, values, len(names)) for values in each)
         return cls(tuple(names), counts[:, 0], sums[0], sums[1], codes[labelled])
 
     def merged(self, other: GroupSums) -> GroupSums:
@@ -91,9 +91,9 @@ class GroupSums:
         codes = np.append(ours, theirs)
         return GroupSums(
             tuple(names),
-            _sums(codes, np.append(self.counts, other.counts)[:, None], len(names))[:, 0],
-            _sums(codes, np.vstack([self.values, other.values]), len(names)),
-            _sums(codes, np.vstack([self.variances, other.variances]), len(names)),
+            sums_by(codes, np.append(self.counts, other.counts)[:, None], len(names))[:, 0],
+            sums_by(codes, np.vstack([self.values, other.values]), len(names)),
+            sums_by(codes, np.vstack([self.variances, other.variances]), len(names)),
             np.append(ours[self.of_labelled], theirs[other.of_labelled]),
         )
 
@@ -181,7 +181,3 @@ def too_many_groups(name: str) -> InputError:
         f"The column {quoted(name)} has over {MAX_GROUPS:,} different values, which is the limit "
         "for groups. Group by a column with fewer, such as a region or a band of sizes."
     )
-
-
-def _sums(codes: IntArray, values: FloatArray, count: int) -> FloatArray:
-    return np.transpose([np.bincount(codes, column, count) for column in values.T])

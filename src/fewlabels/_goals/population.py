@@ -140,7 +140,7 @@ class Population:
             leaders = self.census(predictor).leaders
         else:
             ranker = Ranker(predictor, standings, self.rows, self.failures, count)
-            pool = self._pool(predictor).widened(len(predictor.training.features.sizes))
+            pool = self._pool(predictor).widened(predictor.width)
             leaders = pool.summarise(ranker, Leaders.merged)
         assert leaders is not None
         return standings.best(leaders, count)
@@ -183,8 +183,7 @@ class Population:
     @staticmethod
     def _take(pool: Pool, enumerator: Enumerator) -> Census:
         progress("Predicting the pool")
-        width = len(enumerator.predictor.training.features.sizes)
-        return pool.widened(width).summarise(enumerator, Census.merged)
+        return pool.widened(enumerator.predictor.width).summarise(enumerator, Census.merged)
 
 
 def _few_valued(sample: Table) -> list[str]:

@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._labels.labels import Labels
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._selection.balanced.calibration import weights_for_means

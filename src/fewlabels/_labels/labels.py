@@ -16,6 +16,9 @@ from fewlabels._labels.targets import Class, Target
 # No pool has this many rows.
 PER_REPEAT = 2**44
 
+# By side: 0, 1 and -1.
+LIMIT_SIGNS = "", ">", "<"
+
 
 def measurement_keys(rows: IntArray, repeats: IntArray) -> IntArray:
     """One number for each asking of a row. That of the first is the row's position."""
@@ -112,13 +115,14 @@ class Labels:
     def as_given(self, row: int) -> list[Class]:
         """A row's numbers, limits or class, as they would be typed."""
         at = range(*self.rows.searchsorted([row, row + 1]))
-        labels = [
-            (self.sides[i], float(self.values[i])) for i in at if not np.isnan(self.values[i])
-        ]
-        return [
-            f"{' ><'[side]}{value!r}" if side else self.target.label(value)
-            for side, value in labels
-        ]
+        return [label for label in map(self.as_typed, at) if label is not None]
+
+    def as_typed(self, entry: int) -> Class | None:
+        """One entry's number, limit or class, or None where it has none."""
+        side, value = self.sides[entry], float(self.values[entry])
+        if np.isnan(value):
+            return None
+        return f"{LIMIT_SIGNS[side]}{value!r}" if side else self.target.label(value)
 
     def take(self, at: IntArray) -> Labels:
         arrays = {

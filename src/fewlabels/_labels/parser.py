@@ -13,7 +13,7 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._labels.labels import PER_REPEAT, Labels, Status
+from fewlabels._labels.labels import LIMIT_SIGNS, PER_REPEAT, Labels, Status
 from fewlabels._labels.misspellings import lone_class_notes
 from fewlabels._labels.targets import (
     Class,
@@ -96,15 +96,8 @@ class Cells:
         column, index = self.column(entry)
         return column.origin(index)
 
-    def label(self, entry: int) -> Class | None:
-        """As it would be typed, or None where there is none."""
-        side, value = self.labels.sides[entry], float(self.labels.values[entry])
-        if np.isnan(value):
-            return None
-        return f"{' ><'[side]}{value!r}" if side else self.labels.target.label(value)
-
     def quoted(self, entry: int) -> str:
-        sign, value = " ><"[self.labels.sides[entry]].strip(), self.labels.values[entry]
+        sign, value = LIMIT_SIGNS[self.labels.sides[entry]], self.labels.values[entry]
         return f"{sign}{self.labels.target.quoted(value)} in {self.origin(entry)}"
 
 

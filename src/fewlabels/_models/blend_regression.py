@@ -8,10 +8,9 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._models.blend import Blend
 from fewlabels._models.gaussian_process.covariance import Covariance, Posterior
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.options import clipped
 from fewlabels._models.predictor import Joint, TrainingSet
 from fewlabels._models.problem import Inputs

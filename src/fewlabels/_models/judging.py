@@ -6,12 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, evenly_spaced
 from fewlabels._core.groups import design_effect
 from fewlabels._models.blend import Blend
 from fewlabels._models.blend_regression import BlendRegression, Surroundings, within_reach
 from fewlabels._models.gaussian_process.covariance import Covariance
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.options import clipped
 from fewlabels._models.problem import Candidate, Problem, copies_among
 from fewlabels._models.regression import Regression

@@ -91,3 +91,9 @@ def clipped(values: FloatArray, bounds: Bounds) -> FloatArray:
 
 def _finite(end: Any) -> float | None:
     return float(end) if np.isfinite(end) else None
+
+
+def open_ended(bounds: Bounds) -> tuple[float, float]:
+    """With infinity where there is no bound."""
+    low, high = bounds
+    return -np.inf if low is None else low, np.inf if high is None else high

@@ -148,6 +148,11 @@ class Predictor(ABC):
         low, high = labelled.min(axis=0) - 1e-9, labelled.max(axis=0) + 1e-9
         return np.asarray(((points < low) | (points > high)).any(axis=1))
 
+    @property
+    def width(self) -> int:
+        """The terms of an encoded row, by which a pass sizes its blocks."""
+        return len(self.training.features.sizes)
+
     def decided(self, values: FloatArray) -> NDArray[Any]:
         """The labels that these predictions stand for."""
         return self.target.likeliest(values)
@@ -209,7 +214,7 @@ def forecast_pool(predictor: Predictor, pool: Pool, **wanted: Any) -> Forecast:
     """``Predictor.forecast`` a block at a time, with a warning of any unseen category."""
     if not len(pool):
         return predictor.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
-    pool = pool.widened(len(predictor.training.features.sizes))
+    pool = pool.widened(predictor.width)
     forecast = Forecast.joined(list(pool.each(partial(_of_block, predictor, wanted))))
     if len(forecast.values):
         warn_of_unseen(forecast.unseen, stacklevel=5)

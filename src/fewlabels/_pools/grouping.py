@@ -11,7 +11,7 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted, unknown_column
 from fewlabels._pools.pool import Pool
-from fewlabels._tables.table import Table
+from fewlabels._tables.table import Table, date_text
 
 if TYPE_CHECKING:
     import polars as pl
@@ -117,7 +117,7 @@ def _named(value: Any, kind: str) -> GroupName:
     if np.isnan(value):
         return None
     if kind == "date":
-        return str(np.datetime64(round(value * 86_400), "s")).removesuffix("T00:00:00")
+        return date_text(value)
     # By way of its text, so that 0.1 in single precision is still called 0.1.
     return bool(value) if kind == "boolean" else _whole(float(str(value * 1)))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewlabels._core.arrays import LARGEST_VALUE, IntArray
+from fewlabels._core.arrays import LARGEST_VALUE, IntArray, evenly_spaced
 from fewlabels._features.columns import (
     MAX_DISTINCT_TEXTS,
     Column,
@@ -109,7 +109,7 @@ def profiled(
 
     Give the ``seed`` where rows are about to be chosen or weighted.
     """
-    sampled = np.linspace(0, len(pool) - 1, min(len(pool), _SAMPLE_ROWS)).round().astype(np.int64)
+    sampled = evenly_spaced(len(pool), _SAMPLE_ROWS)
     shortlist: Callable[..., Shortlist | None] = _nothing
     if seed is not None and not pool.is_held:
         shortlist = partial(Shortlist.of, pool_size=len(pool), seed=seed)

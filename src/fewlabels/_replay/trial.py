@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fewlabels._api.select_rows import select_from
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._features.basis import Features
 from fewlabels._goals.goal import Aim
@@ -17,7 +17,6 @@ from fewlabels._labels.targets import Task
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._models.fitting import fit_predictor
 from fewlabels._models.kinds import Kind
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.problem import Inputs
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared

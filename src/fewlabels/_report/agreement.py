@@ -14,8 +14,8 @@ from fewlabels._core.errors import counted
 from fewlabels._labels.targets import Class
 from fewlabels._models.uncertainty.accuracy import Estimate
 from fewlabels._report.answer import Answer
-from fewlabels._report.class_findings import percentage
-from fewlabels._report.findings import Findings, figure
+from fewlabels._report.findings import Findings
+from fewlabels._report.wording import figure, in_sentence, percentage
 from fewlabels._storage.journal import Entry
 
 _QUESTION = "Do the people who label agree?"
@@ -85,8 +85,7 @@ def _stated(name: str, estimate: Estimate, zero: str) -> str:
     if np.isnan(estimate.value):
         return f"{name} is not known until those labels vary."
     return (
-        f"{name} is {estimate.value:.2f} (90% interval {estimate.lower:.2f} to "
-        f"{estimate.upper:.2f}), where 0 is {zero} and 1 is perfect."
+        f"{name} is {in_sentence(estimate, '{:.2f}'.format)}, where 0 is {zero} and 1 is perfect."
     )
 
 

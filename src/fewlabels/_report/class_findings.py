@@ -10,18 +10,11 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, quoted
 from fewlabels._models.classification import SURE
 from fewlabels._report.findings import Findings
+from fewlabels._report.wording import percentage
 
 # With fewer labels of a class, or more of the pool unsure, another batch is worth suggesting.
 _ENOUGH_LABELS = 10
 _FEW_UNSURE = 0.01
-
-
-def percentage(share: float) -> str:
-    """
-    >>> percentage(0.1234), percentage(0.0123), percentage(1e-5)
-    ('12%', '1.2%', '0.0%')
-    """
-    return f"{share:.0%}" if 0.0995 <= share < 0.99 or share == 1 else f"{share:.1%}"
 
 
 class ClassFindings(Findings):

@@ -1,7 +1,7 @@
 """A batch's diagnostics in words, for --verbose and the report's last section."""
 
 from fewlabels._core.errors import counted
-from fewlabels._report.findings import figure
+from fewlabels._report.wording import figure
 from fewlabels._storage.study_record import StoredDiagnostics
 
 TITLE = "How well the rows stand for the pool"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import floor, isfinite, log10
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -29,20 +28,6 @@ _SEARCHED = (
     "A search chooses rows for being good, so the labels show little of the rest of the pool, and "
     "the model's stated error there is rough. To measure it, run more with --check."
 )
-
-
-def figure(value: float, digits: int = 3) -> str:
-    """Round for reading.
-
-    >>> figure(68123.4), figure(0.012345), figure(1.2e-11), figure(float("nan"))
-    ('68,100', '0.0123', '1.2e-11', 'unknown')
-    """
-    if not isfinite(value):
-        return "unknown"
-    if not 1e-4 <= abs(value) < 1e12:
-        return f"{value:.{digits}g}"
-    decimals = digits - 1 - floor(log10(abs(value)))
-    return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
 
 class ReportedPool(Protocol):

@@ -7,10 +7,10 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from fewlabels._core.errors import quoted
-from fewlabels._goals.census import LEVEL
+from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._report.answer import Tracked
-from fewlabels._report.class_findings import percentage
-from fewlabels._report.findings import Findings, figure
+from fewlabels._report.findings import Findings
+from fewlabels._report.wording import figure, percentage
 
 # A class is suspect where the other labels leave it less chance than this.
 _UNLIKELY = 0.1

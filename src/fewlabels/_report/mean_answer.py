@@ -19,14 +19,15 @@ from fewlabels._goals.mean.estimates import (
     shaped,
 )
 from fewlabels._labels.targets import Class
+from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
-from fewlabels._report.findings import Findings, figure
+from fewlabels._report.findings import Findings
+from fewlabels._report.wording import figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LEVEL = 0.9
 _MOST_LINES = 60
 
 
@@ -207,7 +208,7 @@ class _Totals:
 
     def _estimated(self, by: str | None) -> Estimates:
         model = self.findings.model
-        return pool_totals(model._predictor, model._population, by, _LEVEL)
+        return pool_totals(model._predictor, model._population, by, LEVEL)
 
     def _needed(self, by_class: dict[Class | None, PoolEstimate]) -> int | None:
         totals = by_class.values()

@@ -13,7 +13,8 @@ from fewlabels._core.errors import counted
 from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
 from fewlabels._report.answer import Details
 from fewlabels._report.factors import Factor, error_factor
-from fewlabels._report.findings import Findings, figure
+from fewlabels._report.findings import Findings
+from fewlabels._report.wording import figure, in_sentence
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,11 +28,6 @@ _WORTHWHILE, _WORTHWHILE_FOR_BLENDS = 0.03, 0.06
 _SCALES = {"sqrt": "the labels' square roots", "log": "the labels' logarithms"}
 
 _EXTRAPOLATED = "That extrapolates how the error has fallen so far, so ask again as labels come in."
-
-
-def with_interval(estimate: Estimate) -> str:
-    bounds = f"{figure(estimate.lower)} to {figure(estimate.upper)}"
-    return f"{figure(estimate.value)} (90% interval {bounds})"
 
 
 def _explains(share: float) -> str:
@@ -106,7 +102,7 @@ class NumberFindings(Findings):
             return self._no_variation
         error, rows = self.model.rmse, "on unlabelled rows" if self.is_blend else "over the pool"
         rows = "in unlabelled groups" if self.n_groups else rows
-        sentences = [f"The typical error (RMSE) {rows} is {with_interval(error)}."]
+        sentences = [f"The typical error (RMSE) {rows} is {in_sentence(error)}."]
         guess, explained = (
             f"Guessing the average would give {figure(self.spread)}",
             1 - (error.value / self.spread) ** 2,
@@ -262,7 +258,7 @@ class NumberFindings(Findings):
 
     def _plan(self, wanted: float, needed: LabelsNeeded) -> tuple[str, str]:
         goal = f"An error of {wanted:g}"
-        best = f"with every row labelled the error would be {with_interval(self._floor)}"
+        best = f"with every row labelled the error would be {in_sentence(self._floor)}"
         if needed.fewest is None:
             return "No.", f"{goal} is out of reach for this model: {best}."
         if needed.count is None:

@@ -9,11 +9,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from fewlabels._core.arrays import evenly_spaced
 from fewlabels._models.linear.coefficients import term_spreads
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._report import plots
 from fewlabels._report.diagnostics import TITLE, explained
-from fewlabels._report.findings import Findings, ReportedPool, figure
+from fewlabels._report.findings import Findings, ReportedPool
+from fewlabels._report.wording import figure
 from fewlabels._storage.study_record import Record
 
 _MAP_ROWS = 4000

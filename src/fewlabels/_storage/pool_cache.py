@@ -33,6 +33,7 @@ from fewlabels._core.passes import Part
 from fewlabels._core.progress import advance, progress
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._tables.cells import only
 from fewlabels._tables.formats.bytestream import NPY, PARQUET, XLSX, opened
 from fewlabels._tables.parsing.blanks import declared_codes
 from fewlabels._tables.pieces import Piece, Pieces
@@ -213,7 +214,7 @@ class PoolCache:
             )
         except Exception:
             table = self._parsed_again()[1].parts[at].load()
-        return _only(table, names)
+        return only(table, names)
 
     def _parsed_again(self) -> tuple[Pieces, Pool]:
         """Each member has a checksum, so damage may first show in the middle of a pass."""
@@ -247,17 +248,6 @@ def _is_slow_to_read(path: Path) -> bool:
         is_packed = stream.packed or stream.head.startswith(XLSX)
         is_large = path.stat().st_size * (10 if is_packed else 1) >= LEAST_BYTES
         return is_large and not stream.head.startswith((NPY, PARQUET))
-
-
-def _only(table: Table, names: list[str]) -> Table:
-    precision = dict(zip(table.numeric_names, table.precision, strict=True))
-    numeric = [name for name in names if name in precision]
-    return Table(
-        {name: table.kinds[name] for name in names},
-        table.numeric(numeric),
-        np.array([precision[name] for name in numeric]),
-        {name: table.texts[name] for name in names if name not in precision},
-    )
 
 
 def _packed(columns: list[pl.Series]) -> bytes:

@@ -19,7 +19,11 @@ from fewlabels._storage.known_rows import KNOWN
 from fewlabels._storage.study_file import RECORD, read_record, record_bytes
 from fewlabels._storage.study_record import Record
 
-RESULTS = ("predictions.csv", "report.html", "flags.csv", "model.npz")
+MODEL = "model.npz"
+PREDICTIONS = "predictions.csv"
+FLAGS = "flags.csv"
+REPORT = "report.html"
+RESULTS = (PREDICTIONS, REPORT, FLAGS, MODEL)
 OLD_RESULTS = "before-update"
 
 _LOCK = ".lock"

@@ -85,7 +85,11 @@ def without_overruled(cells: Cells, entries: list[Entry]) -> Cells:
             (labels.rows == entry.row) & (labels.repeats == entry.repeat)
         ).tolist():
             is_other = not isinstance(cells.column(at)[0], JournalColumn)
-            if is_other and (label := cells.label(at)) is not None and label in entry.overrules:
+            if (
+                is_other
+                and (label := cells.labels.as_typed(at)) is not None
+                and label in entry.overrules
+            ):
                 gone[at] = entry
     if not gone:
         return cells

@@ -15,10 +15,9 @@ from fewlabels._storage.study_file import RECORD, read_record
 from fewlabels._storage.study_record import Record
 from fewlabels._study.demands import threshold_notes
 from fewlabels._study.embeddings import recall
-from fewlabels._study.folder import OLD_RESULTS
+from fewlabels._study.folder import MODEL, OLD_RESULTS
 from fewlabels._study.ids import Ids
 from fewlabels._study.predictions import Predictions, write_predictions
-from fewlabels._study.results import MODEL
 from fewlabels._tables.formats.parquet import is_parquet
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.reader import open_table

@@ -11,6 +11,7 @@ import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.class_names import ClassNames
+from fewlabels._labels.labels import LIMIT_SIGNS
 from fewlabels._labels.parser import means_classes
 from fewlabels._labels.targets import Task
 from fewlabels._labels.typed import TypedColumn
@@ -45,7 +46,7 @@ def plain_labels(column: TypedColumn, task: Task | None) -> dict[int, str | bool
     else:
         values, failed, sides = column.numbers()
         for at in np.flatnonzero(~np.isnan(values)).tolist():
-            labels[at] = f"{' ><'[sides[at]].strip()}{float(values[at])!r}"
+            labels[at] = f"{LIMIT_SIGNS[sides[at]]}{float(values[at])!r}"
     return {int(column.rows[at]): labels[at] for at in np.flatnonzero(failed | ~np.isnan(values))}
 
 

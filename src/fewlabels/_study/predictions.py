@@ -15,15 +15,16 @@ import polars as pl
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.progress import progress
-from fewlabels._goals.census import LEVEL, Census, Enumerator
+from fewlabels._goals.census import Census, Enumerator
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Forecast, Predictor, warn_of_unseen
+from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.pool import Pool
 from fewlabels._storage.study_record import Roles
 from fewlabels._study.ids import Ids
 from fewlabels._tables.table import Table
-from fewlabels._tables.writing import Dialect, distinct_names, write_frames
+from fewlabels._tables.writing import Dialect, distinct_frame, distinct_names, write_frames
 
 OUTSIDE = "outside_labelled_range"
 UNSUPPORTED = "unsupported"
@@ -60,7 +61,7 @@ def write_predictions(
     """
     progress("Predicting")
     predictors = {target: model._predictor for target, model in models.items()}
-    rows = rows.widened(max(len(each.training.features.sizes) for each in predictors.values()))
+    rows = rows.widened(max(each.width for each in predictors.values()))
     far: dict[str, list[IntArray]] = {target: [] for target in models}
     unsure = dict.fromkeys(models, 0)
     patterns = {target: model._failures for target, model in models.items() if model._failures}
@@ -91,11 +92,7 @@ def write_predictions(
             for name, values in forecast.unseen.items():
                 unseen.setdefault(name, set()).update(values)
         columns += [*marks, *(settings(positions) if settings else ())]
-        return pl.DataFrame(
-            dict(zip(distinct_names(c.name for c in columns), columns, strict=True))
-            if settings
-            else columns
-        )
+        return distinct_frame(columns) if settings else pl.DataFrame(columns)
 
     with closing(rows.each(partial(_forecasts, predictors, enumerators, patterns))) as blocks:
         frames = (frame(*block) for block in blocks)

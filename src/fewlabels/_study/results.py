@@ -28,15 +28,11 @@ from fewlabels._report.best.answer import BEST, is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
 from fewlabels._study.demands import demanded, with_threshold
+from fewlabels._study.folder import FLAGS, MODEL, PREDICTIONS, REPORT
 from fewlabels._study.predictions import write_predictions
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.writing import csv_bytes, distinct_names
-
-MODEL = "model.npz"
-PREDICTIONS = "predictions.csv"
-FLAGS = "flags.csv"
-REPORT = "report.html"
 
 
 @dataclass(frozen=True, eq=False)

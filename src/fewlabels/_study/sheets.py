@@ -52,9 +52,15 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     if batch.check:
         # Pools are often sorted, and the lines that are filled in first must be random rows too.
-        units = rows if pool.prepared.groups is None else pool.prepared.groups[rows]
-        frame = frame[row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")]
+        frame = frame[shuffled_order(pool, record, rows)]
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
+
+
+def shuffled_order(pool: StudyPool, record: Record, rows: IntArray) -> IntArray:
+    """A random order for some rows, in which those of a group stay together."""
+    groups = pool.prepared.groups if record.roles.group else None
+    units = rows if groups is None else groups[rows]
+    return row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")
 
 
 def read_sheet(path: Path, record: Record) -> Source:

@@ -150,3 +150,12 @@ def check_values(table: Table, place: Callable[[int, str], str]) -> None:
             f"{place(int(row), table.numeric_names[column])}: the value {value:g} is {problem}. "
             "Replace it with an ordinary number, or leave the cell blank."
         )
+
+
+def date_text(days: float) -> str:
+    """A table's date to the second, without the time at midnight.
+
+    >>> date_text(1), date_text(1.5)
+    ('1970-01-02', '1970-01-02T12:00:00')
+    """
+    return str(np.datetime64(round(days * 86_400), "s")).removesuffix("T00:00:00")

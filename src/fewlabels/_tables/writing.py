@@ -5,7 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
@@ -154,6 +154,11 @@ def distinct_names(names: Iterable[str]) -> list[str]:
             name += " (pool)"
         taken[name.casefold()] = name
     return list(taken.values())
+
+
+def distinct_frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """These columns, under their ``distinct_names``."""
+    return pl.DataFrame(dict(zip(distinct_names(c.name for c in columns), columns, strict=True)))
 
 
 def xlsx_bytes(frame: pl.DataFrame, to_fill: Collection[str] = ()) -> bytes:

@@ -25,8 +25,7 @@ from fewlabels._core.errors import InputError
 from fewlabels._goals.goals import GOALS
 from fewlabels._storage.journal import user_name
 from fewlabels._storage.study_file import RECORD
-from fewlabels._study.folder import check_unused
-from fewlabels._study.results import PREDICTIONS, REPORT
+from fewlabels._study.folder import PREDICTIONS, REPORT, check_unused
 from fewlabels._web.guard import Guard
 from fewlabels._web.settings import Settings
 from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, begin, columns_as_read, upload_name

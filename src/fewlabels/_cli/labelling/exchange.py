@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from fewlabels._cli.options import Json, LabelDecimal, Overwrite
-from fewlabels._cli.output import print_json, say, shell_word, warn
+from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.atomic import check_output, write_atomically
 from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.shell import shell_word
 
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "label-studio"}
 

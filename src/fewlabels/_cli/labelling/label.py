@@ -8,8 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fewlabels._cli.fit import by_target
-from fewlabels._cli.options import Json, LabelDecimal, ModelName
+from fewlabels._cli.options import Json, LabelDecimal, ModelName, wishes_of
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.bar import clear_progress
 from fewlabels._core.errors import InputError
@@ -65,18 +64,13 @@ def label(
         raise InputError(f"--images {images} is not a folder. Give the one that has the pictures.")
     import webbrowser
 
-    from fewlabels._report.answer import Wishes
     from fewlabels._storage.study_file import read_record
     from fewlabels._web.server import Server
     from fewlabels._web.settings import Settings
 
     has_wish = wanted_rmse or wanted_margin or wanted_total_margin
     targets = tuple(read_record(study).roles.targets) if has_wish else ()
-    wishes = Wishes(
-        by_target("--wanted-rmse", wanted_rmse, targets),
-        by_target("--wanted-margin", wanted_margin, targets),
-        by_target("--wanted-total-margin", wanted_total_margin, targets),
-    )
+    wishes = wishes_of(targets, wanted_rmse, wanted_margin, wanted_total_margin)
     server = Server(Settings(study, images, second_opinion, model, decimal, wishes), host, port)
     if not server.is_local:
         warn(["Anyone on this network who has the address can read and change the study."])

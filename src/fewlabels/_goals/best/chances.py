@@ -7,6 +7,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._goals.best.criteria import Criterion
 from fewlabels._models.blend_regression import BlendRegression
+from fewlabels._models.options import open_ended
 from fewlabels._models.predictor import Forecast, Predictor
 from fewlabels._models.regression import Regression
 from fewlabels._models.scales import LINEAR
@@ -29,8 +30,8 @@ def chance_above(
     if not isinstance(predictor, Regression):
         chances = np.zeros(len(forecast.values)) if index is None else forecast.values[:, index]
         return chances if criterion.sign > 0 else 1 - chances
-    level, values, (low, high) = criterion.sign * merit, forecast.values[:, 0], predictor.bounds
-    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    level, values = criterion.sign * merit, forecast.values[:, 0]
+    low, high = open_ended(predictor.bounds)
     worst, best = sorted([criterion.sign * low, criterion.sign * high])
     if merit < worst or merit >= best or np.isinf(merit):
         return np.full(len(values), float(merit < best))

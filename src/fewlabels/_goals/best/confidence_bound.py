@@ -14,13 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
 from fewlabels._goals.best.candidates import Screen
 from fewlabels._goals.best.surrogate import Belief, Surrogate
 from fewlabels._goals.goal import Evidence
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.problem import copies_among
 from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance

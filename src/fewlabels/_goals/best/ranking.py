@@ -17,11 +17,12 @@ from fewlabels._labels.targets import Class
 from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 KEPT = 5000
-_LEVEL, _LIKELY = 0.9, 0.5
+_LIKELY = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,12 +153,12 @@ class Ranker:
     size: int = KEPT
 
     def __call__(self, block: Table, rows: IntArray) -> Leaders:
-        return self.of_forecast(block, rows, self.predictor.forecast(block, level=_LEVEL))
+        return self.of_forecast(block, rows, self.predictor.forecast(block, level=LEVEL))
 
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Leaders:
         criteria, meets = self.standings.criteria, np.ones(len(rows))
         for target, judge in self.standings.judges.items():
-            own = judge.forecast(block, level=_LEVEL)
+            own = judge.forecast(block, level=LEVEL)
             misses = [
                 1 - chance_above(each.least, each, judge, own)
                 for each in criteria.requirements

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, evenly_spaced
 from fewlabels._goals.best.criteria import Criterion
 from fewlabels._goals.goal import Evidence
 from fewlabels._labels.targets import NumberTarget
@@ -19,7 +19,6 @@ from fewlabels._models.gaussian_process.process import processes
 from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.kinds import Kind
 from fewlabels._models.linear.linear_fit import LinearFit
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.scales import LINEAR, Scale, spans_orders
 from fewlabels._tables.table import Table

@@ -7,12 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import squared_norms
 from fewlabels._goals.census import Predicted
 from fewlabels._goals.goal import BY, Evidence
 from fewlabels._goals.mean.quadrature import Quadrature, one_from_each_cell
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.grouping import Grouping
 from fewlabels._selection.balanced.guidance import Guidance, Offer

@@ -17,6 +17,7 @@ from fewlabels._goals.population import Population
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import Class
 from fewlabels._models.classification import Classification
+from fewlabels._models.options import open_ended
 from fewlabels._models.predictor import Predictor
 from fewlabels._models.uncertainty.accuracy import Estimate
 from fewlabels._pools.grouping import GroupName
@@ -88,8 +89,7 @@ def pool_totals(predictor: Predictor, population: Population, by: Any, level: fl
     if isinstance(predictor, Classification) and population.aim.goal != "mean":
         tally = replace(tally, design_effect=_crowding(tally.expected, census.sample.values))
     classes = predictor.classes if isinstance(predictor, Classification) else (None,)
-    low, high = getattr(predictor, "bounds", (0.0, 1.0))
-    bounds = -np.inf if low is None else low, np.inf if high is None else high
+    bounds = open_ended(getattr(predictor, "bounds", (0.0, 1.0)))
 
     groups: GroupSums = census.whole
     with_gone = replace(groups, of_labelled=np.zeros(len(tally.rows), np.int64))

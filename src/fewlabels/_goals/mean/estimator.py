@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, sums_by
 from fewlabels._goals.census import GroupSums
 from fewlabels._goals.tally import Tally
 
@@ -86,7 +86,7 @@ class _Part:
 
         # A row that stands for w others is off by w times its error, and they have errors too.
         pulls = np.sqrt(weights * (weights + 1))[:, None] * (errors - bias)
-        pulls = np.transpose([np.bincount(clusters, each, count) for each in pulls.T])
+        pulls = sums_by(clusters, pulls, count)
         reach = weights @ (weights + 1) if count else others * (others + 1)
         seen = np.sum(pulls**2, axis=0) * count * tally.design_effect
         usual = _usual_variance(tally, groups, group)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, first_largest
 from fewlabels._models.predictor import Joint
 from fewlabels._selection.balanced.guidance import Offer
 
@@ -55,6 +55,5 @@ def one_from_each_cell(beliefs: list[Quadrature], offer: Offer) -> IntArray | No
         is_affordable[chosen[cell]] = True
         members = np.flatnonzero((offer.cells == cell) & is_affordable)
         gains = np.sum([each.gains(members, np.append(others, pending)) for each in beliefs], 0)
-        # The first of those that rounding could put in either order.
-        chosen[cell] = members[np.argmax(gains >= gains.max() * (1 - 1e-4))]
+        chosen[cell] = members[first_largest(gains)]
     return chosen

@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced, first_largest
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.steering import steering_predictors
 from fewlabels._labels.labels import Labels
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.predictor import Joint, Predictor
 from fewlabels._selection.balanced.guidance import Offer
 
@@ -56,8 +55,7 @@ class VarianceReduction:
         while len(chosen) < count and (is_open := is_open & (prices <= money)).any():
             gains = np.sum([belief.gains for belief in beliefs], axis=0)[: len(rows)]
             gains = np.where(is_open, gains / (prices + prices.mean() / 100 + 1e-300), -1)
-            # The first of those that rounding could put in either order.
-            chosen.append(best := int(np.argmax(gains >= gains.max() * (1 - 1e-4))))
+            chosen.append(best := first_largest(gains))
             money, is_open[best] = money - prices[best], False
             observe(best)
         return np.array(chosen) if chosen else None

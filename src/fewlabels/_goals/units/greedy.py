@@ -9,10 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
-
-# Gains this close are tied, and the first wins whatever the rounding.
-_TIE = 1e-4
+from fewlabels._core.arrays import FloatArray, first_largest
 
 
 @dataclass(eq=False)
@@ -52,4 +49,4 @@ def best_buy(gains: FloatArray, prices: FloatArray, money: float) -> int | None:
     if not is_open.any():
         return None
     worth = np.where(is_open, gains / (prices + (prices.mean() or 1.0) / 100), -1)
-    return int(np.argmax(worth >= worth.max() * (1 - _TIE)))
+    return first_largest(worth)

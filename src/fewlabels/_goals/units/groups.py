@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import triangular_factor
 from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.units.greedy import Belief, best_buy
 from fewlabels._goals.units.questions import Prior, Questions
-from fewlabels._models.linear.span import evenly_spaced, inverse_root
+from fewlabels._models.linear.span import inverse_root
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.groups import OpenGroups

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.failures.region import Box, chance_inside, in_words
 from fewlabels._models.failures.search import INSIDE, OUTSIDE, best_region
-from fewlabels._models.linear.span import evenly_spaced
 from fewlabels._models.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import quoted
-from fewlabels._tables.table import Kind, Table
+from fewlabels._tables.table import Kind, Table, date_text
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ class Condition:
             return f"{name} is {'true' if is_up else 'false'}"
         edge = self.sign * roundest(self.low, self.high)
         if self.kind == "date":
-            moment = str(np.datetime64(round(edge * 86_400), "s")).removesuffix("T00:00:00")
-            return f"{name} is {'after' if is_up else 'before'} {moment}"
+            return f"{name} is {'after' if is_up else 'before'} {date_text(edge)}"
         return f"{name} is {'above' if is_up else 'below'} {edge + 0:,.12g}"
 
 

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import matern
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 from fewlabels._models.gaussian_process.covariance import MaternCovariance
 from fewlabels._models.gaussian_process.likelihood import Likelihood
 from fewlabels._models.linear.ridge import ridge_at, ridge_halving_ratio
-from fewlabels._models.linear.span import Lines, Span, evenly_spaced, inverse_root
+from fewlabels._models.linear.span import Lines, Span, inverse_root
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.rescaling import on_scales
 

@@ -131,8 +131,6 @@ class Likelihood:
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
         """The settings' means, and a root of their covariance."""
-        from scipy.linalg import block_diag
-
         columns, count = self.columns, self.columns.n_groups
         width = max(
             count, len(columns.place_groups) * (count == 1 and not columns.frequencies.any())
@@ -141,11 +139,7 @@ class Likelihood:
             (_ROUGH_USUAL, _ROUGH_RELEVANCE) if columns.is_rough else (_USUAL, _RELEVANCE)
         )
         means = np.log(np.r_[np.repeat(usual / [width, width, 1, width**0.5], count), _USUAL_LAST])
-        within = np.diag(_OWN**2) + np.outer(relevance, relevance)
-        spread = np.kron(within, np.eye(count)) + np.kron(
-            np.diag(_TOGETHER**2), np.ones((count, count))
-        )
-        return means, np.linalg.cholesky(block_diag(spread, np.diag(_LAST**2)))
+        return means, prior_root(count, _OWN, relevance, _TOGETHER, _LAST)
 
     def _term_variances(self, each: FloatArray) -> tuple[FloatArray, csr_array]:
         """With their slopes along the first three settings of each column."""
@@ -215,3 +209,14 @@ def tuning_optimism(
     error_change = (dual_change - errors * precision_change) / precision
     surprise = errors * dual_change - (errors**2 + 1 / precision) * precision_change / 2
     return (error_change * (doubt @ surprise)).sum(axis=0)
+
+
+def prior_root(
+    n_columns: int, own: FloatArray, relevance: FloatArray, together: FloatArray, last: FloatArray
+) -> FloatArray:
+    """A root of the covariance of each column's settings, and of the independent ``last`` ones."""
+    from scipy.linalg import block_diag
+
+    spread = np.kron(np.diag(own**2) + np.outer(relevance, relevance), np.eye(n_columns))
+    spread += np.kron(np.diag(together**2), np.ones((n_columns, n_columns)))
+    return np.linalg.cholesky(block_diag(spread, np.diag(last**2)))

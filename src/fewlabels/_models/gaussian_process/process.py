@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, evenly_spaced
 from fewlabels._core.linalg import matern
 from fewlabels._models.gaussian_process.additive import NAME, additive_processes
 from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.linear.logistic import Odds, tuned_logistic
-from fewlabels._models.linear.span import Lines, Span, evenly_spaced, inverse_root
+from fewlabels._models.linear.span import Lines, Span, inverse_root
 from fewlabels._models.problem import Candidate, Inputs, Problem
 
 _MOST_CENTERS = 600

@@ -16,11 +16,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, FloatArray, evenly_spaced
 from fewlabels._models.gaussian_process.additive import NAME
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.gaussian_process.likelihood import tuning_optimism
-from fewlabels._models.linear.span import evenly_spaced
+from fewlabels._models.gaussian_process.likelihood import prior_root, tuning_optimism
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.rescaling import on_scales
 
@@ -161,16 +160,11 @@ class SmoothLikelihood:
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
         """The settings' means, and a root of their covariance."""
-        from scipy.linalg import block_diag
-
         count, variations = self.columns.n_groups, self.variations
         means = np.repeat(_USUAL - [0, 0, np.log(count)], count)
         means = np.r_[means, _USUAL_POWER * variations, _USUAL_LAST]
         bends = np.where(variations, _POWER * variations + _BEND / 6, _BEND)
-        within = np.diag(_OWN**2) + np.outer(_RELEVANCE, _RELEVANCE)
-        spread = np.kron(within, np.eye(count))
-        spread += np.kron(np.diag(_TOGETHER**2), np.ones((count, count)))
-        return means, np.linalg.cholesky(block_diag(spread, np.diag(np.r_[bends, _LAST] ** 2)))
+        return means, prior_root(count, _OWN, _RELEVANCE, _TOGETHER, np.r_[bends, _LAST])
 
     def _state(self, settings: FloatArray) -> tuple[FloatArray, float, FloatArray]:
         """The covariance's inverse, half its log determinant, and its slope along each setting."""

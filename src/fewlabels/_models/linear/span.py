@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import thin_svd
 from fewlabels._features.projection import inner_products, occupied
 from fewlabels._models.problem import Inputs
@@ -86,11 +86,3 @@ def inverse_root(inner: FloatArray) -> FloatArray:
     if rank:
         root[pivots[:rank] - 1] = np.triu(lapack.dtrtri(triangle[:rank, :rank])[0])
     return root
-
-
-def evenly_spaced(count: int, most: int) -> IntArray:
-    """
-    >>> evenly_spaced(7, 3), evenly_spaced(2, 3)
-    (array([0, 3, 6]), array([0, 1]))
-    """
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

@@ -20,7 +20,8 @@ from fewlabels._goals.best.search import unseen_class
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
 from fewlabels._report.best import figures
-from fewlabels._report.findings import Findings, figure
+from fewlabels._report.findings import Findings
+from fewlabels._report.wording import figure
 from fewlabels._tables.writing import distinct_names
 
 BEST = "best.csv"

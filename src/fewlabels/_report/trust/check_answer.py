@@ -7,17 +7,15 @@ from functools import partial
 from math import isnan
 
 from fewlabels._core.errors import counted, quoted
-from fewlabels._goals.census import LEVEL
 from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
 from fewlabels._models.classification import Classification
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
-from fewlabels._report.class_findings import percentage
-from fewlabels._report.findings import Findings, figure
+from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures
-from fewlabels._report.trust.class_answers import with_interval
+from fewlabels._report.wording import figure, percentage, with_interval
 
 _QUESTION = "Does it pass the check?"
 _HEADLINES = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict
 from math import ceil, floor, isnan
 from typing import Any
@@ -12,21 +11,11 @@ from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff, meeting
 from fewlabels._labels.targets import Class
 from fewlabels._models.uncertainty.accuracy import Estimate
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
-from fewlabels._report.class_findings import percentage
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures
+from fewlabels._report.wording import percentage, with_interval
 
 _MOST_CLASSES_CROSSED, _MOST_PAIRS = 5, 10
-
-
-def with_interval(estimate: Estimate, shown: Callable[[float], str] = "{:.1%}".format) -> str:
-    """
-    >>> with_interval(Estimate(0.5, 0.25, 0.75)), with_interval(Estimate(float("nan"), 0, 1))
-    ('50.0% (25.0% to 75.0%)', 'unknown')
-    """
-    if isnan(estimate.value):
-        return "unknown"
-    return f"{shown(estimate.value)} ({shown(estimate.lower)} to {shown(estimate.upper)})"
 
 
 def classes_answer(findings: Findings, _wishes: Wishes) -> Answer | None:

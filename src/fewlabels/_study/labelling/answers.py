@@ -73,7 +73,7 @@ def read_answers(
         Options(record.scale, record.bounds).check(cells.labels.for_fit())
     at = np.empty(len(answers), dtype=np.int64)
     at[exact], at[typed] = np.arange(len(exact)), len(values) + np.arange(len(typed))
-    return [cells.label(each) for each in at.tolist()], is_class
+    return [cells.labels.as_typed(each) for each in at.tolist()], is_class
 
 
 def read_classes(ledger: Ledger, target: str, names: Sequence[Class]) -> list[Class]:

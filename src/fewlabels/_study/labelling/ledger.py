@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._labels.class_names import find_class
 from fewlabels._labels.labels import PER_REPEAT, Status
 from fewlabels._labels.targets import Class, ClassTarget, Task
@@ -21,6 +20,7 @@ from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.journal import Entry, timestamp
 from fewlabels._study.gathering import Gathered
 from fewlabels._study.journalled import JournalColumn
+from fewlabels._study.sheets import shuffled_order
 from fewlabels._study.state import State
 from fewlabels._study.study_pool import pool_path
 
@@ -140,7 +140,7 @@ class Ledger:
         cells, (keys, order) = self.labels.cells[target], self._by_key[target]
         claims = []
         for at in order[slice(*keys.searchsorted([slot.key, slot.key + 1]))].tolist():
-            (column, index), label = cells.column(at), cells.label(at)
+            (column, index), label = cells.column(at), cells.labels.as_typed(at)
             if isinstance(column, JournalColumn):
                 entry = column.entries[index]
                 claims.append(Claim(label, entry.source, entry.who, entry.when, entry))
@@ -152,12 +152,8 @@ class Ledger:
         return claims
 
     def _shuffled(self, slots: list[Slot]) -> list[Slot]:
-        """As a check's sheet is. A group's rows stay together."""
-        record, rows = self.state.record, np.array([slot.row for slot in slots], dtype=np.int64)
-        groups = self.state.pool.prepared.groups if record.roles.group else None
-        units = rows if groups is None else groups[rows]
-        order = row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")
-        return [slots[at] for at in order]
+        rows = np.array([slot.row for slot in slots], dtype=np.int64)
+        return [slots[at] for at in shuffled_order(self.state.pool, self.state.record, rows)]
 
     def _saved(self, name: str) -> tuple[str, str]:
         """All that a file tells of who typed in it and when: its owner, and its last saving."""

@@ -19,6 +19,7 @@ from fewlabels._storage.known_rows import PoolLabels
 from fewlabels._storage.study_file import OWN_FEATURES
 from fewlabels._storage.study_record import Record
 from fewlabels._study.fingerprint import Sums, block_bounds
+from fewlabels._study.folder import MODEL
 from fewlabels._study.gathering import sheet_paths
 from fewlabels._study.living.remembering import Remembered, named_rows
 from fewlabels._study.living.row_keys import agreeing
@@ -72,9 +73,8 @@ def cells_in_sheets(folder: Path, record: Record) -> dict[int, dict[str, Cell]]:
 
 def rows_in_model(folder: Path, record: Record) -> tuple[dict[int, dict[str, Cell]], PoolLabels]:
     """The cells of the rows that were last fitted, and those labels that only the pool had."""
-    # They bring every model, which status must not wait for.
+    # It brings every model, which status must not wait for.
     from fewlabels._api.save_load import load
-    from fewlabels._study.results import MODEL
 
     if record.features.partition(":")[0] in OWN_FEATURES or not (folder / MODEL).is_file():
         return {}, {}

@@ -188,4 +188,4 @@ def _next_step(
         return f"choose rows to label, with: {more}"
     closed, n_rows = labels.for_next_batch(record.asked)[1], record.pool.fingerprint.n_rows
     is_done = np.count_nonzero(closed < n_rows) == n_rows and not record.replicates
-    return f"read {folder / 'report.html'}." + ("" if is_done else f" To label more: {more}")
+    return f"read {folder / store.REPORT}." + ("" if is_done else f" To label more: {more}")

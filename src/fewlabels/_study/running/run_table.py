@@ -11,7 +11,7 @@ from fewlabels._storage.journal import Entry
 from fewlabels._study.running.recorder import entries_of_runs
 from fewlabels._study.state import State
 from fewlabels._tables.parsing.text import as_text, cell_text
-from fewlabels._tables.writing import csv_bytes, distinct_names
+from fewlabels._tables.writing import csv_bytes, distinct_frame
 
 RUNS = "runs.csv"
 
@@ -36,8 +36,7 @@ def write_runs(state: State) -> None:
     columns.append(
         pl.Series("failure", [" ".join(each).strip() or None for each in remarks], pl.String)
     )
-    frame = pl.DataFrame(dict(zip(distinct_names(c.name for c in columns), columns, strict=True)))
-    write_atomically(state.folder / RUNS, csv_bytes(frame, state.record.dialect))
+    write_atomically(state.folder / RUNS, csv_bytes(distinct_frame(columns), state.record.dialect))
 
 
 def _labels(target: str, runs: list[list[Entry]]) -> pl.Series:

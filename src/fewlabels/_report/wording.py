@@ -1,0 +1,48 @@
+"""Numbers, shares and intervals as people read them."""
+
+from collections.abc import Callable
+from math import floor, isfinite, isnan, log10
+
+from fewlabels._models.uncertainty.accuracy import Estimate
+
+
+def figure(value: float, digits: int = 3) -> str:
+    """Round for reading.
+
+    >>> figure(68123.4), figure(0.012345), figure(1.2e-11), figure(float("nan"))
+    ('68,100', '0.0123', '1.2e-11', 'unknown')
+    """
+    if not isfinite(value):
+        return "unknown"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    decimals = digits - 1 - floor(log10(abs(value)))
+    return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+def percentage(share: float) -> str:
+    """
+    >>> percentage(0.1234), percentage(0.0123), percentage(1e-5)
+    ('12%', '1.2%', '0.0%')
+    """
+    return f"{share:.0%}" if 0.0995 <= share < 0.99 or share == 1 else f"{share:.1%}"
+
+
+def in_sentence(estimate: Estimate, shown: Callable[[float], str] = figure) -> str:
+    """
+    >>> in_sentence(Estimate(2, 1.5, 3))
+    '2.00 (90% interval 1.50 to 3.00)'
+    """
+    ends = f"{shown(estimate.lower)} to {shown(estimate.upper)}"
+    return f"{shown(estimate.value)} (90% interval {ends})"
+
+
+def with_interval(estimate: Estimate, shown: Callable[[float], str] = "{:.1%}".format) -> str:
+    """For a table, whose title names the level.
+
+    >>> with_interval(Estimate(0.5, 0.25, 0.75)), with_interval(Estimate(float("nan"), 0, 1))
+    ('50.0% (25.0% to 75.0%)', 'unknown')
+    """
+    if isnan(estimate.value):
+        return "unknown"
+    return f"{shown(estimate.value)} ({shown(estimate.lower)} to {shown(estimate.upper)})"
