@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import ceil, isfinite, log10
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +23,8 @@ from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
 from fewlabels._report.findings import Findings
+from fewlabels._report.mean import figures
 from fewlabels._report.wording import figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_LINES = 60
 
@@ -167,11 +165,13 @@ class _Totals:
         total, plots = self._main[1], []
         if len(lines := [each.per_row() for _, each in self._lines[:_MOST_LINES]]) > 1:
             caption = "Each line of the table by its number, with its 90% interval."
-            draw = partial(_intervals, lines, None not in self.whole)
+            draw = partial(figures.intervals, lines, None not in self.whole)
             plots.append(Plot("The estimates side by side", caption, draw))
         if 0 < total.margin < np.inf and total.n_labels < total.n_rows:
             caption = "How the interval of the total would narrow, if the model got no better."
-            plots.append(Plot("What more labels would buy", caption, partial(_funnel, total)))
+            plots.append(
+                Plot("What more labels would buy", caption, partial(figures.funnel, total))
+            )
         return plots
 
     @property
@@ -237,37 +237,3 @@ class _Totals:
 
 def _shown(name: GroupName) -> GroupName:
     return "(blank)" if name is None else name
-
-
-def _intervals(lines: list[PoolEstimate], are_shares: bool) -> Figure:
-    from fewlabels._report import plots
-
-    drawn, axes = plots.new_axes("share" if are_shares else "mean", "line of the table")
-    for is_thin, colour, label in (
-        (False, plots.BLUE, "estimate"),
-        (True, plots.ORANGE, "few labels"),
-    ):
-        own = [(at, each) for at, each in enumerate(lines, 1) if each.too_few_labels == is_thin]
-        if own:
-            places = [at for at, _ in own]
-            values, lower, upper = np.transpose([(e.value, e.lower, e.upper) for _, e in own])
-            axes.hlines(places, lower, upper, color=colour)
-            axes.scatter(values, places, s=18, c=colour, label=label)
-    axes.set(ylim=(len(lines) + 0.6, 0.4), yticks=range(1, len(lines) + 1, len(lines) // 15 + 1))
-    return plots.with_legend(drawn)
-
-
-def _funnel(total: PoolEstimate) -> Figure:
-    from fewlabels._report import plots
-
-    drawn, axes = plots.new_axes("labels in all", "total")
-    counts = np.linspace(total.n_labels, min(6 * total.n_labels, total.n_rows), 80)
-    left = np.sqrt(
-        np.maximum(1 / counts - 1 / total.n_rows, 0) / (1 / counts[0] - 1 / total.n_rows)
-    )
-    lower, upper = (total.value + (end - total.value) * left for end in (total.lower, total.upper))
-    axes.locator_params("x", integer=True)
-    axes.fill_between(counts, lower, upper, color=plots.BLUE, alpha=0.15, lw=0, label="projected")
-    axes.vlines(counts[0], total.lower, total.upper, color=plots.BLUE)
-    axes.scatter(counts[0], total.value, c=plots.BLUE, zorder=3, label="now")
-    return plots.with_legend(drawn)

@@ -46,3 +46,9 @@ def with_interval(estimate: Estimate, shown: Callable[[float], str] = "{:.1%}".f
     if isnan(estimate.value):
         return "unknown"
     return f"{shown(estimate.value)} ({shown(estimate.lower)} to {shown(estimate.upper)})"
+
+
+def chance_in_words(chance: float) -> str:
+    if isnan(chance):
+        return "unknown"
+    return "under 1%" if 0 < chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"

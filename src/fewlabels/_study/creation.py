@@ -40,9 +40,10 @@ from fewlabels._storage.study_record import (
 )
 from fewlabels._study.aims import aimed
 from fewlabels._study.folder import check_unused
+from fewlabels._study.location import pool_stamp
 from fewlabels._study.own_features import form_of
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool, pool_stamp
+from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.matrices import is_dask
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, folded

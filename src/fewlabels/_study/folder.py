@@ -122,7 +122,7 @@ def _put_away(folder: Path, record: Record) -> None:
     if not (mark := _mark(folder, record)).exists():
         return
     # The report's code is slow to import, and few commands get here.
-    from fewlabels._report.best.answer import BEST, is_best_file
+    from fewlabels._report.best.leaderboard import BEST, is_best_file
 
     said, results = mark.read_bytes(), [*RESULTS, *[BEST] * is_best_file(folder / BEST)]
     for name in [] if said.startswith(_APPENDED) else results:

@@ -28,8 +28,8 @@ from fewlabels._study.matching import (
 )
 from fewlabels._study.pool_labels import kept_column
 from fewlabels._study.repeats import sheet_repeats
+from fewlabels._study.roles import WEIGHT
 from fewlabels._study.sheets import SHEET_SUFFIXES, read_sheet, stray_sheets
-from fewlabels._study.study_pool import WEIGHT
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import DecimalMark, Source

@@ -14,7 +14,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.study_record import Batch, Record, Roles
-from fewlabels._study.study_pool import WEIGHT
+from fewlabels._study.roles import WEIGHT
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import DecimalMark, Source

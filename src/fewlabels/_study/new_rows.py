@@ -17,6 +17,7 @@ from fewlabels._study.demands import threshold_notes
 from fewlabels._study.embeddings import recall
 from fewlabels._study.folder import MODEL, OLD_RESULTS
 from fewlabels._study.ids import Ids
+from fewlabels._study.location import pool_places
 from fewlabels._study.predictions import Predictions, write_predictions
 from fewlabels._tables.formats.parquet import is_parquet
 from fewlabels._tables.pieces import Pieces
@@ -35,7 +36,7 @@ def predict_file(
             "use learn --load with --predictions. For any other, use fewlabels.load in Python."
         )
     record = read_record(folder)
-    pool = [folder / record.pool.path, Path(record.pool.absolute_path)]
+    pool = pool_places(folder, record)
     sheets = list(folder.glob("batch-*"))
     check_output(out, overwrite, [path, *pool, *sheets, folder / RECORD, folder / MODEL])
     format_of(out)

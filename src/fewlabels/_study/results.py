@@ -24,7 +24,7 @@ from fewlabels._models.options import Options
 from fewlabels._report.agreement import agreement
 from fewlabels._report.answer import Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
-from fewlabels._report.best.answer import BEST, is_best_file
+from fewlabels._report.best.leaderboard import BEST, is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
 from fewlabels._study.demands import demanded, with_threshold

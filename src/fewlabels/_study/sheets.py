@@ -14,7 +14,8 @@ from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._storage.study_record import Batch, Record
-from fewlabels._study.study_pool import WEIGHT, StudyPool
+from fewlabels._study.roles import WEIGHT
+from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.parsing.times import are_times

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,6 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
-from fewlabels._core.shell import shell_word
 from fewlabels._features.columns import Column, treatments
 from fewlabels._features.family import Family
 from fewlabels._features.mapped import Mapped
@@ -35,17 +32,17 @@ from fewlabels._storage.study_record import Fingerprint, Record, RemovedRow, Rol
 from fewlabels._study.embeddings import keep_embeddings
 from fewlabels._study.fingerprint import Sums, change_between
 from fewlabels._study.ids import Ids
+from fewlabels._study.location import pool_path, update_command
 from fewlabels._study.own_features import given_columns, given_rows
 from fewlabels._study.pool_labels import filled_cells
+from fewlabels._study.roles import resolved
 from fewlabels._tables.cells import Cell, table_of
 from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.text import cell_text
 from fewlabels._tables.pieces import Pieces
-from fewlabels._tables.source import DecimalMark, Reading, Source
+from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table, is_vector
-
-WEIGHT = "sampling_weight"
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
@@ -87,7 +84,7 @@ class StudyPool:
     ) -> StudyPool:
         """Work out a pool's columns. Those of an ``earlier`` edition keep their names and kinds."""
         cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
-        roles = _resolved(cells.head, roles)
+        roles = resolved(cells.head, roles)
         apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
         had = {cells.head.find(name): (name, kind) for name, kind in (earlier or {}).items()}
         kinds: dict[str, Kind | None] = {}
@@ -339,65 +336,3 @@ def _texts(cells: Pieces, column: str, removed: list[dict[str, Cell]]) -> pl.Ser
 
 def _first_column(block: Table, _rows: IntArray) -> FloatArray:
     return block.numbers[:, 0].astype(np.float64)
-
-
-def pool_path(folder: Path, record: Record) -> Path:
-    """Find the pool, whether the study has moved with it or without it."""
-    for path in folder.resolve() / record.pool.path, Path(record.pool.absolute_path):
-        if path.exists():
-            return path
-    raise InputError(
-        f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or give "
-        f"its new place with: fewlabels update {shell_word(folder)} POOL"
-    )
-
-
-def update_command(folder: Path, pool: Path) -> str:
-    pool, here = pool.resolve(), Path.cwd().resolve()
-    shown = pool.relative_to(here) if pool.is_relative_to(here) else pool
-    return f"fewlabels update {shell_word(folder)} {shell_word(shown)}"
-
-
-def pool_stamp(pool: Path, study: Path, reading: Reading) -> str:
-    """What any change to the pool's files would show in."""
-    beside = [pool.parent / Path(reading.vectors).name] if reading.vectors else []
-    pool, study, digest = pool.resolve(), study.resolve(), hashlib.sha256()
-    inside = (path for path in pool.rglob("*") if study not in path.parents and path.is_file())
-    for path in [*(sorted(inside) if pool.is_dir() else [pool]), *filter(Path.exists, beside)]:
-        status = path.stat()
-        digest.update(repr((path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)).encode())
-    return digest.hexdigest()[:32]
-
-
-def _resolved(source: Source, roles: Roles) -> Roles:
-    """Check the names that the user gave, and spell them as the pool does."""
-    targets = [source.find(name) or name.strip() for name in roles.targets]
-    if not targets or not all(targets):
-        raise InputError("The target has no name. Name what will be measured, such as 'yield'.")
-    roles = Roles(
-        targets=targets,
-        id=roles.id and source.column(roles.id, "given as the ID"),
-        cost=roles.cost and source.column(roles.cost, "given as the price"),
-        ignore=[source.column(name, "given to be ignored") for name in roles.ignore],
-        text=[source.column(name, "given to be read as text") for name in roles.text],
-        group=roles.group and source.column(roles.group, AS_GROUPS),
-    )
-    taken = {
-        POOL_ROW,
-        WEIGHT,
-        *(name.casefold() for name in (roles.id, roles.cost, roles.group) if name),
-    }
-    for target in targets:
-        if target.casefold() in taken:
-            raise InputError(
-                f"The target cannot be called {quoted(target)}: another column of the sheet "
-                "has that name. Give each target a name of its own."
-            )
-        taken.add(target.casefold())
-        others = [name for name in source.frame.columns if name not in (*targets, *roles.ignore)]
-        if source.find(target) is None and (close := get_close_matches(target, others, 1, 0.8)):
-            source.notes.append(
-                f"{source.name} has no column {quoted(target)}, so it is a new target. If "
-                f"{quoted(close[0])} was meant, start again: it is now being used as a feature."
-            )
-    return roles

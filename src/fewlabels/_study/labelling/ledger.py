@@ -20,9 +20,9 @@ from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.journal import Entry, timestamp
 from fewlabels._study.gathering import Gathered
 from fewlabels._study.journalled import JournalColumn
+from fewlabels._study.location import pool_path
 from fewlabels._study.sheets import shuffled_order
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import pool_path
 
 
 class Slot(NamedTuple):

@@ -21,9 +21,9 @@ from fewlabels._study import folder as store
 from fewlabels._study.gathering import Gathered, gather_labels, sheet_paths
 from fewlabels._study.living.recovering import reopened
 from fewlabels._study.living.remembering import Remembered, fit_digest
+from fewlabels._study.location import pool_path, pool_places, pool_stamp, update_command
 from fewlabels._study.matching import LabelledPool
 from fewlabels._study.repeats import pending_keys
-from fewlabels._study.study_pool import pool_path, pool_stamp, update_command
 from fewlabels._tables.source import DecimalMark
 
 Freshness = Literal["none", "current", "outdated"]
@@ -110,7 +110,7 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
         if not known or known.stamp != stamp:
             pool = reopened(folder, record, Linear(), None)
     except InputError as error:
-        is_there = _has_pool(folder, record)
+        is_there = any(map(Path.exists, pool_places(folder, record)))
         state, notes = "changed" if is_there else "missing", [str(error)]
     labels, n_rows = gather_labels(folder, record, pool, decimal), record.pool.fingerprint.n_rows
     targets = {name: Counts.of(own, n_rows) for name, own in labels.everything.items()}
@@ -156,10 +156,6 @@ def freshness(folder: Path, record: Record, known: KnownRows | None, labels: Gat
     fitted = max(path.stat().st_mtime_ns for path in written)
     is_newer = any(path.stat().st_mtime_ns > fitted for path in sources if path.exists())
     return "outdated" if is_newer else "current"
-
-
-def _has_pool(folder: Path, record: Record) -> bool:
-    return (folder / record.pool.path).exists() or Path(record.pool.absolute_path).exists()
 
 
 def _next_step(

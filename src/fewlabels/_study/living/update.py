@@ -40,8 +40,9 @@ from fewlabels._study.living.renumbering import moved_to
 from fewlabels._study.living.revision import Revision as Revision
 from fewlabels._study.living.revision import new_pool, reading_for
 from fewlabels._study.living.row_keys import row_keys
+from fewlabels._study.location import pool_path, pool_stamp
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool, pool_path, pool_stamp
+from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.cells import Cell, row_cells, table_of
 from fewlabels._tables.source import DecimalMark
 

@@ -1,0 +1,1 @@
+"""The answer to a question about the pool's mean or total."""
