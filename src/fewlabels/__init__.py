@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from fewlabels._api.select_rows import select
     from fewlabels._api.selection import Selection
     from fewlabels._core.errors import InputError
-    from fewlabels._features.family import Linear
-    from fewlabels._features.gradient import Gradient
-    from fewlabels._features.kernel import Kernel
-    from fewlabels._features.mapped import Basis
-    from fewlabels._features.polynomial import Polynomial
-    from fewlabels._features.taylor import Taylor
+    from fewlabels._features.families.family import Linear
+    from fewlabels._features.families.gradient import Gradient
+    from fewlabels._features.families.kernel import Kernel
+    from fewlabels._features.families.mapped import Basis
+    from fewlabels._features.families.polynomial import Polynomial
+    from fewlabels._features.families.taylor import Taylor
     from fewlabels._models.auto_estimators import AutoClassifier, AutoRegressor
     from fewlabels._models.linear.weighted_regressor import WeightedRegressor
     from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
@@ -55,20 +55,20 @@ __all__ = [
 _HOMES = {
     "AutoClassifier": "_models.auto_estimators",
     "AutoRegressor": "_models.auto_estimators",
-    "Basis": "_features.mapped",
-    "Gradient": "_features.gradient",
+    "Basis": "_features.families.mapped",
+    "Gradient": "_features.families.gradient",
     "InputError": "_core.errors",
-    "Kernel": "_features.kernel",
-    "Linear": "_features.family",
+    "Kernel": "_features.families.kernel",
+    "Linear": "_features.families.family",
     "Model": "_api.model",
     "OnlineClassifier": "_online.estimators",
     "OnlineRegressor": "_online.estimators",
-    "Polynomial": "_features.polynomial",
+    "Polynomial": "_features.families.polynomial",
     "Ranges": "_pools.ranges.ranges",
     "Selection": "_api.selection",
     "StreamSampler": "_online.stream_sampler",
     "Study": "_study.study",
-    "Taylor": "_features.taylor",
+    "Taylor": "_features.families.taylor",
     "TwoLayerRegressor": "_models.network.two_layer_regressor",
     "WeightedRegressor": "_models.linear.weighted_regressor",
     "fit": "_api.fit_labels",

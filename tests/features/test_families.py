@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 import fewlabels
 from fewlabels import InputError, Kernel, Linear, Polynomial, Taylor
-from fewlabels._features.kernel import relu_gradient_kernel
-from fewlabels._features.naming import as_family, family_name
+from fewlabels._features.families.kernel import relu_gradient_kernel
+from fewlabels._features.families.naming import as_family, family_name
 from tests.helpers import design, least_squares, linear_fit, peak_memory, skewed_pool
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError, Study
-from fewlabels._features import sentences
+from fewlabels._features.encoding import sentences
 from tests.helpers import fill_in, read_rows
 
 pytestmark = pytest.mark.usefixtures("blank_plots")

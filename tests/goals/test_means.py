@@ -15,7 +15,7 @@ from fewlabels._goals.census import GroupSums
 from fewlabels._goals.mean.estimator import estimate_totals
 from fewlabels._goals.mean.quadrature import Quadrature
 from fewlabels._goals.tally import Tally
-from fewlabels._models.predictor import Joint
+from fewlabels._models.predictors.predictor import Joint
 from tests.helpers import fill_in, lab_table, positions_in
 
 

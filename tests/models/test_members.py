@@ -17,12 +17,12 @@ from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._models import blend
 from fewlabels._models.fitting import as_problem
-from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.additive import Layout, additive_processes
 from fewlabels._models.gaussian_process.covariance import Posterior
 from fewlabels._models.linear.logistic import newton
 from fewlabels._models.linear.ridge import RidgePath, ridge_at
 from fewlabels._models.linear.span import inverse_root
+from fewlabels._models.scikit_learn.forest import forest
 from tests.helpers import curved_labels, design, skewed_pool
 
 POOL = skewed_pool(300, 3)

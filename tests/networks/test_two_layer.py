@@ -10,7 +10,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fewlabels import InputError, TwoLayerRegressor
-from fewlabels._features.activations import NAMES, Activation
+from fewlabels._features.families.activations import NAMES, Activation
 from fewlabels._models.network import loss as network_loss
 from fewlabels._models.network.loss import Loss
 from tests.helpers import curved_labels, least_squares, skewed_pool

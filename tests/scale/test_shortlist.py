@@ -6,8 +6,8 @@ import pytest
 
 import fewlabels
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._pools import shortlist
 from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.passes import shortlist
 from fewlabels._pools.prepared import Prepared
 from fewlabels._selection import weighting
 from fewlabels._tables import pieces

@@ -17,7 +17,8 @@ from polars.testing import assert_frame_equal
 
 from fewlabels import InputError, Study, load, scan
 from fewlabels._report import page
-from fewlabels._study import ids, pool_labels, predictions
+from fewlabels._study.outputs import predictions
+from fewlabels._study.pool import ids, pool_labels
 from fewlabels._tables import pieces, reader, writing
 from fewlabels._tables.formats import parquet
 from tests.helpers import fill_in, lab_table, positions_in, skewed_pool
@@ -195,7 +196,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_CELLS", 20_000)
     monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
     # These two stop growing at a fixed size, which is scaled down like the pieces.
-    monkeypatch.setattr("fewlabels._pools.shortlist.KEPT_ROWS", 10_000)
+    monkeypatch.setattr("fewlabels._pools.passes.shortlist.KEPT_ROWS", 10_000)
     monkeypatch.setattr("fewlabels._study.living.remembering.MAX_KEYED_CELLS", 0)
     peaks = []
     for n_rows in 100, 40_000, 840_000:

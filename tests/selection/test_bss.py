@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 import fewlabels
+from fewlabels._pools.passes.sketch import by_leverage, sketch_pool
 from fewlabels._pools.pool import Part, Pool
 from fewlabels._pools.prepared import Prepared
-from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._selection import weighting
 from fewlabels._selection.bss import algorithm as bss
 from fewlabels._selection.bss import barriers

@@ -10,8 +10,8 @@ from fewlabels._goals.predict.residuals import residual_prior
 from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._pools.inputs import as_pool
+from fewlabels._pools.passes.sketch import Rows, by_leverage, sketch_pool
 from fewlabels._pools.prepared import Prepared
-from fewlabels._pools.sketch import Rows, by_leverage, sketch_pool
 from fewlabels._selection.balanced.calibration import calibrated_weights
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.risk import Risk

@@ -6,7 +6,7 @@ from scipy.stats import gmean
 
 import fewlabels
 from fewlabels._goals.predict.variance_reduction import _Belief
-from fewlabels._models.predictor import Joint
+from fewlabels._models.predictors.predictor import Joint
 
 
 def test_a_gain_is_the_fall_in_variance_that_conditioning_gives():

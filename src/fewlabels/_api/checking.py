@@ -14,7 +14,7 @@ from fewlabels._core.errors import InputError
 from fewlabels._goals.check.verdict import Check, Trial, fitted_rows_in
 from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
-from fewlabels._models.predictor import Predictor, forecast_pool
+from fewlabels._models.predictors.predictor import Predictor, forecast_pool
 from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.pool import Pool
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fewlabels._api.model import Model
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError, warn_user
-from fewlabels._features.mapped import Mapped
+from fewlabels._features.families.mapped import Mapped
 from fewlabels._goals.best.criteria import Criteria, sought, tasks_of
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.best.selection_bias import with_wider_error

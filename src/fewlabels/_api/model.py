@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fewlabels._api.checking import check_on
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, warn_user
-from fewlabels._features.mapped import Mapped
+from fewlabels._features.families.mapped import Mapped
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.check.verdict import Check
 from fewlabels._goals.classes.confusion import Confusion
@@ -22,12 +22,12 @@ from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
 from fewlabels._goals.mean.estimates import Estimates, notes_of, pool_totals, shaped
 from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Class, Task, class_array
-from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.linear.coefficients import Coefficient
 from fewlabels._models.options import Bounds
-from fewlabels._models.predictor import Forecast, Predictor, check_level, forecast_pool
-from fewlabels._models.regression import Regression
+from fewlabels._models.predictors.classification import Classification
+from fewlabels._models.predictors.predictor import Forecast, Predictor, check_level, forecast_pool
+from fewlabels._models.predictors.regression import Regression
 from fewlabels._models.scales import ScaleName
 from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
 from fewlabels._pools.inputs import as_pool, mapped_pool

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._features.family import check_whole
+from fewlabels._features.families.family import check_whole
 
 MAX_LENGTH = 10**9
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from fewlabels._api.model import Model
 from fewlabels._core.errors import InputError
-from fewlabels._features.mapped import Basis, Mapped
+from fewlabels._features.families.mapped import Basis, Mapped
 from fewlabels._storage.model_file import StoredModel, read_model, write_model
 
 

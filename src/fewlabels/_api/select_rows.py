@@ -14,11 +14,11 @@ from numpy.typing import ArrayLike
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError, counted
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._features.columns import treatments
-from fewlabels._features.family import Family
-from fewlabels._features.mapped import Mapped
-from fewlabels._features.naming import as_family
-from fewlabels._features.sentences import named_encoder
+from fewlabels._features.encoding.columns import treatments
+from fewlabels._features.encoding.sentences import named_encoder
+from fewlabels._features.families.family import Family
+from fewlabels._features.families.mapped import Mapped
+from fewlabels._features.families.naming import as_family
 from fewlabels._goals.avoiding import Failures
 from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.best.search import check_search

@@ -74,14 +74,14 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     from sklearn.datasets import load_diabetes
 
     from fewlabels._cli.replay import verdict
-    from fewlabels._features.family import Linear
+    from fewlabels._features.families.family import Linear
     from fewlabels._models.kinds import KINDS
     from fewlabels._replay.curves import replay
     from fewlabels._selection.constraints import Size
     from fewlabels._storage.study_record import Roles
     from fewlabels._study.creation import Setup
+    from fewlabels._study.pool.study_pool import StudyPool
     from fewlabels._study.study import Study
-    from fewlabels._study.study_pool import StudyPool
     from fewlabels._tables.reader import read_table
     from fewlabels._tables.source import Reading
 

@@ -11,20 +11,20 @@ from cyclopts import App, CycloptsError, Parameter
 
 import fewlabels
 from fewlabels._cli.demo import demo
-from fewlabels._cli.fit import fit
 from fewlabels._cli.labelling.exchange import export, import_
 from fewlabels._cli.labelling.label import label
-from fewlabels._cli.learn import learn
-from fewlabels._cli.more import more
+from fewlabels._cli.online.learn import learn
+from fewlabels._cli.online.sift import sift
+from fewlabels._cli.online.vw_flags import nearest_flag
 from fewlabels._cli.output import reporting
-from fewlabels._cli.predict import predict
 from fewlabels._cli.replay import replay
-from fewlabels._cli.run import run
-from fewlabels._cli.select import select
-from fewlabels._cli.sift import sift
-from fewlabels._cli.status import status
-from fewlabels._cli.update import update
-from fewlabels._cli.vw_flags import nearest_flag
+from fewlabels._cli.studies.fit import fit
+from fewlabels._cli.studies.more import more
+from fewlabels._cli.studies.predict import predict
+from fewlabels._cli.studies.run import run
+from fewlabels._cli.studies.select import select
+from fewlabels._cli.studies.status import status
+from fewlabels._cli.studies.update import update
 from fewlabels._core.atomic import FileInUse
 from fewlabels._core.errors import InputError
 

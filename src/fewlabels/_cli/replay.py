@@ -71,11 +71,11 @@ def replay(
     """
     from fewlabels._core.atomic import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
-    from fewlabels._features.naming import as_family
+    from fewlabels._features.families.naming import as_family
     from fewlabels._models.kinds import KINDS
     from fewlabels._replay import curves
     from fewlabels._storage.study_record import Roles
-    from fewlabels._study.study_pool import StudyPool
+    from fewlabels._study.pool.study_pool import StudyPool
     from fewlabels._tables.reader import read_table
     from fewlabels._tables.source import Reading
 

@@ -11,7 +11,7 @@ from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.best.ranking import Leaders, Ranker
-from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.predictors.predictor import Forecast, Predictor
 from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
 from fewlabels._pools.pool import Pool

@@ -18,7 +18,7 @@ from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.tally import Tally
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping, find_name
 from fewlabels._pools.pool import Pool

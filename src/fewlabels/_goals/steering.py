@@ -11,7 +11,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._models.fitting import fit_predictor
 from fewlabels._models.kinds import ONE_PROCESS, SMOOTH_CLASSIFIER
 from fewlabels._models.options import Options
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._models.scales import spans_orders
 
 # A process's work grows as the cube of its labels.

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._labels.labels import Labels
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._selection.balanced.calibration import weights_for_means
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.groups import group_folds
-from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.process import processes
 from fewlabels._models.linear.least_squares import held_out_errors
 from fewlabels._models.linear.linear_fit import LinearFit
@@ -17,6 +16,7 @@ from fewlabels._models.linear.ridge import ridge
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.rescaling import on_scales
 from fewlabels._models.scales import LINEAR, spans_orders
+from fewlabels._models.scikit_learn.forest import forest
 
 # Fewer distinct rows cannot tell one kind of model from another.
 _LEAST_TO_COMPARE = 12

@@ -22,7 +22,7 @@ from fewlabels._models.fitting import fit_predictor
 from fewlabels._models.kinds import KINDS
 from fewlabels._models.linear.weighted_regressor import checked_shares
 from fewlabels._models.options import Bounds, Options, ScaleOption
-from fewlabels._models.predictor import Forecast, check_level, forecast_pool
+from fewlabels._models.predictors.predictor import Forecast, check_level, forecast_pool
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared

@@ -13,19 +13,19 @@ from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.blend import Blend
-from fewlabels._models.classification import Classification
 from fewlabels._models.gaussian_process.censoring import imputed
-from fewlabels._models.judging import judged_blend
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options, clipped
-from fewlabels._models.predictor import Predictor, Suspect, TrainingSet
+from fewlabels._models.predictors.classification import Classification
+from fewlabels._models.predictors.judging import judged_blend
+from fewlabels._models.predictors.predictor import Predictor, Suspect, TrainingSet
+from fewlabels._models.predictors.regression import LeastSquaresRegression, Regression
+from fewlabels._models.predictors.typos import confirmed_typos, corrected
 from fewlabels._models.problem import Inputs, Problem, is_remeasuring
-from fewlabels._models.regression import LeastSquaresRegression, Regression
 from fewlabels._models.slips import are_slips, possible_slips
-from fewlabels._models.typos import confirmed_typos, corrected
 from fewlabels._models.uncertainty.error_rate import best_sharpness, error_rate, sharpened
 from fewlabels._pools.excerpt import Excerpt
-from fewlabels._pools.outliers import Outlier
+from fewlabels._pools.passes.outliers import Outlier
 
 _NO_OPTIONS = Options()
 _ONE_GROUP = (

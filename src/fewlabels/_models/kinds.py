@@ -8,20 +8,20 @@ from functools import partial
 from typing import Any
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._features.taylor import Taylor
+from fewlabels._features.families.taylor import Taylor
 from fewlabels._labels.targets import Task
 from fewlabels._models.auto import auto, is_exact_fit, straight
-from fewlabels._models.classification import Constant
-from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.additive import additive_processes
 from fewlabels._models.gaussian_process.process import processes
 from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.linear.logistic import logistic
+from fewlabels._models.predictors.classification import Constant
 from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.rescaling import on_scales
-from fewlabels._models.sample_weights import weight_argument
-from fewlabels._models.wrapped import View, wrapped
+from fewlabels._models.scikit_learn.forest import forest
+from fewlabels._models.scikit_learn.sample_weights import weight_argument
+from fewlabels._models.scikit_learn.wrapped import View, wrapped
 
 # No candidates stand for the least-squares fit that it is given.
 Fitter = Callable[[Problem, LinearFit | None], list[Candidate]]

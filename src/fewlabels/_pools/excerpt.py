@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._features.family import Family
-from fewlabels._pools.outliers import Outlier
+from fewlabels._features.families.family import Family
+from fewlabels._pools.passes.outliers import Outlier
 from fewlabels._pools.plan import Plan
 from fewlabels._tables.table import Table
 

@@ -13,8 +13,8 @@ from fewlabels._core.arrays import LARGEST_VALUE, Sparse, Wide, first_where
 from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part
-from fewlabels._features.encoder import Encoder
-from fewlabels._features.mapped import Mapped
+from fewlabels._features.encoding.encoder import Encoder
+from fewlabels._features.families.mapped import Mapped
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan

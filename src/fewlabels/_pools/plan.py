@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fewlabels._features.basis import Features, PrincipalTerms
-from fewlabels._features.family import Sample
-from fewlabels._pools.orthonormalize import features_over
+from fewlabels._features.families.family import Sample
+from fewlabels._pools.passes.orthonormalize import features_over
 from fewlabels._pools.pool import Pool
 
 _LABELS_PER_DIRECTION = 5

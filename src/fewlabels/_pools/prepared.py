@@ -12,20 +12,20 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.basis import Features
-from fewlabels._features.columns import Column, spelling_notes, unused
-from fewlabels._features.family import Family, Linear, Sample
-from fewlabels._features.mapped import Mapped
-from fewlabels._features.sentences import embedded
-from fewlabels._features.spectra import with_spectrum
+from fewlabels._features.encoding.columns import Column, spelling_notes, unused
+from fewlabels._features.encoding.sentences import embedded
+from fewlabels._features.encoding.spectra import with_spectrum
+from fewlabels._features.families.family import Family, Linear, Sample
+from fewlabels._features.families.mapped import Mapped
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping
-from fewlabels._pools.misreadings import misreadings
-from fewlabels._pools.orthonormalize import features_over, learn_features
-from fewlabels._pools.outliers import Outlier, find_outliers
+from fewlabels._pools.passes.misreadings import misreadings
+from fewlabels._pools.passes.orthonormalize import features_over, learn_features
+from fewlabels._pools.passes.outliers import Outlier, find_outliers
+from fewlabels._pools.passes.profile import with_profile
+from fewlabels._pools.passes.sketch import by_leverage, sketch_pool
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.profile import with_profile
-from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._tables.table import Table
 
 _LINEAR = Linear()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewlabels._core.errors import InputError
-from fewlabels._features.encoder import Encoder
+from fewlabels._features.encoding.encoder import Encoder
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options
 from fewlabels._tables.table import Kind

@@ -13,7 +13,7 @@ from fewlabels._labels.targets import Task
 from fewlabels._models.kinds import Kind
 from fewlabels._replay.trial import Trial
 from fewlabels._selection.weighting import Method
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool
 
 _LEAST_BUDGET = 3
 _BATCHES = 4

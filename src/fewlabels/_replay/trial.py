@@ -23,7 +23,7 @@ from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Method
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.table import Table
 
 MAX_ROWS = 50_000

@@ -7,7 +7,7 @@ from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.best.answer import best_answer
 from fewlabels._report.class_findings import ClassFindings
 from fewlabels._report.findings import Findings
-from fewlabels._report.mean_answer import mean_answer
+from fewlabels._report.mean.answer import mean_answer
 from fewlabels._report.number_findings import NumberFindings
 from fewlabels._report.trust.check_answer import check_answer
 from fewlabels._report.trust.class_answers import classes_answer, threshold_answer

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, quoted
-from fewlabels._models.classification import SURE
+from fewlabels._models.predictors.classification import SURE
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import percentage
 

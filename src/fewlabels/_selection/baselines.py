@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fewlabels._pools.sketch import Sketch
+from fewlabels._pools.passes.sketch import Sketch
 from fewlabels._selection.picks import Allowance, Basket, Picks, SketchTooShort, independent_draws
 
 

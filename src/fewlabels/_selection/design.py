@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
-from fewlabels._features.taylor import Series
+from fewlabels._features.families.taylor import Series
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.pool import Pool

@@ -9,10 +9,10 @@ from typing import Literal, get_args
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.basis import Features
-from fewlabels._features.family import Family
-from fewlabels._pools.orthonormalize import features_over, unit_norm_basis
+from fewlabels._features.families.family import Family
+from fewlabels._pools.passes.orthonormalize import features_over, unit_norm_basis
+from fewlabels._pools.passes.sketch import Rows, Sketch, sketch_pool
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.sketch import Rows, Sketch, sketch_pool
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.balanced.sampling import balanced_sample
 from fewlabels._selection.baselines import leverage_sample, uniform_sample

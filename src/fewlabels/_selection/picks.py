@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.randomness import Stream, generator
-from fewlabels._pools.sketch import Sketch
+from fewlabels._pools.passes.sketch import Sketch
 
 
 class SketchTooShort(Exception):

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._pools.sketch import Floored, Rate
+from fewlabels._pools.passes.sketch import Floored, Rate
 from fewlabels._tables.table import Table
 
 Score = Callable[[Table], FloatArray]

@@ -10,8 +10,8 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
+from fewlabels._pools.passes.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
 from fewlabels._selection.balanced.calibration import calibrated_weights, raked_to_prices
 from fewlabels._selection.balanced.sampling import candidates_per_cell, follow_the_columns
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch

@@ -10,8 +10,8 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._models.blend import Blend
 from fewlabels._models.linear.linear_fit import LinearFit, size_quantile
+from fewlabels._models.predictors.regression import Regression
 from fewlabels._models.problem import Inputs
-from fewlabels._models.regression import Regression
 from fewlabels._models.uncertainty.accuracy import Accuracy, chi_square_factors
 from fewlabels._models.uncertainty.flags import outlying_scores, suspect_labels
 from fewlabels._tables.table import Table

@@ -16,7 +16,7 @@ import numpy as np
 from fewlabels._core.atomic import write_atomically
 from fewlabels._core.errors import InputError
 from fewlabels._goals.population import Population
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._storage.parts import decoded, encoded
 from fewlabels._storage.versions import Document, migrated
 

@@ -14,7 +14,7 @@ from fewlabels._core.errors import InputError
 # attribute is renamed, its field is written "stored:attribute", and old files still open. They may
 # lack the fields in _LATER, which then have their defaults.
 _PARTS = {
-    "activation": ("_features.activations.Activation", "name coefficients"),
+    "activation": ("_features.families.activations.Activation", "name coefficients"),
     "aim": ("_goals.goal.Aim", "goal by find optimize require"),
     "census": ("_goals.census.Census", "labelled sample whole groups leaders"),
     "criteria": ("_goals.best.criteria.Criteria", "objective requirements"),
@@ -31,17 +31,17 @@ _PARTS = {
         "_goals.tally.Tally",
         "rows values expected is_limit gaps weights clusters design_effect",
     ),
-    "constant": ("_models.classification.Constant", "chances"),
+    "constant": ("_models.predictors.classification.Constant", "chances"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
     "failure pattern": (
         "_models.failures.pattern.FailurePattern",
         "boxes rates smooth smooth_share usual worst share where",
     ),
     "failure condition": ("_models.failures.region.Condition", "column kind level sign low high"),
-    "blank filler": ("_features.imputation.Imputer", "mean covariance"),
+    "blank filler": ("_features.encoding.imputation.Imputer", "mean covariance"),
     "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
     "blend regression": (
-        "_models.blend_regression.BlendRegression",
+        "_models.predictors.blend_regression.BlendRegression",
         "training notes alpha bounds slips blend main_scale covariance copies errors curve",
     ),
     "additive process": (
@@ -79,24 +79,27 @@ _PARTS = {
     ),
     "rescaled": ("_models.rescaling.Rescaled", "member scale spread ceiling"),
     "scale": ("_models.scales.Scale", "name shift top"),
-    "suspect": ("_models.predictor.Suspect", "row label expected is_used"),
+    "suspect": ("_models.predictors.predictor.Suspect", "row label expected is_used"),
     "classification": (
-        "_models.classification.Classification",
+        "_models.predictors.classification.Classification",
         "training notes blend classes prevalence sharpness error_rate cutoff",
     ),
     "column": (
-        "_features.columns.Column",
+        "_features.encoding.columns.Column",
         "name kind role treatment center scale rounding levels shares extent "
         "spacing blank embedding",
     ),
-    "encoder": ("_features.encoder.Encoder", "columns filler:imputer vocabularies projection"),
+    "encoder": (
+        "_features.encoding.encoder.Encoder",
+        "columns filler:imputer vocabularies projection",
+    ),
     "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
     "features": ("_features.basis.Features", "encoder transform rho expansion"),
-    "forest": ("_models.forest.Forest", "roots columns thresholds children values"),
-    "landmarks": ("_features.kernel.Landmarks", "kernel linear length landmarks mixtures"),
+    "forest": ("_models.scikit_learn.forest.Forest", "roots columns thresholds children values"),
+    "landmarks": ("_features.families.kernel.Landmarks", "kernel linear length landmarks mixtures"),
     "least squares": ("_models.auto.LeastSquares", "intercept slopes"),
     "linear regression": (
-        "_models.regression.LeastSquaresRegression",
+        "_models.predictors.regression.LeastSquaresRegression",
         "training notes alpha bounds slips",
     ),
     "lines": ("_models.linear.span.Lines", "intercepts slopes columns wide_slopes"),
@@ -105,18 +108,21 @@ _PARTS = {
         "activation center shrink weights biases signs level gain alpha",
     ),
     "odds": ("_models.linear.logistic.Odds", "scores"),
-    "outlier": ("_pools.outliers.Outlier", "column typical reach rows"),
+    "outlier": ("_pools.passes.outliers.Outlier", "column typical reach rows"),
     "process": ("_models.gaussian_process.process.Process", "lines ranks scales centers duals"),
-    "products": ("_features.polynomial.Products", "mix shift recurrence factors linear"),
-    "projection": ("_features.projection.Projection", "anchors mixtures center rank gain"),
+    "products": ("_features.families.polynomial.Products", "mix shift recurrence factors linear"),
+    "projection": ("_features.encoding.projection.Projection", "anchors mixtures center rank gain"),
     "ranks": ("_models.gaussian_process.process.Ranks", "knots values"),
-    "series": ("_features.taylor.Series", "products degree remainder"),
+    "series": ("_features.families.taylor.Series", "products degree remainder"),
     "training set": (
-        "_models.predictor.TrainingSet",
+        "_models.predictors.predictor.TrainingSet",
         "features typos rows points labels weights pool_size groups",
     ),
-    "vocabulary": ("_features.tfidf.Vocabulary", "buckets rows_with n_rows"),
-    "wrapped": ("_models.wrapped.Wrapped", "estimator view n_outputs columns level spread"),
+    "vocabulary": ("_features.encoding.tfidf.Vocabulary", "buckets rows_with n_rows"),
+    "wrapped": (
+        "_models.scikit_learn.wrapped.Wrapped",
+        "estimator view n_outputs columns level spread",
+    ),
 }
 _LATER = {"classification": {"cutoff"}, "column": {"spacing", "blank", "embedding"}}
 # These are stored as their settings, and the public attributes that they have learnt.

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from msgspec import Struct, convert, to_builtins
 
 from fewlabels._core.errors import InputError, check_local, quoted
-from fewlabels._features.naming import as_family
+from fewlabels._features.families.naming import as_family
 from fewlabels._goals.goals import GOALS
 from fewlabels._storage.study_record import PoolFile, Record, Roles, StoredReading
 from fewlabels._storage.versions import Document, migrated

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._features.columns import Column
+from fewlabels._features.encoding.columns import Column
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.labels import measurement_keys

@@ -24,10 +24,10 @@ from fewlabels._selection.weighting import Weighting
 from fewlabels._storage.study_file import as_stored
 from fewlabels._storage.study_record import Batch, StoredDiagnostics
 from fewlabels._study.checks import draw_check
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.repeats import batch_repeats
-from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
+from fewlabels._study.sheets.files import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
 
 _FEW_ADDED = 0.02
 _UNSAMPLED = {

@@ -15,8 +15,8 @@ from msgspec import structs
 from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._features.naming import as_family, family_name
-from fewlabels._features.sentences import named_encoder
+from fewlabels._features.encoding.sentences import named_encoder
+from fewlabels._features.families.naming import as_family, family_name
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.targets import Task, check_task
@@ -40,10 +40,10 @@ from fewlabels._storage.study_record import (
 )
 from fewlabels._study.aims import aimed
 from fewlabels._study.folder import check_unused
-from fewlabels._study.location import pool_stamp
-from fewlabels._study.own_features import form_of
+from fewlabels._study.pool.location import pool_stamp
+from fewlabels._study.pool.own_features import form_of
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.matrices import is_dask
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, folded

@@ -16,9 +16,13 @@ from fewlabels._labels.parser import POOL_ROW, Cells, LabelColumn, read_cells, r
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.journal import JOURNAL, Entry, standing
 from fewlabels._storage.study_record import Batch, Record
-from fewlabels._study.edited_cells import edited_cells
 from fewlabels._study.journalled import journal_columns, journal_of, without_overruled
-from fewlabels._study.matching import (
+from fewlabels._study.pool.pool_labels import kept_column
+from fewlabels._study.pool.roles import WEIGHT
+from fewlabels._study.repeats import sheet_repeats
+from fewlabels._study.sheets.edited_cells import edited_cells
+from fewlabels._study.sheets.files import SHEET_SUFFIXES, read_sheet, stray_sheets
+from fewlabels._study.sheets.matching import (
     UNMATCHED,
     Asked,
     LabelledPool,
@@ -26,10 +30,6 @@ from fewlabels._study.matching import (
     find_column,
     match_rows,
 )
-from fewlabels._study.pool_labels import kept_column
-from fewlabels._study.repeats import sheet_repeats
-from fewlabels._study.roles import WEIGHT
-from fewlabels._study.sheets import SHEET_SUFFIXES, read_sheet, stray_sheets
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import DecimalMark, Source

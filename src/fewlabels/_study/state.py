@@ -11,7 +11,7 @@ from msgspec import structs
 
 from fewlabels._storage.study_record import Record
 from fewlabels._study.gathering import Gathered, gather_labels
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.source import DecimalMark
 
 

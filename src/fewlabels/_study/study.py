@@ -16,7 +16,7 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.bar import bar_if_watched
 from fewlabels._core.errors import InputError, warn_user
 from fewlabels._core.randomness import RandomState
-from fewlabels._features.family import Family
+from fewlabels._features.families.family import Family
 from fewlabels._goals.classes.demand import Wanted
 from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.targets import Class, Task
@@ -34,8 +34,8 @@ from fewlabels._study.living.changes import Changes
 from fewlabels._study.living.remembering import known_files
 from fewlabels._study.living.status import Status, study_status
 from fewlabels._study.living.update import Revision
+from fewlabels._study.outputs.results import Results
 from fewlabels._study.repeats import pending_keys
-from fewlabels._study.results import Results
 from fewlabels._study.running.loop import Orders, for_targets
 from fewlabels._study.telling import told
 from fewlabels._study.transactions import Transactions

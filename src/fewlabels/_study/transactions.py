@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from fewlabels._core.bar import bar_if_watched
 from fewlabels._core.cluster import check_executor
-from fewlabels._features.mapped import Mapped
+from fewlabels._features.families.mapped import Mapped
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
@@ -27,13 +27,13 @@ from fewlabels._study.living.changes import Changes
 from fewlabels._study.living.recovering import reopened
 from fewlabels._study.living.remembering import fit_digest, known_files, upgraded
 from fewlabels._study.living.update import Revision, update_to
-from fewlabels._study.location import pool_path, pool_stamp
-from fewlabels._study.own_features import study_family
-from fewlabels._study.results import Results, write_results
+from fewlabels._study.outputs.results import Results, write_results
+from fewlabels._study.pool.location import pool_path, pool_stamp
+from fewlabels._study.pool.own_features import study_family
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.running.loop import Orders, Outcome, Steps, run_study
 from fewlabels._study.running.refining import refined
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.formats.decoding import check_encoding
 from fewlabels._tables.source import DecimalMark, Reading
 

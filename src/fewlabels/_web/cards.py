@@ -12,8 +12,8 @@ import numpy as np
 
 from fewlabels._study.labelling.ledger import Ledger
 from fewlabels._study.labelling.rows import PICTURE_TYPES, is_picture, long_columns, shown_cells
-from fewlabels._study.location import pool_path
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.location import pool_path
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.parsing.text import as_text
 
 MOST_COLUMNS = 200

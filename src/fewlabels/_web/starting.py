@@ -9,13 +9,13 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from fewlabels._core.errors import InputError
-from fewlabels._features.family import Linear
+from fewlabels._features.families.family import Linear
 from fewlabels._labels.targets import Task
 from fewlabels._selection.constraints import Size
 from fewlabels._storage.study_record import Roles
 from fewlabels._study.creation import Setup
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.study import Study
-from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading

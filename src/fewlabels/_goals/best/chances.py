@@ -6,10 +6,10 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._goals.best.criteria import Criterion
-from fewlabels._models.blend_regression import BlendRegression
 from fewlabels._models.options import open_ended
-from fewlabels._models.predictor import Forecast, Predictor
-from fewlabels._models.regression import Regression
+from fewlabels._models.predictors.blend_regression import BlendRegression
+from fewlabels._models.predictors.predictor import Forecast, Predictor
+from fewlabels._models.predictors.regression import Regression
 from fewlabels._models.scales import LINEAR
 
 # The 95% point of Student's distribution with four degrees of freedom.

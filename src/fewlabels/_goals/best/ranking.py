@@ -14,9 +14,9 @@ from fewlabels._goals.best.criteria import SIGNS, Criteria, Criterion
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
-from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
-from fewlabels._models.predictor import Forecast, Predictor
+from fewlabels._models.predictors.classification import Classification
+from fewlabels._models.predictors.predictor import Forecast, Predictor
 from fewlabels._models.uncertainty.accuracy import LEVEL
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table

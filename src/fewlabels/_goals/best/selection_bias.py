@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._models.blend_regression import BlendRegression
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.blend_regression import BlendRegression
+from fewlabels._models.predictors.predictor import Predictor
 
 # In the logarithm of the squared error: how far held-out labels understate it, and how much
 # further its 90% interval must reach. Both hold in full once half of the labels were searched for.

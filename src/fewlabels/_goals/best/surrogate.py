@@ -10,17 +10,17 @@ from fewlabels._core.arrays import FloatArray, evenly_spaced
 from fewlabels._goals.best.criteria import Criterion
 from fewlabels._goals.goal import Evidence
 from fewlabels._labels.targets import NumberTarget
-from fewlabels._models.blend_regression import BlendRegression
 from fewlabels._models.fitting import fit_predictor
-from fewlabels._models.forest import forest
 from fewlabels._models.gaussian_process.additive import additive_processes
 from fewlabels._models.gaussian_process.covariance import Posterior
 from fewlabels._models.gaussian_process.process import processes
 from fewlabels._models.gaussian_process.smooth import with_smooth
 from fewlabels._models.kinds import Kind
 from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.predictors.blend_regression import BlendRegression
 from fewlabels._models.problem import Candidate, Problem
 from fewlabels._models.scales import LINEAR, Scale, spans_orders
+from fewlabels._models.scikit_learn.forest import forest
 from fewlabels._tables.table import Table
 
 LEAST_LABELS = 5

@@ -13,9 +13,9 @@ from fewlabels._core.linalg import squared_distances
 from fewlabels._goals.check.intervals import Sample
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class, ClassTarget
-from fewlabels._models.classification import Classification, chosen
-from fewlabels._models.predictor import Forecast, Predictor
-from fewlabels._models.regression import Regression
+from fewlabels._models.predictors.classification import Classification, chosen
+from fewlabels._models.predictors.predictor import Forecast, Predictor
+from fewlabels._models.predictors.regression import Regression
 from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
 from fewlabels._tables.table import Table
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._goals.classes.scored import Scored, binned, ratio, summarised
-from fewlabels._models.classification import Cutoff, chosen
+from fewlabels._models.predictors.classification import Cutoff, chosen
 from fewlabels._models.uncertainty.accuracy import Estimate
 
 # The scores' view of how often one class is taken for another counts as this many labels do.

@@ -10,7 +10,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import design_effect
 from fewlabels._goals.census import Census
 from fewlabels._goals.classes.calibration import Curves, log_odds
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
 
 

@@ -12,7 +12,7 @@ from fewlabels._core.linalg import squared_norms
 from fewlabels._goals.census import Predicted
 from fewlabels._goals.goal import BY, Evidence
 from fewlabels._goals.mean.quadrature import Quadrature, one_from_each_cell
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._pools.grouping import Grouping
 from fewlabels._selection.balanced.guidance import Guidance, Offer
 from fewlabels._selection.balanced.residual_prior import ResidualPrior

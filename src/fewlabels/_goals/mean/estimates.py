@@ -16,9 +16,9 @@ from fewlabels._goals.mean.estimator import Totals, estimate_totals
 from fewlabels._goals.population import Population
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import Class
-from fewlabels._models.classification import Classification
 from fewlabels._models.options import open_ended
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.classification import Classification
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._models.uncertainty.accuracy import Estimate
 from fewlabels._pools.grouping import GroupName
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, first_largest
-from fewlabels._models.predictor import Joint
+from fewlabels._models.predictors.predictor import Joint
 from fewlabels._selection.balanced.guidance import Offer
 
 _SWEEPS = 2

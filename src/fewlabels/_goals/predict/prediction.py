@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fewlabels._features.family import Linear
+from fewlabels._features.families.family import Linear
 from fewlabels._goals.goal import Evidence
 from fewlabels._selection.balanced.guidance import Guidance
 

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.steering import steering_predictors
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._tables.table import Table
 

@@ -16,7 +16,7 @@ from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced, first_la
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.steering import steering_predictors
 from fewlabels._labels.labels import Labels
-from fewlabels._models.predictor import Joint, Predictor
+from fewlabels._models.predictors.predictor import Joint, Predictor
 from fewlabels._selection.balanced.guidance import Offer
 
 # The work grows as the cube of this. Past it, rows are balanced as a first batch's are.

@@ -19,7 +19,7 @@ from fewlabels._goals.units.greedy import Belief, best_buy
 from fewlabels._goals.units.questions import Prior, Questions
 from fewlabels._labels.labels import Labels, Status
 from fewlabels._models.linear.span import inverse_root
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance
 from fewlabels._selection.sizing import in_whole_units

@@ -11,7 +11,7 @@ from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.failures.region import Box, chance_inside, in_words
 from fewlabels._models.failures.search import INSIDE, OUTSIDE, best_region
-from fewlabels._models.predictor import Predictor
+from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray
-from fewlabels._features.columns import Column
+from fewlabels._features.encoding.columns import Column
 from fewlabels._models.failures.region import Box, Condition
 from fewlabels._tables.table import Table
 

@@ -8,7 +8,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import group_folds
 from fewlabels._core.linalg import squared_norms
 from fewlabels._features.basis import Features
-from fewlabels._features.encoder import Encoder
+from fewlabels._features.encoding.encoder import Encoder
 from fewlabels._models.linear.linear_fit import LinearFit
 
 LEVEL = 0.95

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import thin_svd
-from fewlabels._features.projection import inner_products, occupied
+from fewlabels._features.encoding.projection import inner_products, occupied
 from fewlabels._models.problem import Inputs
 
 # A wide fit stays within the span of this many labelled rows, which bounds its cost.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._features.activations import Activation
+from fewlabels._features.families.activations import Activation
 
 _BATCH_ROWS = 64
 _LEARNING_RATE = 0.05

@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import squared_norms
-from fewlabels._features.activations import Activation
+from fewlabels._features.families.activations import Activation
 from fewlabels._models.network.loss import Loss, by_lbfgs, by_sgd
 from fewlabels._models.network.two_layer import TwoLayerNetwork
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._features.activations import Activation
+from fewlabels._features.families.activations import Activation
 
 _CHUNK_CELLS = 500_000
 

@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._features.activations import Activation
-from fewlabels._features.family import check_whole
+from fewlabels._features.families.activations import Activation
+from fewlabels._features.families.family import check_whole
 from fewlabels._models.linear.weighted_regressor import checked_shares
 from fewlabels._models.network.training import SOLVERS, Settings, train_network
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from fewlabels._core.arrays import EPSILON, FloatArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._features.columns import Column, unused
-from fewlabels._features.family import check_whole
+from fewlabels._features.encoding.columns import Column, unused
+from fewlabels._features.families.family import check_whole
 from fewlabels._pools.ranges.factors import Columns, Factor
 from fewlabels._tables.source import folded
 

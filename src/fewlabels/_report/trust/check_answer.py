@@ -10,7 +10,7 @@ from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
-from fewlabels._models.classification import Classification
+from fewlabels._models.predictors.classification import Classification
 from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
 from fewlabels._report.findings import Findings

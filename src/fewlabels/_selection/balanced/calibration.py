@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.threads import cores
 from fewlabels._pools.excerpt import Excerpt
-from fewlabels._pools.sketch import Rows, Sketch
+from fewlabels._pools.passes.sketch import Rows, Sketch
 from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.risk import Risk
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch

@@ -8,7 +8,7 @@ from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
-from fewlabels._pools.sketch import Rows, Sketch
+from fewlabels._pools.passes.sketch import Rows, Sketch
 from fewlabels._selection.balanced.cells import cut_into_cells
 from fewlabels._selection.balanced.coverage import Coverage, coverage
 from fewlabels._selection.balanced.guidance import Guidance, Offer

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._pools.sketch import Rows, Sketch
+from fewlabels._pools.passes.sketch import Rows, Sketch
 from fewlabels._selection.balanced.inclusion import chances
 
 

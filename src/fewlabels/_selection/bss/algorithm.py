@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.randomness import Stream, generator
-from fewlabels._pools.sketch import Sketch
+from fewlabels._pools.passes.sketch import Sketch
 from fewlabels._selection.bss.barriers import Barriers
 from fewlabels._selection.picks import Allowance, Basket, Conditions, Picks, independent_draws
 

@@ -2,7 +2,7 @@
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
-from fewlabels._pools.sketch import Sketch
+from fewlabels._pools.passes.sketch import Sketch
 from fewlabels._selection.bss.algorithm import (
     Stalled,
     bss_by_allowance,

@@ -22,7 +22,7 @@ from fewlabels._study.gathering import joined, read_sources
 from fewlabels._study.journalled import journal_of, note_down
 from fewlabels._study.labelling.answers import read_answers, read_classes
 from fewlabels._study.labelling.ledger import Ledger, Slot
-from fewlabels._study.location import pool_path
+from fewlabels._study.pool.location import pool_path
 from fewlabels._study.state import State
 from fewlabels._study.study import Study
 

@@ -20,8 +20,8 @@ from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.journal import Entry, timestamp
 from fewlabels._study.gathering import Gathered
 from fewlabels._study.journalled import JournalColumn
-from fewlabels._study.location import pool_path
-from fewlabels._study.sheets import shuffled_order
+from fewlabels._study.pool.location import pool_path
+from fewlabels._study.sheets.files import shuffled_order
 from fewlabels._study.state import State
 
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._study.labelling.ledger import Ledger
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool
 
 # SVG is left out, since it can hold a script.
 PICTURE_TYPES = {

@@ -21,8 +21,8 @@ from fewlabels._study.living.row_keys import (
     id_keys,
     pool_keys,
 )
-from fewlabels._study.matching import text_keys
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.sheets.matching import text_keys
 from fewlabels._tables.cells import Cell, holds, table_of
 from fewlabels._tables.table import Table
 

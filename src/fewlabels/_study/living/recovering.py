@@ -13,19 +13,19 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
-from fewlabels._features.encoder import Encoder
-from fewlabels._features.family import Family
+from fewlabels._features.encoding.encoder import Encoder
+from fewlabels._features.families.family import Family
 from fewlabels._storage.known_rows import PoolLabels
 from fewlabels._storage.study_file import OWN_FEATURES
 from fewlabels._storage.study_record import Record
-from fewlabels._study.fingerprint import Sums, block_bounds
 from fewlabels._study.folder import MODEL
 from fewlabels._study.gathering import sheet_paths
 from fewlabels._study.living.remembering import Remembered, named_rows
 from fewlabels._study.living.row_keys import agreeing
-from fewlabels._study.matching import UNMATCHED, Asked, find_column, match_rows
-from fewlabels._study.sheets import read_sheet
-from fewlabels._study.study_pool import PoolChanged, StudyPool
+from fewlabels._study.pool.fingerprint import Sums, block_bounds
+from fewlabels._study.pool.study_pool import PoolChanged, StudyPool
+from fewlabels._study.sheets.files import read_sheet
+from fewlabels._study.sheets.matching import UNMATCHED, Asked, find_column, match_rows
 from fewlabels._tables.cells import Cell, only, row_cells, table_of, with_texts
 from fewlabels._tables.inference.column_types import typed_table
 from fewlabels._tables.source import Reading

@@ -24,9 +24,9 @@ from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.gathering import Gathered
 from fewlabels._study.journalled import journal_of
 from fewlabels._study.living.row_keys import row_keys
-from fewlabels._study.pool_labels import kept_column, plain_labels
+from fewlabels._study.pool.pool_labels import kept_column, plain_labels
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.cells import row_cells, table_of, with_texts
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import DecimalMark

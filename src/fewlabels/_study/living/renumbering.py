@@ -9,9 +9,9 @@ from msgspec import structs
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError
-from fewlabels._features.columns import Column
-from fewlabels._features.mapped import Mapped
-from fewlabels._pools.profile import with_profile
+from fewlabels._features.encoding.columns import Column
+from fewlabels._features.families.mapped import Mapped
+from fewlabels._pools.passes.profile import with_profile
 from fewlabels._storage.known_rows import PoolLabels
 from fewlabels._storage.row_numbers import renumbered
 from fewlabels._storage.study_record import Record, RemovedRow

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from msgspec import structs
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._features.family import Family
+from fewlabels._features.families.family import Family
 from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.creation import GivenPool
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, vector_of
 

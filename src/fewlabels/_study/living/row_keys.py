@@ -10,8 +10,8 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._storage.known_rows import Keys, RowKeys
-from fewlabels._study.fingerprint import mixed, number_words, text_words
-from fewlabels._study.study_pool import StudyPool
+from fewlabels._study.pool.fingerprint import mixed, number_words, text_words
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.table import Table
 
 # How many of a number's 52 bits play no part. About eight digits are left, or a float32's seven.

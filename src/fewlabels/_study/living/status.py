@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabels._core.errors import InputError, counted, listed
 from fewlabels._core.shell import shell_word
-from fewlabels._features.family import Linear
+from fewlabels._features.families.family import Linear
 from fewlabels._goals.fittable import can_fit
 from fewlabels._labels.labels import Labels
 from fewlabels._storage.journal import JOURNAL
@@ -21,9 +21,9 @@ from fewlabels._study import folder as store
 from fewlabels._study.gathering import Gathered, gather_labels, sheet_paths
 from fewlabels._study.living.recovering import reopened
 from fewlabels._study.living.remembering import Remembered, fit_digest
-from fewlabels._study.location import pool_path, pool_places, pool_stamp, update_command
-from fewlabels._study.matching import LabelledPool
+from fewlabels._study.pool.location import pool_path, pool_places, pool_stamp, update_command
 from fewlabels._study.repeats import pending_keys
+from fewlabels._study.sheets.matching import LabelledPool
 from fewlabels._tables.source import DecimalMark
 
 Freshness = Literal["none", "current", "outdated"]

@@ -14,16 +14,13 @@ from msgspec import structs
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
-from fewlabels._features.columns import treatments
-from fewlabels._features.family import Family
+from fewlabels._features.encoding.columns import treatments
+from fewlabels._features.families.family import Family
 from fewlabels._storage.known_rows import KnownRows, PoolLabels, RowKeys, read_keys, read_known
 from fewlabels._storage.study_file import as_stored
 from fewlabels._storage.study_record import Record, StoredColumn
 from fewlabels._study.aims import aimed
 from fewlabels._study.creation import GivenPool
-from fewlabels._study.edited_cells import shown
-from fewlabels._study.embeddings import recall
-from fewlabels._study.fingerprint import change_between
 from fewlabels._study.folder import superseding
 from fewlabels._study.living.changes import Changes, Correction, check_settled, counts_of
 from fewlabels._study.living.pairing import OldPool, Pairing
@@ -40,9 +37,12 @@ from fewlabels._study.living.renumbering import moved_to
 from fewlabels._study.living.revision import Revision as Revision
 from fewlabels._study.living.revision import new_pool, reading_for
 from fewlabels._study.living.row_keys import row_keys
-from fewlabels._study.location import pool_path, pool_stamp
+from fewlabels._study.pool.embeddings import recall
+from fewlabels._study.pool.fingerprint import change_between
+from fewlabels._study.pool.location import pool_path, pool_stamp
+from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.sheets.edited_cells import shown
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.cells import Cell, row_cells, table_of
 from fewlabels._tables.source import DecimalMark
 

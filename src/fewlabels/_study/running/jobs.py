@@ -13,9 +13,9 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.units.replicates import MOST_MEASUREMENTS
 from fewlabels._labels.labels import PER_REPEAT
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.repeats import pending_keys
 from fewlabels._study.state import State
-from fewlabels._study.study_pool import StudyPool
 from fewlabels._tables.table import is_vector
 
 

@@ -18,12 +18,12 @@ from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import advance, as_one_stage, progress
 from fewlabels._core.threads import awaited
-from fewlabels._features.family import check_whole
+from fewlabels._features.families.family import check_whole
 from fewlabels._goals.fittable import can_fit
 from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Wishes
 from fewlabels._storage.journal import Entry
-from fewlabels._study.results import Results
+from fewlabels._study.outputs.results import Results
 from fewlabels._study.running.command import Abandoned, Command, Failure
 from fewlabels._study.running.jobs import Job, room, spent, waiting_jobs
 from fewlabels._study.running.recorder import Recorder, entries_of_runs

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._api.select_rows import select_from
-from fewlabels._features.mapped import Mapped
+from fewlabels._features.families.mapped import Mapped
 from fewlabels._goals.best.criteria import SIGNS, Criteria, tasks_of
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared

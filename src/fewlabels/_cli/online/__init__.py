@@ -1,0 +1,1 @@
+"""The commands that learn from a stream."""

@@ -1,0 +1,1 @@
+"""The commands that start a study, add to it and fit it."""

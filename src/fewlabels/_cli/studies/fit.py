@@ -1,0 +1,142 @@
+"""``fewlabels fit``: fit the labels so far, and say how good the model is."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from fewlabels._cli.options import (
+    AS_BEFORE,
+    GoalOptions,
+    Json,
+    LabelDecimal,
+    ModelName,
+    Scheduler,
+    SheetEncoding,
+    Task,
+    wishes_of,
+)
+from fewlabels._cli.output import heading, print_json, say, table, warn
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.shell import shell_word
+
+if TYPE_CHECKING:
+    from fewlabels._study.outputs.results import Results
+
+
+def fit(
+    study: Path,
+    /,
+    *,
+    model: ModelName = "auto",
+    task: Task = None,
+    scale: Literal["auto", "linear", "log"] | None = None,
+    bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    wanted_rmse: list[str] | None = None,
+    wanted_margin: list[str] | None = None,
+    wanted_total_margin: list[str] | None = None,
+    recall: float | None = None,
+    precision: float | None = None,
+    label: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
+    release_check: bool = False,
+    decimal: LabelDecimal = None,
+    encoding: SheetEncoding = None,
+    scheduler: Scheduler = None,
+    json: Json = False,
+    aim: GoalOptions = AS_BEFORE,
+) -> None:
+    """Fit the labels so far, predict every row and write a report.
+
+    Parameters
+    ----------
+    study
+        The study's folder.
+    model
+        Auto blends linear, gp (a Gaussian process) and trees by cross-validation. Linear is the
+        plain weighted fit of the study's features, network a two-layer network, and online the
+        learner of fewlabels learn.
+    scale
+        The scale on which numbers are modelled. Predictions are in the labels' own units
+        whichever it is. The study remembers it.
+    bounds
+        The lowest and the highest value that a label can have, such as 0 100. Write none for no
+        bound. The study remembers them.
+    wanted_rmse
+        An error that you would like to reach, to be told how many more labels it takes.
+        With several targets, write TARGET=ERROR.
+    wanted_margin
+        The same for the mean, or a class's share: how far its interval may reach either way.
+    wanted_total_margin
+        The same for the total, or a class's count.
+    recall
+        Set a threshold that finds this share of a class, such as 0.95. Predictions then follow
+        it. The study remembers the demand, and 0 removes it.
+    precision
+        Instead, set one at which this share of the flagged rows has the class.
+    label
+        The class for either. By default it is the rarer of two. With several targets of classes,
+        write TARGET=CLASS.
+    release_check
+        From now on, fit the labels of more --check too. They then judge the model no more.
+    """
+    from fewlabels._core.cluster import connected
+    from fewlabels._goals.classes.demand import Wanted
+    from fewlabels._study.study import Study
+
+    with connected(scheduler) as executor:
+        opened = Study._as_typed(study, decimal, executor, encoding)
+        wishes = wishes_of(opened.targets, wanted_rmse, wanted_margin, wanted_total_margin)
+        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
+        ends = bounds and tuple(map(_bound, bounds))
+        results = opened._fit(model, task, scale, ends, wishes, asdict(aim), release_check)
+        show_results(results, study, len(opened.targets) > 1, json)
+
+
+def show_results(
+    results: "Results", study: Path, has_several: bool, json: bool, **more: object
+) -> None:
+    """``more`` are further keys for scripts."""
+    from fewlabels._study.folder import FLAGS, MODEL, PREDICTIONS, REPORT
+
+    warn(results.notes)
+    for findings in results.findings:
+        prefix = f"{findings.target}: " if has_several else ""
+        warn(prefix + caution for caution in findings.cautions)
+    if json:
+        names = PREDICTIONS, REPORT, FLAGS, MODEL, *results.tables
+        files = {Path(name).stem: study / name for name in names}
+        targets = {findings.target: findings.summary for findings in results.findings}
+        print_json({"targets": targets, "files": files, "notes": results.notes, **more})
+        return
+    for findings in results.findings:
+        say(f"{findings.target}: {findings.progress}.")
+        say(findings.choice, indent=2)
+        answers = [answer for answer in findings.answers if answer.is_shown]
+        for answer in answers:
+            say(f"{answer.question} {answer.text}", indent=2)
+        say(f"How good is the model? {findings.quality}", indent=2)
+        say(f"Should you label more? {' '.join(findings.advice)}", indent=2)
+        tables = [each for answer in answers for each in answer.tables]
+        for details in filter(None, [*tables, None if findings.goal_answer else findings.details]):
+            heading(details.title)
+            table(details.rows)
+            if details.footnote:
+                say(details.footnote, indent=2)
+        say()
+    extra = " or ".join(dict.fromkeys(each.uncertainty for each in results.findings))
+    say(f"Predictions for every row, with {extra}: {study / PREDICTIONS}")
+    for name in results.tables:
+        say(f"{Path(name).stem.capitalize()} rows: {study / name}")
+    say(f"Report: {study / REPORT}")
+    say(f"To label more: fewlabels more {shell_word(study)} --budget N")
+
+
+def _bound(word: str) -> float | None:
+    try:
+        return None if word.lower() == "none" else float(word)
+    except ValueError:
+        raise InputError(
+            f"--bounds {quoted(word)} cannot be used. Give two numbers, such as 0 100, or none for "
+            "either."
+        ) from None

@@ -1,0 +1,125 @@
+"""``fewlabels select``: start a study and write its first sheet."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from fewlabels._cli.options import (
+    AS_BEFORE,
+    AS_FOUND,
+    Features,
+    FileOptions,
+    GoalOptions,
+    Ignore,
+    Json,
+    Method,
+    Scheduler,
+    Task,
+    Text,
+    Vectors,
+    Verbose,
+)
+
+
+def select(
+    pool: Path | None = None,
+    /,
+    *,
+    target: list[str],
+    study: Path,
+    ranges: Path | None = None,
+    budget: int | None = None,
+    epsilon: float | None = None,
+    cost: str | None = None,
+    max_cost: float | None = None,
+    id: str | None = None,
+    group: str | None = None,
+    ignore: Ignore = (),
+    text: Text = (),
+    method: Method = "balanced",
+    features: Features = "linear",
+    embed: bool = False,
+    encoder: Path | None = None,
+    spectrum: str | None = None,
+    task: Task = None,
+    seed: int = 0,
+    xlsx: bool = False,
+    scheduler: Scheduler = None,
+    vectors: Vectors = None,
+    json: Json = False,
+    verbose: Verbose = False,
+    aim: GoalOptions = AS_BEFORE,
+    file: FileOptions = AS_FOUND,
+) -> None:
+    """Choose the rows worth labelling, and write a sheet to fill in.
+
+    Parameters
+    ----------
+    pool
+        The table of all rows: CSV, TSV, xlsx, JSON Lines, .npy, Parquet or a folder of Parquet
+        files.
+    target
+        What you will measure. If the pool has this column, its filled cells are labels in
+        hand. Repeat it for several targets.
+    study
+        A new folder for the sheets and the results.
+    ranges
+        Instead of a pool, a TOML file with a line for each input, such as temp = [20, 90].
+    budget
+        How many rows to label.
+    epsilon
+        Instead of a budget, an accuracy: 1 for a rough fit, 0.1 for a close one.
+    cost
+        The column with each row's price.
+    max_cost
+        Instead of a budget, the most to spend.
+    id
+        The column that names each row.
+    group
+        A column, such as a plate or a patient, whose groups are labelled whole. The budget and
+        the prices then count groups.
+    method
+        Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
+    embed
+        Embed the columns of free text with all-MiniLM-L6-v2, which is downloaded if need be.
+    encoder
+        Embed them with the sentence encoder in this folder instead.
+    spectrum
+        A column of vectors, or adjacent columns as FIRST:LAST, to use by its first derivative.
+    seed
+        The same seed gives the same rows.
+    xlsx
+        Write the sheets as Excel workbooks.
+    """
+    from fewlabels._cli.studies.batch import show_batch
+    from fewlabels._core.cluster import connected
+    from fewlabels._core.errors import InputError
+    from fewlabels._pools.ranges.ranges import Ranges
+    from fewlabels._selection.constraints import Size
+    from fewlabels._storage.study_record import Roles
+    from fewlabels._study.creation import Setup
+    from fewlabels._study.study import Study
+    from fewlabels._tables.source import Reading
+
+    size, roles = (
+        Size(budget, epsilon, max_cost),
+        Roles(target, id, cost, list(ignore), list(text), group),
+    )
+    setup = Setup(
+        roles,
+        Reading(**asdict(file), vectors=vectors),
+        asdict(aim),
+        method,
+        features,
+        task,
+        xlsx,
+        seed,
+        encoder or embed,
+        spectrum,
+    )
+    if (pool is None) == (ranges is None):
+        raise InputError("Give either a table to choose from, or --ranges with a TOML file.")
+    if pool and pool.suffix.lower() == ".toml":
+        raise InputError(f"{pool} is no table. For ranges, write --ranges before its name.")
+    data = Ranges(ranges) if ranges else pool
+    with connected(scheduler) as executor:
+        show_batch(Study._begin(study, data, setup, size, executor), study, json, verbose)

@@ -1,0 +1,1 @@
+"""Turn each column of a typed table into numbers."""

@@ -1,0 +1,230 @@
+"""Turn a typed table into standardised numbers, the same way for every table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fewlabels._core.arrays import FloatArray, IntArray, Wide
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._features.encoding.columns import Column
+from fewlabels._features.encoding.imputation import Imputer
+from fewlabels._features.encoding.projection import DIRECTIONS, Projection
+from fewlabels._features.encoding.sentences import sentence_encoder
+from fewlabels._features.encoding.spectra import derivative
+from fewlabels._features.encoding.tfidf import Vocabulary
+from fewlabels._tables.table import Kind, Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# More features than this are not factored exactly, and join the wide block.
+MAX_PLAIN_WIDTH = 2000
+
+# A feature whose range is more standard deviations than this owes its variance to a few rows.
+_USUAL_EXTENT = 12.0
+
+# Beside other columns, a wide block counts as this many.
+_WIDE_VARIANCE = 4.0
+
+_AVERAGE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """A pool's columns with their parts decided. An encoded row is called a point.
+
+    A point holds the plain features, then the leading directions of the wide block: words,
+    vectors, sparse columns, and the plain features themselves where they are too many.
+    """
+
+    columns: tuple[Column, ...]
+    imputer: Imputer
+    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
+    projection: Projection | None = None
+
+    @classmethod
+    def learn(cls, columns: tuple[Column, ...], sample: Table) -> Encoder:
+        values = [column for column in columns if column.role == "value"]
+        words = {
+            c.name: Vocabulary.learn(sample.texts[c.name]) for c in columns if c.role == "words"
+        }
+        encoder = cls(columns, Imputer.learn(_standardised(sample, values)), words)
+        has_vectors = any(column.role in ("vector", "spectrum") for column in columns)
+        if words or has_vectors or sample.wide is not None or encoder.is_folded:
+            variance = _WIDE_VARIANCE if encoder.plain_width else DIRECTIONS
+            return replace(encoder, projection=Projection.learn(encoder.wide(sample), variance))
+        return encoder
+
+    @cached_property
+    def used(self) -> list[Column]:
+        """The columns that the model uses, in the order of their features: values first."""
+        used = [column for column in self.columns if column.role != "unused"]
+        return sorted(used, key=lambda column: column.role != "value")
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each used column's features lie in a point."""
+        ends = np.cumsum([column.width for column in self.used]).tolist()
+        return {c.name: slice(end - c.width, end) for c, end in zip(self.used, ends, strict=True)}
+
+    @cached_property
+    def is_folded(self) -> bool:
+        return sum(column.width for column in self.used) > MAX_PLAIN_WIDTH
+
+    @cached_property
+    def plain_width(self) -> int:
+        return 0 if self.is_folded else sum(column.width for column in self.used)
+
+    @property
+    def width(self) -> int:
+        return self.plain_width + (self.projection.width if self.projection else 0)
+
+    @property
+    def is_from_ranges(self) -> bool:
+        return any(column.spacing for column in self.columns)
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {column.name: column.kind for column in self.used}
+
+    @property
+    def blank(self) -> tuple[str, ...]:
+        """As ``Reading.blank``, so that new rows are read as the pool's were."""
+        return tuple(f"{column.name}={code}" for column in self.used for code in column.blank)
+
+    @property
+    def rounding(self) -> FloatArray:
+        return self._for_points([c.rounding for c in self.used for _ in range(c.width)], 0.0)
+
+    @cached_property
+    def sizes(self) -> FloatArray:
+        """How large each feature counts in a penalty or a distance.
+
+        Standardising blows up a rare category or a count that is nearly always 0. This undoes it.
+        """
+        return self._for_points(self._plain_sizes, 1.0)
+
+    @property
+    def origin(self) -> FloatArray:
+        """The point of a row of zeros, with each category at its commonest level."""
+        zeros = [
+            _by_level(c)[0] if c.role == "category" else [-c.center / c.scale] * c.width
+            for c in self.used
+        ]
+        return self._for_points(np.concatenate(zeros), 0.0)
+
+    def encode(self, table: Table) -> FloatArray:
+        """Return the points, of shape (n_rows, width), with no blanks left."""
+        if self.projection is None:
+            return self._plain(table)
+        projected = self.projection(self.wide(table))
+        return np.hstack([self._plain(table), projected]) if self.plain_width else projected
+
+    def wide(self, table: Table) -> Wide:
+        """The whole wide block, where there is one."""
+        if table.wide is not None:
+            return table.wide.astype(np.float64, copy=False)
+        blocks = [words.encode(table.texts[name]) for name, words in self.vocabularies.items()]
+        blocks += [
+            sentence_encoder(column.embedding).encode(table.texts[column.name])
+            for column in self.used
+            if column.embedding
+        ]
+        if entries := [column for column in self.used if column.role == "vector"]:
+            blocks.append(np.nan_to_num(_standardised(table, entries), copy=False))
+        if spectrum := [column for column in self.used if column.role == "spectrum"]:
+            blocks.append(derivative(_standardised(table, spectrum)))
+        if self.is_folded:
+            blocks.append(
+                self._plain(table) * (self._plain_sizes / np.linalg.norm(self._plain_sizes))
+            )
+        if not self.vocabularies:
+            return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+        from scipy.sparse import csr_array, hstack
+
+        return hstack([csr_array(block) for block in blocks], format="csr")
+
+    def _plain(self, table: Table) -> FloatArray:
+        values = [column for column in self.used if column.role == "value"]
+        blocks = [self.imputer.impute(_standardised(table, values))]
+        for column in self.used[len(values) :]:
+            if column.role == "category":
+                blocks.append(_by_level(column)[_codes(table.texts[column.name], column.levels)])
+            elif column.role == "presence":
+                filled = ~np.isnan(table.numeric([column.name]))
+                blocks.append((filled - column.center) / column.scale)
+        return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+
+    @cached_property
+    def _plain_sizes(self) -> FloatArray:
+        extents = [
+            np.ptp(_by_level(c), axis=0) if c.role == "category" else [c.extent] * c.width
+            for c in self.used
+        ]
+        return np.minimum(_USUAL_EXTENT / np.concatenate(extents), 1.0)
+
+    def _for_points(self, plain: ArrayLike, projected: float) -> FloatArray:
+        return np.append(
+            np.asarray(plain)[: self.plain_width], [projected] * (self.width - self.plain_width)
+        )
+
+    def imputation_variance(self, table: Table, slopes: FloatArray) -> FloatArray:
+        """The variance that blanks and unseen categories leave in ``point @ slopes``."""
+        values = [column for column in self.used if column.role == "value"]
+        variances = self.imputer.variance(_standardised(table, values), slopes[: len(values)])
+        for column in self.used:
+            if column.role == "category":
+                effects = _by_level(column) @ slopes[self.spans[column.name]]
+                averaged = _codes(table.texts[column.name], column.levels) == _AVERAGE
+                variances[averaged] += effects[:-1] ** 2 @ column.shares
+        return variances
+
+    def unseen(self, table: Table) -> dict[str, list[str]]:
+        """The categories, by column, that the pool never had."""
+        found = {
+            column.name: sorted(set(table.texts[column.name].unique()) - {None, *column.levels})
+            for column in self.used
+            if column.role == "category" and None not in column.levels
+        }
+        return {name: values for name, values in found.items() if values}
+
+
+def _standardised(table: Table, columns: list[Column]) -> FloatArray:
+    centers = np.array([column.center for column in columns])
+    values: FloatArray = table.numeric([column.name for column in columns]) - centers
+    for index, column in enumerate(columns):
+        if column.spacing == "log":
+            values[:, index] = _logarithms(table, column.name) - column.center
+    values /= np.array([column.scale for column in columns])
+    return values
+
+
+def _logarithms(table: Table, name: str) -> FloatArray:
+    cells = table.numeric([name])[:, 0].astype(np.float64)
+    if (cells <= 0).any():
+        raise InputError(
+            f"Column {quoted(name)} is modelled on a log scale, and {np.nanmin(cells):g} has no "
+            "logarithm. Give values above 0."
+        )
+    return np.log(cells)
+
+
+def _by_level(column: Column) -> FloatArray:
+    """Each level's standardised indicators, and last those of the average."""
+    shares = np.array(column.shares[1:])
+    by_level = (np.eye(len(column.levels))[:, 1:] - shares) / np.sqrt(shares * (1 - shares))
+    return np.vstack([by_level, np.zeros_like(shares)])
+
+
+def _codes(cells: pl.Series, levels: tuple[str | None, ...]) -> IntArray:
+    if not len(cells):
+        return np.empty(0, dtype=np.int64)
+    codes = {level: code for code, level in enumerate(levels)}
+    otherwise = codes.pop(None, _AVERAGE)
+    codes.setdefault("", _AVERAGE)
+    return cells.fill_null("").replace_strict(codes, default=otherwise).to_numpy()

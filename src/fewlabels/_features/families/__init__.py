@@ -1,0 +1,1 @@
+"""The families of functions that rows are chosen for."""

@@ -1,0 +1,1 @@
+"""Fitted models of numbers and of classes, behind one interface."""

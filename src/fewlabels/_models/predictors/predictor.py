@@ -1,0 +1,236 @@
+"""The one interface of a fitted model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.errors import InputError, listed, quoted, warn_user
+from fewlabels._features.basis import Features
+from fewlabels._labels.targets import Target
+from fewlabels._models.predictors.typos import corrected
+from fewlabels._models.problem import Inputs
+from fewlabels._models.uncertainty.flags import far_distance, farther_than
+from fewlabels._pools.passes.outliers import Outlier
+from fewlabels._pools.pool import Pool
+from fewlabels._tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The labelled rows. ``labels`` are numbers, or indices among the classes.
+
+    Each replicate is a row of its own, and adds one to ``pool_size``. ``groups`` numbers the
+    groups that were held out whole, if there were any.
+    """
+
+    features: Features
+    typos: list[Outlier]
+    rows: IntArray
+    points: FloatArray
+    labels: FloatArray
+    weights: FloatArray
+    pool_size: int
+    groups: IntArray | None = None
+
+    @property
+    def shares(self) -> FloatArray:
+        return self.weights / self.weights.sum()
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A label that the others contradict, with the value that they suggest."""
+
+    row: int
+    label: float
+    expected: float
+    is_used: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    """The covariance of some rows' expected labels, and the variance of each one's noise."""
+
+    covariance: FloatArray
+    noises: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """What a model says of some rows. What was not asked for, or does not apply, is empty.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_outputs)
+        One column of predictions, or the classes' probabilities.
+    intervals : ndarray of shape (n_rows, 2)
+    unseen : dict
+        The categories, by column, that the pool never had.
+    """
+
+    values: FloatArray
+    intervals: FloatArray
+    far: BoolArray
+    outside: BoolArray
+    unseen: dict[str, list[str]]
+
+    @classmethod
+    def joined(cls, blocks: list[Forecast]) -> Forecast:
+        names = dict.fromkeys(name for block in blocks for name in block.unseen)
+        return cls(
+            np.vstack([block.values for block in blocks]),
+            np.vstack([block.intervals for block in blocks]),
+            np.concatenate([block.far for block in blocks]),
+            np.concatenate([block.outside for block in blocks]),
+            {n: sorted({v for block in blocks for v in block.unseen.get(n, [])}) for n in names},
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(ABC):
+    """A predictive distribution for any rows. ``notes`` say what the fit had to work around."""
+
+    training: TrainingSet
+    notes: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def target(self) -> Target:
+        """What its labels are."""
+
+    @property
+    @abstractmethod
+    def members(self) -> dict[str, float]:
+        """Each kind of model in it, with its share of a prediction."""
+
+    @property
+    @abstractmethod
+    def held_out(self) -> FloatArray:
+        """Each label as the others predict it, of shape (n_labels, n_outputs), or NaN."""
+
+    @property
+    @abstractmethod
+    def stated_error(self) -> str:
+        """Its estimate of its own error, in a few words."""
+
+    @abstractmethod
+    def predict(self, inputs: Inputs) -> FloatArray:
+        """Each row's mean, or its probability of each class."""
+
+    @abstractmethod
+    def columns(self, forecast: Forecast) -> dict[str, NDArray[Any]]:
+        """A forecast as the columns of a file."""
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.training.labels)
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        return []
+
+    def joint(self, inputs: Inputs) -> Joint | None:
+        """None where the model has no covariance."""
+        return None
+
+    def _outside(self, inputs: Inputs) -> BoolArray:
+        """Which rows have a column beyond the range of the labelled rows, or another category."""
+        width = self.training.features.encoder.plain_width
+        points, labelled = inputs.points[:, :width], self.training.points[:, :width]
+        low, high = labelled.min(axis=0) - 1e-9, labelled.max(axis=0) + 1e-9
+        return np.asarray(((points < low) | (points > high)).any(axis=1))
+
+    @property
+    def width(self) -> int:
+        """The terms of an encoded row, by which a pass sizes its blocks."""
+        return len(self.training.features.sizes)
+
+    def decided(self, values: FloatArray) -> NDArray[Any]:
+        """The labels that these predictions stand for."""
+        return self.target.likeliest(values)
+
+    def unsure(self, values: FloatArray) -> BoolArray:
+        """Which of these predictions name no clear answer."""
+        return np.zeros(len(values), dtype=bool)
+
+    def inputs(self, table: Table) -> Inputs:
+        return Inputs.of(self.training.features, corrected(table, self.training.typos))
+
+    def forecast(
+        self, table: Table, *, values: bool = True, level: float | None = None, far: bool = False
+    ) -> Forecast:
+        """Predictions, the intervals that hold this ``level`` of labels, and the far rows."""
+        inputs, unseen = self.inputs(table), self.training.features.encoder.unseen(table)
+        predicted = self.predict(inputs) if values else np.empty((0, 1))
+        return Forecast(
+            predicted,
+            self._intervals(table, inputs, predicted, level) if level else np.empty((0, 2)),
+            self._far(table, inputs, unseen) if far else np.empty(0, dtype=bool),
+            self._outside(inputs) | _has_any(table, unseen) if far else np.empty(0, dtype=bool),
+            unseen,
+        )
+
+    def _intervals(
+        self, table: Table, inputs: Inputs, values: FloatArray, level: float
+    ) -> FloatArray:
+        return np.empty((0, 2))
+
+    def _far(self, table: Table, inputs: Inputs, unseen: dict[str, list[str]]) -> BoolArray:
+        labelled, distance = self._reach
+        return farther_than(distance, self._places(inputs), labelled) | _has_any(table, unseen)
+
+    @cached_property
+    def _reach(self) -> tuple[FloatArray, float]:
+        labelled = self._places(Inputs(self.training.features, self.training.points))
+        return labelled, far_distance(labelled, self.training.groups)
+
+    def _places(self, inputs: Inputs) -> FloatArray:
+        """The coordinates in which a row is near or far."""
+        return inputs.points * self.training.features.encoder.sizes
+
+
+def _has_any(table: Table, categories: dict[str, list[str]]) -> BoolArray:
+    found = np.zeros(len(table), dtype=bool)
+    for name, values in categories.items():
+        found |= table.texts[name].is_in(values).fill_null(False).to_numpy()
+    return found
+
+
+def check_level(level: Any) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
+    return float(level)
+
+
+def forecast_pool(predictor: Predictor, pool: Pool, **wanted: Any) -> Forecast:
+    """``Predictor.forecast`` a block at a time, with a warning of any unseen category."""
+    if not len(pool):
+        return predictor.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
+    pool = pool.widened(predictor.width)
+    forecast = Forecast.joined(list(pool.each(partial(_of_block, predictor, wanted))))
+    if len(forecast.values):
+        warn_of_unseen(forecast.unseen, stacklevel=5)
+    return forecast
+
+
+def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
+    for name, values in unseen.items():
+        warn_user(
+            f"Column {quoted(name)} has {listed(values, most=5)}, which the pool did not. "
+            "Those rows get the average over the known categories.",
+            stacklevel=stacklevel,
+        )
+
+
+def _of_block(
+    predictor: Predictor, wanted: dict[str, Any], block: Table, _rows: IntArray
+) -> Forecast:
+    return predictor.forecast(block, **wanted)

@@ -1,0 +1,1 @@
+"""The members of a blend that scikit-learn fits."""

@@ -1,0 +1,1 @@
+"""The passes over a pool: its profile, its orthonormal basis and its sketch."""

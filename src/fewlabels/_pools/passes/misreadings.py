@@ -1,0 +1,106 @@
+"""Notice columns that were read without fault, but probably not as their author meant."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fewlabels._core.errors import counted, listed, quoted
+from fewlabels._features.encoding.columns import Column
+from fewlabels._pools.passes.profile import Profile
+
+_CODE_NAME = re.compile(
+    r"(?:^| )(?:\w*codes?|zip\d?|postal|plz|postleitzahl|cep|fips|geoid|naics|sku|id|cd)(?: |$)"
+)
+_AMOUNT_NAME = re.compile(r"\b(?:n|num|count|lines|size|length|time|per|ms|ppm|ppb|mg|mm)\b")
+_NINES = re.compile(r"-?9{2,}[0-9]?(?:\.9+)?|-?8{3,}|-?7{3,}")
+
+# A code lies this many times the other values' spread beyond them: less, if it is spelt like one.
+_FAR, _FAR_FOR_NINES = 4.0, 0.5
+
+# With fewer different values, the far one may be a level of the design, such as the top dose.
+_LEAST_VALUES = 10
+
+
+def misreadings(columns: Sequence[Column], profile: Profile) -> list[str]:
+    """Notes on the used ``columns``: codes for a blank, codes used as amounts, and errors."""
+    sample, notes, code_like = profile.sample, [], []
+    numbers = {
+        c.name for c in columns if c.kind == "number" and c.role == "value" and not c.spacing
+    }
+    codes: dict[float, list[str]] = {}
+    # Most columns of measurements have no extreme that repeats.
+    ends = profile.moments.lows[0], profile.moments.highs[0]
+    repeats = np.max([np.count_nonzero(sample.numbers == end, axis=0) for end in ends], axis=0)
+    for name, values, count in zip(sample.numeric_names, sample.numbers.T, repeats, strict=True):
+        if name in numbers:
+            for code in _missing_codes(values) if count > 1 else ():
+                codes.setdefault(code, []).append(name)
+            if _is_named_as_code(name) and not np.nan_to_num(values % 1).any():
+                code_like += [name] if len(np.unique(values)) > 2 else []
+    for code, names in codes.items():
+        notes.append(
+            f"{_columns(names)}: the value {code:.7g} repeats far from all the others, and is used "
+            f"as a number. If it means that there is no value, start again with --blank "
+            f"{code:.7g}, or empty those cells."
+        )
+    if code_like:
+        notes.append(
+            f"{_columns(code_like)}: named like a code, but the whole numbers are used as amounts. "
+            f"If they name places or kinds, start again with --text {quoted(code_like[0])}, or "
+            "give a frame's column a categorical type."
+        )
+    return notes + [note for column in columns for note in _error_notes(column, profile)]
+
+
+def _columns(names: list[str]) -> str:
+    return f"Column{'s' * (len(names) > 1)} {listed(names)}"
+
+
+def _is_named_as_code(name: str) -> bool:
+    """
+    >>> [_is_named_as_code(n) for n in ("ZipCode", "store_id", "acid", "lines of code")]
+    [True, True, False, False]
+    """
+    words = " ".join(re.findall(r"[^\W_]+", re.sub("([a-z])([A-Z])", r"\1 \2", name).lower()))
+    return bool(_CODE_NAME.search(words)) and not _AMOUNT_NAME.search(words)
+
+
+def _missing_codes(values: NDArray[Any]) -> list[float]:
+    """The extremes that repeat, and lie beyond a wide gap. There may be several: -999, -888."""
+    distinct, counts = np.unique(values[~np.isnan(values)].astype(np.float64), return_counts=True)
+    found = []
+    for side in (1, -1) if len(distinct) > _LEAST_VALUES else ():
+        ordered, repeats = distinct[::side], counts[::side]
+        spread = np.ptp(np.quantile(distinct[2:-2], [0.1, 0.9]))
+        for last in 1, 0:
+            code, gap = ordered[last], abs(ordered[last + 1] - ordered[last])
+            is_nines = bool(_NINES.fullmatch(f"{code:.7g}"))
+            # Among amounts that are never negative, it need only stand clear of their steps.
+            is_sign = code < 0 <= ordered[last + 1] and gap > _FAR * np.median(np.diff(distinct))
+            is_far = gap > (_FAR_FOR_NINES if is_nines else _FAR) * spread
+            if (
+                (repeats[: last + 1] > 1).all()
+                and (is_nines or not code % 1)
+                and (is_far or is_sign)
+            ):
+                found += ordered[: last + 1].tolist()
+                break
+    return found
+
+
+def _error_notes(column: Column, profile: Profile) -> list[str]:
+    if not (counts := profile.counts.get(column.name)):
+        return []
+    from fewlabels._tables.parsing.numbers import SPREADSHEET_ERRORS
+
+    errors = {text: n for text, n in counts.items() if text.lower() in SPREADSHEET_ERRORS}
+    if not errors:
+        return []
+    return [
+        f"Column {quoted(column.name)}: the spreadsheet error {listed(errors, most=3)}, in "
+        f"{counted(sum(errors.values()), 'cell')}, is used as a category. Correct the formula, or "
+        f"start again with --blank {quoted(min(errors))}."
+    ]

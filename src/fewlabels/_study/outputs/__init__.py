@@ -1,0 +1,1 @@
+"""What a study's fit writes, and predictions for other tables."""

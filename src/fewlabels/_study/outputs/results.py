@@ -1,0 +1,218 @@
+"""Fit a study, and write the model, predictions, flags and report into its folder."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fewlabels._api.fit_labels import fit_design
+from fewlabels._api.model import Model
+from fewlabels._api.save_load import save
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.atomic import replacing_together
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.progress import progress
+from fewlabels._goals.best.criteria import SIGNS, Criteria, sought, tasks_of
+from fewlabels._goals.best.ranking import Standings
+from fewlabels._goals.classes.demand import Demand
+from fewlabels._goals.fittable import fittable
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._models.kinds import Kind
+from fewlabels._models.options import Options
+from fewlabels._report.answer import Wishes
+from fewlabels._report.answers import FINDINGS, answers_for
+from fewlabels._report.best.leaderboard import BEST, is_best_file
+from fewlabels._report.findings import Findings
+from fewlabels._report.trust.agreement import agreement
+from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
+from fewlabels._study.folder import FLAGS, MODEL, PREDICTIONS, REPORT
+from fewlabels._study.outputs.demands import demanded, with_threshold
+from fewlabels._study.outputs.predictions import write_predictions
+from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.state import State
+from fewlabels._tables.writing import csv_bytes, distinct_names
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    findings: list[Findings]
+    pool_notes: list[str]
+    label_notes: list[str]
+    demands: dict[str, Demand]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.pool_notes, *self.label_notes]
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The answers' own files, by name."""
+        answers = (answer for each in self.findings for answer in each.answers)
+        return {name: table for answer in answers for name, table in answer.files.items()}
+
+    @property
+    def models(self) -> dict[str, Model]:
+        return {each.target: each.model for each in self.findings}
+
+
+def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
+    # Matplotlib takes a while to import, and only the report needs it.
+    from fewlabels._report.page import report_html
+
+    record, pool, folder = state.record, state.pool, state.folder
+    tasks = tasks_of(state.labels.targets, record.task)
+    criteria = Criteria.of(record.aim, tasks) if record.goal in SIGNS else None
+    models, left_out = _fitted(state, kind)
+    if criteria and (searched := models.get(criteria.objective.target)):
+        bounded = [each.target for each in criteria.requirements if each.target in models]
+        judges = {target: models[target]._predictor for target in bounded}
+        standings = Standings.of(criteria, state.labels.targets, len(pool), judges)
+        searched._population.standings = standings
+    left_out += unsampled_notes(state)
+    wanted = wishes.rmse
+    for target in wanted.keys() & models.keys():
+        if models[target].task != "regression":
+            raise InputError(
+                f"The target {quoted(target)} has classes, so it has no RMSE. "
+                "Leave out --wanted-rmse."
+            )
+        models[target].labels_needed(wanted[target])  # It may refuse, and predicting takes long.
+    demands = demanded(record, wishes.threshold, models)
+    models = {t: with_threshold(model, demands.get(t)) for t, model in models.items()}
+    if kind.is_foreign:
+        left_out.append(
+            f"A {kind.name} cannot be stored without pickling, so the study now has no {MODEL}. "
+            "Use the model that fit returned, or fit a built-in one."
+        )
+    # The last fit's files stay until everything that replaces them is ready.
+    with replacing_together() as staged, staged.open(path := folder / PREDICTIONS) as file:
+        enumerators = {t: m._population.enumerator(m._predictor) for t, m in models.items()}
+        predicted = write_predictions(
+            models,
+            record.roles,
+            pool.present,
+            pool.ids,
+            file,
+            path,
+            record.dialect,
+            enumerators,
+            pool.frame if record.ranges else None,
+        )
+        for target, census in predicted.censuses.items():
+            models[target]._population.taken = census
+        findings = [
+            FINDINGS[model.task](
+                target,
+                model,
+                pool,
+                state.labels.targets[target],
+                predicted.far[target],
+                predicted.unsure[target],
+                wanted.get(target),
+                (record.scale, record.bounds) == ("auto", None)
+                and getattr(model, "bounds", 0) == (0, None),
+            )
+            for target, model in models.items()
+        ]
+        findings = [
+            replace(
+                each,
+                check=state.labels.checks[each.target],
+                checked_fits=len(record.checked_fits),
+                demand=demands.get(each.target),
+                batches=record.batches,
+            )
+            for each in findings
+        ]
+        findings = [
+            replace(each, answers=answers_for(each, wishes) + agreement(each, state.labels.journal))
+            for each in findings
+        ]
+        results = Results(
+            findings, [*pool.notes, *_tilt(state)], [*state.labels.notes, *left_out], demands
+        )
+        progress("Drawing the report")
+        files = {
+            FLAGS: csv_bytes(_flags(pool, findings, predicted.unsupported), record.dialect),
+            REPORT: report_html(pool, record, findings, results.notes).encode(),
+        }
+        files |= {name: csv_bytes(table, record.dialect) for name, table in results.tables.items()}
+        if BEST not in files and is_best_file(folder / BEST):
+            staged.remove(folder / BEST)
+        if kind.is_foreign:
+            # An older model would no longer match the predictions and the report.
+            staged.remove(folder / MODEL)
+        else:
+            targets = record.roles.targets
+            save(models if len(targets) > 1 else models[targets[0]], staged.stage(folder / MODEL))
+        for name, content in files.items():
+            staged.write(folder / name, content)
+    return results
+
+
+def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
+    """Fit the targets that have enough labels, and say why any other is left out."""
+    record, models, reasons = state.record, {}, []
+    for target, labels in state.labels.targets.items():
+        if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
+            reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
+        else:
+            is_numeric = labels.target.task == "regression"
+            options = (
+                Options(record.scale, record.bounds, sought(record.aim, target))
+                if is_numeric
+                else Options()
+            )
+            try:
+                options.check(labels.for_fit())
+            except InputError as error:
+                raise InputError(f"Target {quoted(target)}: {error}") from None
+            progress(f"Fitting {counted(len(labels.measured), 'label')}")
+            design, origin = design_behind(state, labels), origin_of(state, labels)
+            models[target] = fit_design(design, labels, kind, options, origin)
+    if not models:
+        raise InputError(" ".join([reasons[0], *state.labels.notes]))
+    return models, reasons
+
+
+def _tilt(state: State) -> list[str]:
+    record = state.record
+    added = len(state.pool) - record.ranges.candidates if record.ranges else 0
+    if added <= 0 or record.goal != "mean":
+        return []
+    return [
+        f"The pool has {counted(added, 'row')} beyond its even candidates, such as a search adds "
+        "near its best ones. They pull the mean their way, and its interval does not allow for it."
+    ]
+
+
+def _remedy(state: State, target: str) -> str:
+    pending, batches = state.labels.targets[target].pending, state.record.batches
+    if sheets := [str(state.folder / b.sheet) for b in batches if np.isin(b.rows, pending).any()]:
+        return f"Fill in the empty cells of that column in {' and '.join(sheets)}, and save."
+    more = f"Ask for more rows with: fewlabels more {state.folder} --budget N"
+    held = "A check's labels count only after fit --release-check. "
+    return held + more if len(state.labels.checks[target].measured) else more
+
+
+def _flags(
+    pool: StudyPool, findings: list[Findings], unsupported: dict[str, IntArray]
+) -> pl.DataFrame:
+    groups = [(np.array(o.rows), o.column, "possible typo") for o in pool.prepared.outliers]
+    for each in findings:
+        groups.append((each.model.suspect_rows, each.target, "suspect label"))
+        groups.append((each.far, each.target, "far from labelled rows"))
+    groups += [(rows, target, "unsupported") for target, rows in unsupported.items()]
+    frame = pl.concat(
+        pl.DataFrame({POOL_ROW: rows + 1}, {POOL_ROW: pl.Int64}).with_columns(
+            column=pl.lit(column), flag=pl.lit(flag)
+        )
+        for rows, column, flag in groups
+    )
+    frame = frame.filter(pl.col(POOL_ROW) <= len(pool))
+    if pool.ids:
+        name = distinct_names([*frame.columns, pool.ids.name])[-1]
+        frame.insert_column(1, pool.ids.at(frame[POOL_ROW].to_numpy() - 1).rename(name))
+    return frame

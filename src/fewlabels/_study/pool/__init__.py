@@ -1,0 +1,1 @@
+"""A study's pool: where it is, what its columns are for, and whether it is the same."""

@@ -1,0 +1,217 @@
+"""Match a returned sheet's rows to the pool's, however it was sorted or saved."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._labels.typed import TypedColumn
+from fewlabels._storage.study_record import Batch, Record, Roles
+from fewlabels._study.pool.roles import WEIGHT
+from fewlabels._tables.parsing.numbers import read_numbers
+from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.table import Table
+
+UNMATCHED = -1
+
+_WITNESSES = 8
+_MOST_INQUIRIES = 50
+
+# Summed over the witnesses. Rounding on saving stays well inside the first.
+_NEAR = 0.05
+_FAR = 0.75
+
+_Gauge = Callable[[slice, Table], FloatArray]
+
+
+class LabelledPool(Protocol):
+    """What reading labels needs of a pool. The rows that a study has kept can serve."""
+
+    @property
+    def roles(self) -> Roles: ...
+
+    def cells_at(self, rows: IntArray) -> Table: ...
+
+    def ids_at(self, rows: IntArray) -> pl.Series | None: ...
+
+    def label_column(self, target: str, decimal: DecimalMark | None) -> TypedColumn | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Asked:
+    """The rows that a sheet may hold. Their cells are fetched only once."""
+
+    pool: LabelledPool
+    record: Record
+
+    @cached_property
+    def rows(self) -> IntArray:
+        return np.unique(self.record.asked)
+
+    @cached_property
+    def table(self) -> Table:
+        return self.pool.cells_at(self.rows)
+
+    @cached_property
+    def printed(self) -> dict[float, set[int]]:
+        """The rows that sheets show at each position. After an update there may be several."""
+        rows: dict[float, set[int]] = {}
+        for batch in self.record.batches:
+            for position, row in zip(self.record.as_printed(batch), batch.rows, strict=True):
+                rows.setdefault(position, set()).add(row)
+        return rows
+
+    def today(self, positions: FloatArray, batch: Batch) -> IntArray:
+        """The rows at a sheet's positions: its batch's, or else those pasted from another."""
+        own: dict[float, int] = dict(zip(self.record.as_printed(batch), batch.rows, strict=True))
+        only = {p: min(rows) for p in positions if len(rows := self.printed.get(p, ())) == 1}
+        return np.array([own.get(p, only.get(p, UNMATCHED)) for p in positions], np.int64)
+
+    def number_of(self, row: int) -> int:
+        """A row's number in its sheet."""
+        return next(int(position) + 1 for position, rows in self.printed.items() if row in rows)
+
+    @cached_property
+    def by_id(self) -> dict[str, int] | None:
+        if (ids := self.pool.ids_at(self.rows)) is None:
+            return None
+        positions: dict[str, int] = {}
+        keys = text_keys(ids)
+        for position, key in zip(self.rows.tolist(), keys, strict=True):
+            positions[key] = UNMATCHED if key in positions else position
+        return positions
+
+    def spread(self, name: str) -> float:
+        """The standard deviation of a column of numbers."""
+        values = self.table.numeric([name])[:, 0].astype(np.float64)
+        return float(np.nanstd(values)) if not np.isnan(values).all() else 0.0
+
+
+def shared_columns(sheet: Source, asked: Asked) -> list[tuple[str, str]]:
+    """The pool's feature columns that the sheet still has, each with its name there."""
+    names = (name for name in asked.table.kinds if name.casefold() not in (POOL_ROW, WEIGHT))
+    return [(name, found) for name in names if (found := find_column(sheet, name))]
+
+
+def find_column(sheet: Source, name: str) -> str | None:
+    """Find a column, also behind the apostrophe that kept its name from being a formula."""
+    return sheet.find(name) or sheet.find(f"'{name}")
+
+
+def match_rows(sheet: Source, batch: Batch, asked: Asked) -> IntArray:
+    """Today's position in the pool of each of the sheet's rows, or UNMATCHED."""
+    by_id = _by_id(sheet, asked)
+    name = sheet.find(POOL_ROW)
+    if name is None:
+        if by_id is None:
+            raise InputError(
+                f"{sheet.name} has lost its {POOL_ROW} column, which ties labels to the pool. "
+                "Put it back."
+            )
+        return by_id
+
+    cells = as_text(sheet.frame[name])
+    numbers = read_numbers(cells)
+    # Of 1.234 and 1234, only one is a row's number.
+    point = numbers.values(".")
+    positions = np.where(point % 1 == 0, point, numbers.values(",")) - 1
+    matched = asked.today(positions, batch)
+    known = matched != UNMATCHED
+    if (strange := ~known & ~np.isnan(positions)).any():
+        row = int(strange.argmax())
+        raise InputError(
+            f"{sheet.place(row, name)}: {quoted(cells[row])} is not a row that was asked for. "
+            "Restore the number. Labels for other rows belong in the pool's target column."
+        )
+
+    for other in by_id, _by_values(sheet, positions, comparable(matched, batch), asked):
+        if other is not None and (torn := known & (other != UNMATCHED) & (other != matched)).any():
+            row = int(torn.argmax())
+            raise InputError(
+                f"{sheet.name}, {sheet.row(row)}: {POOL_ROW} is {positions[row] + 1:.0f}, but the "
+                f"other cells are those of {POOL_ROW} {asked.number_of(other[row])}. Some columns "
+                "were probably sorted without the rest. Undo that, and sort whole rows only. If "
+                "you changed those cells on purpose, rename their columns."
+            )
+    return matched if by_id is None else np.where(known, matched, by_id)
+
+
+def comparable(rows: IntArray, batch: Batch) -> IntArray:
+    """Unmatch the rows that the pool has corrected, since their lines are bound to differ."""
+    return np.where(np.isin(rows, batch.corrected), UNMATCHED, rows)
+
+
+def _by_id(sheet: Source, asked: Asked) -> IntArray | None:
+    if (own := asked.pool.roles.id) is None:
+        return None
+    name = find_column(sheet, f"{own} (pool)" if own.casefold() in (POOL_ROW, WEIGHT) else own)
+    if name is None or asked.by_id is None:
+        return None
+    keys = text_keys(as_text(sheet.frame[name]))
+    return np.array([asked.by_id.get(key, UNMATCHED) for key in keys], dtype=np.int64)
+
+
+def text_keys(texts: pl.Series) -> list[str]:
+    """What is left of texts after a spreadsheet program has taken 007 for 7 and 1E5 for 100000.
+
+    It keeps 15 digits at best, so those that agree in their first 14 are not told apart.
+    """
+    texts = texts.rename("").fill_null("").str.strip_prefix("'").str.normalize("NFC")
+    numbers = read_numbers(texts).values(".").tolist()
+    return [
+        text.casefold() if np.isnan(number) else f"{number:.13e}"
+        for text, number in zip(texts, numbers, strict=True)
+    ]
+
+
+def _by_values(sheet: Source, positions: FloatArray, matched: IntArray, asked: Asked) -> IntArray:
+    """For rows whose cells are far from their own, the asked row that they are close to."""
+    found = np.full(len(matched), UNMATCHED)
+    each = (_gauge(sheet, *names, asked) for names in shared_columns(sheet, asked))
+    gauges = list(islice(filter(None, each), _WITNESSES))
+    if not gauges:
+        return found
+
+    own_rows = asked.table.take(asked.rows.searchsorted(matched))
+    own = np.sum([gauge(slice(None), own_rows) for gauge in gauges], axis=0)
+    foreign = (matched != UNMATCHED) & (own > _FAR)
+    displaced, candidates = set(matched[foreign].tolist()), asked.table
+    for row in np.flatnonzero(foreign)[:_MOST_INQUIRIES].tolist():
+        distances = np.sum([gauge(slice(row, row + 1), candidates) for gauge in gauges], axis=0)
+        # One lookalike can be an edit. A sort displaces rows in pairs at least.
+        # A line from a sheet of another edition may have the number of one of this sheet's.
+        owners = displaced | asked.printed[positions[row]]
+        for owner in owners.intersection(asked.rows[distances < _NEAR].tolist()):
+            found[row] = owner
+    return found
+
+
+def _gauge(sheet: Source, name: str, in_sheet: str, asked: Asked) -> _Gauge | None:
+    """Measure sheet cells against pool cells: in standard deviations, or 1 for another text."""
+    cells, kind = as_text(sheet.frame[in_sheet]), asked.table.kinds[name]
+    if kind == "text":
+        known = cells.is_in(asked.table.texts[name].implode()).fill_null(False).to_numpy()
+        texts = cells.to_numpy()
+        return lambda rows, table: (
+            1.0 * (known[rows] & (texts[rows] != table.texts[name].to_numpy()))
+        )
+    if kind != "number" or not (scale := asked.spread(name)):
+        return None
+    numbers = read_numbers(cells)
+
+    def distance(rows: slice, table: Table) -> FloatArray:
+        theirs = table.numeric([name])[:, 0]
+        gaps = np.fmin(
+            abs(numbers.under["."][rows] - theirs), abs(numbers.under[","][rows] - theirs)
+        )
+        return np.nan_to_num(gaps / scale, posinf=1.0)
+
+    return distance
