@@ -13,6 +13,9 @@ settings.load_profile("seeded")
 # Tests already run on every core, and their matrices are small.
 threadpool_limits(1)
 
+# Collecting doctests would run the scripts that made the fixtures.
+collect_ignore = ["fixtures"]
+
 
 @dataclass
 class Outcome:
