@@ -80,7 +80,7 @@ class Tally:
         is_aimed = values.shape[1] > 1 and goal != "mean"
         is_apart &= np.ptp(values) > 0 and (
             _differ(errors, is_apart, clusters)
-            or (not is_aimed and _differ(values, is_apart, clusters, least=1))
+            or (not is_aimed and _differ(values, is_apart, clusters))
         )
         expected[is_apart] = np.nan
         weights = weights_for_means(labelled, np.where(is_apart, 0.0, weights))
@@ -114,8 +114,8 @@ class Tally:
         return replace(self, **{name: getattr(self, name)[at] for name in arrays})
 
 
-def _differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray, least: float = 0) -> bool:
-    """Whether two sets' means differ by Student's test, and by ``least`` standard deviations."""
+def _differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray) -> bool:
+    """Whether two sets' means differ by Student's test, and by a standard deviation."""
     from scipy.special import stdtr
 
     sets = []
@@ -131,7 +131,7 @@ def _differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray, least: 
     gaps = np.abs(first.mean(axis=0) - second.mean(axis=0))
     gap = np.max(gaps / np.maximum(deviation, 1e-9 * np.nanmax(np.abs(values)) or 1.0))
     score = gap / np.sqrt(1 / len(first) + 1 / len(second))
-    return bool(gap > least and 2 * stdtr(freedom, -score) < _FALSE_ALARMS)
+    return bool(gap > 1 and 2 * stdtr(freedom, -score) < _FALSE_ALARMS)
 
 
 def _design_effect(predictor: Predictor, labelled: Excerpt, weights: FloatArray) -> float:
