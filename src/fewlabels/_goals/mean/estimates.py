@@ -88,10 +88,10 @@ def pool_totals(predictor: Predictor, population: Population, by: Any, level: fl
     tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
     if isinstance(predictor, Classification) and population.aim.goal != "mean":
         tally = replace(tally, design_effect=_crowding(tally.expected, census.sample.values))
-    if population.not_drawn and tally.is_judged.any():
-        # The model is fitted where such rows crowd, so their errors say too little of the rest.
-        borrowed = max(population.not_drawn - np.count_nonzero(~tally.is_judged), 0)
-        effect = tally.design_effect * (1 + borrowed / np.count_nonzero(tally.is_judged))
+    if n_judged := int(tally.is_judged.sum()):
+        # The model is fitted where rows that were not drawn crowd, so their errors run small.
+        borrowed = max(population.not_drawn - (len(tally.rows) - n_judged), 0)
+        effect = tally.design_effect * (1 + borrowed / n_judged)
         tally = replace(tally, design_effect=effect)
     classes = predictor.classes if isinstance(predictor, Classification) else (None,)
     bounds = open_ended(getattr(predictor, "bounds", (0.0, 1.0)))
