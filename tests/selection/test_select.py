@@ -213,7 +213,7 @@ def test_bad_arguments_are_named(arguments, message):
         ([[1e200], [1.0]], "beyond"),
         (np.ones((9, 2)), "'x0' is left out: it is constant"),
         (np.ones((3, 2), complex), "real numbers"),
-        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "each called 'a'"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), r"'a \(1\)' is left out.*'a \(2\)'"),
         ("pool.csv", "not a table"),
     ],
 )

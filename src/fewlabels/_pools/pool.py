@@ -23,6 +23,8 @@ Summary = TypeVar("Summary")
 # Blocks bound the memory that encoded rows take, whatever the size of a part.
 _BLOCK_CELLS = 2_000_000
 _LEAST_BLOCK_ROWS = 2048
+# A pass holds several numbers for each row, however few its columns are.
+_LEAST_WIDTH = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,7 @@ class Pool:
 
 
 def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:
-    width = max(width, len(table.kinds) + 30 * len(table.texts))
+    width = max(width, _LEAST_WIDTH, len(table.kinds) + 30 * len(table.texts))
     step = max(_BLOCK_CELLS // width // _LEAST_BLOCK_ROWS, 1) * _LEAST_BLOCK_ROWS
     if len(table) <= step:
         return iter([(0, table)])

@@ -45,6 +45,7 @@ def is_missing(cells: pl.Series) -> BoolArray:
 def read_numbers(cells: pl.Series) -> Numbers:
     """Read trimmed text cells.
 
+    >>> import polars as pl
     >>> numbers = read_numbers(pl.Series(["3,5", "1,234", "(2 000)", "12%", "12 kg"]))
     >>> numbers.values(",").tolist()
     [3.5, 1.234, -2000.0, 0.12, nan]
