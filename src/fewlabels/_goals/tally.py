@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced, sums_by
 from fewlabels._labels.labels import Labels
 from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
@@ -68,10 +68,7 @@ class Tally:
         values = np.vstack([predictor.target.outputs(training.labels), *([s.label] for s in slips)])
         expected = np.vstack([predictor.held_out, *([each.expected] for each in slips)])
         at = labelled.rows.searchsorted(rows)
-        values, expected = (
-            np.transpose([np.bincount(at, column) / np.bincount(at) for column in each.T])
-            for each in (values, expected)
-        )
+        values, expected = (_means_by(at, each) for each in (values, expected))
         clusters = labelled.rows if labelled.groups is None else labelled.groups
         is_apart = ~np.isin(labelled.rows, drawn)
         # Errors of rounding alone show nothing.
@@ -95,6 +92,14 @@ class Tally:
         return np.nan_to_num(self.values - self.expected)
 
     @cached_property
+    def sorted_errors(self) -> FloatArray:
+        return np.sort(self.errors, axis=0)
+
+    @cached_property
+    def mean_squared_error(self) -> FloatArray:
+        return self.weights @ self.errors**2 / self.weights.sum()
+
+    @cached_property
     def is_judged(self) -> BoolArray:
         return np.asarray(~np.isnan(self.expected).any(axis=1))
 
@@ -114,6 +119,11 @@ class Tally:
         return replace(self, **{name: getattr(self, name)[at] for name in arrays})
 
 
+def _means_by(codes: IntArray, values: FloatArray) -> FloatArray:
+    counts = np.bincount(codes)
+    return sums_by(codes, values, len(counts)) / counts[:, None]
+
+
 def _differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray) -> bool:
     """Whether two sets' means differ by Student's test, and by a standard deviation."""
     from scipy.special import stdtr
@@ -121,10 +131,10 @@ def _differ(values: FloatArray, is_apart: BoolArray, clusters: IntArray) -> bool
     sets = []
     for is_own in is_apart, ~is_apart:
         at = is_own & ~np.isnan(values).any(axis=1)
-        _, codes, counts = np.unique(clusters[at], return_inverse=True, return_counts=True)
-        if len(counts) < 2:
+        drawn, codes = np.unique(clusters[at], return_inverse=True)
+        if len(drawn) < 2:
             return False
-        sets.append(np.transpose([np.bincount(codes, each) / counts for each in values[at].T]))
+        sets.append(_means_by(codes, values[at]))
     first, second = sets
     freedom = len(first) + len(second) - 2
     deviation = np.sqrt(sum(len(each) * each.var(axis=0) for each in sets) / freedom)

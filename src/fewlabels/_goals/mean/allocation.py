@@ -48,10 +48,9 @@ class _Allocation:
     evidence: Evidence
 
     def strata(self, rows: IntArray) -> IntArray:
-        pool, by = self.evidence.prepared.pool, self.evidence.aim.by
-        if not by:
+        if self._grouping is None:
             return np.zeros(len(rows), dtype=np.int64)
-        return Grouping.of(pool, by, BY).split(pool.take(rows), rows)[1]
+        return self._grouping.split(self.evidence.prepared.pool.take(rows), rows)[1]
 
     def prior(self, pool: WeightedSketch) -> ResidualPrior:
         table, leverage = self.evidence.prepared.pool.take(pool.rows), squared_norms(pool.vectors)
@@ -90,6 +89,12 @@ class _Allocation:
         names, codes = Grouping(str(by)).split(sample, np.arange(len(sample)))
         members = np.eye(len(names))[codes]
         return np.c_[whole, members / members.sum(axis=0) / np.sqrt(len(names))]
+
+    @cached_property
+    def _grouping(self) -> Grouping | None:
+        """A column that is no feature takes a pass over the pool to load."""
+        by = self.evidence.aim.by
+        return Grouping.of(self.evidence.prepared.pool, by, BY) if by else None
 
     @cached_property
     def _predictors(self) -> list[Predictor]:

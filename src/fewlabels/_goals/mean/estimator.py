@@ -136,8 +136,8 @@ class _Part:
 
 def _usual_variance(tally: Tally, groups: GroupSums, group: int) -> FloatArray:
     """Of one row's error: what the model expects here, unless that is far below the average."""
-    average = tally.weights @ tally.errors**2 / tally.weights.sum()
-    return np.maximum(groups.variances[group] / max(groups.counts[group], 1), average / 4)
+    expected = groups.variances[group] / max(groups.counts[group], 1)
+    return np.maximum(expected, tally.mean_squared_error / 4)
 
 
 def _unseen(tally: Tally, mean: FloatArray, count: int, bounds: tuple[float, float]) -> FloatArray:
@@ -147,6 +147,6 @@ def _unseen(tally: Tally, mean: FloatArray, count: int, bounds: tuple[float, flo
     """
     if tally.values.shape[1] > 1 or not np.ptp(tally.values):
         return np.abs([mean - bounds[0], bounds[1] - mean])
-    errors, tail = np.sort(tally.errors, axis=0), len(tally.rows) // max(count, 2) - 1
+    errors, tail = tally.sorted_errors, len(tally.rows) // max(count, 2) - 1
     usual, largest = (np.array([-errors[at], errors[-1 - at]]).clip(0) for at in (max(tail, 0), 0))
     return usual + _LONG_TAIL * tally.concentration * largest
