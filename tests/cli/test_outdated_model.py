@@ -1,7 +1,9 @@
 from pathlib import Path
 
+import polars as pl
 import pytest
 
+from fewlabels import Ranges, Study
 from tests.helpers import fill_in, lab_table
 
 
@@ -26,3 +28,21 @@ def test_predict_says_that_the_model_is_behind_only_once_a_label_changes(run, ha
     assert "run fit again" in run(predict).err
     Path("s/batch-2.csv").unlink()
     assert "could not be compared" in run(predict).err
+
+
+@pytest.mark.usefixtures("no_report")
+def test_finer_candidates_leave_the_model_current_and_a_new_goal_does_not(run):
+    ranges = Ranges({"x": (0, 2), "z": (0, 3)}, candidates=100)
+    ranges.take([0]).write_csv("new.csv")
+    predict = "predict s new.csv --out p.csv --overwrite"
+    study = Study.create("s", ranges, "y", goal="min", random_state=0)
+    batch = study.ask(10)
+    study.tell(batch.rows, pl.DataFrame(batch.settings).sum_horizontal())
+    study.fit("linear")
+
+    for _ in range(2):
+        run("more s --budget 4")
+        assert "fit again" not in run(predict).err
+    assert (study.status.pool_size > 100, study.status.results) == (True, "current")
+    run("more s --budget 4 --goal max")
+    assert "run fit again" in run(predict).err

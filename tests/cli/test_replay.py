@@ -92,3 +92,16 @@ def test_rows_without_a_label_are_left_out_and_counted(run):
 def test_bad_options_are_named(refused, options, message):
     save(skewed_pool(200, 2), np.arange(200.0))
     assert message in refused(f"replay t.csv {options}")
+
+
+def test_a_spectrum_beside_the_table_is_replayed_by_its_slopes(run):
+    random = np.random.default_rng(0)
+    slopes, baselines = random.normal(size=(2, 200, 1))
+    np.save("t.npy", slopes * np.linspace(-1, 1, 20) + baselines)
+    pd.DataFrame({"y": baselines[:, 0]}).to_csv("t.csv", index=False)
+    errors = [
+        json.loads(run(f"{REPLAY} --seeds 5 --vectors t.npy --json {more}").out)["chosen"][-1]
+        for more in ("", "--spectrum Vectors")
+    ]
+    # The labels are the baselines, which a derivative does not see.
+    assert errors[0]["rmse"] < 0.05 < 0.5 < errors[1]["rmse"]

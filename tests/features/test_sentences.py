@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -115,3 +116,11 @@ def test_a_stored_model_downloads_nothing(files, embedded, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: pytest.fail("It downloads."))
     with pytest.raises(InputError, match="nothing is downloaded unasked"):
         model.predict(NEW)
+
+
+def test_a_replay_embeds_each_text_once(files, embedded, run):
+    pl.DataFrame({"text": TEXTS, "y": KINDS}).write_csv("t.csv")
+    said = run("replay t.csv --target y --budget 12 --model linear --seeds 5 --embed --json")
+    assert sorted(embedded) == sorted(TEXTS)
+    # No two rows share a noun, so words alone would miss half of the twelve without a label.
+    assert json.loads(said.out)["chosen"][-1]["error_rate"] <= 2 / 24

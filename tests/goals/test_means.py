@@ -31,9 +31,7 @@ def holds(estimate, truth):
 def plain_totals(values, expected, n_others, predicted_sum, bounds):
     """The estimator on a simple random sample."""
     count, rows = len(values), np.arange(len(values))
-    tally = Tally(
-        rows, values, expected, np.zeros(count, bool), 0.0 * rows, np.ones(count), rows, 1.0
-    )
+    tally = Tally(rows, values, expected, rows < 0, 0.0 * rows, np.ones(count), rows, rows >= 0, 1)
     sums = np.array([predicted_sum], float)
     groups = GroupSums((None,), np.array([float(n_others)]), sums, 0 * sums, 0 * rows)
     return [each[0] for each in vars(estimate_totals(tally, groups, bounds, 0.9)).values()]
@@ -122,6 +120,14 @@ def test_a_count_of_a_rare_class_is_neither_negative_nor_certain(cases, names):
     assert cases <= rare.lower <= rare.value < rare.upper < 250
     assert rare.upper > 2000 * stats.beta.ppf(0.8, cases + 0.5, 100)
     assert sum(each.value for each in counts.values()) == pytest.approx(2000)
+
+
+@pytest.mark.parametrize("seen", ["ok", False, True])
+def test_one_class_alone_has_the_precision_of_jeffreys(seen):
+    pool = np.random.default_rng(0).normal(size=(20_000, 2))
+    precision = fitted(pool, np.full(20_000, seen), 100).precision[seen]
+    missed = [1 - precision.lower, 1 - precision.value]
+    assert_allclose(missed, stats.beta.ppf([0.95, 0.5], 0.5, 100.5), rtol=0.15)
 
 
 def test_labels_that_are_all_zero_leave_the_interval_open_until_there_are_bounds():
@@ -268,6 +274,26 @@ def test_labels_from_elsewhere_or_from_a_search_are_said_to_rest_on_the_model(
         lopsided, _ = (model.mean() for model in models)
     assert len(caught) == 2
     assert lopsided.margin > 2 * fitted(pool, labels, 30).mean().margin
+
+
+@pytest.mark.parametrize(("lean", "warned", "held"), [(0, range(4), 16), (0.7, range(15, 21), 16)])
+def test_labeled_rows_that_lean_one_way_stretch_the_interval_and_warn(lean, warned, held):
+    found, n_warned = [], 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        pool, noise = random.normal(size=(2000, 2)), random.normal(size=2000)
+        labels, odds = pool.sum(axis=1) + noise, np.exp(lean * noise)
+        had = random.choice(2000, 60, replace=False, p=odds / odds.sum())
+        chosen = fewlabels.select(pool, 60, labeled=had, method="uniform", random_state=seed)
+        model = fewlabels.fit(chosen, labels[chosen], known_labels=labels[had], model="linear")
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            mean = model.mean()
+        n_warned += bool(caught)
+        found.append(holds(mean, labels.mean()))
+        assert caught or "labeled" in mean.notes[0]
+    # Taken for random rows, those that lean would put the mean four standard errors too high.
+    assert sum(found) >= held
+    assert n_warned in warned
 
 
 def test_the_commands_give_totals_by_a_column_that_is_left_out(run, refused):

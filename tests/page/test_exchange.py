@@ -205,3 +205,29 @@ def test_export_destroys_nothing(run, refused, study):
     assert "which format" in refused("export s --out rows.csv")
     fill_in(study.folder / "batch-1.csv", NUMBERS)
     assert "waits for a label" in refused("export s --out rows.jsonl")
+
+
+def test_fields_are_found_as_columns_are_and_one_that_is_not_is_named(run, refused):
+    study = new_study("s", 3, ["y", "z"])
+    run("export s --out rows.jsonl")
+    first, second, third = map(json.loads, Path("rows.jsonl").read_text("utf-8").splitlines())
+    ticket = first["fewlabels_ticket"]
+    line = {"Pool_Row": f" {first['pool_row']}", "fewlabels_ticket": f"{ticket} ", "y": 1, "Z ": 2}
+    Path("back.jsonl").write_text(json.dumps(line | {"fewlabels_ticket": "lost"}))
+    assert "'lost' has been changed" in refused("import s back.jsonl")
+    Path("back.jsonl").write_text(json.dumps(line))
+    run("import s back.jsonl")
+
+    def imported(user):
+        tasks = []
+        for data, values in (second, {"y": 3, "\uff3a": 4}), (third, {"y": 5, "zed": 6}):
+            results = [{"from_name": name, "value": {"number": n}} for name, n in values.items()]
+            tasks.append({"data": data, "annotations": [{"completed_by": user, "result": results}]})
+        Path("back.json").write_text(json.dumps(tasks))
+        return run("import s back.json --json")
+
+    assert "'zed' belong to no target" in imported(7).err
+    assert [json.loads(imported(user).out)["unchanged"] for user in ("7", 7.0)] == [3, 3]
+    rows = [each["pool_row"] - 1 for each in (first, second, third)]
+    assert labels_of(study) == dict(zip(rows, [[1], [3], [5]], strict=True))
+    assert labels_of(study, "z") == {rows[0]: [2], rows[1]: [4]}

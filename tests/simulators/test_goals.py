@@ -48,7 +48,11 @@ def test_a_mean_after_a_search_says_that_the_search_has_tilted_it(run):
     study = Study.create("s", Ranges(INPUTS, candidates=200), "y", goal="min", random_state=0)
     study.run(loss, 20)
     run("more s --goal mean --budget 1")
-    assert "beyond its even candidates" in run("fit s --model linear").err
+    said = run("fit s --model linear")
+    assert "beyond its even candidates" in said.err
+    assert "candidate settings, the mean is" in said.out
+    assert "the total is" not in said.out
+    assert "candidate settings" not in run("more s --budget 1").err
 
 
 def test_a_run_for_the_mean_stops_at_its_margin_and_shows_every_setting(tmp_path):
@@ -61,6 +65,7 @@ def test_a_run_for_the_mean_stops_at_its_margin_and_shows_every_setting(tmp_path
     model = study.run(law, 100, wanted_margin=0.02)
     assert model.n_labels <= 40
     assert model.mean().value == pytest.approx(4 / 3 * 9 / np.log(10), abs=0.02)
+    assert "mean over the ranges themselves" in model.mean().notes[0]
 
     predictions, runs = (pl.read_csv(tmp_path / "s" / f"{n}.csv") for n in ("predictions", "runs"))
     assert predictions.select("x", "rate").equals(ranges.take(np.arange(len(ranges))))

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -52,6 +53,39 @@ def test_a_result_that_is_open_elsewhere_is_named_and_no_result_changes(run):
         assert contents("s") == before
     run("fit s --model linear")
     assert contents("s")["predictions.csv"] != before["predictions.csv"]
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_fit_that_is_killed_among_its_renames_is_said_to_be(run, monkeypatch):
+    TABLE[["temp", "mass"]].to_csv("pool.csv", index=False)
+    run(SELECT)
+    fill_in("s/batch-1.csv", LABELS)
+    run("fit s --model linear")
+    real, killed = os.replace, []
+
+    def copy_then_rename(*paths):
+        """A kill leaves the folder as it is at that moment."""
+        killed.append(shutil.copytree("s", f"killed-{len(killed)}"))
+        return real(*paths)
+
+    def outcome(folder):
+        return [contents(folder)[name] for name in ("predictions.csv", "model.npz", "study.json")]
+
+    before = outcome("s")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", copy_then_rename)
+        # The labels stay the same, so they cannot give the mixture away.
+        run("fit s --model linear --scale log")
+    mixed = [folder for folder in killed if outcome(folder) not in (before, outcome("s"))]
+    assert len(mixed) >= 2
+    for folder in mixed:
+        assert "run fit again" in run(f"predict {folder} pool.csv --out p.csv --overwrite").err
+        status = run(f"status {folder}")
+        assert "was stopped" in status.err
+        assert f"fewlabels fit {folder}" in status.out
+    run(f"fit {folder} --model linear")
+    for whole in folder, killed[0], "s":
+        assert (Study.open(whole).status.results, run(f"status {whole}").err) == ("current", "")
 
 
 @pytest.mark.parametrize("held", ["small", "gone", "large"])

@@ -19,7 +19,7 @@ from fewlabels._goals.classes.confusion import Confusion
 from fewlabels._goals.classes.demand import Demand, measure_of
 from fewlabels._goals.classes.scored import Scored
 from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
-from fewlabels._goals.mean.estimates import Estimates, notes_of, pool_totals, shaped
+from fewlabels._goals.mean.estimates import Estimates, cautions_of, pool_totals, shaped
 from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Class, Task, class_array
 from fewlabels._models.failures.pattern import FailurePattern
@@ -156,7 +156,8 @@ class Model:
         """Estimate the mean label over the pool, or for classes each one's share.
 
         Labelled rows count as measured. The model predicts the others, and its errors on the
-        labelled rows correct it, so the estimate stays right where the model is wrong.
+        labelled rows correct it, so the estimate stays right where the model is wrong. For
+        ``Ranges``, the pool is their candidates.
 
         Parameters
         ----------
@@ -317,7 +318,7 @@ class Model:
 
     def _totals(self, by: Any, level: float) -> Estimates:
         found = pool_totals(self._predictor, self._population, by, check_level(level))
-        for note in notes_of(found):
+        for note in cautions_of(found):
             warn_user(note, stacklevel=3)
         return found
 

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
@@ -58,6 +59,22 @@ SheetEncoding = Annotated[
 Vectors = Annotated[
     str | None,
     Parameter(help="A .npy file beside the table, with a vector of features for each of its rows."),
+]
+Embed = Annotated[
+    bool,
+    Parameter(
+        help="Embed the columns of free text with all-MiniLM-L6-v2, which is downloaded if need be."
+    ),
+]
+Encoder = Annotated[
+    Path | None, Parameter(help="Embed them with the sentence encoder in this folder instead.")
+]
+Spectrum = Annotated[
+    str | None,
+    Parameter(
+        help="A column of vectors, or adjacent columns as FIRST:LAST, to use by its first "
+        "derivative."
+    ),
 ]
 LabelDecimal = Annotated[
     Literal[".", ","] | None,
@@ -155,13 +172,15 @@ def wishes_of(
 
 
 def _by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
+    from fewlabels._tables.source import find_name
+
     wanted = {}
     for option in options or []:
         target, _, number = option.rpartition("=")
         if not target and len(targets) == 1:
             target = targets[0]
         try:
-            wanted[targets[targets.index(target)]] = float(number)
+            wanted[targets[targets.index(find_name(target, targets) or target)]] = float(number)
         except ValueError:
             raise InputError(
                 f"{flag} {quoted(option)} cannot be used. Give a number such as 1.5 or, "

@@ -1,20 +1,24 @@
 """``fewlabels replay``: see what the method would have saved on a labelled table."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import isinf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from fewlabels._cli.options import (
     AS_FOUND,
+    Embed,
+    Encoder,
     Features,
     FileOptions,
     Ignore,
     Json,
     Method,
     Overwrite,
+    Spectrum,
     Task,
     Text,
+    Vectors,
 )
 from fewlabels._cli.output import heading, print_json, say, warn
 from fewlabels._cli.output import table as print_table
@@ -35,12 +39,16 @@ def replay(
     text: Text = (),
     method: Method = "balanced",
     features: Features = "linear",
+    embed: Embed = False,
+    encoder: Encoder = None,
+    spectrum: Spectrum = None,
     task: Task = None,
     model: Literal["auto", "linear"] = "auto",
     seeds: int | None = None,
     seed: int = 0,
     plot: Path | None = None,
     overwrite: Overwrite = False,
+    vectors: Vectors = None,
     json: Json = False,
     file: FileOptions = AS_FOUND,
 ) -> None:
@@ -71,21 +79,23 @@ def replay(
     """
     from fewlabels._core.atomic import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
+    from fewlabels._features.encoding.sentences import named_encoder
     from fewlabels._features.families.naming import as_family
     from fewlabels._models.kinds import KINDS
     from fewlabels._replay import curves
     from fewlabels._storage.study_record import Roles
     from fewlabels._study.pool.study_pool import StudyPool
-    from fewlabels._tables.reader import read_table
+    from fewlabels._tables.reader import open_table
     from fewlabels._tables.source import Reading
 
     if plot:
         check_output(plot, overwrite, [table])
         if plot.suffix.lower() not in (".png", ""):
             raise InputError(f"The plot is a PNG file, so it cannot be {plot}. End it in .png.")
-    source = read_table(table, Reading(**asdict(file)))
+    cells = open_table(table, Reading(**asdict(file), vectors=vectors))
     roles = Roles([target], id, None, list(ignore), list(text))
-    pool = StudyPool.new(source, roles, as_family(features))
+    pool = StudyPool.new(cells, roles, as_family(features))
+    pool = replace(pool, embedding=named_encoder(encoder or embed), spectrum=spectrum)
     seeds = {"auto": 10, "linear": 40}[model] if seeds is None else seeds
     result = curves.replay(pool, budget, method, seeds, as_seed(seed), KINDS[model], task)
     if plot:

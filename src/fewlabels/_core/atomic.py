@@ -68,7 +68,7 @@ class Replacement:
                 self._put(self._staged[path], path)
         except BaseException:
             done = [path for path in paths if not (self._staged[path] or path).exists()]
-            for path in done if paths[-1] not in done else ():
+            for path in reversed(done) if paths[-1] not in done else ():
                 self._put(copies.get(path), path)
             raise
 
@@ -82,10 +82,15 @@ class Replacement:
 
 
 @contextmanager
-def replacing_together() -> Iterator[Replacement]:
-    """Replace all the files that the block writes or removes or, if anything fails, none."""
+def replacing_together(mark: Path | None = None) -> Iterator[Replacement]:
+    """Replace all the files that the block writes or removes or, if anything fails, none.
+
+    A kill cannot be undone. So the empty file ``mark`` comes first, and is the caller's to remove.
+    """
     files = Replacement()
     try:
+        if mark:
+            files.stage(mark).touch()
         yield files
         files._commit()
     except OSError as error:

@@ -20,7 +20,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._pools.excerpt import Excerpt
-from fewlabels._pools.grouping import Grouping, find_name
+from fewlabels._pools.grouping import Grouping, find_column
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
@@ -92,7 +92,7 @@ class Population:
             assert self.unweighed is not None
             tally = Tally.of(predictor, self.weights, *self.unweighed, self.aim.goal)
             # From Python, only the labels tell rows from elsewhere from an earlier batch's.
-            others = ~np.isin(tally.rows, self.unweighed[2])
+            others = ~tally.is_drawn
             if tally.shows_errors and not tally.is_judged[others].any():
                 self.not_drawn = int(others.sum())
             self.tallied, self.unweighed = tally, None
@@ -114,10 +114,8 @@ class Population:
     def groups(self, predictor: Predictor, by: Any) -> GroupSums:
         known = self.census(predictor).groups
         columns = [column.name for column in predictor.training.features.encoder.columns]
-        if (
-            isinstance(by, str | Integral)
-            and (name := find_name(by, list(known), columns)) in known
-        ):
+        names = {*known, *columns, *(self.pool.beside if self.pool else ())}
+        if isinstance(by, str | Integral) and (name := find_column(by, names, columns)) in known:
             return known[name]
         pool = self._pool(predictor, by)
         grouping = Grouping.of(pool, by, BY)

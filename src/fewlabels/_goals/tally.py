@@ -16,7 +16,8 @@ from fewlabels._selection.balanced.calibration import weights_for_means
 _MOST_JOINED, _SAMPLE_ROWS = 1000, 800
 # The process is not trusted to more than halve an interval.
 _LEAST_EFFECT = 0.25
-_FALSE_ALARMS = 0.0005
+# How often rows that were drawn fairly are set apart, and how often they are only doubted.
+_FALSE_ALARMS, _FALSE_DOUBTS = 0.0005, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,8 @@ class Tally:
         In proportion to the unlabelled rows that each stands for.
     clusters : ndarray of shape (n_rows,)
         Rows that were drawn together share a number.
+    is_drawn : ndarray of shape (n_rows,)
+        Whether a row is known to be from a batch that mirrors the pool.
     design_effect : float
         The variance of the mean, over what independent errors would give it.
     """
@@ -45,6 +48,7 @@ class Tally:
     gaps: FloatArray
     weights: FloatArray
     clusters: IntArray
+    is_drawn: BoolArray
     design_effect: float
 
     @classmethod
@@ -70,7 +74,8 @@ class Tally:
         at = labelled.rows.searchsorted(rows)
         values, expected = (_means_by(at, each) for each in (values, expected))
         clusters = labelled.rows if labelled.groups is None else labelled.groups
-        is_apart = ~np.isin(labelled.rows, drawn)
+        is_drawn = np.isin(labelled.rows, drawn)
+        is_apart = ~is_drawn
         # Errors of rounding alone show nothing.
         errors = np.where(np.abs(values - expected) < 1e-4 * values.std(), 0.0, values - expected)
         # Batches that are aimed at a boundary are meant to have other classes.
@@ -84,7 +89,8 @@ class Tally:
         effect = 1.0 if is_apart.any() else _design_effect(predictor, labelled, weights)
         is_limit, gaps = np.isin(labelled.rows, limits.rows), np.zeros(len(weights))
         gaps[is_limit] = np.abs(values[is_limit, 0] - limits.values_at(labelled.rows[is_limit]))
-        return cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
+        drawing = weights, clusters, is_drawn, effect
+        return cls(labelled.rows, values, expected, is_limit, gaps, *drawing)
 
     @cached_property
     def errors(self) -> FloatArray:
@@ -107,6 +113,31 @@ class Tally:
     def shows_errors(self) -> bool:
         """Whether anything says how far the errors vary."""
         return len(np.unique(self.clusters[self.is_judged])) > 1
+
+    @cached_property
+    def is_tilted(self) -> bool:
+        """Whether the drawn rows' mean error differs from the others', by Welch's test."""
+        from scipy.special import stdtrit
+
+        means, variances, counts = [], [], []
+        for is_own in self.is_drawn, ~self.is_drawn:
+            own = self.take(np.flatnonzero(is_own & self.is_judged & (self.weights > 0)))
+            drawn, codes = np.unique(own.clusters, return_inverse=True)
+            if (count := len(drawn)) < 2:
+                return False
+            shares = own.weights / own.weights.sum()
+            means.append(shares @ own.errors)
+            pulls = sums_by(codes, shares[:, None] * (own.errors - means[-1]), count)
+            variances.append(np.sum(pulls**2, axis=0) * count / (count - 1))
+            counts.append(count)
+        tail = _FALSE_DOUBTS / 2 / max(self.values.shape[1] - 1, 1)
+        chance = -stdtrit(min(counts) - 1, tail) * np.sqrt(sum(variances))
+        return bool((np.abs(means[0] - means[1]) > chance + 1e-4 * self.values.std()).any())
+
+    def by_drawn_rows(self) -> Tally:
+        """With the other rows standing only for themselves."""
+        expected = np.where(self.is_drawn[:, None], self.expected, np.nan)
+        return replace(self, expected=expected, design_effect=1.0)
 
     @cached_property
     def concentration(self) -> float:

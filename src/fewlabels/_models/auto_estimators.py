@@ -62,7 +62,8 @@ class _AutoEstimator(BaseEstimator):  # type: ignore[misc]
         excerpt = replace(excerpt, pool_size=_POOL_SIZE)
         self.predictor_ = fit_predictor(excerpt, labels, weights, KINDS["auto"], options)
         for slip in (each for each in self.predictor_.suspects if not each.is_used):
-            warn_user(f"The label {slip.label:g} looks like a slip, and is left out.", stacklevel=3)
+            note = f"The label {slip.label:,.10g} looks like a slip, and is left out."
+            warn_user(note, stacklevel=3)
         return self
 
     def _checked(self, X: Any, **options: Any) -> Any:

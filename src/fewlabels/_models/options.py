@@ -66,7 +66,7 @@ class Options:
             if wrong.any():
                 row, value = labels.rows[wrong][0], labels.values[wrong][0]
                 raise InputError(
-                    f"The label {value:g} of {POOL_ROW} {row + 1} (position {row} in Python) "
+                    f"The label {value:,.10g} of {POOL_ROW} {row + 1} (position {row} in Python) "
                     f"{problem}. Correct it, or {remedy}."
                 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted, unknown_column
 from fewlabels._pools.pool import Pool
+from fewlabels._tables.source import find_name, folded
 from fewlabels._tables.table import Table, date_text
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ class Grouping:
         names = [*pool.beside, *features]
         if not isinstance(given, str | Integral):
             return cls(unused_name("group", names), as_groups(given, len(pool), purpose))
-        if (name := find_name(given, names, features)) is None:
+        if (name := find_column(given, names, features)) is None:
             raise unknown_column(str(given), dict.fromkeys(names), "The pool", purpose)
         return cls(name, pool.beside[name]() if name in pool.beside else None)
 
@@ -84,13 +86,10 @@ class Grouping:
         return [_named(value, block.kinds[self.name]) for value in values], codes
 
 
-def find_name(given: Any, names: list[str], by_position: list[str]) -> str | None:
-    """Case and surrounding spaces matter only where they tell two columns apart."""
-    if str(given) in names:
-        return str(given)
-    if isinstance(given, Integral):
+def find_column(given: Any, names: Collection[str], by_position: list[str]) -> str | None:
+    if isinstance(given, Integral) and str(given) not in names:
         return by_position[int(given)] if 0 <= int(given) < len(by_position) else None
-    return next((n for n in names if n.casefold() == given.strip().casefold()), None)
+    return find_name(str(given), names)
 
 
 def unused_name(name: str, names: list[str]) -> str:
@@ -100,7 +99,7 @@ def unused_name(name: str, names: list[str]) -> str:
     'group_2'
     """
     choices = name, *(f"{name}_{number}" for number in range(2, len(names) + 2))
-    taken = set(map(str.casefold, names))
+    taken = set(map(folded, names))
     return next(each for each in choices if each not in taken)
 
 

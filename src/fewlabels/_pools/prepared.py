@@ -146,12 +146,14 @@ class Prepared:
             notes += [] if column.spacing else spelling_notes(column, len(self.pool))
         if self.pool.profile and not self.mapping:
             notes += misreadings(self.features.encoder.used, self.pool.profile)
-        if self.features.encoder.is_from_ranges:
-            notes.append(
-                f"The rows are {len(self.pool):,} candidate settings from the ranges. Errors, "
-                "means and best rows are over those candidates. The model predicts any settings."
-            )
-        return notes
+        return notes + self.ranges_notes
+
+    @property
+    def ranges_notes(self) -> list[str]:
+        return [
+            f"The rows are {len(self.pool):,} candidate settings from the ranges. Errors, means "
+            "and best rows are over those candidates. The model predicts any settings."
+        ] * self.features.encoder.is_from_ranges
 
 
 def check_not_empty(name: str, n_rows: int, n_columns: int) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from fewlabels._core.errors import InputError
 from fewlabels._features.encoding.encoder import Encoder
 from fewlabels._pools.pool import Pool
-from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options
+from fewlabels._tables.source import DateOrder, DecimalMark, reading_of
 from fewlabels._tables.table import Kind
 
 if TYPE_CHECKING:
@@ -125,16 +125,7 @@ def scan(
             f"scan takes the path of a file or folder, not a {type(path).__name__}. "
             "Give a table that is in memory straight to select or predict."
         )
-    reading = Reading(
-        separator=separator,
-        decimal=decimal,
-        dates=dates,
-        encoding=encoding,
-        header_row=header_row,
-        sheet=sheet,
-        vectors=None if vectors is None else str(vectors),
-        blank=blank_options(blank),
-    )
+    reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
     watched = bar_if_watched if progress else nullcontext
     with watched():
         table = open_table(Path(path).expanduser(), reading)

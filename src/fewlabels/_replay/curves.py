@@ -131,7 +131,7 @@ def replay(
     )
     labels = trial.labels.values
     rounding = 1e-9 * labels.std() + 1e-13 * np.abs(labels).max()
-    notes = pool.notes + [
+    notes = pool.source.notes + [
         f"Column {quoted(column.name)} is {column.treatment}."
         for column in prepared.features.encoder.columns
         if column.role == "unused"

@@ -23,6 +23,7 @@ from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Method
+from fewlabels._study.pool.pool_labels import filled_cells
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.table import Table
 
@@ -45,7 +46,8 @@ class Trial:
     def of(cls, pool: StudyPool, task: Task | None, kind: Kind, seed: int) -> Trial:
         source, name = pool.source, pool.roles.targets[0]
         column = source.column(name, "a replay needs the true labels")
-        labels = parse_labels([TypedColumn(source, column, source.positions)], task, name)
+        filled = filled_cells(pool.cells, column)
+        labels = parse_labels([TypedColumn(filled, column, filled.positions)], task, name)
         source.notes.extend(labels.notes)
         if not len(rows := labels.measured):
             raise InputError(
@@ -65,7 +67,15 @@ class Trial:
             pool.table.take(rows),
             replace(labels.for_fit(rows), rows=np.arange(len(rows))),
         )
-        return cls(Prepared.of(Pool.of(table), source.name, pool.family), table, labels, kind)
+        prepared = Prepared.of(
+            Pool.of(table),
+            source.name,
+            pool.family,
+            embedding=pool.embedding,
+            spectrum=pool.spectrum,
+        )
+        source.notes.extend(prepared.notes(lambda at: pool.row_name(int(rows[at]))))
+        return cls(prepared, table, labels, kind)
 
     @property
     def has_classes(self) -> bool:

@@ -83,7 +83,7 @@ class NumberFindings(Findings):
             )
         elif (low, high) != (None, None):
             ends = [
-                f"{word} {end:g}"
+                f"{word} {end:,.10g}"
                 for word, end in (("below", low), ("above", high))
                 if end is not None
             ]
@@ -134,9 +134,9 @@ class NumberFindings(Findings):
         """The rule of three, in its exact form."""
         count, value = self.model.n_labels, self.model._predictor.training.labels[0]
         return (
-            f"All the labels are the same, {value:g}, so they do not vary yet and the error is not "
-            f"known. Up to {1 - 0.05 ** (1 / count):.1%} of the rows could still have another "
-            "value (95% confidence)."
+            f"All the labels are the same, {value:,.10g}, so they do not vary yet and the error "
+            f"is not known. Up to {1 - 0.05 ** (1 / count):.1%} of the rows could still have "
+            "another value (95% confidence)."
         )
 
     @property
@@ -257,7 +257,7 @@ class NumberFindings(Findings):
         return self.model.projected_rmse(self.unlabelled)
 
     def _plan(self, wanted: float, needed: LabelsNeeded) -> tuple[str, str]:
-        goal = f"An error of {wanted:g}"
+        goal = f"An error of {wanted:,.10g}"
         best = f"with every row labelled the error would be {in_sentence(self._floor)}"
         if needed.fewest is None:
             return "No.", f"{goal} is out of reach for this model: {best}."

@@ -77,7 +77,7 @@ class OpenGroups:
         if exact[self.sizes > 0].min() > cap:
             raise InputError(
                 "The maximum cost is too little to buy a group: the cheapest costs "
-                f"{self.prices[self.sizes > 0].min():g}. {self.notes[0]} Allow more."
+                f"{self.prices[self.sizes > 0].min():,.10g}. {self.notes[0]} Allow more."
             )
         return Allowance(cap, exact)
 

@@ -118,7 +118,7 @@ def _by_cost(prepared: Prepared, request: Request, max_cost: float) -> tuple[Req
 def _too_little(prices: FloatArray) -> InputError:
     return InputError(
         "The maximum cost is too little to buy the first row chosen: a typical row costs "
-        f"{np.median(prices):g}. Allow more."
+        f"{np.median(prices):,.10g}. Allow more."
     )
 
 

@@ -29,7 +29,7 @@ _PARTS = {
     ),
     "tally": (
         "_goals.tally.Tally",
-        "rows values expected is_limit gaps weights clusters design_effect",
+        "rows values expected is_limit gaps weights clusters is_drawn design_effect",
     ),
     "constant": ("_models.predictors.classification.Constant", "chances"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),

@@ -70,6 +70,7 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         selection = draw_check(state, request, notes)
     else:
         selection = select_from(pool.prepared, request, record.aim, targets, notes)
+    selection = replace(selection, notes=_fresh_notes(state, selection))
     if record.ranges:
         selection = replace(selection, _settings=pool.frame(selection.rows).to_dicts())
     batch = Batch(
@@ -85,6 +86,16 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         diagnostics=None if check else _diagnostics(selection),
     )
     return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.everything))
+
+
+def _fresh_notes(state: State, selection: Selection) -> tuple[str, ...]:
+    """What holds for every batch, and asks nothing of the user, is said with the first."""
+    plan, batches = selection._design.excerpt.plan, state.record.batches
+    said = state.pool.prepared.ranges_notes if batches else []
+    # An update may have brought the free text.
+    if plan.features.encoder.projection and any(b.edition is None and not b.check for b in batches):
+        said += plan.notes
+    return tuple(note for note in selection.notes if note not in said)
 
 
 def for_caller(new: NewBatch) -> Selection:

@@ -3,6 +3,7 @@
 Replacing study.json is the one step that commits a change. A new sheet waits under a
 hidden name until then, and whoever next takes the lock finishes moving it into place.
 In the same way, a mark says that the files of the pool's last edition are still to be put away.
+A fit replaces several files, so another mark is there from before the first until all are stored.
 """
 
 import re
@@ -25,6 +26,7 @@ FLAGS = "flags.csv"
 REPORT = "report.html"
 RESULTS = (PREDICTIONS, REPORT, FLAGS, MODEL)
 OLD_RESULTS = "before-update"
+FITTING = ".fitting"
 
 _LOCK = ".lock"
 # It starts the mark of an edition in which every row keeps its position.
@@ -88,6 +90,18 @@ def settled_record(folder: Path) -> Record:
         with locked(folder) as record:
             pass
     return record
+
+
+def stopped_fit_notes(folder: Path) -> list[str]:
+    """Say if the results may be a mixture. A fit that is still at work is waited for."""
+    if (folder / FITTING).exists():
+        with _lock(folder):
+            if (folder / FITTING).exists():
+                return [
+                    "The last fit was stopped while it stored its results, so some of them may be "
+                    "from the fit before. No label is lost. To make them agree, run fit again."
+                ]
+    return []
 
 
 def superseding(old: Record, new: Record, has_copy: bool) -> dict[str, bytes]:

@@ -39,7 +39,7 @@ from fewlabels._study.repeats import pending_keys
 from fewlabels._study.running.loop import Orders, for_targets
 from fewlabels._study.telling import told
 from fewlabels._study.transactions import Transactions
-from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options
+from fewlabels._tables.source import DateOrder, DecimalMark, reading_of
 
 
 class Study(Transactions):
@@ -130,16 +130,7 @@ class Study(Transactions):
         groups = group if groups is None else groups
         group = str(groups) if isinstance(groups, str | Integral) else None
         roles = Roles(_names(target), id, cost, _names(ignore), _names(text), group)
-        reading = Reading(
-            separator=separator,
-            decimal=decimal,
-            dates=dates,
-            encoding=encoding,
-            header_row=header_row,
-            sheet=sheet,
-            vectors=None if vectors is None else str(vectors),
-            blank=blank_options(blank),
-        )
+        reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
         aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
         setup = Setup(
             roles,
@@ -231,8 +222,14 @@ class Study(Transactions):
         text: str | Sequence[str] = (),
         removed: Literal["use", "ignore"] | None = None,
         guess: bool = False,
+        separator: str | None = None,
+        decimal: DecimalMark | None = None,
+        dates: DateOrder | None = None,
+        encoding: str | None = None,
+        header_row: int | None = None,
+        sheet: str | None = None,
+        vectors: str | PathLike[str] | None = None,
         blank: Any = None,
-        **reading: Any,
     ) -> Changes:
         """Go on with a pool that has gained, lost, reordered or corrected rows, or gained columns.
 
@@ -241,7 +238,7 @@ class Study(Transactions):
         the keywords mean what the options of ``fewlabels update`` mean.
         """
         named = _names(ignore), _names(text)
-        read = Reading(**reading, blank=blank_options(blank))
+        read = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
         return self._update(pool, Revision(read, id, *named, removed, guess))
 
     def fit(

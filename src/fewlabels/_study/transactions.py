@@ -16,6 +16,7 @@ from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
 from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
+from fewlabels._storage.known_rows import read_known
 from fewlabels._storage.study_file import as_stored, read_record
 from fewlabels._storage.study_record import Record, StoredDemand
 from fewlabels._study import folder as store
@@ -90,10 +91,14 @@ class Transactions:
     ) -> NewBatch:
         with self._held(task) as state:
             state = aimed(state, aim or {})
+            before = state.record
             state, files = (state, {}) if check else refined(state, size)
             new = next_batch(state, size, check)
             state = state.changed(batches=[*state.record.batches, new.batch])
-            self._store(state, files | {new.batch.sheet: new.sheet})
+            # Finer candidates make a new edition of the pool, in which the last fit still holds.
+            known = read_known(self.folder, before) if files else None
+            fitted = known.fitted if known else None
+            self._store(state, files | {new.batch.sheet: new.sheet}, fitted)
         return new
 
     def _update(self, pool: Any, revision: Revision) -> Changes:
@@ -152,6 +157,7 @@ class Transactions:
                 self._store(state, fitted=fitted)
             else:
                 store.keep(self.folder, known_files(state, fitted))
+            (self.folder / store.FITTING).unlink(missing_ok=True)
         return results
 
     def _store(

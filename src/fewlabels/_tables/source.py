@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -76,6 +76,16 @@ class Reading:
                 )
 
 
+def reading_of(*options: Any) -> Reading:
+    """From the keywords that ``scan`` and ``Study`` share, in their order there."""
+    *plain, vectors, blank = options
+    names = "separator", "decimal", "dates", "encoding", "header_row", "sheet"
+    beside = None if vectors is None else str(vectors)
+    return Reading(
+        **dict(zip(names, plain, strict=True)), vectors=beside, blank=blank_options(blank)
+    )
+
+
 def blank_options(codes: Any) -> tuple[str, ...]:
     """Spell Python's ``blank=`` as the options of a command.
 
@@ -137,7 +147,7 @@ class Source:
         return self.lines is not None
 
     def find(self, name: str) -> str | None:
-        """The column of this name or, failing that, the only one that differs just in case."""
+        """The column of this name or, failing that, the only one that is spelt alike."""
         alike = self._by_folded_name.get(folded(name), [])
         if not alike and (vector := vector_of(name)) and (found := self.find(vector)):
             return found if is_vector(self.frame[found].dtype) else None
@@ -148,7 +158,7 @@ class Source:
                     f"by one of the names {listed(had)}, or give each a name of its own."
                 )
             return had[0] if had[0] in self.frame else None
-        return name if name in alike else alike[0] if len(alike) == 1 else None
+        return find_name(name, alike)
 
     def column(self, name: str, purpose: str = "which the model uses") -> str:
         found = self.find(name)
@@ -213,6 +223,16 @@ def folded(name: str) -> str:
     with suppress(UnicodeError):
         name = name.encode("cp1252").decode("utf-8-sig")
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_name(name: str, names: Iterable[str]) -> str | None:
+    """Case and spacing matter only where they tell two names apart.
+
+    >>> find_name("Dry  mass ", ["dry mass"]), find_name("ph", ["pH", "PH"])
+    ('dry mass', None)
+    """
+    alike = {each for each in names if folded(each) == folded(name)}
+    return name if name in alike else alike.pop() if len(alike) == 1 else None
 
 
 def check_width(name: str, count: int) -> None:

@@ -144,4 +144,4 @@ def _digest(ledger: Ledger) -> str:
     record, labels = ledger.state.record, ledger.labels
     opinions = [entry.id for entry in labels.journal if entry.kind == "opinion"]
     options = record.scale, record.bounds, len(record.batches), len(record.held_out)
-    return repr((fit_digest(record, labels), options, opinions))
+    return repr((fit_digest(record, labels), record.edition, options, opinions))

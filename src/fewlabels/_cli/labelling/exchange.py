@@ -64,7 +64,7 @@ def export(
 
     notes = list(ledger.labels.notes)
     if len(paths) > 1 and (unknown := [t for t in ledger.targets if ledger.task(t) is None]):
-        notes.append(f"{listed(unknown)} gets a text field. For choices, name each with --class.")
+        notes.append(f"A text field takes {listed(unknown)}. For choices, name each with --class.")
     warn(notes)
     if json:
         files = dict(zip(("tasks", "configuration"), paths, strict=False))
@@ -115,10 +115,12 @@ def import_(
 
 
 def _by_target(options: tuple[str, ...], targets: list[str]) -> dict[str, list[str]]:
+    from fewlabels._tables.source import find_name
+
     names: dict[str, list[str]] = {}
     for option in options:
-        target, _, name = option.partition("=") if len(targets) > 1 else (targets[0], "", option)
-        if target not in targets:
+        given, _, name = option.partition("=") if len(targets) > 1 else (targets[0], "", option)
+        if (target := find_name(given, targets)) is None:
             raise InputError(
                 f"--class {quoted(option)} names no target. Write TARGET=CLASS, with one of "
                 f"{listed(targets)}."

@@ -6,6 +6,8 @@ from pathlib import Path
 from fewlabels._cli.options import (
     AS_BEFORE,
     AS_FOUND,
+    Embed,
+    Encoder,
     Features,
     FileOptions,
     GoalOptions,
@@ -13,6 +15,7 @@ from fewlabels._cli.options import (
     Json,
     Method,
     Scheduler,
+    Spectrum,
     Task,
     Text,
     Vectors,
@@ -37,9 +40,9 @@ def select(
     text: Text = (),
     method: Method = "balanced",
     features: Features = "linear",
-    embed: bool = False,
-    encoder: Path | None = None,
-    spectrum: str | None = None,
+    embed: Embed = False,
+    encoder: Encoder = None,
+    spectrum: Spectrum = None,
     task: Task = None,
     seed: int = 0,
     xlsx: bool = False,
@@ -79,12 +82,6 @@ def select(
         the prices then count groups.
     method
         Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
-    embed
-        Embed the columns of free text with all-MiniLM-L6-v2, which is downloaded if need be.
-    encoder
-        Embed them with the sentence encoder in this folder instead.
-    spectrum
-        A column of vectors, or adjacent columns as FIRST:LAST, to use by its first derivative.
     seed
         The same seed gives the same rows.
     xlsx

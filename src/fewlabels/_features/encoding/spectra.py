@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.encoding.columns import Column
+from fewlabels._tables.source import find_name
 from fewlabels._tables.table import Table, vector_of
 
 _LEAST_POINTS = 10
@@ -57,6 +58,8 @@ def _chosen(columns: tuple[Column, ...], given: str) -> tuple[Column, ...]:
     places = {column.name: place for place, column in enumerate(columns)}
     # A name may hold a colon itself.
     for at in (at for at, sign in enumerate(given) if sign == ":"):
-        if given[:at] in places and given[at + 1 :] in places:
-            return columns[places[given[:at]] : places[given[at + 1 :]] + 1]
-    return tuple(column for column in columns if vector_of(column.name) == given)
+        first, last = (find_name(name, places) for name in (given[:at], given[at + 1 :]))
+        if first and last:
+            return columns[places[first] : places[last] + 1]
+    vector = find_name(given, filter(None, map(vector_of, places)))
+    return tuple(column for column in columns if vector and vector_of(column.name) == vector)

@@ -15,7 +15,7 @@ from fewlabels._goals.goal import Aim
 from fewlabels._labels.class_names import find_class
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget, Target, Task
-from fewlabels._pools.grouping import find_name
+from fewlabels._tables.source import find_name
 
 SIGNS = {"max": 1, "min": -1}
 
@@ -101,7 +101,7 @@ class Criteria:
 
 def sought(aim: Aim, target: str = "") -> int:
     """1 where a search is after this target's largest labels, -1 its smallest, and otherwise 0."""
-    is_named = aim.optimize is None or find_name(aim.optimize, [target], []) is not None
+    is_named = aim.optimize is None or find_name(aim.optimize, [target]) is not None
     return SIGNS.get(aim.goal, 0) * is_named
 
 
@@ -114,7 +114,7 @@ def tasks_of(targets: Mapping[str, Labels], declared: Task | None = None) -> dic
 
 
 def _target(name: str, tasks: Mapping[str, Task | None]) -> str:
-    if (found := find_name(name, list(tasks), [])) is None:
+    if (found := find_name(name, tasks)) is None:
         raise InputError(
             f"{quoted(name)} is not a target of this study, which has {listed(tasks)}. Name one "
             "of those. To rule rows out by another column, leave them out of the pool."
@@ -172,6 +172,6 @@ def _check_compatible(requirements: tuple[Criterion, ...]) -> None:
         for high in (each for each in requirements if each.sign < 0 and each.target == low.target):
             if low.least > -high.least:
                 raise InputError(
-                    f"No value of {quoted(low.target)} can be both above {low.least:g} and below "
-                    f"{-high.least:g}. Correct the requirements."
+                    f"No value of {quoted(low.target)} can be both above {low.least:,.10g} and "
+                    f"below {-high.least:,.10g}. Correct the requirements."
                 )

@@ -84,6 +84,12 @@ class Scored:
         """For each draw, the share of this class among rows with these probabilities of it."""
         if self.n_classes == 2 and index == 0:
             return 1 - self.rates(1, 1 - chances)
+        if not np.ptp(self.labels):
+            # One class alone gives no curve to calibrate, so Jeffreys' prior takes its place.
+            count = len(self.labels if self.groups is None else np.unique(self.groups))
+            hits = count * (self.labels[0] == index)
+            shares = np.random.default_rng(0).beta(hits + 0.5, count - hits + 0.5, self.n_draws)
+            return np.outer(shares, np.ones(len(chances)))
         if index not in self._curves:
             pool = np.append(self.sample[:, index], self.fitted[:, index])
             held_out, has_class = self.held_out[:, index], self.labels == index

@@ -25,6 +25,16 @@ from fewlabels._pools.grouping import GroupName
 # With fewer labels, a group's interval rests more on the model than on them.
 ENOUGH_LABELS = 10
 
+# These notes hold for every estimate of their kind, so they are no cause for a warning.
+_LABELED = (
+    "The rows in labeled are taken for earlier batches of select. If they were picked in another "
+    "way, the mean may be off by more than the interval says. A Study tells the two kinds apart."
+)
+_CANDIDATES = (
+    "The interval is for the mean over the candidate settings. The mean over the ranges themselves "
+    "differs a little from that, and less with more candidates."
+)
+
 
 @dataclass(frozen=True)
 class PoolEstimate(Estimate):
@@ -111,6 +121,7 @@ def pool_totals(predictor: Predictor, population: Population, by: Any, level: fl
         sizes = others + count, count, bool(others) and count < ENOUGH_LABELS
         rows = zip(*(each[index].tolist() for each in vars(totals).values()), strict=True)
         own = notes if others or tally.is_limit.any() else ()
+        own += (_CANDIDATES,) * predictor.training.features.encoder.is_from_ranges
         each = (PoolEstimate(value, lower, upper, *sizes, own) for value, lower, upper in rows)
         found[name] = dict(zip(classes, each, strict=True))
     return found
@@ -127,9 +138,10 @@ def _crowding(labelled: FloatArray, others: FloatArray) -> float:
     return float(np.clip(own / max(theirs, 1e-9), 1, 2))
 
 
-def notes_of(estimates: Estimates) -> list[str]:
+def cautions_of(estimates: Estimates) -> list[str]:
     each = (estimate for by_class in estimates.values() for estimate in by_class.values())
-    return list(dict.fromkeys(note for estimate in each for note in estimate.notes))
+    notes = dict.fromkeys(note for estimate in each for note in estimate.notes)
+    return [note for note in notes if note not in (_LABELED, _CANDIDATES)]
 
 
 def _notes(predictor: Predictor, population: Population) -> list[str]:
@@ -139,6 +151,14 @@ def _notes(predictor: Predictor, population: Population) -> list[str]:
             f"Of the labelled rows, {population.not_drawn:,} came from elsewhere or were chosen "
             "for being good. The weights allow for that only as far as the columns show it, so the "
             "interval rests on the model. A batch with the goal 'mean' makes it safer."
+        )
+    elif not tally.is_drawn.all():
+        notes.append(_LABELED)
+    if tally.is_tilted:
+        notes.append(
+            "The rows that are known to mirror the pool suggest another mean than the other "
+            "labelled rows, which may have been picked for their labels. The interval allows for "
+            "both. If all the rows were chosen by fewlabels, the difference is only chance."
         )
     if (failures := population.failures) and failures.share:
         notes.append(

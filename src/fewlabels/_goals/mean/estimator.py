@@ -48,7 +48,12 @@ def estimate_totals(
     lower, upper = (np.array([part.arm(sign, level) for part in parts]) for sign in (-1, 1))
     least, most = np.transpose([part.range for part in parts], (1, 0, 2))
     values = values.clip(least, most)
-    return Totals(values, np.maximum(values - lower, least), np.minimum(values + upper, most))
+    lower, upper = np.maximum(values - lower, least), np.minimum(values + upper, most)
+    if tally.is_tilted:
+        # Chance may be the cause, so the value stays, and the interval allows for either.
+        safe = estimate_totals(tally.by_drawn_rows(), groups, bounds, level)
+        lower, upper = np.minimum(lower, safe.lower), np.maximum(upper, safe.upper)
+    return Totals(values, lower, upper)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from fewlabels._goals.mean.estimates import (
     ENOUGH_LABELS,
     Estimates,
     PoolEstimate,
-    notes_of,
+    cautions_of,
     pool_totals,
     shaped,
 )
@@ -71,6 +71,8 @@ class _Totals:
     def headline(self) -> str:
         name, total = self._main
         mean, amount = self._ends(total.per_row(), True)[0], self._ends(total, False)[0]
+        if self._is_over_ranges:
+            return f"Mean {mean}" if name is None else f"About {mean} are {quoted(name)}"
         if name is None:
             return f"Mean {mean}, total {amount}"
         return f"About {amount} rows are {quoted(name)} ({mean})"
@@ -88,6 +90,9 @@ class _Totals:
         name, total = self._main
         mean, amount = self._phrase(total.per_row(), True), self._phrase(total, False)
         rows = counted(total.n_rows, "row")
+        if self._is_over_ranges:
+            what = "the mean" if name is None else f"the share of {quoted(name)}"
+            return f"Over all {total.n_rows:,} candidate settings, {what} is {mean}."
         if name is None:
             return f"Over all {rows}, the mean is {mean}, and the total is {amount}."
         return f"Of all {rows}, the count of {quoted(name)} is {amount}, and its share is {mean}."
@@ -124,7 +129,7 @@ class _Totals:
             f"Under {ENOUGH_LABELS} labels, so the estimate rests mostly on the model: "
             f"{quoted(self._by)} {listed(map(_shown, self._flagged))}."
         )
-        notes = [*notes_of({None: self.whole}), *([thin] if self._flagged else [])]
+        notes = [*cautions_of({None: self.whole}), *([thin] if self._flagged else [])]
         if self.findings.check and len(self.findings.check.measured):
             notes.append("The check's rows count as not yet measured until fit --release-check.")
         return notes
@@ -180,6 +185,11 @@ class _Totals:
         labels, check = self.findings.labels, self.findings.check
         rows = np.concatenate([labels.lost, *([check.lost, check.measured] if check else [])])
         return int(np.count_nonzero(rows < len(self.findings.pool)))
+
+    @property
+    def _is_over_ranges(self) -> bool:
+        """A total then only adds up the candidates, and means nothing."""
+        return self.findings.model._predictor.training.features.encoder.is_from_ranges
 
     @property
     def _by(self) -> str | None:

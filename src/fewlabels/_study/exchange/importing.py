@@ -48,10 +48,15 @@ class Imported:
     failed: int = 0
     unchanged: int = 0
     rows: dict[str, set[int]] = field(default_factory=lambda: {name: set() for name in _NOTES})
+    unread: set[str] = field(default_factory=set)
 
     @property
     def notes(self) -> list[str]:
-        return [
+        unread = (
+            f"Results called {listed(sorted(self.unread))} belong to no target, and were not read. "
+            "If they are labels, give their control the name that fewlabels export gave it."
+        )
+        return [unread] * bool(self.unread) + [
             f"{_NOTES[name]}: {counted(len(rows), 'row')} ({POOL_ROW} {listed(sorted(rows), 5)})."
             for name, rows in self.rows.items()
             if rows
@@ -62,7 +67,7 @@ def import_results(desk: Desk, path: Path) -> Imported:
     """Store all of a file's results, or none. Importing it again changes nothing."""
     ledger, imported, entries = desk.ledger, Imported(), list[Entry]()
     annotations = sorted(_annotations(ledger, path), key=lambda each: each.when)
-    answered = set[Slot]()
+    imported.unread, answered = {name for a in annotations for name in a.unread}, set[Slot]()
     for target in ledger.targets:
         votes, is_class = _votes(ledger, target, [a for a in annotations if not a.is_cancelled])
         for slot, own in votes.items():

@@ -7,7 +7,16 @@ from typing import Any
 from msgspec import json
 
 from fewlabels._core.errors import InputError, listed
-from fewlabels._study.exchange.tasks import Annotation, as_time, as_values, pending_tasks, slot_of
+from fewlabels._labels.parser import POOL_ROW
+from fewlabels._study.exchange.tasks import (
+    TICKET,
+    Annotation,
+    as_time,
+    as_values,
+    pending_tasks,
+    respelt,
+    slot_of,
+)
 from fewlabels._study.labelling.ledger import Ledger
 from fewlabels._study.labelling.rows import with_numbers
 from fewlabels._tables.writing import distinct_names
@@ -26,6 +35,7 @@ def json_lines(ledger: Ledger) -> bytes:
 
 
 def line_annotation(ledger: Ledger, line: dict[str, Any], place: str) -> Annotation:
+    line = respelt(line, [POOL_ROW, TICKET, *ledger.targets, _WHO, _WHEN, _REMARK])
     slot = slot_of(ledger, line, place)
     if not line.keys() & {*ledger.targets}:
         raise InputError(

@@ -14,7 +14,14 @@ import polars as pl
 from msgspec import Struct, ValidationError, convert, field, json
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._study.exchange.tasks import Annotation, as_time, as_values, pending_tasks, slot_of
+from fewlabels._study.exchange.tasks import (
+    Annotation,
+    as_time,
+    as_values,
+    pending_tasks,
+    respelt,
+    slot_of,
+)
 from fewlabels._study.labelling.ledger import Ledger
 from fewlabels._study.labelling.rows import is_picture, long_columns
 from fewlabels._tables.parsing.text import as_text
@@ -35,7 +42,7 @@ class _Annotation(Struct):
     was_cancelled: bool | None = None
     skipped: bool | None = None
     ground_truth: bool | None = None
-    completed_by: int | str | dict[str, Any] | None = None
+    completed_by: int | float | str | dict[str, Any] | None = None
     created_at: Any = None
     updated_at: Any = None
 
@@ -75,11 +82,12 @@ def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[A
             f"{place}: its annotations are not as Label Studio writes them ({error}). Export the "
             "project as JSON again."
         ) from None
-    found = []
+    found, names = [], [*_control_names(ledger).values(), _FAILED, _REMARK]
     for each in given:
         values: dict[str, list[Any]] = {}
         for result in each.result or []:
             values.setdefault(result.from_name, []).extend(_values(result.value))
+        values = respelt(values, names)
         found.append(
             Annotation(
                 place,
@@ -91,6 +99,7 @@ def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[A
                 is_failed=bool(values.get(_FAILED)),
                 is_cancelled=bool(each.was_cancelled or each.skipped),
                 is_ground_truth=bool(each.ground_truth),
+                unread=tuple(name for name in values if name not in names),
             )
         )
     return found or [Annotation(place, slot, {})]
@@ -99,7 +108,8 @@ def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[A
 def flat_annotation(ledger: Ledger, item: dict[str, Any], place: str) -> Annotation:
     """From an item of a JSON-MIN export, which leaves out the cancelled annotations."""
     names = [*_control_names(ledger).values(), _FAILED, _REMARK]
-    values = {name: _values(item.get(name)) for name in names}
+    own = respelt({key: item[key] for key in item if key not in _RESERVED}, names)
+    values = {name: _values(own.get(name)) for name in names}
     return Annotation(
         place,
         slot_of(ledger, item, place),
@@ -161,7 +171,8 @@ def _values(value: Any) -> list[Any]:
 
 def _person(user: Any) -> str:
     user = user.get("email") or user.get("id") if isinstance(user, dict) else user
-    return f"Label Studio user {user}" if isinstance(user, int) else str(user or "")
+    number = re.fullmatch(r"(\d+)(\.0)?", str(user))
+    return f"Label Studio user {number[1]}" if number else str(user or "")
 
 
 def _url(path: str) -> str:

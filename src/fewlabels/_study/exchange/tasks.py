@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +16,7 @@ from fewlabels._labels.parser import POOL_ROW
 from fewlabels._storage.journal import timestamp
 from fewlabels._study.labelling.ledger import Ledger, Slot
 from fewlabels._study.labelling.rows import shown_cells
+from fewlabels._tables.source import find_name
 
 # It names the study, the edition of its pool and the repeat, so that no label reaches another row.
 TICKET = "fewlabels_ticket"
@@ -22,7 +24,10 @@ TICKET = "fewlabels_ticket"
 
 @dataclass(frozen=True)
 class Annotation:
-    """One person's answer for one row. ``labels`` holds values by target, as they came."""
+    """One person's answer for one row. ``labels`` holds values by target, as they came.
+
+    ``unread`` names the results that belong to no target.
+    """
 
     place: str
     slot: Slot
@@ -33,6 +38,13 @@ class Annotation:
     is_failed: bool = False
     is_cancelled: bool = False
     is_ground_truth: bool = False
+    unread: tuple[str, ...] = ()
+
+
+def respelt(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The fields under these ``names``, where they are spelt alike, as a table's columns are."""
+    own = {find_name(name, fields): name for name in names if name not in fields}
+    return {own.get(key, key): value for key, value in fields.items()}
 
 
 def pending_tasks(ledger: Ledger) -> tuple[list[dict[str, Any]], pl.DataFrame]:
@@ -56,13 +68,18 @@ def slot_of(ledger: Ledger, fields: Any, place: str) -> Slot:
             "fewlabels export writes, and keep that field."
         )
     ticket = str(fields.get(TICKET) or f"{ledger.mark}-{record.edition}-0")
-    found = re.fullmatch(rf"{ledger.mark}-(\d{{1,9}})-(\d{{1,5}})", ticket)
-    if not found or int(found[1]) > record.edition:
+    if not (found := re.fullmatch(r"([0-9a-f]+)-(\d{1,9})-(\d{1,5})", ticket.strip().lower())):
+        raise InputError(
+            f"{place}: the {TICKET} {quoted(ticket)} has been changed. Restore it from the file "
+            "that fewlabels export wrote."
+        )
+    mark, edition, repeat = found[1], int(found[2]), int(found[3])
+    if mark != ledger.mark or edition > record.edition:
         raise InputError(
             f"{place} was exported from another study, going by its {TICKET}. Import it there."
         )
-    if number := re.fullmatch(r"([1-9]\d{0,11})(\.0)?", str(fields[POOL_ROW])):
-        slot = Slot(record.position_today(int(found[1]), int(number[1]) - 1), int(found[2]))
+    if number := re.fullmatch(r"([1-9]\d{0,11})(\.0)?", str(fields[POOL_ROW]).strip()):
+        slot = Slot(record.position_today(edition, int(number[1]) - 1), repeat)
         if ledger.takes(slot):
             return slot
     raise InputError(
@@ -82,7 +99,7 @@ def as_time(value: Any, place: str) -> str:
     if not value:
         return ""
     try:
-        moment = datetime.fromisoformat(str(value))
+        moment = datetime.fromisoformat(str(value).strip())
         return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
     except (ValueError, OverflowError):
         raise InputError(

@@ -94,8 +94,8 @@ def upgraded(state: State) -> State:
 
 
 def fit_digest(record: Record, gathered: Gathered) -> str:
-    """Changes with whatever the results depend on, but for the model that was named."""
-    digest = hashlib.sha256(repr((record.edition, record.aim)).encode())
+    """Changes with the goal and the labels. An update puts away the results that it outdates."""
+    digest = hashlib.sha256(repr(record.aim).encode())
     for labels in *gathered.targets.values(), *gathered.checks.values():
         settled = labels.status > 0
         digest.update(repr(labels.target if settled.any() else None).encode())

@@ -119,7 +119,8 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
     waiting = {sheet: count for sheet, count in counts.items() if count}
     costs = [batch.cost for batch in record.batches if batch.cost is not None]
     results = freshness(folder, record, known, labels)
-    results = "outdated" if state == "changed" and results == "current" else results
+    stopped = store.stopped_fit_notes(folder)
+    results = "outdated" if results == "current" and (stopped or state == "changed") else results
     return Status(
         state,
         n_rows,
@@ -131,7 +132,7 @@ def study_status(folder: Path, decimal: DecimalMark | None = None) -> Status:
         float(f"{sum(costs):.12g}") if costs or record.roles.cost else None,
         results,
         _next_step(folder, record, state, labels, waiting, results),
-        [*notes, *labels.notes],
+        [*notes, *stopped, *labels.notes],
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from fewlabels._api.model import Model
@@ -11,6 +12,7 @@ from fewlabels._goals.classes.thresholds import NoThreshold, class_index, meetin
 from fewlabels._labels.targets import Class
 from fewlabels._models.predictors.classification import Classification
 from fewlabels._storage.study_record import Record
+from fewlabels._tables.source import find_name
 
 
 def demanded(record: Record, wanted: Wanted | None, models: dict[str, Model]) -> dict[str, Demand]:
@@ -64,9 +66,9 @@ def _target_and_class(label: Class | None, models: dict[str, Model]) -> tuple[st
             "A recall or a precision needs a target of classes, and only numbers were fitted. If "
             "they are codes for classes, fit with the task 'classification'."
         )
-    for target in targets:
-        if isinstance(label, str) and label.startswith(f"{target}="):
-            return target, label.removeprefix(f"{target}=") or None
+    for sign in re.finditer("=", label) if isinstance(label, str) else ():
+        if target := find_name(sign.string[: sign.start()], targets):
+            return target, sign.string[sign.end() :] or None
     if len(targets) > 1:
         raise InputError(
             f"The targets {listed(targets)} all have classes. Name the class as TARGET=CLASS, "

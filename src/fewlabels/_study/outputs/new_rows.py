@@ -13,7 +13,7 @@ from fewlabels._storage.journal import JOURNAL
 from fewlabels._storage.pool_cache import open_pool, typed_pool
 from fewlabels._storage.study_file import RECORD, read_record
 from fewlabels._storage.study_record import Record
-from fewlabels._study.folder import MODEL, OLD_RESULTS
+from fewlabels._study.folder import MODEL, OLD_RESULTS, stopped_fit_notes
 from fewlabels._study.outputs.demands import threshold_notes
 from fewlabels._study.outputs.predictions import Predictions, write_predictions
 from fewlabels._study.pool.embeddings import recall
@@ -74,7 +74,7 @@ def predict_file(
         source.notes.append(
             f"{source.name} has no {quoted(record.roles.id)}, so rows go by number."
         )
-    source.notes.extend(_outdated_notes(folder, record, sheets))
+    source.notes.extend(stopped_fit_notes(folder) or _outdated_notes(folder, record, sheets))
     source.notes.extend(threshold_notes(record, models))
 
     with replacing(out) as file:

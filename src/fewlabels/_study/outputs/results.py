@@ -27,7 +27,7 @@ from fewlabels._report.best.leaderboard import BEST, is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust.agreement import agreement
 from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
-from fewlabels._study.folder import FLAGS, MODEL, PREDICTIONS, REPORT
+from fewlabels._study.folder import FITTING, FLAGS, MODEL, PREDICTIONS, REPORT
 from fewlabels._study.outputs.demands import demanded, with_threshold
 from fewlabels._study.outputs.predictions import write_predictions
 from fewlabels._study.pool.study_pool import StudyPool
@@ -87,7 +87,10 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             "Use the model that fit returned, or fit a built-in one."
         )
     # The last fit's files stay until everything that replaces them is ready.
-    with replacing_together() as staged, staged.open(path := folder / PREDICTIONS) as file:
+    with (
+        replacing_together(folder / FITTING) as staged,
+        staged.open(path := folder / PREDICTIONS) as file,
+    ):
         enumerators = {t: m._population.enumerator(m._predictor) for t, m in models.items()}
         predicted = write_predictions(
             models,

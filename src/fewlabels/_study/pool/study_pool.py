@@ -191,8 +191,8 @@ class StudyPool:
         return [each.cells for each in self.removed if each.is_used]
 
     def _with_beside(self, pool: Pool, removed: list[dict[str, Cell]]) -> Pool:
-        features = () if isinstance(self.family, Mapped) else {*map(str.casefold, self.kinds)}
-        beside = [name for name in self.source.frame.columns if name.casefold() not in features]
+        features = () if isinstance(self.family, Mapped) else {*map(self.source.find, self.kinds)}
+        beside = [name for name in self.source.frame.columns if name not in features]
         return replace(pool, beside={n: partial(_texts, self.cells, n, removed) for n in beside})
 
     def cells_at(self, rows: IntArray) -> Table:
