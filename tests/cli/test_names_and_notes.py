@@ -50,3 +50,12 @@ def test_only_the_first_batch_on_free_text_says_that_the_fit_is_regularised(run)
     pl.DataFrame({"text": [" ".join(row) for row in words]}).write_csv("pool.csv")
     assert "regularised" in run("select pool.csv --target y --budget 10 --study s").err
     assert "regularised" not in run("more s --budget 5").err
+
+
+def test_a_summary_spells_a_boolean_class_in_one_way(run):
+    study = fewlabels.Study.create("s", X[:, None], "y", random_state=0)
+    for rows in study.ask(20).rows, study.ask(12, check=True).rows:
+        study.tell(rows, X[rows] > 0)
+    found = json.loads(run("fit s --model linear --json").out)["targets"]["y"]
+    for by_class in found["mean"], found["total"], found["precision"], found["check"]["recall"]:
+        assert list(by_class) == ["False", "True"]

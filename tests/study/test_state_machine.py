@@ -187,7 +187,7 @@ def test_no_label_is_ever_lost_or_moved(run, seed, options):
         getattr(campaign, rule)()
         counts = campaign.check()
     status = campaign.study.status.targets["y"]
-    assert (status.labelled, status.pending) == counts
+    assert (status.labels, status.pending) == counts
     # The removed rows' labels have only been counted so far.
     campaign.order = list(range(N_SAMPLES))
     campaign.study.update(campaign.table)

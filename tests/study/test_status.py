@@ -32,7 +32,7 @@ def test_it_counts_labels_and_money_without_the_pool_or_the_lock(run, monkeypatc
     spent = TABLE.price[positions_in("s/batch-1.csv")].sum()
     with folder.locked(Path("s")):
         found, out = json.loads(run("status s --json").out), run("status s").out
-    assert found["targets"] == {"y": {"labelled": 19, "pending": 2, "failed": 1, "removed": 0}}
+    assert found["targets"] == {"y": {"labels": 19, "pending": 2, "failed": 1, "removed": 0}}
     assert (found["spent"], found["waiting"]) == (spent, {"batch-1.csv": 2})
     assert f"20 of 120 rows in 1 batch, which cost {spent}." in out
     assert "y: 19 labelled, 2 pending, 1 failed." in out

@@ -106,7 +106,7 @@ def test_a_removed_row_unlike_the_pool_is_kept_out_of_fits(why):
     changes = study.update(TABLE[1:].assign(**{"x": np.sin(range(119))} if "column" in why else {}))
     assert (changes.labels_kept, changes.labels_set_aside) == (1, 1)
     assert study.fit("linear").n_labels == 19
-    assert study.status.targets["y"].labelled == 20
+    assert study.status.targets["y"].labels == 20
     assert [path.name for path in Path("s").glob("*.parquet")] == ["pool-2.parquet"]
 
 

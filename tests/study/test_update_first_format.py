@@ -47,7 +47,7 @@ def test_a_stored_study_migrates_when_it_is_first_changed(name):
     study, text = Study.open(name, features=own_features(name)), record_of(name)
     recorded = RECORDED.get(name, {"labelled": [], "pending": [], "failed": []})
     for counts in study.status.targets.values():
-        assert (counts.labelled, counts.pending, counts.failed) == tuple(
+        assert (counts.labels, counts.pending, counts.failed) == tuple(
             len(recorded[key]) for key in ("labelled", "pending", "failed")
         )
     assert (record_of(name), text["format"]) == (text, 1)

@@ -52,8 +52,8 @@ def classes_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
         f"Finds about {percentage(recall[name].value)} of {quoted(name)}",
         f"{text}.",
         {
-            "precision": {str(each): own for each, own in precision.items()},
-            "recall": {str(each): own for each, own in recall.items()},
+            "precision": precision,
+            "recall": recall,
             "pool_confusion": [list(row.values()) for row in table.values()],
         },
         [measures, _confusion(table)],

@@ -33,7 +33,7 @@ Freshness = Literal["none", "current", "outdated"]
 class Counts:
     """A target's rows. ``removed`` is how many of the labelled ones have left the pool."""
 
-    labelled: int
+    labels: int
     pending: int
     failed: int
     removed: int
@@ -87,7 +87,7 @@ class Status:
         for name, own in self.targets.items():
             gone = f" ({own.removed:,} no longer in the pool)" if own.removed else ""
             lines.append(
-                f"{name}: {own.labelled:,} labelled{gone}, {own.pending:,} pending, "
+                f"{name}: {own.labels:,} labelled{gone}, {own.pending:,} pending, "
                 f"{own.failed:,} failed."
             )
         results = {
