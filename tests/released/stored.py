@@ -1,22 +1,40 @@
-"""What is asked of the files in fixtures/release-1, both when they were made and now.
+"""What is asked of the files in fixtures/release-*, both when they were made and now.
 
 The recorded answers depend on every number in this file.
 """
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
 import fewlabels
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "release-1"
+RELEASES = [FOLDER, SECOND := FOLDER.with_name("release-2")]
+TRUTH, LATER = (pl.read_parquet(FOLDER / f"{name}.parquet") for name in ("truth", "later"))
 NUMBERS = ["temp", "dose", "speed"]
+_PHRASES = [
+    f"A {size} sample from the {place}"
+    for place in ("oven", "freezer", "river", "roof")
+    for size in ("tiny", "small", "large", "huge")
+]
 
 
 def rows_of(table, form):
     """Some columns by name, or an array, a sparse matrix or a wide matrix made from them."""
+    if form == "spectra":
+        peaks = np.cos(np.outer([0.25, 0.5, 1.5], np.arange(12))).round(2)
+        spectra = (table[NUMBERS].to_numpy() @ peaks).round(3)
+        return table.select("price", vectors=pl.Series(spectra))
+    if form == "mixture":
+        oil = pl.col("price") / 4
+        return table.with_columns(pl.col("speed").abs() + 0.5, oil=oil, wax=1 - oil)
+    if form == "phrases":
+        return pl.DataFrame({"text": _PHRASES[: len(table)]})
     if isinstance(form, list):
         return table[form]
     if form == "pandas":
@@ -65,23 +83,46 @@ def facts(model, rows):
     if isinstance(model, fewlabels.StreamSampler):
         counts = _read(model, "n_rows n_queries n_labels error")
         return counts | {"model": facts(model.model, rows)}
-    if not isinstance(model, fewlabels.Model):
-        return _estimator_facts(model, rows)
     with warnings.catch_warnings():
         # Some rows have a category that the pool never had.
         warnings.simplefilter("ignore", UserWarning)
+        if not isinstance(model, fewlabels.Model):
+            return _estimator_facts(model, rows)
         found = _read(model, "task members n_labels notes suspect_rows")
-        found |= _answers(model, "predict far_rows", rows)
+        found |= _answers(model, "predict far_rows unsupported_rows", rows)
+        # A model of the first release has nothing of its pool.
+        with suppress(fewlabels.InputError):
+            found |= {"pool": _pool_facts(model)}
         if model.task == "regression":
             return found | _number_facts(model, rows)
         found |= _read(model, "classes_") | _answers(model, "predict_proba", rows)
         return found | {"error_rate": _read(model.error_rate, "value lower upper")}
 
 
+def _pool_facts(model):
+    """Figures that come from random draws are under "roughly"."""
+
+    def each(found, names="value lower upper n_rows n_labels too_few_labels"):
+        if isinstance(found, dict):
+            return {str(key): each(own, names) for key, own in found.items()}
+        return _read(found, names)
+
+    facts = {"total": each(model.total()), "mean at 0.5": each(model.mean(level=0.5))}
+    with suppress(fewlabels.InputError):
+        facts["by solvent"] = each(model.mean("solvent"))
+    with suppress(fewlabels.InputError):
+        facts["best"] = model.best(5).tolist()
+    if model.task == "classification":
+        measures = {"precision": model.precision, "recall": model.recall}
+        facts["roughly"] = each(measures, "value lower upper")
+    return facts
+
+
 def _number_facts(model, rows):
     needed = model.labels_needed(float(f"{0.97 * model.rmse.value:.3g}") + 1e-3)
     term_fields = "name column value lower upper separable"
     return {
+        **_read(model, "scale bounds measurement_noise"),
         "interval": np.array(model.predict_interval(rows)).tolist(),
         "interval at 0.5": np.array(model.predict_interval(rows, 0.5)).tolist(),
         "rmse": _read(model.rmse, "value lower upper"),
@@ -103,7 +144,9 @@ def _estimator_facts(estimator, rows):
         "type": type(estimator).__name__,
         "settings": {name: _plain(value) for name, value in estimator.get_params().items()},
         **_read(estimator, present(learnt)),
-        **_answers(estimator, present("predict predict_proba decision_function"), rows),
+        **_answers(
+            estimator, present("predict predict_proba predict_interval decision_function"), rows
+        ),
     }
 
 
@@ -127,4 +170,4 @@ def _answers(model, methods, rows):
 def _plain(value):
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    return list(value) if isinstance(value, tuple) else value
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

@@ -1,8 +1,7 @@
-"""Scripts written against release 0.1.0. Flags and keys may be added, but none may go."""
+"""Scripts written against a release. Flags and keys may be added, but none may go."""
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +10,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fewlabels
-from tests.released.interface import SUMMARIES, TRUTH, flags_in, key_types, write_tables
-from tests.released.stored import FOLDER, NUMBERS
+from tests.released.interface import (
+    SECOND_SUMMARIES,
+    flags_in,
+    options,
+    recorded_interfaces,
+    summary_keys,
+    write_files,
+)
+from tests.released.routes import replies
+from tests.released.stored import NUMBERS, TRUTH
 
-RECORDED = json.loads((FOLDER / "interface.json").read_text("utf-8"))
+RECORDED = recorded_interfaces()
 EUROPEAN = (
     "studies/european.csv --separator ; --decimal , --dates dmy --encoding cp1252 --header-row 2"
 )
@@ -23,8 +30,7 @@ WORKBOOK = "studies/priced.xlsx --sheet runs"
 
 @pytest.fixture(autouse=True)
 def _files(tmp_path):
-    write_tables(tmp_path)
-    shutil.copytree(FOLDER / "studies", tmp_path / "studies")
+    write_files(tmp_path)
 
 
 @pytest.fixture
@@ -36,9 +42,34 @@ def read(path, **options):
     return pl.read_csv(path, schema_overrides={"sample": pl.String}, **options)
 
 
-@pytest.mark.parametrize("command", RECORDED["flags"])
+def check_keys(found, recorded):
+    for path, kind in recorded.items():
+        assert path in found
+        # An unknown or infinite number is null, and which ones are depends on the rows chosen.
+        if kind != "NoneType":
+            assert found[path] in (kind, "NoneType" if kind == "number" else kind), path
+
+
+@pytest.mark.parametrize("command", RECORDED[-1]["flags"])
 def test_help_lists_every_released_flag(command, run):
-    assert set(RECORDED["flags"][command]) <= set(flags_in(run(f"{command} --help").out))
+    released = {flag for release in RECORDED for flag in release["flags"].get(command, [])}
+    assert released <= set(flags_in(run(f"{command} --help").out))
+
+
+@pytest.mark.parametrize("command", RECORDED[1]["options"])
+def test_a_released_flag_keeps_its_default_and_its_choices(command):
+    then, now = RECORDED[1]["options"][command], options(command)
+    for flag, old in then.items():
+        assert old["default"] in ("required", now[flag]["default"]), flag
+        assert old["values"] == now[flag]["values"], flag
+        assert not now[flag]["choices"] or set(old["choices"]) <= set(now[flag]["choices"]), flag
+    assert {flag for flag, new in now.items() if new["default"] == "required"} <= then.keys()
+
+
+def test_every_released_route_takes_its_fields_and_gives_its_keys(tmp_path):
+    found, _ = replies(tmp_path)
+    for route, keys in RECORDED[1]["routes"].items():
+        check_keys(found[route], keys)
 
 
 @pytest.mark.parametrize(
@@ -55,14 +86,12 @@ def test_help_lists_the_released_choices_and_defaults(command, values, run):
     assert set(values.split()) <= set(re.findall(r"\w+", run(f"{command} --help").out))
 
 
-@pytest.mark.parametrize("name", SUMMARIES)
-def test_a_summary_has_every_released_key(name, summary):
-    found = key_types([summary(command) for command in SUMMARIES[name]][-1])
-    for path, kind in RECORDED["summaries"][name].items():
-        assert path in found
-        # An unknown or infinite number is null, and which ones are depends on the rows chosen.
-        if kind != "NoneType":
-            assert found[path] in (kind, "NoneType" if kind == "number" else kind), path
+@pytest.mark.usefixtures("run", "blank_plots")
+@pytest.mark.parametrize("name", SECOND_SUMMARIES)
+def test_a_summary_has_every_released_key(name):
+    found = summary_keys(SECOND_SUMMARIES[name])
+    for release in RECORDED:
+        check_keys(found, release["summaries"].get(name, {}))
 
 
 def test_the_exit_statuses(run):

@@ -1,6 +1,5 @@
-"""A program written against release 0.1.0. Names and arguments may be added, but none may go."""
+"""A program written against a release. Names and arguments may be added, but none may go."""
 
-import json
 import logging
 
 import numpy as np
@@ -9,31 +8,41 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
 import fewlabels
-from tests.released.interface import TRUTH, parameters
-from tests.released.stored import FOLDER, NUMBERS
+from tests.released.interface import attributes, parameters, recorded_interfaces
+from tests.released.stored import FOLDER, NUMBERS, TRUTH
 
-RECORDED = json.loads((FOLDER / "interface.json").read_text("utf-8"))
+RECORDED = recorded_interfaces()
 POOL, EXACT = TRUTH[NUMBERS], TRUTH["exact"].to_numpy()
 X, GRADES = POOL.to_numpy(), np.array(TRUTH["grade"].to_list())
 EUROPEAN = {"separator": ";", "decimal": ",", "dates": "dmy", "encoding": "cp1252", "header_row": 2}
 
 
 def test_every_released_name_is_exported():
-    assert set(RECORDED["names"]) <= set(fewlabels.__all__) & set(dir(fewlabels))
-    assert all(callable(getattr(fewlabels, name)) for name in RECORDED["names"])
+    names = {name for release in RECORDED for name in release["names"]}
+    assert names <= set(fewlabels.__all__) & set(dir(fewlabels))
+    assert all(callable(getattr(fewlabels, name)) for name in names)
     assert issubclass(fewlabels.InputError, ValueError)
     assert fewlabels.__version__[0].isdigit()
 
 
-@pytest.mark.parametrize("name", RECORDED["signatures"])
-def test_a_released_call_still_means_what_it_did(name):
-    then, now = RECORDED["signatures"][name], parameters(name)
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(n, name) for n, own in enumerate(RECORDED, 1) for name in own["signatures"]],
+)
+def test_a_released_call_still_means_what_it_did(release, name):
+    then, now = RECORDED[release - 1]["signatures"][name], parameters(name)
     assert now["positional"][: len(then["positional"])] == then["positional"]
     for parameter, default in then["by name"].items():
         assert parameter in now["by name"]
         assert default in ("required", now["by name"][parameter]), parameter
     required = {parameter for parameter, default in now["by name"].items() if default == "required"}
     assert required <= then["by name"].keys()
+
+
+def test_what_calls_return_has_every_released_attribute(tmp_path):
+    found = attributes(tmp_path)
+    for kind, names in RECORDED[1]["attributes"].items():
+        assert set(names) <= set(found[kind]), kind
 
 
 def test_a_selection_has_its_released_attributes():

@@ -1,8 +1,9 @@
-"""Models and studies stored by release 0.1.0. These tests must never be relaxed."""
+"""Models and studies stored by each release. These tests must never be relaxed."""
 
 import json
 import shutil
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,21 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fewlabels
-from tests.released.stored import FOLDER, facts, go_on, own_features, rows_of
+from fewlabels._storage.study_file import read_record
+from fewlabels._study.pool.embeddings import recall
+from tests.released.stored import (
+    FOLDER,
+    LATER,
+    RELEASES,
+    TRUTH,
+    facts,
+    go_on,
+    own_features,
+    rows_of,
+)
 
-RECORDED = json.loads((FOLDER / "recorded.json").read_text("utf-8"))
-MODELS, STUDIES = RECORDED["models"], RECORDED["studies"]
-TRUTH, LATER = (pl.read_parquet(FOLDER / f"{name}.parquet") for name in ("truth", "later"))
+RECORDED = {each: json.loads((each / "recorded.json").read_text("utf-8")) for each in RELEASES}
+MODELS, STUDIES = RECORDED[FOLDER]["models"], RECORDED[FOLDER]["studies"]
 
 
 def check_same(found, recorded, place="facts"):
@@ -27,13 +38,19 @@ def check_same(found, recorded, place="facts"):
         for index, value in enumerate(recorded):
             check_same(found[index], value, f"{place}[{index}]")
     elif isinstance(recorded, float):
-        assert found == pytest.approx(recorded, rel=1e-6, abs=1e-8, nan_ok=True), place
+        slack = 0.06 if ".roughly." in place else 1e-8
+        assert found == pytest.approx(recorded, rel=1e-6, abs=slack, nan_ok=True), place
     else:
         assert (type(found), found) == (type(recorded), recorded), place
 
 
-def stored_model(name):
-    return fewlabels.load(FOLDER / "models" / f"{name}.npz", features=own_features(name))
+def of_every_release(kind):
+    cases = [(each, name) for each in RELEASES for name in RECORDED[each][kind]]
+    return pytest.mark.parametrize(("release", "name"), cases, ids=lambda each: Path(each).name)
+
+
+def stored_model(name, release=FOLDER):
+    return fewlabels.load(release / "models" / f"{name}.npz", features=own_features(name))
 
 
 @pytest.fixture
@@ -41,9 +58,9 @@ def studies(tmp_path):
     return shutil.copytree(FOLDER / "studies", tmp_path / "studies")
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_stored_model_says_what_it_did_and_can_be_stored_again(name, tmp_path):
-    recorded, model = MODELS[name], stored_model(name)
+@of_every_release("models")
+def test_a_stored_model_says_what_it_did_and_can_be_stored_again(release, name, tmp_path):
+    recorded, model = RECORDED[release]["models"][name], stored_model(name, release)
     rows = rows_of(LATER, recorded["rows"])
     check_same(facts(model, rows), recorded["facts"])
 
@@ -59,10 +76,13 @@ def test_a_stored_online_model_goes_on_as_the_unbroken_one_did(name):
     check_same(go_on(stored_model(name), rows, labels), recorded["then"])
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_studys_stored_model_says_what_it_did(name):
-    model = fewlabels.load(FOLDER / "studies" / name / "model.npz", features=own_features(name))
-    check_same(facts(model, rows_of(LATER, STUDIES[name]["rows"])), STUDIES[name]["facts"])
+@pytest.mark.usefixtures("no_encoder")
+@of_every_release("studies")
+def test_a_studys_stored_model_says_what_it_did(release, name):
+    recorded, folder = RECORDED[release]["studies"][name], release / "studies" / name
+    recall(folder, read_record(folder).embedding)
+    model = fewlabels.load(folder / "model.npz", features=own_features(name))
+    check_same(facts(model, rows_of(LATER, recorded["rows"])), recorded["facts"])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
