@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from fewlabels import OnlineRegressor, StreamSampler
 from fewlabels._labels.stream_parser import batch_labels
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._online.learning.learner import Learner
@@ -25,6 +26,12 @@ TRAINING_SHARE = 0.7
 
 # Random labelling is tried at these multiples of the rate, the last being every label.
 MULTIPLES = [0.25, 0.5, 1, 1.5, 2, 3, 4, 5, 7, 10]
+
+# For amounts: how the stream drifts, the label rate, and the labels for each dimension.
+CASES = [
+    *((None, rate, count) for rate in (RATE, 0.01) for count in (5, 10, 20)),
+    *((drift, RATE, count) for drift in ("features", "labels") for count in (10, 20)),
+]
 
 
 def whole_file(path, loss):
@@ -117,7 +124,18 @@ def classification(folder, seeds):
         )
 
 
-def excess_ratio(matrix, labels, per_dimension, rate, seeds, drift=None):
+def drifting_stream(standard, labels, length, drift, random):
+    """The rows of a stream, and their labels as it tells them."""
+    stream = random.choice(len(labels), length, replace=False)
+    if drift == "features":
+        stream = stream[np.argsort(standard[stream] @ random.normal(size=standard.shape[1]))]
+    if drift != "labels":
+        return stream, labels[stream]
+    earlier = random.choice(len(labels), length, replace=False)
+    return np.r_[earlier, stream], np.r_[2 * labels.mean() - labels[earlier], labels[stream]]
+
+
+def excess_ratio(matrix, labels, per_dimension, rate, seeds, drift=None, weighted=None):
     """The median excess error of chosen rows over that of as many random ones, and the spending.
 
     The stream is as long as it takes to spend ``per_dimension`` labels, or is the whole table.
@@ -125,32 +143,24 @@ def excess_ratio(matrix, labels, per_dimension, rate, seeds, drift=None):
     varying = matrix[:, np.ptp(matrix, axis=0) > 0]
     standard = (varying - varying.mean(axis=0)) / varying.std(axis=0)
     budget = per_dimension * (1 + np.linalg.matrix_rank(standard, rtol=1e-7))
-    best, results = least_squares_error(matrix, labels), []
+    best, length = least_squares_error(matrix, labels), min(len(labels), round(budget / rate))
+    results = []
     for seed in seeds:
         random = np.random.default_rng(seed)
-        length = min(len(labels), round(budget / rate))
-        stream = random.choice(len(labels), length, replace=False)
-        told = labels[stream]
-        if drift == "features":
-            stream = stream[np.argsort(standard[stream] @ random.normal(size=standard.shape[1]))]
-            told = labels[stream]
-        elif drift == "labels":
-            earlier = random.choice(len(labels), length, replace=False)
-            stream, told = np.r_[earlier, stream], np.r_[2 * labels.mean() - labels[earlier], told]
-        rows = matrix[stream]
-        replay = Replay(HashedLearner(Settings(), rows.shape[1]), budget / length, seed, None)
-        list(replay.learn(batch_of(Rows.dense(rows), told, False), []))
-        kept = np.sort(random.choice(len(told), replay.labels, replace=False))
-        baseline = Learner(Settings(), rows.shape[1])
-        baseline.learn(Rows.dense(rows[kept]), told[kept], np.ones(len(kept)))
-        fits = [learner.weights()[0] for learner in (replay.learner, baseline)]
-        excesses = [np.mean((matrix @ w[:-1] + w[-1] - labels) ** 2) - best for w in fits]
-        results.append([*excesses, replay.labels / len(told) * length / budget])
+        stream, told = drifting_stream(standard, labels, length, drift, random)
+        # No label changes which amounts are asked for, so one call does for the whole stream.
+        sampler = StreamSampler(OnlineRegressor(), budget / length, seed, weighted=weighted)
+        queries = sampler.ask(matrix[stream])
+        sampler.tell(queries, told[queries.rows])
+        kept = np.sort(random.choice(len(told), len(queries), replace=False))
+        fits = sampler.model, OnlineRegressor().fit(matrix[stream[kept]], told[kept])
+        errors = [np.mean((matrix @ fit.coef_ + fit.intercept_ - labels) ** 2) for fit in fits]
+        results.append([*np.subtract(errors, best), len(queries) / len(told) * length / budget])
     chosen, at_random, _ = np.median(results, axis=0)
     return chosen / at_random, np.mean(results, axis=0)[2]
 
 
-def regression(folder, seeds):
+def regression(folder, seeds, weighted):
     tables = {}
     for path in sorted(folder.glob("*.csv.gz")):
         rows, labels, width = whole_file(path, "squared")
@@ -158,9 +168,10 @@ def regression(folder, seeds):
             tables[path.name.split(".")[0]] = matrix_of(rows, width).toarray(), labels
     print("| Drift | Rate | Labels a dimension | Spent | Geometric mean | Median | Worst | Each |")
     print("| --- " * 8 + "|")
-    cases = [(None, rate, count) for rate in (RATE, 0.01) for count in (5, 10, 20)]
-    for drift, rate, count in [*cases, ("features", RATE, 10), ("labels", RATE, 10)]:
-        found = [excess_ratio(*table, count, rate, seeds, drift) for table in tables.values()]
+    for drift, rate, count in CASES:
+        found = [
+            excess_ratio(*each, count, rate, seeds, drift, weighted) for each in tables.values()
+        ]
         ratios, spent = np.transpose(found)
         each = ", ".join(f"{name} {ratio:.2f}" for name, ratio in zip(tables, ratios, strict=True))
         print(
@@ -176,9 +187,12 @@ def main():
     parser.add_argument("task", choices=["classification", "regression"])
     parser.add_argument("folder", type=Path, help="a folder of NAME.csv.gz files")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--weighted", action="store_true", default=None, help="amounts by 1 / P")
     options = parser.parse_args()
-    run = classification if options.task == "classification" else regression
-    run(options.folder, range(options.seeds))
+    if options.task == "classification":
+        classification(options.folder, range(options.seeds))
+    else:
+        regression(options.folder, range(options.seeds), options.weighted)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from tests.online.streams import model_for, stream
 
 ARRAYS = ["used", "slots", "totals", "tally"]
 ARRAYS += [f"sampler.{name}" for name in ("used", "places", "norms", "steering", "factor", "sums")]
-ARRAYS += [f"window.{name}" for name in ("state", "members", "covariances", "means", "vectors")]
+ARRAYS += [f"window.{name}" for name in ("state", "members", "covariances", "means", "nonzero")]
 
 
 def taught_sampler(loss):

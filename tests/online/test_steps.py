@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from benchmarks import online_baselines
 from fewlabels import OnlineClassifier, OnlineRegressor
 from fewlabels._online.kernels import losses
-from fewlabels._online.kernels.querying import query_probability
+from fewlabels._online.kernels.querying.iwal import query_probability
 from fewlabels._online.kernels.updates import integrated_rate
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows

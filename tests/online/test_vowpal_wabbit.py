@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fewlabels import InputError
-from fewlabels._online.kernels import vw_parser
+from fewlabels._online.kernels.text import vw_parser
 from fewlabels._online.streams.vw_text import parse
 from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
@@ -19,7 +19,7 @@ FILES = [
     *("labeled-unlabeled-mix.dat", "poisson.dat", "rcv1_small.dat", "rcv1_small_test.dat"),
     "tagged_data.dat",
 ]
-SEEN = np.zeros(2**18, np.int64)
+SEEN = np.zeros(2**18, np.uint32)
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ class Stream(IntEnum):
     TIE = 4
     CANDIDATE = 5
     CENSUS = 6
+    WAVE = 7
     AVOID = 20
     GROUP = 21
     CHECK = 12

@@ -36,10 +36,13 @@ class Queries:
         Positions in the rows given to ``ask``.
     probabilities : ndarray of shape (n_queries,)
         The chance that each had of being asked for.
+    importances : ndarray of shape (n_queries,)
+        The importance that ``tell`` learns each with.
     """
 
     rows: IntArray
     probabilities: FloatArray
+    importances: FloatArray
     _features: Rows = field(repr=False)
     _guesses: NDArray[Any] = field(repr=False)
     _told: dict[int, Any] = field(repr=False)
@@ -58,7 +61,9 @@ class StreamSampler:
     """Choose which rows of a stream to label, and teach them to an online model.
 
     A classifier asks where little importance would flip its prediction (Beygelzimer, Hsu,
-    Langford and Zhang, 2010). A regressor asks by leverage. Every row has some chance.
+    Langford and Zhang, 2010). The default regressor asks for the rows that keep its fit closest to
+    that of the whole stream and, like any other, by leverage once labels are many. Every row has
+    some chance.
 
     Parameters
     ----------
@@ -68,8 +73,9 @@ class StreamSampler:
         The share of rows to ask for.
     random_state : int, optional
     weighted : bool, optional
-        Whether to learn each label with importance 1 / probability. By default regressors do
-        and classifiers do not. The error estimate uses those weights either way.
+        Whether to learn each label with importance 1 / probability, or 1. By default classifiers
+        take 1, and regressors 1 / probability, or 1 / ``label_rate`` while they balance their rows.
+        The error estimate uses 1 / probability either way.
 
     Examples
     --------
@@ -130,12 +136,17 @@ class StreamSampler:
         with all_or_nothing(self.model):
             rows = self.model._rows_to_learn(X)
             learner = self._checked_learner()
-        self._strategy = self._strategy or QueryStrategy.start(learner, self._rate, self._seed)
-        scores, probabilities, drawn = self._strategy.ask(learner, rows)
+        self._strategy = self._strategy or QueryStrategy.start(
+            learner, self._rate, self._seed, not self._weighted
+        )
+        scores, probabilities, divisors, drawn = self._strategy.ask(learner, rows)
         chosen = np.flatnonzero(drawn)
         self._strategy.record_queries(len(rows), 1 / probabilities[chosen])
         guesses, origin = learner.guesses(scores[chosen]), (self._seed, learner.n_features)
-        return Queries(chosen, probabilities[chosen], rows.take(chosen), guesses, {}, origin)
+        is_weighted = learns_weighted(learner, self._weighted)
+        importances = 1 / divisors[chosen] if is_weighted else np.ones(len(chosen))
+        features = rows.take(chosen)
+        return Queries(chosen, probabilities[chosen], importances, features, guesses, {}, origin)
 
     def tell(self, queries: Queries, labels: ArrayLike) -> None:
         """Learn labels, given in the order of ``queries.rows``, however late they are.
@@ -154,10 +165,9 @@ class StreamSampler:
         if not len(new):
             return
         codes = self.model._codes(given[new], lambda index: f"labels, position {new[index]}")
-        weights = queries.weights[new]
-        importances = weights if learns_weighted(learner, self._weighted) else np.ones(len(new))
-        learner.learn(queries._features.take(new), codes, importances)
-        strategy.record_labels(weights, learner.errors(queries._guesses[new], given[new]))
+        learner.learn(queries._features.take(new), codes, queries.importances[new])
+        errors = learner.errors(queries._guesses[new], given[new])
+        strategy.record_labels(queries.weights[new], errors)
         queries._told.update(zip(new.tolist(), given[new], strict=True))
 
     def _checked_learner(self) -> Learner:

@@ -10,8 +10,9 @@ import numpy as np
 from msgspec import Meta, Struct, convert, to_builtins
 
 from fewlabels._core.errors import InputError
-from fewlabels._online.kernels.least_squares.window import WIDTH
-from fewlabels._online.kernels.querying import N_EXACT
+from fewlabels._online.kernels.least_squares.window import MOST_WAITING, N_WAITING, WIDTH
+from fewlabels._online.kernels.querying.controller import N_EXACT
+from fewlabels._online.learning.balance import Balance
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy, checked_rate
 from fewlabels._online.learning.settings import Settings, checked_passes
@@ -54,11 +55,13 @@ class ColumnsRecord(Struct):
 
 class ReplayRecord(Struct):
     seed: Seed
+    is_balancing: bool = False
 
 
 class SamplerRecord(Struct):
     seed: Seed
     weighted: bool | None
+    is_balancing: bool = False
 
 
 class OnlineRecord(Struct, tag_field="kind", tag="online"):
@@ -100,7 +103,7 @@ def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
     model = kind._from_learner(learner, record.passes, record.names)
     if not record.sampler:
         return model
-    strategy = _restored_strategy(learner, record.sampler.seed, arrays, "sampler")
+    strategy = _restored_strategy(learner, record.sampler, arrays, "sampler")
     sampler = StreamSampler(model, strategy.rate, strategy.seed, weighted=record.sampler.weighted)
     sampler._strategy = strategy
     return sampler
@@ -115,7 +118,7 @@ def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
         if not model._strategy:
             raise InputError("This StreamSampler has seen no rows. Call its ask method first.")
         record, arrays = _model_parts(model.model)
-        record.sampler = SamplerRecord(model._seed, model._weighted)
+        record.sampler = SamplerRecord(model._seed, model._weighted, model._strategy.balance.is_on)
         return record, arrays | _strategy_arrays(model._strategy, "sampler")
     if not isinstance(model, OnlineEstimator):
         raise InputError(f"A {type(model).__name__} is not a model. Save the model or the sampler.")
@@ -147,7 +150,7 @@ def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
         classes=learner.classes,
         classes_are_fixed=learner.classes_are_fixed,
         spellings=[hashed.spellings.get(name) if hashed else None for name in learner.classes],
-        replay=ReplayRecord(replay.seed) if replay else None,
+        replay=ReplayRecord(replay.seed, replay.balance.is_on) if replay else None,
         sampler=None,
         is_self_tuning=learner.is_self_tuning,
         products=hashed.crosses.pairs if hashed else (),
@@ -193,7 +196,7 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
         if record.columns:
             learner.columns = _restored_columns(record.columns)
         if record.replay:
-            learner.replay = _restored_strategy(learner, record.replay.seed, arrays, "replay")
+            learner.replay = _restored_strategy(learner, record.replay, arrays, "replay")
     return learner
 
 
@@ -201,6 +204,8 @@ def _restore_window(window: Window, arrays: Arrays) -> None:
     _fill(window.state, ..., arrays, "window.state")
     if window.state[WIDTH] not in range(len(window.members) + 1):
         raise ValueError("window.state has a width that the model has no room for")
+    if window.state[N_WAITING] not in range(MOST_WAITING):
+        raise ValueError("window.state has more waiting rows than the model has room for")
     members = _positions(arrays, "window.members", len(window.places))
     for name, part in window.parts().items():
         _fill(part, ..., arrays, f"window.{name}")
@@ -228,11 +233,16 @@ def _strategy_arrays(strategy: QueryStrategy, prefix: str) -> Arrays:
     used = np.flatnonzero(strategy.norms)
     arrays = {"used": used, "places": strategy.places[used], "norms": strategy.norms[used]}
     arrays |= {"steering": strategy.controller, "factor": strategy.factor, "sums": strategy.sums}
+    if strategy.balance.is_on:
+        parts = strategy.balance.parts(strategy.n_exact)
+        arrays |= {f"balance.{name}": part for name, part in parts.items()}
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 
-def _restored_strategy(learner: Learner, seed: int, arrays: Arrays, prefix: str) -> QueryStrategy:
-    strategy = QueryStrategy.start(learner, 1.0, seed)
+def _restored_strategy(
+    learner: Learner, record: ReplayRecord | SamplerRecord, arrays: Arrays, prefix: str
+) -> QueryStrategy:
+    strategy = QueryStrategy.start(learner, 1.0, record.seed, False)
     used = _positions(arrays, f"{prefix}.used", len(strategy.norms))
     _fill(strategy.controller, ..., arrays, f"{prefix}.steering")
     _fill(strategy.factor, ..., arrays, f"{prefix}.factor")
@@ -244,6 +254,10 @@ def _restored_strategy(learner: Learner, seed: int, arrays: Arrays, prefix: str)
     highest, n_exact = strategy.places.max(initial=0), strategy.controller[N_EXACT]
     if strategy.places.min(initial=0) < 0 or not highest == n_exact <= strategy.factor.shape[1]:
         raise ValueError(f"{prefix}.places points outside {prefix}.factor")
+    if record.is_balancing:
+        strategy.balance = Balance(strategy.factor.shape[1], record.seed)
+        for name, part in strategy.balance.parts(strategy.n_exact).items():
+            _fill(part, ..., arrays, f"{prefix}.balance.{name}")
     return strategy
 
 

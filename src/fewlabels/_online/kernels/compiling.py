@@ -33,6 +33,11 @@ def summing_helper(function: F) -> F:
     return register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)(function)
 
 
+def apart(function: F) -> F:
+    """A helper that is not merged into its caller, whose variables would crowd its loop."""
+    return register_jitable(**_OPTIONS)(function)
+
+
 def helper(function: F) -> F:
     """A function that kernels call. From Python it runs uncompiled."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)

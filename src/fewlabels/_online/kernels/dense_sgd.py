@@ -6,7 +6,7 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import kernel, summing_helper
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step
-from fewlabels._online.kernels.sparse_sgd import label_for, validate
+from fewlabels._online.kernels.sparse_sgd import fetch_ahead, label_for, validate
 from fewlabels._online.kernels.updates import integrated_rate
 
 
@@ -38,6 +38,7 @@ def learn_dense_rows(
     loss, constant = int(settings[at.LOSS_CODE]), settings[at.HAS_INTERCEPT]
     for row in range(len(labels)):
         x, label, importance = values[starts[row] : starts[row + 1]], labels[row], importances[row]
+        fetch_ahead(values, starts[row], starts[row + 1])
         for k in range(len(weights)):
             own = weights[k]
             score, q = _products(own, x)

@@ -6,11 +6,21 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import helper, kernel
 from fewlabels._online.kernels.losses import LOGISTIC, loss_value
+from fewlabels._online.kernels.machine import prefetch
 from fewlabels._online.kernels.penalties import current_weight, is_penalised
 from fewlabels._online.kernels.updates import dot, learn_row
 
 # Smaller values count as zero, since their weights could overflow.
 _TINY = 1e-140
+
+_AHEAD = 512  # values
+
+
+@helper
+def fetch_ahead(values: FloatArray, start: int, end: int) -> None:
+    """The processor's own fetching stops at each page, and a large array would keep it waiting."""
+    for position in range(start + _AHEAD, end + _AHEAD, 8):
+        prefetch(values, position)
 
 
 @helper
@@ -22,6 +32,7 @@ def gather(model: at.ModelArrays, rows: at.RowArrays, row: int) -> int:
     slots, _, settings = model
     starts, features, values, _, where, scratch = rows
     count, start, x = 0, starts[row], scratch[0]
+    fetch_ahead(values, start, starts[row + 1])
     is_dense = len(features) == 0
     own, places = values[start : starts[row + 1]], features[start:]
     for i in range(len(own)):

@@ -10,6 +10,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import helper, summing_helper
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
+from fewlabels._online.kernels.machine import rough_inverse_root
 from fewlabels._online.kernels.penalties import advance_clock, is_penalised
 
 # Taking loss and penalty in turns errs by about penalty * time, so heavy rows are cut up.
@@ -20,6 +21,9 @@ _MOST_PIECES = 1000
 # Under a rate that the user set, the rule departs from Vowpal Wabbit's only in the extreme.
 SPIKE, EXTREME_SPIKE = 30.0, 1e6
 _WITNESSES = 16
+
+# A smaller sum has underflowed.
+_LEAST_SQUARES = 1e-300
 
 
 @helper
@@ -70,25 +74,41 @@ def track_scales(slots: FloatArray, where: IntArray, x: FloatArray, spike: float
     return leapt
 
 
-@summing_helper
-def _aim(
-    x: FloatArray,
-    scales: FloatArray,
-    squares: FloatArray,
-    direction: FloatArray,
-    slope: float,
-    importance: float,
-) -> tuple[float, float]:
-    """Add to the squares, fill the direction, and return |x / scale|^2 and x . direction.
+@helper
+def _refined(root: float, value: float) -> float:
+    miss = 1 - value * root * root
+    return root + root * miss * (1 / 2 + miss * (3 / 8 + miss * (5 / 16)))
 
-    With a row's slots side by side, the roots and divisions are taken several at a time.
-    """
+
+@helper
+def _inverse_root(value: float) -> float:
+    """Exact to rounding, and without the divider, for which a row's features would queue."""
+    return _refined(_refined(rough_inverse_root(value), value), value)
+
+
+@helper
+def _fetch(slots: FloatArray, where: IntArray, x: FloatArray, work: FloatArray) -> bool:
+    """Lay the row's scales and squares side by side, and say whether a scale needs tracking."""
+    scales, squares, needs_tracking = work[2], work[3], False
+    for i in range(len(x)):
+        own = slots[where[i]]
+        scale, square, unconfirmed = own[at.SCALE], own[at.SQUARES], own[at.UNCONFIRMED]
+        scales[i], squares[i] = scale, square
+        needs_tracking |= (abs(x[i]) > scale) | (unconfirmed > 0)
+    return needs_tracking
+
+
+@summing_helper
+def _aim(x: FloatArray, work: FloatArray, slope: float, importance: float) -> tuple[float, float]:
+    """Add to the squares, fill the direction, and return |x / scale|^2 and x . direction."""
+    direction, scales, squares = work[1], work[2], work[3]
     norm = q = 0.0
     for i in range(len(x)):
-        unit = x[i] / scales[i]
+        inverse = 1 / scales[i]
+        unit = x[i] * inverse
         pull = slope * unit
         total = squares[i] + importance * pull * pull
-        own = unit / (scales[i] * sqrt(total)) if total > 0 else 0.0
+        own = unit * inverse * _inverse_root(total) if total > _LEAST_SQUARES else 0.0
         squares[i], direction[i] = total, own
         norm += unit * unit
         q += own * x[i]
@@ -115,20 +135,17 @@ def learn_row(
     if penalised:
         advance_clock(slots, totals, where, 0.0, settings)
     # q is x . direction, and ``fastest`` the largest rate of a feature.
-    q, fastest, direction = 0.0, 1.0, work[1]
+    q, fastest, direction, squares, has_squares = 0.0, 1.0, work[1], work[3], False
     if settings[at.IS_ADAPTIVE]:
         slope = loss_slope(loss, score, y, tau)
         if slope != 0:
-            # After a leap the old score is absurd, and its slope would freeze every feature here.
-            if track_scales(slots, where, x, spike):
-                score = offset + dot(slots, where, x)
-                slope = loss_slope(loss, score, y, tau)
-            scales, squares = work[2], work[3]
-            for i in range(len(x)):
-                scales[i], squares[i] = slots[where[i], at.SCALE], slots[where[i], at.SQUARES]
-            norm, q = _aim(x, scales, squares, direction, slope, importance)
-            for i in range(len(x)):
-                slots[where[i], at.SQUARES] = squares[i]
+            if _fetch(slots, where, x, work):
+                # After a leap the old score is absurd, and its slope would freeze every feature.
+                if track_scales(slots, where, x, spike):
+                    score = offset + dot(slots, where, x)
+                    slope = loss_slope(loss, score, y, tau)
+                _fetch(slots, where, x, work)
+            (norm, q), has_squares = _aim(x, work, slope, importance), True
             if penalised:
                 fastest = 0.0
                 for i in range(len(x)):
@@ -162,12 +179,18 @@ def learn_row(
 
     a = min(time * q, LONGEST_STEP)
     for _ in range(pieces):
-        if a > 0:
-            step = invariant_step(loss, score, y, a, tau) / q
-            if not isfinite(step):
-                return False
+        step = invariant_step(loss, score, y, a, tau) / q if a > 0 else 0.0
+        is_finite = isfinite(step)
+        step = step if is_finite else 0.0
+        if has_squares:
+            for i in range(len(x)):
+                own = slots[where[i]]
+                own[at.WEIGHT], own[at.SQUARES] = own[at.WEIGHT] + step * direction[i], squares[i]
+        elif step:
             for i in range(len(x)):
                 slots[where[i], at.WEIGHT] += step * direction[i]
+        if not is_finite:
+            return False
         if penalised:
             advance_clock(slots, totals, where, time, settings)
             score = offset + dot(slots, where, x)

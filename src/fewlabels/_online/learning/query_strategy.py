@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._online.kernels import querying
 from fewlabels._online.kernels.layout import ROWS
+from fewlabels._online.kernels.querying import controller as querying
+from fewlabels._online.learning.balance import Balance
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
 from fewlabels._online.learning.window import EXACT_FEATURES
@@ -34,6 +35,15 @@ def checked_rate(rate: Any) -> float:
     return float(rate)
 
 
+class Draws(NamedTuple):
+    """Some rows' scores, their chances, what weighting divides them by, and which were drawn."""
+
+    scores: FloatArray
+    probabilities: FloatArray
+    divisors: FloatArray
+    drawn: BoolArray
+
+
 @dataclass(eq=False)
 class QueryStrategy:
     """The state of ``kernels.querying``, whose draws are keyed by the row's place in the stream."""
@@ -44,9 +54,11 @@ class QueryStrategy:
     norms: FloatArray
     factor: FloatArray
     sums: FloatArray
+    balance: Balance
 
     @classmethod
-    def start(cls, learner: Learner, rate: float, seed: int) -> QueryStrategy:
+    def start(cls, learner: Learner, rate: float, seed: int, may_balance: bool) -> QueryStrategy:
+        """Balancing serves least squares, and cannot be had with importances of 1 / P."""
         has_classes = learner.settings.has_classes
         controller = np.zeros(querying.N_CONTROLLER)
         controller[querying.LABEL_RATE] = rate
@@ -57,7 +69,11 @@ class QueryStrategy:
         # Two more rows give the kernel room to work in.
         factor = np.zeros((exact + 2, exact))
         places = np.zeros(width, np.int64)
-        return cls(seed, controller, places, np.zeros(width), factor, np.zeros(N_SUMS))
+        window = learner.window
+        balance = Balance(0, seed)
+        if may_balance and rate < 1 and window and window.is_open:
+            balance = Balance(exact, seed, window.n_labels)
+        return cls(seed, controller, places, np.zeros(width), factor, np.zeros(N_SUMS), balance)
 
     @property
     def rate(self) -> float:
@@ -68,6 +84,10 @@ class QueryStrategy:
         return int(self.controller[querying.ROWS])
 
     @property
+    def n_exact(self) -> int:
+        return int(self.controller[querying.N_EXACT])
+
+    @property
     def error(self) -> float:
         """Horvitz and Thompson's estimate. Labels still out count as those that came did."""
         mass, asked, told, error = self.sums[MASS:].tolist()
@@ -76,16 +96,17 @@ class QueryStrategy:
     def uniforms(self, count: int, stream: Stream = Stream.ACCEPT) -> FloatArray:
         return row_uniforms(self.seed, stream, self.n_rows + np.arange(count))
 
-    def ask(self, learner: Learner, rows: Rows) -> tuple[FloatArray, FloatArray, BoolArray]:
-        """The rows' scores and probabilities under the model as it is, and which were drawn."""
+    def ask(self, learner: Learner, rows: Rows) -> Draws:
+        """Go through the rows with the model as it is."""
         uniforms = self.uniforms(len(rows))
-        scores, probabilities = np.empty((len(rows), len(learner.slots))), np.empty(len(rows))
+        scores, shares = np.empty((len(rows), len(learner.slots))), np.empty((2, len(rows)))
         given = learner.arrays(), rows.arrays(), self.arrays()
-        querying.ask_rows(*given, uniforms, scores, probabilities, 0, False)
-        return scores, probabilities, uniforms < probabilities
+        querying.ask_rows(*given, uniforms, scores, shares, 0, False)
+        probabilities, divisors = shares
+        return Draws(scores, probabilities, divisors, uniforms < probabilities)
 
     def arrays(self) -> querying.StrategyArrays:
-        return self.controller, self.places, self.norms, self.factor
+        return self.controller, (self.places, self.norms, self.factor), self.balance.arrays()
 
     def record_queries(self, mass: float, weights: FloatArray) -> None:
         self.sums[[QUERIES, MASS, ASKED_WEIGHT]] += len(weights), mass, weights.sum()
@@ -96,5 +117,5 @@ class QueryStrategy:
 
 
 def learns_weighted(learner: Learner, weighted: bool | None) -> bool:
-    """Classes learn better unweighted. Regression needs 1 / P to aim at the whole stream."""
+    """Classes learn better unweighted. Amounts need weights, to aim at the whole stream."""
     return not learner.settings.has_classes if weighted is None else weighted

@@ -9,7 +9,8 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.least_squares import window as of
-from fewlabels._online.kernels.least_squares.moments import MASS, MEANS, SUMS, pool
+from fewlabels._online.kernels.least_squares.moments import COUNT, MASS, MEANS, SUMS, pool
+from fewlabels._online.kernels.machine import TILE
 from fewlabels._online.learning.settings import Settings
 
 # So many features are treated exactly, which costs their number squared for each row.
@@ -23,24 +24,39 @@ class Window:
         self.state = np.zeros(of.N_STATE)
         self.state[of.WIDTH] = is_least_squares
         self.places, self.members = np.zeros(n_features + 1, np.uint8), np.zeros(room, np.int64)
-        self.moments, self.vectors = np.zeros((4, room + 2, room)), np.zeros((4, room))
+        room += -room % TILE
+        self.moments = np.zeros((4, room + 2, room))
+        self.vectors = np.zeros((3, max(room, of.MOST_WAITING)))
+        self.waiting = np.zeros((of.MOST_WAITING + 2, room))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # joblib hands its workers read-only arrays.
         vars(self).update({name: np.array(array) for name, array in state.items()})
 
+    @property
+    def is_open(self) -> bool:
+        """Whether every feature so far is fitted by least squares."""
+        return bool(self.state[of.WIDTH] and not self.state[of.IS_CLOSED])
+
+    @property
+    def n_labels(self) -> float:
+        """Those that the fit rests on."""
+        return float(self.moments[:2, SUMS, COUNT].sum() + self.state[of.N_WAITING])
+
     def arrays(self) -> Any:
-        return self.state, self.places, self.members, self.moments, self.vectors
+        return self.state, self.places, self.members, self.moments, self.vectors, self.waiting
 
     def parts(self) -> dict[str, np.ndarray]:
         """Views of all that must be stored. The ``places`` follow from the members."""
-        width = int(self.state[of.WIDTH])
+        width, n_waiting = int(self.state[of.WIDTH]), int(self.state[of.N_WAITING])
         return {
             "state": self.state,
             "members": self.members[1 : max(width, 1)],
             "covariances": self.moments[:2, :width, :width],
             "means": self.moments[:2, MEANS:, : max(width, 2)],
-            "vectors": self.vectors[:2, :width],
+            "nonzero": self.vectors[of.NONZERO, :width],
+            "waiting": self.waiting[:n_waiting, :width],
+            "importances": self.vectors[of.IMPORTANCES, :n_waiting],
         }
 
     def hand_over(self, slots: FloatArray, totals: FloatArray) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.randomness import Stream
-from fewlabels._online.kernels.querying import ask_rows
+from fewlabels._online.kernels.querying.controller import DIVISOR, PROBABILITY, ask_rows
 from fewlabels._online.learning.learner import weighted_mean
 from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
 from fewlabels._online.runs.progressive import Segment, learn_batch
@@ -27,7 +27,11 @@ class Replay:
         self.learner, self.baseline = learner, deepcopy(learner)
         earlier = learner.replay
         goes_on = earlier and (earlier.rate, earlier.seed) == (rate, seed)
-        self.strategy = earlier if earlier and goes_on else QueryStrategy.start(learner, rate, seed)
+        self.strategy = (
+            earlier if earlier and goes_on else QueryStrategy.start(learner, rate, seed, True)
+        )
+        if weighted:
+            self.strategy.balance.end()
         learner.replay = self.strategy
         self.weighted = learns_weighted(learner, weighted)
         self.labels = self.random_labels = 0
@@ -42,8 +46,9 @@ class Replay:
         for span, scores in learn_batch(self.baseline, shown, []):
             random_errors[span] = self.baseline.errors(self.baseline.guesses(scores), answers[span])
 
-        probabilities = np.empty(len(batch))
-        for segment in self._ask_and_learn(batch, checkpoints, uniforms, probabilities):
+        shares = np.empty((2, len(batch)))
+        probabilities = shares[PROBABILITY]
+        for segment in self._ask_and_learn(batch, checkpoints, uniforms, shares):
             kept = is_trainable[segment.rows]
             rows = segment.rows.start + np.flatnonzero(kept)
             guesses = self.learner.guesses(segment.scores[kept])
@@ -59,7 +64,7 @@ class Replay:
             yield segment
 
     def _ask_and_learn(
-        self, batch: Batch, checkpoints: list[int], uniforms: np.ndarray, probabilities: np.ndarray
+        self, batch: Batch, checkpoints: list[int], uniforms: np.ndarray, shares: np.ndarray
     ) -> Iterator[Segment]:
         learner, answers, is_trainable = self.learner, batch.answers(), batch.is_trainable
         codes, scores = batch.codes(learner), np.empty((len(batch), len(learner.slots)))
@@ -67,10 +72,10 @@ class Replay:
         start = row = 0
         for checkpoint in sorted({*checkpoints, len(batch)}):
             while row < checkpoint:
-                given = uniforms[:checkpoint], scores, probabilities
+                given = uniforms[:checkpoint], scores, shares
                 row = ask_rows(learner.arrays(), rows, strategy, *given, row, True)
                 last = row - 1
-                if not (is_trainable[last] and uniforms[last] < probabilities[last]):
+                if not (is_trainable[last] and uniforms[last] < shares[PROBABILITY, last]):
                     continue
                 if np.isnan(codes[last]):
                     # Only a label that was asked for can reveal a class.
@@ -78,7 +83,7 @@ class Replay:
                     learner.add_classes([answers[last]])
                     start, codes = row, batch.codes(learner)
                     scores = np.empty((len(batch), len(learner.slots)))
-                divisor = probabilities[last] if self.weighted else 1
+                divisor = shares[DIVISOR, last] if self.weighted else 1
                 importance = batch.importances[last:row] / divisor
                 learner.learn(batch.rows.span(last, row), codes[last:row], importance)
             if start < row:

@@ -9,7 +9,7 @@ from typing import Any
 
 from fewlabels._core.atomic import check_plain_text
 from fewlabels._core.errors import InputError, counted
-from fewlabels._online.kernels.querying import SPENT, START
+from fewlabels._online.kernels.querying.controller import SPENT, START
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
 from fewlabels._online.learning.rows import Rows
@@ -40,11 +40,12 @@ def sift_file(
                 unlabelled = batch.labels.pending
                 rows = batch.rows.take(unlabelled)
                 if len(rows):
-                    strategy = strategy or _calibrated(learner, rows, rate, seed)
-                    _, probabilities, drawn = strategy.ask(learner, rows)
+                    strategy = strategy or _calibrated(learner, rows, rate, seed, not weighted)
+                    _, probabilities, divisors, drawn = strategy.ask(learner, rows)
                     asked, probabilities = unlabelled[drawn], probabilities[drawn]
-                    divisors = probabilities if learns_weighted(learner, weighted) else 1
-                    importances = batch.importances[asked] / divisors
+                    importances = batch.importances[asked]
+                    if learns_weighted(learner, weighted):
+                        importances = importances / divisors[drawn]
                     yield QueriedRows(batch.part, counts["rows"], asked, probabilities, importances)
                     counts["queries"] += len(asked)
                 counts["rows"] += len(batch)
@@ -68,11 +69,18 @@ def sift_file(
     return counts | {"notes": stream.notes}
 
 
-def _calibrated(learner: Learner, rows: Rows, rate: float, seed: int) -> QueryStrategy:
+def _calibrated(
+    learner: Learner, rows: Rows, rate: float, seed: int, may_balance: bool
+) -> QueryStrategy:
     """Start where the first rows spend their share. Feedback alone is slow for a short file."""
-    strategy, trial_rows = QueryStrategy.start(learner, rate, seed), rows.span(0, _TRIAL_ROWS)
+    strategy, trial_rows = (
+        QueryStrategy.start(learner, rate, seed, may_balance),
+        rows.span(0, _TRIAL_ROWS),
+    )
     for power in range(5, -5, -1):
         trial = deepcopy(strategy)
+        # Balancing has quick feedback of its own.
+        trial.balance.end()
         trial.ask(learner, trial_rows)
         is_over = trial.controller[SPENT] > rate * len(trial_rows)
         strategy.controller[START] += -(2.0**power) / 2 if is_over else 2.0**power / 2

@@ -10,15 +10,15 @@ import numpy as np
 from fewlabels._core.arrays import LARGEST_VALUE, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.stream_parser import Place
-from fewlabels._online.kernels.crossing import cross_rows
-from fewlabels._online.kernels.vw_parser import GROUP_SHIFT, N_GROUPS
+from fewlabels._online.kernels.text.crossing import cross_rows
+from fewlabels._online.kernels.text.vw_parser import GROUP_SHIFT, N_GROUPS, Positions
 from fewlabels._online.learning.rows import Buffers, Rows
 
 MOST_FEATURES = 1_000_000
 LONGEST_GRAM = 10
 
 # Crossed rows are made this many features at a time, which stay in the processor's cache.
-_BATCH = 1 << 19
+_BATCH = 1 << 17
 _ANY = ":"
 
 
@@ -60,7 +60,7 @@ class Crosses:
         return {sign for sign in letters if sign != _ANY and not (groups == ord(sign)).any()}
 
     def crossed(
-        self, rows: Rows, matrix: IntArray, seen: IntArray, buffers: Buffers, place: Place
+        self, rows: Rows, matrix: IntArray, seen: Positions, buffers: Buffers, place: Place
     ) -> Iterator[tuple[slice, Rows]]:
         """Yield consecutive spans of the parsed rows, each with all its features."""
         done, room, groups = 0, _BATCH, np.zeros((3, N_GROUPS), np.int64)

@@ -11,7 +11,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._online.kernels.murmur import hash_texts
+from fewlabels._online.kernels.text.murmur import hash_texts
 from fewlabels._online.learning.rows import Rows, read_only
 from fewlabels._tables.frames import frame_source
 from fewlabels._tables.inference.column_types import ColumnTypes

@@ -13,7 +13,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import is_failure
 from fewlabels._labels.stream_parser import batch_labels, typed_classes
-from fewlabels._online.kernels import vw_parser as at
+from fewlabels._online.kernels.text import vw_parser as at
 from fewlabels._online.learning.input_checks import check_numbers
 from fewlabels._online.learning.rows import Buffers, Rows
 from fewlabels._online.streams.hashed_learner import HashedLearner
@@ -58,7 +58,7 @@ _OTHER_LABELS = {
 
 @dataclass(frozen=True, eq=False)
 class ParsedBlock:
-    """A block's rows. ``marks`` and ``numbers`` are laid out in ``kernels.vw_parser``."""
+    """A block's rows. ``marks`` and ``numbers`` are laid out in ``kernels.text.vw_parser``."""
 
     name: str
     block: Block
@@ -142,7 +142,7 @@ def parsed_blocks(
     """A block's rows are overwritten by the next one's."""
     if stream.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
         raise InputError(f"{stream.name} is a table. Name its column of labels with --target.")
-    seen, unsaid = np.zeros(learner.n_features, np.int64), dict(_WARNINGS)
+    seen, unsaid = np.zeros(learner.n_features, np.uint32), dict(_WARNINGS)
     crosses, own, crossed = learner.crosses, Buffers(), Buffers()
     matrix, absent = crosses.matrix(), set("".join(crosses.pairs))
     for block in line_blocks(stream, encoding, notes, BLOCK_BYTES):
@@ -166,7 +166,7 @@ def parsed_blocks(
 def parse(
     block: Block,
     name: str,
-    seen: IntArray,
+    seen: at.Positions,
     is_for_crossing: bool = False,
     buffers: Buffers | None = None,
 ) -> ParsedBlock:

@@ -6,7 +6,7 @@ rule's steps on what is left, at a rate that is measured in the labels' spread.
 
 from math import isnan, log
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import helper, kernel
 from fewlabels._online.kernels.least_squares import window as of
@@ -44,6 +44,16 @@ def _follow_labels(state: FloatArray, y: float, importance: float, settings: Flo
     return _origin(state[of.LABEL_MEAN], loss) - _origin(before, loss)
 
 
+@helper
+def _lay_out(row: FloatArray, places: IntArray, where: IntArray, x: FloatArray, count: int) -> bool:
+    """Say whether every feature has a place. The others go where the label will."""
+    least = 1
+    for i in range(count):
+        row[places[where[i]]] = x[i]
+        least = min(least, places[where[i]])
+    return least > 0
+
+
 @kernel
 def learn_amounts(
     model: at.ModelArrays,
@@ -57,7 +67,7 @@ def learn_amounts(
     """As ``sparse_sgd.learn_rows``, for one output."""
     slots, totals, settings = model[0][0], model[1][0], model[2]
     _, _, _, offsets, where, scratch = rows
-    state, places, _, _, vectors = window
+    state, places, _, _, vectors, waiting = window
     is_poisson, has_intercept = settings[at.LOSS_CODE] == POISSON, settings[at.HAS_INTERCEPT] > 0
     for row in range(len(labels)):
         count, x = gather(model, rows, row), scratch[0]
@@ -69,8 +79,14 @@ def learn_amounts(
             continue
         # An exposure would put a count's mean on another scale, so it leaves the origin alone.
         y = state[of.LABEL_MEAN] if is_poisson and offset else label - offset
+        # Most rows have a place for every feature, and need only be laid out.
+        is_placed = state[of.WIDTH] > 0 and state[of.LABELS] >= _EARLY
+        if is_placed:
+            is_placed = _lay_out(
+                waiting[int(state[of.N_WAITING])], places, where, x, count - has_intercept
+            )
         is_changed = False
-        if state[of.WIDTH] and not state[of.IS_CLOSED]:
+        if state[of.WIDTH] and not (state[of.IS_CLOSED] or is_placed):
             is_changed = give_places(window, where[: count - has_intercept])
         if state[of.WIDTH] and state[of.IS_CLOSED] and state[of.LABELS] < _EARLY:
             is_changed |= drop_rare_features(window, slots, count)
@@ -78,12 +94,9 @@ def learn_amounts(
         is_absurd = reach > max(_ABSURD * spread, 2 * abs(y - state[of.LABEL_MEAN])) and spread > 0
         shift = _follow_labels(state, y, importance, settings)
 
-        width = int(state[of.WIDTH])
-        if width:
-            placed, rest = vectors[of.ROW], 0
-            for place in range(width):
-                placed[place] = 0.0
-            for i in range(count - has_intercept):
+        if state[of.WIDTH]:
+            placed, rest = waiting[int(state[of.N_WAITING])], 0
+            for i in range(0 if is_placed else count - has_intercept):
                 own_place = places[where[i]]
                 if own_place:
                     placed[own_place] = x[i]
@@ -97,6 +110,8 @@ def learn_amounts(
             weight = importance * (spread / reach) ** 2 if is_absurd else importance
             if weight > 0:
                 learn_in_window(window, slots, y - own, weight, is_changed, has_intercept)
+            else:
+                placed[:] = 0.0
             # A step mends a wild cell among its own features, but would spread any other's error.
             if not count or is_changed or (is_absurd and abs(stepped) < reach / 2):
                 continue

@@ -1,53 +1,53 @@
 """Least squares on a stream's narrow part, over the rows since the stream last changed.
 
-Rows gather in the RECENT moments, which join the OLD from time to time. The model is fitted on
-both, and a rival on the recent alone. When the rival clearly predicts better, the old rows are
-dropped. That one test follows drift, and undoes a wild cell that no earlier row could expose.
+Rows wait until there are enough to add at once. They gather in the RECENT moments, which join the
+OLD from time to time, and the model is fitted on both. After a drift, the old rows are dropped.
 """
-
-from math import hypot
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
-from fewlabels._online.kernels.compiling import helper
+from fewlabels._online.kernels.compiling import apart, helper
+from fewlabels._online.kernels.least_squares.drift import N_ERRORS, add_error, has_drifted
 from fewlabels._online.kernels.least_squares.moments import (
     COUNT,
     MASS,
     SUMS,
-    add_row,
+    add_rows,
     clear,
-    inner,
     keep_columns,
     pool,
     ridge_fit,
 )
 
 # WIDTH counts the label and the features with a place, and is 0 where there is no window.
-# The label's mean and spread (its mean absolute deviation) are of all rows.
-N_STATE = 11
+# The label's mean and spread (its mean absolute deviation) are of all rows. NEW_MASS is since the
+# last fit, and the state ends with the ``errors`` of the test for drift.
 WIDTH, IS_CLOSED, LABELS, LABEL_MASS, LABEL_MEAN, LABEL_SPREAD = range(6)
-NEW_LABELS, NEW_MASS, LEAD, LEAD_NORM, RESTARTS = range(6, N_STATE)
+NEW_MASS, N_WAITING, WAITING_MASS, RESTARTS, ERRORS = range(6, 11)
+N_STATE = ERRORS + N_ERRORS
 
-# The sets of moments and the vectors. The first two of each are state, and the others workspace.
+# The sets of moments. The first two are state, and the others workspace.
 OLD, RECENT, BOTH, FACTOR = range(4)
-RIVAL, NONZERO, ROW, WORK = range(4)
 
-# The state, each feature's place (0 for none), each place's feature, the moments and the vectors.
-WindowArrays = tuple[FloatArray, IntArray, IntArray, FloatArray, FloatArray]
+# The vectors: each place's count of nonzero values, the waiting rows' importances, and workspace.
+NONZERO, IMPORTANCES, WORK = range(3)
 
-# A fit costs as much as some tens of rows, and misses little when only 1/64 of them are new.
+# The state, each feature's place (0 for none), each place's feature, the moments, the vectors, and
+# the waiting rows, with two more to work in.
+WindowArrays = tuple[FloatArray, IntArray, IntArray, FloatArray, FloatArray, FloatArray]
+MOST_WAITING = 64
+
+# A fit costs as much as a hundred rows, and misses little when only 1/64 of them are new.
 _FRESH_SHARE = 1 / 64
-_ROWS_PER_FIT, _ROWS_PER_RIVAL = 16, 32  # at most, for each feature
 
-# The rival must have under this share of the loss, by this many standard errors. A smaller gain
-# is also had by forgetting a heavy tail, which would come back.
-_RIVAL_LOSS, _STANDARD_ERRORS = 0.6, 3.0
+# The recent rows, for each feature. Between these they are a third as many as the old.
+_FEWEST_RECENT, _MOST_RECENT = 3, 32
 
 
 @helper
 def give_places(window: WindowArrays, where: IntArray) -> bool:
     """Give new features a place while there is room, and say whether there were any."""
-    state, places, members, _, _ = window
+    state, places, members = window[:3]
     width = before = int(state[WIDTH])
     for feature in where:
         if places[feature]:
@@ -61,13 +61,23 @@ def give_places(window: WindowArrays, where: IntArray) -> bool:
     return width > before
 
 
+@apart
+def _add_waiting_rows(window: WindowArrays) -> None:
+    state, _, _, moments, vectors, waiting = window
+    count = int(state[N_WAITING])
+    if count:
+        add_rows(moments[RECENT], waiting, vectors[IMPORTANCES, :count], int(state[WIDTH]))
+        waiting[: count + 2] = 0.0
+        state[N_WAITING] = state[WAITING_MASS] = 0.0
+
+
 @helper
 def drop_rare_features(window: WindowArrays, slots: FloatArray, row_length: int) -> bool:
     """Rare features gain little from a place, and would make every row slow.
 
     All go if one row alone could fill the window. Return whether any went.
     """
-    state, places, members, moments, vectors = window
+    state, places, members, moments, vectors, _ = window
     width, kept, least = int(state[WIDTH]), 1, state[LABELS] / 2
     for place in range(1, width):
         feature = members[place]
@@ -79,12 +89,33 @@ def drop_rare_features(window: WindowArrays, slots: FloatArray, row_length: int)
             places[feature], slots[feature, at.WEIGHT] = 0, 0.0
     if kept == width:
         return False
+    _add_waiting_rows(window)
     vectors[WORK, 0] = 0
     for part in range(2):
         keep_columns(moments[part], vectors[WORK, :kept])
     state[WIDTH] = kept if kept > 1 else 0
     slots[-1, at.WEIGHT] = state[LABEL_MEAN]
     return True
+
+
+@apart
+def _fit(window: WindowArrays, slots: FloatArray, is_full: bool, has_intercept: bool) -> None:
+    state, _, members, moments, vectors, _ = window
+    width = int(state[WIDTH])
+    old, recent, weights = moments[OLD], moments[RECENT], vectors[WORK, :width]
+    if has_drifted(old, recent, state[ERRORS:], moments[FACTOR], weights, has_intercept):
+        clear(old, width)
+        state[RESTARTS] += 1
+        is_full = True
+    both = moments[OLD if is_full else BOTH]
+    pool(old, recent, both, width)
+    if is_full:
+        clear(recent, width)
+    state[NEW_MASS] = 0.0
+    ridge_fit(both, moments[FACTOR], weights, has_intercept)
+    slots[-1, at.WEIGHT] = weights[0]
+    for place in range(1, width):
+        slots[members[place], at.WEIGHT] = weights[place]
 
 
 @helper
@@ -96,45 +127,20 @@ def learn_in_window(
     must_fit: bool,
     has_intercept: bool,
 ) -> None:
-    """Add the vector ROW, which the model missed by ``error``, and fit again when that is due."""
-    state, _, members, moments, vectors = window
-    width = int(state[WIDTH])
-    old, recent, row, rival = moments[OLD], moments[RECENT], vectors[ROW, :width], vectors[RIVAL]
-    is_beaten = False
-    if old[SUMS, COUNT] and recent[SUMS, COUNT] > width and not must_fit:
-        miss = row[0] - rival[0] - inner(rival[1:width], row[1:])
-        share = importance / (state[LABEL_MASS] / state[LABELS])
-        gain = share * (_RIVAL_LOSS * error * error - miss * miss)
-        # Page's cumulative sum, scaled by its own terms so that no single row can decide.
-        if state[LEAD] + gain > 0:
-            state[LEAD], state[LEAD_NORM] = state[LEAD] + gain, hypot(state[LEAD_NORM], gain)
-        else:
-            state[LEAD] = state[LEAD_NORM] = 0.0
-        is_beaten = state[LEAD] > _STANDARD_ERRORS * state[LEAD_NORM]
-    add_row(recent, row, vectors[WORK], importance)
-    state[NEW_LABELS] += 1
+    """Add the next waiting row, which the model missed by ``error``, and fit if that is due."""
+    state, _, _, moments, vectors, _ = window
+    width, old, recent = state[WIDTH], moments[OLD, SUMS], moments[RECENT, SUMS]
+    vectors[IMPORTANCES, int(state[N_WAITING])] = importance
+    state[N_WAITING] += 1
+    state[WAITING_MASS] += importance
     state[NEW_MASS] += importance
+    mass, count = recent[MASS] + state[WAITING_MASS], recent[COUNT] + state[N_WAITING]
+    add_error(state[ERRORS:], error, importance / mass, state[LABEL_SPREAD])
 
-    if is_beaten:
-        clear(old, width)
-        state[RESTARTS] += 1
-    is_full = recent[SUMS, COUNT] >= min(max(old[SUMS, COUNT], 4 * width), _ROWS_PER_RIVAL * width)
-    is_stale = state[NEW_MASS] >= _FRESH_SHARE * (old[SUMS, MASS] + recent[SUMS, MASS])
-    is_stale |= state[NEW_LABELS] >= _ROWS_PER_FIT * width
-    if not (must_fit or is_beaten or is_full or is_stale):
-        return
-    both, weights = moments[OLD if is_beaten or is_full else BOTH], vectors[WORK, :width]
-    pool(old, recent, both, width)
-    if is_beaten or is_full:
-        clear(recent, width)
-        state[LEAD] = state[LEAD_NORM] = 0.0
-    state[NEW_LABELS] = state[NEW_MASS] = 0.0
-    for turn in range(2 if recent[SUMS, COUNT] and old[SUMS, COUNT] else 1):
-        fitted = rival[:width] if turn else weights
-        ridge_fit(recent if turn else both, moments[FACTOR], fitted, has_intercept)
-    slots[-1, at.WEIGHT] = weights[0]
-    for place in range(1, width):
-        slots[members[place], at.WEIGHT] = weights[place]
-    if not recent[SUMS, COUNT]:
-        for place in range(width):
-            rival[place] = weights[place]
+    is_full = count >= _FEWEST_RECENT * width + 10 and 3 * count >= old[COUNT]
+    is_full |= count >= _MOST_RECENT * width
+    is_due = must_fit or is_full or state[NEW_MASS] >= _FRESH_SHARE * (old[MASS] + mass)
+    if is_due or state[N_WAITING] == MOST_WAITING:
+        _add_waiting_rows(window)
+    if is_due:
+        _fit(window, slots, is_full, has_intercept)

@@ -3,13 +3,14 @@
 from math import isnan, nan
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper, kernel
-from fewlabels._online.kernels.murmur import Bytes, byte, name_hash
-from fewlabels._online.kernels.vw_tokens import (
+from fewlabels._online.kernels.machine import SPAN
+from fewlabels._online.kernels.text.murmur import Bytes, byte, name_hash
+from fewlabels._online.kernels.text.vw_tokens import (
     BAR,
-    COLON,
     LINE_FEED,
     QUOTE,
     SPACE,
@@ -18,6 +19,7 @@ from fewlabels._online.kernels.vw_tokens import (
     after_blanks,
     ends_token,
     is_word,
+    look_ahead,
     read_name,
     read_number,
     read_value,
@@ -38,10 +40,13 @@ LABEL_AT_BAR, NUMBER_AT_BAR, TEXT_BEFORE_TAB, EMPTY_NAMESPACE = range(3, N_NUMBE
 # A feature that is still to be crossed has its namespace's first byte above its hash.
 GROUP_SHIFT, N_GROUPS = 32, 256
 
+# Where each hash was last put. Half the usual width keeps more of it in the cache.
+Positions = NDArray[np.uint32]
+
 
 @helper
 def put(
-    seen: IntArray, features: IntArray, values: FloatArray, first: int, count: int, feature: int,
+    seen: Positions, features: IntArray, values: FloatArray, first: int, count: int, feature: int,
     value: float,
 ) -> int:  # fmt: skip
     """Add to the row that starts at ``first``, and return the new count.
@@ -49,8 +54,9 @@ def put(
     Repeats are summed. Otherwise x.x would be wrong, and the step overshoot.
     """
     # Unsigned positions spare numba's test for counting from the end.
-    earlier, last = seen[np.uint64(feature)], np.uint64(count)
-    if first <= earlier < count and features[earlier] == feature:
+    earlier, last = np.uint64(seen[np.uint64(feature)]), np.uint64(count)
+    # They also make one test of two, of which either alone would often be mispredicted.
+    if earlier - np.uint64(first) < last - np.uint64(first) and features[earlier] == feature:
         values[earlier] += value
         return count
     seen[np.uint64(feature)], features[last], values[last] = count, feature, value
@@ -109,7 +115,7 @@ def _read_header(
 def parse_lines(
     data: Bytes,
     is_for_crossing: bool,
-    seen: IntArray,
+    seen: Positions,
     starts: IntArray,
     features: IntArray,
     values: FloatArray,
@@ -133,20 +139,21 @@ def parse_lines(
             while byte(data, at) != LINE_FEED:
                 token = at
                 if byte(data, at) == BAR:
-                    (seed, at), scale, unnamed = read_name(data, token + 1, 0), 1.0, 0
-                    group = byte(data, token + 1) if at > token + 1 else SPACE
-                    if byte(data, at) == COLON:
-                        scale, at = read_number(data, at + 1)
+                    colon, at, others = look_ahead(data, token + 1)
+                    seed, scale, unnamed = read_name(data, token + 1, colon, others, 0), 1.0, 0
+                    group = byte(data, token + 1) if colon > token + 1 else SPACE
+                    if colon < at:
+                        scale = read_number(data, colon + 1)[0]
                         if not abs(scale) <= LARGEST_VALUE:
                             return row, BAD_SCALE, line, token + 1
                     at = after_blanks(data, at)
                     if group != SPACE and ends_token(byte(data, at)):
                         numbers[EMPTY_NAMESPACE, row] = 1.0
                     continue
-                (feature, at), value = read_name(data, token, seed), scale
-                if byte(data, at) == COLON:
-                    colon = at
-                    value, at = read_value(data, colon + 1)
+                colon, at, others = look_ahead(data, token)
+                feature, value = read_name(data, token, colon, others, seed), scale
+                if colon < at:
+                    value = read_value(data, colon + 1, at, others >> min(colon + 1 - token, SPAN))
                     if isnan(value) and is_word(data, colon + 1, at):
                         feature, value = name_hash(data, colon + 1, at, feature), 1.0
                     else:

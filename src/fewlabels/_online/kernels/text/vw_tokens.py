@@ -8,12 +8,13 @@ from math import nan
 import numpy as np
 
 from fewlabels._online.kernels.compiling import helper
-from fewlabels._online.kernels.murmur import Bytes, byte, finished, mixed, name_hash
+from fewlabels._online.kernels.machine import SPAN, bytes_between, lowest_bit, word_at
+from fewlabels._online.kernels.text.murmur import WORD, Bytes, byte, finished, mixed, name_hash
 
 TAB, LINE_FEED, SPACE, QUOTE, PLUS, MINUS, POINT, COLON, UNKNOWN, BAR = b"\t\n '+-.:?|"
 
 _POWERS = np.array([float(f"1e{power}") for power in range(309)])
-_ENDS_NAME = np.array([sign <= SPACE or sign in (BAR, COLON) for sign in range(256)])
+_WHOLE_POWERS = 10 ** np.arange(9)
 _MOST_DIGITS = 10**17
 
 
@@ -37,18 +38,46 @@ def token_end(data: Bytes, at: int) -> int:
 
 
 @helper
-def read_name(data: Bytes, start: int, seed: int) -> tuple[int, int]:
-    """A name's ``name_hash`` and its end. A word is hashed as it is scanned."""
-    at, state, word, shift = start, seed, 0, 0
-    if 48 <= byte(data, at) <= 57 or _ENDS_NAME[byte(data, at)]:
-        while not _ENDS_NAME[byte(data, at)]:
-            at += 1
-        return name_hash(data, start, at, seed), at
-    while not _ENDS_NAME[byte(data, at)]:
-        word, shift, at = word | byte(data, at) << shift, shift + 8, at + 1
-        if shift == 32:
-            state, word, shift = mixed(state, word), 0, 0
-    return finished(state, word, at - start), at
+def look_ahead(data: Bytes, at: int) -> tuple[int, int, int]:
+    """Where a token's name ends, where the token does, and a bit for each byte that is no digit.
+
+    Finding these at once spares the branches that a scan would mispredict. For a long token, or
+    one too near the buffer's end to be read a word at a time, the bits are all zero.
+    """
+    if at + SPAN + 8 <= len(data):
+        ends = bytes_between(data, at, 0, SPACE) | bytes_between(data, at, BAR, BAR)
+        if ends:
+            name_end = at + lowest_bit(ends | bytes_between(data, at, COLON, COLON))
+            return name_end, at + lowest_bit(ends), ~bytes_between(data, at, 48, 57)
+    while not ends_token(byte(data, at)) and byte(data, at) != COLON:
+        at += 1
+    return at, token_end(data, at), 0
+
+
+@helper
+def _whole_number(data: Bytes, at: int, n_digits: int) -> int:
+    """Up to eight digits, joined in pairs, fours and then eights by one product each."""
+    half = np.uint64(32 - 4 * n_digits)
+    word = word_at(data, at) << half << half
+    word = (word & np.uint64(0x0F0F0F0F0F0F0F0F)) * np.uint64(1 + (10 << 8)) >> np.uint64(8)
+    word = (word & np.uint64(0x00FF00FF00FF00FF)) * np.uint64(1 + (100 << 16)) >> np.uint64(16)
+    word = (word & np.uint64(0x0000FFFF0000FFFF)) * np.uint64(1 + (10000 << 32)) >> np.uint64(32)
+    return np.int64(word)  # type: ignore[return-value]
+
+
+@helper
+def read_name(data: Bytes, start: int, end: int, others: int, seed: int) -> int:
+    """A name's ``name_hash``. ``others`` are the bits from ``look_ahead``."""
+    length = end - start
+    if others and lowest_bit(others) < length:
+        state, last = seed, end - (length & 3)
+        while start < last:
+            state, start = mixed(state, np.int64(word_at(data, start)) & WORD), start + 4  # type: ignore[arg-type]
+        tail = np.int64(word_at(data, last)) & (1 << 8 * (length & 3)) - 1
+        return finished(state, tail, length)  # type: ignore[arg-type]
+    if others and length <= 8:
+        return (_whole_number(data, start, length) + seed) & WORD
+    return name_hash(data, start, end, seed)
 
 
 @helper
@@ -97,21 +126,19 @@ def read_number(data: Bytes, at: int) -> tuple[float, int]:
 
 
 @helper
-def read_value(data: Bytes, start: int) -> tuple[float, int]:
-    """As ``read_number``, with fewer tests on the way for a short decimal such as -1.25."""
+def read_value(data: Bytes, start: int, end: int, others: int) -> float:
+    """As ``read_number``, but quick for a decimal such as -1.25. The bits begin at ``start``."""
     is_negative = byte(data, start) == MINUS
-    first = at = start + is_negative
-    digits = places = 0
-    while 48 <= byte(data, at) <= 57:
-        digits, at = digits * 10 + byte(data, at) - 48, at + 1
-    if at > first and byte(data, at) == POINT:
-        places = at = at + 1
-        while 48 <= byte(data, at) <= 57:
-            digits, at = digits * 10 + byte(data, at) - 48, at + 1
-        places = at - places
-    if not 0 < at - first <= 17 or byte(data, at) > SPACE:
-        return read_number(data, start)
-    return digits * (1 - 2 * is_negative) / _POWERS[np.uint64(places)], at
+    first, others = start + is_negative, others >> is_negative
+    whole = lowest_bit(others)
+    if 0 < whole <= 8:
+        has_point = byte(data, first + whole) == POINT
+        places = lowest_bit(others >> whole + 1) * has_point
+        if places <= 8 and first + whole + has_point + places == end:
+            digits = _whole_number(data, first, whole) * _WHOLE_POWERS[np.uint64(places)]
+            digits += _whole_number(data, first + whole + 1, places)
+            return digits * (1 - 2 * is_negative) / _POWERS[np.uint64(places)]
+    return read_number(data, start)[0]
 
 
 @helper

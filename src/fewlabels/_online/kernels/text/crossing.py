@@ -1,8 +1,11 @@
 """Add n-grams and products of namespaces to parsed rows, hashed as Vowpal Wabbit hashes them."""
 
+import numpy as np
+
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
-from fewlabels._online.kernels.compiling import helper, kernel
-from fewlabels._online.kernels.vw_parser import GROUP_SHIFT, N_GROUPS, put
+from fewlabels._online.kernels.compiling import apart, helper, kernel
+from fewlabels._online.kernels.text.vw_parser import GROUP_SHIFT, Positions, put
+from fewlabels._online.kernels.vectors import inner
 
 _GRAM_FACTOR, _PRODUCT_FACTOR = 27942141, 16777619
 
@@ -18,15 +21,39 @@ def _with_grams(count: int, longest: int) -> int:
 
 
 @helper
-def _count_groups(features: IntArray, groups: IntArray) -> int:
+def _run(features: IntArray, start: int, end: int) -> tuple[int, int]:
+    """A feature's group, and where the run of that group's features ends."""
+    group, stop = features[np.uint64(start)] >> GROUP_SHIFT, start + 1
+    while stop < end and features[np.uint64(stop)] >> GROUP_SHIFT == group:
+        stop += 1
+    return group, stop
+
+
+@helper
+def _count_groups(features: IntArray, start: int, end: int, groups: IntArray) -> int:
     n_groups = 0
-    for feature in features:
-        group = feature >> GROUP_SHIFT & N_GROUPS - 1
+    while start < end:
+        group, stop = _run(features, start, end)
         if not groups[_COUNT, group]:
             groups[_PRESENT, n_groups] = group
             n_groups += 1
-        groups[_COUNT, group] += 1
+        groups[_COUNT, group] += stop - start
+        start = stop
     return n_groups
+
+
+@apart
+def _put_products(
+    seen: Positions, out: IntArray, out_values: FloatArray, first: int, count: int,
+    hashes: IntArray, own: FloatArray, left: tuple[int, int], right: tuple[int, int],
+) -> int:  # fmt: skip
+    """Multiply two spans of the workspace. Within one span, each pair counts once."""
+    mask = len(seen) - 1
+    for i in range(np.uint64(left[0]), np.uint64(left[1])):
+        half, factor = hashes[i] * _PRODUCT_FACTOR & mask, own[i]
+        for j in range(i if left[0] == right[0] else np.uint64(right[0]), np.uint64(right[1])):
+            count = put(seen, out, out_values, first, count, half ^ hashes[j], factor * own[j])
+    return count
 
 
 @kernel
@@ -34,7 +61,7 @@ def cross_rows(
     parsed: tuple[IntArray, IntArray, FloatArray],
     pairs: IntArray,
     longest_gram: int,
-    seen: IntArray,
+    seen: Positions,
     groups: IntArray,
     workspace: tuple[IntArray, FloatArray],
     crossed: tuple[IntArray, IntArray, FloatArray],
@@ -48,7 +75,7 @@ def cross_rows(
     mask, count = len(seen) - 1, 0
     ends[0] = 0
     for row in range(len(starts) - 1):
-        n_groups, size = _count_groups(features[starts[row] : starts[row + 1]], groups), 0
+        n_groups, size = _count_groups(features, starts[row], starts[row + 1], groups), 0
         present = groups[_PRESENT, :n_groups]
         for a in present:
             groups[_START, a] = size
@@ -63,11 +90,15 @@ def cross_rows(
         if count + size > len(out):
             return row, size
 
-        for i in range(starts[row], starts[row + 1]):
-            a = features[i] >> GROUP_SHIFT & N_GROUPS - 1
-            at = groups[_START, a] + groups[_COUNT, a]
-            hashes[at], own[at] = features[i] & mask, values[i]
-            groups[_COUNT, a] += 1
+        start, end = starts[row], starts[row + 1]
+        while start < end:
+            a, stop = _run(features, start, end)
+            at = np.uint64(groups[_START, a] + groups[_COUNT, a])
+            for i in range(np.uint64(stop - start)):
+                hashes[at + i] = features[np.uint64(start) + i] & mask
+                own[at + i] = values[np.uint64(start) + i]
+            groups[_COUNT, a] += stop - start
+            start = stop
         first = count
         for a in present:
             start, n = groups[_START, a], groups[_COUNT, a]
@@ -78,27 +109,23 @@ def cross_rows(
                     hashes[at + i], own[at + i] = gram & mask, 1.0
                 shorter, at = at, at + n - more
             groups[_COUNT, a] = at - start
-            for i in range(start, at):
+            for i in range(np.uint64(start), np.uint64(at)):
                 count = put(seen, out, out_values, first, count, hashes[i], own[i])
-        is_usable = True
         for a in present:
             for b in present:
-                start, end = groups[_START, b], groups[_START, b] + groups[_COUNT, b]
-                if not pairs[a, b]:
-                    continue
-                for i in range(groups[_START, a], groups[_START, a] + groups[_COUNT, a]):
-                    half, factor = hashes[i] * _PRODUCT_FACTOR, own[i]
-                    others, sizes = (
-                        hashes[i if a == b else start : end],
-                        own[i if a == b else start :],
+                if pairs[a, b]:
+                    left = groups[_START, a], groups[_START, a] + groups[_COUNT, a]
+                    right = groups[_START, b], groups[_START, b] + groups[_COUNT, b]
+                    count = _put_products(
+                        seen, out, out_values, first, count, hashes, own, left, right
                     )
-                    for j in range(len(others)):
-                        feature, value = (half ^ others[j]) & mask, factor * sizes[j]
-                        is_usable &= abs(value) <= LARGEST_VALUE
-                        count = put(seen, out, out_values, first, count, feature, value)
         for a in present:
             groups[_COUNT, a] = 0
-        if not is_usable:
-            return row, -1
+        # No product exceeds the sum of the squares, which clears nearly every row.
+        given = values[starts[row] : end]
+        if not inner(given, given) <= LARGEST_VALUE:
+            for value in out_values[first:count]:
+                if not abs(value) <= LARGEST_VALUE:
+                    return row, -1
         ends[row + 1] = count
     return len(starts) - 1, 0

@@ -8,7 +8,7 @@ from fewlabels._online.kernels.compiling import helper, kernel
 
 Bytes = NDArray[np.uint8]
 
-_WORD = 0xFFFFFFFF
+WORD = 0xFFFFFFFF
 
 
 @helper
@@ -19,21 +19,21 @@ def byte(data: Bytes, position: int) -> int:
 
 @helper
 def _scrambled(word: int) -> int:
-    word = (word * 0xCC9E2D51) & _WORD
-    return ((word << 15 | word >> 17) * 0x1B873593) & _WORD
+    word = (word * 0xCC9E2D51) & WORD
+    return ((word << 15 | word >> 17) * 0x1B873593) & WORD
 
 
 @helper
 def mixed(state: int, word: int) -> int:
     state ^= _scrambled(word)
-    return ((state << 13 | state >> 19) * 5 + 0xE6546B64) & _WORD
+    return ((state << 13 | state >> 19) * 5 + 0xE6546B64) & WORD
 
 
 @helper
 def finished(state: int, tail: int, length: int) -> int:
     state ^= _scrambled(tail) ^ length
-    state = ((state ^ state >> 16) * 0x85EBCA6B) & _WORD
-    state = ((state ^ state >> 13) * 0xC2B2AE35) & _WORD
+    state = ((state ^ state >> 16) * 0x85EBCA6B) & WORD
+    state = ((state ^ state >> 13) * 0xC2B2AE35) & WORD
     return state ^ state >> 16
 
 
@@ -57,8 +57,8 @@ def name_hash(data: Bytes, start: int, end: int, seed: int) -> int:
         digit = byte(data, position) - 48
         if not 0 <= digit <= 9:
             return murmur(data, start, end, seed)
-        number = (number * 10 + digit) & _WORD
-    return (number + seed) & _WORD
+        number = (number * 10 + digit) & WORD
+    return (number + seed) & WORD
 
 
 @kernel

@@ -1,64 +1,37 @@
 """Each row's chance of being asked for, held to a label rate by feedback."""
 
-from math import exp, inf, log1p, sqrt
+from math import exp, inf, log1p
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray
 from fewlabels._online.kernels import layout as at
-from fewlabels._online.kernels.compiling import helper, kernel
-from fewlabels._online.kernels.iwal import query_probability, step_per_importance
+from fewlabels._online.kernels.compiling import kernel
 from fewlabels._online.kernels.losses import LOGISTIC, flipping_step
+from fewlabels._online.kernels.querying.balance import (
+    IS_ON,
+    BalanceArrays,
+    balanced_chance,
+    choose_row,
+    has_enough,
+    take_row,
+)
+from fewlabels._online.kernels.querying.iwal import query_probability, step_per_importance
+from fewlabels._online.kernels.querying.leverage import LeverageArrays, give_places, leverage
 from fewlabels._online.kernels.sparse_sgd import gather, score_of
 
 # The ``controller`` state. SPENT sums the probabilities, and START is log c before any feedback.
 N_CONTROLLER = 7
 LABEL_RATE, ROWS_BEFORE, ROWS, SPENT, START, N_EXACT, LEVERAGES = range(N_CONTROLLER)
 
-# The controller, and for ``leverage`` the features' places, their squared norms and the factor.
-StrategyArrays = tuple[FloatArray, IntArray, FloatArray, FloatArray]
+StrategyArrays = tuple[FloatArray, LeverageArrays, BalanceArrays]
+
+# The rows of ``shares``: a row's chance, and what its importance is divided by if it is weighted.
+PROBABILITY, DIVISOR = range(2)
 
 _GAIN = 0.1
 _FLOOR = 0.1
 
 # Spending may run ahead by 10 labels and a tenth of the budget, up to 200.
 _AHEAD, _AHEAD_SHARE, _MOST_AHEAD = 10.0, 0.1, 200.0
-
-# What is left of a column after the others, below this share of its size, is rounding.
-_ROUNDING = 1e-9
-
-
-@helper
-def leverage(where: IntArray, x: FloatArray, strategy: StrategyArrays) -> float:
-    """Add a row to A, the sum of x x' so far, and return x' A^-1 x.
-
-    The first features to come get ``places`` (from 1) in A's triangular factor, and later ones
-    count by A's diagonal. Rotating the row into the factor needs no ridge, whose size would
-    depend on the units, and the product of the squared cosines is 1 - leverage.
-    """
-    controller, places, norms, factor = strategy
-    rest, sizes = factor[-1], factor[-2]
-    rest[:] = 0.0
-    diagonal = 0.0
-    for i in range(len(x) - 1, -1, -1):
-        feature = where[i]
-        norms[feature] += x[i] * x[i]
-        if not places[feature] and controller[N_EXACT] < len(rest):
-            controller[N_EXACT] += 1
-            places[feature] = int(controller[N_EXACT])
-        if places[feature]:
-            rest[places[feature] - 1], sizes[places[feature] - 1] = x[i], norms[feature]
-        else:
-            diagonal += x[i] * x[i] / norms[feature]
-    n_exact, unexplained = int(controller[N_EXACT]), 1.0
-    for j in range(n_exact):
-        if rest[j] * rest[j] > _ROUNDING**2 * sizes[j] * (factor[j, j] == 0):
-            length = sqrt(factor[j, j] * factor[j, j] + rest[j] * rest[j])
-            cosine, sine = factor[j, j] / length, rest[j] / length
-            unexplained *= cosine * cosine
-            upper, lower = factor[j, j:n_exact], rest[j:n_exact]
-            for m in range(len(upper)):
-                above, below = upper[m], lower[m]
-                upper[m], lower[m] = cosine * above + sine * below, cosine * below - sine * above
-    return 1 - unexplained / (1 + diagonal)
 
 
 @kernel
@@ -68,18 +41,18 @@ def ask_rows(
     strategy: StrategyArrays,
     uniforms: FloatArray,
     scores: FloatArray,
-    probabilities: FloatArray,
+    shares: FloatArray,
     first_row: int,
     stops: bool,
 ) -> int:
-    """Fill in scores and probabilities, and return the next row to do.
+    """Fill in scores and shares, and return the next row to do.
 
     A row is asked for if its uniform number is below its probability. With ``stops`` this
     returns after the first such row, so that its label can be learned before the next.
     """
     slots, totals, settings = model
     _, _, _, offsets, where, scratch = rows
-    controller = strategy[0]
+    controller, state, balance = strategy
     loss, rate = int(settings[at.LOSS_CODE]), controller[LABEL_RATE]
     for row in range(first_row, len(uniforms)):
         count = gather(model, rows, row)
@@ -96,11 +69,19 @@ def ask_rows(
         ahead = controller[SPENT] - rate * controller[ROWS]
         c = exp(min(controller[START] - _GAIN * ahead, 600.0))
         k_rows = controller[ROWS_BEFORE] + controller[ROWS]
+        is_balancing, n_exact = False, 0
         if loss < LOGISTIC:
+            controller[N_EXACT] = n_exact = give_places(used, state, int(controller[N_EXACT]))
             # Leverage falls as 1 / rows. Against its own average, c can start at 1.
-            size = (controller[ROWS] + 1) * leverage(used, x, strategy)
+            size = (controller[ROWS] + 1) * leverage(used, x, state, n_exact)
             controller[LEVERAGES] += log1p(size)
             chance = c * rate * size / exp(controller[LEVERAGES] / (controller[ROWS] + 1))
+            if balance[0][IS_ON]:
+                is_balancing = take_row(used, x, state, balance)
+                is_balancing &= not (n_exact and has_enough(balance, n_exact))
+                balance[0][IS_ON] = is_balancing
+            if is_balancing:
+                chance = balanced_chance(balance, n_exact, controller[ROWS] + 1, rate, ahead)
         elif k_rows == 0:
             chance = 1.0
         else:
@@ -117,9 +98,11 @@ def ask_rows(
         is_overdrawn = ahead > _AHEAD + min(_AHEAD_SHARE * rate * controller[ROWS], _MOST_AHEAD)
         chance = chance if chance > _FLOOR * rate else _FLOOR * rate
         chance = 1.0 if rate == 1 else min(chance, rate if is_overdrawn else 1.0)
-        probabilities[row] = chance
+        shares[PROBABILITY, row], shares[DIVISOR, row] = chance, rate if is_balancing else chance
         controller[SPENT] += chance
         controller[ROWS] += 1
+        if is_balancing and uniforms[row] < chance:
+            choose_row(balance, n_exact)
         if stops and uniforms[row] < chance:
             return row + 1
     return len(uniforms)

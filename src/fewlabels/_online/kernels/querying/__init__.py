@@ -1,0 +1,1 @@
+"""Which rows of a stream to ask for."""

@@ -1,0 +1,1 @@
+"""Text to hashed features: Vowpal Wabbit's format, its hashes and its products."""
