@@ -78,7 +78,7 @@ def _lines(
                 outline = sheet_outline(archive, title)
                 # Calamine allocates a sheet's whole rectangle, empty cells included.
                 check_size(name, outline.n_rows, outline.n_columns)
-                return workbook.get_sheet_by_name(title), outline
+                return workbook.get_sheet_by_name(title, load_merged_cells=True), outline
 
             title = _choose_sheet(workbook, lambda title: load(title)[0], name, sheet, notes)
             values, outline = load(title)
