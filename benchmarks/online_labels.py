@@ -160,12 +160,17 @@ def excess_ratio(matrix, labels, per_dimension, rate, seeds, drift=None, weighte
     return chosen / at_random, np.mean(results, axis=0)[2]
 
 
-def regression(folder, seeds, weighted):
+def narrow_tables(folder):
     tables = {}
     for path in sorted(folder.glob("*.csv.gz")):
         rows, labels, width = whole_file(path, "squared")
         if width <= EXACT_FEATURES:
             tables[path.name.split(".")[0]] = matrix_of(rows, width).toarray(), labels
+    return tables
+
+
+def regression(folder, seeds, weighted):
+    tables = narrow_tables(folder)
     print("| Drift | Rate | Labels a dimension | Spent | Geometric mean | Median | Worst | Each |")
     print("| --- " * 8 + "|")
     for drift, rate, count in CASES:

@@ -25,6 +25,17 @@ def stream(loss="squared", n_rows=300, n_columns=4, seed=0, n_classes=2, noise=0
     return rows, random.poisson(np.exp(signals[:, 0] / 2)) if loss == "poisson" else signals[:, 0]
 
 
+def drive(sampler, rows, labels, size=1, delay=0):
+    """Ask about ``size`` rows at a time, and tell ``delay`` asks later. Return all queries."""
+    asked = []
+    for start in range(0, len(rows), size):
+        asked.append((sampler.ask(rows[start : start + size]), labels[start : start + size]))
+        if len(asked) > delay:
+            queries, known = asked[-1 - delay]
+            sampler.tell(queries, known[queries.rows])
+    return [queries for queries, _ in asked]
+
+
 def heavy_importances(count, seed=0):
     return 1 / np.random.default_rng(seed).uniform(1e-3, 1, count)
 

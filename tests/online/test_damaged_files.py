@@ -14,6 +14,8 @@ from tests.online.streams import model_for, stream
 ARRAYS = ["used", "slots", "totals", "tally"]
 ARRAYS += [f"sampler.{name}" for name in ("used", "places", "norms", "steering", "factor", "sums")]
 ARRAYS += [f"window.{name}" for name in ("state", "members", "covariances", "means", "nonzero")]
+ARRAYS += ["window.waiting", "window.importances"]
+ARRAYS += [f"sampler.balance.{name}" for name in ("state", "factors", "fits", "vectors")]
 
 
 def taught_sampler(loss):
@@ -36,12 +38,13 @@ def test_an_array_that_is_missing_or_of_another_form_is_named(name):
     header, arrays = online_parts(taught_sampler("squared"))
     whole = arrays.pop(name)
     assert_named(name, header, arrays)
-    for damaged in whole.flat[0], whole.astype(str), whole[None]:
+    for damaged in whole.sum(), whole.astype(str), whole[None]:
         assert_named(name, header, arrays | {name: np.asarray(damaged)})
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ARRAYS if re.search("used|places|steering|state|members", name)]
+    "name",
+    [name for name in ARRAYS if re.search("used|places|steering|window.(st|mem)", name)],
 )
 @pytest.mark.parametrize("shift", [-9, 99])
 def test_an_array_with_impossible_values_is_named(name, shift):

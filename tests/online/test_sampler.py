@@ -9,26 +9,15 @@ from scipy import sparse
 import fewlabels
 from benchmarks import online_labels
 from fewlabels import InputError, OnlineClassifier, OnlineRegressor, StreamSampler
-from fewlabels._online.kernels import querying
+from fewlabels._online.kernels.querying.leverage import give_places, leverage
 from fewlabels._online.learning.settings import Settings
-from tests.online.streams import model_for, stream, vw_lines, weights_of, write_lines
+from tests.online.streams import drive, model_for, stream, vw_lines, weights_of, write_lines
 
 
-def drive(sampler, rows, labels, size=1, delay=0):
-    """Ask about ``size`` rows at a time, and tell ``delay`` asks later. Return all queries."""
-    asked = []
-    for start in range(0, len(rows), size):
-        asked.append((sampler.ask(rows[start : start + size]), labels[start : start + size]))
-        if len(asked) > delay:
-            queries, known = asked[-1 - delay]
-            sampler.tell(queries, known[queries.rows])
-    return [queries for queries, _ in asked]
-
-
-def test_regression_keeps_to_the_rate_and_its_weights_add_up_to_the_stream():
+def test_weighted_regression_keeps_to_the_rate_and_its_weights_add_up_to_the_stream():
     rows, labels = stream(n_rows=20_000)
     rows[::100] *= 8
-    sampler = StreamSampler(OnlineRegressor(), label_rate=0.05, random_state=0)
+    sampler = StreamSampler(OnlineRegressor(), label_rate=0.05, random_state=0, weighted=True)
 
     asked = drive(sampler, rows, labels, size=100)
 
@@ -43,10 +32,10 @@ def test_leverage_is_the_last_rows_in_the_hat_matrix_whatever_the_units(exact):
     rows = np.random.default_rng(0).normal(size=(40, 6)) * [1e-8, 1, 1e9, 1, 1, 1]
     rows = np.c_[rows, rows[:, 1] - 3 * rows[:, 3]] if exact == 7 else rows
     width = rows.shape[1]
-    state = np.zeros(querying.N_CONTROLLER), np.zeros(width, int), np.zeros(width)
-    factor = np.zeros((exact + 2, exact))
+    state = np.zeros(width, int), np.zeros(width), np.zeros((exact + 2, exact))
+    n_exact = give_places(np.arange(width), state, 0)
 
-    found = [querying.leverage(np.arange(width), row, (*state, factor)) for row in rows]
+    found = [leverage(np.arange(width), row, state, n_exact) for row in rows]
 
     scaled = rows / np.linalg.norm(rows, axis=0)
     own = scaled[:, -exact:]
@@ -135,6 +124,7 @@ def test_weighted_learning_uses_one_over_the_probability():
         queries = drive(sampler, rows, labels, size=len(rows))[0]
         importances = 1 / queries.probabilities if weighted else None
         direct = OnlineRegressor().fit(rows[queries.rows], labels[queries.rows], importances)
+        assert_array_equal(queries.importances, importances if weighted else 1)
         assert_array_equal(sampler.model.coef_, direct.coef_)
 
 
@@ -202,11 +192,11 @@ def test_bad_input_leaves_the_sampler_as_it_was():
 
 
 @pytest.mark.parametrize(("drift", "share"), [(None, 0.5), ("labels", 1)])
-def test_on_a_real_table_chosen_amounts_have_less_excess_error(shared_data, drift, share):
+def test_on_a_real_table_weighted_amounts_have_less_excess_error(shared_data, drift, share):
     path = shared_data / "regression" / "kc_house.csv.gz"
     rows, labels, width = online_labels.whole_file(path, "squared")
     matrix = online_labels.matrix_of(rows, width).toarray()
-    ratio, spent = online_labels.excess_ratio(matrix, labels, 20, 0.1, range(15), drift)
+    ratio, spent = online_labels.excess_ratio(matrix, labels, 20, 0.1, range(15), drift, True)
     assert ratio < share
     assert spent == pytest.approx(1, abs=0.05)
 

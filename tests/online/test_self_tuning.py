@@ -96,6 +96,38 @@ def test_it_follows_a_change_in_the_stream(change):
     assert error(OnlineRegressor().fit(rows, labels), rows[4000:], labels[4000:]) < 0.012
 
 
+@pytest.mark.parametrize("n_columns", [3, 20])
+def test_a_reversal_is_followed_within_ten_labels_a_feature(n_columns):
+    rows, labels = stream(n_rows=20 * (n_columns + 1), n_columns=n_columns, noise=0.1)
+    half = len(rows) // 2
+    model = OnlineRegressor().fit(rows, np.r_[-labels[:half], labels[half:]])
+    # A fit to both halves would explain nothing.
+    assert model.score(rows, labels) > 0.8
+
+
+@pytest.mark.parametrize("degrees", [2.5, 100])
+def test_a_steady_stream_keeps_its_rows_even_with_heavy_tails(degrees):
+    random = np.random.default_rng(0)
+    rows = random.standard_t(degrees, size=(200_000, 4))
+    labels = rows[:, 0] + np.abs(rows[:, 1]) + random.standard_t(degrees, len(rows))
+    assert OnlineRegressor().fit(rows, labels)._learner.window.n_labels > 0.99 * len(rows)
+
+
+def test_a_few_rows_find_a_signal_between_nearly_collinear_columns():
+    rows, _ = plane()
+    columns = np.c_[rows[:, 0], rows[:, 0] + 1e-3 * rows[:, 1], rows[:, 2]]
+    labels = rows[:, 1] + 0.1 * np.random.default_rng(1).normal(size=len(rows))
+    assert OnlineRegressor().fit(columns[:30], labels[:30]).score(columns, labels) > 0.98
+
+
+@pytest.mark.parametrize("cut", [1, 50, 4500, 4563])
+def test_a_saved_model_goes_on_exactly_with_rows_that_wait_for_a_fit(cut, tmp_path):
+    rows, labels = plane()
+    fewlabels.save(OnlineRegressor().fit(rows[:cut], labels[:cut]), tmp_path / "model")
+    resumed = fewlabels.load(tmp_path / "model").partial_fit(rows[cut:], labels[cut:])
+    assert_array_equal(weights_of(resumed), weights_of(OnlineRegressor().fit(rows, labels)))
+
+
 @pytest.mark.parametrize("n_rare", [100, 130, 400])
 def test_columns_far_from_zero_are_learned_beside_any_number_of_categories(n_rare, tmp_path):
     rows, labels = with_rare_features(12_000, n_rare)

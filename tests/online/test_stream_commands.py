@@ -177,13 +177,14 @@ def test_importance_zero_only_predicts(run):
     ],
 )
 def test_a_filled_sheet_teaches_what_its_rows_would(run, classes, out):
+    weighting = "--weighted" if out.endswith(".parquet") else ""
     table = labelled_table(700, classes)
     options = {"index": False, "sep": ";", "decimal": ",", "date_format": "%d/%m/%Y"}
     table[:100].to_csv("first", **options)
     table[100:].drop(columns="y").to_csv("rest", **options)
     run("learn first --target y --id sample --bits 12 --save model")
-    summary = summary_of(run, f"sift model rest --label-rate 0.1 --out {out}")
-    run("sift model rest --label-rate 0.1 --out plain.csv")
+    summary = summary_of(run, f"sift model rest --label-rate 0.1 --out {out} {weighting}")
+    run(f"sift model rest --label-rate 0.1 --out plain.csv {weighting}")
     sheet = pd.read_csv("plain.csv", sep=";", decimal=",")
     chosen = table.iloc[99 + sheet.pool_row]
     if out.endswith(".xlsx"):
@@ -198,7 +199,7 @@ def test_a_filled_sheet_teaches_what_its_rows_would(run, classes, out):
         form = {"sep": ";" if out.endswith(".csv") else "\t", "decimal": ","}
         typed = pd.read_csv(out, sep=form["sep"], dtype=str, keep_default_na=False)
         typed.assign(y=chosen.y.to_numpy()).to_csv(out, index=False, **form)
-    importances = None if classes else 1 / sheet.query_probability
+    importances = None if classes else 1 / sheet.query_probability if weighting else 10.0
     expected = fewlabels.load("model").partial_fit(chosen, chosen.y, importances)
 
     run(f"learn {out} --load model --save model")

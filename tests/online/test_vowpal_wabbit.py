@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fewlabels import InputError
-from fewlabels._online.kernels.text import vw_parser
+from fewlabels._online.kernels.machine import SPAN
+from fewlabels._online.kernels.text import vw_parser, vw_tokens
 from fewlabels._online.streams.vw_text import parse
 from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
@@ -91,6 +92,33 @@ def test_numbers_are_read_as_python_reads_them():
         assert_allclose(values, list(map(float, texts)), rtol=tolerance)
 
 
+def word_at(data, position):
+    assert 0 <= position <= len(data) - 8
+    return data[position : position + 8].view("<u8")[0]
+
+
+def bytes_between(data, position, low, high):
+    return sum(1 << bit for bit in range(SPAN) if low <= data[position + bit] <= high)
+
+
+def lowest_bit(bits):
+    return (int(bits) & -int(bits)).bit_length() - 1 if bits else 64
+
+
+def test_a_token_reads_the_same_in_a_long_block_as_at_its_end():
+    """The last bytes are read one at a time, and the others a word at a time."""
+    pick = np.random.default_rng(0).choice
+    names = [*("abcdefghijklmnopqrstuvwxyzABCDEFGHIJ"[:n] for n in range(1, 37)), "é", "1a", "-5"]
+    names += ["1234567890"[:n] for n in range(11)]
+    digits = ["9876543210"[:n] for n in range(11)]
+    for _ in range(2000):
+        value = pick(["", "-", "+"]) + pick(digits) + pick(["", "."]) + pick(digits)
+        value = ":" + value + pick(["", "", "e-2"]) if value.strip("+-.") else ""
+        line = f"|{pick(names)} a {pick(names)}{value}"
+        short, long = (parsed(f"{line}{room}\n".encode()).rows for room in ("", " " * 50))
+        assert features_of(long, 0) == features_of(short, 0), line
+
+
 def test_fuzzed_lines_never_take_the_parser_outside_its_buffers(monkeypatch):
     """Uncompiled, the same code has NumPy check every index. Compiled, it must agree."""
     random = np.random.default_rng(0)
@@ -99,9 +127,8 @@ def test_fuzzed_lines_never_take_the_parser_outside_its_buffers(monkeypatch):
     cases = [b"|" + b" a" * 50, b"|" * 99, b"|\n" * 50, b"|:", b"| a:1e", b"| a:-", b"?", b"\t|"]
     for _ in range(1500):
         chosen = random.integers(len(pieces), size=random.integers(12))
-        cases.append(
-            [b"", b"1 |", b"| a:"][random.integers(3)] + b"".join(pieces[i] for i in chosen)
-        )
+        line = [b"", b"1 |", b"| a:"][random.integers(3)] + b"".join(pieces[i] for i in chosen)
+        cases.append(line + b" " * random.integers(60))
 
     def outcome(data):
         try:
@@ -112,6 +139,8 @@ def test_fuzzed_lines_never_take_the_parser_outside_its_buffers(monkeypatch):
 
     compiled = list(map(outcome, cases))
     monkeypatch.setattr(vw_parser, "parse_lines", vw_parser.parse_lines.py_func)
+    for instruction in word_at, bytes_between, lowest_bit:
+        monkeypatch.setattr(vw_tokens, instruction.__name__, instruction)
     with np.errstate(over="ignore", invalid="ignore"):
         assert list(map(outcome, cases)) == compiled
     assert 300 < sum(isinstance(each, str) for each in compiled) < 1200

@@ -30,7 +30,7 @@ PROBABILITY, DIVISOR = range(2)
 _GAIN = 0.1
 _FLOOR = 0.1
 
-# Spending may run ahead by 10 labels and a tenth of the budget, up to 200.
+# Spending may run ahead or behind by 10 labels and a tenth of the budget, up to 200.
 _AHEAD, _AHEAD_SHARE, _MOST_AHEAD = 10.0, 0.1, 200.0
 
 
@@ -94,10 +94,12 @@ def ask_rows(
             flip = flipping_step(loss, margin) / speed if speed > 0 else inf
             chance = query_probability(flip / k_rows, k_rows, c, 1.0, 1.0)
 
+        slack = _AHEAD + min(_AHEAD_SHARE * rate * controller[ROWS], _MOST_AHEAD)
+        # Along a trend, a long stretch of rows may have no gain at all.
+        least = 2 * rate if is_balancing and ahead < -slack else _FLOOR * rate
+        chance = chance if chance > least else least
         # A model that has had no labels is unsure of every row, whatever c is.
-        is_overdrawn = ahead > _AHEAD + min(_AHEAD_SHARE * rate * controller[ROWS], _MOST_AHEAD)
-        chance = chance if chance > _FLOOR * rate else _FLOOR * rate
-        chance = 1.0 if rate == 1 else min(chance, rate if is_overdrawn else 1.0)
+        chance = 1.0 if rate == 1 else min(chance, rate if ahead > slack else 1.0)
         shares[PROBABILITY, row], shares[DIVISOR, row] = chance, rate if is_balancing else chance
         controller[SPENT] += chance
         controller[ROWS] += 1
