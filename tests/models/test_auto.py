@@ -41,7 +41,8 @@ def test_it_leans_on_the_model_that_suits_the_labels(selection, signal, noise, l
 
 
 def test_trees_get_a_share_where_the_labels_jump(selection):
-    labels = np.sign(POOL[:, 0]) + (POOL[:, 1] > 1)
+    # The Gaussian process fits a sum of steps as well as trees do, but not a corner.
+    labels = (POOL > -0.8).all(axis=1) + 0.5 * (POOL[:, 0] > 0)
     blend, smooth = (fewlabels.fit(selection, labels[selection], model=m) for m in ("auto", "gp"))
     assert blend.members["trees"] > 0.2
     assert np.std(blend.predict(POOL) - labels) < np.std(smooth.predict(POOL) - labels)

@@ -43,7 +43,8 @@ def test_a_study_fits_the_model_that_fit_does(method, failures, tmp_path):
     labels = np.where(np.arange(30) < failures, np.nan, NUMBERS[selection])
     study.tell(selection.rows, labels)
     ours, theirs = study.fit("linear"), fewlabels.fit(selection, labels, model="linear")
-    assert ours.predict(POOL) == pytest.approx(theirs.predict(POOL))
+    # The weights come from an iterative search, so a prediction near zero has few exact digits.
+    assert ours.predict(POOL) == pytest.approx(theirs.predict(POOL), rel=1e-6, abs=1e-7)
     assert ours.rmse.upper == pytest.approx(theirs.rmse.upper)
 
 
