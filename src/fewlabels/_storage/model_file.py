@@ -9,16 +9,18 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fewlabels._core.atomic import write_atomically
 from fewlabels._core.errors import InputError
-from fewlabels._goals.population import Population
-from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._storage.parts import decoded, encoded
 from fewlabels._storage.versions import Document, migrated
+
+if TYPE_CHECKING:
+    from fewlabels._goals.population import Population
+    from fewlabels._models.predictors.predictor import Predictor
 
 _DAMAGE = (
     AttributeError,
@@ -48,7 +50,9 @@ def write_model(content: Any, path: Path) -> None:
     header = _header(content, arrays)
     text = json.dumps({"format": len(_migrations(header)) + 1, **header})
     file = io.BytesIO()
-    np.savez_compressed(file, header=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
+    # A stream's weights would shrink by little, and take a tenth of a long run to do so.
+    pack = np.savez if header["kind"] == "online" else np.savez_compressed
+    pack(file, header=np.frombuffer(text.encode(), dtype=np.uint8), **arrays)
     write_atomically(path, file.getvalue())
 
 
@@ -94,6 +98,10 @@ def _restored(header: Document, arrays: dict[str, Any]) -> Any:
         return restored_online(header, arrays)
     if header["kind"] == "estimator":
         return decoded(header["estimator"], arrays)
+    # Only now, so that a stream's command does not wait for the models of pools.
+    from fewlabels._goals.population import Population
+    from fewlabels._models.predictors.predictor import Predictor
+
     predictor, population = (decoded(header[name], arrays) for name in _MODEL_PARTS)
     if not isinstance(predictor, Predictor) or not isinstance(population, Population | None):
         raise TypeError("it holds no predictor")

@@ -2,10 +2,12 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -18,14 +20,27 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_
 _EDITION = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
 
 
+class _QuickCache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load without first importing the compiler's libraries, which takes half of start-up.
+
+        Kernels use none of them once compiled, and compiling imports them for itself.
+        """
+        target_context.refresh = lambda: None
+        try:
+            return super().load_overload(sig, target_context)
+        finally:
+            del target_context.refresh
+
+
 def kernel(function: F) -> F:
     """A function that Python calls. It is cached beside the source, or in the user's cache."""
     function.__qualname__ += f"_{_EDITION:08x}"
-    try:
-        return cast(F, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
-    except RuntimeError:
-        # Neither place can be written to, so each process compiles for itself.
-        return cast(F, numba.njit(function, nogil=True, **_OPTIONS))
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    # If neither place can be written to, each process compiles for itself.
+    with suppress(RuntimeError):
+        dispatcher._cache = _QuickCache(function)
+    return cast(F, dispatcher)
 
 
 def summing_helper(function: F) -> F:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 
@@ -143,10 +145,10 @@ def parsed_blocks(
     if stream.head.startswith((b"PAR1\x15", b"PK\x03\x04")):
         raise InputError(f"{stream.name} is a table. Name its column of labels with --target.")
     seen, unsaid = np.zeros(learner.n_features, np.uint32), dict(_WARNINGS)
-    crosses, own, crossed = learner.crosses, Buffers(), Buffers()
+    crosses, crossed = learner.crosses, Buffers()
     matrix, absent = crosses.matrix(), set("".join(crosses.pairs))
-    for block in line_blocks(stream, encoding, notes, BLOCK_BYTES):
-        parsed = parse(block, stream.name, seen, bool(crosses), own)
+    blocks = line_blocks(stream, encoding, notes, BLOCK_BYTES)
+    for parsed in _parsed_ahead(blocks, stream.name, seen, bool(crosses)):
         for kind in [kind for kind in unsaid if parsed.numbers[kind].any()]:
             notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {unsaid.pop(kind)}")
         if not crosses:
@@ -161,6 +163,22 @@ def parsed_blocks(
             f"{stream.name} has no namespace that begins with {listed(sorted(absent))}, so -q "
             "multiplied nothing by it. Check the letters."
         )
+
+
+def _parsed_ahead(
+    blocks: Iterator[Block], name: str, seen: at.Positions, is_for_crossing: bool
+) -> Iterator[ParsedBlock]:
+    """A second thread parses the next block. For crossing, it leaves ``seen`` to the caller."""
+    with ThreadPoolExecutor(1) as parser:
+        jobs = (
+            parser.submit(parse, block, name, seen, is_for_crossing, buffers)
+            for block, buffers in zip(blocks, cycle([Buffers(), Buffers()]))
+        )
+        job = next(jobs, None)
+        while job:
+            following = next(jobs, None)
+            yield job.result()
+            job = following
 
 
 def parse(
