@@ -34,6 +34,10 @@ def gather(model: at.ModelArrays, rows: at.RowArrays, row: int) -> int:
     count, start, x = 0, starts[row], scratch[0]
     fetch_ahead(values, start, starts[row + 1])
     is_dense = len(features) == 0
+    if not is_dense and row + 2 < len(starts):
+        # Hashed weights lie far apart, and arrive while this row is learned.
+        for feature in features[starts[row + 1] : starts[row + 2]]:
+            prefetch(slots[0], feature)
     own, places = values[start : starts[row + 1]], features[start:]
     for i in range(len(own)):
         where[i], x[i] = i if is_dense else places[i], own[i]
