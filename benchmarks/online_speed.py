@@ -1,6 +1,7 @@
 """Time the online learners beside Vowpal Wabbit, scikit-learn and river, in one run."""
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from fewlabels import OnlineClassifier, OnlineRegressor
 from fewlabels._cli.main import main as fewlabels
 
 N_FEATURES = 40
+N_WORDS = 100_000
 RIVER_ROWS = 20_000
 NAMES = [f"f{index}" for index in range(N_FEATURES)]
 
@@ -56,12 +58,24 @@ def race(title, ours, theirs, repeats, their_share=1.0):
     )
 
 
-def write_text(path, rows, labels):
-    frame = pl.DataFrame(rows.round(5), schema=NAMES)
-    cells = [pl.format(f"{name}:{{}}", name) for name in NAMES]
+def write_lines(path, columns, form, labels):
+    frame = pl.DataFrame(columns, schema=NAMES)
+    cells = [pl.format(form.replace("NAME", name), name) for name in NAMES]
     spaces = [pl.lit("|a"), *cells[:10], pl.lit("|b"), *cells[10:20], pl.lit("|c"), *cells[20:]]
     lines = frame.select(pl.concat_str(pl.Series(labels.round(5)), *spaces, separator=" "))
     lines.write_csv(path, include_header=False)
+
+
+def write_numbers(path, rows, labels):
+    write_lines(path, rows.round(5), "NAME:{}", labels)
+
+
+def write_words(path, n_rows):
+    """Words follow Zipf's law, and each has a weight of its own."""
+    random = np.random.default_rng(1)
+    words = random.zipf(1.2, size=(n_rows, N_FEATURES)) % N_WORDS
+    scores = random.normal(size=N_WORDS)[words].sum(axis=1)
+    write_lines(path, words, "w{}", np.where(scores > np.median(scores), 1, -1))
 
 
 def quietly(*arguments):
@@ -70,31 +84,34 @@ def quietly(*arguments):
 
 
 def run_python(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    # An installed package has its bytecode, so the first run must be allowed to write it.
+    command, env = [sys.executable, *map(str, arguments)], {"PYTHONDONTWRITEBYTECODE": ""}
+    return subprocess.check_output(command, env=os.environ | env, stderr=subprocess.PIPE, text=True)
 
 
 def text_races(folder, rows, targets, repeats):
     path, model = folder / "rows.vw", folder / "model"
-    for loss, labels in targets.items():
-        write_text(path, rows, labels)
+    for kind, loss in ("numbers", "squared"), ("numbers", "logistic"), ("words", "logistic"):
+        if kind == "words":
+            write_words(path, len(rows))
+        else:
+            write_numbers(path, rows, targets[loss])
         for products in [], ["-q", "ab"]:
             ours = ["learn", path, "--loss", loss, *products, "--save", model, "--overwrite"]
             theirs = f"-d {path} --loss_function {loss} {' '.join(products)} -f {model}.vw --quiet"
             code = f"import vowpalwabbit as v; v.Workspace({theirs!r}).finish()"
             race(
-                f"text to model, {' '.join([loss, *products])}; Vowpal Wabbit",
+                f"text of {kind}, {' '.join([loss, *products])}; Vowpal Wabbit",
                 partial(quietly, *ours),
                 lambda theirs=theirs: vowpalwabbit.Workspace(theirs).finish(),
                 repeats,
             )
-            if not products:
-                race(
-                    "the same as whole processes, with start-up",
-                    partial(run_python, "-m", "fewlabels", *ours),
-                    partial(run_python, "-c", code),
-                    repeats,
-                )
+            race(
+                "the same as whole processes, with start-up",
+                partial(run_python, "-m", "fewlabels", *ours),
+                partial(run_python, "-c", code),
+                repeats,
+            )
 
 
 def array_races(rows, targets, repeats):
@@ -118,6 +135,12 @@ def array_races(rows, targets, repeats):
         "arrays, each with its defaults, squared; scikit-learn",
         lambda: OnlineRegressor().partial_fit(rows, amounts),
         lambda: SGDRegressor().partial_fit(rows, amounts),
+        repeats,
+    )
+    race(
+        "arrays, each with its defaults, logistic; scikit-learn",
+        lambda: OnlineClassifier().partial_fit(rows, classes, classes=[-1, 1]),
+        lambda: SGDClassifier("log_loss").partial_fit(rows, classes, classes=[-1, 1]),
         repeats,
     )
 
@@ -146,7 +169,7 @@ def memory(folder, rows, labels):
     print("\n| File | Rows | MB | Peak memory, MB | Seconds |\n| --- | --- | --- | --- | --- |")
     for count in len(rows) // 5, len(rows):
         text, table = folder / "rows.vw", folder / "rows.csv"
-        write_text(text, rows[:count], labels[:count])
+        write_numbers(text, rows[:count], labels[:count])
         frame = pl.DataFrame(rows[:count].round(5), schema=NAMES)
         frame.with_columns(y=labels[:count].round(5)).write_csv(table)
         for path, *options in [text], [table, "--target", "y"]:

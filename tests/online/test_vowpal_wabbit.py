@@ -80,6 +80,14 @@ def test_reference_hashes():
     assert rows.features.tolist() == [92594, 180474, 12, 120356, 19, 3848, 144016]
 
 
+@pytest.mark.parametrize("n_names", [1, 3, 50])
+def test_repeated_names_are_summed_within_their_own_row(n_names):
+    names = np.random.default_rng(0).integers(n_names, size=(300, 4)).tolist()
+    rows = parsed("".join(f"| {a} {b} {c} {d}\n" for a, b, c, d in names).encode()).rows
+    assert [features_of(rows, row) for row in range(300)] == list(map(Counter, names))
+    assert len(rows.values) == sum(map(len, map(set, names)))
+
+
 def test_numbers_are_read_as_python_reads_them():
     random = np.random.default_rng(0)
     numbers = random.normal(size=2000) * 10.0 ** random.integers(-130, 130, 2000)

@@ -9,6 +9,7 @@ from fewlabels._online.kernels.losses import LOGISTIC, loss_value
 from fewlabels._online.kernels.machine import prefetch
 from fewlabels._online.kernels.penalties import current_weight, is_penalised
 from fewlabels._online.kernels.updates import dot, learn_row
+from fewlabels._online.kernels.vectors import are_equal
 
 # Smaller values count as zero, since their weights could overflow.
 _TINY = 1e-140
@@ -34,11 +35,12 @@ def gather(model: at.ModelArrays, rows: at.RowArrays, row: int) -> int:
     count, start, x = 0, starts[row], scratch[0]
     fetch_ahead(values, start, starts[row + 1])
     is_dense = len(features) == 0
-    if not is_dense and row + 2 < len(starts):
-        # Hashed weights lie far apart, and arrive while this row is learned.
-        for feature in features[starts[row + 1] : starts[row + 2]]:
+    own, places = values[start : starts[row + 1]], features[start : starts[row + 1]]
+    following = features[starts[row + 1] : starts[min(row + 2, len(starts) - 1)]]
+    if not are_equal(following, places):
+        # Hashed weights lie far apart. The next row's arrive while this one is learned.
+        for feature in following:
             prefetch(slots[0], feature)
-    own, places = values[start : starts[row + 1]], features[start:]
     for i in range(len(own)):
         where[i], x[i] = i if is_dense else places[i], own[i]
         count += abs(own[i]) >= _TINY

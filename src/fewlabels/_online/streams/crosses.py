@@ -11,14 +11,15 @@ from fewlabels._core.arrays import LARGEST_VALUE, IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._labels.stream_parser import Place
 from fewlabels._online.kernels.text.crossing import cross_rows
-from fewlabels._online.kernels.text.vw_parser import GROUP_SHIFT, N_GROUPS, Positions
+from fewlabels._online.kernels.text.repeats import Positions
+from fewlabels._online.kernels.text.vw_parser import GROUP_SHIFT, N_GROUPS
 from fewlabels._online.learning.rows import Buffers, Rows
 
 MOST_FEATURES = 1_000_000
 LONGEST_GRAM = 10
 
 # Crossed rows are made this many features at a time, which stay in the processor's cache.
-_BATCH = 1 << 17
+_BATCH = 1 << 19
 _ANY = ":"
 
 
@@ -66,11 +67,10 @@ class Crosses:
         done, room, groups = 0, _BATCH, np.zeros((3, N_GROUPS), np.int64)
         while done < len(rows):
             ends = np.empty(len(rows) - done + 1, np.int64)
-            features, values = buffers.take(2 * room)
+            features, values = buffers.take(room)
             parsed = rows.starts[done:], rows.features, rows.values
-            workspace = features[room:], values[room:]
-            crossed = ends, features[:room], values[:room]
-            count, size = cross_rows(parsed, matrix, self.ngram, seen, groups, workspace, crossed)
+            crossed = ends, features, values
+            count, size = cross_rows(parsed, matrix, self.ngram, seen, groups, crossed)
             if size < 0:
                 raise InputError(
                     f"{place(done + count)}: a product of two values is over {LARGEST_VALUE:g}. "

@@ -16,6 +16,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import is_failure
 from fewlabels._labels.stream_parser import batch_labels, typed_classes
 from fewlabels._online.kernels.text import vw_parser as at
+from fewlabels._online.kernels.text.repeats import Positions
 from fewlabels._online.learning.input_checks import check_numbers
 from fewlabels._online.learning.rows import Buffers, Rows
 from fewlabels._online.streams.hashed_learner import HashedLearner
@@ -114,7 +115,7 @@ class ParsedBlock:
                     f"{self.place(row)}: {quoted(text)} cannot be a label for the {loss} loss. "
                     f"Give {_NUMBER} or, for classes, learn with --loss logistic."
                 )
-        check_numbers(np.nan_to_num(values), loss, self.place)
+        check_numbers(np.where(has_label & ~unread, values, 0.0), loss, self.place)
         return batch_labels(values, failed=unread)
 
     def _classes(self, learner: HashedLearner) -> Labels:
@@ -166,7 +167,7 @@ def parsed_blocks(
 
 
 def _parsed_ahead(
-    blocks: Iterator[Block], name: str, seen: at.Positions, is_for_crossing: bool
+    blocks: Iterator[Block], name: str, seen: Positions, is_for_crossing: bool
 ) -> Iterator[ParsedBlock]:
     """A second thread parses the next block. For crossing, it leaves ``seen`` to the caller."""
     with ThreadPoolExecutor(1) as parser:
@@ -184,7 +185,7 @@ def _parsed_ahead(
 def parse(
     block: Block,
     name: str,
-    seen: at.Positions,
+    seen: Positions,
     is_for_crossing: bool = False,
     buffers: Buffers | None = None,
 ) -> ParsedBlock:

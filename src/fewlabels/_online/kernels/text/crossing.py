@@ -4,12 +4,13 @@ import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._online.kernels.compiling import apart, helper, kernel
-from fewlabels._online.kernels.text.vw_parser import GROUP_SHIFT, Positions, put
+from fewlabels._online.kernels.text.repeats import Positions, merge_repeats
+from fewlabels._online.kernels.text.vw_parser import GROUP_SHIFT
 from fewlabels._online.kernels.vectors import inner
 
 _GRAM_FACTOR, _PRODUCT_FACTOR = 27942141, 16777619
 
-# The rows of ``groups``: each group's count of features and its start in the workspace, and then
+# The rows of ``groups``: each group's count of features and its start in the crossed rows, and then
 # the groups that the row has.
 _COUNT, _START, _PRESENT = range(3)
 
@@ -43,16 +44,18 @@ def _count_groups(features: IntArray, start: int, end: int, groups: IntArray) ->
 
 
 @apart
-def _put_products(
-    seen: Positions, out: IntArray, out_values: FloatArray, first: int, count: int,
-    hashes: IntArray, own: FloatArray, left: tuple[int, int], right: tuple[int, int],
+def _add_products(
+    out: IntArray, values: FloatArray, count: int, left: tuple[int, int], right: tuple[int, int],
+    mask: int,
 ) -> int:  # fmt: skip
-    """Multiply two spans of the workspace. Within one span, each pair counts once."""
-    mask = len(seen) - 1
-    for i in range(np.uint64(left[0]), np.uint64(left[1])):
-        half, factor = hashes[i] * _PRODUCT_FACTOR & mask, own[i]
-        for j in range(i if left[0] == right[0] else np.uint64(right[0]), np.uint64(right[1])):
-            count = put(seen, out, out_values, first, count, half ^ hashes[j], factor * own[j])
+    """Multiply two spans of the row, and add to its end. Within one span, each pair counts once."""
+    for i in range(left[0], left[1]):
+        half, factor = out[i] * _PRODUCT_FACTOR & mask, values[i]
+        start = i if left[0] == right[0] else right[0]
+        for j in range(np.uint64(right[1] - start)):
+            source, target = np.uint64(start) + j, np.uint64(count) + j
+            out[target], values[target] = half ^ out[source], factor * values[source]
+        count += right[1] - start
     return count
 
 
@@ -63,7 +66,6 @@ def cross_rows(
     longest_gram: int,
     seen: Positions,
     groups: IntArray,
-    workspace: tuple[IntArray, FloatArray],
     crossed: tuple[IntArray, IntArray, FloatArray],
 ) -> tuple[int, int]:
     """Fill ``crossed`` while there is room. Return the rows done, and the next one's size.
@@ -71,15 +73,16 @@ def cross_rows(
     A group is the namespaces that share a first letter, and ``pairs[a, b]`` says whether to
     multiply two. The size is -1 for a row with a product that is too large.
     """
-    (starts, features, values), (hashes, own), (ends, out, out_values) = parsed, workspace, crossed
+    (starts, features, values), (ends, hashes, own) = parsed, crossed
     mask, count = len(seen) - 1, 0
     ends[0] = 0
     for row in range(len(starts) - 1):
         n_groups, size = _count_groups(features, starts[row], starts[row + 1], groups), 0
         present = groups[_PRESENT, :n_groups]
         for a in present:
-            groups[_START, a] = size
+            groups[_START, a] = count + size
             size += _with_grams(groups[_COUNT, a], longest_gram)
+        first, count = count, count + size
         for a in present:
             for b in present:
                 n = _with_grams(groups[_COUNT, a], longest_gram)
@@ -87,7 +90,7 @@ def cross_rows(
                 size += pairs[a, b] * (n * (n + 1) // 2 if a == b else n * m)
         for a in present:
             groups[_COUNT, a] = 0
-        if count + size > len(out):
+        if first + size > len(hashes):
             return row, size
 
         start, end = starts[row], starts[row + 1]
@@ -99,7 +102,6 @@ def cross_rows(
                 own[at + i] = values[np.uint64(start) + i]
             groups[_COUNT, a] += stop - start
             start = stop
-        first = count
         for a in present:
             start, n = groups[_START, a], groups[_COUNT, a]
             shorter, at = start, start + n
@@ -109,22 +111,20 @@ def cross_rows(
                     hashes[at + i], own[at + i] = gram & mask, 1.0
                 shorter, at = at, at + n - more
             groups[_COUNT, a] = at - start
-            for i in range(np.uint64(start), np.uint64(at)):
-                count = put(seen, out, out_values, first, count, hashes[i], own[i])
         for a in present:
             for b in present:
                 if pairs[a, b]:
                     left = groups[_START, a], groups[_START, a] + groups[_COUNT, a]
                     right = groups[_START, b], groups[_START, b] + groups[_COUNT, b]
-                    count = _put_products(
-                        seen, out, out_values, first, count, hashes, own, left, right
-                    )
+                    count = _add_products(hashes, own, count, left, right, mask)
+        last = hashes[ends[max(row - 1, 0)] : first]
+        count = first + merge_repeats(seen, hashes[first:count], own[first:], last)
         for a in present:
             groups[_COUNT, a] = 0
         # No product exceeds the sum of the squares, which clears nearly every row.
         given = values[starts[row] : end]
         if not inner(given, given) <= LARGEST_VALUE:
-            for value in out_values[first:count]:
+            for value in own[first:count]:
                 if not abs(value) <= LARGEST_VALUE:
                     return row, -1
         ends[row + 1] = count

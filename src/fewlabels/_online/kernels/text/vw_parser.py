@@ -3,12 +3,12 @@
 from math import isnan, nan
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._online.kernels.compiling import helper, kernel
 from fewlabels._online.kernels.machine import SPAN
 from fewlabels._online.kernels.text.murmur import Bytes, byte, name_hash
+from fewlabels._online.kernels.text.repeats import Positions, merge_repeats
 from fewlabels._online.kernels.text.vw_tokens import (
     BAR,
     LINE_FEED,
@@ -39,28 +39,6 @@ LABEL_AT_BAR, NUMBER_AT_BAR, TEXT_BEFORE_TAB, EMPTY_NAMESPACE = range(3, N_NUMBE
 
 # A feature that is still to be crossed has its namespace's first byte above its hash.
 GROUP_SHIFT, N_GROUPS = 32, 256
-
-# Where each hash was last put. Half the usual width keeps more of it in the cache.
-Positions = NDArray[np.uint32]
-
-
-@helper
-def put(
-    seen: Positions, features: IntArray, values: FloatArray, first: int, count: int, feature: int,
-    value: float,
-) -> int:  # fmt: skip
-    """Add to the row that starts at ``first``, and return the new count.
-
-    Repeats are summed. Otherwise x.x would be wrong, and the step overshoot.
-    """
-    # Unsigned positions spare numba's test for counting from the end.
-    earlier, last = np.uint64(seen[np.uint64(feature)]), np.uint64(count)
-    # They also make one test of two, of which either alone would often be mispredicted.
-    if earlier - np.uint64(first) < last - np.uint64(first) and features[earlier] == feature:
-        values[earlier] += value
-        return count
-    seen[np.uint64(feature)], features[last], values[last] = count, feature, value
-    return count + 1
 
 
 @helper
@@ -135,13 +113,14 @@ def parse_lines(
             fault, at = _read_header(data, at, row, marks, numbers)
             if fault:
                 return row, fault, line, at
-            first, seed, scale, unnamed, group = count, 0, 1.0, 0, 0
+            first, seed, scale, unnamed, mark = count, 0, 1.0, 0, 0
             while byte(data, at) != LINE_FEED:
                 token = at
                 if byte(data, at) == BAR:
                     colon, at, others = look_ahead(data, token + 1)
                     seed, scale, unnamed = read_name(data, token + 1, colon, others, 0), 1.0, 0
                     group = byte(data, token + 1) if colon > token + 1 else SPACE
+                    mark = group << GROUP_SHIFT if is_for_crossing else 0
                     if colon < at:
                         scale = read_number(data, colon + 1)[0]
                         if not abs(scale) <= LARGEST_VALUE:
@@ -162,12 +141,12 @@ def parse_lines(
                             feature, unnamed = seed + unnamed, unnamed + 1
                 if not abs(value) <= LARGEST_VALUE:
                     return row, BAD_VALUE, line, token
-                if value != 0 and is_for_crossing:
-                    features[count], values[count] = feature & mask | group << GROUP_SHIFT, value
-                    count += 1
-                elif value != 0:
-                    count = put(seen, features, values, first, count, feature & mask, value)
+                features[np.uint64(count)], values[np.uint64(count)] = feature & mask | mark, value
+                count += value != 0
                 at = after_blanks(data, at)
+            if not is_for_crossing:
+                last = features[starts[max(row - 1, 0)] : first]
+                count = first + merge_repeats(seen, features[first:count], values[first:], last)
             marks[LINE, row], marks[LINE_END, row] = line, at
             row += 1
             starts[row] = count
