@@ -80,10 +80,10 @@ def test_reference_hashes():
     assert rows.features.tolist() == [92594, 180474, 12, 120356, 19, 3848, 144016]
 
 
-@pytest.mark.parametrize("n_names", [1, 3, 50])
-def test_repeated_names_are_summed_within_their_own_row(n_names):
-    names = np.random.default_rng(0).integers(n_names, size=(300, 4)).tolist()
-    rows = parsed("".join(f"| {a} {b} {c} {d}\n" for a, b, c, d in names).encode()).rows
+@pytest.mark.parametrize(("n_names", "length"), [(1, 4), (3, 3), (50, 62), (999, 200)])
+def test_repeated_names_are_summed_within_their_own_row(n_names, length):
+    names = np.random.default_rng(0).integers(n_names, size=(300, length)).tolist()
+    rows = parsed("".join(f"| {' '.join(map(str, row))}\n" for row in names).encode()).rows
     assert [features_of(rows, row) for row in range(300)] == list(map(Counter, names))
     assert len(rows.values) == sum(map(len, map(set, names)))
 

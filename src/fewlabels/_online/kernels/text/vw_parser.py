@@ -141,8 +141,9 @@ def parse_lines(
                             feature, unnamed = seed + unnamed, unnamed + 1
                 if not abs(value) <= LARGEST_VALUE:
                     return row, BAD_VALUE, line, token
-                features[np.uint64(count)], values[np.uint64(count)] = feature & mask | mark, value
-                count += value != 0
+                if value != 0:
+                    place, count = np.uint64(count), count + 1
+                    features[place], values[place] = feature & mask | mark, value
                 at = after_blanks(data, at)
             if not is_for_crossing:
                 last = features[starts[max(row - 1, 0)] : first]
