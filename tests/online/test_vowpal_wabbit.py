@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from fewlabels import InputError
 from fewlabels._online.kernels.machine import SPAN
-from fewlabels._online.kernels.text import vw_parser, vw_tokens
+from fewlabels._online.kernels.text import repeats, vw_parser, vw_tokens
 from fewlabels._online.streams.vw_text import parse
 from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
@@ -149,6 +149,7 @@ def test_fuzzed_lines_never_take_the_parser_outside_its_buffers(monkeypatch):
     monkeypatch.setattr(vw_parser, "parse_lines", vw_parser.parse_lines.py_func)
     for instruction in word_at, bytes_between, lowest_bit:
         monkeypatch.setattr(vw_tokens, instruction.__name__, instruction)
+    monkeypatch.setattr(repeats, "lowest_bit", lowest_bit)
     with np.errstate(over="ignore", invalid="ignore"):
         assert list(map(outcome, cases)) == compiled
     assert 300 < sum(isinstance(each, str) for each in compiled) < 1200

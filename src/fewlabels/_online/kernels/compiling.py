@@ -28,7 +28,7 @@ class _QuickCache(FunctionCache):
         """
         target_context.refresh = lambda: None
         try:
-            return super().load_overload(sig, target_context)
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         finally:
             del target_context.refresh
 
@@ -39,7 +39,7 @@ def kernel(function: F) -> F:
     dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
     # If neither place can be written to, each process compiles for itself.
     with suppress(RuntimeError):
-        dispatcher._cache = _QuickCache(function)
+        dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
     return cast(F, dispatcher)
 
 

@@ -170,6 +170,8 @@ def _parsed_ahead(
     blocks: Iterator[Block], name: str, seen: Positions, is_for_crossing: bool
 ) -> Iterator[ParsedBlock]:
     """A second thread parses the next block. For crossing, it leaves ``seen`` to the caller."""
+    # Once glibc has freed so large a piece, it stops handing each block's pages back to the system.
+    np.empty(24 * BLOCK_BYTES, np.uint8)
     with ThreadPoolExecutor(1) as parser:
         jobs = (
             parser.submit(parse, block, name, seen, is_for_crossing, buffers)
