@@ -200,7 +200,7 @@ GOOD = {"X": np.ones((2, 4)), "y": [1, 0], "sample_weight": None}
             "position 1, column 2: NaN",
         ),
         ("squared", {"X": sparse.csr_array([[0, 0, 0, 0], [0, 0, 0, 1e200]])}, "1, column 3"),
-        ("squared", {"X": stray_index()}, "indices must be"),
+        ("squared", {"X": stray_index()}, "(indices|index values) must be"),
         ("squared", {"y": [1, np.inf]}, "y, position 1: inf"),
         ("squared", {"y": ["a", "b"]}, "use OnlineClassifier"),
         ("squared", {"y": [1]}, "one for each of 2 rows"),
