@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -23,11 +24,20 @@ print(*sys.modules)
 def imported_by(*commands):
     done = subprocess.run([sys.executable, "-c", SCRIPT, *commands], capture_output=True, text=True)
     assert not done.returncode, done.stderr
-    return {name.partition(".")[0] for name in done.stdout.splitlines()[-1].split()}
+    names = done.stdout.splitlines()[-1].split()
+    return {*names, *(name.partition(".")[0] for name in names)}
 
 
 def test_help_needs_no_numerical_library():
     assert not imported_by("--help", "fit --help") & {*HEAVY, "numpy", "polars"}
+
+
+def test_learning_from_text_needs_no_compiler_once_its_loops_are_kept(run):
+    Path("rows.vw").write_text("1 |a x:2 |b y\n3 |a x:1 |b z\n")
+    run("learn rows.vw -q ab --save model")
+    found = imported_by("learn rows.vw --load model --save model")
+    assert "numba" in found
+    assert not found & {"scipy.linalg", "sklearn", "polars", "fewlabels._goals"}
 
 
 @pytest.mark.usefixtures("blank_plots")

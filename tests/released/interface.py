@@ -160,6 +160,7 @@ def attributes(folder):
         "changes": changes,
         "correction": changes.corrections[0],
         "ranges": fewlabels.Ranges({"x": (0, 1)}),
+        "queries": fewlabels.StreamSampler(fewlabels.OnlineRegressor()).ask(pool),
     }
     return {kind: [n for n in dir(each) if n[0] != "_"] for kind, each in found.items()}
 

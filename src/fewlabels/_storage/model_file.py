@@ -21,6 +21,7 @@ from fewlabels._storage.versions import Document, migrated
 if TYPE_CHECKING:
     from fewlabels._goals.population import Population
     from fewlabels._models.predictors.predictor import Predictor
+    from fewlabels._online.learning.learner import Learner
 
 _DAMAGE = (
     AttributeError,
@@ -57,11 +58,25 @@ def write_model(content: Any, path: Path) -> None:
 
 
 def read_model(path: Path) -> Any:
+    return _read(path, _restored)
+
+
+def read_learner(path: Path) -> Learner | None:
+    """An online model's bare learner, or None for a model of any other kind."""
+    from fewlabels._storage.online import restored_learner
+
+    def restore(header: Document, arrays: dict[str, Any]) -> Learner | None:
+        return restored_learner(header, arrays) if header["kind"] == "online" else None
+
+    return _read(path, restore)
+
+
+def _read(path: Path, restore: Callable[[Document, dict[str, Any]], Any]) -> Any:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
             arrays = dict(npz)
         header = json.loads(arrays.pop("header").tobytes())
-        return _restored(migrated(header, _migrations(header), str(path)), arrays)
+        return restore(migrated(header, _migrations(header), str(path)), arrays)
     except InputError:
         raise
     except OSError as error:

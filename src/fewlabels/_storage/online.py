@@ -109,6 +109,11 @@ def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
     return sampler
 
 
+def restored_learner(header: dict[str, Any], arrays: Arrays) -> Learner:
+    """Without its estimator, so that the commands do not wait for scikit-learn."""
+    return _restored_learner(convert(header, OnlineRecord), arrays)
+
+
 def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
     # Only now, so that the commands do not wait for scikit-learn.
     from fewlabels._online.base_estimator import OnlineEstimator

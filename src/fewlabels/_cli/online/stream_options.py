@@ -18,8 +18,8 @@ Weighted = Annotated[
     bool | None,
     Parameter(
         negative="--unweighted",
-        help="Learn chosen rows with importance 1 / probability. The default for amounts, but "
-        "not for classes.",
+        help="Learn chosen rows with importance 1 / probability. By default, amounts "
+        "are so learned once labels are many, and classes never.",
     ),
 ]
 
@@ -66,11 +66,10 @@ AS_USUAL = LearningOptions()
 
 
 def saved_learner(path: Path) -> "HashedLearner":
-    from fewlabels._api.save_load import load
     from fewlabels._online.streams.hashed_learner import HashedLearner
+    from fewlabels._storage.model_file import read_learner
 
-    model = load(path)
-    learner = getattr(getattr(model, "model", model), "_learner", None)
+    learner = read_learner(path)
     if not isinstance(learner, HashedLearner):
         raise InputError(
             f"{path} was not made by fewlabels learn, so it cannot read this file's features. "
