@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +30,8 @@ _DAMAGE = (
     TypeError,
     ValueError,
     EOFError,
+    NotImplementedError,
+    TokenError,
     zipfile.BadZipFile,
     zlib.error,
 )

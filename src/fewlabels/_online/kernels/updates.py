@@ -4,7 +4,7 @@ Both rules move the weights along a ``direction`` that scales each x by its own 
 that the score changes by the loss's invariant step.
 """
 
-from math import ceil, exp, expm1, isfinite, log1p, sqrt
+from math import ceil, exp, expm1, inf, isfinite, log1p, sqrt
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
@@ -23,7 +23,7 @@ SPIKE, EXTREME_SPIKE = 30.0, 1e6
 _WITNESSES = 16
 
 # A smaller sum has underflowed.
-_LEAST_SQUARES = 1e-300
+_LEAST_SQUARES = 1e-307
 
 
 @helper
@@ -108,7 +108,7 @@ def _aim(x: FloatArray, work: FloatArray, slope: float, importance: float) -> tu
         unit = x[i] * inverse
         pull = slope * unit
         total = squares[i] + importance * pull * pull
-        own = unit * inverse * _inverse_root(total) if total > _LEAST_SQUARES else 0.0
+        own = unit * inverse * _inverse_root(total) if _LEAST_SQUARES < total < inf else 0.0
         squares[i], direction[i] = total, own
         norm += unit * unit
         q += own * x[i]

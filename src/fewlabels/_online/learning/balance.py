@@ -8,9 +8,10 @@ import numpy as np
 
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._online.kernels.querying import balance as of
+from fewlabels._online.learning.rows import WritableState
 
 
-class Balance:
+class Balance(WritableState):
     """With room for ``n_places`` features. One with no room is off, and stays so."""
 
     def __init__(self, n_places: int, seed: int, earlier_labels: float = 0.0) -> None:

@@ -18,7 +18,7 @@ from fewlabels._online.kernels.least_squares.self_tuning import learn_amounts
 from fewlabels._online.kernels.sparse_sgd import learn_rows, replace_by_losses, shrunk_weights
 from fewlabels._online.kernels.updates import EXTREME_SPIKE, SPIKE
 from fewlabels._online.learning.input_checks import check_values
-from fewlabels._online.learning.rows import Rows, read_only
+from fewlabels._online.learning.rows import Rows, WritableState, read_only
 from fewlabels._online.learning.settings import Settings
 from fewlabels._online.learning.window import Window
 
@@ -26,7 +26,7 @@ from fewlabels._online.learning.window import Window
 MAX_WEIGHTS = 50_000_000
 
 
-class Learner:
+class Learner(WritableState):
     """The weights, and all else that it takes to go on exactly where learning stopped.
 
     Attributes
@@ -51,14 +51,6 @@ class Learner:
         self.tally = np.zeros(at.N_TALLIES)
         self.classes: list[Any] = []
         self.classes_are_fixed = False
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib hands its workers read-only arrays.
-        arrays = {
-            name: np.require(state[name], None, ["C", "W", "E"])
-            for name in ("slots", "totals", "tally")
-        }
-        self.__dict__.update(state | arrays)
 
     def adjust(self, settings: Settings) -> None:
         """Go on with another rate or decay. Giving a rate ends self-tuning for good."""

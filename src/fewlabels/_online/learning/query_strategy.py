@@ -16,7 +16,7 @@ from fewlabels._online.kernels.layout import ROWS
 from fewlabels._online.kernels.querying import controller as querying
 from fewlabels._online.learning.balance import Balance
 from fewlabels._online.learning.learner import Learner
-from fewlabels._online.learning.rows import Rows
+from fewlabels._online.learning.rows import Rows, WritableState
 from fewlabels._online.learning.window import EXACT_FEATURES
 
 _FIRST_C0 = 1e-4
@@ -45,7 +45,7 @@ class Draws(NamedTuple):
 
 
 @dataclass(eq=False)
-class QueryStrategy:
+class QueryStrategy(WritableState):
     """The state of ``kernels.querying``, whose draws are keyed by the row's place in the stream."""
 
     seed: int

@@ -23,6 +23,15 @@ def read_only(array: Any, dtype: DTypeLike = np.float64) -> Any:
     return view
 
 
+class WritableState:
+    """For an object whose arrays the kernels change. joblib hands its workers read-only ones."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, part in state.items():
+            is_array = isinstance(part, np.ndarray)
+            setattr(self, name, np.require(part, None, ["C", "W", "E"]) if is_array else part)
+
+
 class Buffers:
     """Room for features and values that is used again, since fresh memory is slow to touch."""
 

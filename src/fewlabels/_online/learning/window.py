@@ -11,13 +11,14 @@ from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.least_squares import window as of
 from fewlabels._online.kernels.least_squares.moments import COUNT, MASS, MEANS, SUMS, pool
 from fewlabels._online.kernels.machine import TILE
+from fewlabels._online.learning.rows import WritableState
 from fewlabels._online.learning.settings import Settings
 
 # So many features are treated exactly, which costs their number squared for each row.
 EXACT_FEATURES = 128
 
 
-class Window:
+class Window(WritableState):
     def __init__(self, settings: Settings, n_features: int) -> None:
         is_least_squares = settings.loss == "squared" and not (settings.l1 or settings.l2)
         room = 1 + (min(n_features, EXACT_FEATURES) if is_least_squares else 1)
@@ -28,10 +29,6 @@ class Window:
         self.moments = np.zeros((4, room + 2, room))
         self.vectors = np.zeros((3, max(room, of.MOST_WAITING)))
         self.waiting = np.zeros((of.MOST_WAITING + 2, room))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # joblib hands its workers read-only arrays.
-        vars(self).update({name: np.array(array) for name, array in state.items()})
 
     @property
     def is_open(self) -> bool:

@@ -179,7 +179,12 @@ def _parsed_ahead(
         )
         job = next(jobs, None)
         while job:
-            following = next(jobs, None)
+            try:
+                following = next(jobs, None)
+            except InputError:
+                # A fault on an earlier line is told first.
+                yield job.result()
+                raise
             yield job.result()
             job = following
 

@@ -9,9 +9,10 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._online.kernels.compiling import helper
 from fewlabels._online.kernels.least_squares.moments import COUNT, SUMS, loss_of, plain_fit
 
-# The model's capped mean loss on the recent rows, the cap, and the sum of their squared shares.
-N_ERRORS = 3
-LOSS, CAP, UNEVENNESS = range(N_ERRORS)
+# The model's capped mean loss on the recent rows, the cap, the sum of their squared shares, and
+# whether a wild label has been dropped.
+N_ERRORS = 4
+LOSS, CAP, UNEVENNESS, HAD_WILD_LABEL = range(N_ERRORS)
 
 # A loss below this share of the labels' squared spread is as good as none.
 _SLIGHT = 1e-12
@@ -21,9 +22,11 @@ _SLIGHT = 1e-12
 _RIVAL_LOSS, _STANDARD_ERRORS, _LEAST_FREEDOM = 0.6, 6.0, 9.5
 
 # After a drift, each fit is about as wrong on the other's rows. A rival that is this many times as
-# wrong has only missed a heavy tail or another region, which may come back. It must then win by
-# far, over this many rows a feature, unless it is so wrong that an old cell must be wild.
-_LOPSIDED, _FAR_LESS, _ROWS_TO_BE_SURE, _WILD = 3.0, 0.3, 16, 1000.0
+# wrong may only have missed a heavy tail or another region, and needs this many rows a feature.
+_LOPSIDED, _ROWS_TO_BE_SURE = 3.0, 16
+
+# If no fit to the old rows has under this many times the recent loss, they hold rare, large labels.
+_CALM = 4.0
 
 
 @helper
@@ -55,6 +58,12 @@ def has_drifted(
     share = plain_fit(recent, factor, rival, has_intercept)[0] * count / freedom / loss
     if not share < min(_RIVAL_LOSS, exp(-_STANDARD_ERRORS * sqrt(2 / freedom - 2 / count))):
         return False
-    backwards = loss_of(old, rival) / loss
-    is_sure = recent[SUMS, COUNT] >= _ROWS_TO_BE_SURE * width
-    return backwards < _LOPSIDED or (is_sure and (share < _FAR_LESS or backwards > _WILD))
+    if loss_of(old, rival) < _LOPSIDED * loss:
+        return True
+    if recent[SUMS, COUNT] < _ROWS_TO_BE_SURE * width:
+        return False
+    if plain_fit(old, factor, rival, has_intercept)[0] < _CALM * loss:
+        return True
+    # The first may be a slip. More show that they are real, as in sales that are mostly zero.
+    is_first, errors[HAD_WILD_LABEL] = not errors[HAD_WILD_LABEL], 1.0
+    return is_first

@@ -45,7 +45,7 @@ _PRIOR = 0.03
 
 # The odds of a query grow as this power of the size, the root of the gain. The usual size is the
 # mean over the rows of the last few queries, and each label spent ahead lowers the odds.
-_SHARPNESS, _MEMORY, _FEEDBACK = 8.0, 5.0, 0.5
+_SHARPNESS, _MEMORY, _FEEDBACK, _HASTE = 8.0, 5.0, 0.5, 20.0
 
 
 @summing_helper
@@ -145,7 +145,9 @@ def balanced_chance(
         return 0.0
     # About the share ``rate`` of sizes exceed this bar.
     bar = -0.65 * log(rate) * usual
-    return 1 / (1 + exp(min(_SHARPNESS * log(bar / size) + _FEEDBACK * ahead, 700.0)))
+    # The first rows are all alike in gain, and a small budget cannot wait long for better ones.
+    feedback = _FEEDBACK + (ahead < 0) * _HASTE / (1 + rate * n_rows)
+    return 1 / (1 + exp(min(_SHARPNESS * log(bar / size) + feedback * ahead, 700.0)))
 
 
 @helper
