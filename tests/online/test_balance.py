@@ -61,6 +61,14 @@ def test_the_rate_is_met_whatever_the_rows(rate, kind):
     assert queries.probabilities.min() >= rate / 10 * (1 - 1e-12)
 
 
+@pytest.mark.parametrize("n_columns", [5, 20])
+def test_a_budget_of_ten_labels_is_spent(n_columns):
+    rows = np.random.default_rng(0).normal(size=(60, 1000, n_columns))
+    counts = [len(StreamSampler(OnlineRegressor(), 0.01, s).ask(x)) for s, x in enumerate(rows)]
+    assert np.mean(counts) == pytest.approx(10, abs=2.5)
+    assert np.quantile(counts, 0.1) > 3
+
+
 def test_importances_are_equal_until_there_are_100_labels_a_feature_and_then_unbiased():
     rows, labels = stream(n_rows=20_000)
     sampler = StreamSampler(OnlineRegressor(), 0.05, random_state=0)

@@ -77,6 +77,21 @@ def test_an_edited_setting_is_named(setting, value):
     assert_named(setting, header | {"settings": header["settings"] | {setting: value}}, arrays)
 
 
+@pytest.mark.parametrize(
+    ("mark", "offset", "byte"),
+    [(b"PK\x01\x02", 10, 99), (b"'shape': (2, ", 10, ord("("))],
+    ids=["the archive's method", "an array's header"],
+)
+def test_a_changed_byte_is_reported_as_damage(mark, offset, byte, tmp_path):
+    model = fewlabels.OnlineRegressor().fit(*stream(n_columns=100))
+    fewlabels.save(model, path := tmp_path / "model.npz")
+    content = bytearray(path.read_bytes())
+    content[content.index(mark) + offset] = byte
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        fewlabels.load(path)
+
+
 def test_files_have_format_2_and_a_later_one_asks_for_an_upgrade(tmp_path):
     fewlabels.save(taught_sampler("squared"), path := tmp_path / "sampler.npz")
     with np.load(path) as stored:

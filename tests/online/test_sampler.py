@@ -1,6 +1,7 @@
 import json
 import pickle
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -171,6 +172,17 @@ def test_a_damaged_file_is_refused_before_a_kernel_could_trust_it(name, tmp_path
     np.savez(path, **arrays | {name: arrays[name] + 99 if is_index else arrays[name][..., :3]})
     with pytest.raises(InputError, match="damaged"):
         fewlabels.load(path)
+
+
+def test_a_sampler_with_read_only_arrays_as_joblib_gives_its_workers_goes_on(tmp_path):
+    rows, labels = stream()
+    sampler = StreamSampler(OnlineRegressor(), 0.3, random_state=0)
+    drive(sampler, rows, labels, size=100)
+    joblib.dump(sampler, tmp_path / "sampler")
+    mapped = joblib.load(tmp_path / "sampler", mmap_mode="r")
+    for each in sampler, mapped:
+        drive(each, rows + 1, labels, size=100)
+    assert_array_equal(weights_of(mapped.model), weights_of(sampler.model))
 
 
 def test_bad_input_leaves_the_sampler_as_it_was():

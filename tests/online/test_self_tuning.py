@@ -72,6 +72,32 @@ def test_one_wild_cell_costs_less_than_twice_the_error(settings, at, size):
     assert error(found, rows, labels) < 2 * error(clean, rows, labels) < 0.05
 
 
+@pytest.mark.parametrize("size", [300, 1000])
+def test_a_spike_too_mild_to_be_wild_is_dropped_once_it_spoils_the_fit(size):
+    rows, labels = plane(6000)
+    labels += np.random.default_rng(1).normal(size=len(rows))
+    spoilt = rows.copy()
+    spoilt[5000, 0] = size
+    # The noise has variance 1, and so has the part that the spike would hide.
+    assert error(OnlineRegressor().fit(spoilt, labels), rows, labels) < 1.15
+
+
+def test_one_wild_label_is_dropped():
+    rows, labels = plane()
+    spoilt = labels.copy()
+    spoilt[2000] = 1e6
+    assert error(OnlineRegressor().fit(rows, spoilt), rows, labels) < 0.012
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_large_labels_count_when_they_recur(seed):
+    random = np.random.default_rng(seed)
+    rows = random.normal(size=(100_000, 3))
+    sales = 1000.0 * (random.random(len(rows)) < 0.002)
+    model = OnlineRegressor().fit(rows, sales)
+    assert model.intercept_ == pytest.approx(sales.mean(), rel=0.05)
+
+
 def test_a_wild_cell_in_the_last_rows_does_no_harm():
     rows, labels = plane()
     spoilt = rows.copy()
@@ -147,6 +173,13 @@ def test_a_rate_given_later_goes_on_from_the_weights_so_far():
     assert error(model, rows, labels + 50) < 0.011
     model.set_params(learning_rate=100).partial_fit(rows, labels)
     assert error(model, rows, labels) < 0.1
+
+
+def test_a_rate_given_after_labels_whose_squares_overflow_leaves_the_weights_finite():
+    rows, labels = plane(200)
+    model = OnlineRegressor().fit(rows, 1e100 * labels, np.full(200, 1e110))
+    model.set_params(learning_rate=0.5).partial_fit(rows, 1e100 * labels, np.full(200, 1e110))
+    assert_allclose(model.coef_, [1e100, 2e100, 3e100], rtol=0.05)
 
 
 @pytest.mark.parametrize("name", ["airfoil", "naval", "kc_house"])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from fewlabels import InputError
 from fewlabels._online.kernels.machine import SPAN
 from fewlabels._online.kernels.text import repeats, vw_parser, vw_tokens
-from fewlabels._online.streams.vw_text import parse
+from fewlabels._online.streams.vw_text import BLOCK_BYTES, parse
 from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
 
@@ -286,6 +286,11 @@ def test_a_label_of_another_kind_of_learning_is_refused_by_name(refused, loss, l
 def test_lines_are_counted_across_blocks(refused):
     write_lines("long", ["1 | " + "a " * 500] * 2500 + ["1 -1 | a"])
     assert "line 2501: " in refused("learn long")
+
+
+def test_a_bad_line_is_named_before_bad_bytes_in_the_block_that_is_read_ahead(refused):
+    Path("rows").write_bytes(b"1 -1 | a\n" + b"1 | a\n" * (BLOCK_BYTES // 4) + b"1 | \xff\n")
+    assert "line 1: " in refused("learn rows --encoding utf-8")
 
 
 def test_lines_that_may_not_mean_what_they_seem_to_are_noted(run):

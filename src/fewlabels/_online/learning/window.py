@@ -63,7 +63,8 @@ class Window(WritableState):
             return
         both = self.moments[of.BOTH]
         pool(self.moments[of.OLD], self.moments[of.RECENT], both, width)
-        mass, variance = both[SUMS, MASS], both[0, 0]
+        # Python's floats overflow without a warning, and an infinite history only holds a weight.
+        mass, variance = float(both[SUMS, MASS]), float(both[0, 0])
         sizes = np.hypot(both[MEANS, 1:width], np.sqrt(both.diagonal()[1:width]))
         # Few values exceed four times the root mean square, and a new largest shrinks its weight.
         own = self.members[1:width]
