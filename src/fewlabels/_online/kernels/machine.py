@@ -105,9 +105,9 @@ def add_tile(_: Any, gram: Any, rows: Any, top: Any, left: Any, count: Any, kept
     The tile stays in registers while the rows go by.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+    def add_lines(context: Any, builder: Any, given: Any, which: range) -> None:
         own, values, first, column, n_rows, share = given
-        lines = [builder.add(first, _LONG(line)) for line in range(TILE)]
+        lines = [builder.add(first, _LONG(line)) for line in which]
         targets = [_pointer(context, builder, gram, own, line, column) for line in lines]
         share = _repeated(builder, share, TILE)
         sums = [
@@ -123,6 +123,12 @@ def add_tile(_: Any, gram: Any, rows: Any, top: Any, left: Any, count: Any, kept
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for target, total in zip(targets, sums, strict=True):
             builder.store(builder.load(total), builder.bitcast(target, total.type), align=1)
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        # Only the widest registers hold a whole tile. Others would spill, so they take halves.
+        height = TILE if "+avx512f" in context.codegen().magic_tuple()[2] else TILE // 2
+        for start in range(0, TILE, height):
+            add_lines(context, builder, given, range(start, start + height))
         return context.get_dummy_value()
 
     return types.none(gram, rows, types.intp, types.intp, types.intp, types.float64), emit

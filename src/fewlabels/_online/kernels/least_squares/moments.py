@@ -8,7 +8,7 @@ a large offset, and cannot overflow under a large importance.
 from math import sqrt
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._online.kernels.compiling import helper, summing_helper
+from fewlabels._online.kernels.compiling import apart, helper, summing_helper
 from fewlabels._online.kernels.machine import TILE, add_tile
 from fewlabels._online.kernels.vectors import add_multiple, inner
 
@@ -22,7 +22,8 @@ _LEAST_RIDGE = 1e-11
 _SLIGHT_RIDGE = 1e-8
 
 
-@summing_helper
+# As a summing helper, its divisions would be moved into the inner loops.
+@apart
 def add_rows(moments: FloatArray, rows: FloatArray, importances: FloatArray, width: int) -> None:
     """Add the first ``rows``, one for each importance, and spoil them and the two rows after.
 

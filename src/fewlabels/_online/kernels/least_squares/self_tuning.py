@@ -47,11 +47,12 @@ def _follow_labels(state: FloatArray, y: float, importance: float, settings: Flo
 @helper
 def _lay_out(row: FloatArray, places: IntArray, where: IntArray, x: FloatArray, count: int) -> bool:
     """Say whether every feature has a place. The others go where the label will."""
-    least = 1
+    are_placed = True
     for i in range(count):
-        row[places[where[i]]] = x[i]
-        least = min(least, places[where[i]])
-    return least > 0
+        place = places[where[i]]
+        row[place] = x[i]
+        are_placed &= place > 0
+    return are_placed
 
 
 @kernel
