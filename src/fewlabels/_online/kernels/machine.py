@@ -73,18 +73,17 @@ def lowest_bit(_: Any, bits: Any) -> Typed:
 
 
 @_instruction
-def prefetch(_: Any, matrix: Any, row: Any) -> Typed:
-    """Start to fetch an array's row, or its entry, into the cache. It need not exist."""
+def prefetch(_: Any, vector: Any, position: Any) -> Typed:
+    """Start to fetch an entry into the cache. It need not exist."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        index = given[1], *[_LONG(0)] * (matrix.ndim - 1)
-        pointer = _pointer(context, builder, matrix, given[0], *index)
+        pointer = _pointer(context, builder, vector, *given)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [builder.bitcast(pointer, kind.args[0]), *map(_INT, (0, 3, 1))])
         return context.get_dummy_value()
 
-    return types.none(matrix, types.intp), emit
+    return types.none(vector, types.intp), emit
 
 
 @_instruction

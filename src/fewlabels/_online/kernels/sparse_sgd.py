@@ -18,7 +18,7 @@ _AHEAD = 512  # values
 
 
 @helper
-def fetch_ahead(values: FloatArray, start: int, end: int) -> None:
+def fetch_ahead(values: FloatArray | IntArray, start: int, end: int) -> None:
     """The processor's own fetching stops at each page, and a large array would keep it waiting."""
     for position in range(start + _AHEAD, end + _AHEAD, 8):
         prefetch(values, position)
@@ -34,13 +34,16 @@ def gather(model: at.ModelArrays, rows: at.RowArrays, row: int) -> int:
     starts, features, values, _, where, scratch = rows
     count, start, x = 0, starts[row], scratch[0]
     fetch_ahead(values, start, starts[row + 1])
+    fetch_ahead(features, start, starts[row + 1])
     is_dense = len(features) == 0
     own, places = values[start : starts[row + 1]], features[start : starts[row + 1]]
     following = features[starts[row + 1] : starts[min(row + 2, len(starts) - 1)]]
     if not are_equal(following, places):
         # Hashed weights lie far apart. The next row's arrive while this one is learned.
+        # A feature's slots may lie across two cache lines.
         for feature in following:
-            prefetch(slots[0], feature)
+            prefetch(slots[0, feature], at.WEIGHT)
+            prefetch(slots[0, feature], at.UNCONFIRMED)
     for i in range(len(own)):
         where[i], x[i] = i if is_dense else places[i], own[i]
         count += abs(own[i]) >= _TINY
