@@ -227,3 +227,17 @@ def test_two_tabs_get_different_rows_and_their_pictures(serve, visit, tmp_path):
     enter(other, 5)
     shown(other, second)
     assert [(line["row"], line["who"]) for line in journal(study)] == [(second, "Ann")]
+
+
+def test_a_label_that_the_server_cannot_save_can_be_changed(serve, visit, tmp_path):
+    study = new_study(tmp_path / "s")
+    page = visit(serve(study.folder))
+    row = shown(page)
+    page.route("**/api/labels?*", lambda route: route.fulfill(status=500, body="Broken."), times=1)
+
+    page.keyboard.type("1\n")
+    expect(page.locator("#refusal")).to_have_text("Broken.")
+    page.keyboard.type("2\n")
+    shown(page, row)
+
+    assert labels_of(study) == {row: [2.0]}

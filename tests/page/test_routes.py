@@ -412,3 +412,13 @@ def test_a_killed_server_loses_no_label(study):
         # The process that fits has the same output, so this returns only once it has ended too.
         server.communicate(timeout=120)
     assert labels_of(study) == {row: [NUMBERS[row]] for row in rows}
+
+
+@pytest.mark.parametrize("names", [("spam", "scam"), ("grade A", "grade B"), ("ham", "hma")])
+def test_classes_that_are_one_letter_apart_are_saved(serve, study, names):
+    client, rows = serve(study.folder), study.pending.tolist()
+    given = dict(zip(rows, [*names, *names, "other", names[1]], strict=False))
+    for row, label in given.items():
+        client.save({row: label})
+        client.call("GET", "study")
+    assert labels_of(study) == {row: [label] for row, label in given.items()}

@@ -84,7 +84,9 @@ class Site:
         return Starlette(
             routes=routes,
             middleware=[Middleware(Guard, key=key, names=names)],
-            exception_handlers=dict.fromkeys([HTTPException, InputError, OSError], _failure),
+            exception_handlers=dict.fromkeys(
+                [HTTPException, InputError, OSError, Exception], _failure
+            ),
             lifespan=lifespan,
         )
 
@@ -197,7 +199,9 @@ def _failure(_request: Request, error: Exception) -> Response:
     if isinstance(error, OSError):
         name, remedy = Path(error.filename or "A file").name, "Check the folder and the free space."
         return _json({"error": f"{name} could not be written: {error.strerror}. {remedy}"}, 507)
-    return _json({"error": str(error)}, 422)
+    if isinstance(error, InputError):
+        return _json({"error": str(error)}, 422)
+    return _json({"error": f"That failed, through a fault in fewlabels ({error!r})."}, 500)
 
 
 def _json(content: Any, status: int = 200) -> Response:

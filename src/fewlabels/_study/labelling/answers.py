@@ -54,9 +54,8 @@ def read_answers(
     is_typed = np.array([isinstance(v, str) and v not in known for _, v in answers], dtype=bool)
     typed, exact = np.flatnonzero(is_typed), np.flatnonzero(~is_typed)
     values = [*(answers[at][1] for at in exact.tolist()), *known]
-    columns: list[LabelColumn] = [
-        GivenColumn(np.arange(len(values)), values, lambda at: answers[exact[at]][0])
-    ]
+    origins = [*(answers[at][0] for at in exact.tolist()), *["The classes"] * len(known)]
+    columns: list[LabelColumn] = [GivenColumn(np.arange(len(values)), values, origins.__getitem__)]
     if len(typed):
         places, texts = zip(*(answers[at] for at in typed.tolist()), strict=True)
         source = _Answers("The labels", pl.DataFrame({target: texts}), typed, places=places)

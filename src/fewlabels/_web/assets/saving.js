@@ -43,7 +43,8 @@ async function send() {
     try {
       item.resolve((await api("POST", "labels", item.body)).saved);
     } catch (error) {
-      if (![413, 422].includes(error.status)) {
+      // Sending the same labels again would meet the same refusal, and hold up all behind them.
+      if (![413, 422, 500].includes(error.status)) {
         cannotSave = error.message;
         break;
       }
