@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -301,3 +302,26 @@ def test_commands_import_only_what_they_need(command, absent):
         [sys.executable, "-c", script, *command.split()], capture_output=True, text=True, check=True
     )
     assert not absent & set(done.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("disguise", [TypeError, OSError, BaseException, None])
+def test_ctrl_c_ends_in_stopped_whatever_a_library_makes_of_it(run, monkeypatch, disguise):
+    def library(*arguments, **options):
+        monkeypatch.setattr(pl.DataFrame, "__init__", real)
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            if disguise:
+                raise disguise("argument 'values': KeyboardInterrupt") from None
+        real(*arguments, **options)
+
+    Path("pool.csv").write_text("a\n1\n2\n3\n")
+    real = pl.DataFrame.__init__
+    monkeypatch.setattr(pl.DataFrame, "__init__", library)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        said = run("select pool.csv --target y --budget 2 --study s", status=130).err
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (said, Path("s").exists()) == ("Error: Stopped.\n", False)

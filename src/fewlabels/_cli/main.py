@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import fewlabels
 from fewlabels._cli.demo import demo
+from fewlabels._cli.interrupts import interruptible
 from fewlabels._cli.labelling.exchange import export, import_
 from fewlabels._cli.labelling.label import label
 from fewlabels._cli.online.learn import learn
@@ -59,15 +60,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if arguments is None:
-        _stop_gently()
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         if arguments is None and command not in (run, label):
             # Up to a third of a short command would go on collecting libraries' lasting objects.
             gc.set_threshold(200_000)
             atexit.register(gc.freeze)
-        with reporting():
+        with interruptible(), reporting():
             command(*bound.args, **bound.kwargs)
     except CycloptsError as error:
         hint = nearest_flag(sys.argv[1:] if arguments is None else arguments)
@@ -90,17 +89,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as stop:
         return _fail("Stopped.", 128 + (stop.args[0] if stop.args else signal.SIGINT))
     return 0
-
-
-def _stop_gently() -> None:
-    """Treat a scheduler's request to end, or a closed terminal, as Ctrl-C, which clears up."""
-
-    def interrupt(number: int, _frame: object) -> None:
-        raise KeyboardInterrupt(number)
-
-    for number in signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, interrupt)
 
 
 def _fail(message: str, status: int) -> int:
