@@ -249,6 +249,7 @@ def select_from(
         _design=replace(design, failed=prepared.excerpt(plan, failures.presumed, request.seed)),
         _aim=aim,
         _pool=prepared.pool,
+        _is_aimed=bool(request.guidance.score),
     )
 
 

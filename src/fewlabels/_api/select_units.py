@@ -51,14 +51,15 @@ def select_units(
         guidance = goal_of(aim).guidance(evidence) if is_guided else None
         rows = whole_groups(evidence, guidance, given, allowance, avoided)
         notes = (*failures.notes, *groups.notes, *(guidance.notes if guidance else ()))
+        is_aimed = bool(guidance and guidance.score)
         # A group's rows were not chosen one by one, so none stands for more than another.
         request = replace(request, method="uniform")
     else:
-        rows, notes = np.empty(0, dtype=np.int64), failures.notes
+        rows, notes, is_aimed = np.empty(0, dtype=np.int64), failures.notes, False
         if size := _size_for_new_rows(safe.constraints, len(prepared.pool)):
             new = replace(request, constraints=replace(single, size=size))
             proposal = select_rows(prepared, new, aim, targets)
-            rows, notes = proposal.rows, proposal.notes
+            rows, notes, is_aimed = proposal.rows, proposal.notes, proposal._is_aimed
         in_hand = repeatable(given, targets)
         rows = with_repeats(evidence if is_guided else None, allowance, in_hand, rows, avoided)
         if size and np.array_equal(rows, proposal.rows):
@@ -73,7 +74,7 @@ def select_units(
     selection = _spread_over(select_rows(prepared, request, aim, {}), given.labeled, rows)
     notes = tuple(dict.fromkeys([*notes, *selection.notes]))
     design = replace(selection._design, failed=prepared.excerpt(plan, failures.presumed, seed))
-    return replace(selection, notes=notes, draws=len(rows), _design=design)
+    return replace(selection, notes=notes, draws=len(rows), _design=design, _is_aimed=is_aimed)
 
 
 def _size_for_new_rows(constraints: Constraints, pool_size: int) -> Size | None:

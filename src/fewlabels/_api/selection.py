@@ -58,6 +58,8 @@ class Selection:
     _design: Design = field(repr=False)
     _aim: Aim = field(repr=False)
     _pool: Pool | None = field(repr=False)
+    # Whether the rows are aimed at the boundary between classes, and so do not mirror the pool.
+    _is_aimed: bool = field(default=False, repr=False)
     _task: Task | None = field(default=None, repr=False)
     _settings: list[dict[str, Any]] | None = field(default=None, repr=False)
 

@@ -80,7 +80,7 @@ class Prepared:
         if spectrum:
             columns = with_spectrum(columns, profile.sample, spectrum)
         if embedding:
-            columns = embedded(columns, profile.sample, len(pool), embedding)
+            columns = embedded(columns, profile.sample, len(pool), embedding, naming)
         outliers = find_outliers(pool, profile.sample, profile.moments)
         # One wild cell would distort the estimate of every blank in its column.
         sample = profile.sample

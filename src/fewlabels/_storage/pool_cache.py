@@ -28,7 +28,7 @@ import polars as pl
 from fewlabels import _tables
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.atomic import replacing
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import advance, progress
 from fewlabels._pools.pool import Pool
@@ -39,7 +39,7 @@ from fewlabels._tables.parsing.blanks import declared_codes
 from fewlabels._tables.pieces import Piece, Pieces
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
-from fewlabels._tables.table import Kind, Table
+from fewlabels._tables.table import Kind, Table, unguarded
 
 CACHE = Path(".cache", "pool.zip")
 
@@ -54,7 +54,7 @@ _MANY_COLUMNS = 100
 # Up to this size, what has just been typed is held for the command's other passes.
 _HELD_CELLS = 8_000_000
 
-_NOT_IN_HEADER = {"frame", "lines", "positions", "files", "top", "reading", "defaults"}
+_NOT_IN_HEADER = {"frame", "lines", "positions", "files", "top", "reading", "defaults", "subjects"}
 
 
 def open_pool(folder: Path, data: Any, reading: Reading, executor: Any = None) -> Pieces:
@@ -169,8 +169,8 @@ class PoolCache:
             archive.writestr(f"texts-{at}", _packed(list(table.texts.values())))
             advance(at + 1, len(cells.pieces))
         # A first reading may say more of a column than one whose kind is known.
-        said, notes = "\n".join(cells.head.notes), {}
-        for name in (name for name in table.kinds if quoted(name) in said):
+        said, notes = {*map(unguarded, cells.head.subjects.values())}, {}
+        for name in (name for name in table.kinds if unguarded(cells.head.column(name)) in said):
             alone = replace(cells, head=replace(cells.head, notes=[]))
             pool_of_pieces(alone, {name: table.kinds[name]})
             notes[name] = alone.head.notes

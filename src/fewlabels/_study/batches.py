@@ -13,7 +13,6 @@ from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._goals.goals import GOALS
 from fewlabels._goals.population import Origin
-from fewlabels._goals.predict.uncertainty_sampling import AIMED
 from fewlabels._labels.labels import Labels
 from fewlabels._report.findings import searched_rows
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
@@ -116,7 +115,7 @@ def for_caller(new: NewBatch) -> Selection:
 
 def _diagnostics(selection: Selection) -> StoredDiagnostics | None:
     """Rows that are aimed at a boundary or at the best are not meant to mirror the pool."""
-    if AIMED in selection.notes or not GOALS[selection._aim.goal].mirrors_pool:
+    if selection._is_aimed or not GOALS[selection._aim.goal].mirrors_pool:
         return None
     found = selection.diagnostics
     fields = {name: np.asarray(value).tolist() for name, value in asdict(found).items()}

@@ -111,6 +111,8 @@ class Source:
         The separator of a text file.
     notes : list of str
         What reading did that the user should know of.
+    subjects : dict
+        For each note that is about one column, that column.
     defaults : Reading
         How a related file was read, for when nothing in this one settles a doubt.
     top : DataFrame, optional
@@ -137,6 +139,7 @@ class Source:
     positions: IntArray = field(default_factory=lambda: np.arange(0))
     files: NDArray[Any] | None = None
     other_names: dict[str, list[str]] = field(default_factory=dict)
+    subjects: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not len(self.positions):
@@ -165,6 +168,10 @@ class Source:
         if found is None:
             raise unknown_column(vector_of(name) or name, self.frame.columns, self.name, purpose)
         return found
+
+    def note(self, column: str, *notes: str) -> None:
+        self.notes.extend(notes)
+        self.subjects.update(dict.fromkeys(notes, column))
 
     def checked(self) -> Source:
         """The source itself, unless ``blank`` names a column that it lacks."""

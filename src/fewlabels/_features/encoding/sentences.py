@@ -47,12 +47,12 @@ def named_encoder(embed: Any) -> str | None:
 
 
 def embedded(
-    columns: tuple[Column, ...], sample: Table, n_rows: int, name: str
+    columns: tuple[Column, ...], sample: Table, n_rows: int, name: str, group: str | None
 ) -> tuple[Column, ...]:
     """Give the encoder the free text, and phrases that are too short for hashed words alone."""
 
     def is_text(column: Column) -> bool:
-        if column.kind != "text" or column.role != "unused" or "groups" in column.treatment:
+        if column.kind != "text" or column.role != "unused" or column.name == group:
             return column.role == "words"
         cells = sample.texts[column.name].drop_nulls()
         return cells.n_unique() > 1 and 2 * cells.str.contains(_PHRASE).sum() > len(cells)

@@ -13,7 +13,7 @@ from fewlabels._models.predictors.predictor import Predictor
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._tables.table import Table
 
-AIMED = "These rows are aimed at the boundary between the classes labelled so far."
+_AIMED = "These rows are aimed at the boundary between the classes labelled so far."
 
 _POWER = 3
 
@@ -31,7 +31,7 @@ def toward_the_boundary(evidence: Evidence) -> Guidance:
         return Guidance(notes=tuple(notes))
     margin = _Margin(predictors, 0.0)
     floor = margin(prepared.sample).mean() * _EXPLORING / (1 - _EXPLORING)
-    return Guidance(replace(margin, floor=max(float(floor), 1e-12)), notes=(*notes, AIMED))
+    return Guidance(replace(margin, floor=max(float(floor), 1e-12)), notes=(*notes, _AIMED))
 
 
 @dataclass(frozen=True, eq=False)

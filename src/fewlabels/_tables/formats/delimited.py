@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from inspect import GEN_CLOSED, getgeneratorstate
 from itertools import chain, islice
 
 import polars as pl
@@ -162,13 +163,17 @@ def _unquoted(
             if reader.line_num > n_lines + 1:
                 _check_not_rows(record, separator, f"{name}, row {rows_before + len(rows)}", notes)
             n_lines = reader.line_num
-    except csv.Error as error:
-        row = rows_before + len(rows) + 1
-        if "field limit" in str(error):
+    except csv.Error:
+        row, rest = rows_before + len(rows) + 1, text.split("\n", n_lines)[-1]
+        try:
+            # Without strictness, only a cell's length can stop the reader.
+            record_lines = rest.split("\n", reader.line_num - n_lines)[:-1]
+            next(csv.reader(record_lines, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
             raise too_long(name, row, f"over {MAX_CELL_LENGTH:,}") from None
-        if "end of data" not in str(error) or not rows_before + len(rows):
+        # The lines are used up only if the text ended inside a cell.
+        if getgeneratorstate(lines) != GEN_CLOSED or not rows_before + len(rows):
             raise _unclosed(name, row) from None
-        rest = text.split("\n", n_lines)[-1]
     return pl.Series(rows, dtype=pl.String), rest
 
 

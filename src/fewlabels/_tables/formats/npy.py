@@ -1,6 +1,7 @@
 """A NumPy array on disk, as pieces."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -92,13 +93,22 @@ def _mapped(file: Stamp) -> np.ndarray:
     file.check()
     try:
         return np.asarray(np.load(file.path, mmap_mode="r", allow_pickle=False))
-    except (ValueError, EOFError, OSError) as error:
-        if "Python objects" in str(error):
+    except (ValueError, EOFError, OSError):
+        if _holds_objects(file):
             raise InputError(
                 f"{file.name} holds Python objects, which are not safe to load. "
                 "Save an array of numbers, or a Parquet file."
             ) from None
         raise damaged(file.name) from None
+
+
+def _holds_objects(file: Stamp) -> bool:
+    with suppress(ValueError, EOFError, OSError), Path(file.path).open("rb") as stream:
+        npy = np.lib.format
+        is_short = npy.read_magic(stream) == (1, 0)
+        read = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        return bool(read(stream)[2].hasobject)
+    return False
 
 
 def _read(file: Stamp, rows: range, _columns: list[str]) -> tuple[np.ndarray, None]:

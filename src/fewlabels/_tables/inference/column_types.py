@@ -63,7 +63,7 @@ def typed_table(
         kind = found[name] = stated or own or kind_of_cells(column)
         if kind == "text":
             if not (stated or own):
-                source.notes.extend(codes_note(source.name, name, spread(column.drop_nulls())))
+                source.note(name, *codes_note(source.name, name, spread(column.drop_nulls())))
             is_workbook = source.is_padded and own is None
             texts[name] = (unpadded(column) if is_workbook else column).str.normalize("NFC")
             continue
@@ -131,9 +131,10 @@ def read_values(
             times = read_times(cells)
             if (~np.isnan(times)).sum() > n_numbers:
                 values, expected = times, "a time"
-                source.notes.append(
+                source.note(
+                    name,
                     f"{source.name}, column {quoted(name)}: read as times, in seconds "
-                    "(--text keeps them as categories)."
+                    "(--text keeps them as categories).",
                 )
     elif kind == "date":
         dates = read_dates(cells)
@@ -146,7 +147,7 @@ def read_values(
         wrong = np.flatnonzero(unread & ~is_missing(cells))[: SCREENFUL + 1].tolist()
         bad += [_unreadable(source, cells, row, expected, guessed) for row in wrong]
         words = cells.filter(unread).unique(maintain_order=True)
-        source.notes.append(blanks_note(source, name, int(unread.sum()), words))
+        source.note(name, blanks_note(source, name, int(unread.sum()), words))
     return values, reading
 
 
@@ -214,8 +215,8 @@ class ColumnTypes:
         for name, kind in table.kinds.items():
             if kind != "text" or table.texts[name].null_count() < len(table):
                 self.kinds[name] = kind
-        said = {_subject(note) for note in source.notes}
-        source.notes.extend(note for note in own.notes if _subject(note) not in said)
+        said = {source.subjects.get(note, note) for note in source.notes}
+        source.notes.extend(n for n in own.notes if source.subjects.get(n, n) not in said)
         if not self.defaults.decimal:
             self.defaults = replace(self.defaults, decimal=decimal_mark(source))
         if not self.defaults.dates:
@@ -228,9 +229,3 @@ class ColumnTypes:
         orders = {source.reading.dates} if source.reading.dates else set().union(*shown)
         if len(orders) == 1:
             self.defaults = replace(self.defaults, dates=orders.pop())
-
-
-def _subject(note: str) -> str:
-    """What a note is about, without the row or the counts that differ between chunks."""
-    _, column, rest = note.partition(", column ")
-    return rest.partition(": ")[0] if column else note

@@ -114,9 +114,9 @@ def survey(
             source = replace(evidence.cells, notes=head.notes, defaults=defaults)
             readings[name] = read_values(source, cells, kinds[name], name in samples, bad)[1]
             if evidence.n_missing:
-                head.notes.append(blanks_note(head, name, evidence.n_missing, evidence.missing))
+                head.note(name, blanks_note(head, name, evidence.n_missing, evidence.missing))
         else:
-            head.notes.extend(codes_note(head.name, name, samples[name].cells))
+            head.note(name, *codes_note(head.name, name, samples[name].cells))
     refuse_cells(head, bad)
     return kinds, readings
 

@@ -59,10 +59,11 @@ def settle_mark(source: Source, cells: pl.Series, numbers: Numbers) -> DecimalMa
         raise ambiguous_number(source, cells, numbers, row)
     if thousands is not None:
         value = numbers.values(mark)[thousands]
-        source.notes.append(
+        source.note(
+            cells.name,
             f"{source.place(thousands, cells.name)}: read {quoted(cells[thousands])} as "
             f"{value:.10g}, since other numbers have the decimal mark {quoted(mark)} "
-            "(--decimal chooses the other)."
+            "(--decimal chooses the other).",
         )
     return mark
 

@@ -29,24 +29,23 @@ async function upload(file) {
     const limit = Number(document.body.dataset.limit);
     if (file.size > limit) throw new Error(`${file.name} is over ${limit / 1e6} MB, which is the limit here. Start the study with fewlabels select, which reads a file of any size.`);
     await api("PUT", "pool", file, { name: file.name });
-    await read();
+    await read(true);
   } catch (error) {
     $("table-refusal").textContent = error.message;
   }
   if ($("start").hidden) $("file-size").textContent = "Choose another file, or drop it here.";
 }
 
-async function read() {
+async function read(isAboutFile = false) {
   const own = ++readings;
   try {
     const table = await api("POST", "pool", description());
     if (own === readings) showColumns(table);
   } catch (error) {
     // The commands' options are fields here.
-    const isOption = /--(separator|decimal|dates|encoding|header-row|sheet)/.test(error.message);
-    const remedy = isOption ? " On this page, set that below." : "";
-    $(isOption || $("start").hidden ? "table-refusal" : "start-refusal").textContent = error.message + remedy;
-    $("options").open ||= isOption;
+    const remedy = isAboutFile ? " On this page, the options for reading a file are below." : "";
+    $(isAboutFile ? "table-refusal" : "start-refusal").textContent = error.message + remedy;
+    $("options").open ||= isAboutFile;
   }
 }
 
@@ -104,10 +103,10 @@ $("add-target").onclick = () => {
   $("targets").append(h("label", { class: "field" }, `Target ${$("targets").children.length + 1}`, input));
   input.focus();
 };
-$("targets").onchange = read;
+$("targets").onchange = () => read();
 $("reading").onchange = () => {
   [roles, resets] = [new Map(), resets + 1];
-  read();
+  read(true);
 };
 $("file").onchange = () => upload($("file").files[0]);
 addEventListener("dragover", (event) => event.preventDefault());
