@@ -1,15 +1,26 @@
 """Pools to test on, and plain routes to the answers that tests expect."""
 
 import csv
+import errno
+import json
+import os
+import shutil
+import sqlite3
 import tracemalloc
+import warnings
 from contextlib import contextmanager
 from functools import partial
+from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 import pandas as pd
+import pytest
 
 import fewlabels
+from fewlabels._storage.store import Store
 
 METHODS = ["balanced", "bss", "leverage", "uniform"]
 
@@ -97,8 +108,8 @@ def write_rows(path, rows, separator=",", encoding="utf-8"):
 
 def labels_of(folder, target="y", **options):
     """By position, the label that a study would fit, a list of replicates or None for a failure."""
-    with fewlabels.Study.open(folder, **options)._held() as state:
-        labels = state.labels.everything[target]
+    study = fewlabels.Study.open(folder, **options)
+    labels = study.worklist().state.labels.everything[target]
     given = {
         row: labels.as_given(row) for row in np.union1d(labels.measured, labels.failed).tolist()
     }
@@ -116,3 +127,77 @@ def fill_in(path, labels, target="y", separator=",", typed=None):
         row[target] = (typed or {}).get(place, labels[int(row["pool_row"]) - 1])
     write_rows(path, rows, separator)
     return rows
+
+
+def history(folder):
+    """The lines of export --history."""
+    with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
+        fewlabels.Study(folder).export(path := Path(scratch, "history.jsonl"), history=True)
+        return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def failing_disk(how="full disk", after=0):
+    """Let so many writes pass, be they the system's or statements of SQLite, and fail the rest.
+
+    After a kill nothing reaches the disk, clean-ups included. It gives the count of the writes.
+    """
+    calls, connect = count(), sqlite3.connect
+    full = sqlite3.OperationalError("database or disk is full")
+    full.sqlite_errorcode = sqlite3.SQLITE_FULL
+
+    def check(error):
+        if next(calls) >= after and (how == "kill" or error):
+            raise Killed if how == "kill" else error
+
+    def fragile(real):
+        def attempt(*arguments, **options):
+            frees_room = real.__name__ in ("unlink", "rmdir")
+            check(None if frees_room else OSError(errno.ENOSPC, "No space left on device"))
+            return real(*arguments, **options)
+
+        return attempt
+
+    class Connection(sqlite3.Connection):
+        def execute(self, statement, *values):
+            if not statement.startswith(("SELECT", "PRAGMA", "BEGIN")):
+                check(full)
+            return super().execute(statement, *values)
+
+        def executemany(self, *arguments):
+            check(full)
+            return super().executemany(*arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for operation in "fsync", "replace", "rename", "mkdir", "unlink", "rmdir":
+            patch.setattr(os, operation, fragile(getattr(os, operation)))
+        patch.setattr(sqlite3, "connect", partial(connect, factory=Connection))
+        yield calls
+
+
+def record_of(folder):
+    return Store(Path(folder, "study.db")).read().record
+
+
+def in_format_1(study, folder, told=None):
+    """Store a study of one batch as the first release did, with the labels that were ``told``."""
+    stored = study.worklist().state.stored
+    Path(folder).mkdir()
+    shutil.copy(study.folder / "batch-1.csv", folder)
+    record = json.loads(msgspec.json.encode(stored.record))
+    names = "pool roles schema method seed dialect xlsx features rows_as"
+    record = {name: record[name] for name in names.split()}
+    del record["pool"]["fingerprint"]["rough"]
+    batch = {
+        "sheet": "batch-1.csv",
+        "rows": stored.asked.tolist(),
+        "cost": None,
+        "standalone": True,
+    }
+    batch |= {"weights": stored.asks["weight"].tolist(), "planned": len(stored.asked)}
+    record |= {"format": 1, "task": None, "batches": [batch], "told": told or {}}
+    Path(folder, "study.json").write_text(json.dumps(record))

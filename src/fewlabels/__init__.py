@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from fewlabels._pools.scan import scan
     from fewlabels._study.study import Study
 
+__version__ = "0.3.0.dev0"
+
 __all__ = [
     "AutoClassifier",
     "AutoRegressor",
@@ -80,8 +82,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -140,8 +140,8 @@ def test_predict_reads_a_doubtful_file_as_the_pool_was_read(run):
 def test_predict_overwrites_only_when_told_and_never_the_data(run, refused, fitted):
     Path("p.csv").write_text("mine")
     assert "--overwrite" in refused("predict s pool.csv --out p.csv")
-    for precious in "pool.csv", "s/batch-1.csv", "s/study.json":
-        assert "will not be replaced" in refused("predict s pool.csv --overwrite --out", precious)
+    for precious in "pool.csv", "s/batch-1.csv", "s/study.db":
+        assert "Give another name" in refused("predict s pool.csv --overwrite --out", precious)
     assert "does not exist" in refused("predict s pool.csv --out nowhere/p.csv")
     run("predict s pool.csv --out p.csv --overwrite")
     assert len(read_rows("p.csv")) == 120
@@ -149,11 +149,11 @@ def test_predict_overwrites_only_when_told_and_never_the_data(run, refused, fitt
 
 def test_fit_flags_a_slip_in_a_label_and_in_a_cell(run):
     TABLE.assign(mass=TABLE.mass.mask(TABLE.index == 8, 2.5e9)).to_csv("pool.csv", index=False)
-    assert "Possible typo at pool_row 9 (row 10 of pool.csv)" in run(SELECT, "--budget", 40).err
+    assert "Possible typo at pool_row 9, column" in run(SELECT, "--budget", 40).err
     fill_in("s/batch-1.csv", LABELS, typed={20: 7000})
     slipped = positions_in("s/batch-1.csv")[20] + 1
 
-    assert f"Suspect label at pool_row {slipped} " in run("fit s").err
+    assert f"Suspect label at pool_row {slipped}:" in run("fit s").err
     flags = {(int(row["pool_row"]), row["flag"]) for row in read_rows("s/flags.csv")}
     assert {(9, "possible typo"), (slipped, "suspect label")} <= flags
 

@@ -8,8 +8,7 @@ from tests.helpers import fill_in, lab_table
 
 
 @pytest.mark.usefixtures("blank_plots")
-@pytest.mark.parametrize("has_digest", [True, False])
-def test_predict_says_that_the_model_is_behind_only_once_a_label_changes(run, has_digest):
+def test_predict_says_that_the_model_is_behind_only_once_a_label_changes(run):
     table, labels = lab_table()
     table.to_csv("pool.csv", index=False)
     predict = "predict s pool.csv --out p.csv --overwrite"
@@ -17,16 +16,12 @@ def test_predict_says_that_the_model_is_behind_only_once_a_label_changes(run, ha
     fill_in("s/batch-1.csv", labels)
     run("fit s --model linear")
     run("more s --budget 5")
-    if has_digest:
-        fill_in("s/batch-1.csv", labels)
-    else:  # As after a fit by the first release.
-        for path in Path("s").glob(".known*"):
-            path.unlink()
+    fill_in("s/batch-1.csv", labels)
     assert "fit again" not in run(predict).err
 
     fill_in("s/batch-2.csv", labels)
     assert "run fit again" in run(predict).err
-    Path("s/batch-2.csv").unlink()
+    Path("s/batch-2.csv").write_text("pool_row,z\n1,2\n")
     assert "could not be compared" in run(predict).err
 
 

@@ -84,7 +84,7 @@ def test_money_buys_groups_until_no_other_fits(is_shared):
         ({"budget": 3, "replicates": True}, "cannot be combined"),
         ({"budget": 3, "groups": "plat"}, "Did you mean 'plate'"),
         ({"budget": 3, "groups": [1, 2]}, "each of the pool's 320 rows"),
-        ({"budget": 3, "groups": [None, *TABLE.plate[1:]]}, "blank for pool_row 1"),
+        ({"budget": 3, "groups": [None, *TABLE.plate[1:]]}, "blank for position 0"),
         ({"max_cost": 3, "costs": [5] * 320}, "the cheapest costs 5"),
     ],
 )

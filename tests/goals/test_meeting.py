@@ -107,10 +107,10 @@ def test_no_more_labels_are_advised_when_the_rest_have_failed_or_are_in_a_check(
 
 def test_too_many_groups_are_refused_before_the_study_remembers_them(tmp_path):
     study = Study.create(tmp_path, np.random.default_rng(0).normal(size=(1200, 2)), "y")
-    before = (tmp_path / "study.json").read_bytes()
+    before = (tmp_path / "study.db").read_bytes()
     with pytest.raises(InputError, match="over 1,000 different values"):
         study.ask(5, by="x0")
-    assert (tmp_path / "study.json").read_bytes() == before
+    assert (tmp_path / "study.db").read_bytes() == before
 
 
 def test_an_update_goes_on_without_the_column_that_grouped_the_means(tmp_path):

@@ -226,7 +226,7 @@ def test_one_slip_is_flagged_and_costs_little(selection, labels, factor):
     given = labels[selection]
     clean, at = fewlabels.fit(selection, given), np.argsort(given)[55]
     given[at] *= factor
-    with pytest.warns(UserWarning, match=f"position {selection.rows[at]} .* looks like a slip"):
+    with pytest.warns(UserWarning, match=f"position {selection.rows[at]} looks like a slip"):
         model = fewlabels.fit(selection, given)
     assert model.suspect_rows[0] == selection.rows[at]
     assert rmse(model, labels) < 1.15 * rmse(clean, labels)

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels import Study
+from tests.helpers import history
 
 X = np.random.default_rng(0).normal(size=(80, 2)).round(3)
 TABLE = pl.DataFrame({"name": [f"S{n:02}" for n in range(80)], "a": X[:, 0], "b": X[:, 1]})
@@ -25,14 +26,12 @@ def new_study(folder, budget=8, target="y", table=TABLE, **options):
 
 
 def journal(study):
-    lines = (study.folder / "labels.jsonl").read_text("utf-8").splitlines()
-    return [json.loads(line) for line in lines[1:]]
+    return history(study.folder)
 
 
 def labels_of(study, target="y"):
     """What a fit would be given, by position, with an empty list for a failure."""
-    with Study.open(study.folder)._held() as state:
-        labels = state.labels.everything[target]
+    labels = Study.open(study.folder).worklist().state.labels.everything[target]
     return {row: labels.as_given(row) for row in np.setdiff1d(labels.rows, labels.pending).tolist()}
 
 

@@ -3,7 +3,6 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from fewlabels._report.trust.agreement import cohens_kappa, intraclass_correlation
-from fewlabels._storage.journal import Entry, append
 from tests.page.serving import NUMBERS, new_study
 
 
@@ -43,9 +42,16 @@ def test_fit_gives_the_agreement_of_numbers(run, tmp_path, blank_plots):
     study.tell(rows, [NUMBERS[row] for row in rows])
     seconds = [NUMBERS[rows[0]] + 3, NUMBERS[rows[1]] - 3, "<1.0", None]
     opinions = [
-        Entry(row=row, target="y", label=label, first=NUMBERS[row], kind="opinion", source="page")
+        {
+            "pool_row": row + 1,
+            "target": "y",
+            "label": label,
+            "failed": label is None,
+            "second": True,
+        }
         for row, label in zip(rows, seconds, strict=False)
     ]
-    append(study.folder, opinions)
+    study.annotate(opinions, "bob")
+
     said = run("fit s --model linear").out
     assert "On 2 rows that two people labelled, their numbers typically differ by 3.00" in said

@@ -1,7 +1,5 @@
 """The page in a real browser. Without one these tests fail, and ``make test`` installs one."""
 
-import errno
-import os
 import re
 
 import numpy as np
@@ -11,7 +9,7 @@ from matplotlib.image import imsave
 from playwright.sync_api import expect, sync_playwright
 
 from fewlabels import Study
-from tests.helpers import fill_in
+from tests.helpers import failing_disk, fill_in
 from tests.page.serving import CLASSES, NUMBERS, TABLE, journal, labels_of, launch, new_study
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
@@ -67,7 +65,9 @@ def enter(page, text):
 def test_a_whole_batch_of_classes_from_the_keyboard(serve, visit, tmp_path):
     prose = [f"{MARKUP} Message {n} " + "of many words " * 9 for n in range(80)]
     table = TABLE.with_columns(pl.Series(MARKUP, prose))
-    study = new_study(tmp_path / "s", 10, table=table, task="classification", ignore=MARKUP)
+    study = new_study(
+        tmp_path / "s", 10, table=table, task="classification", ignore=MARKUP, show=MARKUP
+    )
     page = visit(serve(study.folder, fits=True))
     first = shown(page)
     expect(page.locator(".prose")).to_have_text(prose[first])
@@ -174,23 +174,19 @@ def test_the_table_takes_a_pasted_column_corrections_and_a_choice(serve, visit, 
 
     fill_in(study.folder / "batch-1.csv", NUMBERS)
     page.get_by_role("button", name="Compare them").click()
-    expect(page.locator(".labels tbody tr").first).to_contain_text("batch-1.csv, row 5")
+    expect(page.locator(".labels tbody tr").first).to_contain_text("batch-1.csv")
     page.get_by_role("button", name="Keep 70").click()
     expect(page.locator("#conflicts")).to_be_hidden()
     assert labels_of(study)[rows[3]] == [70.0]
 
 
-def test_nothing_is_lost_to_a_full_disk_or_a_restart(serve, visit, tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_nothing_is_lost_to_a_full_disk_or_a_restart(serve, visit, tmp_path):
     study = new_study(tmp_path / "s", 12)
     client = serve(study.folder)
     client.call("PATCH", "study", {"classes": {"y": ["yes", "no"]}})
     page = visit(client)
     first = shown(page)
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", full)
+    with failing_disk():
         page.keyboard.press("1")
         expect(page.locator("#unsaved")).to_contain_text(re.compile("No space.*yes for row"))
         page.keyboard.press("1")

@@ -133,7 +133,7 @@ def test_cancelled_and_several_annotations_of_classes(run, study, blank_plots):
     assert labels_of(study) == expected
     for words, at in ("most of them", 1), ("no majority", 2), ("ground truth", 3), ("Cancelled", 4):
         (note,) = (line for line in notes.splitlines() if words in line)
-        assert note.endswith(f"1 row (pool_row {rows[at] + 1}).")
+        assert note.endswith(f"1 row (ID 'S{rows[at]:02}').")
     assert {line["who"] for line in journal(study)} >= {"Label Studio user 3", "b@c.invalid"}
     before = journal(study)
     run("import s done.json")
@@ -163,7 +163,7 @@ def test_a_conflict_is_reported_and_stays_settled(run, study, serve):
     assert "settle 1 conflict" in outcome.out
     client = serve(study.folder)
     cell = client.table()[row]
-    client.save({row: NUMBERS[row]}, replaces=cell["replaces"], overrules=cell["overrules"])
+    client.save({row: NUMBERS[row]}, replaces=cell["replaces"])
     run("import s done.jsonl")
     assert labels_of(study)[row] == [NUMBERS[row]]
 
@@ -201,9 +201,10 @@ def test_export_destroys_nothing(run, refused, study):
     Path("tasks.xml").write_text("mine")
     assert "already exists" in refused("export s --out tasks.json")
     assert "own files" in refused("export s --out s/labels.jsonl --overwrite")
-    assert "own files" in refused("export s --out s/study.json --overwrite")
+    assert "own files" in refused("export s --out s/study.db --overwrite --format jsonl")
     assert "which format" in refused("export s --out rows.csv")
     fill_in(study.folder / "batch-1.csv", NUMBERS)
+    run("status s")
     assert "waits for a label" in refused("export s --out rows.jsonl")
 
 

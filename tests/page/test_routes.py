@@ -1,6 +1,4 @@
-import errno
 import json
-import os
 import subprocess
 import sys
 from collections import Counter
@@ -14,9 +12,9 @@ import pytest
 from fewlabels import Study, load
 from fewlabels._cli.labelling import digits
 from fewlabels._study import folder
-from fewlabels._study.labelling import handout
+from fewlabels._study.labelling import leases
 from fewlabels._web import app
-from tests.helpers import fill_in, read_rows
+from tests.helpers import failing_disk, fill_in, read_rows
 from tests.page.serving import CLASSES, NUMBERS, TABLE, Client, journal, labels_of, new_study
 
 
@@ -41,7 +39,7 @@ def test_every_route_refuses_a_request_that_is_not_the_pages_own(serve, study):
         "who": "ann",
         "labels": [{"pool_row": int(study.pending[0]) + 1, "target": "y", "label": 1}],
     }
-    for method, path in [*routes, ("GET", "/study.json")]:
+    for method, path in [*routes, ("GET", "/study.db")]:
         for wrong in [
             {"key": None},
             {"key": client.key[:-1] + "é"},
@@ -51,10 +49,10 @@ def test_every_route_refuses_a_request_that_is_not_the_pages_own(serve, study):
             {"headers": {"Origin": "null"}},
         ]:
             assert client.send(method, path, body, **wrong)[0] == 403, (path, wrong)
-    assert not (study.folder / "labels.jsonl").exists()
+    assert not journal(study)
     own = {"Host": f"localhost:{client.port}", "Origin": f"http://localhost:{client.port}"}
     assert client.send("POST", "/api/labels", body, own)[0] == 200
-    assert client.send("GET", "/study.json")[0] == 404
+    assert client.send("GET", "/study.db")[0] == 404
     assert client.host == "127.0.0.1"
     assert serve(study.folder).key != client.key
 
@@ -70,9 +68,7 @@ def test_only_pictures_that_the_pool_names_under_the_chosen_folder_are_served(se
     study = new_study(tmp_path / "s", 9, table=tmp_path / "pool.csv")
 
     def fetched(client):
-        replies = (
-            client.send("GET", "/api/picture", pool_row=n, column="photo") for n in range(11)
-        )
+        replies = (client.send("GET", "/api/picture", row=n, column="photo") for n in range(-1, 11))
         return [content for status, _, content in replies if status != 404]
 
     assert fetched(serve(study.folder, images=images)) == [b"a.png"] * 3
@@ -137,14 +133,11 @@ def test_a_label_is_saved_while_the_study_is_locked_and_counts_once(serve, study
     assert journal(study)[0].items() >= {"who": "ann", "remark": "cloudy", "source": "page"}.items()
 
 
-def test_a_full_disk_is_reported_and_saves_nothing(serve, study, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_full_disk_is_reported_and_saves_nothing(serve, study):
     client, rows = serve(study.folder), study.pending
     client.save({rows[0]: "1"})
-    monkeypatch.setattr(os, "fsync", full)
-    assert "No space left" in client.save({rows[1]: "2"}, status=507)
+    with failing_disk():
+        assert "No space left" in client.save({rows[1]: "2"}, status=507)
     assert labels_of(study) == {rows[0]: [1.0]}
 
 
@@ -166,7 +159,7 @@ def test_rows_come_shuffled_and_return_from_a_tab_that_is_gone(serve, study, mon
     first = positions(client.rows("ann"))
     assert first != study.pending.tolist()[: len(first)]
     assert not {*first} & {*positions(client.rows("bob"))}
-    monkeypatch.setattr(handout, "monotonic", lambda: 1e12)
+    monkeypatch.setattr(leases, "monotonic", lambda: 1e12)
     assert positions(client.rows("cy")) == first
 
 
@@ -180,14 +173,14 @@ def test_a_conflict_with_a_sheet_is_shown_and_settled_without_rewriting_it(serve
     row, cell = next(iter(client.table().items()))
     assert (row, cell["flag"]) == (rows[3], "conflict")
     claims = [(claim["label"], claim["source"]) for claim in cell["claims"]]
-    assert claims == [(NUMBERS[row], "batch-1.csv, row 5"), (99, "page")]
+    assert claims == [(NUMBERS[row], "batch-1.csv"), (99, "page")]
     assert all(claim["who"] and claim["when"] for claim in cell["claims"])
 
-    client.save({row: 99}, replaces=cell["replaces"], overrules=cell["overrules"])
+    client.save({row: 99}, replaces=cell["replaces"])
     assert labels_of(study)[row] == [99]
     assert sheet.read_bytes() == typed
     # A tab that has not seen that choice cannot undo it in silence.
-    client.save({row: 5}, "bob", replaces=cell["replaces"], overrules=cell["overrules"])
+    client.save({row: 5}, "bob", replaces=cell["replaces"])
     assert client.call("GET", "study")["conflicts"] == 1
 
 
@@ -199,7 +192,7 @@ def test_the_table_lists_the_pools_own_labels_a_page_at_a_time(serve, tmp_path, 
     assert list(client.table()) == [*study.pending, 0]
     (last,) = client.call("GET", "labels", start=6)["rows"]
     assert (last["pool_row"], last["labels"][0]["text"]) == (2, "2.5")
-    client.save({1: "25"}, overrules=last["labels"][0]["overrules"])
+    client.save({1: "25"}, replaces=last["labels"][0]["replaces"])
     assert labels_of(study) == {0: [1.5], 1: [25.0]}
 
 
@@ -208,8 +201,8 @@ def test_the_demo_opens_the_page_on_pictures(serve, run, monkeypatch):
     monkeypatch.setattr(digits, "label", lambda folder, **options: opened.append(options))
     run("demo --page --budget 5 --study d")
     client = serve(Path("d"), images=opened[0]["images"])
-    number = client.rows()[0]["pool_row"]
-    picture = client.send("GET", "/api/picture", pool_row=number, column="picture")[2]
+    number, key = (client.rows()[0][name] for name in ("pool_row", "key"))
+    picture = client.send("GET", "/api/picture", row=key, column="picture")[2]
     assert picture == Path(f"d/pictures/digit-{number}.png").read_bytes()
     assert client.call("GET", "study")["targets"][0]["classes"] == [1, 2, 3, 4]
 
@@ -222,8 +215,8 @@ def test_the_page_follows_python_and_outlasts_a_broken_sheet(serve, study):
     assert (progress["labelled"], progress["waiting"], progress["batches"]) == (2, 9, 2)
     assert client.table()[rows[0]]["claims"][0]["source"] == "Python"
     content = sheet.read_bytes()
-    sheet.unlink()
-    assert "batch-1.csv is missing" in client.call("GET", "study")["problem"]
+    sheet.write_text("pool_row,z\n1,2\n")
+    assert "batch-1.csv" in client.call("GET", "study")["problem"]
     client.save({rows[2]: "3"})
     sheet.write_bytes(content)
     assert client.call("GET", "study")["progress"]["labelled"] == 3
@@ -348,11 +341,12 @@ def test_a_label_follows_its_row_through_an_update(serve, study, run):
     exported = next(line for line in lines if line["pool_row"] == rows[2] + 1)
     Path("rows.jsonl").write_text(json.dumps(exported | {"y": 3}))
     client.save({rows[0]: 1})
+    keys = {row["pool_row"] - 1: row["key"] for row in client.call("GET", "labels")["rows"]}
     study.update(TABLE.reverse())
-    assert client.call("GET", "study")["edition"] == 1
-    client.save({rows[1]: 2}, edition=0)
+    client.save({rows[1]: 2}, key=keys[rows[1]])
+    client.save({79 - rows[3]: 4})
     run("import s rows.jsonl")
-    assert labels_of(study) == {79 - row: [n] for n, row in enumerate(rows[:3], 1)}
+    assert labels_of(study) == {79 - row: [n] for n, row in enumerate(rows[:4], 1)}
     for row in client.rows():
         assert row["cells"][0] == ["name", f"S{80 - row['pool_row']:02}"]
 
@@ -422,3 +416,10 @@ def test_classes_that_are_one_letter_apart_are_saved(serve, study, names):
         client.save({row: label})
         client.call("GET", "study")
     assert labels_of(study) == {row: [label] for row, label in given.items()}
+
+
+def test_the_page_shows_no_ignored_column(serve, tmp_path):
+    TABLE.with_columns(ssn=pl.lit("078-05-1120")).write_csv(tmp_path / "pool.csv")
+    client = serve(new_study(tmp_path / "s", table=tmp_path / "pool.csv", ignore="ssn").folder)
+    shown = json.dumps([client.rows(), client.call("GET", "labels")])
+    assert ("S0" in shown, "078-05" in shown) == (True, False)

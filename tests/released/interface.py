@@ -1,15 +1,12 @@
-"""Describe signatures and summaries, in the same way when they were recorded and now."""
+"""Describe signatures and summaries as the fixture has those that the last release's docs show."""
 
 import inspect
 import io
 import json
-import re
 import shutil
 import sys
-from contextlib import chdir, redirect_stdout
+from contextlib import redirect_stdout
 from functools import reduce
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, get_args, get_origin
 from unittest.mock import patch
 
@@ -17,7 +14,7 @@ import polars as pl
 
 import fewlabels
 from fewlabels._cli.main import app, main
-from tests.released.stored import NUMBERS, RELEASES, TRUTH
+from tests.released.stored import NUMBERS, RELEASES, SECOND, TRUTH
 
 # By name, commands whose last one prints a summary. They run among the files of write_files.
 _LEARNT = "learn labelled.csv --target grade --ignore yield --save m.npz"
@@ -37,8 +34,6 @@ SUMMARIES = {
     "learn at a rate": ["learn labelled.csv --target yield --label-rate 0.5"],
     "learn classes at a rate": [f"{_LEARNT} --label-rate 0.5"],
     "sift": [_LEARNT, "sift m.npz pool.csv --label-rate 0.3 --out sheet.csv"],
-}
-SECOND_SUMMARIES = SUMMARIES | {
     "more groups": ["more studies/plates --budget 2 --check"],
     "fit a mean": ["fit studies/plates --model linear --wanted-margin 0.5"],
     "fit a search": ["fit studies/search --model linear"],
@@ -48,7 +43,7 @@ SECOND_SUMMARIES = SUMMARIES | {
     "fit too few for a threshold": ["fit studies/codes --model linear --class 2 --recall 0.9"],
     "fit replicates": ["fit studies/replicates --model linear"],
     "status": ["status studies/plates"],
-    "update": ["update studies/codes changed.csv --guess"],
+    "update": ["update studies/codes changed.csv --changed corrected"],
     "export": ["export studies/page --out tasks.json"],
     "import": ["export studies/page --out rows.jsonl", "import studies/page rows.jsonl"],
     "run": ["run studies/ranges --budget 22 -- PYTHON -S simulate.py"],
@@ -63,11 +58,10 @@ print(1.5)
 """
 
 
-def recorded_interfaces():
-    return [json.loads((each / "interface.json").read_text("utf-8")) for each in RELEASES]
+RECORDED = json.loads((SECOND / "interface.json").read_text("utf-8"))
 
 
-def write_files(folder, releases=RELEASES):
+def write_files(folder):
     pool = TRUTH["sample", *NUMBERS, "price"]
     pool.write_csv(folder / "pool.csv")
     pool.hstack(TRUTH["yield", "grade"]).write_csv(folder / "labelled.csv")
@@ -75,7 +69,7 @@ def write_files(folder, releases=RELEASES):
         folder / "changed.csv"
     )
     (folder / "simulate.py").write_text(_FAILS_ONCE)
-    for release in releases:
+    for release in RELEASES:
         shutil.copytree(release / "studies", folder / "studies", dirs_exist_ok=True)
 
 
@@ -93,25 +87,6 @@ def printed(words):
 def summary_keys(commands):
     outputs = [printed(command.replace(" ", " --json ", 1)) for command in commands]
     return key_types(json.loads(outputs[-1]))
-
-
-def described(methods, commands, summaries, releases):
-    """What each release records. ``methods`` are by class."""
-
-    def keys(commands):
-        with TemporaryDirectory() as scratch, chdir(scratch):
-            write_files(Path(), releases)
-            return summary_keys(commands)
-
-    # Users never construct the first two, and the third takes what any exception takes.
-    names = [name for name in fewlabels.__all__ if name not in ("Model", "Selection", "InputError")]
-    names += [f"{owner}.{name}" for owner, own in methods.items() for name in own.split()]
-    return {
-        "names": fewlabels.__all__,
-        "signatures": {name: parameters(name) for name in names},
-        "flags": {command: flags_in(printed(f"{command} --help")) for command in commands},
-        "summaries": {name: keys(each) for name, each in summaries.items()},
-    }
 
 
 def options(command):
@@ -177,11 +152,6 @@ def parameters(name):
             if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
         },
     }
-
-
-def flags_in(help_text):
-    """The help of sift also names a flag of learn, which is not its own."""
-    return sorted(set(re.findall(r"(?<!learn )--[a-z][a-z0-9-]*", help_text)))
 
 
 def key_types(value, path=""):

@@ -1,4 +1,4 @@
-"""A program written against a release. Names and arguments may be added, but none may go."""
+"""Programs that follow the last release's docs."""
 
 import logging
 
@@ -8,29 +8,26 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 
 import fewlabels
-from tests.released.interface import attributes, parameters, recorded_interfaces
+from tests.released.interface import RECORDED, attributes, parameters
 from tests.released.stored import FOLDER, NUMBERS, TRUTH
 
-RECORDED = recorded_interfaces()
 POOL, EXACT = TRUTH[NUMBERS], TRUTH["exact"].to_numpy()
 X, GRADES = POOL.to_numpy(), np.array(TRUTH["grade"].to_list())
 EUROPEAN = {"separator": ";", "decimal": ",", "dates": "dmy", "encoding": "cp1252", "header_row": 2}
 
 
 def test_every_released_name_is_exported():
-    names = {name for release in RECORDED for name in release["names"]}
+    names = set(RECORDED["names"])
     assert names <= set(fewlabels.__all__) & set(dir(fewlabels))
     assert all(callable(getattr(fewlabels, name)) for name in names)
     assert issubclass(fewlabels.InputError, ValueError)
     assert fewlabels.__version__[0].isdigit()
 
 
-@pytest.mark.parametrize(
-    ("release", "name"),
-    [(n, name) for n, own in enumerate(RECORDED, 1) for name in own["signatures"]],
-)
-def test_a_released_call_still_means_what_it_did(release, name):
-    then, now = RECORDED[release - 1]["signatures"][name], parameters(name)
+@pytest.mark.parametrize("name", RECORDED["signatures"])
+def test_a_released_call_still_means_what_it_did(name):
+    then, now = RECORDED["signatures"][name], parameters(name)
+
     assert now["positional"][: len(then["positional"])] == then["positional"]
     for parameter, default in then["by name"].items():
         assert parameter in now["by name"]
@@ -41,7 +38,7 @@ def test_a_released_call_still_means_what_it_did(release, name):
 
 def test_what_calls_return_has_every_released_attribute(tmp_path):
     found = attributes(tmp_path)
-    for kind, names in RECORDED[1]["attributes"].items():
+    for kind, names in RECORDED["attributes"].items():
         assert set(names) <= set(found[kind]), kind
 
 

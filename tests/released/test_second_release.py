@@ -1,4 +1,4 @@
-"""Studies that the second release stored, and whether the fixtures cover every stored field."""
+"""Studies that the second release stored."""
 
 import json
 import shutil
@@ -6,18 +6,10 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from msgspec import NODEFAULT, Struct, inspect, structs
 
-from fewlabels import Study
-from fewlabels._goals.goals import GOALS
-from fewlabels._storage import parts
-from fewlabels._storage.journal import Entry, read_journal
-from fewlabels._storage.page_file import PageFile, read_page_file
-from fewlabels._storage.study_file import read_record
-from fewlabels._storage.study_record import Record
-from fewlabels._study.labelling.desk import Desk
-from tests.helpers import labels_of
-from tests.released.stored import RELEASES, SECOND, TRUTH
+from fewlabels import InputError, Study
+from tests.helpers import failing_disk, history, labels_of
+from tests.released.stored import NUMBERS, SECOND, TRUTH
 from tests.released.test_stored_files import RECORDED, check_same
 
 STUDIES = RECORDED[SECOND]["studies"]
@@ -85,10 +77,15 @@ def test_an_old_sheet_still_fills_in_and_removed_rows_come_back(name, studies):
 
 
 def test_the_page_has_its_classes_its_curve_and_who_said_what(studies):
-    ledger = Desk(Study.open(studies / "page")).ledger
-    assert ledger.classes("y") == ["yes", "no", "unsure"]
-    assert read_page_file(studies / "page").curves["y"].points == [(12, 20, 9.5, 38)]
-    said = [(each.who, each.kind, each.source, each.remark) for each in ledger.labels.journal]
+    worklist = Study.open(studies / "page").worklist()
+
+    assert worklist.classes("y") == ["yes", "no", "unsure"]
+    assert worklist.state.record.curves["y"].points == [(12, 20, 9.5, 38)]
+    said = [
+        (n["who"], n["kind"], n["source"], n["remark"])
+        for n in history(studies / "page")
+        if n["stands"]
+    ]
     assert said.count(("ann", "label", "page", "")) == 13
     assert said.count(("bob", "opinion", "page", "")) == 2
     assert {
@@ -109,52 +106,60 @@ def test_stored_ranges_still_give_finer_candidates_and_a_failed_run_is_tried_aga
     assert (table["dose"] % 0.5 == 0).all()
 
 
-def filled_fields(value):
-    """The fields of these records that hold anything but their default, or None."""
-    if isinstance(value, list | tuple | dict):
-        items = value.values() if isinstance(value, dict) else value
-        return {field for item in items for field in filled_fields(item)}
-    found = set()
-    for field in structs.fields(value) if isinstance(value, Struct) else ():
-        own, make = getattr(value, field.name), field.default_factory
-        default = make() if make in (list, dict) else field.default
-        if own is not None and (default is NODEFAULT or own != default):
-            found |= {f"{type(value).__name__}.{field.name}", *filled_fields(own)}
-    return found
+@pytest.mark.parametrize("name", ["page", "ranges", "replicates", "updated"])
+def test_the_history_has_all_that_the_journal_had(name, studies):
+    lines = map(json.loads, (studies / name / "labels.jsonl").read_text("utf-8").splitlines()[1:])
+    found = {line["id"]: line for line in history(studies / name)}
+    for line in lines:
+        kept = {
+            key: line[key]
+            for key in line.keys() - {"row", "edition", "kind", "overrules", "replaces"}
+        }
+        assert found[line["id"]].items() >= kept.items()
 
 
-def declared_fields(kind):
-    inner = [getattr(kind, name, None) for name in ("item_type", "value_type", "type")]
-    inner += [*getattr(kind, "types", ()), *getattr(kind, "fields", ())]
-    found = {f"{kind.cls.__name__}.{each.name}" for each in getattr(kind, "fields", ())}
-    return found.union(*map(declared_fields, filter(None, inner)))
+@pytest.mark.parametrize("name", ["updated", "pruned"])
+def test_a_study_whose_pool_is_gone_is_upgraded_whole(name, studies):
+    moved = (studies / f"{name}.csv").rename(studies / "moved.csv")
+    study = Study.open(studies / name)
+    assert (study.status.pool, study.status.targets["exact"].removed) == ("missing", 3)
+    assert not study.update(moved).is_changed
+    check_labels(studies / name, STUDIES[name])
 
 
-def test_every_field_of_a_study_is_filled_in_some_fixture():
-    folders = [path.parent for each in RELEASES for path in each.rglob("study.json")]
-    records = [read_record(folder) for folder in folders]
-    filled = filled_fields([records, [(read_journal(f), read_page_file(f)) for f in folders]])
-    kinds = inspect.multi_type_info([Record, Entry, PageFile])
-    declared = set().union(*map(declared_fields, kinds))
-    assert declared == filled, sorted(declared ^ filled)
-    assert {record.goal for record in records} == GOALS.keys()
+def test_a_study_that_cannot_be_written_is_upgraded_in_memory(studies):
+    with failing_disk():
+        study = Study.open(studies / "page")
+        check_labels(studies / "page", STUDIES["page"])
+        assert study.status.targets["y"].labels == 15
+    with pytest.raises(OSError, match=r"study\.db"):
+        study.tell([0], [None])
+    assert not (studies / "page" / "study.db").exists()
 
 
-def test_every_stored_class_is_in_some_fixture_with_every_field_filled():
-    filled = set()
+def test_an_upgraded_study_never_falls_back_to_its_old_files(studies):
+    folder = studies / "page"
+    Study.open(folder)
+    with (folder / "labels.jsonl").open("a") as journal:
+        journal.write('{"row":3,"target":"y","label":"no","source":"page"}\n')
+    with pytest.raises(InputError, match="an older fewlabels may have saved"):
+        Study.open(folder)
+    (folder / "study.db").unlink()
+    with pytest.raises(InputError, match=r"study\.db is missing"):
+        Study.open(folder)
 
-    def note(part):
-        items = part.get("items")
-        if isinstance(items, dict) and "kind" in part:
-            filled.update((part["kind"], name) for name, own in items.items() if own is not None)
-        return part
 
-    # The first release's headers had other parts.
-    for path in (path for each in RELEASES[1:] for path in each.rglob("*.npz")):
-        with np.load(path) as arrays:
-            if "header" in arrays:
-                json.loads(arrays["header"].tobytes(), object_hook=note)
-    declared = {(kind, name) for kind in parts._PARTS for name in parts._fields(kind)}
-    declared |= {(kind, "learnt") for kind in parts._ESTIMATORS}
-    declared.remove(("learning curve", "rank"))  # It is always None.
-    assert not declared - filled, sorted(declared - filled)
+def test_rows_that_were_exported_before_the_upgrade_find_their_places(studies):
+    """The ticket is the one that the release wrote for this study's first edition."""
+    sheet = pl.read_csv(studies / "updated" / "batch-1.csv", infer_schema=False).filter(
+        pl.col("exact").is_null()
+    )
+    number, sample = sheet["pool_row", "sample"].row(-1)
+    line = {"pool_row": int(number), "fewlabels_ticket": "6f3adf0f-0-0", "exact": 1.25}
+    (studies / "done.jsonl").write_text(json.dumps(line))
+    study = Study.open(studies / "updated")
+    study.update(TRUTH["sample", *NUMBERS, "mass"].reverse())
+
+    study.import_labels(studies / "done.jsonl")
+
+    assert labels_of(study.folder, "exact")[TRUTH["sample"].reverse().index_of(sample)] == 1.25

@@ -11,7 +11,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fewlabels
-from fewlabels._storage.study_file import read_record
 from fewlabels._study.pool.embeddings import recall
 from tests.released.stored import (
     FOLDER,
@@ -80,7 +79,8 @@ def test_a_stored_online_model_goes_on_as_the_unbroken_one_did(name):
 @of_every_release("studies")
 def test_a_studys_stored_model_says_what_it_did(release, name):
     recorded, folder = RECORDED[release]["studies"][name], release / "studies" / name
-    recall(folder, read_record(folder).embedding)
+    schema = json.loads((folder / "study.json").read_text("utf-8"))["schema"]
+    recall(folder, schema[0].get("embedding"))
     model = fewlabels.load(folder / "model.npz", features=own_features(name))
     check_same(facts(model, rows_of(LATER, recorded["rows"])), recorded["facts"])
 

@@ -70,7 +70,7 @@ def test_the_file_is_parsed_once_and_nothing_else_changes(run, parses, form, mon
 def test_every_field_of_the_table_comes_back(run, parses, small_pieces):
     run(SELECT)
     rows = np.array([2499, 0, 2100])
-    cached = pool_cache.open_pool(Path("s"), Path("pool"), Reading()).take(rows)
+    cached = pool_cache.open_pool(Path("s"), Path("pool"), Reading(), hidden=[]).take(rows)
     assert len(parses) == 1
     fresh = open_table("pool").take(rows)
     assert cached.frame.equals(fresh.frame)

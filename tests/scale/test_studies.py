@@ -21,7 +21,7 @@ from fewlabels._study.outputs import predictions
 from fewlabels._study.pool import ids, pool_labels
 from fewlabels._tables import pieces, reader, writing
 from fewlabels._tables.formats import parquet
-from tests.helpers import fill_in, lab_table, positions_in, skewed_pool
+from tests.helpers import fill_in, lab_table, positions_in, record_of, skewed_pool
 from tests.scale.files import in_folder, saved
 
 pytestmark = pytest.mark.usefixtures("small_pieces", "run")
@@ -76,8 +76,8 @@ def test_every_file_of_a_streamed_study_is_that_of_the_whole_read(run, form):
 
     for name in "batch-1.csv", "batch-2.csv", "flags.csv", "predictions.csv":
         assert_frame_equal(pl.read_csv(f"s/{name}"), pl.read_csv(f"w/{name}"))
-    ours, theirs = (json.loads(Path(each, "study.json").read_text())["pool"] for each in "sw")
-    assert ours["fingerprint"] == theirs["fingerprint"]
+    ours, theirs = (record_of(each).pool for each in "sw")
+    assert ours.fingerprint == theirs.fingerprint
     assert streamed["labels"] == whole["labels"] == 3 + len(positions_in("s/batch-1.csv")) + 9
     assert pl.read_csv("s/predictions.csv")["sample"].equals(FRAME["sample"])
     assert pl.read_csv("s/flags.csv").row(0) == (2501, "S2500", "mass", "possible typo")
@@ -180,7 +180,7 @@ def test_a_damaged_part_is_named_by_every_command(run, refused):
 
 def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
     # Only a small pool gets one more pass, for the keys that an update uses.
-    monkeypatch.setattr("fewlabels._study.living.remembering.MAX_KEYED_CELLS", 0)
+    monkeypatch.setattr("fewlabels._study.pool.row_hashes.MAX_HASHED_CELLS", 0)
     pool = skewed_pool(6000)
     pl.DataFrame(pool).write_parquet("pool")
     read, offsets = parquet._read, []
@@ -197,7 +197,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
     monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
     # These two stop growing at a fixed size, which is scaled down like the pieces.
     monkeypatch.setattr("fewlabels._pools.passes.shortlist.KEPT_ROWS", 10_000)
-    monkeypatch.setattr("fewlabels._study.living.remembering.MAX_KEYED_CELLS", 0)
+    monkeypatch.setattr("fewlabels._study.pool.row_hashes.MAX_HASHED_CELLS", 0)
     peaks = []
     for n_rows in 100, 40_000, 840_000:
         pool = np.random.default_rng(0).normal(size=(n_rows, 2))

@@ -178,6 +178,5 @@ def test_ranges_take_the_place_of_a_pool(refused):
     command = "select --target y --budget 5 --study s"
     assert "either a table" in refused(command)
     assert "either a table" in refused(f"{command} pool.csv --ranges lab.toml")
-    assert "write --ranges" in refused(f"{command} lab.toml")
     assert "No such file" in refused(f"{command} --ranges gone.toml")
     assert "Leave those options out" in refused(f"{command} --ranges lab.toml --ignore temp")

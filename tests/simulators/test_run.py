@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fewlabels import InputError, Ranges, Study
+from tests.helpers import history
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
 on_posix = pytest.mark.skipif(os.name != "posix", reason="it uses process groups")
@@ -42,7 +43,7 @@ def lines_of(name):
 
 
 def journal():
-    return lines_of("s/labels.jsonl")[1:]
+    return history("s")
 
 
 @pytest.fixture

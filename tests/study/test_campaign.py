@@ -100,7 +100,7 @@ def test_labels_typed_into_the_pool_later_count_too(run, refused):
     TABLE.assign(y=LABELS).to_csv("pool.csv", index=False)
     assert "y: 300 labels" in run("fit s").out
     fill_in("s/batch-1.csv", LABELS + 1)
-    assert "in pool.csv, row" in refused("fit s")
+    assert "in pool.csv and" in refused("fit s")
 
 
 def test_two_targets_share_a_batch_and_get_their_own_results(run):
@@ -172,7 +172,7 @@ def test_a_label_that_contradicts_a_sheet_is_not_stored():
     study = Study.create("s", "pool.csv", "y")
     rows = study.ask(30).rows
     fill_in("s/batch-1.csv", LABELS)
-    with pytest.raises(InputError, match=r"in batch-1\.csv, row 2 and 0 in Study\.tell"):
+    with pytest.raises(InputError, match=r"in batch-1\.csv and 0 in the entry from .*Python"):
         study.tell(rows[:1], [0])
     assert study.fit().n_labels == 30
 
@@ -255,17 +255,3 @@ def test_a_study_moves_with_or_without_its_pool(run, refused):
     run("more far/s --budget 5")
     Path("far/pool.csv").unlink()
     assert "pool is no longer at" in refused("more far/s --budget 5")
-
-
-@pytest.mark.parametrize(
-    ("edit", "message"),
-    [
-        (lambda text: text.replace('"format": 2', '"format": 99'), "Upgrade fewlabels"),
-        (lambda text: text[:200], "study.json is damaged"),
-    ],
-)
-def test_a_record_that_cannot_be_read_is_named(run, refused, edit, message):
-    run(SELECT, 30)
-    record = Path("s/study.json")
-    record.write_text(edit(record.read_text()))
-    assert message in refused("fit s")

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -117,7 +118,9 @@ def test_classes_in_the_pool_are_labels_in_hand_and_must_agree_with_the_sheet(ru
     pool = read_rows("pool.csv")
     pool[int(rows[0]["pool_row"]) - 1]["y"] = "other"
     write_rows("pool.csv", pool)
-    assert f"'other' in pool.csv, row {int(rows[0]['pool_row']) + 1} and" in refused("fit s")
+    assert re.search(
+        f"pool_row {rows[0]['pool_row']} has two .*'other' in pool.csv", refused("fit s")
+    )
 
 
 def test_a_number_and_a_class_share_one_study(run):
@@ -156,7 +159,7 @@ def test_a_word_told_among_numbers_is_refused_and_not_stored(tmp_path):
     study.tell([0, 1], [1.5, 2.5])
     with pytest.raises(InputError, match="'high' is not a number"):
         study.tell([2], ["high"])
-    assert "high" not in (tmp_path / "study.json").read_text()
+    assert b"high" not in (tmp_path / "study.db").read_bytes()
 
 
 def test_a_replay_of_classes_counts_mistakes(run):

@@ -13,7 +13,7 @@ import fewlabels
 from fewlabels import Study
 from fewlabels._report import page
 from fewlabels._tables import reader
-from tests.helpers import fill_in, lab_table, read_rows, write_rows
+from tests.helpers import fill_in, lab_table, read_rows, record_of, write_rows
 
 TABLE, LABELS = lab_table(60)
 TABLE = TABLE[["sample", "temp", "mass", "solvent"]]
@@ -60,14 +60,15 @@ def test_a_name_like_a_pattern_is_a_name_in_every_role(run, monkeypatch, pool):
     summary, _, predicted = whole_loop(run, pool, *options, study="t", target="^y$")
 
     assert predicted == pytest.approx(expected[2])
-    assert set(summary["columns"]) == set(names) <= set(read_rows("t/batch-1.csv")[0])
+    assert set(summary["columns"]) == set(names)
+    assert set(names) - set(read_rows("t/batch-1.csv")[0]) == {"^o$"}
     assert "^id$" in read_rows("t.csv")[0]
     odd.iloc[:0:-1].to_csv("later.csv", index=False)
     run("update t later.csv")
     run("export t --out rows.jsonl")
     assert '"^t$"' in Path("rows.jsonl").read_text()
     run(f"select {pool} --target z --budget 16 --study book --xlsx --text ^t$", *options)
-    assert set(names) <= set(next(openpyxl.load_workbook("book/batch-1.xlsx").active.values))
+    assert set(names[:-1]) <= set(next(openpyxl.load_workbook("book/batch-1.xlsx").active.values))
 
 
 def test_a_repeated_name_is_refused_only_where_an_option_gives_it(run, refused):
@@ -100,7 +101,7 @@ def test_a_code_for_a_blank_is_pointed_out_and_can_be_declared(run):
     assert "9 blanks" in study.ask(8).columns["temp"]
     coded.iloc[5:].to_parquet("fewer.parquet")
     study.update("fewer.parquet")
-    assert [c for c in json.loads(Path("u/study.json").read_text())["schema"] if c["blank"]]
+    assert [c for c in record_of("u").schema if c.blank]
     assert "-200" not in " ".join(study.ask(4).notes)
 
 

@@ -61,9 +61,7 @@ def test_a_row_on_several_lines_has_replicates(run):
 def test_two_copies_of_a_sheet_that_disagree_are_no_replicates(refused):
     rows = fill_in(SHEET, LABELS)
     pd.DataFrame([rows[0] | {"y": "<3"}, *rows[1:]]).to_excel("s/batch-1.xlsx", index=False)
-    assert f"has two labels for 'y': {rows[0]['y']} in batch-1.csv, row 2 and <3 in" in refused(
-        "fit s"
-    )
+    assert f"has two labels for 'y': {rows[0]['y']} in batch-1.csv and <3 in" in refused("fit s")
 
 
 def test_told_limits_and_replicates_last():
@@ -85,7 +83,7 @@ def test_the_floor_is_said_and_bounds_are_remembered(run, refused):
     assert "No prediction is below -5 or above 20." in run("fit s").out
     assert pd.read_csv("s/predictions.csv").upper.max() <= 20
     assert "is outside the bounds" in refused("fit s --bounds 0 10")
-    assert "Give two numbers" in refused("fit s --bounds 0 ten")
+    assert "Give a number, or none" in refused("fit s --bounds 0 ten")
 
 
 def test_remembered_bounds_do_not_stand_in_the_way_of_classes(run, refused):

@@ -66,10 +66,11 @@ def test_a_fit_that_is_killed_among_its_renames_is_said_to_be(run, monkeypatch):
     def copy_then_rename(*paths):
         """A kill leaves the folder as it is at that moment."""
         killed.append(shutil.copytree("s", f"killed-{len(killed)}"))
-        return real(*paths)
+        real(*paths)
+        killed.append(shutil.copytree("s", f"killed-{len(killed)}"))
 
     def outcome(folder):
-        return [contents(folder)[name] for name in ("predictions.csv", "model.npz", "study.json")]
+        return [contents(folder)[name] for name in ("predictions.csv", "model.npz", "study.db")]
 
     before = outcome("s")
     with monkeypatch.context() as patch:
@@ -115,18 +116,15 @@ def test_new_and_removed_files_are_undone_too(tmp_path, monkeypatch, held):
 def test_what_a_killed_run_left_goes_and_what_a_live_one_writes_stays(tmp_path):
     with subprocess.Popen([sys.executable, "-S", "-c", ""]) as ended:
         pass
-    for name in f".s.{ended.pid}-0123abcd.part", ".s.0123abcd.part":
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "study.json").touch()
+    (tmp_path / ".out.0123abcd.part").mkdir()
     (tmp_path / f".out.{ended.pid}-0123abcd.part").touch()
     (tmp_path / ".out.mine.part").touch()
 
-    Study.create(tmp_path / "s", TABLE[["temp"]], "y")
     with replacing(tmp_path / "out") as file:
         write_atomically(tmp_path / "out", b"first")
         file.write(b"last")
 
-    assert sorted(path.name for path in tmp_path.iterdir()) == [".out.mine.part", "out", "s"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".out.mine.part", "out"]
     assert (tmp_path / "out").read_bytes() == b"last"
 
 
@@ -138,7 +136,7 @@ def test_a_command_that_is_told_to_end_clears_up(tmp_path):
         "os.fsync = lambda _: time.sleep(300); sys.exit(main())"
     )
     with subprocess.Popen([sys.executable, "-c", stalled, *SELECT.split()], cwd=tmp_path) as child:
-        while child.poll() is None and not list(tmp_path.glob("*.part/*")):
+        while child.poll() is None and not list(tmp_path.glob("s/*.part")):
             time.sleep(0.05)
         child.terminate()
     assert child.returncode == 128 + signal.SIGTERM

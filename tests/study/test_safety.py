@@ -1,10 +1,12 @@
 """A kill, a full disk or a second command at any step must leave a study whole."""
 
 import errno
+import json
 import os
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
@@ -14,16 +16,13 @@ import pytest
 from fewlabels import Study
 from fewlabels._report import page
 from fewlabels._study import folder
-from tests.helpers import fill_in, lab_table, labels_of, positions_in
+from tests.helpers import Killed, failing_disk, fill_in, history, lab_table, labels_of, positions_in
+from tests.released.stored import SECOND
 
 pytestmark = pytest.mark.usefixtures("blank_plots")
 TABLE, LABELS = lab_table()
 TABLE = TABLE[["temp", "mass"]]
 SELECT = "select pool.csv --target y --budget 20 --method leverage --study"
-
-
-class Killed(BaseException):
-    pass
 
 
 @pytest.fixture(autouse=True)
@@ -40,31 +39,11 @@ def interrupted(action, how):
         name = f"copy{step}"
         shutil.copytree("s", f"{name}/s")
         shutil.copy("pool.csv", name)
-        calls = count()
-
-        def fragile(real, step=step, calls=calls):
-            def attempt(*arguments, **options):
-                if next(calls) < step:
-                    return real(*arguments, **options)
-                if how == "kill":
-                    # From here nothing reaches the disk, clean-ups included.
-                    raise Killed
-                if real.__name__ in ("unlink", "rmdir"):
-                    return real(*arguments, **options)
-                raise OSError(errno.ENOSPC, "No space left on device")
-
-            return attempt
-
-        with pytest.MonkeyPatch.context() as patch:
-            for operation in "fsync", "replace", "rename", "mkdir", "unlink", "rmdir":
-                patch.setattr(os, operation, fragile(getattr(os, operation)))
-            try:
-                action(Path(name))
-            except (Killed, OSError):
-                pass
-            else:
-                assert step > 2
-                return
+        with failing_disk(how, step) as calls, suppress(Killed, OSError):
+            action(Path(name))
+        if next(calls) <= step:
+            assert step > 2
+            return
         yield Path(name)
 
 
@@ -98,7 +77,8 @@ def test_a_stopped_tell_or_fit_loses_no_label(run, how):
         run(f"predict {copy}/s pool.csv --out {copy}/p.csv")
         assert len(positions_in(copy / "s/predictions.csv")) == 120
         assert (copy / "s/batch-1.csv").read_bytes() == sheet
-        outcomes.add(Study.open(copy / "s").fit("linear").n_labels)
+        outcomes.add(n_labels := Study.open(copy / "s").fit("linear").n_labels)
+        assert len(history(copy / "s")) == n_labels
     assert outcomes == {20, 25}
 
 
@@ -113,7 +93,7 @@ def test_a_stopped_start_can_be_opened_or_repeated(how, premade):
         new = copy / "s/new"
         study = (
             Study.open(new)
-            if (new / "study.json").exists()
+            if (new / "study.db").exists()
             else Study.create(new, TABLE, "y", method="leverage")
         )
         assert len(study.ask(10)) == 10
@@ -127,7 +107,7 @@ def test_a_full_disk_gets_a_plain_message(run, monkeypatch):
     assert (
         "model.npz could not be written: No space left" in run("fit s --model linear", status=1).err
     )
-    assert sorted(path.name for path in Path("s").glob("[!.]*")) == ["batch-1.csv", "study.json"]
+    assert sorted(path.name for path in Path("s").glob("[!.]*")) == ["batch-1.csv", "study.db"]
 
 
 def together(command, times=2):
@@ -190,3 +170,71 @@ def test_a_stopped_update_leaves_the_old_study_or_the_new(run, how, source):
         assert len(list(copy.glob("s/*.parquet"))) == (source == "a frame")
         assert not list(copy.glob("s/*.part"))
     assert outcomes == {120, 118}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("how", ["kill", "full disk"])
+def test_a_stopped_import_of_sheets_a_file_or_the_page_stores_each_whole_or_not_at_all(how):
+    rows = Study.open("s").ask(9).rows.tolist()
+    fill_in("s/batch-2.csv", LABELS, typed=dict.fromkeys(range(3, 9), ""))
+    lines = [{"pool_row": row + 1, "target": "y", "label": LABELS[row]} for row in rows]
+    Path("done.jsonl").write_text("\n".join(json.dumps(n | {"y": n["label"]}) for n in lines[3:6]))
+
+    def label(copy):
+        Study.open(copy / "s").import_labels("done.jsonl")
+        Study.open(copy / "s").annotate(
+            [each | {"label": str(each["label"])} for each in lines[6:]]
+        )
+
+    outcomes = set()
+    for copy in interrupted(label, how):
+        found = labels_of(copy / "s")
+        assert found == {row: LABELS[row] for row in found}
+        outcomes.add(len(history(copy / "s")))
+    assert outcomes == {23, 26}
+
+
+@pytest.mark.parametrize("how", ["kill", "full disk"])
+def test_a_stopped_upgrade_is_made_again(how):
+    shutil.rmtree("s")
+    shutil.copytree(SECOND / "studies" / "page", "s")
+    twin = shutil.copytree("s", "twin")
+    expected = labels_of(twin), [line["id"] for line in history(twin)]
+    for copy in interrupted(lambda copy: Study.open(copy / "s"), how):
+        assert (labels_of(copy / "s"), [line["id"] for line in history(copy / "s")]) == expected
+        assert not list(copy.glob("s/.study*"))
+
+
+WRITER = """
+import sys, fewlabels
+study, rows = fewlabels.Study.open("s"), list(map(int, sys.argv[2:]))
+print(flush=True), sys.stdin.read()
+for row in rows:
+    if sys.argv[1] == "tell":
+        study.tell([row], [row + 0.5])
+    else:
+        study.annotate([{"pool_row": row + 1, "target": "y", "label": row + 0.5}])
+"""
+
+
+def test_writers_at_once_lose_nothing():
+    asked = Study.open("s").ask(40).rows.tolist()
+    unasked = sorted({*range(120)} - {*asked, *positions_in("s/batch-1.csv")})
+    jobs = (
+        ("page", asked[:20]),
+        ("page", asked[20:]),
+        ("tell", unasked[:20]),
+        ("tell", unasked[20:40]),
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with ExitStack() as stack:
+        words = ([sys.executable, "-c", WRITER, how, *map(str, rows)] for how, rows in jobs)
+        writers = [stack.enter_context(subprocess.Popen(each, **pipes)) for each in words]
+        for writer in writers:
+            writer.stdout.readline()
+        for writer in writers:
+            writer.stdin.close()
+    found = labels_of("s")
+    assert [writer.returncode for writer in writers] == [0] * 4
+    assert all(found[row] == row + 0.5 for _, rows in jobs for row in rows)
+    assert len(history("s")) == len(found) == 100

@@ -163,11 +163,11 @@ def test_a_sheet_that_cannot_be_matched_is_refused(refused, sheet, change, messa
     assert message in refused("fit s")
 
 
-def test_a_missing_sheet_stops_the_study_until_something_stands_in(run, refused, sheet):
+def test_a_missing_sheet_is_named_while_its_rows_wait(run, sheet):
     SHEET.unlink()
-    assert "batch-1.csv is missing" in refused("more s --budget 5")
-    SHEET.write_text("pool_row,y\n")
-    assert "30 still empty" in run("more s --budget 5").out
+    outcome = run("more s --budget 5")
+    assert "Missing: 'batch-1.csv'" in outcome.err
+    assert "30 still empty" in outcome.out
 
 
 def test_the_pools_own_names_are_neither_lost_nor_confused(run):
@@ -253,7 +253,7 @@ def test_the_decimal_option_leaves_another_sheets_clear_labels_alone(run, sheet)
 
 def test_a_failure_that_another_copy_overrules_is_pointed_out(run, sheet):
     pd.DataFrame([sheet[0] | {"y": "failed"}, *sheet[1:]]).to_excel("s/batch-1.xlsx", index=False)
-    assert "marked as failed, but its label for 'y' in batch-1.csv, row 2" in run("fit s").err
+    assert "marked as failed, but its label for 'y' in batch-1.csv is used" in run("fit s").err
 
 
 @pytest.mark.parametrize("columns", [["solvent", "temp"], ["temp", "mass"]])

@@ -10,12 +10,14 @@ import pandas as pd
 import pytest
 
 from fewlabels import InputError, Study
-from fewlabels._study.labelling.desk import Change, Desk
-from tests.helpers import read_rows, write_rows
+from tests.helpers import history, read_rows, write_rows
 
 pytestmark = pytest.mark.usefixtures("no_report")
-N_SAMPLES, N_STEPS = 90, 15
-RULES = "ask ask fill fill tell fail update update update reopen fit page export bring_back"
+N_SAMPLES, N_STEPS = 90, 26
+RULES = (
+    "ask ask fill fill tell fail update update update reopen fit page page export bring_back "
+    "bring_back retype overrule replace_level lose_sheet"
+)
 
 
 class Campaign:
@@ -31,13 +33,17 @@ class Campaign:
         self.every["kind"] = self.random.choice(["red", "blue"], N_SAMPLES)
         self.every["plate"] = [f"P{number // 3}" for number in range(N_SAMPLES)]
         self.every["name"] = [f"{number:03}" for number in range(N_SAMPLES)]
-        self.columns = [*"abc", "kind", *(options[n] for n in ("id", "group") if n in options)]
+        self.columns = [
+            *"abc",
+            "kind",
+            *(options[n] for n in ("id", "group", "ignore") if n in options),
+        ]
         self.order, self.waiting, self.told, self.exported = list(range(60)), [], set(), []
         self.labels = {sample: {"pool": self.measured(sample)} for sample in (7, 8)}
         in_pool = pd.Series({sample: own["pool"] for sample, own in self.labels.items()})
         self.table.assign(y=in_pool).to_csv("pool.csv", index=False)
         self.study = Study.create("s", "pool.csv", "y", random_state=seed, **options)
-        self.sheets = 0
+        self.sheets, self.typed, self.lost, self.history = 0, set(), set(), []
         self.ask()
         self.reopen()
 
@@ -73,11 +79,14 @@ class Campaign:
         self.waiting += [(sample, (self.sheets, at)) for at, sample in enumerate(samples)]
 
     def fill(self, typed=None):
-        for waiting in self.some(self.waiting, 1 if typed else 6):
+        for waiting in self.some(
+            [w for w in self.waiting if w[1][0] not in self.lost], 1 if typed else 6
+        ):
             sample, (sheet, at) = waiting
             lines = read_rows(f"s/batch-{sheet}.csv")
             lines[at]["y"] = typed or self.measured(sample)
             write_rows(f"s/batch-{sheet}.csv", lines)
+            self.typed.add(waiting[1])
             self.settle(waiting, None if typed else lines[at]["y"])
 
     def tell(self, has_failed=False):
@@ -99,12 +108,51 @@ class Campaign:
 
     def page(self):
         """The page may have been open since before an update."""
-        desk, order = self.desk
-        slots = {order[slot.row]: slot for slot in desk.ledger.waiting}
+        study, slots = self.opened
         for waiting in self.some([w for w in self.only_lines() if w[0] in slots], 2):
             label = self.measured(waiting[0])
-            desk.save([Change(slots[waiting[0]].row + 1, "y", label)], "somebody")
+            study.annotate([slots[waiting[0]] | {"target": "y", "label": label}], "somebody")
             self.settle(waiting, label)
+
+    def typed_lines(self):
+        """The samples whose only label is on a line of a sheet that is still there."""
+        lines = ((s, *own) for s, own in self.labels.items() if len(own) == 1)
+        typed = [(s, at) for s, at in lines if at in self.typed and at[0] not in self.lost]
+        return [each for each in typed if each[0] not in dict(self.waiting)]
+
+    def retype(self):
+        """One label is corrected in its sheet."""
+        for sample, (sheet, at) in self.some(self.typed_lines(), 1):
+            lines = read_rows(f"s/batch-{sheet}.csv")
+            lines[at]["y"] = self.labels[sample][sheet, at] = self.measured(sample)
+            write_rows(f"s/batch-{sheet}.csv", lines)
+
+    def overrule(self):
+        """One label of a sheet is corrected on the page."""
+        for sample, line in self.some([t for t in self.typed_lines() if t[0] in self.order], 1):
+            number = self.order.index(sample) + 1
+            (own,) = (n for n in history("s") if n["pool_row"] == number and n["stands"])
+            self.labels[sample][line] = label = self.measured(sample)
+            change = {"pool_row": number, "repeat": own["repeat"], "replaces": [own["id"]]}
+            self.study.annotate([change | {"target": "y", "label": label}])
+            self.typed.remove(line)
+
+    def lose_sheet(self):
+        for sheet in self.some(sorted({*range(1, self.sheets + 1)} - self.lost), 1):
+            Path(f"s/batch-{sheet}.csv").unlink()
+            self.lost.add(sheet)
+
+    def replace_level(self):
+        """A labelled sample gives way to one that differs in a single cell, and is another."""
+        for sample in self.some([s for s in self.order if s in self.labels], 1):
+            other = len(self.every)
+            self.every.loc[other] = self.every.loc[sample]
+            self.every.loc[other, ["c", "name"]] = self.random.normal() / 7, f"{other:03}"
+            self.order[self.order.index(sample)] = other
+            if "id" not in self.options:
+                with pytest.raises(InputError, match="--changed"):
+                    self.study.update(self.table)
+            self.study.update(self.table, changed="new")
 
     def export(self):
         if any(sample in self.order for sample, _ in self.waiting):
@@ -128,18 +176,30 @@ class Campaign:
             self.every.loc[sample, "b"] += 0.01
         self.order = self.order + back
         if self.random.random() < 0.5:
-            self.order = self.some(self.order, N_SAMPLES)
+            self.order = self.some(self.order, len(self.order))
         if self.random.random() < 0.2 and "d" not in self.columns:
             self.columns.append("d")
         sheets = {path: path.read_bytes() for path in Path("s").glob("batch-*")}
         self.table.to_csv("pool.csv", index=False, float_format="%.15g")
-        changes = self.study.update("pool.csv" if self.random.random() < 0.7 else self.table)
+        pool = "pool.csv" if self.random.random() < 0.7 else self.table
+        changes = self.study.update(pool, changed="corrected")
         assert (changes.added, changes.removed) == (len(back), len(gone))
         assert {path: path.read_bytes() for path in sheets} == sheets
 
     def reopen(self):
         self.study = Study.open("s")
-        self.desk = Desk(Study.open("s")), list(self.order)
+        worklist = (study := Study.open("s")).worklist()
+        self.opened = (
+            study,
+            {
+                self.order[slot.row]: {
+                    "pool_row": slot.row + 1,
+                    "key": worklist.key(slot),
+                    "repeat": slot.repeat,
+                }
+                for slot in worklist.waiting
+            },
+        )
 
     def fit(self):
         if self.random.random() < 0.5:
@@ -155,8 +215,9 @@ class Campaign:
             assert self.study.status.results == "current"
 
     def check(self):
-        with self.study._held() as state:
-            labels = state.labels.everything["y"]
+        labels = self.study.worklist().state.labels.everything["y"]
+        before, self.history = self.history, [(n["id"], n["key"], n["label"]) for n in history("s")]
+        assert self.history[: len(before)] == before
         expected = {
             sample: sorted(label for label in own.values() if label is not None)
             for sample, own in self.labels.items()
@@ -172,6 +233,7 @@ class Campaign:
 
 STUDIES = [
     {},
+    {"ignore": "plate", "method": "uniform"},
     {"goal": "max"},
     {"goal": "mean", "id": "name", "group": "plate"},
     {"id": "name", "replicates": True},
@@ -189,6 +251,6 @@ def test_no_label_is_ever_lost_or_moved(run, seed, options):
     status = campaign.study.status.targets["y"]
     assert (status.labels, status.pending) == counts
     # The removed rows' labels have only been counted so far.
-    campaign.order = list(range(N_SAMPLES))
+    campaign.order = list(range(len(campaign.every)))
     campaign.study.update(campaign.table)
     campaign.check()

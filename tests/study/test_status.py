@@ -28,7 +28,6 @@ def study(run):
 
 def test_it_counts_labels_and_money_without_the_pool_or_the_lock(run, monkeypatch):
     monkeypatch.delattr("fewlabels._study.pool.study_pool.StudyPool.reopen")
-    monkeypatch.setattr(folder, "_LOCK_SECONDS", 0)
     spent = TABLE.price[positions_in("s/batch-1.csv")].sum()
     with folder.locked(Path("s")):
         found, out = json.loads(run("status s --json").out), run("status s").out

@@ -110,7 +110,7 @@ def test_each_target_has_its_own_demand(run, refused, blank_plots):
 
 def test_a_typo_is_queried_with_its_place_even_beside_a_single_class(run, started):
     fill_in("s/batch-1.csv", ["good"] * 700, typed={3: "godo"})
-    assert "'godo' (batch-1.csv, row 5)" in run("more s --budget 5").err
+    assert "'godo' (batch-1.csv, ID 'S017')" in run("more s --budget 5").err
 
 
 def test_rows_that_have_left_the_pool_are_not_counted(tmp_path, blank_plots):

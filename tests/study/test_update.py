@@ -1,6 +1,7 @@
 """A pool may change in any way, and every label stays with its row."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -52,9 +53,10 @@ def test_every_kind_of_change_at_once(run, id):
     new["humidity"] = np.linspace(30, 60, len(new))
     sheet = Path("s/batch-1.csv").read_bytes()
 
-    found = json.loads(run("update s", saved(new, id), "--json").out)
+    found = json.loads(run("update s", saved(new, id), "--json", "--changed", "corrected").out)
     counts = [found[key] for key in ("added", "removed", "corrected", "reordered", "labels_kept")]
-    assert counts == [40, 5, 3, True, 1]
+    # Without IDs, a changed row that was never asked for is one removed and one added.
+    assert counts == ([40, 5, 3, True, 1] if id else [41, 6, 2, True, 1])
     assert list(found["columns_gained"]) == ["humidity"]
     assert {new.index[c["pool_row"] - 1] for c in found["corrections"]} == {asked[1], others[0]}
     assert Path("s/batch-1.csv").read_bytes() == sheet
@@ -152,47 +154,83 @@ def test_identical_rows_are_matched_by_their_order_or_refused(run, refused):
     }
 
 
-def test_a_column_that_was_ignored_can_become_the_id(run):
+def test_a_column_that_was_ignored_can_become_the_id_while_the_old_pool_is_there(run, refused):
     twins = TABLE.assign(temp=TABLE.temp // 9, mass=1, made=1, stirred=1)
     Study.create("s", saved(twins), "y", ignore="sample").tell([3, 70], [1.0, 2.0])
-    run("update s", saved(twins[::-1]), "--id", "sample")
+    assert "ambiguous" in refused("update s", saved(twins[::-1], name="later.csv"))
+    run("update s later.csv --id sample")
     assert by_index(twins[::-1]) == {3: 1.0, 70: 2.0}
 
 
-def test_in_a_grid_a_new_level_is_no_correction_and_a_cell_edited_in_place_is():
-    grid = pd.DataFrame([(t, p) for t in (20, 30, 40) for p in (1, 2, 3)], columns=["t", "p"])
-    study = Study.create("s", grid, "y")
-    study.tell([1, 4], [1.0, 2.0])
-    new = pd.concat([grid.drop(1), pd.DataFrame({"t": [50], "p": [2]}, index=[9])])
-    new.loc[4, "t"] = 31
-    changes = study.update(new)
-    assert (changes.added, changes.removed, changes.corrected) == (1, 1, 1)
-    assert labels_of("s") == {3: 2.0, 9: 1.0}
+@pytest.mark.parametrize("others", ["a grid", "all different"])
+def test_a_replaced_level_takes_no_label_unless_the_user_calls_it_corrected(run, refused, others):
+    grid = pd.DataFrame(product((90, 105, 120), range(4), "abc"), columns=["t", "p", "base"])
+    grid = grid if others == "a grid" else grid.assign(p=np.sin(grid.index))
+    new, labels = grid.replace({"t": {120: 150}}), {0: 1.0, 13: 2.0, 25: 3.0, 30: 4.0}
+    for name in "s", "t":
+        Study.create(name, grid, "y").tell([*labels], [*labels.values()])
+    new.to_csv("pool.csv", index=False)
+
+    assert "pool_row 26 are nearly those of row 27" in refused("update s pool.csv")
+    assert "--changed new" in refused("update s pool.csv --guess")
+    assert "12 added, 12 removed" in run("update s pool.csv --changed new").out
+    assert labels_of("s") == {0: 1.0, 13: 2.0, 36: 3.0, 37: 4.0}
+    run("update t pool.csv --changed corrected")
+    assert labels_of("t") == labels
+    Study.open("s").update(grid)
+    assert labels_of("s") == labels
 
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
-def test_a_whole_column_in_another_unit_is_a_correction(run, order):
+def test_a_whole_column_in_another_unit_may_be_called_corrected(run, refused, order):
     _, asked = begun(None)
     new = TABLE.assign(temp=TABLE.temp + 273.15)[order]
-    assert "120 corrected" in run("update s", saved(new, None)).out
+    assert "--changed corrected" in refused("update s", saved(new, None))
+    assert "20 corrected" in run("update s pool.csv --changed corrected").out
     assert by_index(new) == TRUTH[asked[:14]].to_dict()
     assert not run("status s").err
 
 
-def test_a_likeness_that_other_rows_have_too_is_no_correction():
-    """Some samples were run at two hours, so a new row at another hour may be another run."""
-    table = EVERY[["temp", "mass"]].assign(hour=np.arange(160) % 24)
-    table = pd.concat([table, table[1:4].assign(hour=30)], ignore_index=True)
-    study = Study.create("s", table.drop(range(120, 160)), "y")
-    study.tell([0], [1.0])
-    table.loc[0, "hour"] = 31
-    assert study.update(table[::-1]).labels_kept == 1
+@BOTH
+@pytest.mark.parametrize("at_once", [True, False])
+def test_removed_rows_are_set_aside_when_a_column_changes_its_unit(id, at_once):
+    table = TABLE.assign(temp=TABLE.temp - 20)
+    study = Study.create("s", saved(table, id), "y", id=id)
+    study.tell(range(40), TRUTH[:40])
+    new = table[10:].assign(temp=table.temp * 2.54)
+    if not at_once:
+        assert study.update(saved(table[10:], id)).labels_set_aside == 0
+
+    changes = study.update(saved(new, id), changed="corrected")
+    study.update(saved(new[::-1], id))
+
+    assert "'temp', as with a new unit" in changes.notes[-1]
+    assert (changes.labels_set_aside, (model := study.fit("linear")).n_labels) == (10, 30)
+    assert model.predict(new) == pytest.approx(TRUTH[10:120].to_numpy())
+
+
+@pytest.mark.parametrize("updates", [True, False])
+def test_labels_outlive_the_pools_column_and_every_hidden_file(run, updates):
+    Study.create("s", saved(TABLE.assign(y=TRUTH[:15])), "y", id="sample")
+    saved(TABLE.assign(y=None))
+    for path in Path("s").glob(".*"):
+        path.unlink()
+    run("update s pool.csv" if updates else "status s")
+    assert labels_of("s") == TRUTH[:15].to_dict()
+
+
+def test_a_changed_file_of_ranges_changes_the_ranges(run):
+    Path("r.toml").write_text("a = [0, 1]\nb = [1, 9]")
+    run("select --ranges r.toml --target y --budget 5 --study s")
+    Path("r.toml").write_text("a = [2, 3]\nb = [1, 9]")
+    run("update s r.toml")
+    assert all(2 <= row["a"] <= 3 for row in Study.open("s").ask(4).settings)
 
 
 def test_ids_that_were_numbered_anew_are_refused(run, refused):
     _, asked = begun()
     new = TABLE.sort_values("temp").assign(sample=TABLE["sample"].to_numpy())
-    assert f"pool_row {asked[0] + 1} (ID 'S{asked[0]:03}')" in refused("update s", saved(new))
+    assert f"the cells of ID 'S{asked[0]:03}' are" in refused("update s", saved(new))
     run("update s pool.csv --id", "")
     assert by_index(new) == TRUTH[asked[:14]].to_dict()
 
@@ -302,7 +340,7 @@ def test_a_pool_saved_with_15_digits_is_the_same_pool(run, refused, cut):
 
 @BOTH
 def test_of_a_large_pool_the_known_rows_are_enough(monkeypatch, id):
-    monkeypatch.setattr("fewlabels._study.living.remembering.MAX_KEYED_CELLS", 0)
+    monkeypatch.setattr("fewlabels._study.pool.row_hashes.MAX_HASHED_CELLS", 0)
     monkeypatch.setattr("fewlabels._tables.pieces.PIECE_CELLS", 200)
     every = EVERY if id else EVERY.drop(columns="sample")
     every[:120].to_parquet("pool.parquet")

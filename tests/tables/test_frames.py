@@ -13,6 +13,7 @@ from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._tables import pieces, reader
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading
+from tests.helpers import in_format_1
 
 CELLS = ["1", "1.234", "1.2340", "1,234", "0,5", "007", "NA", "high", " true", "01/02/2024", None]
 
@@ -74,7 +75,7 @@ def test_a_study_whose_parquet_text_was_read_as_the_first_release_did_opens(tmp_
 
     with monkeypatch.context() as patch:
         patch.setattr(reader, "_whole_if_small", padded)
-        Study.create(tmp_path / "study", path, "y").ask(6)
+        in_format_1(Study.create(tmp_path / "new", path, "y", budget=6), tmp_path / "study")
     assert '"1.234"' in (tmp_path / "study" / "study.json").read_text()
 
     assert len(Study.open(tmp_path / "study").ask(3)) == 3

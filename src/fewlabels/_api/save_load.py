@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fewlabels._api.model import Model
+from fewlabels._core.atomic import check_not_a_studys
 from fewlabels._core.errors import InputError
 from fewlabels._features.families.mapped import Basis, Mapped
 from fewlabels._storage.model_file import StoredModel, read_model, write_model
@@ -19,7 +20,8 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     A file already there is replaced, and only once the new one is complete. The function or
     network inside ``Basis`` or ``Gradient`` is not stored: pass it to ``load`` again.
     """
-    write_model(_stored(model), Path(path))
+    check_not_a_studys(Path(path))
+    write_model(storable(model), Path(path))
 
 
 def load(path: str | PathLike[str], features: Any = None) -> Any:
@@ -34,13 +36,13 @@ def load(path: str | PathLike[str], features: Any = None) -> Any:
     return _loaded(read_model(Path(path)), features, str(path))
 
 
-def _stored(model: Any) -> Any:
+def storable(model: Any) -> Any:
     if isinstance(model, Model):
         own = model._mapping
         features = {"family": type(own).__name__, "signature": own._signature()} if own else None
         return StoredModel(model._predictor, features, model._without_pool())
     if isinstance(model, Mapping) and all(isinstance(each, Model) for each in model.values()):
-        return {str(target): _stored(each) for target, each in model.items()}
+        return {str(target): storable(each) for target, each in model.items()}
     if not hasattr(model, "predict") and not type(model).__module__.startswith("fewlabels._online"):
         raise InputError(f"A {type(model).__name__} is not a model. Give what fit returned.")
     return model

@@ -77,20 +77,17 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     from fewlabels._features.families.family import Linear
     from fewlabels._models.kinds import KINDS
     from fewlabels._replay.curves import replay
-    from fewlabels._selection.constraints import Size
     from fewlabels._storage.study_record import Roles
-    from fewlabels._study.creation import Setup
     from fewlabels._study.pool.study_pool import StudyPool
     from fewlabels._study.study import Study
     from fewlabels._tables.reader import read_table
-    from fewlabels._tables.source import Reading
 
     data = load_diabetes(scaled=False)
     pool, truth = pl.DataFrame(data.data, schema=data.feature_names, orient="row"), data.target
     roles = Roles([_TARGET])
-    new = Study._begin(folder, pool, Setup(roles, Reading(), random_state=seed), Size(budget), None)
-    _fill_in(folder / new.batch.sheet, truth.tolist())
-    model = Study.open(folder).fit("linear")
+    study = Study.create(folder, pool, _TARGET, budget=budget, random_state=seed)
+    _fill_in(folder / "batch-1.csv", truth.tolist())
+    model = study.fit("linear")
     error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
 
     labelled = read_table(pool.with_columns(pl.Series(_TARGET, truth)), name="The demo's table")

@@ -1,15 +1,14 @@
 """Options that several commands share."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._core.errors import InputError, listed, quoted
-
-if TYPE_CHECKING:
-    from fewlabels._report.answer import Wishes
+from fewlabels._core.errors import InputError, quoted
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
 ModelName = Literal["auto", "linear", "gp", "trees", "network", "online"]
@@ -22,8 +21,11 @@ Features = Annotated[
     ),
 ]
 Task = Annotated[
-    Literal["regression", "classification"] | None,
-    Parameter(help="What the labels are. By default numbers mean regression, and words classes."),
+    list[str] | None,
+    Parameter(
+        help="What the labels are: regression or classification. By default numbers mean the "
+        "first, and words the second. For one of several targets, write TARGET=TASK."
+    ),
 ]
 Json = Annotated[
     bool, Parameter(help="Print the summary as JSON, for scripts.", show_default=False)
@@ -42,6 +44,13 @@ Scheduler = Annotated[
 Overwrite = Annotated[bool, Parameter(help="Replace the output file if it exists.")]
 Ignore = Annotated[
     tuple[str, ...], Parameter(help="A column to leave out. May be repeated.", show_default=False)
+]
+Show = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="An ignored column to put in the sheets, on the page and in exports all the same.",
+        show_default=False,
+    ),
 ]
 Text = Annotated[
     tuple[str, ...],
@@ -78,7 +87,10 @@ Spectrum = Annotated[
 ]
 LabelDecimal = Annotated[
     Literal[".", ","] | None,
-    Parameter(help="The decimal mark, for labels such as 1,234.", show_choices=False),
+    Parameter(
+        help="The decimal mark, for labels such as 1,234. The study remembers it.",
+        show_choices=False,
+    ),
 ]
 
 
@@ -155,35 +167,41 @@ class GoalOptions:
 AS_BEFORE = GoalOptions()
 
 
-def wishes_of(
-    targets: tuple[str, ...],
-    rmse: list[str] | None,
-    margin: list[str] | None,
-    total_margin: list[str] | None = None,
-) -> "Wishes":
-    """Read the options that start with --wanted."""
-    from fewlabels._report.answer import Wishes
-
-    return Wishes(
-        _by_target("--wanted-rmse", rmse, targets),
-        _by_target("--wanted-margin", margin, targets),
-        _by_target("--wanted-total-margin", total_margin, targets),
-    )
-
-
-def _by_target(flag: str, options: list[str] | None, targets: tuple[str, ...]) -> dict[str, float]:
-    from fewlabels._tables.source import find_name
-
-    wanted = {}
+def by_target(
+    options: Sequence[Any] | None, targets: Sequence[str], read: Callable[[Any], Any] = str
+) -> Any:
+    """One value or a dict by target, from options that each start with VALUE or TARGET=VALUE."""
+    named, shared = {}, None
     for option in options or []:
-        target, _, number = option.rpartition("=")
-        if not target and len(targets) == 1:
-            target = targets[0]
-        try:
-            wanted[targets[targets.index(find_name(target, targets) or target)]] = float(number)
-        except ValueError:
-            raise InputError(
-                f"{flag} {quoted(option)} cannot be used. Give a number such as 1.5 or, "
-                f"for one of several targets, TARGET=1.5. The study has {listed(targets)}."
-            ) from None
-    return wanted
+        first, *rest = [option] if isinstance(option, str) else option
+        target, _, first = first.rpartition("=")
+        value = read((first, *rest) if rest else first)
+        if target:
+            named[target] = value
+        else:
+            shared = value
+    return dict.fromkeys(targets if shared is not None else [], shared) | named if named else shared
+
+
+def number(flag: str, word: str) -> float | None:
+    try:
+        return None if word.lower() == "none" else float(word)
+    except ValueError:
+        raise InputError(
+            f"{flag} {quoted(word)} cannot be used. Give a number, or none. For one of several "
+            "targets, put TARGET= before it."
+        ) from None
+
+
+def wanted(targets: Sequence[str], **options: list[str] | None) -> dict[str, Any]:
+    """The options that start with --wanted, as ``Study`` takes them."""
+    found = {}
+    for name, given in options.items():
+        own = by_target(given, targets)
+        read = partial(number, f"--wanted-{name.replace('_', '-')}")
+        if isinstance(own, str) and read(own) is None:
+            own = dict.fromkeys(targets, own)
+        found[f"wanted_{name}"] = (
+            {t: read(v) for t, v in own.items()} if isinstance(own, dict) else own and read(own)
+        )
+    return found

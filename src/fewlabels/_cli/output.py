@@ -17,6 +17,8 @@ _WIDTH = 96
 
 # In a log file, only a job that takes this long is worth a line for each stage.
 _QUIET_SECONDS = 3.0
+# The library warns of notes that a command may already have printed in their place.
+_printed: set[str] = set()
 
 
 @contextmanager
@@ -25,11 +27,13 @@ def reporting() -> Iterator[None]:
 
     Users cannot act on other libraries' warnings, which PYTHONWARNINGS=default brings back.
     """
+    _printed.clear()
     with showing_progress(_QUIET_SECONDS):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             yield
-        warn(dict.fromkeys(str(each.message) for each in caught if each.category is Note))
+        notes = dict.fromkeys(str(each.message) for each in caught if each.category is Note)
+        warn([note for note in notes if note not in _printed])
         for each in caught if sys.warnoptions else ():
             if each.category is not Note:
                 warnings.showwarning(each.message, each.category, each.filename, each.lineno)
@@ -61,10 +65,11 @@ def table(rows: Sequence[Sequence[str]]) -> None:
         print(f"  {name:{first}}", *map(str.rjust, cells, others), sep="   ")
 
 
-def warn(notes: Iterable[str]) -> None:
+def warn(notes: Iterable[str], prefix: str = "") -> None:
     clear_progress()
     for note in notes:
-        print(f"Note: {printable(note)}", file=sys.stderr)
+        _printed.add(note)
+        print(f"Note: {printable(prefix + note)}", file=sys.stderr)
 
 
 def print_json(summary: dict[str, Any]) -> None:

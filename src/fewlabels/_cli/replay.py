@@ -16,7 +16,6 @@ from fewlabels._cli.options import (
     Method,
     Overwrite,
     Spectrum,
-    Task,
     Text,
     Vectors,
 )
@@ -42,7 +41,7 @@ def replay(
     embed: Embed = False,
     encoder: Encoder = None,
     spectrum: Spectrum = None,
-    task: Task = None,
+    task: Literal["regression", "classification"] | None = None,
     model: Literal["auto", "linear"] = "auto",
     seeds: int | None = None,
     seed: int = 0,
@@ -68,6 +67,8 @@ def replay(
         The column that names each row.
     method
         The method to replay.
+    task
+        What the labels are. By default numbers mean regression, and words classes.
     model
         Auto is the default of fewlabels fit. Linear is far quicker, and its numbers take one batch.
     seeds

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fewlabels._core.errors import InputError, check_local
+from fewlabels._core.study_files import STORE, study_of
 
 # The seconds after which a hidden file that has not grown counts as abandoned.
 _LONGEST_PAUSE = 3600
@@ -23,7 +25,8 @@ class FileInUse(PermissionError):
 class Replacement:
     """Files that wait under hidden names, to take their places all together."""
 
-    def __init__(self) -> None:
+    def __init__(self, like: Path | None) -> None:
+        self._like = like
         # None stands for a file that is to go.
         self._staged: dict[Path, Path | None] = {}
         self._hidden: dict[Path, Path] = {}
@@ -36,7 +39,7 @@ class Replacement:
 
     @contextmanager
     def open(self, path: Path) -> Iterator[BinaryIO]:
-        with self.stage(path).open("xb") as file:
+        with new_file(self.stage(path), self._like) as file:
             yield file
             self._in_hand = path
             file.flush()
@@ -82,12 +85,13 @@ class Replacement:
 
 
 @contextmanager
-def replacing_together(mark: Path | None = None) -> Iterator[Replacement]:
+def replacing_together(mark: Path | None = None, like: Path | None = None) -> Iterator[Replacement]:
     """Replace all the files that the block writes or removes or, if anything fails, none.
 
     A kill cannot be undone. So the empty file ``mark`` comes first, and is the caller's to remove.
+    ``like`` is as for ``new_file``.
     """
-    files = Replacement()
+    files = Replacement(like)
     try:
         if mark:
             files.stage(mark).touch()
@@ -106,15 +110,31 @@ def replacing_together(mark: Path | None = None) -> Iterator[Replacement]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
     """Open a file that takes the place of ``path`` only once it is safely on disk."""
-    with replacing_together() as files, files.open(path) as file:
+    with replacing_together(like=like) as files, files.open(path) as file:
         yield file
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: Path, content: bytes, like: Path | None = None) -> None:
+    with replacing(path, like) as file:
         file.write(content)
+
+
+def new_file(path: Path, like: Path | None = None) -> BinaryIO:
+    """Create a file that is closed to whoever cannot read ``like``: by default, its study."""
+    like = like or ((folder := study_of(path)) and folder / STORE) or None
+    mode = 0o666 & (allowed_by(like, path.parent) if like and like.exists() else 0o777)
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
+
+
+def allowed_by(source: Path, folder: Path) -> int:
+    """The permissions that a copy of ``source`` may have in ``folder``."""
+    status = source.stat()
+    if status.st_mode & stat.S_IROTH:
+        return 0o777
+    is_shared = status.st_mode & stat.S_IRGRP and status.st_gid == folder.stat().st_gid
+    return 0o770 if is_shared else 0o700
 
 
 def scratch_name(path: Path) -> Path:
@@ -158,6 +178,7 @@ def durable_rename(source: Path, target: Path) -> None:
 def check_output(path: Path, overwrite: bool, inputs: list[Path]) -> None:
     """Refuse, before any work, a place where writing would fail or destroy something."""
     check_local(path)
+    check_not_a_studys(path)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     if not path.parent.is_dir():
@@ -170,6 +191,11 @@ def check_output(path: Path, overwrite: bool, inputs: list[Path]) -> None:
         raise InputError(f"{path} is not an ordinary file. Give the name of a file to write.")
     if not overwrite:
         raise InputError(f"{path} already exists. Give another name, or add --overwrite.")
+
+
+def check_not_a_studys(path: Path) -> None:
+    if study_of(path.absolute()) or study_of(path.resolve()):
+        raise InputError(f"{path} is one of a study's own files. Give another name.")
 
 
 def check_plain_text(path: Path, content: str = "Plain text", ending: str = ".txt") -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from types import NoneType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -49,10 +50,13 @@ class GivenColumn:
         return Counter(cell for cell in cells if cell is not None)  # type: ignore[misc]
 
     def words(self) -> Counter[Class] | None:
-        words = self.filled()
-        return words if all(map(_is_word, words)) else None
+        cells = (cell for cell in self.cells if cell is not None)
+        return self.filled() if all(map(_is_word, cells)) else None
 
     def numbers(self) -> tuple[FloatArray, BoolArray, IntArray]:
+        if {*map(type, self.cells)} <= {float, NoneType}:  # Nothing needs reading cell by cell.
+            values = as_numbers(np.array(self.cells, dtype=np.float64), self.place)
+            return values, np.isnan(values) & self.blanks_failed, np.zeros(len(values), np.int64)
         failed = np.array(list(map(is_failure, self.cells)), dtype=bool)
         cells, sides = list(self.cells), np.zeros(len(self.cells), np.int64)
         for index, cell in enumerate(self.cells):

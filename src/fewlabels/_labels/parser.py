@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.row_names import row_names
 from fewlabels._labels.labels import LIMIT_SIGNS, PER_REPEAT, Labels, Status
 from fewlabels._labels.misspellings import lone_class_notes
 from fewlabels._labels.targets import (
@@ -28,8 +29,6 @@ from fewlabels._labels.targets import (
 if TYPE_CHECKING:
     from fewlabels._labels.class_names import ClassNames
 
-# Files number the pool's rows from 1, in a column of this name.
-POOL_ROW = "pool_row"
 # Among numbers, these words mark a measurement that could not be made.
 FAILURE_WORDS = ("failed", "fail", "failure", "x")
 # A limit is one of these signs and a number.
@@ -136,9 +135,11 @@ def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> 
     repeats = np.concatenate([c.rows * 0 if c.repeats is None else c.repeats for c in columns])
     cells = Cells(columns, Labels(rows, values, status, target, (), sides, repeats), name)
     if isinstance(target, ClassTarget):
-        notes += lone_class_notes(
-            cells.labels, cells.origin, lambda at: not cells.column(at)[0].is_exact
-        )
+        # Python's labels have no target's name, and their place in the call says which they are.
+        def origin(at: int) -> str:
+            return cells.origin(at) + (f", {row_names(rows[at])}" if name else "")
+
+        notes += lone_class_notes(cells.labels, origin, lambda at: not cells.column(at)[0].is_exact)
     notes = [f"Target {quoted(name)}: {note}" if name else note for note in notes]
     return replace(cells, labels=replace(cells.labels, notes=tuple(notes)))
 
@@ -187,7 +188,7 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
     held, notes = [order[firsts[counts == 1]]], []
     for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):
         own = order[first : first + count]
-        measured, row = own[~np.isnan(values[own])], f"{POOL_ROW} {entries.rows[own[0]] + 1}"
+        measured, row = own[~np.isnan(values[own])], partial(row_names, entries.rows[own[0]])
         if not len(measured):
             held.append(own[:1])
             continue
@@ -197,14 +198,14 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
             fullest = fullest[:1]
         if other := [entry for entry in measured if not repeats(entry, fullest)]:
             conflicts[int(keys[own[0]])] = (
-                f"{row} has two labels{name and f' for {quoted(name)}'}: "
+                f"{row()} has two labels{name and f' for {quoted(name)}'}: "
                 f"{cells.quoted(fullest[0])} and {cells.quoted(other[0])}. "
                 f"{target.conflict_remedy}"
             )
             continue
         if (sources[own[len(measured) :]] != sources[fullest[0]]).any():
             notes.append(
-                f"{row} is marked as failed, but its label for {quoted(name)} in "
+                f"{row()} is marked as failed, but its label for {quoted(name)} in "
                 f"{cells.origin(fullest[0])} is used. To drop it, clear it there."
             )
         held.append(fullest)

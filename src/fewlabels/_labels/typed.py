@@ -48,15 +48,22 @@ class TypedColumn:
     stated: DecimalMark | None = None
     sheet_marks: set[DecimalMark] | None = None
     repeats: IntArray | None = None
+    remedy: str = (
+        "Enter a plain number such as 12.5 or a limit such as <0.1, leave the cell empty if the "
+        "row is not measured yet, or type failed if it cannot be. If the labels are classes, give "
+        "--task classification."
+    )
 
     is_exact: ClassVar[bool] = False
 
     def filled(self) -> Counter[Class]:
-        return Counter(dict(self._cells.drop_nulls().rename("cell").value_counts().iter_rows()))
+        return Counter(
+            dict(self.cells_as_typed.drop_nulls().rename("cell").value_counts().iter_rows())
+        )
 
     def words(self) -> Counter[Class] | None:
         cells = self.filled()
-        if self._cells.dtype == pl.Boolean:
+        if self.cells_as_typed.dtype == pl.Boolean:
             return cells
         texts = pl.Series(list(cells), dtype=pl.String)
         texts = texts.filter(~is_missing(texts) & ~says(texts, FAILURE_WORDS))
@@ -78,13 +85,7 @@ class TypedColumn:
             problem = "not a number" if np.isnan(values[row]) else "infinite or too large"
             faults.append(f"{place}: the label {quoted(cells[row])} is {problem}")
         if faults:
-            raise bad_cells(
-                self.source.name,
-                faults,
-                "Enter a plain number such as 12.5 or a limit such as <0.1, leave the cell empty "
-                "if the row is not measured yet, or type failed if it cannot be. If the labels "
-                "are classes, give --task classification.",
-            )
+            raise bad_cells(self.source.name, faults, self.remedy)
         if blank.any() and len(errors := cells.filter(blank & says(cells, SPREADSHEET_ERRORS))):
             note = (
                 f"{self.source.name}, column {quoted(self.name)}: {counted(len(errors), 'cell')} "
@@ -94,7 +95,7 @@ class TypedColumn:
         return values, failed, above.astype(np.int64) - below
 
     def classes(self, names: ClassNames) -> tuple[FloatArray, BoolArray]:
-        cells = self._cells
+        cells = self.cells_as_typed
         own = {cell: float(names.indices[cell]) for cell in cells.unique() if cell in names.indices}
         values = np.full(len(cells), np.nan)
         if own:
@@ -104,10 +105,10 @@ class TypedColumn:
         return values, cells.is_not_null().to_numpy() & np.isnan(values)
 
     def origin(self, index: int) -> str:
-        return f"{self.source.name}, {self.source.row(index)}"
+        return self.source.origin(index)
 
     @cached_property
-    def _cells(self) -> pl.Series:
+    def cells_as_typed(self) -> pl.Series:
         """Text, or booleans where the file has types."""
         column = guarded(self.source.frame[self.name])
         return column if column.dtype == pl.Boolean else as_text(column)

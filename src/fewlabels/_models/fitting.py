@@ -8,9 +8,9 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.row_names import row_names
 from fewlabels._core.threads import cores
 from fewlabels._labels.labels import Labels
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.blend import Blend
 from fewlabels._models.gaussian_process.censoring import imputed
@@ -112,9 +112,9 @@ def _without_slips(
     slips = tuple(Suspect(row, label, guess, is_used=False) for row, label, guess in found)
     clean = clean if slipped.all() else without(doubted[slipped])
     notes = [
-        f"The label {slip.label:,.10g} of {POOL_ROW} {slip.row + 1} "
-        f"(position {slip.row} in Python) looks like a slip in its decimal point or its sign, "
-        f"since the others suggest {slip.expected:,.4g}. It is left out. Check it."
+        f"The label {slip.label:,.10g} of {row_names(slip.row)} looks like a slip in its decimal "
+        f"point or its sign, since the others suggest {slip.expected:,.4g}. It is left out. "
+        "Check it."
         for slip in slips
     ]
     return replace(clean, slips=slips, notes=(*clean.notes, *notes))

@@ -10,8 +10,8 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.row_names import row_names
 from fewlabels._labels.labels import Labels
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.scales import Scale, ScaleName
 
 ScaleOption = Literal["auto", "linear", "log"]
@@ -66,8 +66,8 @@ class Options:
             if wrong.any():
                 row, value = labels.rows[wrong][0], labels.values[wrong][0]
                 raise InputError(
-                    f"The label {value:,.10g} of {POOL_ROW} {row + 1} (position {row} in Python) "
-                    f"{problem}. Correct it, or {remedy}."
+                    f"The label {value:,.10g} of {row_names(row)} {problem}. "
+                    f"Correct it, or {remedy}."
                 )
 
     def bounds_for(self, labels: FloatArray, adapts: bool) -> Bounds:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted, unknown_column
+from fewlabels._core.row_names import row_names
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.source import find_name, folded
 from fewlabels._tables.table import Table, date_text
@@ -59,7 +60,7 @@ class Grouping:
         if cells.null_count():
             row = cells.is_null().arg_true()[0]
             raise InputError(
-                f"{quoted(self.name)} is blank for pool_row {row + 1} (position {row} in Python). "
+                f"{quoted(self.name)} is blank for {row_names(row)}. "
                 "Every row needs a group. Give one that stands alone a name of its own."
             )
         numbers = (cells.rank("dense") - 1).to_numpy().astype(np.int64)

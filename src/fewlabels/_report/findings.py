@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import counted, listed
-from fewlabels._goals.best.criteria import SIGNS
+from fewlabels._core.errors import counted
+from fewlabels._core.row_names import Naming
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.labels import Labels
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._pools.prepared import Prepared
 from fewlabels._report.answer import Answer, Details
-from fewlabels._storage.study_record import Batch
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,7 +38,9 @@ class ReportedPool(Protocol):
 
     def frame(self, rows: IntArray) -> pl.DataFrame: ...
 
-    def row_name(self, position: int) -> str: ...
+    def row_name(self, row: int) -> str: ...
+
+    def row_names(self, rows: Sequence[int]) -> str: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,8 @@ class Findings(ABC):
         Whether the model took its lower bound from the labels, and not from the user.
     check, checked_fits
         The labels that are held out to judge the model, and how many fits they have judged.
+    batches, searched
+        The rows of each batch, and those that a search chose for being good.
     """
 
     target: str
@@ -73,7 +75,8 @@ class Findings(ABC):
     check: Labels | None = None
     checked_fits: int = 0
     demand: Demand | None = None
-    batches: Sequence[Batch] = ()
+    batches: Sequence[IntArray] = ()
+    searched: IntArray = field(default_factory=lambda: np.empty(0, np.int64))
 
     # What the file of predictions holds beside them.
     uncertainty: ClassVar[str]
@@ -142,7 +145,7 @@ class Findings(ABC):
     @property
     def is_searched(self) -> bool:
         """Whether some labels were chosen for being good, and so cannot speak for the pool."""
-        return bool(np.isin(searched_rows(self.batches), self.labels.measured).any())
+        return bool(np.isin(self.searched, self.labels.measured).any())
 
     @property
     def unlabelled(self) -> int:
@@ -170,17 +173,12 @@ class Findings(ABC):
     def cautions(self) -> list[str]:
         shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
         shown += [_SEARCHED] * self.is_searched
-        far = [far_caution(self.far)] if len(self.far) else []
+        far = [far_caution(self.far, self.pool.row_names)] if len(self.far) else []
         return list(dict.fromkeys([*self.model.notes, *shown, *far]))
 
 
-def searched_rows(batches: Sequence[Batch]) -> list[int]:
-    """A search's first batch is spread over the pool."""
-    return [row for each in batches if each.goal in SIGNS and each.in_hand for row in each.rows]
-
-
-def far_caution(far: IntArray) -> str:
+def far_caution(far: IntArray, names: Naming) -> str:
     return (
         f"Far from anything labelled, so their predictions are guesses: {counted(len(far), 'row')} "
-        f"({POOL_ROW} {listed((far + 1).tolist(), most=5)})."
+        f"({names(far.tolist())})."
     )

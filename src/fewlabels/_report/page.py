@@ -15,14 +15,14 @@ from fewlabels._report import plots
 from fewlabels._report.diagnostics import TITLE, explained
 from fewlabels._report.findings import Findings, ReportedPool
 from fewlabels._report.wording import figure
-from fewlabels._storage.study_record import Record
+from fewlabels._storage.snapshot import Snapshot
 
 _MAP_ROWS = 4000
 _MOST_COEFFICIENTS = 200
 
 
 def report_html(
-    pool: ReportedPool, record: Record, findings: list[Findings], notes: list[str]
+    pool: ReportedPool, stored: Snapshot, findings: list[Findings], notes: list[str]
 ) -> str:
     environment = Environment(
         loader=PackageLoader("fewlabels._report", "."), autoescape=True, undefined=StrictUndefined
@@ -30,9 +30,10 @@ def report_html(
     environment.filters |= {"figure": figure, "png": _png}
     return environment.get_template("report.html.jinja").render(
         pool=pool,
-        record=record,
+        record=stored.record,
+        n_batches=len(stored.batches),
         notes=notes,
-        diagnostics=_diagnostics(record, len(pool)),
+        diagnostics=_diagnostics(stored, len(pool)),
         sections=[
             {
                 "findings": each,
@@ -44,9 +45,9 @@ def report_html(
     )
 
 
-def _diagnostics(record: Record, pool_size: int) -> dict[str, Any] | None:
+def _diagnostics(stored: Snapshot, pool_size: int) -> dict[str, Any] | None:
     """Those of the last batch that has any. They cover the earlier rows too."""
-    for batch in reversed(record.batches):
+    for batch in reversed(stored.batches):
         if batch.diagnostics:
             lines = explained(batch.diagnostics, pool_size)
             return {"title": TITLE, "sheet": batch.sheet, "lines": lines}

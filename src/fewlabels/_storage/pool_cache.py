@@ -2,7 +2,7 @@
 
 The cache is one zip file, which is used only if its key matches: a hash of the pool's bytes, of
 the reading options and of the reader's own code. Whatever goes wrong with it, at any moment,
-the pool's own file is read instead.
+the pool's own file is read instead. The columns that a study hides are blank in it.
 """
 
 from __future__ import annotations
@@ -31,17 +31,19 @@ from fewlabels._core.atomic import replacing
 from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import advance, progress
+from fewlabels._core.study_files import CACHE_FOLDER
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._tables.cells import only
 from fewlabels._tables.formats.bytestream import NPY, PARQUET, XLSX, opened
+from fewlabels._tables.parsing.ambiguity import decimal_mark
 from fewlabels._tables.parsing.blanks import declared_codes
 from fewlabels._tables.pieces import Piece, Pieces
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, unguarded
 
-CACHE = Path(".cache", "pool.zip")
+CACHE = Path(CACHE_FOLDER, "pool.zip")
 
 # A smaller file is parsed as fast as a cache is read. Packed files hold about ten times as much.
 LEAST_BYTES = 1_000_000
@@ -57,13 +59,18 @@ _HELD_CELLS = 8_000_000
 _NOT_IN_HEADER = {"frame", "lines", "positions", "files", "top", "reading", "defaults", "subjects"}
 
 
-def open_pool(folder: Path, data: Any, reading: Reading, executor: Any = None) -> Pieces:
-    """As ``open_table``, by way of the study's cache. A cluster may not see that folder."""
+def open_pool(
+    folder: Path, data: Any, reading: Reading, executor: Any = None, hidden: list[str] | None = None
+) -> Pieces:
+    """As ``open_table``, from the cache if that lacks just the ``hidden`` columns.
+
+    A cluster may not see the study's folder, so it always reads the pool.
+    """
     is_path = isinstance(data, str | PathLike)
     if executor is not None or reading.vectors or not is_path or not _is_slow_to_read(Path(data)):
         return open_table(data, reading, name="The pool", executor=executor)
     kept = PoolCache(folder / CACHE, Path(data), reading)
-    return _Cached(**vars(kept.cells()), cache=kept)
+    return _Cached(**vars(kept.cells(hidden)), cache=kept)
 
 
 def typed_pool(
@@ -80,10 +87,15 @@ def typed_pool(
     return replace(pool, parts=[replace(part, load=cache(part.load)) for part in pool.parts])
 
 
-def keep_pool(cells: Pieces, typed: Pool) -> None:
+def keep_pool(cells: Pieces, typed: Pool, hidden: list[str]) -> None:
     """Call it once the study's folder exists, with what ``open_pool`` gave and its features."""
     if isinstance(cells, _Cached) and cells.cache:
-        cells.cache.keep(cells, typed)
+        cells.cache.keep(cells, typed, hidden)
+
+
+def with_hidden(cells: Pieces) -> Pieces:
+    """What ``open_pool`` gave, with the hidden columns filled in."""
+    return cells.cache.parsed() if isinstance(cells, _Cached) and cells.cache else cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +119,15 @@ class PoolCache:
         # An open file cannot travel to another process, and a table can do without its cache.
         return type(None), ()
 
-    def cells(self) -> Pieces:
+    def parsed(self) -> Pieces:
+        return open_table(self._pool, self._reading)
+
+    def cells(self, hidden: list[str] | None) -> Pieces:
         # Damage can raise nearly anything. The file stays open, so deleting it does no harm.
         with suppress(Exception):
             self._zip = ZipFile(self._path)
             self._header = json.loads(self._zip.read("header"))
-            if self._header["key"] == self._key:
+            if (self._header["key"], self._header["hidden"]) == (self._key, hidden):
                 frame, lines = self._frame("head", None)
                 stored = deepcopy(self._header["head"])
                 head = Source(frame=frame, lines=lines, reading=self._reading, **stored)
@@ -120,7 +135,7 @@ class PoolCache:
                     return Pieces.held(head)
                 pieces = [Piece(n, partial(self._piece, at)) for at, n in enumerate(counts)]
                 return Pieces(head, pieces)
-        self._zip, cells = None, open_table(self._pool, self._reading)
+        self._zip, cells = None, self.parsed()
         names = (each.name for each in fields(Source) if each.name not in _NOT_IN_HEADER)
         stored = {name: deepcopy(getattr(cells.head, name)) for name in names}
         self._header = {"key": self._key, "head": stored}
@@ -138,7 +153,7 @@ class PoolCache:
             return Pool.of(loads[0]())
         return Pool(list(map(Part, np.cumsum([0, *counts]).tolist(), counts, loads)))
 
-    def keep(self, cells: Pieces, typed: Pool) -> None:
+    def keep(self, cells: Pieces, typed: Pool, hidden: list[str]) -> None:
         """Write the cache, unless it was just read, or the disk has little room or refuses."""
         n_cells = len(cells) * cells.head.frame.width
         if self._has_served or n_cells > MOST_CELLS:
@@ -152,19 +167,29 @@ class PoolCache:
             progress("Keeping the parsed rows")
             self._path.with_name(".gitignore").write_text("*\n")
             with replacing(self._path) as file, ZipFile(file, "w") as archive:
-                self._write(archive, cells, typed)
+                self._write(archive, cells, typed, hidden)
                 if self._key_now() != self._key:
                     raise _Unfit
 
-    def _write(self, archive: ZipFile, cells: Pieces, typed: Pool) -> None:
-        columns = cells.head.frame.columns
-        archive.writestr("head", _packed([*cells.head.frame, pl.Series(cells.head.lines)]))
+    def _write(self, archive: ZipFile, cells: Pieces, typed: Pool, hidden: list[str]) -> None:
+        head, blank = cells.head, {*map(cells.head.find, hidden)}
+
+        def shown(frame: pl.DataFrame) -> list[pl.Series]:
+            return [own.clear(len(own)) if own.name in blank else own for own in frame]
+
+        # A hidden column may be all that shows the decimal mark.
+        if blank and decimal_mark(head) != decimal_mark(
+            replace(head, frame=pl.DataFrame(shown(head.frame)), top=None)
+        ):
+            raise _Unfit
+        columns = head.frame.columns
+        archive.writestr("head", _packed([*shown(head.frame), pl.Series(head.lines)]))
         for at, (piece, part) in enumerate(zip(cells.pieces, typed.parts, strict=True)):
             if (table := part.load()).wide is not None:
                 raise _Unfit
             if not cells.is_whole:
                 frame, lines = piece.read(columns)
-                archive.writestr(f"cells-{at}", _packed([*frame, pl.Series(lines)]))
+                archive.writestr(f"cells-{at}", _packed([*shown(frame), pl.Series(lines)]))
             archive.writestr(f"numbers-{at}", np.asarray(table.numbers, "<f8").tobytes("F"))
             archive.writestr(f"texts-{at}", _packed(list(table.texts.values())))
             advance(at + 1, len(cells.pieces))
@@ -176,6 +201,7 @@ class PoolCache:
             notes[name] = alone.head.notes
         header = {
             "columns": columns,
+            "hidden": hidden,
             "counts": [piece.n_rows for piece in cells.pieces],
             "kinds": table.kinds,
             "precision": table.precision.tolist(),
@@ -222,7 +248,7 @@ class PoolCache:
             if self._parsed is None:
                 with suppress(OSError):
                     self._path.unlink()
-                cells = open_table(self._pool, self._reading)
+                cells = self.parsed()
                 if self._key_now() != self._key:
                     raise InputError(f"{self._pool} has changed since it was opened. Start again.")
                 self._parsed = cells, pool_of_pieces(cells, self._header["kinds"])

@@ -1,34 +1,56 @@
-"""study.json: everything that a study knows, but for the labels typed into its sheets.
-
-The fields of these records are the format. No other class reaches the file.
-"""
+"""The records in a study's store. Their fields are the format, and no other class reaches it."""
 
 from __future__ import annotations
 
+import getpass
+import secrets
+from collections.abc import Sequence
 from dataclasses import fields
-from typing import Annotated, Any, Literal
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, TypeVar
 
-import numpy as np
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, convert, field
 from msgspec.structs import asdict
 
-from fewlabels._core.arrays import IntArray
 from fewlabels._features.encoding.columns import Column
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import Aim
-from fewlabels._labels.labels import measurement_keys
 from fewlabels._labels.targets import Class, Task
-from fewlabels._storage.row_numbers import Row, rows_in
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect
 
-ScaleOption = Literal["auto", "linear", "log"]
 RowsAs = Literal["array", "pandas", "polars"]
 Mark = Literal[".", ","]
 Count = Annotated[int, Meta(ge=0)]
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Amount = Annotated[float, Meta(ge=0, le=1e300)]
 Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+FileName = Annotated[str, Meta(pattern=r"^(before-update/)?\.?\w[\w. -]*$")]
+SheetName = Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
+Label = Class | list[Class] | None
+Stored = TypeVar("Stored")
+
+# The sources of labels, beside the sheets, which go by their names without the ending.
+PAGE, IMPORT, RUN, PYTHON, POOL = "page", "import", "run", "Python", "pool"
+# The relative difference up to which a stored cell is the pool's, in full and in single precision.
+EXACT, ROUNDED = 1e-13, 1e-6
+
+
+def as_stored(value: Any, kind: type[Stored]) -> Stored:
+    """The record that has an object's attributes."""
+    return convert(value, kind, from_attributes=True)
+
+
+def user_name() -> str:
+    """Empty where the system has no name for the user."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return ""
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    return (moment or datetime.now(UTC)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +60,8 @@ class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
 class Roles(_Stored, frozen=True):
     """The columns that are not features, and those to read as categories whatever they hold.
 
-    The rows that share a value of ``group`` are labelled together.
+    The rows that share a value of ``group`` are labelled together. ``show`` has the ignored
+    columns that people may see all the same.
     """
 
     targets: Annotated[list[Name], Meta(min_length=1)]
@@ -47,6 +70,12 @@ class Roles(_Stored, frozen=True):
     ignore: list[str] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
     group: str | None = None
+    show: list[str] = field(default_factory=list)
+
+    def hidden(self, by: str | None = None) -> list[str]:
+        """The ignored columns that must stay in the pool's own file."""
+        named = {*self.show, *self.targets, self.id, self.cost, self.group, by}
+        return [name for name in self.ignore if name not in named]
 
 
 class StoredReading(_Stored, frozen=True):
@@ -58,7 +87,7 @@ class StoredReading(_Stored, frozen=True):
     sheet: str | None
     blank: tuple[Name, ...] = ()
     vectors: Name | None = None
-    as_first_release: bool = False
+    plain_layout: bool = False
 
 
 class StoredDialect(_Stored, frozen=True):
@@ -104,81 +133,21 @@ class Fingerprint(_Stored, frozen=True):
 
 
 class PoolFile(_Stored, frozen=True):
-    """Where the pool is, from the study folder and from the root, and how to read it."""
+    """Where the pool is, from the study folder and from the root, and how to read it.
+
+    With ``is_padded``, text that looks like a number loses its last zeros, as in a workbook.
+    """
 
     path: Name
     absolute_path: Name
     stored_reading: StoredReading = field(name="reading")
     fingerprint: Fingerprint
     is_copy: bool = False
+    is_padded: bool = False
 
     @property
     def reading(self) -> Reading:
         return Reading(**asdict(self.stored_reading))
-
-
-class StoredDiagnostics(_Stored, frozen=True):
-    """A selection's ``Diagnostics``, with the spectrum's two ends, and None for infinite gain."""
-
-    rank: Count
-    directions: Annotated[int, Meta(ge=1)]
-    regularized: bool
-    rho: Amount
-    K: Amount
-    pool_size_needed: Count
-    spectrum: tuple[Amount, Amount]
-    noise_gain: Amount | None
-    norm_preserving: bool | None
-    noise_controlling: bool | None
-    bound: Amount | None
-    degree: Count | None
-    remainder: Amount | None
-
-
-class Batch(_Stored, frozen=True):
-    """Rows that were asked for together, as 0-based positions.
-
-    Attributes
-    ----------
-    in_hand : int
-        How many other rows had a label or awaited one. With none, the weights hold alone.
-    planned : int or None
-        The labels in all that the features were sized for. None where an epsilon set the size.
-    check : {"held", "released"} or None
-        Marks random rows that were drawn to judge the model. No fit uses them while they are held.
-    diagnostics : StoredDiagnostics or None
-        Only for rows that were meant to mirror the pool.
-    edition : int or None
-        Once the pool has been updated, the edition that the sheet and the weights were made for.
-    corrected : list of int
-        The rows whose cells the pool has changed since the sheet was written.
-    repeats : list of int
-        For each of the rows, how often it had been asked for before. Empty if none had been.
-    """
-
-    sheet: Annotated[str, Meta(pattern=r"^batch-\d+\.(csv|xlsx|tsv|txt)$")]
-    rows: Annotated[list[Row], Meta(min_length=1)]
-    weights: list[Annotated[float, Meta(gt=0, le=1e300)]]
-    in_hand: Count
-    cost: Amount | None
-    planned: Annotated[int, Meta(ge=1)] | None
-    goal: str = "predict"
-    check: Literal["held", "released"] | None = None
-    diagnostics: StoredDiagnostics | None = None
-    edition: Count | None = None
-    corrected: list[Row] = field(default_factory=list)
-    repeats: list[Count] = field(default_factory=list)
-
-    @property
-    def keys(self) -> IntArray:
-        return measurement_keys(np.array(self.rows), np.array(self.repeats or 0))
-
-
-class RemovedRow(_Stored, frozen=True):
-    """A row that has left the pool, with its typed cells, and whether fits still use its label."""
-
-    cells: dict[str, Finite | str | None]
-    is_used: bool
 
 
 class StoredDemand(_Stored, frozen=True):
@@ -187,67 +156,78 @@ class StoredDemand(_Stored, frozen=True):
     share: Annotated[float, Meta(gt=0, lt=1)]
 
 
-class Record(_Stored, frozen=True):
-    """The content of study.json.
+class Curve(_Stored, frozen=True):
+    """A ``measure`` at each fit so far: the number of labels, the value and its interval."""
+
+    measure: str
+    points: list[tuple[int, float, float, float]]
+
+
+class Record(_Stored, frozen=True, kw_only=True):
+    """A study's settings, each a row of the table ``settings``. The dicts are by target.
 
     Attributes
     ----------
-    features : str
-        As ``--features`` spells them, or "basis" or "gradient" for the user's own.
-    rows_as : {"array", "pandas", "polars"}
-        The form in which the user's own features are given the pool.
-    task : str or None
-        None leaves it to the labels, but for the ``class_targets``, which Python gave as classes.
-    told : dict
-        By target, labels given from Python, keyed by position. None marks a failure, and a
-        list holds replicates.
-    retold : dict
-        The same for rows that were asked for again, by position and then by repeat.
+    mark : str
+        Tells this study from others, wherever its folder is.
+    features, rows_as : str
+        As ``--features`` spells them, or "basis" or "gradient" for the user's own, which are
+        given the pool in that form.
+    tolerance : float
+        ``EXACT`` or ``ROUNDED``, for the cells of the stored rows.
+    released, outdated : int
+        The number of batches when checks were last released, and when the pool last changed.
+    rows_added : int
+        How many rows all the updates have brought.
     checked_fits : list of str
         The different fits that the held checks have judged.
-    moved : list of dict
-        For each earlier edition of the pool, today's position of the rows that had another then.
-    added : list of int
-        How many rows each update brought.
-    removed : list of RemovedRow
-        Their positions follow the pool's last. Those that fits use come first.
-    carried : dict
-        By target, labels that only an earlier edition of the pool had in its target column.
+    fitted : str
+        A digest of the labels and the goal behind the results.
+    renames : dict
+        The files that the last step had still to move when it committed, or with None to delete.
     """
 
     pool: PoolFile
     roles: Roles
     schema: Annotated[list[StoredColumn], Meta(min_length=1)]
-    goal: str
     method: Literal["balanced", "bss", "leverage", "uniform"]
     seed: Count
     stored_dialect: StoredDialect = field(name="dialect")
     xlsx: bool
     features: str
     rows_as: RowsAs
-    task: Task | None
-    class_targets: list[str]
-    batches: list[Batch]
-    told: dict[str, dict[Row, Class | list[Class] | None]]
-    scale: ScaleOption = "auto"
-    bounds: tuple[Finite | None, Finite | None] | None = None
+    mark: str = field(default_factory=lambda: secrets.token_hex(4))
+    ranges: StoredRanges | None = None
+    goal: Literal["predict", "mean", "max", "min"] = "predict"
     by: Name | None = None
-    sheet_encoding: Name | None = None
     find: Name | None = None
     optimize: Name | None = None
     require: tuple[Name, ...] = ()
-    checked_fits: list[str] = field(default_factory=list)
-    stored_demands: dict[str, StoredDemand] = field(default_factory=dict, name="demands")
-    moved: list[dict[Count, Row]] = field(default_factory=list)
-    added: list[Count] = field(default_factory=list)
-    removed: list[RemovedRow] = field(default_factory=list)
-    carried: dict[str, dict[Row, str | bool]] = field(default_factory=dict)
-    uses_removed: bool = True
-    ranges: StoredRanges | None = None
     replicates: bool = False
-    retold: dict[str, dict[Row, dict[Count, Class | list[Class] | None]]] = field(
-        default_factory=dict
-    )
+    uses_removed: bool = True
+    sheet_decimal: Mark | None = None
+    sheet_encoding: Name | None = None
+    model: str = "auto"
+    tasks: dict[str, Task] = {}
+    scales: dict[str, Literal["auto", "linear", "log"]] = {}
+    bounds: dict[str, tuple[Finite | None, Finite | None]] = {}
+    wanted_rmse: dict[str, Amount] = {}
+    wanted_margin: dict[str, Amount] = {}
+    wanted_total_margin: dict[str, Amount] = {}
+    stored_demands: dict[str, StoredDemand] = field(default_factory=dict, name="demands")
+    classes: dict[str, list[Class]] = {}
+    curves: dict[str, Curve] = {}
+    tolerance: Amount = EXACT
+    released: Count = 0
+    outdated: Count = 0
+    rows_added: Count = 0
+    checked_fits: list[str] = []
+    fitted: str = ""
+    renames: dict[FileName, FileName | None] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return self.pool.fingerprint.n_rows
 
     @property
     def aim(self) -> Aim:
@@ -256,6 +236,10 @@ class Record(_Stored, frozen=True):
     @property
     def columns(self) -> tuple[Column, ...]:
         return tuple(Column(**asdict(column)) for column in self.schema)
+
+    @property
+    def hidden(self) -> list[str]:
+        return self.roles.hidden(self.by)
 
     @property
     def demands(self) -> dict[str, Demand]:
@@ -277,50 +261,117 @@ class Record(_Stored, frozen=True):
     def dialect(self) -> Dialect:
         return Dialect(**asdict(self.stored_dialect))
 
-    @property
-    def asked(self) -> IntArray:
-        """The positions of all the batches, ascending."""
-        return np.sort(np.array([row for batch in self.batches for row in batch.rows], np.int64))
+
+class StoredDiagnostics(_Stored, frozen=True):
+    """A selection's ``Diagnostics``, with the spectrum's two ends, and None for infinite gain."""
+
+    rank: Count
+    directions: Annotated[int, Meta(ge=1)]
+    regularized: bool
+    rho: Amount
+    K: Amount
+    pool_size_needed: Count
+    spectrum: tuple[Amount, Amount]
+    noise_gain: Amount | None
+    norm_preserving: bool | None
+    noise_controlling: bool | None
+    bound: Amount | None
+    degree: Count | None
+    remainder: Amount | None
+
+
+class Batch(_Stored, frozen=True, array_like=True):
+    """How some rows were drawn together. The rows themselves are in the table ``asks``.
+
+    Attributes
+    ----------
+    is_check : bool
+        Marks random rows that judge the model. No fit uses them until they are released.
+    in_hand : int
+        How many other rows had a label or awaited one. With none, the weights hold alone.
+    planned : int or None
+        The labels in all that the features were sized for. None where an epsilon set the size.
+    diagnostics : StoredDiagnostics or None
+        Only for rows that were meant to mirror the pool.
+    rows_added : int
+        The record's, at the time.
+    """
+
+    number: Count
+    sheet: SheetName
+    goal: Literal["predict", "mean", "max", "min"]
+    is_check: bool
+    in_hand: Count
+    planned: Count | None
+    cost: Amount | None
+    diagnostics: StoredDiagnostics | None
+    rows_added: Count
+    seed: str = ""
+    drawn_at: str = ""
+    version: str = ""
 
     @property
-    def asked_keys(self) -> IntArray:
-        """The same as ``measurement_keys``, which tell a row's repeats apart."""
-        return np.sort(np.concatenate([np.empty(0, np.int64), *(b.keys for b in self.batches)]))
+    def source(self) -> str:
+        """As the labels of its sheet name it."""
+        return f"batch-{self.number}"
+
+
+class Entry(_Stored, frozen=True, kw_only=True, array_like=True):
+    """What one source said of one row and target. An entry is never changed or deleted.
+
+    Attributes
+    ----------
+    key, repeat : int
+        The row, and how often it had been asked for before.
+    label : number, text, boolean, list or None
+        None marks a failure, and a list holds replicates. A file's classes are as typed.
+    kind : str
+        Only a "label" is fitted. An "opinion" is another person's, to set beside the ``first``.
+        A "note" has no label, and serves for its remark or for what it replaces.
+    is_class : bool
+        Whether the label was given as a class, though it may look like a number.
+    file : str
+        The sheet or the pool that it was read from.
+    replaces : tuple of str
+        The ids of earlier entries. Its own source's are gone for good, and another source's are
+        overruled for as long as this one stands.
+    """
+
+    id: str = field(default_factory=lambda: secrets.token_hex(6))
+    key: Count
+    repeat: Count = 0
+    target: Name
+    label: Label
+    kind: Literal["label", "opinion", "note"] = "label"
+    is_class: bool = False
+    source: str
+    file: str = ""
+    who: str = field(default_factory=user_name)
+    when: str = field(default_factory=timestamp)
+    remark: str = ""
+    replaces: tuple[str, ...] = ()
+    first: Class | None = None
 
     @property
-    def held_out(self) -> IntArray:
-        """The positions of the checks that have not been released, ascending."""
-        rows = [row for batch in self.batches if batch.check == "held" for row in batch.rows]
-        return np.sort(np.array(rows, np.int64))
+    def cells(self) -> Sequence[Class | None]:
+        return self.label if isinstance(self.label, list) else [self.label]
 
-    @property
-    def named_rows(self) -> IntArray:
-        """Every position that the record holds, ascending."""
-        return np.array(sorted(rows_in(self)), np.int64)
 
-    @property
-    def edition(self) -> int:
-        """How often the pool has been updated."""
-        return len(self.moved)
+class Input(_Stored, frozen=True, array_like=True):
+    """A batch's sheet, or the pool's column of labels, as it was when it was last imported.
 
-    @property
-    def removed_rows(self) -> IntArray:
-        return self.pool.fingerprint.n_rows + np.arange(len(self.removed))
+    Attributes
+    ----------
+    stamp, digest : str
+        Of the files' sizes and times, and of their content.
+    reading : str
+        Stands for the settings that its labels were read by. Empty if it had none.
+    kept : tuple of str
+        The ids of its entries that the file no longer has. They give way to any other label.
+    """
 
-    @property
-    def set_aside(self) -> IntArray:
-        """The positions of the removed rows whose labels no fit uses."""
-        return self.removed_rows[[not each.is_used for each in self.removed]]
-
-    def position_today(self, edition: int, position: int) -> int:
-        """Where a row that the study knew in some edition of the pool is now."""
-        return self.moved[edition].get(position, position) if edition < self.edition else position
-
-    def as_printed(self, batch: Batch) -> list[int]:
-        """The positions that a batch's rows had when its sheet was written."""
-        moved = {} if batch.edition is None else self.moved[batch.edition]
-        then = {today: position for position, today in moved.items()}
-        return [then.get(row, row) for row in batch.rows]
-
-    def task_of(self, target: str) -> Task | None:
-        return self.task or ("classification" if target in self.class_targets else None)
+    stamp: str = ""
+    digest: str = ""
+    reading: str = ""
+    notes: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()

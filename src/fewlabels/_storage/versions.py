@@ -13,11 +13,15 @@ def migrated(document: Any, steps: Sequence[Callable[[Document], Document]], nam
     version = document.pop("format", None) if isinstance(document, dict) else None
     if type(version) is not int or version < 1:
         raise ValueError("Expected a whole number from 1 - at `$.format`")
-    if version > len(steps) + 1:
-        raise InputError(
-            f"{name} has format {version}, and this version of fewlabels reads up to "
-            f"{len(steps) + 1}. Upgrade fewlabels."
-        )
+    check_not_newer(version, len(steps) + 1, name)
     for step in steps[version - 1 :]:
         document = step(document)
     return document
+
+
+def check_not_newer(version: int, newest: int, name: str) -> None:
+    if version > newest:
+        raise InputError(
+            f"{name} has format {version}, and this version of fewlabels reads up to {newest}. "
+            "Upgrade fewlabels."
+        )

@@ -6,25 +6,28 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+import fewlabels
 from fewlabels._api.select_rows import select_from
 from fewlabels._api.selection import Selection
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
+from fewlabels._core.randomness import Stream, as_seed, generator
+from fewlabels._goals.best.criteria import SIGNS
+from fewlabels._goals.goal import Aim
 from fewlabels._goals.goals import GOALS
 from fewlabels._goals.population import Origin
-from fewlabels._labels.labels import Labels
-from fewlabels._report.findings import searched_rows
+from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
 from fewlabels._selection.groups import cost_of
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Weighting
-from fewlabels._storage.study_file import as_stored
-from fewlabels._storage.study_record import Batch, StoredDiagnostics
-from fewlabels._study.checks import draw_check
+from fewlabels._storage.snapshot import ASK, Snapshot
+from fewlabels._storage.study_record import Batch, Input, StoredDiagnostics, as_stored, timestamp
+from fewlabels._study.folder import shown
+from fewlabels._study.inputs import content_digest
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.repeats import batch_repeats
 from fewlabels._study.sheets.files import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
 
@@ -38,18 +41,27 @@ _UNSAMPLED = {
 
 @dataclass(frozen=True, eq=False)
 class NewBatch:
-    """A batch with its sheet's content, and the study as it was before."""
+    """A batch with its sheet's content, and the study as it was before and is after."""
 
     before: State
-    batch: Batch
+    after: State
     selection: Selection
     sheet: bytes
+
+    @property
+    def batch(self) -> Batch:
+        return self.after.stored.batches[-1]
+
+    @property
+    def n_repeats(self) -> int:
+        stored = self.after.stored
+        return int(np.count_nonzero(stored.asks["repeat"][stored.span(self.batch)]))
 
 
 def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
     record, pool, labels = state.record, state.pool, state.labels
-    labeled, closed = labels.for_next_batch(record.asked)
-    if not record.batches and len(closed) == len(pool) and not record.replicates:
+    labeled, closed = labels.for_next_batch
+    if not state.stored.batches and len(closed) == len(pool) and not record.replicates:
         raise InputError(
             f"Every row of {pool.source.name} already has {listed(record.roles.targets)}, so "
             "there is nothing to ask for. To try the method on it, use fewlabels replay."
@@ -66,33 +78,84 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
     request = Request(record.method, constraints, record.seed)
     targets = labels.targets if len(labeled) else {}
     if check:
-        selection = draw_check(state, request, notes)
+        selection = _draw_check(state, request, notes)
     else:
         selection = select_from(pool.prepared, request, record.aim, targets, notes)
-    selection = replace(selection, notes=_fresh_notes(state, selection))
+    selection, rows = replace(selection, notes=_fresh_notes(state, selection)), selection.rows
     if record.ranges:
-        selection = replace(selection, _settings=pool.frame(selection.rows).to_dicts())
+        selection = replace(selection, _settings=pool.frame(rows).to_dicts())
+
+    number = len(state.stored.batches) + 1
     batch = Batch(
-        sheet=_next_sheet(state),
-        rows=selection.rows.tolist(),
-        weights=selection.weights.tolist(),
-        in_hand=len(labeled),
-        cost=cost_of(selection.rows, constraints),
-        planned=len(labeled) + len(selection) if check else selection._design.excerpt.plan.count,
+        number=number,
+        sheet=_next_sheet(state, number),
         goal="predict" if check else record.goal,
-        check="held" if check else None,
-        repeats=batch_repeats(selection.rows, labeled, labels.everything),
+        is_check=bool(check),
+        in_hand=len(labeled),
+        planned=len(labeled) + len(selection) if check else selection._design.excerpt.plan.count,
+        cost=cost_of(rows, constraints),
         diagnostics=None if check else _diagnostics(selection),
+        rows_added=record.rows_added,
+        seed=str(selection.seed),
+        drawn_at=timestamp(),
+        version=fewlabels.__version__,
     )
-    return NewBatch(state, batch, selection, sheet_bytes(pool, record, batch, labels.everything))
+    stored, asks = pool.stored_in(state.stored, np.unique(rows)), np.empty(len(rows), ASK)
+    asks["batch"], asks["key"], asks["printed_row"] = number, stored.keys_at(rows), rows + 1
+    asks["repeat"], asks["weight"] = _repeats(rows, labeled, labels.everything), selection.weights
+    stored = stored.changed(batches=(*stored.batches, batch), asks=np.append(stored.asks, asks))
+    sheet = sheet_bytes(pool, stored, labels.everything)
+    # Until somebody changes the sheet, there is nothing in it to import.
+    unread = {batch.source: Input(digest=content_digest([(batch.sheet, sheet)]))}
+    after = state.holding(stored.changed(inputs={**stored.inputs, **unread}))
+    return NewBatch(state, after, selection, sheet)
+
+
+def _draw_check(state: State, usual: Request, notes: list[str]) -> Selection:
+    """A simple random sample of the rows that the ``usual`` batch could have been drawn from."""
+    if usual.constraints.size.budget is None:
+        raise InputError(
+            "A check takes a number of rows, since a limit on spending would favour cheap rows "
+            "and an epsilon describes a fit. Give a budget, such as 50."
+        )
+    # Under the study's own seed, the first rows to arrive are those that earlier batches refused.
+    record, prepared = state.record, state.pool.prepared
+    seed = as_seed(generator(record.seed + (len(state.stored.batches) << 64), Stream.CHECK))
+    if not prepared.family.orthonormalize:
+        prepared = replace(prepared, family=replace(prepared.family, orthonormalize=True))  # type: ignore[type-var]
+    constraints = replace(usual.constraints, labeled=np.empty(0, dtype=np.int64), replicates=False)
+    selection = select_from(prepared, Request("uniform", constraints, seed), Aim())
+    # Its own notes say how well the rows would serve a fit.
+    return replace(selection, notes=tuple(notes))
+
+
+def released(state: State) -> State:
+    """The study with its checks as ordinary batches."""
+    if not len(state.stored.held_out):
+        raise InputError(
+            f"{shown(state.folder)} has no check to release. To draw one, run fewlabels more with "
+            "--check."
+        )
+    return state.changed(released=len(state.stored.batches), checked_fits=[])
+
+
+def _repeats(rows: IntArray, in_hand: IntArray, targets: dict[str, Labels]) -> IntArray:
+    """How often each row has been asked for before. One in hand goes on from its latest asking."""
+    repeats = occurrences(rows)
+    for at in np.flatnonzero(np.isin(rows, in_hand)):
+        each = (own.repeats[own.rows == rows[at]].max(initial=0) for own in targets.values())
+        repeats[at] += 1 + max(each)
+    return repeats
 
 
 def _fresh_notes(state: State, selection: Selection) -> tuple[str, ...]:
     """What holds for every batch, and asks nothing of the user, is said with the first."""
-    plan, batches = selection._design.excerpt.plan, state.record.batches
+    plan, batches = selection._design.excerpt.plan, state.stored.batches
     said = state.pool.prepared.ranges_notes if batches else []
     # An update may have brought the free text.
-    if plan.features.encoder.projection and any(b.edition is None and not b.check for b in batches):
+    if plan.features.encoder.projection and any(
+        not b.is_check for b in batches[state.record.outdated :]
+    ):
         said += plan.notes
     return tuple(note for note in selection.notes if note not in said)
 
@@ -100,7 +163,7 @@ def _fresh_notes(state: State, selection: Selection) -> tuple[str, ...]:
 def for_caller(new: NewBatch) -> Selection:
     """The selection without removed rows, whose positions a caller's table does not have."""
     selection, pool = new.selection, new.before.pool
-    if not pool.removed:
+    if not pool.n_used:
         return selection
     design, is_there = selection._design, selection.labeled < len(pool)
     present = design.narrowed(design.excerpt.rows[design.excerpt.rows < len(pool)])
@@ -130,18 +193,23 @@ def design_behind(state: State, labels: Labels) -> Design:
     While that batch is incomplete, or if labels have come from elsewhere or the pool has been
     updated since, the features are sized for the labels that there are.
     """
-    record, prepared, rows = state.record, state.pool.prepared, labels.measured
-    batches = [batch for batch in record.batches if batch.check != "held"]
-    begun = [batch for batch in batches if not np.isin(batch.rows, labels.pending).all()]
-    last = begun[-1] if begun and begun[-1].edition is None else None
-    count = last.in_hand + len(last.rows) if last else 0
-    if last and len(rows) <= count and not np.isin(last.rows, labels.pending).any():
+    record, stored, prepared, rows = (
+        state.record,
+        state.stored,
+        state.pool.prepared,
+        labels.measured,
+    )
+    numbers = stored.asks["batch"][~np.isin(stored.asked, np.r_[labels.pending, stored.held_out])]
+    last = stored.batches[numbers[-1] - 1] if numbers.max(initial=0) > record.outdated else None
+    span = stored.span(last) if last else slice(0)
+    count = last.in_hand + len(stored.asked[span]) if last else 0
+    if last and len(rows) <= count and not np.isin(stored.asked[span], labels.pending).any():
         plan = prepared.plan(last.planned)
     else:
         plan, count = prepared.plan(len(rows)), len(rows)
     excerpt, failed = (prepared.excerpt(plan, each, record.seed) for each in (rows, labels.lost))
-    if last and not last.in_hand and rows.tolist() == last.rows:
-        return Design(excerpt, np.array(last.weights), failed=failed)
+    if last and not last.in_hand and np.array_equal(rows, stored.asked[span]):
+        return Design(excerpt, stored.asks["weight"][span].copy(), failed=failed)
     prices = _prices_to_weight_by(state.pool)
     method = "uniform" if record.roles.group else record.method
     weighting = Weighting.of(prepared.pool, plan.basis, method, count, prices, record.seed)
@@ -149,25 +217,26 @@ def design_behind(state: State, labels: Labels) -> Design:
 
 
 def origin_of(state: State, labels: Labels) -> Origin:
-    record = state.record
-    drawn = [row for each in record.batches if GOALS[each.goal].mirrors_pool for row in each.rows]
-    searched = np.isin(labels.measured, searched_rows(record.batches)).mean()
+    stored = state.stored
+    drawn = stored.asked_in([GOALS[each.goal].mirrors_pool for each in stored.batches])
+    searched = float(np.isin(labels.measured, searched_rows(stored)).mean())
     not_drawn = len(np.setdiff1d(labels.measured, drawn))
-    return Origin(
-        record.aim, state.pool.present, np.array(drawn, np.int64), not_drawn, float(searched)
-    )
+    return Origin(state.record.aim, state.pool.present, drawn, not_drawn, searched)
+
+
+def searched_rows(stored: Snapshot) -> IntArray:
+    """A search's first batch is spread over the pool."""
+    return stored.asked_in([each.goal in SIGNS and each.in_hand > 0 for each in stored.batches])
 
 
 def unsampled_notes(state: State) -> list[str]:
     """Say if many rows have joined the pool since the labelled rows, or a check's, were drawn."""
-    record, labels = state.record, state.labels
-    measured = np.concatenate([own.measured for own in labels.everything.values()])
-    begun = [batch for batch in record.batches if np.isin(batch.rows, measured).any()]
-    notes = []
+    record, stored, notes = state.record, state.stored, []
+    measured = np.concatenate([own.measured for own in state.labels.everything.values()])
+    begun = [stored.batches[n - 1] for n in stored.asks["batch"][np.isin(stored.asked, measured)]]
     for is_check, ending in _UNSAMPLED.items():
-        own = [batch.edition for batch in begun if (batch.check == "held") == is_check]
-        added = 0 if not own or own[-1] is None else sum(record.added[own[-1] :])
-        if added > _FEW_ADDED * record.pool.fingerprint.n_rows:
+        own = [batch.rows_added for batch in begun if stored.is_held(batch) == is_check]
+        if own and (added := record.rows_added - own[-1]) > _FEW_ADDED * record.n_rows:
             notes.append(f"The pool has gained {counted(added, 'row')} since {ending}")
     return notes
 
@@ -180,12 +249,12 @@ def _prices_to_weight_by(pool: StudyPool) -> FloatArray | None:
     return if_unequal(prices)
 
 
-def _next_sheet(state: State) -> str:
-    stem = f"batch-{len(state.record.batches) + 1}"
+def _next_sheet(state: State, number: int) -> str:
+    stem = f"batch-{number}"
     for suffix in SHEET_SUFFIXES:
         if (path := state.folder / f"{stem}{suffix}").exists():
             raise InputError(
-                f"{path} already exists, but the study did not write it. "
+                f"{shown(path)} already exists, but the study did not write it. "
                 "Move it out of the folder, then try again."
             )
     return stem + (".xlsx" if state.record.xlsx else ".csv")

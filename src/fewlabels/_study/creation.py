@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import io
 import os
-from dataclasses import dataclass, field, replace
-from numbers import Integral
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 from msgspec import structs
 
-from fewlabels._core.cluster import check_executor
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._features.encoding.sentences import named_encoder
-from fewlabels._features.families.naming import as_family, family_name
-from fewlabels._goals.goal import BY, Aim
-from fewlabels._goals.goals import goal_of
-from fewlabels._labels.targets import Task, check_task
-from fewlabels._pools.grouping import AS_GROUPS, as_groups, unused_name
+from fewlabels._features.families.naming import family_name
+from fewlabels._pools.grouping import as_groups, unused_name
 from fewlabels._pools.inputs import as_rows
 from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan
-from fewlabels._selection.methods import check_method
-from fewlabels._selection.weighting import Method
 from fewlabels._storage.pool_cache import open_pool
-from fewlabels._storage.study_file import OWN_POOL, as_stored
+from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import (
     PoolFile,
     Record,
@@ -37,37 +27,20 @@ from fewlabels._storage.study_record import (
     StoredDialect,
     StoredRanges,
     StoredReading,
+    as_stored,
 )
-from fewlabels._study.aims import aimed
-from fewlabels._study.folder import check_unused
 from fewlabels._study.pool.location import pool_stamp
 from fewlabels._study.pool.own_features import form_of
+from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.settings import aimed, tasks_with
 from fewlabels._study.state import State
 from fewlabels._tables.matrices import is_dask
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, folded
 from fewlabels._tables.writing import Dialect
 
-
-@dataclass(frozen=True, eq=False)
-class Setup:
-    """What the user says of a new study, as ``Study.create`` takes it. ``aim`` is by field."""
-
-    roles: Roles
-    reading: Reading
-    aim: dict[str, Any] = field(default_factory=dict)
-    method: Method = "balanced"
-    features: Any = None
-    task: Task | None = None
-    xlsx: bool = False
-    random_state: RandomState = None
-    embed: Any = False
-    spectrum: str | None = None
-    # The name under which the study keeps a file that will not last, such as an upload.
-    copy_as: str | None = None
-    # A value for each row, in place of the name of a column.
-    groups: Any = None
+OWN_POOL = "pool.parquet"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +64,8 @@ class GivenPool:
                 "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
                 "collection. Give the path of the file, or of a folder of Parquet files."
             )
+        if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".toml":
+            data = Ranges(data)
         ranges, data = data if isinstance(data, Ranges) else None, as_rows(data, "The pool")
         if ranges:
             _check_roles(ranges, roles)
@@ -105,77 +80,71 @@ class GivenPool:
         return StoredRanges(ranges._entries, ranges._count, ranges._seed) if ranges else None
 
     def stored(self, pool: StudyPool, name: str) -> tuple[PoolFile, dict[str, bytes]]:
-        """Where the study will find it. A table in memory is copied to a file of this ``name``."""
+        """Where the study will find it. A table in memory is copied, but for its hidden columns."""
         path, files = self.path or self.folder.resolve() / name, {}
         if not self.path:
-            self.cells.head.frame.write_parquet(content := io.BytesIO())
-            files[name] = content.getvalue()
+            files[name] = pool.as_parquet()
         place, reading = _relative(path, self.folder), as_stored(self.reading, StoredReading)
         return PoolFile(place, str(path), reading, pool.fingerprint, not self.path), files
 
+    def with_column(self, values: Any, purpose: str, roles: Roles) -> tuple[GivenPool, Roles, str]:
+        """Groups that come as a value for each row become a column, which is no feature."""
+        if self.path or self.ranges:
+            raise InputError(
+                "Only a table in memory takes its groups as a value for each row. Name one of the "
+                'pool\'s columns instead, as in group="site" or by="site".'
+            )
+        head, cells = self.cells.head, as_groups(values, len(self.cells), purpose)
+        name = unused_name("group", [*head.frame.columns, *roles.targets])
+        held = Pieces.held(replace(head, frame=head.frame.with_columns(cells.alias(name))))
+        given = replace(self, cells=replace(self.cells, head=held.head, pieces=held.pieces))
+        return (
+            given,
+            structs.replace(roles, ignore=[*roles.ignore, name], show=[*roles.show, name]),
+            name,
+        )
+
 
 def first_state(
-    folder: Path, data: Any, setup: Setup, executor: Any
+    given: GivenPool, pool: StudyPool, task: Any, aim: dict[str, Any], **settings: Any
 ) -> tuple[State, dict[str, bytes]]:
-    """The new study, and the files that its folder is to start with."""
-    family, seed = as_family(setup.features), as_seed(setup.random_state)
-    goal_of(Aim(setup.aim.get("goal") or "predict"))
-    check_method(setup.method, family)
-    check_task(setup.task)
-    check_executor(executor)
-    check_unused(folder)
-    given = GivenPool.of(folder, data, setup.reading, setup.roles, executor)
-    given, setup = _with_given_groups(given, setup)
-    pool = StudyPool.new(given.cells, setup.roles, family, given.form, seed=seed)
+    """The new study with the labels in its pool, and the files that its folder is to start with."""
     pool = replace(pool, schema=given.ranges._schema) if given.ranges else pool
-    pool = replace(pool, embedding=named_encoder(setup.embed), spectrum=setup.spectrum)
-    place, files = given.stored(pool, OWN_POOL)
-    if (name := setup.copy_as) and given.path:
-        place = structs.replace(place, path=name, absolute_path=str(folder.resolve() / name))
-        files[name] = given.path.read_bytes()
+    by = pool.source.find(aim["by"]) if isinstance(aim["by"], str) else None
+    pool = replace(pool, path=given.path, stamp=given.stamp, hidden=pool.roles.hidden(by))
     frame = pl.DataFrame() if given.path else given.cells.head.frame
     categorical = [each.name for each in frame if each.dtype in (pl.Categorical, pl.Enum)]
     record = Record(
-        pool=place,
+        pool=PoolFile(
+            OWN_POOL, OWN_POOL, as_stored(given.reading, StoredReading), pool.fingerprint
+        ),
         roles=pool.roles,
         schema=[as_stored(column, StoredColumn) for column in pool.columns],
-        goal="predict",
-        method=setup.method,
-        seed=seed,
         stored_dialect=as_stored(Dialect.of(pool.source), StoredDialect),
-        xlsx=bool(setup.xlsx),
-        features=family_name(family),
+        features=family_name(pool.family),
         rows_as=pool.rows_as,
-        task=setup.task,
-        class_targets=[target for target in pool.roles.targets if target in categorical],
-        batches=[],
-        told={},
         ranges=given.stored_ranges,
+        tolerance=tolerance_of(pool),
+        tasks={target: "classification" for target in pool.roles.targets if target in categorical},
+        **settings,
     )
-    return aimed(State(folder, record, pool, stamp=given.stamp), setup.aim), files
+    stored = Snapshot(record, new_hashes=row_hashes(pool)).with_settings(
+        tasks=tasks_with(record, task)
+    )
+    state = aimed(State(given.folder, stored, pool).with_inputs(), aim)
+    place, files = given.stored(pool, OWN_POOL)
+    return state.changed(pool=place), files
 
 
-def _with_given_groups(given: GivenPool, setup: Setup) -> tuple[GivenPool, Setup]:
-    """Groups that come as a value for each row become a column, which is no feature."""
-    for option, values in ("group", setup.groups), ("by", setup.aim.get("by")):
-        if values is None or isinstance(values, str | Integral):
-            continue
-        if given.path or given.ranges:
-            raise InputError(
-                "Only a table in memory takes its groups as a value for each row. Name one of the "
-                f'pool\'s columns instead, as in {option}="site".'
-            )
-        head, roles, aim = given.cells.head, setup.roles, setup.aim
-        name = unused_name("group", [*head.frame.columns, *roles.targets])
-        cells = as_groups(values, len(given.cells), BY if option == "by" else AS_GROUPS)
-        held = Pieces.held(replace(head, frame=head.frame.with_columns(cells.alias(name))))
-        given = replace(given, cells=replace(given.cells, head=held.head, pieces=held.pieces))
-        roles = structs.replace(roles, ignore=[*roles.ignore, name])
-        if option == "by":
-            setup = replace(setup, roles=roles, aim=aim | {"by": name})
-        else:
-            setup = replace(setup, roles=structs.replace(roles, group=name))
-    return given, setup
+def with_copy(state: State) -> tuple[State, dict[str, bytes]]:
+    """The study with its own copy of a file that will not last, such as an upload."""
+    if not (path := state.pool.path) or not path.is_file() or state.record.pool.reading.vectors:
+        raise InputError("Only a pool that is one file can be copied. Leave out copy=True.")
+    name = f"pool{''.join(path.suffixes[-2:]).lower()}"
+    place = structs.replace(
+        state.record.pool, path=name, absolute_path=str(state.folder.resolve() / name)
+    )
+    return state.changed(pool=place), {name: path.read_bytes()}
 
 
 def _check_roles(ranges: Ranges, roles: Roles) -> None:

@@ -1,38 +1,39 @@
-"""Change a study folder so that no crash, full disk or second command can damage it.
+"""A study's folder: its lock, and the files that come and go together with a commit.
 
-Replacing study.json is the one step that commits a change. A new sheet waits under a
-hidden name until then, and whoever next takes the lock finishes moving it into place.
-In the same way, a mark says that the files of the pool's last edition are still to be put away.
-A fit replaces several files, so another mark is there from before the first until all are stored.
+A new file waits under a hidden name until the commit, which records the renames that are due.
+If the command is killed before it has made them, whoever next takes the lock does.
 """
 
-import re
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fewlabels._core.atomic import durable_rename, scratch_name, write_atomically
+from fewlabels._core.atomic import allowed_by, durable_rename, new_file
 from fewlabels._core.errors import InputError, check_local
 from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
-from fewlabels._storage.known_rows import KNOWN
-from fewlabels._storage.study_file import RECORD, read_record, record_bytes
-from fewlabels._storage.study_record import Record
+from fewlabels._core.shell import shell_word
+from fewlabels._core.study_files import STORE, is_own_name, is_study
+from fewlabels._storage.snapshot import Snapshot
+from fewlabels._storage.store import Store
 
-MODEL = "model.npz"
-PREDICTIONS = "predictions.csv"
-FLAGS = "flags.csv"
-REPORT = "report.html"
-RESULTS = (PREDICTIONS, REPORT, FLAGS, MODEL)
-OLD_RESULTS = "before-update"
+# A fit replaces several files, so this mark is there from before the first until it commits.
 FITTING = ".fitting"
-
 _LOCK = ".lock"
-# It starts the mark of an edition in which every row keeps its position.
-_APPENDED = b"+"
 _LOCK_SECONDS = 300
+_WAITING = ".{}.waiting.part"
 _NOT_CONTENT = (".ds_store", ".localized", "thumbs.db", "desktop.ini", ".directory", ".gitkeep")
+
+
+def shown(path: Path) -> Path:
+    """A path as it would be typed here."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def command(name: str, *paths: Path) -> str:
+    return " ".join(["fewlabels", name, *(shell_word(shown(path)) for path in paths)])
 
 
 def check_unused(folder: Path) -> None:
@@ -41,61 +42,85 @@ def check_unused(folder: Path) -> None:
     if not folder.exists() and not folder.is_symlink():
         return
     if not folder.is_dir() or not all(map(_is_nothing, folder.iterdir())):
-        more = f", or add to it with: fewlabels more {folder}" if (folder / RECORD).exists() else ""
+        more = f", or add to it with: {command('more', folder)}" if is_study(folder) else "."
         raise InputError(
-            f"{folder} already exists, and nothing in it was changed. "
-            f"Give the study a new folder{more}" + ("" if more else ".")
+            f"{shown(folder)} already exists, and nothing in it was changed. "
+            f"Give the study a new folder{more}"
         )
 
 
-def create(folder: Path, record: Record, files: dict[str, bytes]) -> None:
-    """Make the folder with its record and files, all at once."""
-    if folder.is_dir():
-        # Renaming onto the folder would strand any program that has it open.
-        with _lock(folder):
-            check_unused(folder)
-            commit(folder, record, files)
-        return
-    scratch = scratch_name(folder)
-    try:
-        scratch.mkdir(parents=True)
-        commit(scratch, record, files)
-        scratch.rename(folder)
-    except OSError as error:
-        check_unused(folder)
-        raise OSError(error.errno, error.strerror, str(folder)) from error
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
 @contextmanager
-def locked(folder: Path) -> Iterator[Record]:
-    """Hold the study for one command, and give its current record."""
-    read_record(folder)  # A folder that is no study must not get a lock file.
-    with _lock(folder):
-        record = read_record(folder)
-        for name in [record.pool.path, *(batch.sheet for batch in record.batches)]:
-            _reveal(folder / name)
-        _put_away(folder, record)
-        for entry in folder.iterdir():
-            if _is_leftover(entry) and not entry.name.startswith((_LOCK, _own(record))):
-                entry.unlink(missing_ok=True)
-        yield record
+def locked(folder: Path, may_wait: bool = True) -> Iterator[None]:
+    """Steps that choose, fit or give rows their keys take turns. Appending a label needs none."""
+    if may_wait:
+        progress("Opening the study")
+    with holding_lock(folder / _LOCK, shown(folder), _LOCK_SECONDS * may_wait):
+        yield
 
 
-def settled_record(folder: Path) -> Record:
-    """The record, for reading only. It waits for the lock only if a change is half done."""
-    record = read_record(folder)
-    if _mark(folder, record).exists() or any(folder.glob(".*.waiting.part")):
-        with locked(folder) as record:
-            pass
-    return record
+def create(folder: Path, snapshot: Snapshot, files: Mapping[str, bytes], like: Path | None) -> None:
+    """Make a study, as readable as the file ``like``. If that fails, its folder is as it was."""
+    is_new = not folder.exists()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(allowed_by(like, folder.parent) if like else 0o777, exist_ok=True)
+    try:
+        with holding_lock(folder / _LOCK, shown(folder), _LOCK_SECONDS):
+            check_unused(folder)
+            with _waiting(folder, files, like) as renames:
+                build_store(folder, snapshot.with_settings(renames=renames), like)
+            finish(Store(folder / STORE))
+    except BaseException:
+        if is_new and all(entry.name == _LOCK for entry in folder.iterdir()):
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def build_store(folder: Path, snapshot: Snapshot, like: Path | None) -> None:
+    """Write a whole store under another name, and rename it into place. Hold the lock."""
+    with _waiting(folder, {STORE: b""}, like) as (name,):
+        Path(folder / f"{name}-journal").unlink(missing_ok=True)
+        Store.create(folder / name, snapshot)
+        durable_rename(folder / name, folder / STORE)
+
+
+def commit(store: Store, snapshot: Snapshot, files: Mapping[str, bytes]) -> None:
+    """Commit a step together with the files that it is the first to mention. Hold the lock."""
+    with _waiting(store.path.parent, files, None) as renames:
+        renames |= {n: own for n, own in snapshot.record.renames.items() if not n.startswith(".")}
+        store.commit(snapshot.with_settings(renames=renames) if renames else snapshot)
+    if renames:
+        finish(store)
+
+
+def finish(store: Store) -> Snapshot:
+    """Make the renames that are due, and give the snapshot for a next step. Hold the lock."""
+    snapshot, folder = store.read(), store.path.parent
+    for source, target in (renames := snapshot.record.renames).items():
+        if target is None:
+            (folder / source).unlink(missing_ok=True)
+        elif (folder / source).exists():
+            (folder / target).parent.mkdir(exist_ok=True)
+            durable_rename(folder / source, folder / target)
+    # A visible name may be used again, so it must not stay on the list. A hidden one never is.
+    if any(not source.startswith(".") for source in renames):
+        store.commit(snapshot.with_settings(renames={}))
+        return store.read()
+    return snapshot
+
+
+def restrict(folder: Path, pool: Path) -> None:
+    """Close the study's files to those who can no longer read its pool."""
+    allowed, store = allowed_by(pool, folder), folder / STORE
+    if store.exists() and store.stat().st_mode & 0o077 & ~allowed:
+        for path in (each for each in folder.iterdir() if is_own_name(each.name)):
+            with suppress(OSError):  # Only its owner may change a file's permissions.
+                path.chmod(path.stat().st_mode & allowed)
 
 
 def stopped_fit_notes(folder: Path) -> list[str]:
     """Say if the results may be a mixture. A fit that is still at work is waited for."""
     if (folder / FITTING).exists():
-        with _lock(folder):
+        with locked(folder):
             if (folder / FITTING).exists():
                 return [
                     "The last fit was stopped while it stored its results, so some of them may be "
@@ -104,83 +129,34 @@ def stopped_fit_notes(folder: Path) -> list[str]:
     return []
 
 
-def superseding(old: Record, new: Record, has_copy: bool) -> dict[str, bytes]:
-    """The mark to commit with a new edition. It names any copy of the pool that is replaced."""
-    return {_mark(Path(), new).name: old.pool.path.encode() * (has_copy and old.pool.is_copy)}
-
-
-def keeping_results(new: Record, files: dict[str, bytes]) -> dict[str, bytes]:
-    """The files of an edition that only adds rows at the end, so that the results still hold."""
-    name = _mark(Path(), new).name
-    return files | {name: _APPENDED + files[name]}
-
-
-def commit(folder: Path, record: Record, new_files: dict[str, bytes]) -> None:
-    """Store the record together with files that it is the first to mention."""
-    keep(folder, new_files)
-    write_atomically(folder / RECORD, record_bytes(record))
-    for name in new_files:
-        _reveal(folder / name)
-    _put_away(folder, record)
-
-
-def keep(folder: Path, files: dict[str, bytes]) -> None:
-    """Write files for a record. What it knows of its pool does no harm if the record fails."""
-    for name, content in files.items():
-        path = folder / name
-        write_atomically(path if name.startswith(KNOWN) else _waiting(path), content)
-
-
-def _put_away(folder: Path, record: Record) -> None:
-    """Results from before an update name rows by positions that no longer hold."""
-    if not (mark := _mark(folder, record)).exists():
-        return
-    # The report's code is slow to import, and few commands get here.
-    from fewlabels._report.best.leaderboard import BEST, is_best_file
-
-    said, results = mark.read_bytes(), [*RESULTS, *[BEST] * is_best_file(folder / BEST)]
-    for name in [] if said.startswith(_APPENDED) else results:
-        if (folder / name).exists() and name != record.pool.path:
-            (folder / OLD_RESULTS).mkdir(exist_ok=True)
-            durable_rename(folder / name, folder / OLD_RESULTS / name)
-    copy = said.removeprefix(_APPENDED).decode(errors="replace")
-    if re.fullmatch(r"pool(-\d+)?\.parquet", copy):
-        (folder / copy).unlink(missing_ok=True)
-    for path in [*folder.glob(f"{KNOWN}{record.edition - 1}.*"), mark]:
-        path.unlink(missing_ok=True)
-
-
-def _own(record: Record) -> str:
-    return f"{KNOWN}{record.edition}."
-
-
-def _mark(folder: Path, record: Record) -> Path:
-    return folder / f"{_own(record)}new"
-
-
 @contextmanager
-def _lock(folder: Path) -> Iterator[None]:
-    progress("Opening the study")
-    with holding_lock(folder / _LOCK, folder, _LOCK_SECONDS):
-        yield
-
-
-def _waiting(path: Path) -> Path:
-    return path.with_name(f".{path.name}.waiting.part")
-
-
-def _reveal(path: Path) -> None:
-    if _waiting(path).exists() and not path.exists():
-        durable_rename(_waiting(path), path)
+def _waiting(
+    folder: Path, files: Mapping[str, bytes], like: Path | None
+) -> Iterator[dict[str, str | None]]:
+    """Put the files on disk under hidden names, and give their renames."""
+    paths = {name: folder / _WAITING.format(name) for name in files}
+    try:
+        for name, path in paths.items():
+            path.unlink(missing_ok=True)
+            try:
+                with new_file(path, like) as file:
+                    file.write(files[name])
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(folder / name)) from error
+        yield {path.name: name for name, path in paths.items()}
+    except BaseException:
+        # Ctrl-C may come just after the commit, which then needs its files.
+        with suppress(OSError, InputError):
+            due = Store(folder / STORE).read().record.renames if (folder / STORE).exists() else {}
+            for path in (path for path in paths.values() if path.name not in due):
+                path.unlink(missing_ok=True)
+        raise
 
 
 def _is_nothing(entry: Path) -> bool:
     """File managers put files of their own in any folder that they show."""
     name = entry.name.lower()
-    return name in _NOT_CONTENT or name.startswith("._") or _is_leftover(entry)
-
-
-def _is_leftover(entry: Path) -> bool:
-    ours = (".batch-", ".pool", "..", ".study.", ".model.", ".predictions.", ".flags.", ".report.")
-    is_scratch = entry.name.startswith(ours) and entry.suffix == ".part"
-    return is_scratch or entry.name == _LOCK or entry.name.startswith(KNOWN)
+    is_leftover = name.startswith(".") and name.endswith((".waiting.part", ".waiting.part-journal"))
+    return name in (*_NOT_CONTENT, _LOCK) or name.startswith("._") or is_leftover

@@ -1,38 +1,28 @@
-"""Gather a study's labels from its pool, its sheets, its journal and what Python told it."""
+"""Read each target's labels from the entries that stand in a study's store."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from fewlabels._core.arrays import IntArray, first_where
-from fewlabels._core.errors import InputError, listed, unknown_column
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.row_names import POOL_ROW, naming_rows
 from fewlabels._labels.given import GivenColumn
-from fewlabels._labels.labels import PER_REPEAT, Labels
-from fewlabels._labels.parser import POOL_ROW, Cells, LabelColumn, read_cells, reconcile
+from fewlabels._labels.labels import Labels, Status, measurement_keys, occurrences
+from fewlabels._labels.parser import Cells, LabelColumn, read_cells, reconcile
+from fewlabels._labels.targets import Class, Task
 from fewlabels._labels.typed import TypedColumn
-from fewlabels._storage.journal import JOURNAL, Entry, standing
-from fewlabels._storage.study_record import Batch, Record
-from fewlabels._study.journalled import journal_columns, journal_of, without_overruled
-from fewlabels._study.pool.pool_labels import kept_column
-from fewlabels._study.pool.roles import WEIGHT
-from fewlabels._study.repeats import sheet_repeats
-from fewlabels._study.sheets.edited_cells import edited_cells
-from fewlabels._study.sheets.files import SHEET_SUFFIXES, read_sheet, stray_sheets
-from fewlabels._study.sheets.matching import (
-    UNMATCHED,
-    Asked,
-    LabelledPool,
-    comparable,
-    find_column,
-    match_rows,
-)
-from fewlabels._tables.parsing.numbers import is_missing, read_numbers
-from fewlabels._tables.parsing.text import as_text
-from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._storage.snapshot import Snapshot
+from fewlabels._storage.study_record import Entry
+from fewlabels._study.folder import command
+from fewlabels._tables.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,174 +31,191 @@ class Gathered:
 
     Attributes
     ----------
-    held_out : ndarray
-        The rows of the checks. Their labels are in ``everything``, and not in ``targets``.
-    removed, set_aside : ndarray
-        The rows that have left the pool, and those of them that are only in ``everything``.
-    journal : list of Entry
-        The entries that are in force.
-    cells : dict
-        By target, what every source says, for those who show where labels came from.
+    everything : dict
+        With the labels of held checks and of removed rows that are set aside.
+    cells, behind : dict
+        By target, what every entry says before any two are compared, and the entry of each cell.
     conflicts : dict
-        By target and position, a message for each row whose labels differ. It then has none.
+        By target and ``measurement_keys``, a message wherever labels differ. The row then has none.
     """
 
+    stored: Snapshot
     everything: dict[str, Labels]
-    notes: list[str]
-    held_out: IntArray
-    removed: IntArray
-    set_aside: IntArray
-    journal: list[Entry]
     cells: dict[str, Cells]
+    behind: dict[str, list[Entry]]
     conflicts: dict[str, dict[int, str]]
+    notes: list[str]
+
+    def agreed(self, folder: Path) -> Gathered:
+        """These labels, unless two of them conflict."""
+        for message in (each for own in self.conflicts.values() for each in own.values()):
+            raise InputError(f"{message} To choose on the page, run: {command('label', folder)}")
+        return self
 
     @cached_property
     def targets(self) -> dict[str, Labels]:
         """The labels that fits and selections may use."""
-        apart = np.union1d(self.held_out, self.set_aside)
+        apart = np.union1d(self.stored.held_out, self.stored.set_aside)
         return self._part(apart, is_kept=False) if len(apart) else self.everything
 
     @cached_property
     def checks(self) -> dict[str, Labels]:
-        return self._part(np.setdiff1d(self.held_out, self.removed), is_kept=True)
+        return self._part(np.setdiff1d(self.stored.held_out, self.stored.removed), is_kept=True)
 
-    def for_next_batch(self, asked: IntArray) -> tuple[IntArray, IntArray]:
+    @cached_property
+    def pending(self) -> IntArray:
+        """The ``measurement_keys`` that await a label for any of the targets."""
+        each = self.everything.values()
+        return np.unique(np.concatenate([own.keys[own.status == Status.PENDING] for own in each]))
+
+    @cached_property
+    def for_next_batch(self) -> tuple[IntArray, IntArray]:
         """The rows that have labels or soon will, and all those not to ask for.
 
         A row of the pool with only some of the targets may still be asked for the others.
         """
-        each = self.targets.values()
-        settled = reduce(np.intersect1d, (np.setdiff1d(own.rows, own.pending) for own in each))
+        stored, each = self.stored, self.targets.values()
+        size = stored.record.n_rows
+        settled = reduce(
+            np.intersect1d, (own.rows[~np.isin(own.rows, own.pending)] for own in each)
+        )
         lost = reduce(np.intersect1d, (own.lost for own in each))
-        closed = np.union1d(np.setdiff1d(asked, self.removed), settled)
-        labeled = np.setdiff1d(closed, np.union1d(lost, self.held_out))
-        return labeled, np.union1d(closed, np.setdiff1d(self.removed, self.set_aside))
+        closed = np.union1d(stored.asked[stored.asked < size], settled)
+        labeled = closed[~np.isin(closed, np.r_[lost, stored.held_out])]
+        return labeled, np.union1d(closed, np.setdiff1d(stored.removed, stored.set_aside))
+
+    @property
+    def n_open(self) -> int:
+        """How many of the pool's rows could still be asked for, for the first time."""
+        size = self.stored.record.n_rows
+        return size - int(np.count_nonzero(self.for_next_batch[1] < size))
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the goal and the labels. An update puts away the results that it outdates."""
+        digest = sha256(repr(self.stored.record.aim).encode())
+        for labels in *self.targets.values(), *self.checks.values():
+            settled = labels.status > 0
+            digest.update(repr(labels.target if settled.any() else None).encode())
+            for values in labels.rows, labels.status, labels.sides, np.nan_to_num(labels.values):
+                digest.update(values[settled].astype("<f8").tobytes())
+        return digest.hexdigest()[:32]
 
     def _part(self, rows: IntArray, is_kept: bool) -> dict[str, Labels]:
         each = self.everything.items()
         return {name: own.only(np.isin(own.rows, rows) == is_kept) for name, own in each}
 
 
-@dataclass(frozen=True, eq=False)
-class Sources:
-    """Each target's columns in the pool, the sheets and the record, which are slow to read."""
-
-    columns: dict[str, list[LabelColumn]]
-    notes: list[str]
-
-
-def gather_labels(
-    folder: Path, record: Record, pool: LabelledPool, decimal: DecimalMark | None
-) -> Gathered:
-    sources = read_sources(folder, record, pool, decimal)
-    gathered = joined(sources, record, journal_of(folder, record))
-    for message in (each for own in gathered.conflicts.values() for each in own.values()):
-        choice = f" To choose between them, run: fewlabels label {folder}"
-        raise InputError(message + choice * (JOURNAL in message))
+def gather(stored: Snapshot, notes: Iterable[str] = ()) -> Gathered:
+    gathered = Gathered(stored, {}, {}, {}, {}, [])
+    awaited = stored.asked_slots[stored.asked < stored.record.n_rows]
+    with naming_rows(stored.row_names):
+        for target in stored.record.roles.targets:
+            entries = label_entries(stored, target)
+            columns, gathered.behind[target] = stored_columns(stored, entries)
+            cells = read_cells(columns, stated_task(stored, target), target)
+            conflicts = gathered.conflicts[target] = {}
+            gathered.cells[target] = cells
+            gathered.everything[target] = labels = reconcile(cells, awaited, conflicts)
+            gathered.notes.extend([*labels.notes, *_overruled_notes(stored, target)])
+    gathered.notes.extend(note for own in stored.inputs.values() if own.notes for note in own.notes)
+    gathered.notes.extend(notes)
     return gathered
 
 
-def joined(sources: Sources, record: Record, journal: list[Entry]) -> Gathered:
-    journal, targets, cells = standing(journal), {}, {}
-    awaited = record.asked_keys[record.asked_keys % PER_REPEAT < record.pool.fingerprint.n_rows]
-    conflicts: dict[str, dict[int, str]] = {target: {} for target in sources.columns}
-    for target, columns in sources.columns.items():
-        own = [entry for entry in journal if entry.target == target]
-        has_classes = any(entry.is_class and entry.kind == "label" for entry in own)
-        task = record.task_of(target) or ("classification" if has_classes else None)
-        read = read_cells([*columns, *journal_columns(own)], task, target)
-        cells[target] = without_overruled(read, own)
-        targets[target] = reconcile(cells[target], awaited, conflicts[target])
-    notes = [*(note for labels in targets.values() for note in labels.notes), *sources.notes]
-    apart = record.held_out, record.removed_rows, record.set_aside
-    return Gathered(targets, notes, *apart, journal, cells, conflicts)
+def label_entries(stored: Snapshot, target: str) -> list[Entry]:
+    return [entry for entry in stored.standing if entry.kind == "label" and entry.target == target]
 
 
-def read_sources(
-    folder: Path, record: Record, pool: LabelledPool, decimal: DecimalMark | None
-) -> Sources:
-    asked = Asked(pool, record)
-    paths = {path: batch for batch in record.batches for path in sheet_paths(folder, batch)}
-    sheets = [read_sheet(path, record) for path in paths]
-    matched = [(s, match_rows(s, b, asked)) for s, b in zip(sheets, paths.values(), strict=True)]
-    targets: dict[str, list[LabelColumn]] = {}
-    for target in record.roles.targets:
-        typed = [own] if (own := pool.label_column(target, decimal)) else []
-        typed += [
-            replace(
-                _sheet_column(sheet, rows, target, record, decimal),
-                repeats=sheet_repeats(rows, batch),
-            )
-            for (sheet, rows), batch in zip(matched, paths.values(), strict=True)
-        ]
-        targets[target] = [*typed, *_carried(record, target, typed), _told_column(record, target)]
-
-    notes = [note for sheet in sheets for note in sheet.notes]
-    for (sheet, rows), batch in zip(matched, paths.values(), strict=True):
-        notes += edited_cells(sheet, comparable(rows, batch), asked)
-    if copies := stray_sheets(folder, paths):
-        notes.append(
-            f"Not read: {listed(copies)}. Labels count only in a sheet under its own name, "
-            "such as batch-1.csv or batch-1.xlsx."
-        )
-    return Sources(targets, notes)
+def stated_task(stored: Snapshot, target: str) -> Task | None:
+    """None leaves it to the labels."""
+    if task := stored.record.tasks.get(target):
+        return task
+    classes = (e for e in stored.standing if e.is_class and e.kind == "label")
+    return "classification" if any(entry.target == target for entry in classes) else None
 
 
-def sheet_paths(folder: Path, batch: Batch) -> list[Path]:
-    """The batch's sheet, and any copy that "Save as" made in another format."""
-    stem = Path(batch.sheet).stem
-    paths = [
-        path
-        for path in sorted(folder.iterdir())
-        if path.stem.lower() == stem and path.suffix.lower() in SHEET_SUFFIXES
-    ]
-    if not paths:
-        raise InputError(
-            f"{folder / batch.sheet} is missing, and it may hold labels. Put it back under that "
-            f"name. If it is lost, a file with just the header {POOL_ROW},TARGET can stand in."
-        )
-    return paths
+def stored_columns(stored: Snapshot, entries: list[Entry]) -> tuple[list[LabelColumn], list[Entry]]:
+    """One target's entries as columns for the parser, and the entry behind each of their cells.
+
+    Within a column, a row's numbers would pass for replicates, so its rivals go in further ones.
+    """
+    columns, behind = list[LabelColumn](), list[Entry]()
+    for own in [e for e in entries if e.file], [e for e in entries if not e.file]:
+        rows = stored.rows[np.array([entry.key for entry in own], np.int64)]
+        repeats = np.array([entry.repeat for entry in own], np.int64)
+        ranks = occurrences(measurement_keys(rows, repeats))
+        for rank in range(ranks.max(initial=-1) + 1):
+            at = np.flatnonzero(ranks == rank)
+            some = [own[index] for index in at.tolist()]
+            cells: list[Class | None] = [entry.label for entry in some]  # type: ignore[misc]
+            if list in map(type, cells):
+                at = np.repeat(at, [len(entry.cells) for entry in some])
+                cells, some = [c for e in some for c in e.cells], [own[i] for i in at.tolist()]
+            columns.append(_column(stored, some, cells, rows[at], repeats[at]))
+            behind += some
+    return columns or [GivenColumn(np.empty(0, np.int64), [], str)], behind
 
 
-def _carried(record: Record, target: str, typed: list[TypedColumn]) -> list[TypedColumn]:
-    """Labels from an earlier pool cannot be edited any more, so they give way to any other."""
-    labels = dict(record.carried.get(target, {}))
-    for own in typed if labels else []:
-        for row in own.rows[~is_missing(as_text(own.source.frame[own.name]))].tolist():
-            labels.pop(row, None)
-    labels = {row: each for row, each in labels.items() if row not in record.told.get(target, ())}
-    return [kept_column("the earlier pool", target, labels)] if labels else []
+def _column(
+    stored: Snapshot,
+    entries: list[Entry],
+    cells: list[Class | None],
+    rows: IntArray,
+    repeats: IntArray,
+) -> LabelColumn:
+    def place(at: int) -> str:
+        return origin(stored, entries[at])
+
+    if not entries[0].file:
+        return GivenColumn(rows, cells, place, repeats=repeats)
+    is_boolean = all(isinstance(cell, bool) for cell in cells)
+    texts = cells if is_boolean else ["n/a" if cell is None else str(cell) for cell in cells]
+    return replace(typed_column(entries[0].target, texts, rows, place, "."), repeats=repeats)
 
 
-def _sheet_column(
-    sheet: Source, rows: IntArray, target: str, record: Record, decimal: DecimalMark | None
+@dataclass(frozen=True, eq=False)
+class _Placed(Source):
+    places: Callable[[int], str] = str
+
+    def origin(self, position: int) -> str:
+        return self.places(position)
+
+
+def typed_column(
+    target: str,
+    cells: Sequence[Class | None],
+    rows: IntArray,
+    place: Callable[[int], str],
+    mark: str,
 ) -> TypedColumn:
-    if (name := find_column(sheet, target)) is None:
-        raise unknown_column(target, sheet.frame.columns, sheet.name, "for the labels")
-    filled = as_text(sheet.frame[name]).is_not_null().to_numpy()
-    if (orphan := first_where(filled & (rows == UNMATCHED))) is not None:
-        raise InputError(
-            f"{sheet.place(orphan, name)}: this label's row has no {POOL_ROW} number, so its "
-            "place in the pool is unknown. Restore it, or clear the cell."
-        )
-    # The weights show which decimal mark the sheet was saved with.
-    weights = sheet.find(WEIGHT)
-    marks = read_numbers(as_text(sheet.frame[weights])).shown if weights else set()
-    return TypedColumn(sheet, name, rows, decimal, marks or {record.dialect.decimal})
+    """Text that is read as a sheet's cells are. ``place`` names the cell at an index."""
+    source = _Placed("The labels", pl.DataFrame({target: cells}), rows, places=place)
+    return TypedColumn(source, target, rows, sheet_marks={mark})  # type: ignore[arg-type]
 
 
-def _told_column(record: Record, target: str) -> GivenColumn:
-    told = [(row, 0, own) for row, own in record.told.get(target, {}).items()]
-    told += [
-        (row, *each) for row, own in record.retold.get(target, {}).items() for each in own.items()
+def origin(stored: Snapshot, entry: Entry) -> str:
+    """Where the user can find an entry. A sheet may be older than today's numbers of the rows."""
+    if not entry.file:
+        return f"the entry from {entry.who or 'somebody'} ({entry.source}, {entry.when})"
+    asks, row = stored.asks[stored.asks["key"] == entry.key], stored.rows[entry.key]
+    printed = [
+        a["printed_row"] for a in asks if stored.batches[a["batch"] - 1].source == entry.source
     ]
-    cells = [
-        (r, n, each) for r, n, own in told for each in (own if isinstance(own, list) else [own])
+    if printed and printed[0] != row + 1 and not stored.record.roles.id:
+        return f"{entry.file}, which has it as {POOL_ROW} {printed[0]}"
+    return entry.file
+
+
+def _overruled_notes(stored: Snapshot, target: str) -> list[str]:
+    """The files are not rewritten, so they go on showing labels that no longer count."""
+    own = (e for e in stored.current if e.id in stored.overruled) if stored.overruled else ()
+    own = (e for e in own if e.file and e.target == target and e.label is not None)
+    if not (gone := [e for e in own if str(e.label) != str(stored.overruled[e.id].label)]):
+        return []
+    first = gone[0]
+    return [
+        f"Target {quoted(target)}: {counted(len(gone), 'label')} overruled. For "
+        f"{stored.row_names([stored.rows[first.key]])}, {quoted(first.label)} in {first.file} "
+        f"gives way to {origin(stored, stored.overruled[first.id])}."
     ]
-    rows, repeats = np.array([each[:2] for each in cells], dtype=np.int64).reshape(-1, 2).T
-    return GivenColumn(
-        rows,
-        [each[2] for each in cells],
-        lambda at: f"Study.tell, position {rows[at]}",
-        repeats=repeats,
-    )

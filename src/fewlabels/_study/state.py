@@ -1,4 +1,4 @@
-"""A study as it stands at one moment."""
+"""A study as one step sees it: its store, its pool and its labels."""
 
 from __future__ import annotations
 
@@ -7,28 +7,45 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from msgspec import structs
-
+from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Record
-from fewlabels._study.gathering import Gathered, gather_labels
+from fewlabels._study.gathering import Gathered, gather
+from fewlabels._study.inputs import import_inputs
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._tables.source import DecimalMark
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Steps take one and give another, and only ``Study`` stores the result."""
+    """Steps take one and give another, and only ``Study`` commits the result.
+
+    ``notes`` say what was seen of the sheets and the pool's labels when they were imported.
+    """
 
     folder: Path
-    record: Record
+    stored: Snapshot
     pool: StudyPool
-    decimal: DecimalMark | None = None
-    # The pool's files as they were before they were read, if that is known.
-    stamp: str = ""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def record(self) -> Record:
+        return self.stored.record
 
     @cached_property
-    def labels(self) -> Gathered:
-        return gather_labels(self.folder, self.record, self.pool, self.decimal)
+    def gathered(self) -> Gathered:
+        """The labels, of which some may conflict."""
+        return gather(self.stored, self.notes)
 
-    def changed(self, **fields: Any) -> State:
-        return replace(self, record=structs.replace(self.record, **fields))
+    @property
+    def labels(self) -> Gathered:
+        return self.gathered.agreed(self.folder)
+
+    def holding(self, stored: Snapshot) -> State:
+        return self if stored is self.stored else replace(self, stored=stored)
+
+    def changed(self, **settings: Any) -> State:
+        return self.holding(self.stored.with_settings(**settings))
+
+    def with_inputs(self, keeps_cleared: bool = False) -> State:
+        """With whatever has been typed in the sheets and the pool since they were last read."""
+        stored, notes = import_inputs(self.folder, self.stored, self.pool, keeps_cleared)
+        return replace(self, stored=stored, notes=tuple(dict.fromkeys([*self.notes, *notes])))

@@ -2,52 +2,94 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from msgspec import ValidationError, convert, structs
 from numpy.typing import ArrayLike
 
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.atomic import check_output, write_atomically
 from fewlabels._core.bar import bar_if_watched
-from fewlabels._core.errors import InputError, warn_user
-from fewlabels._core.randomness import RandomState
+from fewlabels._core.cluster import check_executor
+from fewlabels._core.errors import InputError, check_local, warn_user
+from fewlabels._core.randomness import RandomState, as_seed
+from fewlabels._core.row_names import naming_rows
+from fewlabels._core.study_files import CACHE_FOLDER, STORE
+from fewlabels._features.encoding.sentences import named_encoder
 from fewlabels._features.families.family import Family
+from fewlabels._features.families.naming import as_family
 from fewlabels._goals.classes.demand import Wanted
+from fewlabels._goals.goal import BY, Aim
+from fewlabels._goals.goals import goal_of
 from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.targets import Class, Task
+from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, ScaleOption
+from fewlabels._pools.grouping import AS_GROUPS
 from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
+from fewlabels._selection.methods import check_method
 from fewlabels._selection.weighting import Method
-from fewlabels._storage.study_record import Roles
-from fewlabels._study import folder as store
-from fewlabels._study.batches import for_caller
-from fewlabels._study.checks import released
-from fewlabels._study.creation import Setup, first_state
-from fewlabels._study.journalled import note_down
-from fewlabels._study.living.changes import Changes
-from fewlabels._study.living.remembering import known_files
-from fewlabels._study.living.status import Status, study_status
-from fewlabels._study.living.update import Revision
-from fewlabels._study.outputs.results import Results
-from fewlabels._study.repeats import pending_keys
-from fewlabels._study.running.loop import Orders, for_targets
+from fewlabels._storage.study_record import (
+    Curve,
+    Roles,
+    StoredDemand,
+    as_stored,
+    user_name,
+)
+from fewlabels._study import folder as files
+from fewlabels._study.batches import NewBatch, for_caller, next_batch, released
+from fewlabels._study.creation import GivenPool, first_state, with_copy
+from fewlabels._study.exchange.exporting import Exported, export_files, history_lines, waiting_rows
+from fewlabels._study.exchange.importing import Imported, imported_entries
+from fewlabels._study.labelling.answers import Answer, page_entries, read_classes
+from fewlabels._study.labelling.worklist import Worklist
+from fewlabels._study.outputs.new_rows import predict_file
+from fewlabels._study.outputs.predictions import Predictions
+from fewlabels._study.outputs.results import Results, with_fit_noted, write_results
+from fewlabels._study.pool.location import pool_places
+from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.running.loop import Orders, Outcome, Steps, as_function, run_study
+from fewlabels._study.running.refining import refined
+from fewlabels._study.session import Session
+from fewlabels._study.settings import (
+    by_target,
+    wishes_of,
+    with_options,
+    with_wishes,
+)
+from fewlabels._study.state import State
+from fewlabels._study.status import Status, freshness, study_status
 from fewlabels._study.telling import told
-from fewlabels._study.transactions import Transactions
-from fewlabels._tables.source import DateOrder, DecimalMark, reading_of
+from fewlabels._study.updates.changes import Changes
+from fewlabels._study.updates.pairing import Changed
+from fewlabels._study.updates.revision import Revision
+from fewlabels._study.updates.update import update_to
+from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options, reading_of
+
+Tasks = Task | Mapping[str, Task] | None
+Wanting = float | Mapping[str, float | None] | None
 
 
-class Study(Transactions):
+class Study:
     """Ask for rows, tell their labels and fit, over any number of batches and sittings.
 
     The folder is the same as the command line's, and holds all the state: labels may come
     from ``tell``, from the sheets or from the pool's target column. Make one with
     ``create`` or ``open``.
+
+    Attributes
+    ----------
+    last_batch, last_fit, last_run
+        All that this object's latest batch, fit and run found, as the commands print it.
 
     Examples
     --------
@@ -61,6 +103,23 @@ class Study(Transactions):
     array([23.])
     """
 
+    def __init__(
+        self,
+        folder: str | PathLike[str],
+        *,
+        decimal: DecimalMark | None = None,
+        encoding: str | None = None,
+        features: Any = None,
+        executor: Any = None,
+    ) -> None:
+        self._session = Session(Path(folder), decimal, encoding, features, executor)
+        self.folder = self._session.folder
+        self.targets = tuple(self._session.store.read().record.roles.targets)
+        self.last_batch: NewBatch | None = None
+        self.last_fit: Results | None = None
+        self.last_run: Outcome | None = None
+        self._worklist: Worklist | None = None
+
     def __repr__(self) -> str:
         return f"Study.open({str(self.folder)!r})"
 
@@ -73,6 +132,7 @@ class Study(Transactions):
         *,
         id: str | None = None,
         ignore: str | Sequence[str] = (),
+        show: str | Sequence[str] = (),
         text: str | Sequence[str] = (),
         cost: str | None = None,
         group: Any = None,
@@ -87,8 +147,12 @@ class Study(Transactions):
         features: Family | str | None = None,
         embed: bool | str | PathLike[str] = False,
         spectrum: str | None = None,
-        task: Task | None = None,
+        task: Tasks = None,
+        budget: int | None = None,
+        epsilon: float | None = None,
+        max_cost: float | None = None,
         xlsx: bool = False,
+        copy: bool = False,
         executor: Any = None,
         random_state: RandomState = None,
         separator: str | None = None,
@@ -120,6 +184,10 @@ class Study(Transactions):
             Codes that stand for a missing value, such as -999 or ``{"temp": -200}``.
         embed : bool or path
             As in ``fewlabels.select``. The study keeps the vectors.
+        budget, epsilon, max_cost
+            With one of them, the study starts with its first batch, or not at all.
+        copy : bool
+            Whether to keep a copy of the pool's file in the folder, and read that from now on.
         executor : dask.distributed.Client, optional
             Runs the passes over the pool on a cluster.
 
@@ -127,30 +195,46 @@ class Study(Transactions):
         """
         if group is not None and groups is not None:
             raise InputError("group and groups are two names for one option. Give it once.")
-        groups = group if groups is None else groups
-        group = str(groups) if isinstance(groups, str | Integral) else None
-        roles = Roles(_names(target), id, cost, _names(ignore), _names(text), group)
-        reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
-        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
-        setup = Setup(
-            roles,
-            reading,
-            aim | {"replicates": replicates},
-            method,
-            features,
-            task,
-            xlsx,
-            random_state,
-            embed,
-            spectrum,
-            groups=groups,
+        groups, home = group if groups is None else groups, Path(folder).absolute()
+        size = (
+            None
+            if (budget, epsilon, max_cost) == (None, None, None)
+            else Size(budget, epsilon, max_cost)
         )
+        roles = Roles(_names(target), id, cost, _names(ignore), _names(text), None, _names(show))
+        reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
+        family, seed = as_family(features), as_seed(random_state)
+        goal_of(Aim(goal or "predict"))
+        check_method(method, family)
+        check_executor(executor)
+        check_local(Path(folder))
+        files.check_unused(home)
         with bar_if_watched():
-            state, files = first_state(Path(folder), pool, setup, executor)
+            given = GivenPool.of(home, pool, reading, roles, executor)
+            if not isinstance(groups, str | Integral | None):
+                given, roles, groups = given.with_column(groups, AS_GROUPS, roles)
+            if not isinstance(by, str | Integral | None):
+                given, roles, by = given.with_column(by, BY, roles)
+            roles = structs.replace(roles, group=None if groups is None else str(groups))
+            rows = StudyPool.new(given.cells, roles, family, given.form, seed=seed)
+            rows = replace(rows, embedding=named_encoder(embed), spectrum=spectrum)
+            aim = _aim(goal, by, find, optimize, require, replicates)
+            state, made = first_state(
+                given, rows, task, aim, method=method, seed=seed, xlsx=bool(xlsx)
+            )
+            if copy and given.path:
+                state, made = with_copy(state)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
-        store.create(state.folder, state.record, files | known_files(state))
-        state.pool.keep_parsed(state.folder)
-        return cls(folder, features=features, executor=executor)
+            with naming_rows(state.pool.row_names):
+                new = next_batch(state, size) if size else None
+        if new:
+            state, made = new.after, made | {new.batch.sheet: new.sheet}
+        files.create(home, state.stored, made, given.path)
+        state.pool.keep_parsed(home)
+        study = cls(folder, features=features, executor=executor)
+        study.last_batch = new
+        study._session.hold(state)
+        return study
 
     @classmethod
     def open(
@@ -164,9 +248,13 @@ class Study(Transactions):
     ) -> Study:
         """Go on with a stored study. ``decimal`` settles labels such as 1,234 in its sheets.
 
-        ``encoding`` is that of sheets which are not UTF-8, and the study keeps it.
+        ``encoding`` is that of sheets which are not UTF-8. The study remembers both.
         """
-        return cls(folder, decimal=decimal, encoding=encoding, features=features, executor=executor)
+        study = cls(
+            folder, decimal=decimal, encoding=encoding, features=features, executor=executor
+        )
+        _ = study._session.family  # A caller can mend missing features here, and not later.
+        return study
 
     def ask(
         self,
@@ -180,6 +268,7 @@ class Study(Transactions):
         optimize: str | None = None,
         require: str | Sequence[str] | None = None,
         replicates: bool | None = None,
+        task: Tasks = None,
         check: bool = False,
     ) -> Selection:
         """Choose the next batch and write its sheet. Only ``replicates`` ask for a row twice.
@@ -187,14 +276,14 @@ class Study(Transactions):
         That, a ``goal`` and what goes with it hold for the study from then on. With ``check``, the
         rows are random, and their labels only judge the model until ``release_check``.
         """
-        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
-        aim |= {"replicates": replicates}
-        return for_caller(self._ask(Size(budget, epsilon, max_cost), aim=aim, check=check))
+        aim = _aim(goal, by, find, optimize, require, replicates)
+        self.last_batch = self._ask(Size(budget, epsilon, max_cost), task, aim, check)
+        return for_caller(self.last_batch)
 
     def release_check(self) -> None:
         """Let fits and later batches use the check's labels, which then judge the model no more."""
-        with self._held() as state:
-            self._store(released(state))
+        with self._session.step() as state:
+            self._session.commit(released(state))
 
     def tell(self, rows: ArrayLike, labels: ArrayLike | Mapping[str, ArrayLike]) -> None:
         """Store labels for 0-based positions, asked for or not. NaN or None marks a failure.
@@ -204,14 +293,13 @@ class Study(Transactions):
         in one call, or with a list of labels, has replicates. A row that was asked for again
         takes a label for each pending measurement, and after those its latest are corrected.
         """
-        with self._held() as state:
-            state, entries, withdrawn = told(state, rows, labels)
-            _ = state.labels  # Labels that a sheet or the pool contradicts must not be stored.
+        with self._session.step() as state:
+            state, withdrawn = told(state, rows, labels)
+            _ = state.labels  # Labels that another source contradicts must not be stored.
             if withdrawn:
-                message = f"Now marked as failed, and before: {', '.join(withdrawn)}."
-                warn_user(message)
-            note_down(self.folder, state.record, entries)
-            self._store(state)
+                warn_user(f"Now marked as failed, and before: {', '.join(withdrawn)}.")
+            self._session.commit(state)
+        _warn(state.notes)
 
     def update(
         self,
@@ -219,8 +307,10 @@ class Study(Transactions):
         *,
         id: str | None = None,
         ignore: str | Sequence[str] = (),
+        show: str | Sequence[str] = (),
         text: str | Sequence[str] = (),
         removed: Literal["use", "ignore"] | None = None,
+        changed: Changed | None = None,
         guess: bool = False,
         separator: str | None = None,
         decimal: DecimalMark | None = None,
@@ -237,22 +327,41 @@ class Study(Transactions):
         Positions are those of the new pool from then on. The ``pool`` is a path or a table, and
         the keywords mean what the options of ``fewlabels update`` mean.
         """
-        named = _names(ignore), _names(text)
         read = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
-        return self._update(pool, Revision(read, id, *named, removed, guess))
+        revision = Revision(
+            read, id, _names(ignore), _names(text), _names(show), removed, changed, guess
+        )
+        session = self._session
+        with session.locked() as stored:
+            # The pool's decimal mark may settle a sheet for now, but is not that of later ones.
+            mark = stored.record.sheet_decimal
+            stored = stored.with_settings(sheet_decimal=mark or decimal)
+            update = update_to(
+                self.folder, stored, pool, revision, session.family, session.executor
+            )
+            session.commit(update.state.changed(sheet_decimal=mark), update.files)
+            session.hold(update.state)
+            shutil.rmtree(self.folder / CACHE_FOLDER, ignore_errors=True)
+            update.state.pool.keep_parsed(self.folder)
+        return update.changes
 
     def fit(
         self,
-        model: Any = "auto",
+        model: Any = None,
         *,
-        task: Task | None = None,
-        scale: ScaleOption | None = None,
-        bounds: Bounds | None = None,
+        task: Tasks = None,
+        scale: ScaleOption | Mapping[str, ScaleOption] | None = None,
+        bounds: Bounds | Mapping[str, Bounds] | None = None,
         goal: str | None = None,
         by: str | None = None,
         find: Class | None = None,
         optimize: str | None = None,
         require: str | Sequence[str] | None = None,
+        replicates: bool | None = None,
+        wanted_rmse: Wanting = None,
+        wanted_margin: Wanting = None,
+        wanted_total_margin: Wanting = None,
+        release_check: bool = False,
         recall: float | None = None,
         precision: float | None = None,
         label: Class | None = None,
@@ -262,15 +371,17 @@ class Study(Transactions):
         The arguments are as in ``fewlabels.fit``. ``by`` is a column for whose groups the report
         gives means. A ``recall`` or a ``precision`` for the class ``label`` sets the threshold
         by which the model predicts, and 0 removes it. A ``goal`` is as in ``ask``.
-        All but ``model`` hold for the study from then on.
+        The ``task``, ``scale``, ``bounds`` and wanted errors may be mappings by target.
+        Every setting holds for the study from then on, and so does a ``model`` that is a name.
 
         Returns
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        wishes = Wishes(threshold=Wanted.of(label, recall, precision))
-        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
-        return self._models(self._fit(model, task, scale, bounds, wishes, aim), [])
+        wishes = wishes_of(self.targets, wanted_rmse, wanted_margin, wanted_total_margin)
+        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
+        aim = _aim(goal, by, find, optimize, require, replicates)
+        return self._models(self._fit(wishes, model, task, scale, bounds, aim, release_check), [])
 
     def run(
         self,
@@ -280,11 +391,11 @@ class Study(Transactions):
         *,
         jobs: int = 1,
         timeout: float | None = None,
-        wanted_rmse: float | Mapping[str, float] | None = None,
-        wanted_margin: float | Mapping[str, float] | None = None,
+        wanted_rmse: Wanting = None,
+        wanted_margin: Wanting = None,
         retry_failed: bool = False,
         keep_going: bool = False,
-        task: Task | None = None,
+        task: Tasks = None,
         goal: str | None = None,
         by: str | None = None,
         find: Class | None = None,
@@ -308,31 +419,215 @@ class Study(Transactions):
         -------
         What ``fit`` returns, or None if the labels are too few to fit.
         """
-        rmse, margin = (for_targets(each, self.targets) for each in (wanted_rmse, wanted_margin))
-        wishes = Wishes(rmse, margin)
+        wishes, session = wishes_of(self.targets, wanted_rmse, wanted_margin, None), self._session
         orders = Orders(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
-        aim = {"goal": goal, "by": by, "find": find, "optimize": optimize, "require": require}
-        outcome = self._run(function, orders, task, aim | {"replicates": replicates})
-        return self._models(outcome.results, outcome.notes)
+        function = as_function(function, orders)
+        # An aim that cannot apply is refused before any run is paid for.
+        with session.step(task, _aim(goal, by, find, optimize, require, replicates)) as state:
+            session.commit(state)
 
-    def _models(self, results: Results | None, notes: list[str]) -> Any:
-        models = results.models if results else {}
-        notes = [*notes, *(results.label_notes if results else [])]
-        for note in [*notes, *(n for each in models.values() for n in each.notes)]:
-            warn_user(note, stacklevel=3)
-        return (models or None) if len(self.targets) > 1 else models.get(self.targets[0])
+        def look() -> State:
+            with session.step(is_hurried=True) as state:
+                return state
+
+        def ask(count: int) -> State:
+            return self._ask(Size(count), is_hurried=True).after
+
+        steps = Steps(self.folder, look, ask, session.store.append, lambda: self._fit(wishes))
+        self.last_run = run_study(steps, function, orders)
+        return self._models(self.last_run.results, self.last_run.notes)
+
+    def predict(
+        self,
+        table: str | PathLike[str],
+        out: str | PathLike[str],
+        *,
+        overwrite: bool = False,
+        **reading: Any,
+    ) -> Predictions:
+        """Apply the last fit to a file, and write its predictions as ``fewlabels predict`` does.
+
+        The other keywords say how to read the file, as they do for ``create``.
+        """
+        record, executor = self._session.store.read().record, self._session.executor
+        how = Reading(blank=blank_options(reading.pop("blank", None)), **reading)
+        predicted = predict_file(
+            self.folder, record, Path(table), how, Path(out), overwrite, executor
+        )
+        notes = files.stopped_fit_notes(self.folder)
+        try:
+            if not notes and freshness(self.folder, self._session.labels()[0]) == "outdated":
+                notes = [
+                    "The labels or the goal have changed since the fit. To use them, run fit again."
+                ]
+        except InputError as error:
+            notes = [f"The model could not be compared with the study's labels. {error}"]
+        _warn(notes := [*predicted.notes, *notes])
+        return replace(predicted, notes=notes)
+
+    def export(
+        self,
+        out: str | PathLike[str],
+        *,
+        format: Literal["jsonl", "label-studio"] | None = None,
+        classes: Sequence[Class] | Mapping[str, Sequence[Class]] | None = None,
+        history: bool = False,
+        overwrite: bool = False,
+    ) -> Exported:
+        """Write the rows that wait for a label or, with ``history``, every label ever given.
+
+        The arguments mean what the options of ``fewlabels export`` mean.
+        """
+        chosen, paths = export_files(Path(out), format, history)
+        places = pool_places(self.folder, self._session.store.read().record)
+        for path in paths.values():
+            check_output(path, overwrite, [*places])
+        if history:
+            try:
+                stored, notes = self._session.labels()[0].stored, []
+            except InputError as error:
+                stored, notes = self._session.store.read(), [f"The sheets were not read. {error}"]
+            contents, count = [history_lines(stored)], len(stored.entries)
+        else:
+            for target, names in by_target(classes, self.targets, "classes", False).items():
+                self.remember(classes={target: [*self.worklist().classes(target), *names]})
+            worklist = self.worklist()
+            (contents, notes), count = waiting_rows(worklist, chosen), len(worklist.waiting)
+        for path, content in zip(paths.values(), contents, strict=True):
+            write_atomically(path, content, like=self.folder / STORE)
+        _warn(notes)
+        return Exported(count, chosen, paths, notes)
+
+    def import_labels(self, file: str | PathLike[str]) -> Imported:
+        """Store all the labels of JSON Lines or of a Label Studio export, or none of them."""
+        entries, imported = imported_entries(self.worklist(), Path(file))
+        self._session.store.append(entries)
+        _warn(imported.notes)
+        return imported
+
+    def annotate(self, labels: Sequence[Any], who: str | None = None) -> list[dict[str, Any]]:
+        """Save what a person typed, all or none, without waiting for a fit or a batch.
+
+        Each of the ``labels`` is a dict as the page's route ``POST /api/labels`` takes it.
+        It returns each one's ``id``, and its ``label`` as it was read.
+        """
+        try:
+            answers = convert(labels, list[Answer])
+        except ValidationError as error:
+            raise InputError(f"The labels cannot be used: {error}.") from None
+        worklist, store = self._worklist or self.worklist(), self._session.store
+        store.append(entries := page_entries(worklist, store.read(), answers, who or user_name()))
+        return [{"id": entry.id, "label": entry.label} for entry in entries]
+
+    def worklist(self, *, tolerant: bool = False) -> Worklist:
+        """What each row waits for and who said what of it, as the page shows them.
+
+        If ``tolerant``, a sheet or a pool that cannot be read is its ``problem``, and no error.
+        """
+        before, problem = self._worklist, ""
+        try:
+            state = self._session.look()
+        except (InputError, OSError) as error:
+            if not tolerant or before is None:
+                raise
+            stored, problem = self._session.store.read(), str(error)
+            is_same_pool = stored.record.pool == before.state.record.pool
+            state = before.state.holding(stored) if is_same_pool else before.state
+        if before is None or (before.state, before.problem) != (state, problem):
+            listed, was_listed = (
+                each.record.classes for each in (state, (before or Worklist(state)).state)
+            )
+            shown = {
+                t: before.classes(t)
+                for t in self.targets
+                if before and listed.get(t) == was_listed.get(t)
+            }
+            before = self._worklist = Worklist(state, shown, problem)
+        return before
+
+    def remember(
+        self,
+        *,
+        classes: Mapping[str, Sequence[Class]] | None = None,
+        curves: Mapping[str, Curve] | None = None,
+    ) -> None:
+        """Keep, by target, the classes to offer for labelling, or the curve that the page draws."""
+        named = {
+            t: read_classes(self.worklist(tolerant=True), t, own)
+            for t, own in (classes or {}).items()
+        }
+        stored = self._session.store.read()
+        changes = {"classes": stored.record.classes | named} if named else {}
+        changes |= {"curves": stored.record.curves | {**curves}} if curves else {}  # type: ignore[dict-item]
+        self._session.store.commit(stored.with_settings(**changes))
 
     @property
     def pending(self) -> IntArray:
         """The positions that were asked for and still await a label, once for each that is due."""
-        with self._held() as state:
-            labels = state.labels.everything.values()
-            return np.sort(pending_keys(labels) % PER_REPEAT)
+        return np.sort(self._session.look(is_eager=True).labels.pending % PER_REPEAT)
 
     @property
     def status(self) -> Status:
         """What is labelled, pending and failed, what was spent, and what to do next."""
-        return study_status(self.folder, self._decimal)
+        labels, problem = self._session.labels()
+        return study_status(self.folder, labels.agreed(self.folder), problem)
+
+    def _ask(
+        self,
+        size: Size,
+        task: Tasks = None,
+        aim: dict[str, Any] | None = None,
+        check: bool = False,
+        is_hurried: bool = False,
+    ) -> NewBatch:
+        with self._session.step(task, aim, is_hurried) as state:
+            state, made = (state, {}) if check else refined(state, size)
+            new = next_batch(state, size, check)
+            self._session.commit(new.after, made | {new.batch.sheet: new.sheet})
+        return new
+
+    def _fit(
+        self,
+        wishes: Wishes,
+        model: Any = None,
+        task: Tasks = None,
+        scale: Any = None,
+        bounds: Any = None,
+        aim: dict[str, Any] | None = None,
+        release: bool = False,
+    ) -> Results:
+        with self._session.step(task, aim) as state:
+            kind = Kind.of(state.record.model if model is None else model)
+            state = with_wishes(released(state) if release else state, wishes)
+            state = with_fit_noted(with_options(state, scale, bounds), kind.name)
+            # An estimator's task holds only for its own fit.
+            tasks = by_target(kind.implied_task, self.targets, "task") | state.record.tasks
+            implied = (
+                state if tasks == state.record.tasks else state.changed(tasks=tasks).with_inputs()
+            )
+            self.last_fit = results = write_results(implied, kind, wishes)
+            demands = as_stored(results.demands, dict[str, StoredDemand])
+            state = state.changed(stored_demands=demands, fitted=state.labels.digest)
+            self._session.commit(state.changed(model=model) if isinstance(model, str) else state)
+            (self.folder / files.FITTING).unlink(missing_ok=True)
+        return results
+
+    def _models(self, results: Results | None, notes: list[str]) -> Any:
+        models = results.models if results else {}
+        notes = [*notes, *(results.label_notes if results else [])]
+        _warn([*notes, *(note for each in models.values() for note in each.notes)], stacklevel=4)
+        return (models or None) if len(self.targets) > 1 else models.get(self.targets[0])
+
+
+def _aim(*values: Any) -> dict[str, Any]:
+    return dict(
+        zip(("goal", "by", "find", "optimize", "require", "replicates"), values, strict=True)
+    )
+
+
+def _warn(notes: Sequence[str], stacklevel: int = 3) -> None:
+    for note in notes:
+        warn_user(note, stacklevel)
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Add labels that are given from Python to a study's record."""
+"""Turn labels that are given from Python into entries."""
 
 from __future__ import annotations
 
@@ -11,60 +11,66 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.row_names import row_names
 from fewlabels._labels.given import as_limit, declared_task, given_column
+from fewlabels._labels.labels import Status
 from fewlabels._labels.parser import parse_labels
+from fewlabels._labels.targets import Class
 from fewlabels._selection.constraints import as_positions
-from fewlabels._storage.journal import Entry, timestamp, user_name
-from fewlabels._storage.study_file import is_text_with_digits
-from fewlabels._study.gathering import joined, read_sources
-from fewlabels._study.journalled import journal_of
-from fewlabels._study.repeats import told_repeats
+from fewlabels._storage.snapshot import UNKNOWN
+from fewlabels._storage.study_record import PYTHON, Entry, timestamp, user_name
+from fewlabels._study.sheets.reading import in_turn
 from fewlabels._study.state import State
 from fewlabels._tables.matrices import is_frame
 
 
-def told(state: State, rows: Any, labels: Any) -> tuple[State, list[Entry], list[str]]:
-    """The study with these labels, who gave them and when, and the earlier ones now failed."""
+def told(state: State, rows: Any, labels: Any) -> tuple[State, list[str]]:
+    """The study with these labels, and the earlier ones that are now failed."""
     record, positions = state.record, as_positions(rows, "rows", len(state.pool), repeats=True)
-    stored = {target: dict(own) for target, own in record.told.items()}
-    again = {t: {row: dict(each) for row, each in own.items()} for t, own in record.retold.items()}
-    class_targets, entries, withdrawn = set(record.class_targets), [], []
-    stamp = partial(Entry, kind="told", source="Python", who=user_name(), when=timestamp())
+    unknown = np.unique(positions[state.stored.keys_at(positions) == UNKNOWN])
+    stored, tasks, entries, withdrawn = state.pool.stored_in(state.stored, unknown), {}, [], []
+    earlier = {(e.key, e.repeat, e.target): e for e in stored.current if e.source == PYTHON}
+    stamp = partial(Entry, source=PYTHON, who=user_name(), when=timestamp())
     for target, given in _by_target(labels, record.roles.targets).items():
         column = given_column(positions, given, "labels", "of the rows")
-        task = record.task_of(target) or declared_task(given)
         repeats = _repeats(state, target, column.rows)
+        task = record.tasks.get(target) or declared_task(given)
         parsed = parse_labels([replace(column, repeats=repeats)], task)
-        by_repeat = {
-            n: parsed.take(np.flatnonzero(parsed.repeats == n)) for n in set(repeats.tolist())
-        }
-        for row, repeat in dict.fromkeys(zip(column.rows.tolist(), repeats.tolist(), strict=True)):
-            values, held, key = by_repeat[repeat].as_given(row), stored.setdefault(target, {}), row
-            if repeat:
-                held, key = again.setdefault(target, {}).setdefault(row, {}), repeat
-            if not values and held.get(key) is not None:
-                withdrawn.append(f"{held[key]!r} ({quoted(target)}, position {row})")
-            held[key] = values if len(values) > 1 else next(iter(values), None)
-            entries.append(stamp(row=row, repeat=repeat, target=target, label=held[key]))
+        said: dict[tuple[int, int], list[Class]] = {}
+        for at, slot in enumerate(np.c_[stored.keys_at(parsed.rows), parsed.repeats].tolist()):
+            said.setdefault(tuple(slot), []).extend({parsed.as_typed(at)} - {None})  # type: ignore[arg-type]
+        for (key, repeat), values in said.items():
+            before = earlier.get((key, repeat, target))
+            if before and before.label is not None and not values:
+                withdrawn.append(
+                    f"{before.label!r} ({quoted(target)}, {row_names(stored.rows[key])})"
+                )
+            label = values if len(values) > 1 else next(iter(values), None)
+            replaces = (before.id,) if before else ()
+            entries.append(
+                stamp(key=key, repeat=repeat, target=target, label=label, replaces=replaces)
+            )
             # Stored plainly, these could later pass for numbers.
             if declared_task(given) or any(map(_passes_for_an_amount, values)):
-                class_targets.add(target)
-    state = state.changed(told=stored, retold=again, class_targets=sorted(class_targets))
-    return state, entries, withdrawn
+                tasks[target] = "classification"
+    stored = stored.with_entries(entries).with_settings(tasks=tasks | record.tasks)
+    return state.holding(stored), withdrawn
 
 
 def _repeats(state: State, target: str, rows: IntArray) -> IntArray:
-    record = state.record
-    if not any(batch.repeats for batch in record.batches):
-        return np.zeros(len(rows), dtype=np.int64)
-    # Labels that conflict are no obstacle, since this may be the call that corrects them.
-    sources = read_sources(state.folder, record, state.pool, state.decimal)
-    labels = joined(sources, record, journal_of(state.folder, record)).everything[target]
-    return told_repeats(rows, labels)
+    """Labels answer what is pending or, where nothing is, correct the latest."""
+    due = {}
+    for row in np.intersect1d(rows, state.stored.asked[state.stored.asks["repeat"] > 0]).tolist():
+        # Labels that conflict are no obstacle, since this may be the call that corrects them.
+        labels = state.gathered.everything[target]
+        own = labels.take(np.flatnonzero(labels.rows == row))
+        latest = sorted(set(own.repeats.tolist()))[-np.count_nonzero(rows == row) :]
+        due[row] = own.repeats[own.status == Status.PENDING].tolist() or latest
+    return in_turn(rows, due)
 
 
 def _passes_for_an_amount(label: Any) -> bool:
-    return is_text_with_digits(label) and not as_limit(label)[0]
+    return isinstance(label, str) and any(map(str.isdigit, label)) and not as_limit(label)[0]
 
 
 def _by_target(labels: Any, targets: list[str]) -> dict[str, Any]:

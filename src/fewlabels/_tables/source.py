@@ -50,9 +50,9 @@ class Reading:
         Codes for a missing value, each as VALUE or COLUMN=VALUE.
     vectors
         A .npy file beside the table, with a row of numbers for each of its rows.
-    as_first_release
-        Find the table as the first release did, for the studies that it began: no merged cells,
-        a single header row, and no spaces as separators.
+    plain_layout
+        Look for no merged cells, no second header row, no spaces as separators and no log of
+        deleted files.
     """
 
     separator: str | None = None
@@ -63,7 +63,7 @@ class Reading:
     sheet: str | None = None
     blank: tuple[str, ...] = ()
     vectors: str | None = None
-    as_first_release: bool = False
+    plain_layout: bool = False
 
     def __post_init__(self) -> None:
         for name, allowed in ("decimal", get_args(DecimalMark)), ("dates", get_args(DateOrder)):
@@ -192,8 +192,11 @@ class Source:
         file = "" if self.files is None else f" of {self.files[position]}"
         return f"row {self.lines[position]}{file}"
 
+    def origin(self, position: int) -> str:
+        return f"{self.name}, {self.row(position)}"
+
     def place(self, position: int, column: str) -> str:
-        return f"{self.name}, {self.row(position)}, column {quoted(unguarded(column))}"
+        return f"{self.origin(position)}, column {quoted(unguarded(column))}"
 
     def emptied(self) -> Source:
         """The table without any of its rows. An empty slice would keep their memory in use."""

@@ -22,10 +22,10 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
 from fewlabels._core.errors import InputError
+from fewlabels._core.study_files import PREDICTIONS, REPORT, is_study
 from fewlabels._goals.goals import GOALS
-from fewlabels._storage.journal import user_name
-from fewlabels._storage.study_file import RECORD
-from fewlabels._study.folder import PREDICTIONS, REPORT, check_unused
+from fewlabels._storage.study_record import user_name
+from fewlabels._study.folder import check_unused
 from fewlabels._web.guard import Guard
 from fewlabels._web.settings import Settings
 from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, begin, columns_as_read, upload_name
@@ -37,7 +37,9 @@ _Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class _Picture(Struct):
-    pool_row: int
+    """``row`` is a key, so that no picture that a browser has kept can show for another row."""
+
+    row: int
     column: str
 
 
@@ -104,7 +106,7 @@ class Site:
     def _opened(self) -> Workbench | None:
         """A command may have started the study since the page was opened."""
         with self._lock:
-            if self._bench is None and (self._settings.folder / RECORD).exists():
+            if self._bench is None and is_study(self._settings.folder):
                 self._bench = Workbench(self._settings)
             return self._bench
 
@@ -134,9 +136,7 @@ class Site:
 
     def _picture(self, wanted: _Picture) -> Response:
         bench = self.bench
-        if not (
-            found := bench.cards.picture(bench.desk.ledger, wanted.pool_row - 1, wanted.column)
-        ):
+        if not (found := bench.cards.picture(bench.worklist(), wanted.row, wanted.column)):
             raise HTTPException(404, "That cell names no picture under the images' folder.")
         # The next rows' pictures are fetched ahead, and must then be at hand.
         headers = {"Cache-Control": "private, max-age=600"}
@@ -155,7 +155,7 @@ class Site:
         check_unused(self._settings.folder)
         begin(self._settings.folder, self._upload, start)
         self._forget_upload()
-        return {"targets": self.bench.desk.ledger.targets}
+        return {"targets": self.bench.worklist().targets}
 
     def _forget_upload(self) -> None:
         if self._upload:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fewlabels._study.labelling.ledger import Ledger
 from fewlabels._study.labelling.rows import PICTURE_TYPES, is_picture, long_columns, shown_cells
+from fewlabels._study.labelling.worklist import Worklist
 from fewlabels._study.pool.location import pool_path
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.parsing.text import as_text
@@ -32,14 +32,14 @@ class Cards:
         self._prose: set[str] = set()
         self._width = 0
 
-    def fetch(self, ledger: Ledger, rows: Iterable[int]) -> dict[int, dict[str, str]]:
+    def fetch(self, worklist: Worklist, rows: Iterable[int]) -> dict[int, dict[str, str]]:
         """In a large pool this takes a pass, so ask for many rows at once."""
         with self._lock:
-            if (pool := ledger.state.pool) is not self._pool:
+            if (pool := worklist.state.pool) is not self._pool:
                 self._pool, self._cells, self._prose = pool, {}, set()
             if missing := sorted(set(rows) - self._cells.keys()):
                 frame = shown_cells(pool, np.array(missing))
-                self._prose |= {*long_columns(ledger, frame)}
+                self._prose |= {*long_columns(worklist, frame)}
                 first = {*frame.columns[:MOST_COLUMNS], *self._prose}
                 # A cell that holds a whole vector tells a person nothing.
                 kept = (c for c in frame if c.name in first and not c.dtype.is_nested())
@@ -49,13 +49,13 @@ class Cards:
                     self._cells[row] = {name: cells[at] for name, cells in texts.items()}
             return self._cells
 
-    def card(self, ledger: Ledger, row: int) -> dict[str, Any]:
-        cells = self.fetch(ledger, [row])[row]
+    def card(self, worklist: Worklist, row: int) -> dict[str, Any]:
+        cells = self.fetch(worklist, [row])[row]
         named = [name for name, cell in cells.items() if is_picture(cell)]
-        pictures = self.pictures(ledger, row)
+        pictures = self.pictures(worklist, row)
         unseen = [cells[name] for name in named if name not in pictures]
         beside = not self.images and any(
-            _found(ledger, cell, pool_folder(ledger)) for cell in unseen
+            _found(worklist, cell, pool_folder(worklist)) for cell in unseen
         )
         prose = [name for name in cells if name in self._prose and name not in named]
         return {
@@ -64,39 +64,40 @@ class Cards:
             "cells": [cell for cell in cells.items() if cell[0] not in prose],
             "more": self._width - len(cells),
             "unseen": unseen[:1],
-            "images": str(pool_folder(ledger) if beside else self.images or ""),
+            "images": str(pool_folder(worklist) if beside else self.images or ""),
             "offer": beside,
         }
 
-    def pictures(self, ledger: Ledger, row: int) -> list[str]:
+    def pictures(self, worklist: Worklist, row: int) -> list[str]:
         """The columns whose pictures can be shown."""
-        cells = self.fetch(ledger, [row])[row] if row < len(ledger.state.pool) else {}
-        return [name for name, cell in cells.items() if _found(ledger, cell, self.images)]
+        cells = self.fetch(worklist, [row])[row] if row < len(worklist.state.pool) else {}
+        return [name for name, cell in cells.items() if _found(worklist, cell, self.images)]
 
-    def summary(self, ledger: Ledger, row: int) -> str:
-        if row >= len(ledger.state.pool):
+    def summary(self, worklist: Worklist, row: int) -> str:
+        if row >= len(worklist.state.pool):
             return "This row has left the pool."
-        cells, own = self.fetch(ledger, [row])[row], ledger.state.pool.ids
+        cells, own = self.fetch(worklist, [row])[row], worklist.state.pool.ids
         first = [name for name in cells if name in self._prose or (own and name == own.column)]
         parts = [cells[name] for name in first]
         parts += [f"{name} {cell}" for name, cell in cells.items() if cell and name not in first]
         return " · ".join(filter(None, parts))[:_SUMMARY_LENGTH]
 
-    def picture(self, ledger: Ledger, row: int, column: str) -> tuple[Path, str] | None:
+    def picture(self, worklist: Worklist, key: int, column: str) -> tuple[Path, str] | None:
         """The file that a cell names, with its media type."""
-        if not 0 <= row < len(ledger.state.pool):
+        positions = worklist.state.stored.positions
+        if not 0 <= key < len(positions) or (row := int(positions[key])) < 0:
             return None
-        path = _found(ledger, self.fetch(ledger, [row])[row].get(column, ""), self.images)
+        path = _found(worklist, self.fetch(worklist, [row])[row].get(column, ""), self.images)
         return (path, PICTURE_TYPES[path.suffix.lower()]) if path else None
 
 
-def pool_folder(ledger: Ledger) -> Path:
-    return pool_path(ledger.state.folder, ledger.state.record).resolve().parent
+def pool_folder(worklist: Worklist) -> Path:
+    return pool_path(worklist.state.folder, worklist.state.record).resolve().parent
 
 
-def _found(ledger: Ledger, cell: str, images: Path | None) -> Path | None:
+def _found(worklist: Worklist, cell: str, images: Path | None) -> Path | None:
     """A path may start at the images' folder or at the pool's. No link leads out of the first."""
-    for start in (images, pool_folder(ledger)) if images and is_picture(cell) else ():
+    for start in (images, pool_folder(worklist)) if images and is_picture(cell) else ():
         with suppress(OSError, ValueError, RuntimeError):
             # Merely resolving a Windows share would call the machine that it names.
             if not (name := cell.replace("\\", "/")).startswith("//"):

@@ -18,10 +18,8 @@ from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
 from fewlabels._goals.fittable import can_fit
 from fewlabels._report.glance import Glance, glance
-from fewlabels._storage.page_file import Curve, read_page_file
-from fewlabels._study.labelling.desk import Desk
-from fewlabels._study.labelling.ledger import Ledger
-from fewlabels._study.living.remembering import fit_digest
+from fewlabels._storage.study_record import Curve
+from fewlabels._study.labelling.worklist import Worklist
 from fewlabels._study.study import Study
 from fewlabels._web.settings import Settings
 
@@ -33,8 +31,9 @@ _RETRY_SECONDS = 30.0
 def fit_at_a_glance(study: Study, settings: Settings) -> list[Glance] | str:
     """Do what ``fewlabels fit`` does. Text says why that was not possible."""
     try:
-        results = study._fit(settings.model, None, None, None, settings.wishes, {})
-        return [glance(each) for each in results.findings]
+        study.fit(settings.model, **settings.wanted)
+        assert study.last_fit
+        return [glance(each) for each in study.last_fit.findings]
     except InputError as error:
         return str(error)
     except OSError as error:
@@ -90,17 +89,17 @@ def _work(pipe: Connection[Any, Any], settings: Settings) -> None:
 class Refits:
     """``glances`` are from the last fit that worked, and ``problem`` from one that did not."""
 
-    def __init__(self, desk: Desk, settings: Settings) -> None:
+    def __init__(self, study: Study, settings: Settings) -> None:
         self.glances: list[Glance] = []
         self.problem = ""
-        self.curves = read_page_file(desk.study.folder).curves
-        self._desk, self._fitted = desk, ""
+        self.curves = study.worklist().state.record.curves
+        self._study, self._fitted = study, ""
         self._fitter = Fitter(settings)
         self._stop = threading.Event()
         threading.Thread(target=self._keep_up, daemon=True).start()
 
-    def is_behind(self, ledger: Ledger) -> bool:
-        return _digest(ledger) != self._fitted
+    def is_behind(self, worklist: Worklist) -> bool:
+        return _digest(worklist) != self._fitted
 
     def close(self) -> None:
         self._stop.set()
@@ -109,18 +108,22 @@ class Refits:
     def _keep_up(self) -> None:
         rest = tried = 0.0
         while not self._stop.wait(rest):
-            ledger, start = self._desk.look(), monotonic()
+            try:
+                worklist, start = self._study.worklist(tolerant=True), monotonic()
+            except (InputError, OSError):  # The page says what is wrong with the store.
+                rest = _PAUSE_SECONDS
+                continue
             # What stopped a fit, such as a full disk, may pass.
-            is_due = self.is_behind(ledger) or (self.problem and start > tried + _RETRY_SECONDS)
-            if is_due and not self._desk.problem and not any(ledger.labels.conflicts.values()):
-                self._refit(ledger)
+            is_due = self.is_behind(worklist) or (self.problem and start > tried + _RETRY_SECONDS)
+            if is_due and not worklist.problem and not any(worklist.labels.conflicts.values()):
+                self._refit(worklist)
                 tried = monotonic()
             # Resting gives commands their turn with the study.
             rest = min(max(monotonic() - start, _PAUSE_SECONDS), _LONGEST_REST_SECONDS)
 
-    def _refit(self, ledger: Ledger) -> None:
+    def _refit(self, worklist: Worklist) -> None:
         # Three labels do for any rank, which would be slow to work out here.
-        is_early = not can_fit(ledger.labels.targets.values(), ledger.state.record.aim, 3)
+        is_early = not can_fit(worklist.labels.targets.values(), worklist.state.record.aim, 3)
         outcome = [] if is_early else self._fitter()
         if isinstance(outcome, str):
             self.problem = outcome
@@ -129,8 +132,8 @@ class Refits:
             self.glances, self.problem = outcome, ""
             with suppress(OSError, InputError):  # The curve is saved again after the next fit.
                 if outcome:
-                    self._desk.remember("curves", self.curves)
-        self._fitted = _digest(ledger)
+                    self._study.remember(curves=self.curves)
+        self._fitted = _digest(worklist)
 
     def _curve(self, latest: Glance) -> Curve:
         curve = self.curves.get(latest.target)
@@ -139,9 +142,9 @@ class Refits:
         return Curve(latest.measure, [*earlier, *filter(None, [latest.now])])
 
 
-def _digest(ledger: Ledger) -> str:
+def _digest(worklist: Worklist) -> str:
     """Of all that a glance depends on."""
-    record, labels = ledger.state.record, ledger.labels
-    opinions = [entry.id for entry in labels.journal if entry.kind == "opinion"]
-    options = record.scale, record.bounds, len(record.batches), len(record.held_out)
-    return repr((fit_digest(record, labels), record.edition, options, opinions))
+    stored, record = worklist.state.stored, worklist.state.record
+    opinions = [entry.id for entry in stored.standing if entry.kind == "opinion"]
+    options = record.scales, record.bounds, len(stored.batches), len(stored.held_out)
+    return repr((worklist.labels.digest, record.pool.fingerprint.columns, options, opinions))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from fewlabels._report.answer import Wishes
 from fewlabels._study.study import Study
 from fewlabels._tables.source import DecimalMark
 
@@ -15,9 +15,9 @@ class Settings:
     folder: Path
     images: Path | None = None
     second_opinion: float = 0.0
-    model: str = "auto"
+    model: str | None = None
     decimal: DecimalMark | None = None
-    wishes: Wishes = field(default_factory=Wishes)
+    wanted: dict[str, Any] = field(default_factory=dict)
 
     def open(self) -> Study:
-        return Study._as_typed(self.folder, self.decimal, None)
+        return Study.open(self.folder, decimal=self.decimal)

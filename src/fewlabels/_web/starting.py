@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +12,7 @@ from msgspec import Meta, Struct, field
 from fewlabels._core.errors import InputError
 from fewlabels._features.families.family import Linear
 from fewlabels._labels.targets import Task
-from fewlabels._selection.constraints import Size
 from fewlabels._storage.study_record import Roles
-from fewlabels._study.creation import Setup
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.study import Study
 from fewlabels._tables.parsing.text import as_text
@@ -71,15 +70,18 @@ def columns_as_read(path: Path | None, start: Start) -> dict[str, Any]:
 
 def begin(folder: Path, path: Path | None, start: Start) -> None:
     path = _uploaded(path)
-    roles, copy = start.roles(start.targets), f"pool{''.join(path.suffixes[-2:]).lower()}"
     is_search = len(start.targets) > 1 and start.goal in ("max", "min")
-    aim = {
-        "goal": start.goal,
-        "find": start.find,
-        "optimize": start.targets[0] if is_search else None,
+    options = {
+        name: getattr(start, name)
+        for name in ("id", "ignore", "text", "goal", "find", "task", "budget")
     }
-    setup = Setup(roles, start.reading, aim, task=start.task, random_state=0, copy_as=copy)
-    Study._begin(folder, path, setup, Size(start.budget), None)
+    options |= {
+        name: own for name, own in asdict(start.reading).items() if own and name != "plain_layout"
+    }
+    optimize = start.targets[0] if is_search else None
+    Study.create(
+        folder, path, start.targets, optimize=optimize, random_state=0, copy=True, **options
+    )
 
 
 def _uploaded(path: Path | None) -> Path:

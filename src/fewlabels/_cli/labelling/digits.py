@@ -14,7 +14,6 @@ def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
     from scipy.ndimage import zoom
     from sklearn.datasets import load_digits
 
-    from fewlabels._storage.page_file import PageFile, write_page_file
     from fewlabels._study.study import Study
 
     data = load_digits()
@@ -28,7 +27,7 @@ def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
         folder, pool, "digit", id="picture", task="classification", random_state=seed
     )
     study.ask(budget)
-    write_page_file(folder, PageFile({"digit": [1, 2, 3, 4]}))
+    study.remember(classes={"digit": [1, 2, 3, 4]})
     (pictures := folder / "pictures").mkdir()
     for name, image in zip(names, pixels, strict=True):
         imsave(

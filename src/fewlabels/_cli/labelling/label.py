@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import Json, LabelDecimal, ModelName, wishes_of
+from fewlabels._cli.options import Json, LabelDecimal, ModelName, wanted
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.bar import clear_progress
 from fewlabels._core.errors import InputError
@@ -23,7 +23,7 @@ def label(
     no_browser: Annotated[bool, Parameter(show_default=False)] = False,
     images: Path | None = None,
     second_opinion: float = 0.0,
-    model: ModelName = "auto",
+    model: ModelName | None = None,
     wanted_rmse: list[str] | None = None,
     wanted_margin: list[str] | None = None,
     wanted_total_margin: list[str] | None = None,
@@ -64,13 +64,15 @@ def label(
         raise InputError(f"--images {images} is not a folder. Give the one that has the pictures.")
     import webbrowser
 
-    from fewlabels._storage.study_file import read_record
+    from fewlabels._study.study import Study
     from fewlabels._web.server import Server
     from fewlabels._web.settings import Settings
 
     has_wish = wanted_rmse or wanted_margin or wanted_total_margin
-    targets = tuple(read_record(study).roles.targets) if has_wish else ()
-    wishes = wishes_of(targets, wanted_rmse, wanted_margin, wanted_total_margin)
+    targets = Study(study).targets if has_wish else ()
+    wishes = wanted(
+        targets, rmse=wanted_rmse, margin=wanted_margin, total_margin=wanted_total_margin
+    )
     server = Server(Settings(study, images, second_opinion, model, decimal, wishes), host, port)
     if not server.is_local:
         warn(["Anyone on this network who has the address can read and change the study."])

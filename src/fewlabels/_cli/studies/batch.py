@@ -7,16 +7,19 @@ from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._core.shell import shell_word
 from fewlabels._report.diagnostics import TITLE, explained, series_remark
 from fewlabels._study.batches import NewBatch
+from fewlabels._study.study import Study
 
 
-def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -> None:
+def show_batch(study: Study, folder: Path, json: bool, verbose: bool = False) -> None:
+    new = study.last_batch
+    assert new
     record, pool, targets = new.before.record, new.before.pool, new.before.labels.everything
     batch, selection, sheet = new.batch, new.selection, folder / new.batch.sheet
     counts = {
         name: {"labels": len(own.measured), "pending": len(own.pending), "failed": len(own.failed)}
         for name, own in targets.items()
     }
-    method = "uniform" if batch.check else record.method
+    method = "uniform" if batch.is_check else record.method
     groups = pool.prepared.groups
     n_groups = None if groups is None else len(set(groups[selection.rows]))
     warn(selection.notes)
@@ -30,9 +33,9 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
                 "draws": selection.draws,
                 "cost": batch.cost,
                 "groups": n_groups,
-                "repeats": sum(map(bool, batch.repeats)),
+                "repeats": new.n_repeats,
                 "method": method,
-                "check": bool(batch.check),
+                "check": bool(batch.is_check),
                 "features": record.features,
                 "seed": record.seed,
                 "before": counts,
@@ -44,11 +47,11 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
         return
 
     price = "" if batch.cost is None else f", which cost {batch.cost:,.10g}"
-    chosen = f"{len(set(batch.rows)):,} of {counted(len(pool), 'row')}"
+    chosen = f"{len(set(selection.rows)):,} of {counted(len(pool), 'row')}"
     if n_groups:
         chosen = f"{counted(n_groups, 'group')} of {quoted(record.roles.group)}, with {chosen}"
-    if batch.repeats:
-        chosen = f"{counted(len(batch.rows), 'measurement')} on {chosen}"
+    if new.n_repeats:
+        chosen = f"{counted(len(selection.rows), 'measurement')} on {chosen}"
     say(f"Chose {chosen}{price}.")
     if verbose:
         say(f"Method {method}, seed {record.seed}, {counted(selection.draws, 'draw')}.")
@@ -59,14 +62,14 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
                 f"{count['labels']:,} labelled, "
                 f"{count['pending']:,} still empty, {count['failed']:,} failed."
             )
-    if not record.batches:
+    if batch.number == 1:
         heading("Columns")
         by_treatment: dict[str, list[str]] = {}
         for name, treatment in pool.treatments.items():
             by_treatment.setdefault(treatment, []).append(name)
         for treatment, names in by_treatment.items():
             say(f"{listed(names, most=20)}: {treatment}", indent=2)
-    if batch.check:
+    if batch.is_check:
         say("These random rows are a check: no fit uses their labels until fit --release-check.")
     if batch.diagnostics and verbose:
         heading(TITLE)
@@ -78,7 +81,7 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
     if (
         batch.diagnostics
         and batch.goal == "predict"
-        and not (batch.diagnostics.regularized or n_groups or batch.repeats)
+        and not (batch.diagnostics.regularized or n_groups or new.n_repeats)
     ):
         heading(_sufficiency(new))
     marks = {own.target.failure_mark for own in targets.values()}
@@ -93,7 +96,7 @@ def show_batch(new: NewBatch, folder: Path, json: bool, verbose: bool = False) -
 
 def _sufficiency(new: NewBatch) -> str:
     """The rule of thumb for a budget, beside the labels that the study will have."""
-    rank, count = new.selection.diagnostics.rank, new.batch.in_hand + len(new.batch.rows)
+    rank, count = new.selection.diagnostics.rank, new.batch.in_hand + len(new.selection.rows)
     return (
         f"That makes {counted(count, 'label')} for the model's {counted(rank, 'unknown')}. "
         f"Five to ten labels for each ({5 * rank:,} to {10 * rank:,}) usually do."

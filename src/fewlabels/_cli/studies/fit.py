@@ -1,8 +1,8 @@
 """``fewlabels fit``: fit the labels so far, and say how good the model is."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -15,11 +15,13 @@ from fewlabels._cli.options import (
     Scheduler,
     SheetEncoding,
     Task,
-    wishes_of,
+    by_target,
+    number,
+    wanted,
 )
 from fewlabels._cli.output import heading, print_json, say, table, warn
-from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.shell import shell_word
+from fewlabels._core.study_files import FLAGS, MODEL, PREDICTIONS, REPORT
 
 if TYPE_CHECKING:
     from fewlabels._study.outputs.results import Results
@@ -29,10 +31,10 @@ def fit(
     study: Path,
     /,
     *,
-    model: ModelName = "auto",
+    model: ModelName | None = None,
     task: Task = None,
-    scale: Literal["auto", "linear", "log"] | None = None,
-    bounds: Annotated[tuple[str, str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    scale: list[str] | None = None,
+    bounds: Annotated[list[tuple[str, str]] | None, Parameter(allow_leading_hyphen=True)] = None,
     wanted_rmse: list[str] | None = None,
     wanted_margin: list[str] | None = None,
     wanted_total_margin: list[str] | None = None,
@@ -55,16 +57,17 @@ def fit(
     model
         Auto blends linear, gp (a Gaussian process) and trees by cross-validation. Linear is the
         plain weighted fit of the study's features, network a two-layer network, and online the
-        learner of fewlabels learn.
+        learner of fewlabels learn. It is auto at first. The study remembers it, and every other
+        setting.
     scale
-        The scale on which numbers are modelled. Predictions are in the labels' own units
-        whichever it is. The study remembers it.
+        The scale on which numbers are modelled: auto, linear or log. Predictions are in the labels'
+        own units whichever it is. For one of several targets, write TARGET=SCALE.
     bounds
         The lowest and the highest value that a label can have, such as 0 100. Write none for no
-        bound. The study remembers them.
+        bound. For one of several targets, write TARGET=0 100.
     wanted_rmse
         An error that you would like to reach, to be told how many more labels it takes.
-        With several targets, write TARGET=ERROR.
+        With several targets, write TARGET=ERROR. The word none takes it back.
     wanted_margin
         The same for the mean, or a class's share: how far its interval may reach either way.
     wanted_total_margin
@@ -81,28 +84,39 @@ def fit(
         From now on, fit the labels of more --check too. They then judge the model no more.
     """
     from fewlabels._core.cluster import connected
-    from fewlabels._goals.classes.demand import Wanted
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study._as_typed(study, decimal, executor, encoding)
-        wishes = wishes_of(opened.targets, wanted_rmse, wanted_margin, wanted_total_margin)
-        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
-        ends = bounds and tuple(map(_bound, bounds))
-        results = opened._fit(model, task, scale, ends, wishes, asdict(aim), release_check)
-        show_results(results, study, len(opened.targets) > 1, json)
+        opened = Study.open(study, decimal=decimal, encoding=encoding, executor=executor)
+        targets = opened.targets
+        opened.fit(
+            model,
+            task=by_target(task, targets),
+            scale=by_target(scale, targets),
+            bounds=by_target(
+                bounds, targets, lambda ends: [number("--bounds", each) for each in ends]
+            ),
+            recall=recall,
+            precision=precision,
+            label=label,
+            release_check=release_check,
+            **wanted(
+                targets, rmse=wanted_rmse, margin=wanted_margin, total_margin=wanted_total_margin
+            ),
+            **asdict(aim),
+        )
+        assert opened.last_fit
+        show_results(opened.last_fit, study, len(targets) > 1, json)
 
 
 def show_results(
     results: "Results", study: Path, has_several: bool, json: bool, **more: object
 ) -> None:
     """``more`` are further keys for scripts."""
-    from fewlabels._study.folder import FLAGS, MODEL, PREDICTIONS, REPORT
 
     warn(results.notes)
     for findings in results.findings:
-        prefix = f"{findings.target}: " if has_several else ""
-        warn(prefix + caution for caution in findings.cautions)
+        warn(findings.cautions, f"{findings.target}: " if has_several else "")
     if json:
         names = PREDICTIONS, REPORT, FLAGS, MODEL, *results.tables
         files = {Path(name).stem: study / name for name in names}
@@ -130,13 +144,3 @@ def show_results(
         say(f"{Path(name).stem.capitalize()} rows: {study / name}")
     say(f"Report: {study / REPORT}")
     say(f"To label more: fewlabels more {shell_word(study)} --budget N")
-
-
-def _bound(word: str) -> float | None:
-    try:
-        return None if word.lower() == "none" else float(word)
-    except ValueError:
-        raise InputError(
-            f"--bounds {quoted(word)} cannot be used. Give two numbers, such as 0 100, or none for "
-            "either."
-        ) from None

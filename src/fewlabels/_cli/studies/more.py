@@ -12,6 +12,7 @@ from fewlabels._cli.options import (
     SheetEncoding,
     Task,
     Verbose,
+    by_target,
 )
 
 
@@ -50,10 +51,12 @@ def more(
     """
     from fewlabels._cli.studies.batch import show_batch
     from fewlabels._core.cluster import connected
-    from fewlabels._selection.constraints import Size
     from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study._as_typed(study, decimal, executor, encoding)
-        new = opened._ask(Size(budget, epsilon, max_cost), task, asdict(aim), check)
-        show_batch(new, study, json, verbose)
+        opened = Study.open(study, decimal=decimal, encoding=encoding, executor=executor)
+        tasks = by_target(task, opened.targets)
+        opened.ask(
+            budget, epsilon=epsilon, max_cost=max_cost, task=tasks, check=check, **asdict(aim)
+        )
+        show_batch(opened, study, json, verbose)

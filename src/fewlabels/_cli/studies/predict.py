@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite, Scheduler, Vectors
 from fewlabels._cli.output import print_json, say, warn
-from fewlabels._core.errors import counted, quoted
+from fewlabels._core.errors import counted
 
 
 def predict(
@@ -32,21 +32,12 @@ def predict(
         The file to write: its ending is .csv, .tsv, .xlsx, .parquet or .jsonl.
     """
     from fewlabels._core.cluster import connected
-    from fewlabels._report.findings import far_caution
-    from fewlabels._study.outputs.new_rows import predict_file
-    from fewlabels._tables.source import Reading
+    from fewlabels._study.study import Study
 
-    reading = Reading(**asdict(file), vectors=vectors)
     with connected(scheduler) as executor:
-        predicted, notes = predict_file(study, table, reading, out, overwrite, executor)
-    notes += [far_caution(far) for far in predicted.far.values() if len(far)]
-    notes += [
-        f"Measurements of {quoted(target)} tend to fail on rows like {len(rows):,} of these, so "
-        "their predictions are marked as unsupported."
-        for target, rows in predicted.unsupported.items()
-        if len(rows)
-    ]
-    warn(notes)
+        opened = Study(study, executor=executor)
+        predicted = opened.predict(table, out, overwrite=overwrite, vectors=vectors, **asdict(file))
+    warn(notes := predicted.notes)
     if json:
         far = {target: rows + 1 for target, rows in predicted.far.items()}
         print_json({"out": out, "rows": predicted.n_rows, "far_pool_rows": far, "notes": notes})

@@ -12,11 +12,13 @@ from fewlabels._cli.options import (
     Json,
     LabelDecimal,
     Task,
-    wishes_of,
+    by_target,
+    wanted,
 )
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._cli.studies.fit import show_results
 from fewlabels._core.errors import counted
+from fewlabels._core.study_files import RUNS
 
 _ENDINGS = {
     "budget": "That is the budget.",
@@ -70,17 +72,26 @@ def run(
     keep_going
         Do not stop when many runs in a row fail.
     """
-    from fewlabels._study.running.loop import Orders
-    from fewlabels._study.running.run_table import RUNS
     from fewlabels._study.study import Study
 
-    opened = Study._as_typed(study, decimal, None)
-    wishes = wishes_of(opened.targets, wanted_rmse, wanted_margin)
-    size = max(10, jobs) if batch is None else batch
-    orders = Orders(budget, size, jobs, timeout, wishes, retry_failed, keep_going)
-    outcome = opened._run(command, orders, task, asdict(aim))
+    opened = Study.open(study, decimal=decimal)
+    opened.run(
+        command,
+        budget,
+        max(10, jobs) if batch is None else batch,
+        jobs=jobs,
+        timeout=timeout,
+        retry_failed=retry_failed,
+        keep_going=keep_going,
+        task=by_target(task, opened.targets),
+        **wanted(opened.targets, rmse=wanted_rmse, margin=wanted_margin),
+        **asdict(aim),
+    )
+    outcome = opened.last_run
+    assert outcome
     warn(outcome.notes)
-    failures = [{"pool_row": each.row + 1, "message": each.remark} for each in outcome.failures]
+    rows = outcome.stored.rows
+    failures = [{"pool_row": rows[e.key] + 1, "message": e.remark} for e in outcome.failures]
     summary = {"runs": outcome.runs, "spent": outcome.spent, "stopped_by": outcome.stopped_by}
     more = {"run": summary | {"failures": failures}}
     if not json:

@@ -15,11 +15,13 @@ from fewlabels._cli.options import (
     Json,
     Method,
     Scheduler,
+    Show,
     Spectrum,
     Task,
     Text,
     Vectors,
     Verbose,
+    by_target,
 )
 
 
@@ -37,6 +39,7 @@ def select(
     id: str | None = None,
     group: str | None = None,
     ignore: Ignore = (),
+    show: Show = (),
     text: Text = (),
     method: Method = "balanced",
     features: Features = "linear",
@@ -92,31 +95,35 @@ def select(
     from fewlabels._core.errors import InputError
     from fewlabels._pools.ranges.ranges import Ranges
     from fewlabels._selection.constraints import Size
-    from fewlabels._storage.study_record import Roles
-    from fewlabels._study.creation import Setup
     from fewlabels._study.study import Study
-    from fewlabels._tables.source import Reading
 
-    size, roles = (
-        Size(budget, epsilon, max_cost),
-        Roles(target, id, cost, list(ignore), list(text), group),
-    )
-    setup = Setup(
-        roles,
-        Reading(**asdict(file), vectors=vectors),
-        asdict(aim),
-        method,
-        features,
-        task,
-        xlsx,
-        seed,
-        encoder or embed,
-        spectrum,
-    )
+    Size(budget, epsilon, max_cost)  # The command always draws a batch, which a study need not.
     if (pool is None) == (ranges is None):
         raise InputError("Give either a table to choose from, or --ranges with a TOML file.")
-    if pool and pool.suffix.lower() == ".toml":
-        raise InputError(f"{pool} is no table. For ranges, write --ranges before its name.")
-    data = Ranges(ranges) if ranges else pool
     with connected(scheduler) as executor:
-        show_batch(Study._begin(study, data, setup, size, executor), study, json, verbose)
+        opened = Study.create(
+            study,
+            Ranges(ranges) if ranges else pool,
+            target,
+            budget=budget,
+            epsilon=epsilon,
+            max_cost=max_cost,
+            id=id,
+            cost=cost,
+            group=group,
+            ignore=ignore,
+            show=show,
+            text=text,
+            method=method,
+            features=features,
+            embed=encoder or embed,
+            spectrum=spectrum,
+            task=by_target(task, target),
+            xlsx=xlsx,
+            random_state=seed,
+            executor=executor,
+            vectors=vectors,
+            **asdict(aim),
+            **asdict(file),
+        )
+        show_batch(opened, study, json, verbose)

@@ -10,16 +10,16 @@ from fewlabels._cli.output import print_json, say, warn
 def status(study: Path, /, *, decimal: LabelDecimal = None, json: Json = False) -> None:
     """Say what is labelled, pending and failed, what was spent, and what to do next.
 
-    It fits nothing and changes nothing.
+    It fits nothing, and waits for no other command.
 
     Parameters
     ----------
     study
         The study's folder.
     """
-    from fewlabels._study.living.status import study_status
+    from fewlabels._study.study import Study
 
-    found = study_status(study, decimal)
+    found = Study(study, decimal=decimal).status
     warn(found.notes)
     if json:
         print_json(asdict(found))

@@ -6,9 +6,19 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Scheduler, Text, Vectors
+from fewlabels._cli.options import (
+    AS_FOUND,
+    FileOptions,
+    Ignore,
+    Json,
+    Scheduler,
+    Show,
+    Text,
+    Vectors,
+)
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.shell import shell_word
+from fewlabels._core.study_files import OLD_RESULTS
 
 
 def update(
@@ -18,8 +28,10 @@ def update(
     *,
     id: str | None = None,
     ignore: Ignore = (),
+    show: Show = (),
     text: Text = (),
     removed: Literal["use", "ignore"] | None = None,
+    changed: Literal["corrected", "new"] | None = None,
     guess: Annotated[bool, Parameter(show_default=False)] = False,
     scheduler: Scheduler = None,
     vectors: Vectors = None,
@@ -35,26 +47,33 @@ def update(
     study
         The study's folder.
     pool
-        The table as it is now. It may be the same file as before.
+        The table as it is now. It may be the same file as before, or a TOML file of ranges.
     id
         The column that names each row from now on. Give "" for none.
     removed
         Whether fits use the labels of removed rows, as they do at first. The study remembers it.
+    changed
+        Without IDs, what a row is that differs from a removed one in a cell: corrected, so that
+        the label follows it, or new.
     guess
         Do not refuse an ambiguous match: go by the ID, or by the order of the rows.
     """
     from fewlabels._core.cluster import connected
-    from fewlabels._study.folder import OLD_RESULTS
-    from fewlabels._study.living.update import Revision
     from fewlabels._study.study import Study
-    from fewlabels._tables.source import Reading
 
-    revision = Revision(
-        Reading(**asdict(file), vectors=vectors), id, list(ignore), list(text), removed, guess
-    )
     with connected(scheduler) as executor:
-        opened = Study._as_typed(study, file.decimal, executor)
-        changes = opened._update(pool, revision)
+        changes = Study.open(study, executor=executor).update(
+            pool,
+            id=id,
+            ignore=ignore,
+            show=show,
+            text=text,
+            removed=removed,
+            changed=changed,
+            guess=guess,
+            vectors=vectors,
+            **asdict(file),
+        )
     warn(changes.notes)
     if json:
         print_json(asdict(changes))
@@ -62,7 +81,7 @@ def update(
     say(changes.headline)
     for line in changes.details:
         say(line, indent=2)
-    if changes.is_new_edition:
+    if changes.is_changed:
         say("The sheets keep their old pool_row numbers. Go on filling them in as they are.")
         if (study / OLD_RESULTS).exists():
             say(f"Earlier results no longer hold, and are in {study / OLD_RESULTS}.")

@@ -105,10 +105,14 @@ def sought(aim: Aim, target: str = "") -> int:
     return SIGNS.get(aim.goal, 0) * is_named
 
 
-def tasks_of(targets: Mapping[str, Labels], declared: Task | None = None) -> dict[str, Task | None]:
+def tasks_of(
+    targets: Mapping[str, Labels], declared: Mapping[str, Task] | None = None
+) -> dict[str, Task | None]:
     """Without labels, a target is taken for numbers, which says nothing."""
     return {
-        name: own.target.task if len(own.measured) or own.target.task != "regression" else declared
+        name: own.target.task
+        if len(own.measured) or own.target.task != "regression"
+        else (declared or {}).get(name)
         for name, own in targets.items()
     }
 

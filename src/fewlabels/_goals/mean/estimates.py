@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._core.errors import InputError, counted
+from fewlabels._core.row_names import row_names
 from fewlabels._goals.census import GroupSums
 from fewlabels._goals.mean.estimator import Totals, estimate_totals
 from fewlabels._goals.population import Population
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.targets import Class
 from fewlabels._models.options import open_ended
 from fewlabels._models.predictors.classification import Classification
@@ -166,9 +166,9 @@ def _notes(predictor: Predictor, population: Population) -> list[str]:
             "the total count the model's unsupported predictions there, and the interval does not "
             "allow for those being wrong."
         )
-    if slips := [each.row + 1 for each in predictor.suspects if not each.is_used]:
+    if slips := [each.row for each in predictor.suspects if not each.is_used]:
         notes.append(
-            f"The mean and the total use {POOL_ROW} {listed(slips)} as typed, though the model "
+            f"The mean and the total use {row_names(*slips)} as typed, though the model "
             "leaves it out as a slip. If it is one, correct it."
         )
     if limits := int(tally.is_limit.sum()):

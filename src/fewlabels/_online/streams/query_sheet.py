@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fewlabels._labels.parser import POOL_ROW
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._online.streams.feature_hashing import Columns
 from fewlabels._online.streams.minibatch import QueriedRows
 from fewlabels._online.streams.table_schema import IMPORTANCE, PROBABILITY

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._labels.parser import POOL_ROW
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._labels.stream_columns import chunk_numbers, chunk_spellings
 from fewlabels._labels.stream_parser import batch_labels, typed_classes
 from fewlabels._online.learning.input_checks import check_importances, check_numbers

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._features.encoding.columns import _ID_NAME, SAVED_INDEX, Column, spelling_notes
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._online.streams.feature_hashing import Columns, plain_text
 from fewlabels._online.streams.roles import Roles
 from fewlabels._tables.inference.column_types import ColumnTypes

@@ -9,10 +9,10 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import counted, listed, quoted
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._goals.best.chances import chance_of_any
 from fewlabels._goals.best.criteria import SIGNS, sought
 from fewlabels._goals.best.search import unseen_class
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Answer, Plot, Tracked, Wishes
 from fewlabels._report.best import figures
 from fewlabels._report.best.leaderboard import BEST, LISTED, SHOWN, Leaderboard
@@ -175,7 +175,7 @@ class _Best(Leaderboard):
         rows, merits = rows[np.isfinite(merits)], merits[np.isfinite(merits)]
         batch = np.zeros(len(rows))
         for number, own in reversed(list(enumerate(self.findings.batches, 1))):
-            batch[np.isin(rows, own.rows)] = number
+            batch[np.isin(rows, own)] = number
         counts = np.isin(rows, self.measured)
         draw = partial(figures.progress, batch, merits, counts, None if self._find else self._sign)
         caption = "The rows of the class so far." if self._find else "Each label, and the record."

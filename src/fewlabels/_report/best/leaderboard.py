@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._goals.best.ranking import Leaders, Standings
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Details
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure

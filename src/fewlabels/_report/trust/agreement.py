@@ -16,19 +16,19 @@ from fewlabels._models.uncertainty.accuracy import Estimate
 from fewlabels._report.answer import Answer
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, in_sentence, percentage
-from fewlabels._storage.journal import Entry
+from fewlabels._storage.study_record import Entry
 
 _QUESTION = "Do the people who label agree?"
 _FEW_PAIRS = 20
 
 
-def agreement(findings: Findings, journal: Sequence[Entry]) -> tuple[Answer, ...]:
+def agreement(findings: Findings, entries: Sequence[Entry]) -> tuple[Answer, ...]:
     """Nothing, unless some rows have a second person's label. Each row counts once."""
     pairs: dict[tuple[int, int], tuple[Any, Any]] = {}
-    for entry in journal:
+    for entry in entries:
         is_pair = entry.first is not None and entry.label is not None
         if is_pair and entry.target == findings.target:
-            pairs.setdefault((entry.row, entry.repeat), (entry.first, entry.label))
+            pairs.setdefault((entry.key, entry.repeat), (entry.first, entry.label))
     both = list(pairs.values())
     if findings.model.task == "classification":
         return (_of_classes(both),) if both else ()

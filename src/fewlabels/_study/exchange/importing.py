@@ -1,4 +1,4 @@
-"""Turn another tool's results into entries of the journal."""
+"""Turn another tool's results into entries for the store."""
 
 from __future__ import annotations
 
@@ -13,20 +13,17 @@ from typing import Any
 from msgspec import json, structs
 
 from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._labels.parser import POOL_ROW
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._labels.targets import Class
-from fewlabels._storage.journal import Entry
+from fewlabels._storage.study_record import IMPORT, Entry
 from fewlabels._study.exchange.json_lines import line_annotation
 from fewlabels._study.exchange.label_studio import flat_annotation, task_annotations
 from fewlabels._study.exchange.tasks import Annotation
-from fewlabels._study.journalled import note_down
 from fewlabels._study.labelling.answers import read_answers
-from fewlabels._study.labelling.desk import Desk
-from fewlabels._study.labelling.ledger import Ledger, Slot
+from fewlabels._study.labelling.worklist import Slot, Worklist
 
 MAX_BYTES = 200_000_000
 
-_SOURCE = "import"
 _NOTES = {
     "cancelled": "Cancelled or skipped, so they got no label",
     "ground truth": "Annotations differ, and the one marked as ground truth is used",
@@ -48,49 +45,58 @@ class Imported:
     failed: int = 0
     unchanged: int = 0
     rows: dict[str, set[int]] = field(default_factory=lambda: {name: set() for name in _NOTES})
-    unread: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
-    @property
-    def notes(self) -> list[str]:
-        unread = (
-            f"Results called {listed(sorted(self.unread))} belong to no target, and were not read. "
-            "If they are labels, give their control the name that fewlabels export gave it."
+
+def imported_entries(worklist: Worklist, path: Path) -> tuple[list[Entry], Imported]:
+    """What a file adds to the study. Importing it again adds nothing."""
+    stored, imported, entries, answered = (
+        worklist.state.stored,
+        Imported(),
+        list[Entry](),
+        set[Slot](),
+    )
+    annotations = sorted(_annotations(worklist, path), key=lambda each: each.when)
+    earlier: dict[tuple[int, int, str], list[Entry]] = {}
+    for entry in (each for each in stored.current if each.source == IMPORT):
+        earlier.setdefault((entry.key, entry.repeat, entry.target), []).append(entry)
+
+    def add(own: list[Entry], row: int) -> None:
+        entries.extend(
+            _new(earlier.get((own[0].key, own[0].repeat, own[0].target), []), own, row, imported)
         )
-        return [unread] * bool(self.unread) + [
-            f"{_NOTES[name]}: {counted(len(rows), 'row')} ({POOL_ROW} {listed(sorted(rows), 5)})."
-            for name, rows in self.rows.items()
-            if rows
-        ]
 
-
-def import_results(desk: Desk, path: Path) -> Imported:
-    """Store all of a file's results, or none. Importing it again changes nothing."""
-    ledger, imported, entries = desk.ledger, Imported(), list[Entry]()
-    annotations = sorted(_annotations(ledger, path), key=lambda each: each.when)
-    imported.unread, answered = {name for a in annotations for name in a.unread}, set[Slot]()
-    for target in ledger.targets:
-        votes, is_class = _votes(ledger, target, [a for a in annotations if not a.is_cancelled])
+    for target in worklist.targets:
+        votes, is_class = _votes(worklist, target, [a for a in annotations if not a.is_cancelled])
         for slot, own in votes.items():
-            entries += _new(ledger, _entries(slot, target, own, is_class, imported), imported)
+            add(_entries(worklist, slot, target, own, is_class, imported), slot.row)
         answered |= votes.keys()
     for each in (each for each in annotations if each.slot not in answered):
-        imported.rows["cancelled"] |= {each.slot.row + 1} if each.is_cancelled else set()
+        imported.rows["cancelled"] |= {each.slot.row} if each.is_cancelled else set()
         if each.remark:
-            entries += _new(ledger, [_entry(each, ledger.targets[0], None, kind="note")], imported)
-    note_down(ledger.state.folder, ledger.state.record, entries)
-    return imported
+            add([_entry(worklist, each, worklist.targets[0], None, kind="note")], each.slot.row)
+    if unread := sorted({name for each in annotations for name in each.unread}):
+        imported.notes.append(
+            f"Results called {listed(unread)} belong to no target, and were not read. "
+            "If they are labels, give their control the name that fewlabels export gave it."
+        )
+    for name, rows in (each for each in imported.rows.items() if each[1]):
+        imported.notes.append(
+            f"{_NOTES[name]}: {counted(len(rows), 'row')} ({stored.row_names(sorted(rows))})."
+        )
+    return entries, imported
 
 
-def _annotations(ledger: Ledger, path: Path) -> Iterator[Annotation]:
+def _annotations(worklist: Worklist, path: Path) -> Iterator[Annotation]:
     for place, item in _items(path):
         if not isinstance(item, dict):
             raise InputError(f"{place} is not a JSON object. Give each row's fields in braces.")
         if isinstance(item.get("data"), dict) and POOL_ROW not in item:
-            yield from task_annotations(ledger, item, place)
+            yield from task_annotations(worklist, item, place)
         elif "annotation_id" in item and "fewlabels_row" in item:
-            yield flat_annotation(ledger, item, place)
+            yield flat_annotation(worklist, item, place)
         else:
-            yield line_annotation(ledger, item, place)
+            yield line_annotation(worklist, item, place)
 
 
 def _items(path: Path) -> list[tuple[str, Any]]:
@@ -119,18 +125,20 @@ def _items(path: Path) -> list[tuple[str, Any]]:
 def _decoded(text: str) -> Any:
     """Python writes a frame's blanks as NaN, which strict JSON does not have."""
     value = loads(text, parse_constant=lambda name: None if name == "NaN" else name)
-    json.encode(value)  # It refuses half a character, which the journal could not hold.
+    json.encode(value)  # It refuses half a character, which the store could not hold.
     return value
 
 
 def _votes(
-    ledger: Ledger, target: str, annotations: list[Annotation]
+    worklist: Worklist, target: str, annotations: list[Annotation]
 ) -> tuple[dict[Slot, list[_Vote]], bool]:
     answers = [(each.place, value) for each in annotations for value in each.labels.get(target, [])]
     for place, value in answers:
         if not isinstance(value, Class):
             raise InputError(f"{place}: {quoted(value)} is no label. Give a number or a class.")
-    read, is_class = read_answers(ledger, target, answers) if answers else ([], False)
+    read, is_class = read_answers(
+        worklist, target, [value for _, value in answers], lambda at: answers[at][0]
+    )
     labels, votes = iter(read), dict[Slot, list[_Vote]]()
     for each in annotations:
         own = [next(labels) for _ in each.labels.get(target, [])]
@@ -143,7 +151,12 @@ def _votes(
 
 
 def _entries(
-    slot: Slot, target: str, votes: list[_Vote], is_class: bool, imported: Imported
+    worklist: Worklist,
+    slot: Slot,
+    target: str,
+    votes: list[_Vote],
+    is_class: bool,
+    imported: Imported,
 ) -> list[Entry]:
     """The row's label, unless its annotations tie, and then each of several as an opinion."""
     measured = [vote for vote in votes if vote[1] != [None]] or votes
@@ -156,47 +169,37 @@ def _entries(
     elif len(ranking) > 1:
         how = "majority" if 2 * ranking[0][1] > len(trusted) else "tie"
     if len({tuple(labels) for _, labels in measured}) > 1:
-        imported.rows[how].add(slot.row + 1)
+        imported.rows[how].add(slot.row)
 
     label = chosen[0] if len(chosen) == 1 or is_class else chosen
-    entries = [] if how == "tie" else [_entry(giver, target, label, is_class=is_class)]
+    entries = [] if how == "tie" else [_entry(worklist, giver, target, label, is_class=is_class)]
     for each, labels in votes if len(votes) > 1 else []:
         first = measured[0][1][0] if each.who != measured[0][0].who else None
-        entries.append(_entry(each, target, labels[0], kind="opinion", first=first))
+        entries.append(_entry(worklist, each, target, labels[0], kind="opinion", first=first))
     return entries
 
 
-def _entry(annotation: Annotation, target: str, label: Any, **fields: Any) -> Entry:
-    known = {name: value for name in ("who", "when") if (value := getattr(annotation, name))}
-    (row, repeat), remark, fields = annotation.slot, annotation.remark, known | fields
-    return Entry(
-        row=row, repeat=repeat, target=target, label=label, remark=remark, source=_SOURCE, **fields
-    )
+def _entry(
+    worklist: Worklist, annotation: Annotation, target: str, label: Any, **fields: Any
+) -> Entry:
+    fields |= {
+        name: value for name in ("who", "when", "remark") if (value := getattr(annotation, name))
+    }
+    key, repeat = worklist.key(annotation.slot), annotation.slot.repeat
+    return Entry(key=key, repeat=repeat, target=target, label=label, source=IMPORT, **fields)
 
 
-def _new(ledger: Ledger, entries: list[Entry], imported: Imported) -> list[Entry]:
+def _new(earlier: list[Entry], entries: list[Entry], row: int, imported: Imported) -> list[Entry]:
     """One row's entries, in place of those imported from the same people, unless they are alike."""
     first, people = entries[0], {entry.who for entry in entries}
-    earlier = ledger.entries(Slot(first.row, first.repeat), first.target)
-    earlier = [e for e in earlier if e.source == _SOURCE and e.who in people]
-    earlier = [e for e in earlier if e.kind == "note"] if first.kind == "note" else earlier
+    earlier = [e for e in earlier if e.who in people and (first.kind != "note" or e.kind == "note")]
     said = [[(e.kind, e.label, e.who, e.remark) for e in own] for own in (earlier, entries)]
     is_label = first.kind == "label"
-    if said[0] == said[1] or (is_label and _was_set_aside(ledger, first)):
+    if said[0] == said[1]:
         imported.unchanged += is_label
         return []
     if any(e.kind == "label" and (not is_label or e.label != first.label) for e in earlier):
-        imported.rows["corrected"].add(first.row + 1)
+        imported.rows["corrected"].add(row)
     imported.labels += is_label and first.label is not None
     imported.failed += is_label and first.label is None
     return [structs.replace(first, replaces=tuple(each.id for each in earlier)), *entries[1:]]
-
-
-def _was_set_aside(ledger: Ledger, entry: Entry) -> bool:
-    """Whether a correction on the page has already settled this label."""
-    others = ledger.entries(Slot(entry.row, entry.repeat), entry.target)
-    return any(
-        all(cell in each.overrules for cell in entry.cells if cell is not None)
-        for each in others
-        if each.overrules
-    )

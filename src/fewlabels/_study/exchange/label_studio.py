@@ -22,8 +22,8 @@ from fewlabels._study.exchange.tasks import (
     respelt,
     slot_of,
 )
-from fewlabels._study.labelling.ledger import Ledger
 from fewlabels._study.labelling.rows import is_picture, long_columns
+from fewlabels._study.labelling.worklist import Worklist
 from fewlabels._tables.parsing.text import as_text
 
 _FAILED, _REMARK = "fewlabels_failed", "fewlabels_remark"
@@ -47,12 +47,12 @@ class _Annotation(Struct):
     updated_at: Any = None
 
 
-def tasks_and_configuration(ledger: Ledger) -> tuple[bytes, bytes]:
-    names, cells = pending_tasks(ledger)
+def tasks_and_configuration(worklist: Worklist) -> tuple[bytes, bytes]:
+    names, cells = pending_tasks(worklist)
     cells = pl.DataFrame([as_text(column) for column in cells])
     view, shown = ElementTree.Element("View"), dict[str, str]()
     pictures = [c.name for c in cells if c.count() and all(map(is_picture, c.drop_nulls()))]
-    for column in dict.fromkeys([*pictures, *long_columns(ledger, cells)]):
+    for column in dict.fromkeys([*pictures, *long_columns(worklist, cells)]):
         tag = "Image" if column in pictures else "Text"
         shown[column] = name = f"fewlabels_{tag.lower()}_{len(shown) + 1}"
         _add(view, "Header", value=_literal(column))
@@ -61,7 +61,7 @@ def tasks_and_configuration(ledger: Ledger) -> tuple[bytes, bytes]:
     _add(view, "Text", name="fewlabels_row", value="$fewlabels_row")
     if len(shown) < cells.width:
         _add(view, "Table", name=_TABLE, value=f"${_TABLE}")
-    _add_controls(view, ledger)
+    _add_controls(view, worklist)
 
     tasks = []
     for name_fields, row in zip(names, cells.fill_null("").iter_rows(named=True), strict=True):
@@ -72,9 +72,9 @@ def tasks_and_configuration(ledger: Ledger) -> tuple[bytes, bytes]:
     return json.format(json.encode(tasks), indent=1), ElementTree.tostring(view, "utf-8") + b"\n"
 
 
-def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[Annotation]:
+def task_annotations(worklist: Worklist, task: dict[str, Any], place: str) -> list[Annotation]:
     """From a task of a JSON export. Predictions and drafts are nobody's answer."""
-    slot = slot_of(ledger, task["data"], place)
+    slot = slot_of(worklist, task["data"], place)
     try:
         given = convert(task.get("annotations") or task.get("completions") or [], list[_Annotation])
     except ValidationError as error:
@@ -82,7 +82,7 @@ def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[A
             f"{place}: its annotations are not as Label Studio writes them ({error}). Export the "
             "project as JSON again."
         ) from None
-    found, names = [], [*_control_names(ledger).values(), _FAILED, _REMARK]
+    found, names = [], [*_control_names(worklist).values(), _FAILED, _REMARK]
     for each in given:
         values: dict[str, list[Any]] = {}
         for result in each.result or []:
@@ -92,7 +92,7 @@ def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[A
             Annotation(
                 place,
                 slot,
-                _labels(ledger, values, place, is_complete=True),
+                _labels(worklist, values, place, is_complete=True),
                 _person(each.completed_by),
                 as_time(each.updated_at or each.created_at, place),
                 " ".join(map(str, values.get(_REMARK, []))),
@@ -105,15 +105,15 @@ def task_annotations(ledger: Ledger, task: dict[str, Any], place: str) -> list[A
     return found or [Annotation(place, slot, {})]
 
 
-def flat_annotation(ledger: Ledger, item: dict[str, Any], place: str) -> Annotation:
+def flat_annotation(worklist: Worklist, item: dict[str, Any], place: str) -> Annotation:
     """From an item of a JSON-MIN export, which leaves out the cancelled annotations."""
-    names = [*_control_names(ledger).values(), _FAILED, _REMARK]
+    names = [*_control_names(worklist).values(), _FAILED, _REMARK]
     own = respelt({key: item[key] for key in item if key not in _RESERVED}, names)
     values = {name: _values(own.get(name)) for name in names}
     return Annotation(
         place,
-        slot_of(ledger, item, place),
-        _labels(ledger, values, place, is_complete=False),
+        slot_of(worklist, item, place),
+        _labels(worklist, values, place, is_complete=False),
         _person(item.get("annotator")),
         as_time(item.get("updated_at") or item.get("created_at"), place),
         " ".join(map(str, values[_REMARK])),
@@ -121,13 +121,13 @@ def flat_annotation(ledger: Ledger, item: dict[str, Any], place: str) -> Annotat
     )
 
 
-def _add_controls(view: ElementTree.Element, ledger: Ledger) -> None:
+def _add_controls(view: ElementTree.Element, worklist: Worklist) -> None:
     row = {"toName": "fewlabels_row"}
     # Unlike a Number tag, a text field takes limits such as <0.1.
     text = row | {"maxSubmissions": "1", "editable": "true"}
-    for target, name in _control_names(ledger).items():
+    for target, name in _control_names(worklist).items():
         _add(view, "Header", value=_literal(target))
-        if not (classes := ledger.classes(target)):
+        if not (classes := worklist.classes(target)):
             _add(view, "TextArea", name=name, **text)
             continue
         choices = _add(view, "Choices", name=name, choice="single", showInline="true", **row)
@@ -138,19 +138,19 @@ def _add_controls(view: ElementTree.Element, ledger: Ledger) -> None:
     _add(view, "TextArea", name=_REMARK, placeholder="Remark", **text)
 
 
-def _control_names(ledger: Ledger) -> dict[str, str]:
+def _control_names(worklist: Worklist) -> dict[str, str]:
     return {
         target: target
         if re.fullmatch(r"(?!fewlabels_)\w+", target, re.ASCII) and target not in _RESERVED
         else f"fewlabels_target_{number}"
-        for number, target in enumerate(ledger.targets, 1)
+        for number, target in enumerate(worklist.targets, 1)
     }
 
 
 def _labels(
-    ledger: Ledger, values: dict[str, list[Any]], place: str, is_complete: bool
+    worklist: Worklist, values: dict[str, list[Any]], place: str, is_complete: bool
 ) -> dict[str, list[Any]]:
-    names = _control_names(ledger)
+    names = _control_names(worklist)
     others = values.keys() - {*names.values(), _FAILED, _REMARK}
     if is_complete and others and not values.keys() & {*names.values(), _FAILED}:
         raise InputError(

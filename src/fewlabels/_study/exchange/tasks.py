@@ -12,13 +12,16 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._labels.parser import POOL_ROW
-from fewlabels._storage.journal import timestamp
-from fewlabels._study.labelling.ledger import Ledger, Slot
+from fewlabels._core.row_names import POOL_ROW
+from fewlabels._storage.snapshot import UNKNOWN
+from fewlabels._storage.study_record import timestamp
+from fewlabels._study.folder import command, shown
 from fewlabels._study.labelling.rows import shown_cells
+from fewlabels._study.labelling.worklist import Slot, Worklist
+from fewlabels._study.legacy.formats import key_of_ticket
 from fewlabels._tables.source import find_name
 
-# It names the study, the edition of its pool and the repeat, so that no label reaches another row.
+# The study's mark, the row's key, the repeat and the pool_row, so that no label goes astray.
 TICKET = "fewlabels_ticket"
 
 
@@ -47,44 +50,50 @@ def respelt(fields: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {own.get(key, key): value for key, value in fields.items()}
 
 
-def pending_tasks(ledger: Ledger) -> tuple[list[dict[str, Any]], pl.DataFrame]:
+def pending_tasks(worklist: Worklist) -> tuple[list[dict[str, Any]], pl.DataFrame]:
     """For each row that waits, the fields that name it, and its cells."""
-    if not (slots := list(ledger.waiting)):
+    if not (slots := list(worklist.waiting)):
         raise InputError(
-            f"No row of {ledger.state.folder} waits for a label. Ask for some with: "
-            f"fewlabels more {ledger.state.folder} --budget N"
+            f"No row of {shown(worklist.state.folder)} waits for a label. Ask for some with: "
+            f"{command('more', worklist.state.folder)} --budget N"
         )
-    study = f"{ledger.mark}-{ledger.state.record.edition}"
-    names = [{POOL_ROW: slot.row + 1, TICKET: f"{study}-{slot.repeat}"} for slot in slots]
-    return names, shown_cells(ledger.state.pool, np.array([slot.row for slot in slots]))
+    mark = worklist.state.record.mark
+    names = [
+        {POOL_ROW: s.row + 1, TICKET: f"{mark}-{worklist.key(s)}-{s.repeat}-{s.row + 1}"}
+        for s in slots
+    ]
+    return names, shown_cells(worklist.state.pool, np.array([slot.row for slot in slots]))
 
 
-def slot_of(ledger: Ledger, fields: Any, place: str) -> Slot:
+def slot_of(worklist: Worklist, fields: Any, place: str) -> Slot:
     """The row that a returned task names. Without a ticket, its number is today's."""
-    record = ledger.state.record
+    stored = worklist.state.stored
     if not isinstance(fields, dict) or fields.get(POOL_ROW) is None:
         raise InputError(
             f"{place} has no {POOL_ROW}, which ties a label to the pool. Start from the file that "
             "fewlabels export writes, and keep that field."
         )
-    ticket = str(fields.get(TICKET) or f"{ledger.mark}-{record.edition}-0")
-    if not (found := re.fullmatch(r"([0-9a-f]+)-(\d{1,9})-(\d{1,5})", ticket.strip().lower())):
-        raise InputError(
-            f"{place}: the {TICKET} {quoted(ticket)} has been changed. Restore it from the file "
-            "that fewlabels export wrote."
-        )
-    mark, edition, repeat = found[1], int(found[2]), int(found[3])
-    if mark != ledger.mark or edition > record.edition:
-        raise InputError(
-            f"{place} was exported from another study, going by its {TICKET}. Import it there."
-        )
-    if number := re.fullmatch(r"([1-9]\d{0,11})(\.0)?", str(fields[POOL_ROW]).strip()):
-        slot = Slot(record.position_today(edition, int(number[1]) - 1), repeat)
-        if ledger.takes(slot):
-            return slot
+    whole = re.fullmatch(r"([1-9]\d{0,11})(\.0)?", str(fields[POOL_ROW]).strip())
+    number, repeat = int(whole[1]) if whole else 0, 0
+    key = int(stored.keys_at([number - 1])[0]) if number <= stored.record.n_rows else UNKNOWN
+    if ticket := str(fields.get(TICKET) or "").strip().lower():
+        if not (found := re.fullmatch(r"([0-9a-f]+)-(\d{1,12})-(\d{1,5})(?:-(\d{1,12}))?", ticket)):
+            raise InputError(
+                f"{place}: the {TICKET} {quoted(ticket)} has been changed. Restore it from the "
+                "file that fewlabels export wrote."
+            )
+        if found[1] != stored.record.mark:
+            raise InputError(
+                f"{place} was exported from another study, going by its {TICKET}. Import it there."
+            )
+        key, repeat = int(found[2]) if found[4] == str(number) else UNKNOWN, int(found[3])
+        if found[4] is None:
+            key = key_of_ticket(worklist.state.folder, int(found[2]), number - 1)
+    if stored.takes(key, repeat):
+        return Slot(int(stored.rows[key]), repeat)
     raise InputError(
-        f"{place}: {POOL_ROW} {quoted(fields[POOL_ROW])} is not a row that was asked for. Restore "
-        "the number. Labels for other rows belong in the pool's target column."
+        f"{place}: {POOL_ROW} {quoted(fields[POOL_ROW])} is not a row that was asked for on this "
+        "line. Restore the number. Labels for other rows belong in the pool's target column."
     )
 
 

@@ -3,83 +3,182 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Annotated
 
 import numpy as np
-import polars as pl
+from msgspec import Meta, Struct, structs
 
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.row_names import POOL_ROW, naming_rows
 from fewlabels._labels.given import GivenColumn
+from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.parser import LabelColumn, read_cells
 from fewlabels._labels.targets import Class
-from fewlabels._labels.typed import TypedColumn
 from fewlabels._models.options import Options
-from fewlabels._study.labelling.ledger import Ledger
-from fewlabels._tables.source import Source
+from fewlabels._storage.snapshot import Snapshot
+from fewlabels._storage.study_record import PAGE, Entry
+from fewlabels._study.gathering import typed_column
+from fewlabels._study.labelling.worklist import Worklist
 
 MAX_LABEL_LENGTH = 200
+_REMEDY = "Enter a plain number such as 12.5 or a limit such as <0.1."
 
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 
 
-@dataclass(frozen=True, eq=False)
-class _Answers(Source):
-    places: Sequence[str] = ()
+class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """What a person says of one row and target.
 
-    def row(self, position: int) -> str:
-        return self.places[position]
+    Attributes
+    ----------
+    pool_row, key : int
+        The row's number today or, which holds through updates too, its key.
+    label : number, text or boolean, optional
+        Without one, and unless the row ``failed``, only the remark and ``replaces`` count.
+    second : bool
+        Whether the row was handed out for a second opinion.
+    id : str, optional
+        Sending the same id again saves nothing new.
+    replaces : tuple of str
+        The entries that the person saw and set aside. Any other label becomes a conflict.
+    """
 
-    def place(self, position: int, column: str) -> str:
-        return f"{self.row(position)}, {quoted(column)}"
+    pool_row: Annotated[int, Meta(ge=1, le=PER_REPEAT)]
+    target: str
+    key: Annotated[int, Meta(ge=0, le=PER_REPEAT)] | None = None
+    repeat: Annotated[int, Meta(ge=0, le=100_000)] = 0
+    label: Class | None = None
+    failed: bool = False
+    remark: Annotated[str, Meta(max_length=10_000)] = ""
+    second: bool = False
+    id: Annotated[str, Meta(max_length=64)] = ""
+    replaces: tuple[str, ...] = ()
+
+
+def page_entries(
+    worklist: Worklist, stored: Snapshot, answers: Sequence[Answer], who: str
+) -> list[Entry]:
+    """``stored`` is the latest snapshot, which the worklist may be behind."""
+    keys = stored.keys_at([answer.pool_row - 1 for answer in answers]).tolist()
+    for at, answer in enumerate(answers):
+        check_target(worklist, answer.target)
+        is_there = answer.key is not None or answer.pool_row <= stored.record.n_rows
+        keys[at] = keys[at] if answer.key is None else answer.key
+        if not is_there or not stored.takes(keys[at], answer.repeat):
+            raise InputError(
+                f"{POOL_ROW} {answer.pool_row} was not asked for. "
+                "Labels for other rows belong in the pool's target column."
+            )
+    labels: dict[int, tuple[Class | None, bool]] = {}
+
+    def place(own: list[int], index: int) -> str:
+        return stored.row_names([stored.rows[keys[own[index]]]])
+
+    for target in worklist.targets:
+        given = {
+            at: a.label
+            for at, a in enumerate(answers)
+            if a.target == target and a.label is not None and not a.failed
+        }
+        if given:
+            read, is_class = read_answers(
+                worklist, target, [*given.values()], partial(place, [*given])
+            )
+            labels |= {at: (label, is_class) for at, label in zip(given, read, strict=True)}
+    return [
+        _entry(stored, keys[at], answer, who, *labels.get(at, (None, False)))
+        for at, answer in enumerate(answers)
+    ]
+
+
+def _entry(
+    stored: Snapshot, key: int, answer: Answer, who: str, label: Class | None, is_class: bool
+) -> Entry:
+    is_note, slot = answer.label is None and not answer.failed, (key, answer.repeat, answer.target)
+    firsts, replaces = list[Class | None](), answer.replaces
+    if answer.second or replaces:
+        own = [e for e in stored.entries if (e.key, e.repeat, e.target) == slot]
+        standing = (e for e in stored.standing if (e.key, e.repeat, e.target) == slot)
+        firsts = [e.cells[0] for e in standing if e.kind == "label"] * answer.second
+        # A label goes on overruling what the one before it did, and a blank only takes it back.
+        seen = {*replaces, *(each for e in own if e.id in replaces for each in e.replaces)}
+        replaces = tuple(e.id for e in own if e.id in seen and (e.source == PAGE or not is_note))
+    entry = Entry(
+        key=key,
+        repeat=answer.repeat,
+        target=answer.target,
+        label=label,
+        kind="note" if is_note else "opinion" if answer.second else "label",
+        is_class=is_class,
+        remark=answer.remark.strip(),
+        who=who,
+        source=PAGE,
+        replaces=replaces,
+        first=next(iter(firsts), None),
+    )
+    return structs.replace(entry, id=answer.id) if answer.id else entry
+
+
+def check_target(worklist: Worklist, target: str) -> None:
+    if target not in worklist.targets:
+        raise InputError(
+            f"{quoted(target)} is no target. The study has {listed(worklist.targets)}."
+        )
 
 
 def read_answers(
-    ledger: Ledger, target: str, answers: Sequence[tuple[str, Class]], as_classes: bool = False
+    worklist: Worklist,
+    target: str,
+    values: Sequence[Class],
+    place: Callable[[int], str],
+    as_classes: bool = False,
 ) -> tuple[list[Class | None], bool]:
     """The labels, with None for a failure, and whether they are classes.
 
-    Each answer is a place, for messages, and a value that is not blank.
+    No value is blank, and ``place`` names the one at an index for messages.
     """
-    record, known = ledger.state.record, ledger.classes(target)
-    task = ledger.task(target) or ("classification" if as_classes else None)
-    for place, value in answers:
+    record, known = worklist.state.record, worklist.classes(target)
+    task = worklist.task(target) or ("classification" if as_classes else None)
+    for at, value in enumerate(values):
         if len(str(value)) > MAX_LABEL_LENGTH or not str(value).strip():
-            raise InputError(f"{place}: a label takes from 1 to {MAX_LABEL_LENGTH} characters.")
-
+            raise InputError(f"{place(at)}: a label takes from 1 to {MAX_LABEL_LENGTH} characters.")
     if task == "regression" and record.dialect.decimal == ".":
         # These can be read in only one way, and the full reader would be most of a save's time.
-        answers = [(p, float(v) if _PLAIN.fullmatch(str(v)) else v) for p, v in answers]
+        values = [float(value) if _PLAIN.fullmatch(str(value)) else value for value in values]
     # A class that is named exactly stays that class, even if it is called "failed".
-    is_typed = np.array([isinstance(v, str) and v not in known for _, v in answers], dtype=bool)
+    is_typed = np.array([isinstance(v, str) and v not in known for v in values], dtype=bool)
     typed, exact = np.flatnonzero(is_typed), np.flatnonzero(~is_typed)
-    values = [*(answers[at][1] for at in exact.tolist()), *known]
-    origins = [*(answers[at][0] for at in exact.tolist()), *["The classes"] * len(known)]
-    columns: list[LabelColumn] = [GivenColumn(np.arange(len(values)), values, origins.__getitem__)]
+    cells, rows = (
+        [*(values[at] for at in exact.tolist()), *known],
+        np.r_[exact, [0] * len(known)].astype(np.int64),
+    )
+    columns: list[LabelColumn] = [GivenColumn(rows, cells, lambda at: place(rows[at]))]
     if len(typed):
-        places, texts = zip(*(answers[at] for at in typed.tolist()), strict=True)
-        source = _Answers("The labels", pl.DataFrame({target: texts}), typed, places=places)
-        marks = {record.dialect.decimal}
-        columns.append(TypedColumn(source, target, typed, ledger.state.decimal, marks))
-    try:
-        cells = read_cells(columns, task, target)
-    except InputError as error:
-        # The rest of the advice is for a sheet.
-        raise InputError(re.sub(", leave the cell empty .*", ".", str(error))) from None
-
-    is_class = cells.labels.target.task == "classification"
-    if not is_class:
-        Options(record.scale, record.bounds).check(cells.labels.for_fit())
-    at = np.empty(len(answers), dtype=np.int64)
-    at[exact], at[typed] = np.arange(len(exact)), len(values) + np.arange(len(typed))
-    return [cells.labels.as_typed(each) for each in at.tolist()], is_class
+        texts = [values[at] for at in typed.tolist()]
+        column = typed_column(
+            target, texts, typed, lambda at: place(typed[at]), record.dialect.decimal
+        )
+        columns.append(replace(column, stated=record.sheet_decimal, remedy=_REMEDY))
+    with naming_rows(lambda some: place(some[0])):
+        labels = read_cells(columns, task, target).labels
+        if labels.target.task == "regression":
+            Options(record.scales.get(target, "auto"), record.bounds.get(target)).check(
+                labels.for_fit()
+            )
+    order = np.empty(len(values), dtype=np.int64)
+    order[exact], order[typed] = np.arange(len(exact)), len(cells) + np.arange(len(typed))
+    return [labels.as_typed(at) for at in order.tolist()], labels.target.task == "classification"
 
 
-def read_classes(ledger: Ledger, target: str, names: Sequence[Class]) -> list[Class]:
+def read_classes(worklist: Worklist, target: str, names: Sequence[Class]) -> list[Class]:
     """The classes that these names mean, each once."""
-    if ledger.task(target) == "regression":
+    check_target(worklist, target)
+    if worklist.task(target) == "regression":
         raise InputError(f"The labels for {quoted(target)} are numbers, so it takes no classes.")
-    classes, _ = read_answers(ledger, target, [("Classes", name) for name in names], True)
+    classes, _ = read_answers(worklist, target, names, lambda _: "Classes", True)
     for name, read in zip(names, classes, strict=True):
         if read is None:
             raise InputError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import polars as pl
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._study.labelling.ledger import Ledger
+from fewlabels._study.labelling.worklist import Worklist
 from fewlabels._study.pool.study_pool import StudyPool
 
 # SVG is left out, since it can hold a script.
@@ -34,9 +34,9 @@ def is_picture(cell: str) -> bool:
     return cell.lower().endswith(tuple(PICTURE_TYPES))
 
 
-def long_columns(ledger: Ledger, cells: pl.DataFrame) -> list[str]:
+def long_columns(worklist: Worklist, cells: pl.DataFrame) -> list[str]:
     """The columns to read as prose."""
-    prose = {column.name for column in ledger.state.record.schema if column.role == "words"}
+    prose = {column.name for column in worklist.state.record.schema if column.role == "words"}
     texts = (column for column in cells if column.dtype == pl.String)
     return [
         c.name
@@ -45,11 +45,11 @@ def long_columns(ledger: Ledger, cells: pl.DataFrame) -> list[str]:
     ]
 
 
-def with_numbers(ledger: Ledger, cells: pl.DataFrame) -> pl.DataFrame:
+def with_numbers(worklist: Worklist, cells: pl.DataFrame) -> pl.DataFrame:
     """The waiting rows' cells, with a file's numbers read, whatever its decimal mark."""
-    table = ledger.state.pool.table.take(pl.Series([s.row for s in ledger.waiting]).to_numpy())
+    table = worklist.state.pool.table.take(pl.Series([s.row for s in worklist.waiting]).to_numpy())
     texts = {column.name for column in cells if column.dtype == pl.String}
-    schema = ledger.state.record.schema
+    schema = worklist.state.record.schema
     names = [c.name for c in schema if (c.kind, c.role) == ("number", "value") and c.name in texts]
     numbers = {n: pl.Series(table.numeric([n])[:, 0], nan_to_null=True) for n in names}
     return pl.DataFrame(cells.to_dict() | numbers)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,8 +15,8 @@ import polars as pl
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.progress import progress
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._goals.census import Census, Enumerator
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.predictors.predictor import Forecast, Predictor, warn_of_unseen
 from fewlabels._models.uncertainty.accuracy import LEVEL
@@ -42,6 +42,7 @@ class Predictions:
     unsure: dict[str, int]
     censuses: dict[str, Census]
     unsupported: dict[str, IntArray]
+    notes: Sequence[str] = ()
 
 
 def write_predictions(

@@ -9,16 +9,17 @@ import polars as pl
 
 from fewlabels._api.fit_labels import fit_design
 from fewlabels._api.model import Model
-from fewlabels._api.save_load import save
+from fewlabels._api.save_load import storable
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.atomic import replacing_together
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
+from fewlabels._core.row_names import POOL_ROW
+from fewlabels._core.study_files import FLAGS, MODEL, PREDICTIONS, REPORT
 from fewlabels._goals.best.criteria import SIGNS, Criteria, sought, tasks_of
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.fittable import fittable
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
 from fewlabels._report.answer import Wishes
@@ -26,8 +27,9 @@ from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.best.leaderboard import BEST, is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust.agreement import agreement
-from fewlabels._study.batches import design_behind, origin_of, unsampled_notes
-from fewlabels._study.folder import FITTING, FLAGS, MODEL, PREDICTIONS, REPORT
+from fewlabels._storage.model_file import write_model
+from fewlabels._study.batches import design_behind, origin_of, searched_rows, unsampled_notes
+from fewlabels._study.folder import FITTING, command, shown
 from fewlabels._study.outputs.demands import demanded, with_threshold
 from fewlabels._study.outputs.predictions import write_predictions
 from fewlabels._study.pool.study_pool import StudyPool
@@ -57,12 +59,13 @@ class Results:
         return {each.target: each.model for each in self.findings}
 
 
-def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
+def write_results(state: State, kind: Kind, given: Wishes) -> Results:
+    """``given`` are this fit's own wishes, which the record has together with earlier ones."""
     # Matplotlib takes a while to import, and only the report needs it.
     from fewlabels._report.page import report_html
 
     record, pool, folder = state.record, state.pool, state.folder
-    tasks = tasks_of(state.labels.targets, record.task)
+    tasks = tasks_of(state.labels.targets, record.tasks)
     criteria = Criteria.of(record.aim, tasks) if record.goal in SIGNS else None
     models, left_out = _fitted(state, kind)
     if criteria and (searched := models.get(criteria.objective.target)):
@@ -71,14 +74,12 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
         standings = Standings.of(criteria, state.labels.targets, len(pool), judges)
         searched._population.standings = standings
     left_out += unsampled_notes(state)
-    wanted = wishes.rmse
-    for target in wanted.keys() & models.keys():
-        if models[target].task != "regression":
-            raise InputError(
-                f"The target {quoted(target)} has classes, so it has no RMSE. "
-                "Leave out --wanted-rmse."
-            )
-        models[target].labels_needed(wanted[target])  # It may refuse, and predicting takes long.
+    wanted = {
+        t: own
+        for t, own in record.wanted_rmse.items()
+        if t in models and _can_plan(t, models[t], own, given)
+    }
+    wishes = Wishes(wanted, record.wanted_margin, record.wanted_total_margin, given.threshold)
     demands = demanded(record, wishes.threshold, models)
     models = {t: with_threshold(model, demands.get(t)) for t, model in models.items()}
     if kind.is_foreign:
@@ -105,8 +106,12 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
         )
         for target, census in predicted.censuses.items():
             models[target]._population.taken = census
-        findings = [
-            FINDINGS[model.task](
+        stored, findings = state.stored, []
+        for target, model in models.items():
+            is_unstated = (
+                record.scales.get(target, "auto") == "auto" and target not in record.bounds
+            )
+            own = FINDINGS[model.task](
                 target,
                 model,
                 pool,
@@ -114,32 +119,22 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
                 predicted.far[target],
                 predicted.unsure[target],
                 wanted.get(target),
-                (record.scale, record.bounds) == ("auto", None)
-                and getattr(model, "bounds", 0) == (0, None),
-            )
-            for target, model in models.items()
-        ]
-        findings = [
-            replace(
-                each,
-                check=state.labels.checks[each.target],
+                is_unstated and getattr(model, "bounds", 0) == (0, None),
+                check=state.labels.checks[target],
                 checked_fits=len(record.checked_fits),
-                demand=demands.get(each.target),
-                batches=record.batches,
+                demand=demands.get(target),
+                batches=[stored.asked[stored.span(batch)] for batch in stored.batches],
+                searched=searched_rows(stored),
             )
-            for each in findings
-        ]
-        findings = [
-            replace(each, answers=answers_for(each, wishes) + agreement(each, state.labels.journal))
-            for each in findings
-        ]
+            answers = answers_for(own, wishes) + agreement(own, stored.standing)
+            findings.append(replace(own, answers=answers))
         results = Results(
             findings, [*pool.notes, *_tilt(state)], [*state.labels.notes, *left_out], demands
         )
         progress("Drawing the report")
         files = {
             FLAGS: csv_bytes(_flags(pool, findings, predicted.unsupported), record.dialect),
-            REPORT: report_html(pool, record, findings, results.notes).encode(),
+            REPORT: report_html(pool, stored, findings, results.notes).encode(),
         }
         files |= {name: csv_bytes(table, record.dialect) for name, table in results.tables.items()}
         if BEST not in files and is_best_file(folder / BEST):
@@ -149,10 +144,37 @@ def write_results(state: State, kind: Kind, wishes: Wishes) -> Results:
             staged.remove(folder / MODEL)
         else:
             targets = record.roles.targets
-            save(models if len(targets) > 1 else models[targets[0]], staged.stage(folder / MODEL))
+            content = storable(models if len(targets) > 1 else models[targets[0]])
+            write_model(content, staged.stage(folder / MODEL))
         for name, content in files.items():
             staged.write(folder / name, content)
     return results
+
+
+def _can_plan(target: str, model: Model, rmse: float, given: Wishes) -> bool:
+    """Refuse a wanted error before predicting, which takes long. An earlier one stops no fit."""
+    try:
+        if model.task != "regression":
+            raise InputError(
+                f"The target {quoted(target)} has classes, so it has no RMSE. "
+                "Leave out --wanted-rmse."
+            )
+        model.labels_needed(rmse)
+    except InputError:
+        if target in given.rmse:
+            raise
+        return False
+    return True
+
+
+def with_fit_noted(state: State, model: str) -> State:
+    """Remember each different fit that a check judges, since the best of many looks too good."""
+    record, labels = state.record, state.labels
+    counts = [len(each.measured) for each in labels.targets.values()]
+    fit = f"{model}, scales {record.scales}, bounds {record.bounds}, labels {counts}"
+    if fit in record.checked_fits or not any(len(each.measured) for each in labels.checks.values()):
+        return state
+    return state.changed(checked_fits=[*record.checked_fits, fit])
 
 
 def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
@@ -164,7 +186,11 @@ def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
         else:
             is_numeric = labels.target.task == "regression"
             options = (
-                Options(record.scale, record.bounds, sought(record.aim, target))
+                Options(
+                    record.scales.get(target, "auto"),
+                    record.bounds.get(target),
+                    sought(record.aim, target),
+                )
                 if is_numeric
                 else Options()
             )
@@ -192,10 +218,11 @@ def _tilt(state: State) -> list[str]:
 
 
 def _remedy(state: State, target: str) -> str:
-    pending, batches = state.labels.targets[target].pending, state.record.batches
-    if sheets := [str(state.folder / b.sheet) for b in batches if np.isin(b.rows, pending).any()]:
+    stored, folder = state.stored, shown(state.folder)
+    numbers = stored.asks["batch"][np.isin(stored.asked, state.labels.targets[target].pending)]
+    if sheets := [str(folder / stored.batches[n - 1].sheet) for n in np.unique(numbers)]:
         return f"Fill in the empty cells of that column in {' and '.join(sheets)}, and save."
-    more = f"Ask for more rows with: fewlabels more {state.folder} --budget N"
+    more = f"Ask for more rows with: {command('more', folder)} --budget N"
     held = "A check's labels count only after fit --release-check. "
     return held + more if len(state.labels.checks[target].measured) else more
 

@@ -6,8 +6,8 @@ import hashlib
 from pathlib import Path
 
 from fewlabels._core.errors import InputError
-from fewlabels._core.shell import shell_word
 from fewlabels._storage.study_record import Record
+from fewlabels._study.folder import command
 from fewlabels._tables.source import Reading
 
 
@@ -22,14 +22,8 @@ def pool_path(folder: Path, record: Record) -> Path:
             return path
     raise InputError(
         f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or give "
-        f"its new place with: fewlabels update {shell_word(folder)} POOL"
+        f"its new place with: {command('update', folder)} POOL"
     )
-
-
-def update_command(folder: Path, pool: Path) -> str:
-    pool, here = pool.resolve(), Path.cwd().resolve()
-    shown = pool.relative_to(here) if pool.is_relative_to(here) else pool
-    return f"fewlabels update {shell_word(folder)} {shell_word(shown)}"
 
 
 def pool_stamp(pool: Path, study: Path, reading: Reading) -> str:

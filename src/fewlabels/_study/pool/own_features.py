@@ -13,10 +13,11 @@ from fewlabels._features.encoding.columns import Column
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._features.families.naming import as_family, family_name
-from fewlabels._storage.study_file import OWN_FEATURES
 from fewlabels._storage.study_record import Record, RowsAs
 from fewlabels._tables.source import Source
 from fewlabels._tables.table import Table, is_vector, vector_of
+
+OWN_FEATURES = ("basis", "gradient")
 
 
 def study_family(folder: Path, record: Record, given: Any) -> Family:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from difflib import get_close_matches
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._labels.parser import POOL_ROW
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._pools.grouping import AS_GROUPS
 from fewlabels._storage.study_record import Roles
 from fewlabels._tables.source import Source
@@ -24,6 +24,7 @@ def resolved(source: Source, roles: Roles) -> Roles:
         cost=roles.cost and source.column(roles.cost, "given as the price"),
         ignore=[source.column(name, "given to be ignored") for name in roles.ignore],
         text=[source.column(name, "given to be read as text") for name in roles.text],
+        show=[source.column(name, "given to be shown") for name in roles.show],
         group=roles.group and source.column(roles.group, AS_GROUPS),
     )
     taken = {

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,10 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
+from fewlabels._core.row_names import in_pool
 from fewlabels._features.encoding.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.grouping import AS_GROUPS, Grouping
 from fewlabels._pools.inputs import mapped_pool
@@ -27,19 +29,21 @@ from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared, check_not_empty
 from fewlabels._pools.row_cache import RowCache
 from fewlabels._pools.scan import pool_of_pieces
-from fewlabels._storage.pool_cache import keep_pool, open_pool, typed_pool
-from fewlabels._storage.study_record import Fingerprint, Record, RemovedRow, Roles, RowsAs
+from fewlabels._storage.pool_cache import keep_pool, open_pool, typed_pool, with_hidden
+from fewlabels._storage.snapshot import RowCells, Snapshot
+from fewlabels._storage.study_record import Fingerprint, Roles, RowsAs
+from fewlabels._study.folder import command
 from fewlabels._study.pool.embeddings import keep_embeddings
 from fewlabels._study.pool.fingerprint import Sums, change_between
 from fewlabels._study.pool.ids import Ids
-from fewlabels._study.pool.location import pool_path, update_command
+from fewlabels._study.pool.location import pool_path, pool_stamp
 from fewlabels._study.pool.own_features import given_columns, given_rows
 from fewlabels._study.pool.pool_labels import filled_cells
 from fewlabels._study.pool.roles import resolved
-from fewlabels._tables.cells import Cell, table_of
+from fewlabels._tables.cells import Cell, table_of, with_texts
 from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.parsing.blanks import blanked
-from fewlabels._tables.parsing.text import cell_text
+from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table, is_vector
@@ -47,17 +51,18 @@ from fewlabels._tables.table import Kind, Table, is_vector
 _NO_ROWS = np.empty(0, dtype=np.int64)
 
 
-class PoolChanged(InputError):
-    """``pool`` is the changed one, if it has the size and the columns that it had."""
-
-    pool: StudyPool | None = None
-
-
 @dataclass(frozen=True, eq=False)
 class StudyPool:
     """The pool's ``cells`` as they were typed, and as a ``table`` of feature columns.
 
-    The positions of the ``removed`` rows follow its last.
+    Attributes
+    ----------
+    removed : list of dict
+        The cells of the rows that have left it. Fits use the first ``n_used``.
+    hidden : list of str
+        The ignored columns that nothing may show or copy.
+    path, stamp
+        Its file, and the ``pool_stamp`` from before that was read.
     """
 
     cells: Pieces
@@ -67,10 +72,13 @@ class StudyPool:
     family: Family
     rows_as: RowsAs
     schema: tuple[Column, ...] | None = None
-    removed: Sequence[RemovedRow] = ()
+    removed: Sequence[dict[str, Cell]] = ()
+    n_used: int = 0
+    hidden: Sequence[str] = ()
+    path: Path | None = None
+    stamp: str = ""
     embedding: str | None = None
     spectrum: str | None = None
-    _filled: dict[str, Source] = field(default_factory=dict)
 
     @classmethod
     def new(
@@ -82,7 +90,7 @@ class StudyPool:
         earlier: Mapping[str, Kind | None] | None = None,
         seed: int | None = None,
     ) -> StudyPool:
-        """Work out a pool's columns. Those of an ``earlier`` edition keep their names and kinds."""
+        """Work out a pool's columns. Those of an ``earlier`` pool keep their names and kinds."""
         cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
         roles = resolved(cells.head, roles)
         apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
@@ -98,51 +106,71 @@ class StudyPool:
         return pool
 
     @classmethod
-    def reopen(
-        cls, folder: Path, record: Record, family: Family, executor: Any, as_padded: bool = False
-    ) -> StudyPool:
+    def reopen(cls, folder: Path, stored: Snapshot, family: Family, executor: Any) -> StudyPool:
         """Read a study's pool again, and make sure that it is still the same."""
+        record = stored.record
         path, then = pool_path(folder, record), record.pool.fingerprint
-        cells = _fit_for(family, open_pool(folder, path, record.pool.reading, executor))
-        head = replace(cells.head, is_padded=cells.head.is_padded or as_padded)
-        cells = replace(cells, head=head, executor=executor)
-        change, pool = None, None
+        stamp = pool_stamp(path, folder, record.pool.reading)
+        cells = open_pool(folder, path, record.pool.reading, executor, record.hidden)
+        cells = _fit_for(family, cells)
+        head = replace(cells.head, is_padded=cells.head.is_padded or record.pool.is_padded)
+        cells, change = replace(cells, head=head, executor=executor), None
         if len(cells) != then.n_rows:
             change = f"it has {counted(len(cells), 'row')}, and had {then.n_rows:,}"
         elif gone := [name for name in then.columns if cells.head.find(name) is None]:
             change = f"the column {quoted(gone[0])} is gone"
         else:
             kinds = {column.name: column.kind for column in record.schema}
+            known = np.sort(stored.positions[stored.positions >= 0])
             try:
-                read = _examined(cells, kinds, record.named_rows, record.seed)
+                read = _examined(cells, kinds, known, record.seed)
             except InputError as error:
                 change = f"it no longer reads as it did ({error})"
             else:
                 pool = cls(
-                    cells,
-                    record.roles,
-                    *read,
-                    family,
-                    record.rows_as,
-                    record.columns,
-                    record.removed,
+                    cells, record.roles, *read, family, record.rows_as, path=path, stamp=stamp
                 )
                 if not (change := change_between(then, pool.fingerprint, cells.row)):
-                    return pool
-                # The first release read the text 1.2340 in Parquet as 1.234, like a workbook's.
-                if head.separator is None and not head.is_padded and "text" in kinds.values():
-                    return cls.reopen(folder, record, family, executor, as_padded=True)
-        changed = PoolChanged(
+                    return pool.as_in(stored)
+        raise InputError(
             f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
             "the wrong rows, so restore the file, or go on with it as it is by running: "
-            + update_command(folder, path)
+            + command("update", folder, path.resolve())
         )
-        changed.pool = pool
-        raise changed
+
+    def as_in(self, stored: Snapshot) -> StudyPool:
+        """With a study's columns and its removed rows."""
+        n_used = len(stored.removed) - len(stored.set_aside)
+        removed, record = stored.cells_at(stored.removed), stored.record
+        return replace(
+            self, schema=record.columns, removed=removed, n_used=n_used, hidden=record.hidden
+        )
+
+    def stored_in(self, stored: Snapshot, rows: IntArray) -> Snapshot:
+        """The snapshot with these rows: their features and, as text, the other visible columns."""
+        if not len(rows):
+            return stored
+        apart = {*map(self.source.find, [*self.kinds, *self.roles.targets, *self.hidden])}
+        others = [
+            c.name for c in self.source.frame if c.name not in apart and not c.dtype.is_nested()
+        ]
+        cells = self.cells.take(rows, others).frame if others else pl.DataFrame()
+        # The ID goes by the name that the study knows, however the file spells it now.
+        names = {self.ids.column: self.ids.name} if self.ids else {}
+        texts = {names.get(column.name, column.name): as_text(column) for column in cells}
+        return stored.with_cells(rows, RowCells.of_table(with_texts(self.table.take(rows), texts)))
+
+    def as_parquet(self) -> bytes:
+        """A copy of a table in memory, without its hidden columns."""
+        frame, hidden = self.source.frame, {*map(self.source.find, self.hidden)}
+        frame[[name for name in frame.columns if name not in hidden]].write_parquet(
+            file := io.BytesIO()
+        )
+        return file.getvalue()
 
     def keep_parsed(self, folder: Path) -> None:
         """Spare later commands the parsing and the embedding. The folder must exist."""
-        keep_pool(self.cells, self.table)
+        keep_pool(self.cells, self.table, list(self.hidden))
         keep_embeddings(folder, self.table, self.columns if self.embedding else self.schema or ())
 
     def __len__(self) -> int:
@@ -186,39 +214,34 @@ class StudyPool:
         """The prepared pool without any removed row, which is what there is to predict."""
         return self._with_beside(self.table, []) if self._used else self.prepared.pool
 
-    @cached_property
-    def _used(self) -> list[dict[str, Cell]]:
-        return [each.cells for each in self.removed if each.is_used]
+    @property
+    def _used(self) -> Sequence[dict[str, Cell]]:
+        return self.removed[: self.n_used]
 
-    def _with_beside(self, pool: Pool, removed: list[dict[str, Cell]]) -> Pool:
+    def _with_beside(self, pool: Pool, removed: Sequence[dict[str, Cell]]) -> Pool:
         features = () if isinstance(self.family, Mapped) else {*map(self.source.find, self.kinds)}
-        beside = [name for name in self.source.frame.columns if name not in features]
-        return replace(pool, beside={n: partial(_texts, self.cells, n, removed) for n in beside})
+        hidden = {*map(self.source.find, self.hidden)}
+        beside = (name for name in self.source.frame.columns if name not in features)
+        loaders = {n: partial(_texts, self.cells, n, n in hidden, removed) for n in beside}
+        return replace(pool, beside=loaders)
 
-    def cells_at(self, rows: IntArray) -> Table:
-        """The feature columns of any rows, removed or not."""
-        gone, order = self._split(rows)
-        table = self.table.take(rows[rows < len(self)])
-        return table.stacked_on(table_of(gone, self.kinds)).take(order) if gone else table
+    def label_columns(self, decimal: DecimalMark | None) -> list[tuple[str, TypedColumn]]:
+        """The filled cells of each target that the pool has a column for."""
+        return [
+            (target, TypedColumn(own, own.frame.columns[0], own.positions, decimal))
+            for target, own in self._filled.items()
+        ]
 
-    def ids_at(self, rows: IntArray) -> pl.Series | None:
-        if self.ids is None:
-            return None
-        (gone, order), name = self._split(rows), self.ids.name
-        others = table_of(gone, {name: "text"}).texts[name]
-        return pl.concat([self.ids.at(rows[rows < len(self)]), others]).gather(order)
+    @cached_property
+    def labels_digest(self) -> str:
+        """Changes with any cell of the ``label_columns``."""
+        filled = [(t, own.positions.tolist(), own.frame.rows()) for t, own in self._filled.items()]
+        return sha256(repr((self.source.name, filled)).encode()).hexdigest()
 
-    def _split(self, rows: IntArray) -> tuple[list[dict[str, Cell]], IntArray]:
-        """The removed rows' cells, and where each row is once those have been put last."""
-        gone = [self.removed[row - len(self)].cells for row in rows[rows >= len(self)]]
-        return gone, np.argsort(np.argsort(rows >= len(self), kind="stable"))
-
-    def label_column(self, target: str, decimal: DecimalMark | None) -> TypedColumn | None:
-        if (name := self.source.find(target)) is None:
-            return None
-        if name not in self._filled:
-            self._filled[name] = filled_cells(self.cells, name)
-        return TypedColumn(self._filled[name], name, self._filled[name].positions, decimal)
+    @cached_property
+    def _filled(self) -> dict[str, Source]:
+        names = {target: self.source.find(target) for target in self.roles.targets}
+        return {target: filled_cells(self.cells, name) for target, name in names.items() if name}
 
     @property
     def columns(self) -> list[Column]:
@@ -260,8 +283,9 @@ class StudyPool:
         return np.concatenate([*prices.each(_first_column), np.full(len(self._used), np.nan)])
 
     def frame(self, rows: IntArray) -> pl.DataFrame:
-        """These rows' cells. Floats are at hand in the typed rows, which can save a pass."""
-        typed, schema = self.table.take(rows), self.source.frame.schema
+        """These rows' visible cells. Floats are at hand in the typed rows, which saves a pass."""
+        typed, hidden = self.table.take(rows), {*map(self.source.find, self.hidden)}
+        schema = {name: own for name, own in self.source.frame.schema.items() if name not in hidden}
         columns = {
             name: pl.Series(values, dtype=schema[name])
             for name, values in zip(typed.numeric_names, typed.numbers.T, strict=True)
@@ -282,18 +306,23 @@ class StudyPool:
         }
         return frame[[name for name in frame.columns if name not in hidden]]
 
-    def row_name(self, position: int) -> str:
-        """Name a row as sheets do and, for a file, as its spreadsheet program does."""
-        ids = self.ids_at(np.array([position]))
-        also = [] if ids is None else [f"ID {quoted(ids[0])}"]
-        if position >= len(self):
-            return " with ".join(["a removed row", *also])
-        if any(column.spacing for column in self.schema or ()):
-            settings = self.frame(np.array([position])).row(0, named=True)
-            also += [f"{name} {cell_text(value)}" for name, value in settings.items()]
-        elif self.source.is_file:
-            also.append(f"{self.cells.row(position)} of {self.source.name}")
-        return f"{POOL_ROW} {position + 1}" + (f" ({', '.join(also)})" if also else "")
+    def row_names(self, rows: Sequence[int]) -> str:
+        def ids(some: list[int]) -> list[str]:
+            assert self.ids
+            there = iter(self.ids.at(np.array([row for row in some if row < len(self)], np.int64)))
+            gone = (self.removed[row - len(self)] for row in some if row >= len(self))
+            return [
+                next(there) if r < len(self) else str(next(gone).get(self.ids.name)) for r in some
+            ]
+
+        return in_pool(rows, len(self), ids if self.ids else None)
+
+    def row_name(self, row: int) -> str:
+        """The user has no table in which to look up a row of ranges, so its settings follow."""
+        if row >= len(self) or not any(column.spacing for column in self.schema or ()):
+            return self.row_names([row])
+        settings = self.frame(np.array([row])).row(0, named=True).items()
+        return f"{self.row_names([row])} ({', '.join(f'{n} {cell_text(v)}' for n, v in settings)})"
 
 
 def _fit_for(family: Family, cells: Pieces) -> Pieces:
@@ -329,7 +358,10 @@ def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums
     return first[0].merged(second[0]), first[1].stacked_on(second[1])
 
 
-def _texts(cells: Pieces, column: str, removed: list[dict[str, Cell]]) -> pl.Series:
+def _texts(
+    cells: Pieces, column: str, is_hidden: bool, removed: Sequence[dict[str, Cell]]
+) -> pl.Series:
+    cells = with_hidden(cells) if is_hidden else cells
     others = table_of(removed, {column: "text"}).texts[column]
     return pl.concat([*Ids(cells, column, column).in_order(), others])
 

@@ -12,9 +12,8 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.units.replicates import MOST_MEASUREMENTS
-from fewlabels._labels.labels import PER_REPEAT
+from fewlabels._labels.labels import PER_REPEAT, Status
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.repeats import pending_keys
 from fewlabels._study.state import State
 from fewlabels._tables.table import is_vector
 
@@ -23,7 +22,7 @@ from fewlabels._tables.table import is_vector
 class Job:
     """One run: a row, and those of its targets that still lack a label."""
 
-    row: int
+    key: int
     targets: list[str]
     values: dict[str, Any]
     repeat: int = 0
@@ -31,44 +30,47 @@ class Job:
 
 def spent(state: State) -> int:
     """How much of a budget the rows that were asked for, and have come back, have used."""
-    asked, pending = (_units(state, keys) for keys in (state.record.asked_keys, _pending(state)))
+    asked, pending = (
+        _units(state, own) for own in (state.stored.asked_slots, state.labels.pending)
+    )
     return len(np.setdiff1d(asked, pending))
 
 
 def waiting_jobs(state: State, most: int) -> list[Job]:
     """In a shuffled order, so that any first few stand for their batch."""
-    keys, units = _pending(state), _units(state, _pending(state))
-    draws = row_uniforms(state.record.seed, Stream.TIE, units)
-    keys = keys[np.argsort(draws, kind="stable")][: np.isin(draws, np.unique(draws)[:most]).sum()]
-    due = {target: pending_keys([own]) for target, own in state.labels.everything.items()}
+    slots, labels = state.labels.pending, state.labels.everything
+    draws = row_uniforms(state.record.seed, Stream.TIE, _units(state, slots))
+    slots = slots[np.argsort(draws, kind="stable")][: np.isin(draws, np.unique(draws)[:most]).sum()]
+    due = {
+        target: {*own.keys[own.status == Status.PENDING].tolist()} for target, own in labels.items()
+    }
+    rows = slots % PER_REPEAT
+    each = zip(
+        slots.tolist(), state.stored.keys_at(rows).tolist(), _values(state.pool, rows), strict=True
+    )
     return [
-        Job(key % PER_REPEAT, [t for t in due if key in due[t]], values, key // PER_REPEAT)
-        for key, values in zip(keys.tolist(), _values(state.pool, keys % PER_REPEAT), strict=True)
+        Job(key, [t for t in due if slot in due[t]], values, slot // PER_REPEAT)
+        for slot, key, values in each
     ]
 
 
 def room(state: State) -> int:
     """How much more of a budget can be asked for."""
-    labeled, closed = state.labels.for_next_batch(state.record.asked)
+    labeled, closed = state.labels.for_next_batch
     if state.record.replicates and (len(labeled) or len(closed) < len(state.pool)):
         return MOST_MEASUREMENTS
-    if (groups := state.pool.prepared.groups) is not None:
-        return len(np.unique(np.delete(groups, closed)))
-    return len(state.pool) - int(np.count_nonzero(closed < len(state.pool)))
+    groups = state.pool.prepared.groups
+    return state.labels.n_open if groups is None else len(np.unique(np.delete(groups, closed)))
 
 
-def _units(state: State, keys: IntArray) -> IntArray:
+def _units(state: State, slots: IntArray) -> IntArray:
     """What a budget counts for each measurement: its group, or else itself."""
     groups = state.pool.prepared.groups
-    return keys if groups is None else groups[keys[keys < len(groups)]]
-
-
-def _pending(state: State) -> IntArray:
-    return pending_keys(state.labels.everything.values())
+    return slots if groups is None else groups[slots[slots < len(groups)]]
 
 
 def _values(pool: StudyPool, rows: IntArray) -> list[dict[str, Any]]:
-    """Every column but the targets. The features are typed as the study has read them."""
+    """Every visible column but the targets. The features are typed as the study has read them."""
     if not len(rows):
         return []
     frame, table = pool.frame(rows), pool.table.take(rows)

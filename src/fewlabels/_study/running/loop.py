@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -14,20 +14,22 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.bar import bar_if_watched
-from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._core.locking import holding_lock
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.locking import Busy, holding_lock
 from fewlabels._core.progress import advance, as_one_stage, progress
+from fewlabels._core.study_files import RUNS
 from fewlabels._core.threads import awaited
 from fewlabels._features.families.family import check_whole
 from fewlabels._goals.fittable import can_fit
-from fewlabels._labels.parser import POOL_ROW
 from fewlabels._report.answer import Wishes
-from fewlabels._storage.journal import Entry
+from fewlabels._storage.snapshot import Snapshot
+from fewlabels._storage.study_record import Entry
+from fewlabels._study.folder import shown
 from fewlabels._study.outputs.results import Results
 from fewlabels._study.running.command import Abandoned, Command, Failure
 from fewlabels._study.running.jobs import Job, room, spent, waiting_jobs
 from fewlabels._study.running.recorder import Recorder, entries_of_runs
-from fewlabels._study.running.run_table import RUNS, write_runs
+from fewlabels._study.running.run_table import write_runs
 from fewlabels._study.state import State
 
 _MOST_JOBS = 256
@@ -51,26 +53,31 @@ class Orders:
         check_whole(self.budget, "budget", 1, 10**6)
         check_whole(self.batch, "batch", 1, 10**6)
         check_whole(self.jobs, "number of jobs", 1, _MOST_JOBS)
-        wanted = [*self.wishes.rmse.values(), *self.wishes.margin.values()]
-        for name, value in [("timeout", self.timeout), *(("wanted error", w) for w in wanted)]:
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
-                raise InputError(f"A {name} of {value!r} cannot be used. Give a number above 0.")
+        if (value := self.timeout) is not None and not (
+            isinstance(value, Real) and 0 < float(value) < np.inf
+        ):
+            raise InputError(f"A timeout of {value!r} cannot be used. Give a number above 0.")
 
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """What a run needs of its study."""
+    """What a run needs of its study. ``ask`` gives the study with its new batch."""
 
     folder: Path
-    held: Callable[[], AbstractContextManager[State]]
-    ask: Callable[[int], object]
+    look: Callable[[], State]
+    ask: Callable[[int], State]
+    append: Callable[[list[Entry]], None]
     fit: Callable[[], Results]
 
 
 @dataclass(eq=False)
 class Outcome:
-    """``spent`` counts earlier sittings too. There are no ``results`` from too few labels."""
+    """``spent`` counts earlier sittings too. There are no ``results`` from too few labels.
 
+    The rows of the ``failures`` are in ``stored``.
+    """
+
+    stored: Snapshot
     spent: int = 0
     runs: int = 0
     failures: list[Entry] = field(default_factory=list)
@@ -88,23 +95,13 @@ class Outcome:
         if self.failures:
             notes.append(
                 f"{counted(len(self.failures), 'run')} failed, and {RUNS} has the messages. "
-                f"The first was {_described(self.failures[0])}"
+                f"The first was {_described(self.stored, self.failures[0])}"
             )
         return notes
 
 
-def for_targets(wanted: Any, targets: tuple[str, ...]) -> dict[str, float]:
-    """A wanted error from Python: a number for the only target, or a mapping by target."""
-    if wanted is None:
-        return {}
-    if isinstance(wanted, Mapping) and wanted.keys() <= {*targets}:
-        return dict(wanted)
-    if isinstance(wanted, Mapping) or len(targets) > 1:
-        raise InputError(f"Give the wanted errors by target. The study has {listed(targets)}.")
-    return {targets[0]: wanted}
-
-
-def run_study(steps: Steps, function: Any, orders: Orders) -> Outcome:
+def as_function(function: Any, orders: Orders) -> Any:
+    """Refuse what cannot be run."""
     if isinstance(function, list | tuple):
         function = Command(function, orders.timeout)
     elif not callable(function):
@@ -117,35 +114,43 @@ def run_study(steps: Steps, function: Any, orders: Orders) -> Outcome:
             "Python cannot stop a function, so only a command can have a timeout. Leave it out, "
             'or give a command, such as ["python", "simulate.py"].'
         )
+    return function
+
+
+def run_study(steps: Steps, function: Callable[[Any], Any], orders: Orders) -> Outcome:
     with bar_if_watched(), _alone(steps.folder):
         return _Run(steps, function, orders).finish()
 
 
 class _Run:
     def __init__(self, steps: Steps, function: Callable[[Any], Any], orders: Orders) -> None:
-        self.steps, self.function, self.orders, self.outcome = steps, function, orders, Outcome()
+        self.steps, self.function, self.orders = steps, function, orders
+        with as_one_stage("Reading the study"):
+            self.state = steps.look()
+        self.outcome = Outcome(self.state.stored)
         self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
         self.lock, self.streak = threading.Lock(), list[list[Entry]]()
         self.cause: Exception | None = None
-        self.has_groups = False
+        self.has_groups = bool(self.state.record.roles.group)
 
     def finish(self) -> Outcome:
         steps, orders, outcome = self.steps, self.orders, self.outcome
         if orders.retry_failed:
-            with steps.held() as state:
-                Recorder(state).reopen([e for e in entries_of_runs(state) if e.label is None])
+            failures = [entry for entry in entries_of_runs(self.state) if entry.label is None]
+            Recorder(self.state, steps.append).reopen(failures)
+        state = steps.look()
         while True:
-            with as_one_stage("" if outcome.runs else "Reading the study"), steps.held() as state:
-                outcome.spent, recorder = spent(state), Recorder(state)
-                left = max(orders.budget - outcome.spent, 0)
-                jobs, space = waiting_jobs(state, left), room(state)
-                self.has_groups = bool(state.record.roles.group)
-            if jobs:
-                self._run_all(jobs, recorder)
+            outcome.stored, outcome.spent = state.stored, spent(state)
+            left = max(orders.budget - outcome.spent, 0)
+            if jobs := waiting_jobs(state, left) if len(state.labels.pending) else []:
+                self._run_all(jobs, Recorder(state, steps.append))
+                with as_one_stage(""):
+                    state = steps.look()
                 continue
-            is_last, wishes = not left or not space, orders.wishes
+            space, wishes = room(state), orders.wishes
+            is_last = not left or not space
             if is_last and not any(len(own.measured) for own in state.labels.everything.values()):
-                self._give_up(recorder)
+                self._give_up(Recorder(state, steps.append))
             if (is_last or wishes != Wishes()) and _can_fit(state):
                 with as_one_stage("Fitting"):
                     outcome.results = steps.fit()
@@ -155,7 +160,7 @@ class _Run:
                 write_runs(state)
                 return outcome
             with as_one_stage("Choosing the next rows"):
-                steps.ask(min(orders.batch, left, space))
+                state = steps.ask(min(orders.batch, left, space))
 
     def _run_all(self, jobs: list[Job], recorder: Recorder) -> None:
         done = self.outcome.spent
@@ -209,7 +214,7 @@ class _Run:
         outcome.runs, outcome.spent = outcome.runs + 1, outcome.spent + (not self.has_groups)
         outcome.failures += failed[:1]
         if failed:
-            progress(f"Failed: {_described(failed[0])}")
+            progress(f"Failed: {_described(outcome.stored, failed[0])}")
         advance(min(outcome.spent, self.orders.budget), self.orders.budget)
         if len(failed) == len(entries) or self.stopped.is_set():
             self.streak += [failed] if failed else []
@@ -228,7 +233,7 @@ class _Run:
             f"The last {counted(len(self.streak), 'run')} all failed, so the simulator seems to be "
             "broken. Those rows wait again, and have used none of the budget. Mend it and run "
             "again or, if such failures are real, give --keep-going (keep_going=True in Python). "
-            f"The last was {_described(self.streak[-1][0])}"
+            f"The last was {_described(self.outcome.stored, self.streak[-1][0])}"
         ) from self.cause
 
 
@@ -238,9 +243,10 @@ def _alone(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             stack.enter_context(holding_lock(folder / ".run.lock", folder, 0))
-        except InputError:
+        except Busy:
             raise InputError(
-                f"Another run is working on {folder}. Let it end, or stop it and give more jobs."
+                f"Another run is working on {shown(folder)}. Let it end, or stop it and give "
+                "more jobs."
             ) from None
         yield
 
@@ -253,16 +259,18 @@ def _can_fit(state: State) -> bool:
 def _are_met(wishes: Wishes, results: Results) -> bool:
     """By the upper end of each estimate, since a run that stops at a lucky one stops too soon."""
     models = results.models
-    reached = [t in models and models[t].rmse.upper <= most for t, most in wishes.rmse.items()]
-    for target, most in wishes.margin.items():
+    reached = [
+        t in models and models[t].rmse.upper <= most for t, most in wishes.rmse.items() if most
+    ]
+    for target, most in (each for each in wishes.margin.items() if each[1]):
         found = models[target].mean() if target in models else {}
         means = list(found.values()) if isinstance(found, dict) else [found]
         reached.append(bool(means) and all(each.margin <= most for each in means))
     return bool(reached) and all(reached)
 
 
-def _described(failure: Entry) -> str:
+def _described(stored: Snapshot, failure: Entry) -> str:
     """A traceback's last line is the one that says what happened."""
     first, *rest = failure.remark.splitlines()
     last = f" ... {rest[-1].strip()[-200:]}" if rest else ""
-    return f"{POOL_ROW} {failure.row + 1}. {first[:200]}{last}"
+    return f"{stored.row_names([stored.rows[failure.key]])}. {first[:200]}{last}"

@@ -1,10 +1,10 @@
-"""Check what each run gives back, and put it in the study's journal at once."""
+"""Check what each run gives back, and append it to the study's store at once."""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,30 +14,29 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._labels.given import as_limit, given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
-from fewlabels._storage.journal import Entry
-from fewlabels._study.journalled import note_down
+from fewlabels._storage.study_record import RUN, Entry
 from fewlabels._study.running.command import Failure
 from fewlabels._study.running.jobs import Job
 from fewlabels._study.state import State
-
-SOURCE = "run"
 
 
 class Recorder:
     """It may be called from several threads. Nothing that it stores can stop a later fit."""
 
-    def __init__(self, state: State) -> None:
-        self._folder, self._record, self._lock = state.folder, state.record, threading.Lock()
+    def __init__(self, state: State, append: Callable[[list[Entry]], None]) -> None:
+        self._append, self._record, self._lock = append, state.record, threading.Lock()
         self._tasks: dict[str, Task | None] = {}
         # Words are classes, unless a number turns up and shows them to have been complaints.
         self._words: dict[str, list[Entry]] = {}
         for target, labels in state.labels.everything.items():
-            own = [each for each in entries_of_runs(state) if each.target == target]
-            words = [each for each in own if isinstance(each.label, str | bool)]
-            is_open = labels.target.task != "regression" and len(words) == len(labels.measured)
-            known = labels.target.task if len(labels.measured) and not is_open else None
-            self._tasks[target] = state.record.task_of(target) or known
-            self._words[target] = words
+            own = entries_of_runs(state) if labels.target.task != "regression" else []
+            words = [e for e in own if e.target == target and isinstance(e.label, str | bool)]
+            n_measured = len(labels.measured)
+            known = labels.target.task if n_measured and n_measured != len(words) else None
+            self._tasks[target], self._words[target] = (
+                state.record.tasks.get(target) or known,
+                words,
+            )
 
     def keep(self, job: Job, result: Any) -> list[Entry]:
         """``result`` may be a ``Failure``."""
@@ -49,15 +48,14 @@ class Recorder:
                 except Failure as failure:
                     label, remark = None, str(failure).encode(errors="replace").decode()
                 is_class = self._tasks[target] == "classification"
-                fields = {"label": label, "remark": remark, "is_class": is_class, "source": SOURCE}
-                entries.append(Entry(row=job.row, repeat=job.repeat, target=target, **fields))
-            note_down(self._folder, self._record, [*entries, *self._complaints(entries)])
+                fields = {"label": label, "remark": remark, "is_class": is_class, "source": RUN}
+                entries.append(Entry(key=job.key, repeat=job.repeat, target=target, **fields))
+            self._append([*entries, *self._complaints(entries)])
         return entries
 
     def reopen(self, failures: list[Entry]) -> None:
-        """Let these rows wait for a label again. Their messages stay in the journal."""
-        notes = [_replacing(entry, "note", "") for entry in failures]
-        note_down(self._folder, self._record, notes)
+        """Let these rows wait for a label again. Their messages stay in the history."""
+        self._append([_replacing(entry, "note", "") for entry in failures])
 
     def _part(self, result: Any, target: str) -> Any:
         targets = self._record.roles.targets
@@ -113,18 +111,18 @@ class Recorder:
 
 def entries_of_runs(state: State) -> list[Entry]:
     """The labels and failures that runs have given, and that still stand."""
-    return [e for e in state.labels.journal if e.source == SOURCE and e.kind == "label"]
+    return [e for e in state.stored.standing if e.source == RUN and e.kind == "label"]
 
 
 def _replacing(entry: Entry, kind: Any, remark: str) -> Entry:
     return Entry(
-        row=entry.row,
+        key=entry.key,
         repeat=entry.repeat,
         target=entry.target,
         label=None,
         kind=kind,
         remark=remark,
-        source=SOURCE,
+        source=RUN,
         replaces=(entry.id,),
     )
 

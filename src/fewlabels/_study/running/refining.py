@@ -20,9 +20,10 @@ from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.methods import Request
-from fewlabels._study.folder import keeping_results
-from fewlabels._study.living.update import Revision, update_to
+from fewlabels._study.creation import GivenPool
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.state import State
+from fewlabels._study.updates.update import with_pool
 from fewlabels._tables.in_memory import as_table
 
 # How many settings are offered around the best row, the second best, and so on.
@@ -38,7 +39,7 @@ def refined(state: State, size: Size) -> tuple[State, dict[str, bytes]]:
     table = as_table(nearby, "The ranges", pool.kinds)[0]
     both = Pool.of(known.take(np.arange(len(known))), table)
     prepared = Prepared.of(both, pool.source.name, pool.family, pool.schema)
-    labeled, closed = state.labels.for_next_batch(record.asked)
+    labeled, closed = state.labels.for_next_batch
     # The rest of the batch comes from the fixed candidates, or it would crowd into one spot.
     size = replace(size, budget=-(-size.budget // 2)) if size.budget else size
     request = Request(record.method, Constraints(size, labeled, closed, None), record.seed)
@@ -46,8 +47,11 @@ def refined(state: State, size: Size) -> tuple[State, dict[str, bytes]]:
     if not len(taken := nearby[rows[rows >= len(known)] - len(known)]):
         return state, {}
     frame = pl.concat([pool.frame(np.arange(len(pool))), taken], how="vertical_relaxed")
-    update = update_to(state.folder, record, frame, Revision(), pool.family, None, state.decimal)
-    return update.state, keeping_results(update.state.record, update.files)
+    # The rows are added at the end, so every position and the last fit still hold.
+    given = GivenPool.of(state.folder, frame, record.pool.reading, record.roles, None)
+    grown = StudyPool.new(given.cells, record.roles, pool.family, record.rows_as, pool.kinds)
+    stored, files = with_pool(state.folder, state.stored, given, grown, len(taken))
+    return replace(state, stored=stored, pool=grown.as_in(stored)), files
 
 
 def _nearby(state: State) -> pl.DataFrame | None:
@@ -66,7 +70,7 @@ def _nearby(state: State) -> pl.DataFrame | None:
     if not len(best := best[best < len(pool)][: len(_COUNTS)]):
         return None
     frame = pool.frame(np.arange(len(pool)))
-    random = np.random.default_rng([record.seed, len(record.batches)])
+    random = np.random.default_rng([record.seed, len(state.stored.batches)])
     pairs = zip(frame[best].to_dicts(), _COUNTS, strict=False)
     nearby = pl.concat(ranges._around(row, count, random) for row, count in pairs)
     both = pl.concat([frame, nearby], how="vertical_relaxed")

@@ -1,4 +1,4 @@
-"""runs.csv: each run's values beside what it gave. It is made from the journal, and never read."""
+"""runs.csv: each run's values beside what it gave. It is made from the store, and never read."""
 
 from __future__ import annotations
 
@@ -6,26 +6,22 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.atomic import write_atomically
-from fewlabels._labels.parser import POOL_ROW
-from fewlabels._storage.journal import Entry
+from fewlabels._core.row_names import POOL_ROW
+from fewlabels._core.study_files import RUNS
+from fewlabels._storage.study_record import Entry
 from fewlabels._study.running.recorder import entries_of_runs
 from fewlabels._study.state import State
 from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.writing import csv_bytes, distinct_frame
 
-RUNS = "runs.csv"
-
 
 def write_runs(state: State) -> None:
     """Oldest first, with a line for each measurement of a row that is still in the pool."""
-    pool, targets, runs = (
-        state.pool,
-        state.record.roles.targets,
-        dict[tuple[int, int], list[Entry]](),
-    )
+    pool, targets = state.pool, state.record.roles.targets
+    runs: dict[tuple[int, int], list[Entry]] = {}
     for entry in entries_of_runs(state):
-        if entry.row < len(pool):
-            runs.setdefault((entry.row, entry.repeat), []).append(entry)
+        if (row := int(state.stored.positions[entry.key])) >= 0:
+            runs.setdefault((row, entry.repeat), []).append(entry)
     if not runs:
         return
     rows, own = np.array([row for row, _ in runs]), set(map(pool.source.find, targets))

@@ -1,8 +1,8 @@
-"""Write and read a batch's label sheet, and notice a sheet that has lost its name."""
+"""Write a batch's label sheet, and find the sheets in a study's folder."""
 
+import os
 import re
 import zipfile
-from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,17 +10,17 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import listed
 from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._core.row_names import POOL_ROW
 from fewlabels._labels.labels import Labels
-from fewlabels._labels.parser import POOL_ROW
-from fewlabels._storage.study_record import Batch, Record
+from fewlabels._storage.snapshot import Snapshot
+from fewlabels._storage.study_record import Record
 from fewlabels._study.pool.roles import WEIGHT
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.parsing.batching import across
 from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.parsing.times import are_times
-from fewlabels._tables.reader import read_table
-from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import unguarded
 from fewlabels._tables.writing import csv_bytes, distinct_names, xlsx_bytes
 
@@ -30,15 +30,16 @@ _LIKE_A_SHEET = re.compile(r"batch[\W_]*\d", re.IGNORECASE)
 _HEAD_BYTES = 65_536
 
 
-def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, Labels]) -> bytes:
-    """The sheet. With several targets, one that a row already has is filled in."""
-    rows = np.array(batch.rows)
+def sheet_bytes(pool: StudyPool, stored: Snapshot, known: dict[str, Labels]) -> bytes:
+    """The last batch's sheet. With several targets, one that a row already has is filled in."""
+    record, batch = stored.record, stored.batches[-1]
+    rows, asks = stored.asked[stored.span(batch)], stored.asks[stored.span(batch)]
     roles, cells = record.roles, pool.readable(rows)
     columns = [pl.Series(POOL_ROW, rows + 1)]
     columns += [as_text(cells[pool.ids.column]).rename(pool.ids.name)] if pool.ids else []
-    firsts = np.where(batch.keys == rows, rows, -1)
+    firsts = np.where(asks["repeat"] == 0, rows, -1)
     columns += [_label_cells(target, known[target], firsts) for target in roles.targets]
-    columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in batch.weights]))
+    columns.append(pl.Series(WEIGHT, [float(f"{weight:.6g}") for weight in asks["weight"]]))
 
     shown = {pool.source.find(name) for name in [*roles.targets, roles.id] if name}
     chosen = pool.table.take(rows)
@@ -51,7 +52,7 @@ def sheet_bytes(pool: StudyPool, record: Record, batch: Batch, known: dict[str, 
 
     names = sheet_names([column.name for column in columns], roles.targets)
     frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
-    if batch.check:
+    if batch.is_check:
         # Pools are often sorted, and the lines that are filled in first must be random rows too.
         frame = frame[shuffled_order(pool, record, rows)]
     return xlsx_bytes(frame, roles.targets) if record.xlsx else csv_bytes(frame, record.dialect)
@@ -64,21 +65,24 @@ def shuffled_order(pool: StudyPool, record: Record, rows: IntArray) -> IntArray:
     return row_uniforms(record.seed, Stream.CHECK, units).argsort(kind="stable")
 
 
-def read_sheet(path: Path, record: Record) -> Source:
-    """The study's encoding is for sheets that need it: the next one may come back in UTF-8."""
-    encoding = None
-    if record.sheet_encoding:
-        try:
-            path.read_bytes().decode()
-        except UnicodeError:
-            encoding = record.sheet_encoding
-    return read_table(path, Reading(encoding=encoding), landmark=POOL_ROW)
-
-
-def stray_sheets(folder: Path, read: Container[Path]) -> list[str]:
-    """The other files that have a sheet's name, more or less, or its columns."""
-    others = (p for p in folder.glob("*") if p not in read and not p.name.startswith((".", "~")))
-    return sorted(p.name for p in others if _LIKE_A_SHEET.search(p.name) or _has_weights(p))
+def sheets_in(
+    folder: Path, stored: Snapshot
+) -> tuple[dict[str, list[os.DirEntry[str]]], list[str]]:
+    """By source, each sheet with any copy that "Save as" made in another format, and notes."""
+    sheets, strays = {batch.source: list[os.DirEntry[str]]() for batch in stored.batches}, []
+    for file in sorted(os.scandir(folder), key=lambda file: file.name) if folder.is_dir() else ():
+        stem, dot, suffix = file.name.lower().rpartition(".")
+        if stem in sheets and dot + suffix in SHEET_SUFFIXES:
+            sheets[stem].append(file)
+        elif not file.name.startswith((".", "~")):
+            strays += [file.name] * bool(
+                _LIKE_A_SHEET.search(file.name) or _has_weights(Path(file))
+            )
+    notes = [
+        f"Not read: {listed(strays)}. Labels count only in a sheet under its own name, "
+        "such as batch-1.csv or batch-1.xlsx."
+    ]
+    return sheets, notes * bool(strays)
 
 
 def _has_weights(path: Path) -> bool:

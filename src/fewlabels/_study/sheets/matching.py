@@ -4,20 +4,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Protocol
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._labels.parser import POOL_ROW
-from fewlabels._labels.typed import TypedColumn
-from fewlabels._storage.study_record import Batch, Record, Roles
+from fewlabels._core.row_names import POOL_ROW
+from fewlabels._storage.snapshot import Snapshot
+from fewlabels._storage.study_record import Batch
 from fewlabels._study.pool.roles import WEIGHT
+from fewlabels._tables.cells import Cell, table_of
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.parsing.text import as_text
-from fewlabels._tables.source import DecimalMark, Source
+from fewlabels._tables.source import Source
 from fewlabels._tables.table import Table
 
 UNMATCHED = -1
@@ -32,62 +32,58 @@ _FAR = 0.75
 _Gauge = Callable[[slice, Table], FloatArray]
 
 
-class LabelledPool(Protocol):
-    """What reading labels needs of a pool. The rows that a study has kept can serve."""
-
-    @property
-    def roles(self) -> Roles: ...
-
-    def cells_at(self, rows: IntArray) -> Table: ...
-
-    def ids_at(self, rows: IntArray) -> pl.Series | None: ...
-
-    def label_column(self, target: str, decimal: DecimalMark | None) -> TypedColumn | None: ...
-
-
 @dataclass(frozen=True, eq=False)
 class Asked:
-    """The rows that a sheet may hold. Their cells are fetched only once."""
+    """The rows that a sheet may hold, with the cells that the store has of them."""
 
-    pool: LabelledPool
-    record: Record
+    stored: Snapshot
 
     @cached_property
     def rows(self) -> IntArray:
-        return np.unique(self.record.asked)
+        return np.unique(self.stored.asked)
 
     @cached_property
     def table(self) -> Table:
-        return self.pool.cells_at(self.rows)
+        kinds = {column.name: column.kind for column in self.stored.record.schema}
+        return table_of(self._cells, kinds)
 
     @cached_property
     def printed(self) -> dict[float, set[int]]:
         """The rows that sheets show at each position. After an update there may be several."""
         rows: dict[float, set[int]] = {}
-        for batch in self.record.batches:
-            for position, row in zip(self.record.as_printed(batch), batch.rows, strict=True):
-                rows.setdefault(position, set()).add(row)
+        for number, row in np.c_[self.stored.asks["printed_row"], self.stored.asked].tolist():
+            rows.setdefault(number - 1, set()).add(row)
         return rows
 
     def today(self, positions: FloatArray, batch: Batch) -> IntArray:
         """The rows at a sheet's positions: its batch's, or else those pasted from another."""
-        own: dict[float, int] = dict(zip(self.record.as_printed(batch), batch.rows, strict=True))
+        span = self.stored.span(batch)
+        own = dict(
+            np.c_[self.stored.asks["printed_row"][span] - 1, self.stored.asked[span]].tolist()
+        )
         only = {p: min(rows) for p in positions if len(rows := self.printed.get(p, ())) == 1}
         return np.array([own.get(p, only.get(p, UNMATCHED)) for p in positions], np.int64)
 
+    def comparable(self, rows: IntArray, batch: Batch) -> IntArray:
+        """Unmatch the rows that the pool has corrected since, whose lines are bound to differ."""
+        corrected = self.stored.rows[self.stored.corrected >= batch.number]
+        return np.where(np.isin(rows, corrected), UNMATCHED, rows)
+
     def number_of(self, row: int) -> int:
         """A row's number in its sheet."""
-        return next(int(position) + 1 for position, rows in self.printed.items() if row in rows)
+        return int(self.stored.asks["printed_row"][self.stored.asked == row][0])
 
     @cached_property
-    def by_id(self) -> dict[str, int] | None:
-        if (ids := self.pool.ids_at(self.rows)) is None:
-            return None
-        positions: dict[str, int] = {}
-        keys = text_keys(ids)
+    def by_id(self) -> dict[str, int]:
+        name, positions = self.stored.record.roles.id or "", dict[str, int]()
+        keys = text_keys(table_of(self._cells, {name: "text"}).texts[name])
         for position, key in zip(self.rows.tolist(), keys, strict=True):
-            positions[key] = UNMATCHED if key in positions else position
+            positions[key] = UNMATCHED if key in positions or not key else position
         return positions
+
+    @cached_property
+    def _cells(self) -> list[dict[str, Cell]]:
+        return self.stored.cells_at(self.rows)
 
     def spread(self, name: str) -> float:
         """The standard deviation of a column of numbers."""
@@ -132,7 +128,7 @@ def match_rows(sheet: Source, batch: Batch, asked: Asked) -> IntArray:
             "Restore the number. Labels for other rows belong in the pool's target column."
         )
 
-    for other in by_id, _by_values(sheet, positions, comparable(matched, batch), asked):
+    for other in by_id, _by_values(sheet, positions, asked.comparable(matched, batch), asked):
         if other is not None and (torn := known & (other != UNMATCHED) & (other != matched)).any():
             row = int(torn.argmax())
             raise InputError(
@@ -144,16 +140,11 @@ def match_rows(sheet: Source, batch: Batch, asked: Asked) -> IntArray:
     return matched if by_id is None else np.where(known, matched, by_id)
 
 
-def comparable(rows: IntArray, batch: Batch) -> IntArray:
-    """Unmatch the rows that the pool has corrected, since their lines are bound to differ."""
-    return np.where(np.isin(rows, batch.corrected), UNMATCHED, rows)
-
-
 def _by_id(sheet: Source, asked: Asked) -> IntArray | None:
-    if (own := asked.pool.roles.id) is None:
+    if (own := asked.stored.record.roles.id) is None:
         return None
     name = find_column(sheet, f"{own} (pool)" if own.casefold() in (POOL_ROW, WEIGHT) else own)
-    if name is None or asked.by_id is None:
+    if name is None:
         return None
     keys = text_keys(as_text(sheet.frame[name]))
     return np.array([asked.by_id.get(key, UNMATCHED) for key in keys], dtype=np.int64)

@@ -64,7 +64,7 @@ def _split_header(
         index = int(np.searchsorted(grid.rows, reading.header_row - 1))
     else:
         raise InputError(f"{name} has nothing in row {reading.header_row}. Correct --header-row.")
-    header = read_header(grid, index, not reading.as_first_release, name, notes)
+    header = read_header(grid, index, not reading.plain_layout, name, notes)
     above = int(np.searchsorted(grid.rows, header.rows.rows[0]))
     if above and reading.header_row is None:
         notes.append(
@@ -72,7 +72,7 @@ def _split_header(
             f"{counted(above, 'row')} above it (--header-row chooses another)."
         )
     body = grid[above + len(header.rows) :]
-    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS], not reading.as_first_release):
+    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS], not reading.plain_layout):
         notes.append(f"{name}: skipped row {body.rows[0] + 1}, which seems to hold units.")
         body = body[1:]
     return header, body

@@ -38,7 +38,7 @@ def read_header(grid: Grid, index: int, may_join: bool, table: str, notes: list[
             break
     names = told_apart(joined, table, notes)
     others = other_names(joined, names)
-    # The one row alone named the columns in the first release, so its names win.
+    # Stored models may know the columns by the one row alone, so its names win.
     for own in *(_titles(rows, at) for at in range(len(rows))), _or_unnamed(titles):
         others |= other_names(own, names)
     return Header(rows, names, others)

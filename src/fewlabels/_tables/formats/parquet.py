@@ -71,7 +71,7 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
     try:
         check_plain(folder, paths)
     except InputError as error:
-        if not reading.as_first_release:
+        if not reading.plain_layout:
             raise
         notes.append(f"This study has always counted every row in the folder. {error}")
     for path in paths:

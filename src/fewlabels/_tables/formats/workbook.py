@@ -44,7 +44,7 @@ _DAMAGE = (
 def read_workbook(data: bytes, name: str, reading: Reading, landmark: str | None) -> Source:
     notes: list[str] = []
     lines, merges = _lines(data, name, reading.sheet, notes)
-    unmerged = partial(_unmerged, [] if reading.as_first_release else merges)
+    unmerged = partial(_unmerged, [] if reading.plain_layout else merges)
     grids = iter([Grid.of(lines, NUL, name)])
     (source,) = find_table(grids, name, None, reading, notes, landmark, unmerged)
     return replace(source, is_padded=True)

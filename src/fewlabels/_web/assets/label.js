@@ -41,11 +41,9 @@ async function catchUp() {
 function takeStudy(latest) {
   const before = study;
   study = latest;
-  if (!before) adoptUnsaved();
-  if (before?.edition === study.edition) return;
-  // An updated pool numbers its rows anew. The row on show carries its own edition.
-  skipped = stored("sessionStorage", `fewlabels:${study.mark}:${study.edition}:skipped`) ?? [];
-  if (before) [queue, draft, isStale] = [[], new Map(), true];
+  if (before) return;
+  adoptUnsaved();
+  skipped = stored("sessionStorage", `fewlabels:${study.mark}:skipped`) ?? [];
 }
 
 function showStudy() {

@@ -11,11 +11,11 @@ const undoable = [];
 // When each row was last saved or skipped, since a reply that left earlier may still list it.
 const leftAt = new Map();
 
-const slotOf = (row) => [row.pool_row, row.repeat];
-const nameOf = (row) => `${row.edition}:${slotOf(row)}`;
-const placeOf = ({ pool_row, repeat, edition }) => ({ pool_row, repeat, edition });
+const slotOf = (row) => [row.key, row.repeat];
+const nameOf = (row) => String(slotOf(row));
+const placeOf = ({ pool_row, key, repeat }) => ({ pool_row, key, repeat });
 const targetsOf = (row) => study.targets.filter((target) => row.targets.includes(target.name));
-const pictureOf = (row, column) => address("api/picture", { pool_row: row.pool_row, column, edition: row.edition });
+const pictureOf = (row, column) => address("api/picture", { row: row.key, column });
 const canAct = () => queue.length && !isChecking && !cannotSave;
 
 function takeRows(reply, askedAt) {
@@ -40,7 +40,7 @@ function showRow() {
   $("rest").hidden = Boolean(row);
   $("undo").disabled = !undoable.length;
   if (!row) return showRest();
-  whenChanged($("row"), [row.pictures, row.unseen, row.isGone, nameOf(row)], (element) => fill(element, rowContent(row)));
+  whenChanged($("row"), [row.pictures, row.unseen, row.isGone, row.pool_row, row.cells, nameOf(row)], (element) => fill(element, rowContent(row)));
   const shape = targetsOf(row).map(({ name, task, classes }) => [name, task, classes]);
   whenChanged($("answer"), [nameOf(row), shape, undoable.length], (form) => {
     const hasFields = targetsOf(row).some((target) => target.task !== "classification");
@@ -211,7 +211,7 @@ async function undo() {
 
 function setSkipped(slots) {
   skipped = slots;
-  stored("sessionStorage", `fewlabels:${study.mark}:${study.edition}:skipped`, slots);
+  stored("sessionStorage", `fewlabels:${study.mark}:skipped`, slots);
 }
 
 function openRemark() {

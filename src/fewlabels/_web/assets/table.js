@@ -80,17 +80,17 @@ async function correct(edits) {
   const changes = [];
   for (const [at, column, given] of edits) {
     const row = listing.rows[at];
-    const { replaces, overrules, second, own_remark: remark, is_elsewhere: isElsewhere } = row.labels[column];
+    const { replaces, second, own_remark: remark, is_elsewhere: isElsewhere } = row.labels[column];
     const isBlank = String(given).trim() === "";
     const input = labelInput(at, column);
     input.dataset.sent = input.value;
     input.ariaInvalid = null;
-    if (isBlank && isElsewhere && !replaces.length) {
+    if (isBlank && isElsewhere) {
       $("table-refusal").textContent = `The label of row ${row.pool_row} is not the page's own, so it cannot be cleared here. Type another, or mark it as failed.`;
     } else {
-      changes.push({ ...placeOf(row), target: study.targets[column].name, label: isBlank ? null : given, id: newId(), replaces, overrules, second, remark });
+      changes.push({ ...placeOf(row), target: study.targets[column].name, label: isBlank ? null : given, id: newId(), replaces, second, remark });
       // A further correction may be typed before the table has caught up.
-      row.labels[column] = { ...row.labels[column], replaces: [...replaces, changes.at(-1).id] };
+      row.labels[column] = { ...row.labels[column], replaces: [...replaces, changes.at(-1).id], is_elsewhere: false };
     }
   }
   const [one] = changes;

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._labels.parser import POOL_ROW
-from fewlabels._study.living.pairing import Pairing
-from fewlabels._study.living.row_keys import half_alike
+from fewlabels._core.row_names import POOL_ROW, Naming
+from fewlabels._study.updates.pairing import Pairing
 
 _MOST_SHOWN = 8
 
@@ -22,6 +21,7 @@ class Correction:
     column: str
     before: str
     after: str
+    id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Changes:
         Removed rows that are back in the pool, with their labels.
     labels_carried : int
         Labels that the old pool had in its target column, and the new one leaves blank.
-    is_new_edition : bool
+    is_changed : bool
         Whether positions, weights and results from before no longer hold.
     """
 
@@ -59,7 +59,7 @@ class Changes:
     labels_set_aside: int = 0
     labels_returned: int = 0
     labels_carried: int = 0
-    is_new_edition: bool = False
+    is_changed: bool = False
     notes: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
@@ -81,8 +81,8 @@ class Changes:
         lines = [f"New column {quoted(n)}: {done}." for n, done in self.columns_gained.items()]
         lines += [f"No longer used: {listed(self.columns_lost)}."] * bool(self.columns_lost)
         lines += [
-            f"{POOL_ROW} {each.pool_row}, column {quoted(each.column)}: {each.before} is now "
-            f"{each.after}."
+            f"{f'ID {quoted(each.id)}' if each.id else f'{POOL_ROW} {each.pool_row}'}, column "
+            f"{quoted(each.column)}: {each.before} is now {each.after}."
             for each in self.corrections[:_MOST_SHOWN]
         ]
         if (more := len(self.corrections) - _MOST_SHOWN) > 0:
@@ -109,7 +109,7 @@ def counts_of(pairing: Pairing, differing: dict[int, list[str]]) -> Changes:
     old, n_new, whole = pairing.old, len(pairing.pool), pairing.whole
     found = {row: place for row, place in sorted(pairing.places.items()) if row < old.n_rows}
     corrected = len(differing.keys() & found.keys())
-    if old.keys is None or whole is None:
+    if whole is None:
         gone = sum(row < old.n_rows for row in old.cells) - len(found)
         removed, places = max(gone, old.n_rows - n_new), np.array([*found.values()])
         is_exact = bool(old.unchanged.all())
@@ -117,31 +117,21 @@ def counts_of(pairing: Pairing, differing: dict[int, list[str]]) -> Changes:
         whole = np.where(np.isin(whole, [*found.values()]), -1, whole)
         whole[[*found]] = [*found.values()]
         kept, is_exact = np.flatnonzero(whole >= 0), True
-        is_changed = old.keys.cells[kept] != pairing.keys[whole[kept]]
+        is_changed = old.hashes[kept] != pairing.new_hashes.hashes[whole[kept]]
         removed, corrected = old.n_rows - len(kept), len({*kept[is_changed], *differing} & {*kept})
         places = whole[kept]
-        if not len(old.keys.ids) and pairing.may_correct:
-            lost, free = whole < 0, ~np.isin(np.arange(n_new), whole)
-            lost[[row for row in old.cells if row < old.n_rows]] = False
-            alike = half_alike(old.keys.cells, pairing.keys, lost, free)
-            removed, corrected = removed - alike, corrected + alike
     reordered = bool((np.diff(places) < 0).any())
     added = n_new - old.n_rows + removed
     return Changes(old.n_rows, n_new, added, removed, corrected, reordered, is_exact)
 
 
-def check_settled(pairing: Pairing) -> None:
+def check_settled(pairing: Pairing, old_names: Naming) -> None:
     """Refuse a pairing that is in doubt, and name the rows."""
     pool, name = pairing.pool, pairing.pool.source.name
 
-    def old_name(row: int) -> str:
-        own = pairing.old.cells[row].get(pool.roles.id or "")
-        place = f"{POOL_ROW} {row + 1}" if row < pairing.old.n_rows else "a removed row"
-        return place + (f" (ID {quoted(own)})" if own else "")
-
-    def cases(doubts: dict[int, list[int]]) -> str:
+    def cases(doubts: dict[int, list[int]], verb: str = "are in") -> str:
         shown = [
-            f"the cells of {old_name(row)} are in " + " and ".join(map(pool.cells.row, own[:4]))
+            f"the cells of {old_names([row])} {verb} " + " and ".join(map(pool.cells.row, own[:4]))
             for row, own in list(doubts.items())[:_MOST_SHOWN]
         ]
         more = len(doubts) - _MOST_SHOWN
@@ -161,11 +151,18 @@ def check_settled(pairing: Pairing) -> None:
         )
     elif pairing.unplaced:
         problem = (
-            f"the match is ambiguous for {POOL_ROW} {listed(r + 1 for r in pairing.unplaced)}, "
-            "since the study has no copy of their cells. Put the old pool back, give the new one "
-            "another name, and update to that. Or give --guess, which goes by the order of the "
-            "rows and sets aside the labels that it cannot place."
+            f"the match is ambiguous for {old_names(pairing.unplaced)}, since the study has no "
+            "copy of their cells. Put the old pool back, give the new one another name, and update "
+            "to that. Or give --guess, which goes by the order of the rows and sets aside the "
+            "labels that it cannot place."
+        )
+    elif pairing.lookalikes:
+        problem = (
+            "some rows that were asked for or labelled are gone, and new ones differ from them in "
+            f"one cell: {cases(pairing.lookalikes, 'are nearly those of')}. If those cells were "
+            "wrong before, give --changed corrected, and the labels follow. If the new rows are "
+            "other conditions, give --changed new, and the labels stay with the old cells."
         )
     else:
         return
-    raise InputError(f"The study was not updated to {name}: {problem}")
+    raise InputError(f"{name} cannot be taken in, so the study is as it was: {problem}")

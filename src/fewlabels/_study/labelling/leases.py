@@ -1,4 +1,4 @@
-"""Hand rows to the people at work, so that no two get the same one unless that is wanted."""
+"""Lease rows to the people at work, so that no two get the same one unless that is wanted."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._study.labelling.desk import SOURCE
-from fewlabels._study.labelling.ledger import Ledger, Slot
+from fewlabels._storage.study_record import PAGE
+from fewlabels._study.labelling.worklist import Slot, Worklist
 
 # Browsers let a hidden tab call only once a minute.
 _LEASE_SECONDS = 90.0
@@ -25,7 +25,7 @@ class Job(NamedTuple):
     is_second: bool
 
 
-class Handout:
+class Leases:
     """``share`` of the rows that are labelled on the page go to a second person too."""
 
     def __init__(self, share: float = 0.0) -> None:
@@ -33,13 +33,13 @@ class Handout:
         self._leases: dict[str, tuple[float, list[Slot]]] = {}
         self._lock = threading.Lock()
 
-    def jobs(self, ledger: Ledger, who: str) -> dict[Slot, Job]:
+    def jobs(self, worklist: Worklist, who: str) -> dict[Slot, Job]:
         """All that this person could do, in order."""
-        jobs = {slot: Job(targets, False) for slot, targets in ledger.waiting.items()}
-        for slot, (people, targets) in self.awaiting_second(ledger).items():
+        jobs = {slot: Job(targets, False) for slot, targets in worklist.waiting.items()}
+        for slot, (people, targets) in self.awaiting_second(worklist).items():
             if who not in people:
                 jobs[slot] = Job(targets, True)
-        return {slot: jobs[slot] for slot in ledger.slots if slot in jobs}
+        return {slot: jobs[slot] for slot in worklist.slots if slot in jobs}
 
     def lease(
         self, tab: str, free: Collection[Slot], held: Sequence[Slot], most: int = _MOST_AHEAD
@@ -55,24 +55,28 @@ class Handout:
             self._leases[tab] = now + _LEASE_SECONDS, slots
             return slots
 
-    def awaiting_second(self, ledger: Ledger) -> dict[Slot, tuple[set[str], list[str]]]:
+    def awaiting_second(self, worklist: Worklist) -> dict[Slot, tuple[set[str], list[str]]]:
         """The chosen slots that have a first label and no second: whose, and for which targets."""
-        rows = np.array([slot.row for slot in ledger.slots], dtype=np.int64)
-        chosen = row_uniforms(ledger.state.record.seed, Stream.OPINION, rows) < self.share
+        rows = np.array([slot.row for slot in worklist.slots], dtype=np.int64)
+        chosen = row_uniforms(worklist.state.record.seed, Stream.OPINION, rows) < self.share
         found: dict[Slot, tuple[set[str], list[str]]] = {}
-        for slot in (slot for slot, own in zip(ledger.slots, chosen, strict=True) if own):
-            for target in ledger.targets:
-                entries = ledger.entries(slot, target)
+        for slot in (slot for slot, own in zip(worklist.slots, chosen, strict=True) if own):
+            for target in worklist.targets:
+                entries = worklist.entries(slot, target)
                 given = (e for e in entries if e.kind == "label" and e.label is not None)
-                people = {entry.who for entry in given if entry.source == SOURCE}
+                people = {entry.who for entry in given if entry.source == PAGE}
                 if people and not any(entry.kind == "opinion" for entry in entries):
                     found.setdefault(slot, (set(), []))[0].update(people)
                     found[slot][1].append(target)
         return found
 
-    def hidden_from(self, ledger: Ledger, who: str) -> set[Slot]:
+    def is_blinded(self, worklist: Worklist, who: str) -> bool:
+        """Whether this person may yet be asked for a second opinion."""
+        return any(who not in people for people, _ in self.awaiting_second(worklist).values())
+
+    def hidden_from(self, worklist: Worklist, who: str) -> set[Slot]:
         """The slots whose first label this person must not see."""
-        waiting = self.awaiting_second(ledger).items()
-        own = (e for e in ledger.labels.journal if e.kind == "opinion" and e.who == who)
+        waiting = self.awaiting_second(worklist).items()
+        own = (e for e in worklist.state.stored.standing if e.kind == "opinion" and e.who == who)
         hidden = {slot for slot, (people, _) in waiting if who not in people}
-        return hidden | {Slot(entry.row, entry.repeat) for entry in own if entry.source == SOURCE}
+        return hidden | {worklist.slot(entry) for entry in own if entry.source == PAGE}

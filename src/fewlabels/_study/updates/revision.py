@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import structs
 
@@ -14,6 +14,8 @@ from fewlabels._features.families.family import Family
 from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.creation import GivenPool
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.updates.pairing import Changed
+from fewlabels._tables.cells import Cell
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, vector_of
 
@@ -26,12 +28,15 @@ class Revision:
     id: str | None = None
     ignore: list[str] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
+    show: list[str] = field(default_factory=list)
     removed: Literal["use", "ignore"] | None = None
+    changed: Changed | None = None
     guess: bool = False
 
     def __post_init__(self) -> None:
-        if self.removed not in (None, "use", "ignore"):
-            raise InputError(f"removed cannot be {quoted(self.removed)}. Give 'use' or 'ignore'.")
+        for name, choices in ("removed", ("use", "ignore")), ("changed", get_args(Changed)):
+            if (given := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{name} cannot be {quoted(given)}. It takes {listed(choices)}.")
 
 
 def reading_for(record: Record, data: Any, revision: Revision) -> Reading:
@@ -46,7 +51,14 @@ def reading_for(record: Record, data: Any, revision: Revision) -> Reading:
     return replace(kept if is_alike else Reading(), **said)
 
 
-def new_pool(record: Record, given: GivenPool, revision: Revision, family: Family) -> StudyPool:
+def new_pool(
+    record: Record,
+    given: GivenPool,
+    revision: Revision,
+    family: Family,
+    known: list[dict[str, Cell]],
+) -> StudyPool:
+    """``known`` has the cells of the rows that the study knows."""
     source = given.cells.head
     roles = _roles(record, source, revision)
     excused = {*revision.ignore, roles.id}
@@ -59,10 +71,22 @@ def new_pool(record: Record, given: GivenPool, revision: Revision, family: Famil
         )
     # A column that was blank throughout has yet to show its kind.
     kinds: dict[str, Kind | None] = {
-        c.name: None if c.treatment.endswith("every cell is blank") else c.kind
+        c.name: None
+        if c.role == "unused" and all(own.get(c.name) is None for own in known)
+        else c.kind
         for c in record.schema
     }
-    pool = replace(StudyPool.new(given.cells, roles, family, record.rows_as, kinds), roles=roles)
+    # An ignored column stays ignored, even if only some later pool has it again.
+    there = {
+        name: [n for n in getattr(roles, name) if source.find(n)] for name in ("ignore", "show")
+    }
+    pool = StudyPool.new(
+        given.cells, structs.replace(roles, **there), family, record.rows_as, kinds
+    )
+    pool = replace(
+        pool, roles=roles, hidden=roles.hidden(record.by), path=given.path, stamp=given.stamp
+    )
+    pool = replace(pool, embedding=record.embedding, spectrum=record.spectrum)
     if given.ranges or not record.ranges:
         return replace(pool, schema=given.ranges._schema if given.ranges else None)
     if pool.kinds.keys() != kinds.keys():
@@ -84,13 +108,17 @@ def _roles(record: Record, source: Source, revision: Revision) -> Roles:
         old.id if revision.id is None else revision.id and spelt(revision.id, "given as the ID")
     )
     had_names = [vector_of(column.name) or column.name for column in record.schema]
-    ignore = [name for name in revision.ignore if source.find(name) or name not in had_names]
-    ignore = [*old.ignore, *(spelt(name, "given to be ignored") for name in ignore)]
-    ignore += [old.id] if old.id else []
+    ignore = [n if n in had_names else spelt(n, "given to be ignored") for n in revision.ignore]
+    old = structs.replace(old, show=[name for name in old.show if name not in ignore])
+    ignore = [*old.ignore, *ignore]
+    show = [*old.show, *(spelt(name, "given to be shown") for name in revision.show)]
+    if old.id and old.id != id_name and old.id not in ignore:
+        ignore, show = [*ignore, old.id], [*show, old.id]
     text = [*old.text, *(spelt(name, "given to be read as text") for name in revision.text)]
     return structs.replace(
         old,
         id=id_name or None,
-        ignore=[name for name in dict.fromkeys(ignore) if source.find(name) and name != id_name],
+        ignore=[name for name in dict.fromkeys(ignore) if name != id_name],
+        show=list(dict.fromkeys(show)),
         text=[name for name in dict.fromkeys(text) if source.find(name)],
     )

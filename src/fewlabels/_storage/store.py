@@ -1,0 +1,254 @@
+"""study.db: the one SQLite file that holds a study. Each commit is one transaction."""
+
+from __future__ import annotations
+
+import errno
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, convert, json, structs
+
+from fewlabels._core.errors import InputError
+from fewlabels._storage.snapshot import ASK, Removal, RowCells, Snapshot
+from fewlabels._storage.study_record import Batch, Entry, Input, Record
+from fewlabels._storage.versions import check_not_newer
+
+VERSION = 3
+_BUSY_SECONDS = 60
+_SCHEMA = f"""
+BEGIN;
+PRAGMA user_version = {VERSION};
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE commits (token TEXT NOT NULL);
+CREATE TABLE columns (number INTEGER PRIMARY KEY, names TEXT NOT NULL UNIQUE);
+CREATE TABLE rows (key INTEGER PRIMARY KEY, position INTEGER, removal TEXT, corrected INTEGER);
+CREATE TABLE cells (
+    key INTEGER PRIMARY KEY REFERENCES rows, columns REFERENCES columns, numbers BLOB, texts TEXT);
+CREATE TABLE hashes (kind TEXT PRIMARY KEY, hashes BLOB NOT NULL);
+CREATE TABLE batches (
+    number INTEGER PRIMARY KEY, sheet TEXT, goal TEXT, is_check, in_hand, planned, cost,
+    diagnostics TEXT, rows_added, seed TEXT, drawn_at TEXT, version TEXT);
+CREATE TABLE asks (batch REFERENCES batches, key REFERENCES rows, repeat, weight, printed_row);
+CREATE TABLE labels (
+    id TEXT NOT NULL UNIQUE, key REFERENCES rows, repeat, target TEXT, value TEXT, kind TEXT,
+    is_class, source TEXT, file TEXT, who TEXT, at TEXT, remark TEXT, replaces TEXT, first TEXT);
+CREATE TABLE inputs (
+    stamp TEXT, digest TEXT, reading TEXT, notes TEXT, kept TEXT, source TEXT PRIMARY KEY);
+CREATE TRIGGER labels_stay BEFORE DELETE ON labels
+    BEGIN SELECT RAISE(ABORT, 'labels are only appended'); END;
+CREATE TRIGGER labels_hold BEFORE UPDATE ON labels
+    BEGIN SELECT RAISE(ABORT, 'labels are only appended'); END;
+INSERT INTO commits VALUES ('');
+COMMIT;
+"""
+# The fields that SQLite has no type for, and that are held as JSON.
+_AS_JSON = {"diagnostics", "label", "replaces", "first", "notes", "kept"}
+_SYSTEM_ERRORS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+    sqlite3.SQLITE_READONLY: errno.EACCES,
+    sqlite3.SQLITE_CANTOPEN: errno.EACCES,
+    sqlite3.SQLITE_PERM: errno.EACCES,
+}
+
+
+class Store:
+    """Any thread may call it. It reads the file again only if another writer has been at it.
+
+    Given a ``snapshot``, it holds that in memory, for a study that cannot be written.
+    """
+
+    def __init__(self, path: Path, snapshot: Snapshot | None = None) -> None:
+        self.path, self._latest, self._is_in_memory = path, snapshot, snapshot is not None
+
+    @classmethod
+    def create(cls, path: Path, snapshot: Snapshot) -> None:
+        """Fill an empty file, which the caller has made with the right permissions."""
+        with cls(path)._connected() as db:
+            db.executescript(_SCHEMA)
+            db.execute("BEGIN IMMEDIATE")
+            _write(db, snapshot, None)
+            db.execute("COMMIT")
+
+    def read(self) -> Snapshot:
+        if (latest := self._latest) and self._is_in_memory:
+            return latest
+        with self._connected() as db:
+            db.execute("BEGIN")
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            check_not_newer(version, VERSION, str(self.path))
+            token = self._token(db)
+            if latest is None or latest.token != token:
+                self._latest = latest = self._saved(_read(db), token)
+        return latest
+
+    def commit(self, snapshot: Snapshot) -> None:
+        """Store what it has changed, beside whatever labels others have appended meanwhile.
+
+        It returns once the change is on disk. After an error, none of it is.
+        """
+        if self._is_in_memory:
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(self.path))
+        if snapshot.base is None:
+            return
+        with self._connected() as db:
+            db.execute("BEGIN IMMEDIATE")
+            is_next = self._token(db) == snapshot.base.token
+            token, is_all_new = _write(db, snapshot, snapshot.base)
+            db.execute("COMMIT")
+            token += self._stamp()
+        self._latest = self._saved(snapshot, token) if is_next and is_all_new else None
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        """Commit labels for known rows. Keys never change, so this needs no lock on the study."""
+        self.commit((self._latest or self.read()).with_entries(entries))
+
+    def _token(self, db: sqlite3.Connection) -> str:
+        """Each commit leaves a random one. The stamp shows a change that was no commit."""
+        return db.execute("SELECT token FROM commits").fetchone()[0] + self._stamp()
+
+    def _stamp(self) -> str:
+        return repr(((status := self.path.stat()).st_size, status.st_mtime_ns))
+
+    def _saved(self, snapshot: Snapshot, token: str) -> Snapshot:
+        readers: dict[str, Any] = {"read_cells": self._cells, "read_hashes": self._hashes}
+        return replace(snapshot, new_cells={}, new_hashes=None, token=token, base=None, **readers)
+
+    def _cells(self, keys: list[int]) -> dict[int, RowCells]:
+        if not keys:
+            return {}
+        with self._connected() as db:
+            db.execute("BEGIN")
+            columns = {n: tuple(json.decode(own)) for n, own in db.execute("SELECT * FROM columns")}
+            found = (db.execute("SELECT * FROM cells WHERE key = ?", [k]).fetchone() for k in keys)
+            return {k: RowCells(columns[c], n, json.decode(t)) for k, c, n, t in found}
+
+    def _hashes(self) -> dict[str, bytes]:
+        with self._connected() as db:
+            return dict(db.execute("SELECT * FROM hashes"))
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        """Closing the connection rolls back whatever was not committed."""
+        if not self.path.exists():
+            raise missing_store(self.path)
+        try:
+            address = f"{self.path.absolute().as_uri().replace('file://', 'file:', 1)}?mode=rw"
+            connection = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, uri=True)
+            with closing(connection) as db:
+                # The default rollback journal, since WAL fails on network folders. EXTRA is FULL,
+                # and also syncs the journal's removal, without which a power cut undoes a commit.
+                db.executescript(
+                    "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON"
+                )
+                yield db
+        except InputError:
+            raise
+        except (sqlite3.DatabaseError, ValueError, TypeError, LookupError) as error:
+            if number := _SYSTEM_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
+                raise OSError(number, os.strerror(number), str(self.path)) from error
+            raise InputError(
+                f"{self.path} is damaged ({error}). It holds the study's labels, so restore it "
+                "from a backup. Without one, copy the sheets' labels into the pool's target "
+                "column, and start a new study from them."
+            ) from None
+
+
+def missing_store(path: Path) -> InputError:
+    return InputError(
+        f"{path} is missing, and it holds the study's labels. Put it back, or restore it from a "
+        "backup."
+    )
+
+
+def _read(db: sqlite3.Connection) -> Snapshot:
+    settings = {name: json.decode(value) for name, value in db.execute("SELECT * FROM settings")}
+    rows = db.execute("SELECT position, removal, corrected FROM rows ORDER BY key").fetchall()
+    inputs = db.execute("SELECT * FROM inputs").fetchall()
+    snapshot = Snapshot(
+        convert(settings, Record),
+        np.array([Removal[why.upper()] if why else at for at, why, _ in rows], np.int64),
+        np.array([corrected for _, _, corrected in rows], np.int64),
+        _decoded(Batch, db.execute("SELECT * FROM batches ORDER BY number")),
+        np.array(db.execute("SELECT * FROM asks ORDER BY rowid").fetchall(), ASK),
+        _decoded(Entry, db.execute("SELECT * FROM labels ORDER BY rowid")),
+        dict(zip([i[-1] for i in inputs], _decoded(Input, (i[:-1] for i in inputs)), strict=True)),
+    )
+    if max([-1, *snapshot.asks["key"].tolist(), *(e.key for e in snapshot.entries)]) >= len(rows):
+        raise ValueError("it has lost some of its rows")
+    return snapshot
+
+
+def _write(db: sqlite3.Connection, new: Snapshot, base: Snapshot | None) -> tuple[str, bool]:
+    """The commit's token, and whether no entry was there already."""
+
+    def insert(verb: str, table: str, rows: list[Any]) -> int:
+        marks = ", ".join("?" * len(rows[0])) if rows else ""
+        return db.executemany(f"{verb} INTO {table} VALUES ({marks})", rows).rowcount if rows else 0
+
+    old, token = base or Snapshot(new.record), secrets.token_hex(8)
+    db.execute("UPDATE commits SET token = ?", [token])
+    names = zip(Record.__struct_fields__, Record.__struct_encode_fields__, strict=True)
+    settings = [
+        (stored_name, _json(value))
+        for name, stored_name in names
+        if (value := getattr(new.record, name)) is not getattr(old.record, name) or not base
+    ]
+    insert("REPLACE", "settings", settings)
+
+    n_old, is_changed = len(old.positions), np.ones(len(new.positions), bool)
+    is_changed[:n_old] = new.positions[:n_old] != old.positions
+    is_changed[:n_old] |= new.corrected[:n_old] != old.corrected
+    keys = np.flatnonzero(is_changed)
+    rows = [
+        (key, *((at, None) if at >= 0 else (None, Removal(at).name.lower())), corrected)
+        for key, at, corrected in np.c_[keys, new.positions[keys], new.corrected[keys]].tolist()
+    ]
+    insert("REPLACE", "rows", rows)
+
+    numbers = {}
+    for columns in {cells.columns for cells in new.new_cells.values()}:
+        db.execute("INSERT OR IGNORE INTO columns VALUES (NULL, ?)", text := [_json(columns)])
+        (numbers[columns],) = db.execute(
+            "SELECT number FROM columns WHERE names = ?", text
+        ).fetchone()
+    cells = [(k, numbers[c.columns], c.numbers, _json(c.texts)) for k, c in new.new_cells.items()]
+    insert("REPLACE", "cells", cells)
+    if new.new_hashes is not None:
+        db.execute("DELETE FROM hashes")
+        insert("INSERT", "hashes", [*new.new_hashes.items()])
+
+    insert("INSERT", "batches", list(map(_encoded, new.batches[len(old.batches) :])))
+    insert("INSERT", "asks", new.asks[len(old.asks) :].tolist())
+    inputs = new.inputs.items() if new.inputs is not old.inputs else ()
+    insert(
+        "REPLACE", "inputs", [(*_encoded(i), s) for s, i in inputs if i is not old.inputs.get(s)]
+    )
+    # A label that is sent again has the id that it had.
+    entries = list(map(_encoded, new.entries[len(old.entries) :]))
+    return token, insert("INSERT OR IGNORE", "labels", entries) == len(entries)
+
+
+def _encoded(record: Struct) -> list[Any]:
+    return [_json(own) if name in _AS_JSON else own for name, own in structs.asdict(record).items()]
+
+
+def _decoded(kind: Any, rows: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    columns = [
+        map(json.decode, column) if name in _AS_JSON else column
+        for name, column in zip(kind.__struct_fields__, zip(*rows, strict=True), strict=False)
+    ]
+    # SQLite has no booleans, which is what the lax mode is for.
+    return convert([*zip(*columns, strict=True)], tuple[kind, ...], strict=False)
+
+
+def _json(value: Any) -> str:
+    return json.encode(value).decode()

@@ -1,0 +1,145 @@
+"""Where each row of a study stands: what it waits for, and who said what of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fewlabels._core.arrays import IntArray
+from fewlabels._labels.class_names import find_class
+from fewlabels._labels.labels import PER_REPEAT, Status
+from fewlabels._labels.targets import Class, ClassTarget, Task
+from fewlabels._storage.study_record import Entry
+from fewlabels._study.gathering import Gathered
+from fewlabels._study.sheets.files import shuffled_order
+from fewlabels._study.state import State
+
+
+class Slot(NamedTuple):
+    """One measurement of a row. ``repeat`` counts the times that it was asked for before."""
+
+    row: int
+    repeat: int = 0
+
+    @classmethod
+    def of(cls, key: int) -> Slot:
+        return cls(key % PER_REPEAT, key // PER_REPEAT)
+
+
+class Claim(NamedTuple):
+    """A label as the study reads it, or None for a failure, with the entry that it is from."""
+
+    label: Class | None
+    entry: Entry
+
+
+@dataclass(frozen=True, eq=False)
+class Worklist:
+    """A study as those who label it see it. Its labels may conflict.
+
+    ``shown`` has the classes of the worklist before, and ``problem`` says why the sheets or the
+    pool could not be read.
+    """
+
+    state: State
+    shown: dict[str, list[Class]] = field(default_factory=dict)
+    problem: str = ""
+
+    @property
+    def labels(self) -> Gathered:
+        return self.state.gathered
+
+    @property
+    def targets(self) -> list[str]:
+        return self.state.record.roles.targets
+
+    @cached_property
+    def batches(self) -> list[list[Slot]]:
+        """Each batch's slots, in the order of its sheet."""
+        stored, batches = self.state.stored, []
+        for batch in stored.batches:
+            slots = map(Slot.of, stored.asked_slots[stored.span(batch)].tolist())
+            there = [slot for slot in slots if slot.row < len(self.state.pool)]
+            batches.append(self._shuffled(there) if batch.is_check else there)
+        return batches
+
+    @cached_property
+    def slots(self) -> dict[Slot, int]:
+        """Each slot's batch, from 1, in the order to label them.
+
+        Pools are often sorted, so only a shuffled batch can be fitted while it is half done.
+        """
+        each = enumerate(self.batches, 1)
+        return {slot: number for number, slots in each for slot in self._shuffled(slots)}
+
+    @cached_property
+    def waiting(self) -> dict[Slot, list[str]]:
+        """The targets that each slot still needs, in the order of ``slots``."""
+        needs: dict[Slot, list[str]] = {}
+        for target, labels in self.labels.everything.items():
+            pending = set(labels.keys[labels.status == Status.PENDING].tolist())
+            for key in pending - self.labels.conflicts[target].keys():
+                needs.setdefault(Slot.of(key), []).append(target)
+        return {slot: needs[slot] for slot in self.slots if slot in needs}
+
+    @cached_property
+    def labelled_rows(self) -> IntArray:
+        """The pool's rows for which any source has a label or a failure."""
+        each = (cells.labels for cells in self.labels.cells.values())
+        rows = np.unique(np.concatenate([own.rows[own.status != Status.PENDING] for own in each]))
+        return rows[rows < len(self.state.pool)]
+
+    def task(self, target: str) -> Task | None:
+        """None while neither the user nor a label has said."""
+        labels = self.labels.cells[target].labels
+        if stated := self.state.record.tasks.get(target):
+            return stated
+        if (labels.status == Status.MEASURED).any():
+            return labels.target.task
+        return "classification" if self.state.record.classes.get(target) else None
+
+    def classes(self, target: str) -> list[Class]:
+        """In an order that no new label disturbs, since each class has a key."""
+        if self.task(target) != "classification":
+            return []
+        used, names = self.used_classes(target), []
+        for name in *self.state.record.classes.get(target, []), *self.shown.get(target, []), *used:
+            names.append(name if (at := find_class(name, used)) is None else used[at])
+        return list(dict.fromkeys(names))
+
+    def used_classes(self, target: str) -> tuple[Class, ...]:
+        kind = self.labels.cells[target].labels.target
+        return kind.classes if isinstance(kind, ClassTarget) else ()
+
+    def key(self, slot: Slot) -> int:
+        return int(self.state.stored.keys_at([slot.row])[0])
+
+    def slot(self, entry: Entry) -> Slot:
+        return Slot(int(self.state.stored.rows[entry.key]), entry.repeat)
+
+    def entries(self, slot: Slot, target: str) -> Sequence[Entry]:
+        """Those in force, with opinions and notes."""
+        return self._entries.get((slot, target), ())
+
+    def claims(self, slot: Slot, target: str) -> list[Claim]:
+        labels, behind = self.labels.cells[target].labels, self.labels.behind[target]
+        own = np.flatnonzero((labels.rows == slot.row) & (labels.repeats == slot.repeat))
+        return [Claim(labels.as_typed(at), behind[at]) for at in own.tolist()]
+
+    def _shuffled(self, slots: list[Slot]) -> list[Slot]:
+        rows = np.array([slot.row for slot in slots], dtype=np.int64)
+        order = (
+            shuffled_order(self.state.pool, self.state.record, rows) if len(rows) > 1 else rows * 0
+        )
+        return [slots[at] for at in order]
+
+    @cached_property
+    def _entries(self) -> dict[tuple[Slot, str], list[Entry]]:
+        found: dict[tuple[Slot, str], list[Entry]] = {}
+        for entry in self.state.stored.standing:
+            found.setdefault((self.slot(entry), entry.target), []).append(entry)
+        return found

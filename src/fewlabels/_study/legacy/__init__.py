@@ -1,0 +1,1 @@
+"""Read the studies that earlier releases stored. Only the code that loads a file imports this."""

@@ -1,0 +1,123 @@
+"""Check the settings that a step is given, which the study then remembers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from numbers import Integral, Real
+from typing import Any
+
+from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._goals.best.criteria import tasks_of
+from fewlabels._goals.best.search import check_search
+from fewlabels._goals.census import check_few_groups
+from fewlabels._goals.goal import BY, Aim
+from fewlabels._goals.goals import goal_of
+from fewlabels._labels.targets import Task, check_task
+from fewlabels._models.options import Options
+from fewlabels._pools.grouping import Grouping
+from fewlabels._report.answer import Wishes
+from fewlabels._selection.constraints import check_not_both
+from fewlabels._storage.study_record import Record
+from fewlabels._study.state import State
+from fewlabels._tables.source import find_name
+
+
+def by_target(
+    given: Any, targets: Sequence[str], name: str, is_shared: bool = True
+) -> dict[str, Any]:
+    """A setting by target, from a mapping or from one value, which may be shared by several."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        if len(targets) > 1 and not is_shared:
+            raise InputError(f"Give the {name} by target. The study has {listed(targets)}.")
+        return dict.fromkeys(targets, given)
+    for target in (each for each in given if find_name(str(each), targets) is None):
+        raise InputError(
+            f"{quoted(target)} is no target, so it takes no {name}. "
+            f"The study has {listed(targets)}."
+        )
+    return {find_name(str(target), targets) or target: own for target, own in given.items()}
+
+
+def tasks_with(record: Record, task: Any) -> dict[str, Task]:
+    given = by_target(task, record.roles.targets, "task")
+    for each in given.values():
+        check_task(each)
+    return record.tasks | {target: own for target, own in given.items() if own}
+
+
+def with_options(state: State, scale: Any, bounds: Any) -> State:
+    """One value goes to every target of numbers. Classes take none."""
+    record, labels = state.record, state.labels.targets
+    numeric = [target for target, own in labels.items() if own.target.task == "regression"]
+    scales, ends = (
+        by_target(given, [*labels] if isinstance(given, Mapping) else numeric or [*labels], name)
+        for name, given in (("scale", scale), ("bounds", bounds))
+    )
+    options = {t: Options.of(scales.get(t) or "auto", ends.get(t)) for t in [*scales, *ends]}
+    for target in options.keys() - {*numeric}:
+        options[target].check(labels[target])
+    return state.changed(
+        scales=record.scales | {t: options[t].scale for t, own in scales.items() if own},
+        bounds=record.bounds | {t: own.bounds for t, own in options.items() if own.bounds},
+    )
+
+
+def wishes_of(targets: Sequence[str], *given: Any) -> Wishes:
+    """From the wanted RMSE, margin and total margin. None for a target takes its wish back."""
+    wanted = [by_target(each, targets, "wanted error", is_shared=False) for each in given]
+    for value in (value for own in wanted for value in own.values() if value is not None):
+        if not (isinstance(value, Real) and 0 < float(value) < 1e300):
+            raise InputError(f"A wanted error of {value!r} cannot be used. Give a number above 0.")
+    return Wishes(*wanted)  # type: ignore[arg-type]
+
+
+def with_wishes(state: State, wishes: Wishes) -> State:
+    merged = {
+        f"wanted_{name}": getattr(state.record, f"wanted_{name}") | getattr(wishes, name)
+        for name in ("rmse", "margin", "total_margin")
+    }
+    return state.changed(
+        **{n: {t: float(v) for t, v in own.items() if v} for n, own in merged.items()}
+    )
+
+
+def aimed(state: State, changes: dict[str, Any]) -> State:
+    """The study with these fields of its ``Aim``. Those that are None stay as they are.
+
+    Whether it allows "replicates" may be among them.
+    """
+    given = {name: value for name, value in changes.items() if value is not None}
+    if "replicates" in given:
+        state = state.changed(replicates=bool(given.pop("replicates")))
+        check_not_both(bool(state.record.roles.group), state.record.replicates)
+    if not given:
+        return state
+    if not isinstance(by := given.get("by", ""), str | Integral):
+        raise InputError(
+            "A study that has begun groups its means by one of its columns. Add the groups to the "
+            'pool as a column, with update, and name it, as in by="region".'
+        )
+    if "by" in given:
+        given["by"] = None if by == "" else _groups_column(state, by)
+    given |= {name: str(given[name]) or None for name in ("find", "optimize") if name in given}
+    if "require" in given:
+        texts = (
+            given["require"] if isinstance(given["require"], list | tuple) else [given["require"]]
+        )
+        given["require"] = tuple(filter(None, map(str, texts)))
+    aim = Aim(**asdict(state.record.aim) | given)
+    goal_of(aim)
+    check_search(
+        aim, given, tasks_of(state.labels.targets, state.record.tasks), state.record.method
+    )
+    return state.changed(**asdict(aim))
+
+
+def _groups_column(state: State, by: Any) -> str:
+    grouping = Grouping.of(pool := state.pool.present, by, BY)
+    if grouping.name != state.record.by:
+        check_few_groups(grouping, pool)
+    return grouping.name

@@ -1,0 +1,314 @@
+"""Move a study to a new pool. The rows keep their keys, and only their positions change."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.progress import progress
+from fewlabels._core.study_files import OLD_RESULTS, RESULTS
+from fewlabels._features.encoding.columns import Column, treatments
+from fewlabels._features.families.family import Family
+from fewlabels._features.families.mapped import Mapped
+from fewlabels._labels.parser import read_cells
+from fewlabels._pools.passes.profile import with_profile
+from fewlabels._storage.snapshot import Removal, RowCells, Snapshot
+from fewlabels._storage.study_record import POOL, Entry, Input, Record, StoredColumn, as_stored
+from fewlabels._study.creation import GivenPool
+from fewlabels._study.inputs import import_inputs
+from fewlabels._study.pool.embeddings import recall
+from fewlabels._study.pool.fingerprint import change_between
+from fewlabels._study.pool.location import pool_path, pool_stamp
+from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
+from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.settings import aimed
+from fewlabels._study.sheets.edited_cells import shown
+from fewlabels._study.state import State
+from fewlabels._study.updates.changes import Changes, Correction, check_settled, counts_of
+from fewlabels._study.updates.pairing import OldPool, Pairing
+from fewlabels._study.updates.revision import Revision, new_pool, reading_for
+from fewlabels._tables.cells import Cell, holds, table_of
+from fewlabels._tables.table import Table, vector_of
+
+MAX_REMOVED_CELLS = 2_000_000
+# Fewer changed cells than this are corrections, whatever share of the compared rows they are.
+_LEAST_WHOLESALE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """The study as it is to be committed, with the files that it is the first to mention."""
+
+    state: State
+    files: dict[str, bytes]
+    changes: Changes
+
+
+def update_to(
+    folder: Path, stored: Snapshot, data: Any, revision: Revision, family: Family, executor: Any
+) -> Update:
+    record = stored.record
+    given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
+    before, notes = _last_seen(folder, stored, given, revision.id, family, executor)
+    known = dict(zip(before.rows.tolist(), before.cells_at(before.rows), strict=True))
+    recall(folder, record.embedding)
+    pool = new_pool(record, given, revision, family, [*known.values()])
+
+    progress("Matching the rows")
+    is_same = _is_same(record, pool)
+    changed = "new" if record.ranges else revision.changed
+    old = _old_pool(before, known, pool, is_same)
+    pairing = Pairing(old, pool, revision.guess, changed, _preferred(before, pool))
+    pairing.find()
+    check_settled(pairing, before.row_names)
+    differing = pairing.differing()
+    counts = counts_of(pairing, differing)
+    outdated = _wholesale(pairing, differing, counts)
+
+    uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"
+    is_changed = not is_same or uses_removed != record.uses_removed
+    stored, files = with_pool(folder, before, given, pool, counts.added if is_changed else None)
+    stored = stored.with_settings(uses_removed=uses_removed, roles=pool.roles)
+    if not is_same:
+        schema = [as_stored(column, StoredColumn) for column in pool.columns]
+        stored = stored.with_settings(schema=schema, ranges=given.stored_ranges or record.ranges)
+    if is_changed:
+        stored = stored.with_settings(renames=stored.record.renames | _old_results(folder, given))
+    stored = _moved(before, stored, pairing, differing, bool(outdated))
+    state = State(folder, stored, pool.as_in(stored)).with_inputs(keeps_cleared=True)
+    if record.by and not pool.source.find(record.by):
+        notes.append(f"The means are no longer grouped, since {quoted(record.by)} is gone.")
+    state = aimed(state, {"by": record.by and (record.by if pool.source.find(record.by) else "")})
+
+    # Labels that the new pool contradicts must stop the update before anything is written.
+    labelled = np.unique(np.concatenate([own.measured for own in state.labels.everything.values()]))
+    stored, kept = state.stored, labelled[labelled >= len(pool)]
+    if outdated and len(kept):
+        notes.append(
+            f"Most rows have changed in {outdated}, as with a new unit, and the removed rows have "
+            f"not. So the labels of {counted(len(kept), 'removed row')} are set aside."
+        )
+    carried = {*stored.inputs[POOL].kept} - {*before.inputs.get(POOL, Input()).kept}
+    changes = replace(
+        counts,
+        columns_gained=treatments(
+            c for c in pool.columns if c.name not in record.pool.fingerprint.columns
+        ),
+        columns_lost=list(treatments(c for c in record.columns if c.name not in pool.kinds)),
+        corrections=_corrections(pairing, differing, before, stored),
+        labels_kept=len(kept),
+        labels_set_aside=int(np.isin(kept, stored.set_aside).sum()),
+        labels_returned=sum(r >= old.n_rows and p in labelled for r, p in pairing.places.items()),
+        labels_carried=sum(
+            e.id in carried and stored.rows[e.key] < len(pool) for e in stored.standing
+        ),
+        is_changed=is_changed,
+        notes=[*(state.pool.notes if is_changed else pool.source.notes), *notes],
+    )
+    return Update(state, files, changes)
+
+
+def with_pool(
+    folder: Path, stored: Snapshot, given: GivenPool, pool: StudyPool, added: int | None
+) -> tuple[Snapshot, dict[str, bytes]]:
+    """The study with this pool, and any copy of it. ``added`` is None if it is as it was."""
+    record = stored.record
+    start = int(re.sub(r"\D", "", record.pool.path) or 1) + 1 if record.pool.is_copy else 2
+    names = (f"pool-{number}.parquet" for number in count(start))
+    place, files = given.stored(pool, next(name for name in names if not (folder / name).exists()))
+    if record.pool.is_copy and (folder / record.pool.path).resolve() != given.path:
+        stored = stored.with_settings(renames={record.pool.path: None})
+    if added is not None:
+        stored = stored.with_settings(
+            outdated=len(stored.batches), rows_added=record.rows_added + added
+        )
+    stored = stored.with_settings(pool=place, tolerance=tolerance_of(pool))
+    return stored.changed(new_hashes=row_hashes(pool)), files
+
+
+def _last_seen(
+    folder: Path,
+    stored: Snapshot,
+    given: GivenPool,
+    id_name: str | None,
+    family: Family,
+    executor: Any,
+) -> tuple[Snapshot, list[str]]:
+    """An old pool that is still there may have gained labels, or have the new column of IDs."""
+    record, old = stored.record, None
+    with suppress(InputError):
+        path = pool_path(folder, record)
+        is_seen = stored.inputs.get(POOL, Input()).stamp == pool_stamp(
+            path, folder, record.pool.reading
+        )
+        if id_name or not (is_seen or path.resolve() == given.path):
+            roles = structs.replace(record.roles, show=[*record.roles.show, id_name or ""])
+            old = StudyPool.reopen(folder, stored.with_settings(roles=roles), family, executor)
+    stored, notes = import_inputs(folder, stored, old, keeps_cleared=True)
+    if old and id_name:
+        stored = old.stored_in(stored, stored.positions[stored.positions >= 0])
+    return stored, notes
+
+
+def _is_same(record: Record, pool: StudyPool) -> bool:
+    kinds = {column.name: column.kind for column in record.schema}
+    if (len(pool), pool.kinds, pool.roles.id) != (record.n_rows, kinds, record.roles.id):
+        return False
+    return not change_between(record.pool.fingerprint, pool.fingerprint, str)
+
+
+def _old_pool(
+    stored: Snapshot, cells: dict[int, dict[str, Cell]], pool: StudyPool, is_same: bool
+) -> OldPool:
+    record, tolerance = stored.record, tolerance_of(pool)
+    columns = [c.name for c in record.schema if pool.kinds.get(c.name) == c.kind]
+    is_comparable = tolerance == record.tolerance and len(columns) == len(record.schema)
+    stored_hashes = (stored.new_hashes or stored.read_hashes()) if is_comparable else {}
+    hashes, ids = (np.frombuffer(stored_hashes.get(kind, b""), "<u8") for kind in ("cells", "ids"))
+    unchanged = np.full(record.n_rows, is_same)
+    if not is_same and not len(hashes):
+        unchanged = unchanged_start(pool, record)[0]
+    ids = ids if pool.roles.id == record.roles.id else ids[:0]
+    tolerance = max(tolerance, record.tolerance)
+    return OldPool(record.n_rows, cells, columns, hashes, ids, unchanged, tolerance)
+
+
+def _preferred(stored: Snapshot, pool: StudyPool) -> dict[int, set[int]]:
+    """For each row with a label in the old pool, the rows with that label in the new one."""
+    own, places = [e for e in stored.current if e.source == POOL], dict[tuple[str, str], set[int]]()
+    for target, column in pool.label_columns(stored.record.sheet_decimal) if own else ():
+        labels = read_cells([column], stored.record.tasks.get(target), target).labels
+        for at, row in enumerate(labels.rows.tolist()):
+            places.setdefault((target, str(labels.as_typed(at))), set()).add(row)
+    return {int(stored.rows[e.key]): places.get((e.target, str(e.label)), set()) for e in own}
+
+
+def _wholesale(pairing: Pairing, differing: dict[int, list[str]], counts: Changes) -> str:
+    """Names the columns that have changed in most rows. Zero and blank are alike in any unit."""
+    changed = [
+        name
+        for name in dict.fromkeys(name for own in differing.values() for name in own)
+        if (n_changed := sum(name in own for own in differing.values())) >= _LEAST_WHOLESALE
+        and 2 * n_changed > sum(bool(pairing.old.cells[row].get(name)) for row in pairing.places)
+    ]
+    is_most = 2 * counts.corrected > counts.rows_before - counts.removed
+    return listed(changed) or "some column" * (is_most and counts.corrected >= _LEAST_WHOLESALE)
+
+
+def _moved(
+    before: Snapshot,
+    stored: Snapshot,
+    pairing: Pairing,
+    differing: dict[int, list[str]],
+    is_outdated: bool,
+) -> Snapshot:
+    """With each known row's new position and cells, or with what fits do without it."""
+    pool, rows, record = pairing.pool, before.rows.tolist(), stored.record
+    positions = np.array([pairing.places.get(row, Removal.UNLIKE) for row in rows], np.int64)
+    gone = {key: pairing.old.cells[rows[key]] for key in np.flatnonzero(positions < 0).tolist()}
+    if sum(map(len, gone.values())) > MAX_REMOVED_CELLS:
+        raise InputError(
+            f"{pool.source.name} lacks {len(gone):,} rows that have labels, and a study keeps "
+            f"{MAX_REMOVED_CELLS:,} cells of removed rows. Leave them in the pool."
+        )
+    sample, columns = with_profile(pool.table, None).profile.sample, record.columns
+    may_use, cells, hidden = (
+        record.uses_removed and not isinstance(pool.family, Mapped),
+        {},
+        {*pool.hidden},
+    )
+    for key, own in gone.items():
+        if is_outdated or before.positions[key] == Removal.OUTDATED:
+            positions[key] = Removal.OUTDATED
+        elif may_use and all(_is_like_the_pool(own, column, sample) for column in columns):
+            positions[key] = Removal.USED
+        cells[key] = RowCells.of_dict(
+            {n: c for n, c in own.items() if (vector_of(n) or n) not in hidden}
+        )
+    # Sheets cannot be compared with a column that is now read as another kind.
+    is_retyped = any(pool.kinds.get(c.name, c.kind) != c.kind for c in before.record.schema)
+    corrected = np.where(
+        np.isin(rows, [*differing]) | is_retyped, len(stored.batches), before.corrected
+    )
+    # A note may say that a sheet differs from the pool, and the pool's labels have other rows.
+    inputs = {
+        s: Input(kept=own.kept) if own.notes or s == POOL else own
+        for s, own in stored.inputs.items()
+    }
+    stored = stored.changed(
+        positions=positions,
+        corrected=corrected,
+        inputs=inputs,
+        new_cells={**stored.new_cells, **cells},
+    )
+    return pool.stored_in(stored, positions[positions >= 0])
+
+
+def _is_like_the_pool(cells: dict[str, Cell], column: Column, sample: Table) -> bool:
+    """Whether a removed row is of a kind that the pool still has, as far as this column goes.
+
+    Otherwise its label would be fitted to guessed cells, or sway the fit from far outside.
+    """
+    name, cell = column.name, cells.get(column.name)
+    if column.role == "unused":
+        own = sample.texts[name] if name in sample.texts else sample.numeric([name])[:, 0]
+        values = {each for each in own if each is not None and each == each}
+        return len(values) != 1 or cell is None or cell in values
+    if not holds(cells, name, column.kind):
+        return False
+    if column.role == "category":
+        return cell is None or cell in column.levels or None in column.levels
+    if column.role != "value" or not isinstance(cell, int | float):
+        return True
+    if column.spacing == "log":
+        cell = float(np.log(cell)) if cell > 0 else np.inf
+    return abs(cell - column.center) <= 2 * column.extent * column.scale
+
+
+def _old_results(folder: Path, given: GivenPool) -> dict[str, str | None]:
+    """Results from before an update name rows by positions that no longer hold."""
+    # The report's code is slow to import, and few commands get here.
+    from fewlabels._report.best.leaderboard import BEST, is_best_file
+
+    names = [*RESULTS, *[BEST] * is_best_file(folder / BEST)]
+    return {
+        name: f"{OLD_RESULTS}/{name}" for name in names if (folder / name).resolve() != given.path
+    }
+
+
+def _corrections(
+    pairing: Pairing, differing: dict[int, list[str]], before: Snapshot, after: Snapshot
+) -> list[Correction]:
+    """Of the features, and then of the labels in the pool's own columns."""
+    rows, pool = sorted(differing, key=pairing.places.__getitem__), pairing.pool
+    places = np.array([pairing.places[row] for row in rows], np.int64)
+    old, new = table_of([pairing.old.cells[r] for r in rows], pool.kinds), pool.table.take(places)
+    found = [
+        (int(places[at]), name, shown(old, name, at), shown(new, name, at))
+        for at, row in enumerate(rows)
+        for name in differing[row]
+    ]
+    earlier = {e.id: _in_words(e) for e in before.current if e.source == POOL}
+    for entry in after.entries[len(before.entries) :]:
+        for was in {earlier[each] for each in entry.replaces if each in earlier} - {
+            _in_words(entry)
+        }:
+            found.append((int(after.rows[entry.key]), entry.target, was, _in_words(entry)))
+    rows = [each[0] for each in found]
+    ids = pool.ids.at(np.array(rows, np.int64)).to_list() if pool.ids else [None] * len(rows)
+    return [
+        Correction(row + 1, name, was, now, id)
+        for (row, name, was, now), id in zip(found, ids, strict=True)
+    ]
+
+
+def _in_words(entry: Entry) -> str:
+    return quoted("failed" if entry.label is None else entry.label)
