@@ -13,6 +13,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -20,7 +21,7 @@ import pandas as pd
 import pytest
 
 import fewlabels
-from fewlabels._storage.store import Store
+from fewlabels._storage import store
 
 METHODS = ["balanced", "bss", "leverage", "uniform"]
 
@@ -146,7 +147,7 @@ def failing_disk(how="full disk", after=0):
 
     After a kill nothing reaches the disk, clean-ups included. It gives the count of the writes.
     """
-    calls, connect = count(), sqlite3.connect
+    calls, real_write = count(), store._write
     full = sqlite3.OperationalError("database or disk is full")
     full.sqlite_errorcode = sqlite3.SQLITE_FULL
 
@@ -162,25 +163,30 @@ def failing_disk(how="full disk", after=0):
 
         return attempt
 
-    class Connection(sqlite3.Connection):
-        def execute(self, statement, *values):
+    def statements(db):
+        def execute(statement, *values):
             if not statement.startswith(("SELECT", "PRAGMA", "BEGIN")):
                 check(full)
-            return super().execute(statement, *values)
+            return db.execute(statement, *values)
 
-        def executemany(self, *arguments):
-            check(full)
-            return super().executemany(*arguments)
+        return SimpleNamespace(
+            execute=execute, executemany=lambda *a: check(full) or db.executemany(*a)
+        )
+
+    def write(db, *snapshots):
+        written = real_write(statements(db), *snapshots)
+        check(full)  # For the commit.
+        return written
 
     with pytest.MonkeyPatch.context() as patch:
         for operation in "fsync", "replace", "rename", "mkdir", "unlink", "rmdir":
             patch.setattr(os, operation, fragile(getattr(os, operation)))
-        patch.setattr(sqlite3, "connect", partial(connect, factory=Connection))
+        patch.setattr(store, "_write", write)
         yield calls
 
 
 def record_of(folder):
-    return Store(Path(folder, "study.db")).read().record
+    return store.Store(Path(folder, "study.db")).read().record
 
 
 def in_format_1(study, folder, told=None):

@@ -103,7 +103,7 @@ def test_intervals_hold_where_a_label_that_is_mostly_zero_is_not():
     ("options", "message"),
     [
         ({"scale": "sqrt"}, "The scales are 'auto'"),
-        ({"scale": "log"}, r"pool_row \d+ \(position \d+ in Python\) has no logarithm"),
+        ({"scale": "log"}, r"position \d+ has no logarithm"),
         ({"bounds": (0, 100)}, "is outside the bounds"),
         ({"bounds": (5, 1)}, "lowest value"),
         ({"bounds": 5}, "lowest value"),

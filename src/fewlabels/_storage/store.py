@@ -6,8 +6,10 @@ import errno
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -68,6 +70,8 @@ class Store:
 
     def __init__(self, path: Path, snapshot: Snapshot | None = None) -> None:
         self.path, self._latest, self._is_in_memory = path, snapshot, snapshot is not None
+        self._kept: tuple[int, sqlite3.Connection] | None = None
+        self._appending = threading.Lock()
 
     @classmethod
     def create(cls, path: Path, snapshot: Snapshot) -> None:
@@ -79,41 +83,64 @@ class Store:
             db.execute("COMMIT")
 
     def read(self) -> Snapshot:
-        if (latest := self._latest) and self._is_in_memory:
-            return latest
+        if self._latest and self._is_in_memory:
+            return self._latest
         with self._connected() as db:
             db.execute("BEGIN")
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            check_not_newer(version, VERSION, str(self.path))
-            token = self._token(db)
-            if latest is None or latest.token != token:
-                self._latest = latest = self._saved(_read(db), token)
-        return latest
+            return self._caught_up(db)
 
     def commit(self, snapshot: Snapshot) -> None:
         """Store what it has changed, beside whatever labels others have appended meanwhile.
 
         It returns once the change is on disk. After an error, none of it is.
         """
-        if self._is_in_memory:
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(self.path))
-        if snapshot.base is None:
-            return
-        with self._connected() as db:
+        if snapshot.base:
+            with self._connected() as db:
+                self._transaction(db, lambda _: snapshot)
+
+    def append(self, entries: Callable[[Snapshot], Iterable[Entry]]) -> Sequence[Entry]:
+        """Commit labels for known rows, given the latest snapshot. The study need not be locked.
+
+        Somebody waits for each of them, so the file and its journal stay open until ``close``.
+        """
+        with self._appending, self._translating_errors():
+            inode = self.path.stat().st_ino
+            if not self._kept or self._kept[0] != inode:
+                self._kept = inode, (db := _connect(self.path))
+                weakref.finalize(self, db.close)
+                db.executescript("PRAGMA journal_mode = PERSIST")
+            new = self._transaction(self._kept[1], lambda now: now.with_entries(entries(now)))
+        return new.entries[len((new.base or new).entries) :]
+
+    def close(self) -> None:
+        with self._appending, suppress(sqlite3.Error):
+            if kept := self._kept:
+                self._kept = None
+                with closing(kept[1]) as db:
+                    db.executescript("PRAGMA journal_mode = DELETE")
+
+    def _transaction(
+        self, db: sqlite3.Connection, change: Callable[[Snapshot], Snapshot]
+    ) -> Snapshot:
+        with db:
             db.execute("BEGIN IMMEDIATE")
-            is_next = self._token(db) == snapshot.base.token
-            token, is_all_new = _write(db, snapshot, snapshot.base)
-            db.execute("COMMIT")
-            token += self._stamp()
-        self._latest = self._saved(snapshot, token) if is_next and is_all_new else None
+            new = change(now := self._caught_up(db))
+            if new.base:
+                token, is_all_new = _write(db, new, new.base)
+                db.execute("COMMIT")
+                is_next = is_all_new and now.token == new.base.token
+                self._latest = self._saved(new, token + self._stamp()) if is_next else None
+        return new
 
-    def append(self, entries: Iterable[Entry]) -> None:
-        """Commit labels for known rows. Keys never change, so this needs no lock on the study."""
-        self.commit((self._latest or self.read()).with_entries(entries))
-
-    def _token(self, db: sqlite3.Connection) -> str:
-        """Each commit leaves a random one. The stamp shows a change that was no commit."""
-        return db.execute("SELECT token FROM commits").fetchone()[0] + self._stamp()
+    def _caught_up(self, db: sqlite3.Connection) -> Snapshot:
+        with _naming_damage(self.path):
+            # Each commit leaves a random token, and the stamp shows a change that was no commit.
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            check_not_newer(version, VERSION, str(self.path))
+            token = db.execute("SELECT token FROM commits").fetchone()[0] + self._stamp()
+            if (latest := self._latest) is None or latest.token != token:
+                self._latest = latest = self._saved(_read(db), token)
+        return latest
 
     def _stamp(self) -> str:
         return repr(((status := self.path.stat()).st_size, status.st_mtime_ns))
@@ -125,7 +152,7 @@ class Store:
     def _cells(self, keys: list[int]) -> dict[int, RowCells]:
         if not keys:
             return {}
-        with self._connected() as db:
+        with self._connected() as db, _naming_damage(self.path):
             db.execute("BEGIN")
             columns = {n: tuple(json.decode(own)) for n, own in db.execute("SELECT * FROM columns")}
             found = (db.execute("SELECT * FROM cells WHERE key = ?", [k]).fetchone() for k in keys)
@@ -137,29 +164,56 @@ class Store:
 
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
-        """Closing the connection rolls back whatever was not committed."""
+        with self._translating_errors(), closing(_connect(self.path)) as db:
+            yield db
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        if self._is_in_memory:
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(self.path))
         if not self.path.exists():
             raise missing_store(self.path)
         try:
-            address = f"{self.path.absolute().as_uri().replace('file://', 'file:', 1)}?mode=rw"
-            connection = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, uri=True)
-            with closing(connection) as db:
-                # The default rollback journal, since WAL fails on network folders. EXTRA is FULL,
-                # and also syncs the journal's removal, without which a power cut undoes a commit.
-                db.executescript(
-                    "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON"
-                )
-                yield db
-        except InputError:
-            raise
-        except (sqlite3.DatabaseError, ValueError, TypeError, LookupError) as error:
+            yield
+        except sqlite3.DatabaseError as error:
             if number := _SYSTEM_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
                 raise OSError(number, os.strerror(number), str(self.path)) from error
-            raise InputError(
-                f"{self.path} is damaged ({error}). It holds the study's labels, so restore it "
-                "from a backup. Without one, copy the sheets' labels into the pool's target "
-                "column, and start a new study from them."
-            ) from None
+            raise _damaged(self.path, error) from None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    address = f"{path.absolute().as_uri().replace('file://', 'file:', 1)}?mode=rw"
+    db = sqlite3.connect(
+        address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+    )
+    try:
+        # A rollback journal, since WAL fails on network folders. EXTRA is FULL, and also syncs
+        # the journal's removal, without which a power cut could undo a commit.
+        db.executescript(
+            "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = 1; PRAGMA secure_delete = 1"
+        )
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, cause: Exception) -> InputError:
+    return InputError(
+        f"{path} is damaged ({cause}). It holds the study's labels, so restore it from a backup. "
+        "Without one, copy the sheets' labels into the pool's target column, and start a new "
+        "study from them."
+    )
 
 
 def missing_store(path: Path) -> InputError:
@@ -196,23 +250,27 @@ def _write(db: sqlite3.Connection, new: Snapshot, base: Snapshot | None) -> tupl
 
     old, token = base or Snapshot(new.record), secrets.token_hex(8)
     db.execute("UPDATE commits SET token = ?", [token])
-    names = zip(Record.__struct_fields__, Record.__struct_encode_fields__, strict=True)
-    settings = [
-        (stored_name, _json(value))
-        for name, stored_name in names
-        if (value := getattr(new.record, name)) is not getattr(old.record, name) or not base
-    ]
-    insert("REPLACE", "settings", settings)
-
-    n_old, is_changed = len(old.positions), np.ones(len(new.positions), bool)
-    is_changed[:n_old] = new.positions[:n_old] != old.positions
-    is_changed[:n_old] |= new.corrected[:n_old] != old.corrected
-    keys = np.flatnonzero(is_changed)
-    rows = [
-        (key, *((at, None) if at >= 0 else (None, Removal(at).name.lower())), corrected)
-        for key, at, corrected in np.c_[keys, new.positions[keys], new.corrected[keys]].tolist()
-    ]
-    insert("REPLACE", "rows", rows)
+    if new.record is not old.record or not base:
+        values = zip(
+            Record.__struct_encode_fields__,
+            *map(structs.astuple, (new.record, old.record)),
+            strict=True,
+        )
+        insert(
+            "REPLACE",
+            "settings",
+            [(n, _json(own)) for n, own, was in values if own is not was or not base],
+        )
+    if new.positions is not old.positions or new.corrected is not old.corrected:
+        rows, before = (
+            np.c_[np.arange(len(s.positions)), s.positions, s.corrected] for s in (new, old)
+        )
+        rows = np.r_[
+            rows[: len(before)][(rows[: len(before)] != before).any(axis=1)], rows[len(before) :]
+        ]
+        insert(
+            "REPLACE", "rows", [(k, *_place(at), corrected) for k, at, corrected in rows.tolist()]
+        )
 
     numbers = {}
     for columns in {cells.columns for cells in new.new_cells.values()}:
@@ -237,13 +295,17 @@ def _write(db: sqlite3.Connection, new: Snapshot, base: Snapshot | None) -> tupl
     return token, insert("INSERT OR IGNORE", "labels", entries) == len(entries)
 
 
+def _place(position: int) -> tuple[int | None, str | None]:
+    return (position, None) if position >= 0 else (None, Removal(position).name.lower())
+
+
 def _encoded(record: Struct) -> list[Any]:
     return [_json(own) if name in _AS_JSON else own for name, own in structs.asdict(record).items()]
 
 
 def _decoded(kind: Any, rows: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     columns = [
-        map(json.decode, column) if name in _AS_JSON else column
+        json.decode(f"[{','.join(column)}]") if name in _AS_JSON else column
         for name, column in zip(kind.__struct_fields__, zip(*rows, strict=True), strict=False)
     ]
     # SQLite has no booleans, which is what the lax mode is for.

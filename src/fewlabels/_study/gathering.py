@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from hashlib import sha256
 from pathlib import Path
+from types import NoneType
 
 import numpy as np
 import polars as pl
@@ -167,7 +168,8 @@ def _column(
     def place(at: int) -> str:
         return origin(stored, entries[at])
 
-    if not entries[0].file:
+    # A file's cells were read as numbers when they were imported, or else kept as they were typed.
+    if not entries[0].file or {*map(type, cells)} <= {float, NoneType}:
         return GivenColumn(rows, cells, place, repeats=repeats)
     is_boolean = all(isinstance(cell, bool) for cell in cells)
     texts = cells if is_boolean else ["n/a" if cell is None else str(cell) for cell in cells]

@@ -132,12 +132,13 @@ def import_inputs(
 
 def _seen(stored: Snapshot, source: str, files: list[os.DirEntry[str]]) -> Input:
     """The stamp and the digest of a batch's sheet, with any copy in another format."""
-    found = [
-        (file.name, (s := file.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for file in files
-    ]
-    if (before := stored.inputs.get(source, _UNREAD)).stamp == (stamp := repr(found)):
+    stamp, newest = "files", 0
+    for file in files:
+        newest = max(newest, (status := file.stat()).st_mtime_ns, status.st_ctime_ns)
+        stamp += f" {file.name} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    if (before := stored.inputs.get(source, _UNREAD)).stamp == stamp:
         return before
-    is_settled = all(time_ns() - max(times) > _SETTLED_NS for _, _, *times in found)
+    is_settled = time_ns() - newest > _SETTLED_NS
     digest = content_digest((file.name, Path(file).read_bytes()) for file in files)
     return Input(stamp * is_settled, digest)
 

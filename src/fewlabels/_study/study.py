@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -433,8 +435,15 @@ class Study:
         def ask(count: int) -> State:
             return self._ask(Size(count), is_hurried=True).after
 
-        steps = Steps(self.folder, look, ask, session.store.append, lambda: self._fit(wishes))
-        self.last_run = run_study(steps, function, orders)
+        steps = Steps(
+            self.folder,
+            look,
+            ask,
+            lambda own: session.store.append(lambda _: own),
+            lambda: self._fit(wishes),
+        )
+        with closing(self):
+            self.last_run = run_study(steps, function, orders)
         return self._models(self.last_run.results, self.last_run.notes)
 
     def predict(
@@ -501,7 +510,8 @@ class Study:
     def import_labels(self, file: str | PathLike[str]) -> Imported:
         """Store all the labels of JSON Lines or of a Label Studio export, or none of them."""
         entries, imported = imported_entries(self.worklist(), Path(file))
-        self._session.store.append(entries)
+        with closing(self):
+            self._session.store.append(lambda _: entries)
         _warn(imported.notes)
         return imported
 
@@ -515,9 +525,13 @@ class Study:
             answers = convert(labels, list[Answer])
         except ValidationError as error:
             raise InputError(f"The labels cannot be used: {error}.") from None
-        worklist, store = self._worklist or self.worklist(), self._session.store
-        store.append(entries := page_entries(worklist, store.read(), answers, who or user_name()))
+        read = partial(page_entries, self._worklist or self.worklist(), answers, who or user_name())
+        entries = self._session.store.append(read)
         return [{"id": entry.id, "label": entry.label} for entry in entries]
+
+    def close(self) -> None:
+        """Let go of the store, which ``annotate`` keeps open. The study may still be used."""
+        self._session.store.close()
 
     def worklist(self, *, tolerant: bool = False) -> Worklist:
         """What each row waits for and who said what of it, as the page shows them.

@@ -95,7 +95,7 @@ class Site:
     def close(self) -> None:
         self._forget_upload()
         if self._bench:
-            self._bench.refits.close()
+            self._bench.close()
 
     @property
     def bench(self) -> Workbench:

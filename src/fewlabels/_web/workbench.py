@@ -72,6 +72,10 @@ class Workbench:
         self._leases = Leases(settings.second_opinion)
         self.refits = Refits(self._study, settings)
 
+    def close(self) -> None:
+        self.refits.close()
+        self._study.close()
+
     def worklist(self) -> Worklist:
         return self._study.worklist(tolerant=True)
 

@@ -59,7 +59,7 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 def page_entries(
-    worklist: Worklist, stored: Snapshot, answers: Sequence[Answer], who: str
+    worklist: Worklist, answers: Sequence[Answer], who: str, stored: Snapshot
 ) -> list[Entry]:
     """``stored`` is the latest snapshot, which the worklist may be behind."""
     keys = stored.keys_at([answer.pool_row - 1 for answer in answers]).tolist()
@@ -145,9 +145,14 @@ def read_answers(
     for at, value in enumerate(values):
         if len(str(value)) > MAX_LABEL_LENGTH or not str(value).strip():
             raise InputError(f"{place(at)}: a label takes from 1 to {MAX_LABEL_LENGTH} characters.")
+    options = Options(record.scales.get(target, "auto"), record.bounds.get(target))
+    # Most answers can be read in only one way, and the full reader would be much of a save's time.
     if task == "regression" and record.dialect.decimal == ".":
-        # These can be read in only one way, and the full reader would be most of a save's time.
         values = [float(value) if _PLAIN.fullmatch(str(value)) else value for value in values]
+        if options == Options() and all(_PLAIN.fullmatch(str(value)) for value in values):
+            return [*values], False
+    elif known and all(value in known for value in values):
+        return [known[known.index(value)] for value in values], True
     # A class that is named exactly stays that class, even if it is called "failed".
     is_typed = np.array([isinstance(v, str) and v not in known for v in values], dtype=bool)
     typed, exact = np.flatnonzero(is_typed), np.flatnonzero(~is_typed)
@@ -165,9 +170,7 @@ def read_answers(
     with naming_rows(lambda some: place(some[0])):
         labels = read_cells(columns, task, target).labels
         if labels.target.task == "regression":
-            Options(record.scales.get(target, "auto"), record.bounds.get(target)).check(
-                labels.for_fit()
-            )
+            options.check(labels.for_fit())
     order = np.empty(len(values), dtype=np.int64)
     order[exact], order[typed] = np.arange(len(exact)), len(cells) + np.arange(len(typed))
     return [labels.as_typed(at) for at in order.tolist()], labels.target.task == "classification"

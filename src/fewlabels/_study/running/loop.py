@@ -66,7 +66,7 @@ class Steps:
     folder: Path
     look: Callable[[], State]
     ask: Callable[[int], State]
-    append: Callable[[list[Entry]], None]
+    append: Callable[[list[Entry]], object]
     fit: Callable[[], Results]
 
 

@@ -23,7 +23,7 @@ from fewlabels._study.state import State
 class Recorder:
     """It may be called from several threads. Nothing that it stores can stop a later fit."""
 
-    def __init__(self, state: State, append: Callable[[list[Entry]], None]) -> None:
+    def __init__(self, state: State, append: Callable[[list[Entry]], object]) -> None:
         self._append, self._record, self._lock = append, state.record, threading.Lock()
         self._tasks: dict[str, Task | None] = {}
         # Words are classes, unless a number turns up and shows them to have been complaints.
