@@ -76,10 +76,12 @@ class OldRecord(Struct):
     removed: list[RemovedRow] = []
     carried: PoolLabels = {}
 
-    @property
-    def asked(self) -> list[int]:
-        """Ascending. These rows get the first keys."""
-        return sorted({row for batch in self.batches for row in batch.rows})
+    def named_rows(self, journal: list[OldEntry], pool_size: int) -> list[int]:
+        """Every position that these files hold, ascending. A row's key is its index here."""
+        rows = {self.last_position(entry.edition, entry.row) for entry in journal}
+        rows |= {*range(pool_size, pool_size + len(self.removed))}
+        labels = *self.told.values(), *self.retold.values(), *self.carried.values()
+        return sorted(rows.union(*labels, *(batch.rows for batch in self.batches)))
 
     def last_position(self, edition: int, row: int) -> int:
         return self.moved[edition].get(row, row) if edition < len(self.moved) else row
@@ -229,9 +231,10 @@ def key_of_ticket(folder: Path, edition: int, row: int) -> int:
     """The key of a row that was exported before the upgrade, from its position at the time."""
     if not (folder / OLD_RECORD).exists():
         raise InputError(
-            f"The file was exported before the study was upgraded, and {folder / OLD_RECORD} says "
-            "which rows it means. Put that back."
+            f"The file was exported before the study was upgraded, and only {OLD_RECORD} and "
+            f"{JOURNAL} say which rows it means. Put them back in {folder}."
         )
-    old = read_record(folder)[0]
-    row, asked = old.last_position(edition, row), old.asked
-    return asked.index(row) if row in asked and edition <= len(old.moved) else UNKNOWN
+    old, fields = read_record(folder)
+    rows = old.named_rows(read_journal(folder), fields["pool"]["fingerprint"]["n_rows"])
+    row = old.last_position(edition, row)
+    return rows.index(row) if row in rows and edition <= len(old.moved) else UNKNOWN

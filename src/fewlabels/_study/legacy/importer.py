@@ -139,11 +139,9 @@ def _imported(folder: Path, decimal: Mark | None, encoding: str | None) -> Snaps
 
 def _skeleton(folder: Path, old: OldRecord, record: Record, journal: list[OldEntry]) -> Snapshot:
     """The settings, the batches and the rows that they or the labels name, without cells."""
-    targets, size, asked = record.roles.targets, record.n_rows, old.asked
+    targets, size = record.roles.targets, record.n_rows
     _check(record)
-    named = {old.last_position(entry.edition, entry.row) for entry in journal}
-    named = named.union(*old.told.values(), *old.retold.values(), *old.carried.values())
-    rows = [*asked, *sorted(named.union(range(size, size + len(old.removed))) - {*asked})]
+    rows = old.named_rows(journal, size)
     if max(rows, default=0) >= size + len(old.removed):
         raise ValueError(
             f"Expected rows of the pool in `batches`, `told` and {JOURNAL}, and not {max(rows)}"
