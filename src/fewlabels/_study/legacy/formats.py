@@ -80,8 +80,8 @@ class OldRecord(Struct):
         """Every position that these files hold, ascending. A row's key is its index here."""
         rows = {self.last_position(entry.edition, entry.row) for entry in journal}
         rows |= {*range(pool_size, pool_size + len(self.removed))}
-        labels = *self.told.values(), *self.retold.values(), *self.carried.values()
-        return sorted(rows.union(*labels, *(batch.rows for batch in self.batches)))
+        rows.update(*self.told.values(), *self.retold.values(), *self.carried.values())
+        return sorted(rows.union(*(batch.rows for batch in self.batches)))
 
     def last_position(self, edition: int, row: int) -> int:
         return self.moved[edition].get(row, row) if edition < len(self.moved) else row
