@@ -14,7 +14,7 @@ import pytest
 
 from fewlabels import Study
 from fewlabels._storage import pool_cache
-from fewlabels._study.outputs import new_rows
+from fewlabels._study.outputs import predictions
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.writing import xlsx_bytes
@@ -33,7 +33,7 @@ def parses(run, monkeypatch):
     """A list that grows whenever the pool's own file is parsed."""
     monkeypatch.setattr(pool_cache, "LEAST_BYTES", 0)
     parses = []
-    for module in pool_cache, new_rows:
+    for module in pool_cache, predictions:
         monkeypatch.setattr(
             module, "open_table", lambda *a, **k: parses.append(1) or open_table(*a, **k)
         )

@@ -18,7 +18,7 @@ from polars.testing import assert_frame_equal
 from fewlabels import InputError, Study, load, scan
 from fewlabels._report import page
 from fewlabels._study.outputs import predictions
-from fewlabels._study.pool import ids, pool_labels
+from fewlabels._study.pool import ids, roles
 from fewlabels._tables import pieces, reader, writing
 from fewlabels._tables.formats import parquet
 from tests.helpers import fill_in, lab_table, positions_in, record_of, skewed_pool
@@ -157,7 +157,7 @@ def test_ids_are_checked_across_parts(refused, monkeypatch, cells, message):
 
 
 def test_many_words_for_a_blank_are_not_labels(run, refused, monkeypatch):
-    monkeypatch.setattr(pool_labels, "MAX_POOL_LABELS", 100)
+    monkeypatch.setattr(roles, "MAX_POOL_LABELS", 100)
     frame = with_cells(FRAME.with_columns(y=pl.lit("NA")), "y", {2500: "1.5", 9: "failed"})
     in_folder(with_cells(frame, "y", {2900: "high"}), Path("pool"))
     assert "row 101 of part-12.parquet, column 'y': the label 'high'" in refused(SELECT)

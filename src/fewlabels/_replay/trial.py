@@ -23,7 +23,7 @@ from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Method
-from fewlabels._study.pool.pool_labels import filled_cells
+from fewlabels._study.pool.roles import filled_cells
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.table import Table
 

@@ -138,7 +138,7 @@ def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
 
 
 def _settings_record(settings: Settings) -> SettingsRecord:
-    # The settings' names are the estimators' parameters, which stay for good.
+    # The settings' names are the estimators' parameters, which the docs show.
     return convert(settings, SettingsRecord, from_attributes=True)
 
 

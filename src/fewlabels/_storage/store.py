@@ -251,26 +251,17 @@ def _write(db: sqlite3.Connection, new: Snapshot, base: Snapshot | None) -> tupl
     old, token = base or Snapshot(new.record), secrets.token_hex(8)
     db.execute("UPDATE commits SET token = ?", [token])
     if new.record is not old.record or not base:
-        values = zip(
-            Record.__struct_encode_fields__,
-            *map(structs.astuple, (new.record, old.record)),
-            strict=True,
-        )
-        insert(
-            "REPLACE",
-            "settings",
-            [(n, _json(own)) for n, own, was in values if own is not was or not base],
-        )
+        values = structs.astuple(new.record), structs.astuple(old.record)
+        each = zip(Record.__struct_encode_fields__, *values, strict=True)
+        changed = [(name, _json(own)) for name, own, was in each if own is not was or not base]
+        insert("REPLACE", "settings", changed)
     if new.positions is not old.positions or new.corrected is not old.corrected:
         rows, before = (
             np.c_[np.arange(len(s.positions)), s.positions, s.corrected] for s in (new, old)
         )
-        rows = np.r_[
-            rows[: len(before)][(rows[: len(before)] != before).any(axis=1)], rows[len(before) :]
-        ]
-        insert(
-            "REPLACE", "rows", [(k, *_place(at), corrected) for k, at, corrected in rows.tolist()]
-        )
+        known, added = np.split(rows, [len(before)])
+        rows = np.r_[known[(known != before).any(axis=1)], added]
+        insert("REPLACE", "rows", [(key, *_place(at), n) for key, at, n in rows.tolist()])
 
     numbers = {}
     for columns in {cells.columns for cells in new.new_cells.values()}:

@@ -356,6 +356,11 @@ class Entry(_Stored, frozen=True, kw_only=True, array_like=True):
     def cells(self) -> Sequence[Class | None]:
         return self.label if isinstance(self.label, list) else [self.label]
 
+    def withdrawn(self, **fields: Any) -> Entry:
+        """The entry by which its source takes it back: a failure, unless it is of another kind."""
+        fields |= {"source": self.source, "file": self.file, "replaces": (self.id,)}
+        return Entry(key=self.key, repeat=self.repeat, target=self.target, label=None, **fields)
+
 
 class Input(_Stored, frozen=True, array_like=True):
     """A batch's sheet, or the pool's column of labels, as it was when it was last imported.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,10 @@ from fewlabels._storage.study_record import Batch, Input, StoredDiagnostics, as_
 from fewlabels._study.folder import shown
 from fewlabels._study.inputs import content_digest
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.session import Session
 from fewlabels._study.sheets.files import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
+from fewlabels._study.updates.refining import refined
 
 _FEW_ADDED = 0.02
 _UNSAMPLED = {
@@ -56,6 +59,22 @@ class NewBatch:
     def n_repeats(self) -> int:
         stored = self.after.stored
         return int(np.count_nonzero(stored.asks["repeat"][stored.span(self.batch)]))
+
+
+def ask_batch(
+    session: Session,
+    size: Size,
+    task: Any = None,
+    aim: dict[str, Any] | None = None,
+    check: bool = False,
+    is_hurried: bool = False,
+) -> NewBatch:
+    """Choose a batch, and commit it together with its sheet."""
+    with session.step(task, aim, is_hurried) as state:
+        state, made = (state, {}) if check else refined(state, size)
+        new = next_batch(state, size, check)
+        session.commit(new.after, made | {new.batch.sheet: new.sheet})
+    return new
 
 
 def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
@@ -193,12 +212,10 @@ def design_behind(state: State, labels: Labels) -> Design:
     While that batch is incomplete, or if labels have come from elsewhere or the pool has been
     updated since, the features are sized for the labels that there are.
     """
-    record, stored, prepared, rows = (
-        state.record,
-        state.stored,
-        state.pool.prepared,
-        labels.measured,
-    )
+    record = state.record
+    stored = state.stored
+    prepared = state.pool.prepared
+    rows = labels.measured
     numbers = stored.asks["batch"][~np.isin(stored.asked, np.r_[labels.pending, stored.held_out])]
     last = stored.batches[numbers[-1] - 1] if numbers.max(initial=0) > record.outdated else None
     span = stored.span(last) if last else slice(0)

@@ -29,7 +29,7 @@ from fewlabels._storage.study_record import (
     StoredReading,
     as_stored,
 )
-from fewlabels._study.pool.location import pool_stamp
+from fewlabels._study.folder import pool_stamp
 from fewlabels._study.pool.own_features import form_of
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of
 from fewlabels._study.pool.study_pool import StudyPool
@@ -98,11 +98,8 @@ class GivenPool:
         name = unused_name("group", [*head.frame.columns, *roles.targets])
         held = Pieces.held(replace(head, frame=head.frame.with_columns(cells.alias(name))))
         given = replace(self, cells=replace(self.cells, head=held.head, pieces=held.pieces))
-        return (
-            given,
-            structs.replace(roles, ignore=[*roles.ignore, name], show=[*roles.show, name]),
-            name,
-        )
+        roles = structs.replace(roles, ignore=[*roles.ignore, name], show=[*roles.show, name])
+        return given, roles, name
 
 
 def first_state(

@@ -1,9 +1,12 @@
-"""A study's folder: its lock, and the files that come and go together with a commit.
+"""A study's folder: its lock, the way to its pool, and the files that come with a commit.
 
 A new file waits under a hidden name until the commit, which records the renames that are due.
 If the command is killed before it has made them, whoever next takes the lock does.
 """
 
+from __future__ import annotations
+
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -18,6 +21,8 @@ from fewlabels._core.shell import shell_word
 from fewlabels._core.study_files import STORE, is_own_name, is_study
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.store import Store
+from fewlabels._storage.study_record import Record
+from fewlabels._tables.source import Reading
 
 # A fit replaces several files, so this mark is there from before the first until it commits.
 FITTING = ".fitting"
@@ -160,3 +165,29 @@ def _is_nothing(entry: Path) -> bool:
     name = entry.name.lower()
     is_leftover = name.startswith(".") and name.endswith((".waiting.part", ".waiting.part-journal"))
     return name in (*_NOT_CONTENT, _LOCK) or name.startswith("._") or is_leftover
+
+
+def pool_places(folder: Path, record: Record) -> tuple[Path, Path]:
+    """The study may have moved with its pool, or without it."""
+    return folder.resolve() / record.pool.path, Path(record.pool.absolute_path)
+
+
+def pool_path(folder: Path, record: Record) -> Path:
+    for path in pool_places(folder, record):
+        if path.exists():
+            return path
+    raise InputError(
+        f"The study's pool is no longer at {record.pool.absolute_path}. Put it back, or give "
+        f"its new place with: {command('update', folder)} POOL"
+    )
+
+
+def pool_stamp(pool: Path, study: Path, reading: Reading) -> str:
+    """What any change to the pool's files would show in."""
+    beside = [pool.parent / Path(reading.vectors).name] if reading.vectors else []
+    pool, study, digest = pool.resolve(), study.resolve(), hashlib.sha256()
+    inside = (path for path in pool.rglob("*") if study not in path.parents and path.is_file())
+    for path in [*(sorted(inside) if pool.is_dir() else [pool]), *filter(Path.exists, beside)]:
+        status = path.stat()
+        digest.update(repr((path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)).encode())
+    return digest.hexdigest()[:32]

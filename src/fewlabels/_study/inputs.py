@@ -82,9 +82,8 @@ def import_inputs(
 
     def read(source: str) -> _Read:
         if pool and source == POOL:
-            return _Read(
-                source, pool.label_columns(record.sheet_decimal), (), {pool.source.name: pool.path}
-            )
+            columns = pool.label_columns(record.sheet_decimal)
+            return _Read(source, columns, (), {pool.source.name: pool.path})
         paths = list(map(Path, sheets[source]))
         return _Read(source, *read_batch(paths, source, asked), {path.name: path for path in paths})
 
@@ -100,29 +99,17 @@ def import_inputs(
         if pool and POOL in changed:
             rows = np.unique(np.array([row for _, row, _ in changed[POOL].said], np.int64))
             stored = pool.stored_in(stored, rows[stored.keys_at(rows) == UNKNOWN])
-        earlier: dict[str, dict[_Slot, list[Entry]]] = {source: {} for source in changed}
-        for e in (e for e in stored.current if e.source in changed and e.kind == "label"):
-            earlier[e.source].setdefault((e.target, int(stored.rows[e.key]), e.repeat), []).append(
-                e
-            )
         entries = []
-        for source, own in changed.items():
-            absent = [
-                e for slot, its in earlier[source].items() if slot not in own.said for e in its
-            ]
-            cleared = (
-                [] if keeps_cleared and source == POOL else _cleared(stored, own, absent, notes)
-            )
-            entries += [*_revised(stored, own, earlier[source]), *cleared]
-            kept = {entry.id for entry in absent}.difference(*(e.replaces for e in cleared))
-            is_blank = not own.notes and not any(column.filled() for _, column in own.columns)
-            inputs[source] = Input(
-                "",
-                seen[source].digest,
-                "" if is_blank else reading,
-                (*own.notes,),
-                (*sorted(kept),),
-            )
+        for source, earlier in _earlier(stored, changed).items():
+            own = changed[source]
+            absent = [e for slot, its in earlier.items() if slot not in own.said for e in its]
+            is_kept = keeps_cleared and source == POOL
+            cleared = [] if is_kept else _cleared(stored, own, absent, notes)
+            entries += [*_revised(stored, own, earlier), *cleared]
+            kept = sorted({entry.id for entry in absent}.difference(*(e.replaces for e in cleared)))
+            has_content = bool(own.notes) or any(column.filled() for _, column in own.columns)
+            digest = seen[source].digest
+            inputs[source] = Input("", digest, reading * has_content, (*own.notes,), (*kept,))
         stored = stored.with_entries(entries)
     for source, now in seen.items():
         if (before := inputs.get(source, _UNREAD)).stamp != now.stamp:
@@ -177,6 +164,15 @@ def _parse(stored: Snapshot, changed: dict[str, _Read], tasks: dict[str, Task]) 
                 own.said.setdefault((target, row, repeat), {}).setdefault(file, []).append(label)
 
 
+def _earlier(stored: Snapshot, sources: Iterable[str]) -> dict[str, dict[_Slot, list[Entry]]]:
+    """What each of these sources said before."""
+    earlier: dict[str, dict[_Slot, list[Entry]]] = {source: {} for source in sources}
+    for entry in (e for e in stored.current if e.source in earlier and e.kind == "label"):
+        slot = entry.target, int(stored.rows[entry.key]), entry.repeat
+        earlier[entry.source].setdefault(slot, []).append(entry)
+    return earlier
+
+
 def _revised(stored: Snapshot, read: _Read, earlier: dict[_Slot, list[Entry]]) -> list[Entry]:
     """An entry for each label that its source did not have before."""
     entries, savers = [], {name: _saver(path) for name, path in read.paths.items()}
@@ -202,9 +198,8 @@ def _cleared(stored: Snapshot, read: _Read, absent: list[Entry], notes: list[str
     gone = [entry for entry in absent if entry.id not in was_kept]
     lines = {(c.source.name, row) for _, c in read.columns if gone for row in c.rows.tolist()}
     # A file that has lost all of a target's labels at once is a blank copy, and withdraws none.
-    filled = {target for target, _, _ in read.said} | {
-        each.target for each in gone if len(gone) == 1
-    }
+    filled = {target for target, _, _ in read.said}
+    filled |= {each.target for each in gone if len(gone) == 1}
     cleared, left = list[Entry](), list[Entry]()
     for entry in gone:
         has_line = read.source == POOL or (entry.file, stored.rows[entry.key]) in lines
@@ -216,18 +211,7 @@ def _cleared(stored: Snapshot, read: _Read, absent: list[Entry], notes: list[str
             f"Gone from the file, but kept by the study: {_some(stored, left)}. To drop a label, "
             "type failed in its cell."
         )
-    withdrawal = partial(Entry, label=None, kind="note", source=read.source)
-    return [
-        withdrawal(
-            key=e.key,
-            repeat=e.repeat,
-            target=e.target,
-            file=e.file,
-            replaces=(e.id,),
-            **_saver(read.paths.get(e.file)),
-        )
-        for e in cleared
-    ]
+    return [each.withdrawn(kind="note", **_saver(read.paths.get(each.file))) for each in cleared]
 
 
 def _some(stored: Snapshot, entries: list[Entry]) -> str:

@@ -27,9 +27,9 @@ from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.store import Store, missing_store
 from fewlabels._storage.study_record import POOL, Input
 from fewlabels._study import folder as files
+from fewlabels._study.folder import pool_path, pool_stamp
 from fewlabels._study.gathering import Gathered, gather
 from fewlabels._study.inputs import import_inputs
-from fewlabels._study.pool.location import pool_path, pool_stamp
 from fewlabels._study.pool.own_features import study_family
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.settings import aimed, tasks_with
@@ -181,14 +181,8 @@ class Session:
         # A network may have been trained since the last batch.
         own = self.family._signature() if isinstance(self.family, Mapped) else None
         removed = stored.positions[stored.positions < 0].tobytes()
-        stamp = (
-            pool_stamp(path, self.folder, record.pool.reading),
-            record.pool,
-            record.roles,
-            record.hidden,
-            removed,
-            own,
-        )
+        on_disk = pool_stamp(path, self.folder, record.pool.reading)
+        stamp = on_disk, record.pool, record.roles, record.hidden, removed, own
         if (cached := self._pool) is None or cached[0] != stamp:
             pool = StudyPool.reopen(self.folder, stored, self.family, self.executor)
             pool = replace(pool, cells=self._tables.get(record.pool.path, pool.cells))

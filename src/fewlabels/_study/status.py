@@ -15,9 +15,8 @@ from fewlabels._core.study_files import OLD_RESULTS, REPORT, RESULTS
 from fewlabels._goals.fittable import can_fit
 from fewlabels._labels.labels import Labels
 from fewlabels._storage.study_record import Record
-from fewlabels._study.folder import command, shown, stopped_fit_notes
+from fewlabels._study.folder import command, pool_path, pool_places, shown, stopped_fit_notes
 from fewlabels._study.gathering import Gathered
-from fewlabels._study.pool.location import pool_path, pool_places
 
 Freshness = Literal["none", "current", "outdated"]
 

@@ -33,42 +33,34 @@ from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.targets import Class, Task
-from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Bounds, ScaleOption
 from fewlabels._pools.grouping import AS_GROUPS
-from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
 from fewlabels._selection.methods import check_method
 from fewlabels._selection.weighting import Method
 from fewlabels._storage.study_record import (
     Curve,
     Roles,
-    StoredDemand,
-    as_stored,
     user_name,
 )
 from fewlabels._study import folder as files
-from fewlabels._study.batches import NewBatch, for_caller, next_batch, released
+from fewlabels._study.batches import NewBatch, ask_batch, for_caller, next_batch, released
 from fewlabels._study.creation import GivenPool, first_state, with_copy
 from fewlabels._study.exchange.exporting import Exported, export_files, history_lines, waiting_rows
 from fewlabels._study.exchange.importing import Imported, imported_entries
+from fewlabels._study.folder import pool_places
 from fewlabels._study.labelling.answers import Answer, page_entries, read_classes
 from fewlabels._study.labelling.worklist import Worklist
-from fewlabels._study.outputs.new_rows import predict_file
-from fewlabels._study.outputs.predictions import Predictions
-from fewlabels._study.outputs.results import Results, with_fit_noted, write_results
-from fewlabels._study.pool.location import pool_places
+from fewlabels._study.outputs.predictions import Predictions, predict_file
+from fewlabels._study.outputs.results import Results, fit_study
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.running.loop import Orders, Outcome, Steps, as_function, run_study
-from fewlabels._study.running.refining import refined
+from fewlabels._study.running.loop import Orders, Outcome, as_function, run_study
 from fewlabels._study.session import Session
 from fewlabels._study.settings import (
     by_target,
     wishes_of,
     with_options,
-    with_wishes,
 )
-from fewlabels._study.state import State
 from fewlabels._study.status import Status, freshness, study_status
 from fewlabels._study.telling import told
 from fewlabels._study.updates.changes import Changes
@@ -198,11 +190,8 @@ class Study:
         if group is not None and groups is not None:
             raise InputError("group and groups are two names for one option. Give it once.")
         groups, home = group if groups is None else groups, Path(folder).absolute()
-        size = (
-            None
-            if (budget, epsilon, max_cost) == (None, None, None)
-            else Size(budget, epsilon, max_cost)
-        )
+        sizes = budget, epsilon, max_cost
+        size = None if sizes == (None, None, None) else Size(*sizes)
         roles = Roles(_names(target), id, cost, _names(ignore), _names(text), None, _names(show))
         reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
         family, seed = as_family(features), as_seed(random_state)
@@ -279,7 +268,9 @@ class Study:
         rows are random, and their labels only judge the model until ``release_check``.
         """
         aim = _aim(goal, by, find, optimize, require, replicates)
-        self.last_batch = self._ask(Size(budget, epsilon, max_cost), task, aim, check)
+        self.last_batch = ask_batch(
+            self._session, Size(budget, epsilon, max_cost), task, aim, check
+        )
         return for_caller(self.last_batch)
 
     def release_check(self) -> None:
@@ -383,7 +374,10 @@ class Study:
         wishes = wishes_of(self.targets, wanted_rmse, wanted_margin, wanted_total_margin)
         wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
         aim = _aim(goal, by, find, optimize, require, replicates)
-        return self._models(self._fit(wishes, model, task, scale, bounds, aim, release_check), [])
+        with self._session.step(task, aim) as state:
+            state = with_options(released(state) if release_check else state, scale, bounds)
+            self.last_fit = fit_study(self._session, state, wishes, model)
+        return self._models(self.last_fit, [])
 
     def run(
         self,
@@ -428,22 +422,9 @@ class Study:
         with session.step(task, _aim(goal, by, find, optimize, require, replicates)) as state:
             session.commit(state)
 
-        def look() -> State:
-            with session.step(is_hurried=True) as state:
-                return state
-
-        def ask(count: int) -> State:
-            return self._ask(Size(count), is_hurried=True).after
-
-        steps = Steps(
-            self.folder,
-            look,
-            ask,
-            lambda own: session.store.append(lambda _: own),
-            lambda: self._fit(wishes),
-        )
         with closing(self):
-            self.last_run = run_study(steps, function, orders)
+            self.last_run = run_study(session, function, orders)
+        self.last_fit = self.last_run.results or self.last_fit
         return self._models(self.last_run.results, self.last_run.notes)
 
     def predict(
@@ -548,14 +529,7 @@ class Study:
             is_same_pool = stored.record.pool == before.state.record.pool
             state = before.state.holding(stored) if is_same_pool else before.state
         if before is None or (before.state, before.problem) != (state, problem):
-            listed, was_listed = (
-                each.record.classes for each in (state, (before or Worklist(state)).state)
-            )
-            shown = {
-                t: before.classes(t)
-                for t in self.targets
-                if before and listed.get(t) == was_listed.get(t)
-            }
+            shown = before.classes_to_keep(state) if before else {}
             before = self._worklist = Worklist(state, shown, problem)
         return before
 
@@ -566,14 +540,12 @@ class Study:
         curves: Mapping[str, Curve] | None = None,
     ) -> None:
         """Keep, by target, the classes to offer for labelling, or the curve that the page draws."""
-        named = {
-            t: read_classes(self.worklist(tolerant=True), t, own)
-            for t, own in (classes or {}).items()
-        }
         stored = self._session.store.read()
-        changes = {"classes": stored.record.classes | named} if named else {}
-        changes |= {"curves": stored.record.curves | {**curves}} if curves else {}  # type: ignore[dict-item]
-        self._session.store.commit(stored.with_settings(**changes))
+        for target, names in (classes or {}).items():
+            named = read_classes(self.worklist(tolerant=True), target, names)
+            stored = stored.with_settings(classes=stored.record.classes | {target: named})
+        stored = stored.with_settings(curves={**stored.record.curves, **(curves or {})})
+        self._session.store.commit(stored)
 
     @property
     def pending(self) -> IntArray:
@@ -586,46 +558,6 @@ class Study:
         labels, problem = self._session.labels()
         return study_status(self.folder, labels.agreed(self.folder), problem)
 
-    def _ask(
-        self,
-        size: Size,
-        task: Tasks = None,
-        aim: dict[str, Any] | None = None,
-        check: bool = False,
-        is_hurried: bool = False,
-    ) -> NewBatch:
-        with self._session.step(task, aim, is_hurried) as state:
-            state, made = (state, {}) if check else refined(state, size)
-            new = next_batch(state, size, check)
-            self._session.commit(new.after, made | {new.batch.sheet: new.sheet})
-        return new
-
-    def _fit(
-        self,
-        wishes: Wishes,
-        model: Any = None,
-        task: Tasks = None,
-        scale: Any = None,
-        bounds: Any = None,
-        aim: dict[str, Any] | None = None,
-        release: bool = False,
-    ) -> Results:
-        with self._session.step(task, aim) as state:
-            kind = Kind.of(state.record.model if model is None else model)
-            state = with_wishes(released(state) if release else state, wishes)
-            state = with_fit_noted(with_options(state, scale, bounds), kind.name)
-            # An estimator's task holds only for its own fit.
-            tasks = by_target(kind.implied_task, self.targets, "task") | state.record.tasks
-            implied = (
-                state if tasks == state.record.tasks else state.changed(tasks=tasks).with_inputs()
-            )
-            self.last_fit = results = write_results(implied, kind, wishes)
-            demands = as_stored(results.demands, dict[str, StoredDemand])
-            state = state.changed(stored_demands=demands, fitted=state.labels.digest)
-            self._session.commit(state.changed(model=model) if isinstance(model, str) else state)
-            (self.folder / files.FITTING).unlink(missing_ok=True)
-        return results
-
     def _models(self, results: Results | None, notes: list[str]) -> Any:
         models = results.models if results else {}
         notes = [*notes, *(results.label_notes if results else [])]
@@ -634,9 +566,8 @@ class Study:
 
 
 def _aim(*values: Any) -> dict[str, Any]:
-    return dict(
-        zip(("goal", "by", "find", "optimize", "require", "replicates"), values, strict=True)
-    )
+    names = "goal", "by", "find", "optimize", "require", "replicates"
+    return dict(zip(names, values, strict=True))
 
 
 def _warn(notes: Sequence[str], stacklevel: int = 3) -> None:

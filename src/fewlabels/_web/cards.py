@@ -10,9 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from fewlabels._study.labelling.rows import PICTURE_TYPES, is_picture, long_columns, shown_cells
-from fewlabels._study.labelling.worklist import Worklist
-from fewlabels._study.pool.location import pool_path
+from fewlabels._study.folder import pool_path
+from fewlabels._study.labelling.worklist import (
+    PICTURE_TYPES,
+    Worklist,
+    is_picture,
+    long_columns,
+    shown_cells,
+)
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.parsing.text import as_text
 

@@ -10,8 +10,8 @@ from msgspec import json, structs
 from fewlabels._core.errors import InputError, listed
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._storage.snapshot import Snapshot
-from fewlabels._study.exchange.json_lines import json_lines
 from fewlabels._study.exchange.label_studio import tasks_and_configuration
+from fewlabels._study.exchange.tasks import json_lines
 from fewlabels._study.labelling.worklist import Worklist
 
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "label-studio"}

@@ -16,9 +16,8 @@ from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._labels.targets import Class
 from fewlabels._storage.study_record import IMPORT, Entry
-from fewlabels._study.exchange.json_lines import line_annotation
 from fewlabels._study.exchange.label_studio import flat_annotation, task_annotations
-from fewlabels._study.exchange.tasks import Annotation
+from fewlabels._study.exchange.tasks import Annotation, line_annotation
 from fewlabels._study.labelling.answers import read_answers
 from fewlabels._study.labelling.worklist import Slot, Worklist
 
@@ -50,12 +49,10 @@ class Imported:
 
 def imported_entries(worklist: Worklist, path: Path) -> tuple[list[Entry], Imported]:
     """What a file adds to the study. Importing it again adds nothing."""
-    stored, imported, entries, answered = (
-        worklist.state.stored,
-        Imported(),
-        list[Entry](),
-        set[Slot](),
-    )
+    stored = worklist.state.stored
+    imported = Imported()
+    entries = list[Entry]()
+    answered = set[Slot]()
     annotations = sorted(_annotations(worklist, path), key=lambda each: each.when)
     earlier: dict[tuple[int, int, str], list[Entry]] = {}
     for entry in (each for each in stored.current if each.source == IMPORT):

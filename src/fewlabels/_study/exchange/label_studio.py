@@ -22,8 +22,7 @@ from fewlabels._study.exchange.tasks import (
     respelt,
     slot_of,
 )
-from fewlabels._study.labelling.rows import is_picture, long_columns
-from fewlabels._study.labelling.worklist import Worklist
+from fewlabels._study.labelling.worklist import Worklist, is_picture, long_columns
 from fewlabels._tables.parsing.text import as_text
 
 _FAILED, _REMARK = "fewlabels_failed", "fewlabels_remark"

@@ -1,4 +1,4 @@
-"""What goes out to another tool, and what comes back, whatever the format."""
+"""The tasks that go out to another tool and the answers that come back, and both as JSON Lines."""
 
 from __future__ import annotations
 
@@ -10,19 +10,22 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import json
 
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._storage.snapshot import UNKNOWN
 from fewlabels._storage.study_record import timestamp
 from fewlabels._study.folder import command, shown
-from fewlabels._study.labelling.rows import shown_cells
-from fewlabels._study.labelling.worklist import Slot, Worklist
+from fewlabels._study.labelling.worklist import Slot, Worklist, shown_cells, with_numbers
 from fewlabels._study.legacy.formats import key_of_ticket
 from fewlabels._tables.source import find_name
+from fewlabels._tables.writing import distinct_names
 
 # The study's mark, the row's key, the repeat and the pool_row, so that no label goes astray.
 TICKET = "fewlabels_ticket"
+
+_WHO, _WHEN, _REMARK = "labelled_by", "labelled_at", "label_remark"
 
 
 @dataclass(frozen=True)
@@ -115,3 +118,26 @@ def as_time(value: Any, place: str) -> str:
             f"{place}: {quoted(value)} is not a time. Write it like 2025-03-09T14:30:00Z, or leave "
             "it out."
         ) from None
+
+
+def json_lines(worklist: Worklist) -> bytes:
+    names, cells = pending_tasks(worklist)
+    cells = with_numbers(worklist, cells)
+    own = [*names[0], *worklist.targets, _WHO, _WHEN, _REMARK]
+    cells.columns = distinct_names([*own, *cells.columns])[len(own) :]
+    each = zip(names, worklist.waiting.values(), cells.iter_rows(named=True), strict=True)
+    lines = [name | dict.fromkeys(targets) | row for name, targets, row in each]
+    return json.Encoder().encode_lines(lines)
+
+
+def line_annotation(worklist: Worklist, line: dict[str, Any], place: str) -> Annotation:
+    line = respelt(line, [POOL_ROW, TICKET, *worklist.targets, _WHO, _WHEN, _REMARK])
+    slot = slot_of(worklist, line, place)
+    if not line.keys() & {*worklist.targets}:
+        raise InputError(
+            f"{place} has no field for a label. Give it under the target's name: "
+            f"{listed(worklist.targets)}."
+        )
+    labels = {target: as_values(line.get(target)) for target in worklist.targets}
+    who, remark = (str(line.get(name) or "").strip() for name in (_WHO, _REMARK))
+    return Annotation(place, slot, labels, who, as_time(line.get(_WHEN), place), remark)

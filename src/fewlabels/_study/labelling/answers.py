@@ -156,10 +156,8 @@ def read_answers(
     # A class that is named exactly stays that class, even if it is called "failed".
     is_typed = np.array([isinstance(v, str) and v not in known for v in values], dtype=bool)
     typed, exact = np.flatnonzero(is_typed), np.flatnonzero(~is_typed)
-    cells, rows = (
-        [*(values[at] for at in exact.tolist()), *known],
-        np.r_[exact, [0] * len(known)].astype(np.int64),
-    )
+    cells = [*(values[at] for at in exact.tolist()), *known]
+    rows = np.r_[exact, [0] * len(known)].astype(np.int64)
     columns: list[LabelColumn] = [GivenColumn(rows, cells, lambda at: place(rows[at]))]
     if len(typed):
         texts = [values[at] for at in typed.tolist()]

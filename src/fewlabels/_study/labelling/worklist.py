@@ -1,4 +1,4 @@
-"""Where each row of a study stands: what it waits for, and who said what of it."""
+"""A study as those who label it see it: each row's cells, what it waits for and who said what."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._labels.class_names import find_class
@@ -15,8 +16,22 @@ from fewlabels._labels.labels import PER_REPEAT, Status
 from fewlabels._labels.targets import Class, ClassTarget, Task
 from fewlabels._storage.study_record import Entry
 from fewlabels._study.gathering import Gathered
+from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.sheets.files import shuffled_order
 from fewlabels._study.state import State
+
+# SVG is left out, since it can hold a script.
+PICTURE_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".avif": "image/avif",
+    ".bmp": "image/bmp",
+}
+
+_LONG_TEXT = 60
 
 
 class Slot(NamedTuple):
@@ -39,7 +54,7 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Worklist:
-    """A study as those who label it see it. Its labels may conflict.
+    """Where each row stands. The labels may conflict.
 
     ``shown`` has the classes of the worklist before, and ``problem`` says why the sheets or the
     pool could not be read.
@@ -111,6 +126,11 @@ class Worklist:
             names.append(name if (at := find_class(name, used)) is None else used[at])
         return list(dict.fromkeys(names))
 
+    def classes_to_keep(self, later: State) -> dict[str, list[Class]]:
+        """The next worklist shows these in the same order, unless the user has listed others."""
+        now, then = self.state.record.classes, later.record.classes
+        return {t: self.classes(t) for t in self.targets if now.get(t) == then.get(t)}
+
     def used_classes(self, target: str) -> tuple[Class, ...]:
         kind = self.labels.cells[target].labels.target
         return kind.classes if isinstance(kind, ClassTarget) else ()
@@ -143,3 +163,36 @@ class Worklist:
         for entry in self.state.stored.standing:
             found.setdefault((self.slot(entry), entry.target), []).append(entry)
         return found
+
+
+def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:
+    """The ID comes first. The pool's own labels are left out, so that they sway nobody."""
+    frame = pool.readable(rows)
+    hidden = {pool.source.find(target) for target in pool.roles.targets}
+    names = dict.fromkeys([*([pool.ids.column] if pool.ids else []), *frame.columns])
+    return frame[[name for name in names if name not in hidden]]
+
+
+def is_picture(cell: str) -> bool:
+    return cell.lower().endswith(tuple(PICTURE_TYPES))
+
+
+def long_columns(worklist: Worklist, cells: pl.DataFrame) -> list[str]:
+    """The columns to read as prose."""
+    prose = {column.name for column in worklist.state.record.schema if column.role == "words"}
+    texts = (column for column in cells if column.dtype == pl.String)
+    return [
+        c.name
+        for c in texts
+        if c.name in prose or (c.rename("").str.len_chars() > _LONG_TEXT).any()
+    ]
+
+
+def with_numbers(worklist: Worklist, cells: pl.DataFrame) -> pl.DataFrame:
+    """The waiting rows' cells, with a file's numbers read, whatever its decimal mark."""
+    table = worklist.state.pool.table.take(pl.Series([s.row for s in worklist.waiting]).to_numpy())
+    texts = {column.name for column in cells if column.dtype == pl.String}
+    schema = worklist.state.record.schema
+    names = [c.name for c in schema if (c.kind, c.role) == ("number", "value") and c.name in texts]
+    numbers = {n: pl.Series(table.numeric([n])[:, 0], nan_to_null=True) for n in names}
+    return pl.DataFrame(cells.to_dict() | numbers)

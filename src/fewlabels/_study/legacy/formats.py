@@ -125,10 +125,8 @@ class KnownRows(Struct):
     fitted: str
 
     def by_position(self) -> dict[int, dict[str, Cell]]:
-        rows, numeric = (
-            np.frombuffer(self.rows, "<i8"),
-            [n for n, k in self.kinds.items() if k != "text"],
-        )
+        rows = np.frombuffer(self.rows, "<i8")
+        numeric = [n for n, k in self.kinds.items() if k != "text"]
         numbers = np.frombuffer(self.numbers, "<f8").reshape(len(rows), len(numeric)).tolist()
         return {
             row: dict(zip(numeric, numbers[at], strict=True))

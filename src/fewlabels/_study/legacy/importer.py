@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from msgspec import convert, structs
@@ -57,6 +59,9 @@ from fewlabels._study.pool.study_pool import StudyPool
 # Without it, a study that has lost its store would go back to the day of its upgrade, unseen.
 _RECEIPT = "upgraded.txt"
 _RECEIPT_TEXT = f"{STORE} now holds this study. {OLD_RECORD} and {JOURNAL} are kept as they were: "
+
+# Those releases did not record who gave these labels, or when.
+_unsigned = partial(Entry, who="", when="")
 
 
 def upgraded_store(folder: Path, decimal: Mark | None, encoding: str | None) -> Store:
@@ -146,9 +151,7 @@ def _skeleton(folder: Path, old: OldRecord, record: Record, journal: list[OldEnt
         raise ValueError(
             f"Expected rows of the pool in `batches`, `told` and {JOURNAL}, and not {max(rows)}"
         )
-    if not {*old.told, *old.retold, *old.carried, *(entry.target for entry in journal)} <= {
-        *targets
-    }:
+    if {*old.told, *old.retold, *old.carried, *(each.target for each in journal)} - {*targets}:
         raise ValueError(f"Expected the study's targets in `told` and {JOURNAL}")
 
     keys, batches, asks = {row: key for key, row in enumerate(rows)}, [], []
@@ -159,13 +162,8 @@ def _skeleton(folder: Path, old: OldRecord, record: Record, journal: list[OldEnt
         added = sum(old.added[: own.edition])
         how = own.goal, bool(own.check), own.in_hand, own.planned, own.cost, own.diagnostics, added
         batches.append(Batch(number, own.sheet, *how))
-        lines = zip(
-            own.rows,
-            own.repeats or [0] * len(own.rows),
-            own.weights,
-            old.as_printed(own),
-            strict=True,
-        )
+        repeats = own.repeats or [0] * len(own.rows)
+        lines = zip(own.rows, repeats, own.weights, old.as_printed(own), strict=True)
         asks += [(number, keys[row], n, weight, printed + 1) for row, n, weight, printed in lines]
         corrected[[keys[row] for row in own.corrected]] = number
     first = [old.as_printed(batch) for batch in old.batches[:1]]
@@ -199,10 +197,8 @@ def _check(record: Record) -> None:
     names = [*record.roles.targets, *(column.name for column in record.schema)]
     if len({*names}) < len(names):
         raise ValueError("A column is named twice, in `roles.targets` or `schema`")
-    if record.pool.fingerprint.columns.keys() != {*names, record.roles.id} - {
-        *record.roles.targets,
-        None,
-    }:
+    hashed = {*names, record.roles.id} - {*record.roles.targets, None}
+    if record.pool.fingerprint.columns.keys() != hashed:
         raise ValueError("Expected the columns of `schema` and `roles.id` in `pool.fingerprint`")
     for index, own in enumerate(record.schema):
         needs_text = own.role in ("category", "words") or own.embedding
@@ -254,19 +250,15 @@ def _with_pool_labels(stored: Snapshot, carried: PoolLabels, labels: PoolLabels)
     entries, kept, name = [], [], Path(stored.record.pool.path).name
     for target in stored.record.roles.targets:
         own = carried.get(target, {}) | labels.get(target, {})
+        is_classes = stored.record.tasks.get(target) == "classification"
         for (row, text), key in zip(own.items(), stored.keys_at([*own]).tolist(), strict=True):
             label: Label = text
             with suppress(ValueError):
-                is_number = (
-                    text == repr(float(text))
-                    and stored.record.tasks.get(target) != "classification"
-                )
-                label = float(text) if is_number else text
+                if text == repr(float(text)) and not is_classes:
+                    label = float(text)
             if key != UNKNOWN:
                 entries.append(
-                    Entry(
-                        key=key, target=target, label=label, source=POOL, file=name, who="", when=""
-                    )
+                    _unsigned(key=key, target=target, label=label, source=POOL, file=name)
                 )
                 kept += [entries[-1].id] * (row not in labels.get(target, {}))
     return stored.with_entries(entries).changed(inputs={POOL: Input(kept=tuple(kept))})
@@ -274,10 +266,8 @@ def _with_pool_labels(stored: Snapshot, carried: PoolLabels, labels: PoolLabels)
 
 def _entries(stored: Snapshot, old: OldRecord, journal: list[OldEntry]) -> list[Entry]:
     """The journal's entries in their order, and then what only study.json has."""
-    keys, entries = (
-        dict(zip(stored.rows.tolist(), range(len(stored.rows)), strict=True)),
-        dict[str, Entry](),
-    )
+    keys = dict(zip(stored.rows.tolist(), range(len(stored.rows)), strict=True))
+    entries = dict[str, Entry]()
     last_told: dict[tuple[str, int, int], Entry] = {}
 
     def add(entry: Entry) -> None:
@@ -309,27 +299,25 @@ def _entries(stored: Snapshot, old: OldRecord, journal: list[OldEntry]) -> list[
         # A crash could leave a label in the journal whose call had failed.
         label, slot = told.get((target, key, repeat)), (target, key, repeat)
         if slot not in told or slot not in last_told or last_told[slot].label != label:
-            how = {
-                "kind": "label" if slot in told else "note",
-                "source": PYTHON,
-                "who": "",
-                "when": "",
-            }
-            add(Entry(key=key, repeat=repeat, target=target, label=label, **how))  # type: ignore[arg-type]
+            kind: Any = "label" if slot in told else "note"
+            add(
+                _unsigned(
+                    key=key, repeat=repeat, target=target, label=label, kind=kind, source=PYTHON
+                )
+            )
     return list(entries.values())
 
 
 def _with_overruling(stored: Snapshot, journal: list[OldEntry]) -> Snapshot:
     """The journal set other sources' labels aside by their values, and the store does by id."""
-    values, by_slot = {entry.id: entry.overrules for entry in journal if entry.overrules}, {}  # type: ignore[var-annotated]
+    values = {entry.id: entry.overrules for entry in journal if entry.overrules}
+    by_slot: dict[tuple[int, int, str], list[Entry]] = {}
     for entry in (each for each in stored.current if each.file or each.source == PYTHON):
         by_slot.setdefault((entry.key, entry.repeat, entry.target), []).append(entry)
 
     def with_ids(entry: Entry) -> Entry:
-        others, own = (
-            by_slot.get((entry.key, entry.repeat, entry.target), []),
-            values.get(entry.id, ()),
-        )
+        others = by_slot.get((entry.key, entry.repeat, entry.target), [])
+        own = values.get(entry.id, ())
         gone = (
             e.id
             for e in others

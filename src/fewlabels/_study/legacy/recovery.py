@@ -16,8 +16,8 @@ from fewlabels._features.encoding.encoder import Encoder
 from fewlabels._features.families.family import Linear
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import ROUNDED
+from fewlabels._study.folder import pool_path
 from fewlabels._study.legacy.formats import PoolLabels
-from fewlabels._study.pool.location import pool_path
 from fewlabels._study.pool.own_features import OWN_FEATURES
 from fewlabels._study.pool.row_hashes import agreeing, unchanged_start
 from fewlabels._study.pool.study_pool import StudyPool

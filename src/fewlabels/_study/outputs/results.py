@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,11 +29,14 @@ from fewlabels._report.best.leaderboard import BEST, is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust.agreement import agreement
 from fewlabels._storage.model_file import write_model
+from fewlabels._storage.study_record import StoredDemand, as_stored
 from fewlabels._study.batches import design_behind, origin_of, searched_rows, unsampled_notes
 from fewlabels._study.folder import FITTING, command, shown
 from fewlabels._study.outputs.demands import demanded, with_threshold
 from fewlabels._study.outputs.predictions import write_predictions
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.session import Session
+from fewlabels._study.settings import by_target, with_wishes
 from fewlabels._study.state import State
 from fewlabels._tables.writing import csv_bytes, distinct_names
 
@@ -59,7 +63,22 @@ class Results:
         return {each.target: each.model for each in self.findings}
 
 
-def write_results(state: State, kind: Kind, given: Wishes) -> Results:
+def fit_study(session: Session, state: State, wishes: Wishes, model: Any = None) -> Results:
+    """End a step by replacing the results, and committing what they were fitted to."""
+    kind, record = Kind.of(state.record.model if model is None else model), state.record
+    state = _with_fit_noted(with_wishes(state, wishes), kind.name)
+    # An estimator's task holds only for its own fit.
+    tasks = by_target(kind.implied_task, record.roles.targets, "task") | record.tasks
+    implied = state if tasks == record.tasks else state.changed(tasks=tasks).with_inputs()
+    results = _write_results(implied, kind, wishes)
+    demands = as_stored(results.demands, dict[str, StoredDemand])
+    state = state.changed(stored_demands=demands, fitted=state.labels.digest)
+    session.commit(state.changed(model=model) if isinstance(model, str) else state)
+    (state.folder / FITTING).unlink(missing_ok=True)
+    return results
+
+
+def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
     """``given`` are this fit's own wishes, which the record has together with earlier ones."""
     # Matplotlib takes a while to import, and only the report needs it.
     from fewlabels._report.page import report_html
@@ -167,7 +186,7 @@ def _can_plan(target: str, model: Model, rmse: float, given: Wishes) -> bool:
     return True
 
 
-def with_fit_noted(state: State, model: str) -> State:
+def _with_fit_noted(state: State, model: str) -> State:
     """Remember each different fit that a check judges, since the best of many looks too good."""
     record, labels = state.record, state.labels
     counts = [len(each.measured) for each in labels.targets.values()]
@@ -184,16 +203,10 @@ def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
         if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
-            is_numeric = labels.target.task == "regression"
-            options = (
-                Options(
-                    record.scales.get(target, "auto"),
-                    record.bounds.get(target),
-                    sought(record.aim, target),
-                )
-                if is_numeric
-                else Options()
-            )
+            options = Options()
+            if labels.target.task == "regression":
+                scale, bounds = record.scales.get(target, "auto"), record.bounds.get(target)
+                options = Options(scale, bounds, sought(record.aim, target))
             try:
                 options.check(labels.for_fit())
             except InputError as error:

@@ -32,14 +32,12 @@ from fewlabels._pools.scan import pool_of_pieces
 from fewlabels._storage.pool_cache import keep_pool, open_pool, typed_pool, with_hidden
 from fewlabels._storage.snapshot import RowCells, Snapshot
 from fewlabels._storage.study_record import Fingerprint, Roles, RowsAs
-from fewlabels._study.folder import command
+from fewlabels._study.folder import command, pool_path, pool_stamp
 from fewlabels._study.pool.embeddings import keep_embeddings
 from fewlabels._study.pool.fingerprint import Sums, change_between
 from fewlabels._study.pool.ids import Ids
-from fewlabels._study.pool.location import pool_path, pool_stamp
 from fewlabels._study.pool.own_features import given_columns, given_rows
-from fewlabels._study.pool.pool_labels import filled_cells
-from fewlabels._study.pool.roles import resolved
+from fewlabels._study.pool.roles import filled_cells, resolved
 from fewlabels._tables.cells import Cell, table_of, with_texts
 from fewlabels._tables.detection.grid import MAX_CELLS
 from fewlabels._tables.parsing.blanks import blanked

@@ -76,7 +76,7 @@ def _values(pool: StudyPool, rows: IntArray) -> list[dict[str, Any]]:
     frame, table = pool.frame(rows), pool.table.take(rows)
     targets = map(pool.source.find, pool.roles.targets)
     frame = frame.drop([name for name in targets if name])
-    columns = {cells.name: list(map(_plain, cells.to_list())) for cells in frame}
+    columns = {cells.name: list(map(_as_json, cells.to_list())) for cells in frame}
     for name, kind in table.kinds.items():
         own = pool.source.column(name)
         if kind == "text":
@@ -98,10 +98,10 @@ def _typed(kind: str, number: float, cell: Any) -> Any:
     return int(cell) if re.fullmatch(r"-?\d{1,100}", str(cell)) else number
 
 
-def _plain(cell: Any) -> Any:
+def _as_json(cell: Any) -> Any:
     """As JSON can hold it."""
     if isinstance(cell, list):
-        return list(map(_plain, cell))
+        return list(map(_as_json, cell))
     if isinstance(cell, float):
         return cell if np.isfinite(cell) else None
     return cell if isinstance(cell, str | int | None) else str(cell)

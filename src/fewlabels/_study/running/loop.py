@@ -22,14 +22,16 @@ from fewlabels._core.threads import awaited
 from fewlabels._features.families.family import check_whole
 from fewlabels._goals.fittable import can_fit
 from fewlabels._report.answer import Wishes
+from fewlabels._selection.constraints import Size
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Entry
+from fewlabels._study.batches import ask_batch
 from fewlabels._study.folder import shown
-from fewlabels._study.outputs.results import Results
+from fewlabels._study.outputs.results import Results, fit_study
 from fewlabels._study.running.command import Abandoned, Command, Failure
 from fewlabels._study.running.jobs import Job, room, spent, waiting_jobs
-from fewlabels._study.running.recorder import Recorder, entries_of_runs
-from fewlabels._study.running.run_table import write_runs
+from fewlabels._study.running.recorder import Recorder, entries_of_runs, reopen, write_runs
+from fewlabels._study.session import Session
 from fewlabels._study.state import State
 
 _MOST_JOBS = 256
@@ -57,17 +59,6 @@ class Orders:
             isinstance(value, Real) and 0 < float(value) < np.inf
         ):
             raise InputError(f"A timeout of {value!r} cannot be used. Give a number above 0.")
-
-
-@dataclass(frozen=True, eq=False)
-class Steps:
-    """What a run needs of its study. ``ask`` gives the study with its new batch."""
-
-    folder: Path
-    look: Callable[[], State]
-    ask: Callable[[int], State]
-    append: Callable[[list[Entry]], object]
-    fit: Callable[[], Results]
 
 
 @dataclass(eq=False)
@@ -117,50 +108,54 @@ def as_function(function: Any, orders: Orders) -> Any:
     return function
 
 
-def run_study(steps: Steps, function: Callable[[Any], Any], orders: Orders) -> Outcome:
-    with bar_if_watched(), _alone(steps.folder):
-        return _Run(steps, function, orders).finish()
+def run_study(session: Session, function: Callable[[Any], Any], orders: Orders) -> Outcome:
+    with bar_if_watched(), _alone(session.folder):
+        return _Run(session, function, orders).finish()
 
 
 class _Run:
-    def __init__(self, steps: Steps, function: Callable[[Any], Any], orders: Orders) -> None:
-        self.steps, self.function, self.orders = steps, function, orders
-        with as_one_stage("Reading the study"):
-            self.state = steps.look()
-        self.outcome = Outcome(self.state.stored)
+    def __init__(self, session: Session, function: Callable[[Any], Any], orders: Orders) -> None:
+        self.session, self.function, self.orders = session, function, orders
+        self.outcome = Outcome(session.store.read())
         self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
         self.lock, self.streak = threading.Lock(), list[list[Entry]]()
         self.cause: Exception | None = None
-        self.has_groups = bool(self.state.record.roles.group)
+        self.has_groups = bool(self.outcome.stored.record.roles.group)
 
     def finish(self) -> Outcome:
-        steps, orders, outcome = self.steps, self.orders, self.outcome
+        session, orders, outcome = self.session, self.orders, self.outcome
+        state = self._look("Reading the study")
         if orders.retry_failed:
-            failures = [entry for entry in entries_of_runs(self.state) if entry.label is None]
-            Recorder(self.state, steps.append).reopen(failures)
-        state = steps.look()
+            reopen(
+                session.store, [entry for entry in entries_of_runs(state) if entry.label is None]
+            )
+            state = self._look()
         while True:
             outcome.stored, outcome.spent = state.stored, spent(state)
             left = max(orders.budget - outcome.spent, 0)
             if jobs := waiting_jobs(state, left) if len(state.labels.pending) else []:
-                self._run_all(jobs, Recorder(state, steps.append))
-                with as_one_stage(""):
-                    state = steps.look()
+                self._run_all(jobs, Recorder(state, session.store))
+                state = self._look()
                 continue
             space, wishes = room(state), orders.wishes
             is_last = not left or not space
             if is_last and not any(len(own.measured) for own in state.labels.everything.values()):
-                self._give_up(Recorder(state, steps.append))
+                self._give_up()
             if (is_last or wishes != Wishes()) and _can_fit(state):
-                with as_one_stage("Fitting"):
-                    outcome.results = steps.fit()
+                with as_one_stage("Fitting"), session.step() as latest:
+                    outcome.results = fit_study(session, latest, wishes)
             is_met = outcome.results and _are_met(wishes, outcome.results)
             if is_met or is_last:
                 outcome.stopped_by = "wanted error" if is_met else "pool" if left else "budget"
                 write_runs(state)
                 return outcome
             with as_one_stage("Choosing the next rows"):
-                state = steps.ask(min(orders.batch, left, space))
+                size = Size(min(orders.batch, left, space))
+                state = ask_batch(session, size, is_hurried=True).after
+
+    def _look(self, stage: str = "") -> State:
+        with as_one_stage(stage), self.session.step(is_hurried=True) as state:
+            return state
 
     def _run_all(self, jobs: list[Job], recorder: Recorder) -> None:
         done = self.outcome.spent
@@ -185,7 +180,7 @@ class _Run:
         finally:
             threads.shutdown()
         if self.stopped.is_set():
-            self._give_up(recorder)
+            self._give_up()
 
     def _run_one(self, job: Job, recorder: Recorder) -> None:
         if self.stopped.is_set():
@@ -224,11 +219,11 @@ class _Run:
         if len(self.streak) >= _STREAK * (1 + has_worked) and not self.orders.keep_going:
             self.stopped.set()
 
-    def _give_up(self, recorder: Recorder) -> None:
+    def _give_up(self) -> None:
         """Failures that are the simulator's own say nothing of their rows, and cost no budget."""
         if not self.streak or self.orders.keep_going:
             return
-        recorder.reopen([entry for entries in self.streak for entry in entries])
+        reopen(self.session.store, [entry for entries in self.streak for entry in entries])
         raise InputError(
             f"The last {counted(len(self.streak), 'run')} all failed, so the simulator seems to be "
             "broken. Those rows wait again, and have used none of the budget. Mend it and run "

@@ -1,30 +1,37 @@
-"""Check what each run gives back, and append it to the study's store at once."""
+"""Check what each run gives back, store it at once, and list the runs in runs.csv."""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from fewlabels._core.atomic import write_atomically
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.row_names import POOL_ROW
+from fewlabels._core.study_files import RUNS
 from fewlabels._labels.given import as_limit, given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
+from fewlabels._storage.store import Store
 from fewlabels._storage.study_record import RUN, Entry
 from fewlabels._study.running.command import Failure
 from fewlabels._study.running.jobs import Job
 from fewlabels._study.state import State
+from fewlabels._tables.parsing.text import as_text, cell_text
+from fewlabels._tables.writing import csv_bytes, distinct_frame
 
 
 class Recorder:
     """It may be called from several threads. Nothing that it stores can stop a later fit."""
 
-    def __init__(self, state: State, append: Callable[[list[Entry]], object]) -> None:
-        self._append, self._record, self._lock = append, state.record, threading.Lock()
+    def __init__(self, state: State, store: Store) -> None:
+        self._store, self._record, self._lock = store, state.record, threading.Lock()
         self._tasks: dict[str, Task | None] = {}
         # Words are classes, unless a number turns up and shows them to have been complaints.
         self._words: dict[str, list[Entry]] = {}
@@ -33,10 +40,8 @@ class Recorder:
             words = [e for e in own if e.target == target and isinstance(e.label, str | bool)]
             n_measured = len(labels.measured)
             known = labels.target.task if n_measured and n_measured != len(words) else None
-            self._tasks[target], self._words[target] = (
-                state.record.tasks.get(target) or known,
-                words,
-            )
+            self._tasks[target] = state.record.tasks.get(target) or known
+            self._words[target] = words
 
     def keep(self, job: Job, result: Any) -> list[Entry]:
         """``result`` may be a ``Failure``."""
@@ -50,12 +55,9 @@ class Recorder:
                 is_class = self._tasks[target] == "classification"
                 fields = {"label": label, "remark": remark, "is_class": is_class, "source": RUN}
                 entries.append(Entry(key=job.key, repeat=job.repeat, target=target, **fields))
-            self._append([*entries, *self._complaints(entries)])
+            complaints = self._complaints(entries)
+            self._store.append(lambda _: [*entries, *complaints])
         return entries
-
-    def reopen(self, failures: list[Entry]) -> None:
-        """Let these rows wait for a label again. Their messages stay in the history."""
-        self._append([_replacing(entry, "note", "") for entry in failures])
 
     def _part(self, result: Any, target: str) -> Any:
         targets = self._record.roles.targets
@@ -105,7 +107,7 @@ class Recorder:
             else:
                 self._tasks[entry.target] = "regression"
                 remark = "It gave {}, where other runs give numbers.".format
-                found += [_replacing(each, "label", remark(quoted(each.label))) for each in words]
+                found += [each.withdrawn(remark=remark(quoted(each.label))) for each in words]
         return found
 
 
@@ -114,17 +116,9 @@ def entries_of_runs(state: State) -> list[Entry]:
     return [e for e in state.stored.standing if e.source == RUN and e.kind == "label"]
 
 
-def _replacing(entry: Entry, kind: Any, remark: str) -> Entry:
-    return Entry(
-        key=entry.key,
-        repeat=entry.repeat,
-        target=entry.target,
-        label=None,
-        kind=kind,
-        remark=remark,
-        source=RUN,
-        replaces=(entry.id,),
-    )
+def reopen(store: Store, failures: list[Entry]) -> None:
+    """Let these rows wait for a label again. Their messages stay in the history."""
+    store.append(lambda _: [entry.withdrawn(kind="note") for entry in failures])
 
 
 def _plain(value: Any) -> Any:
@@ -136,3 +130,32 @@ def _is_number(text: str) -> bool:
     with suppress(ValueError):
         return float(text) is not None
     return False
+
+
+def write_runs(state: State) -> None:
+    """Oldest first, with a line for each measurement of a row in the pool. It is never read."""
+    pool, targets = state.pool, state.record.roles.targets
+    runs: dict[tuple[int, int], list[Entry]] = {}
+    for entry in entries_of_runs(state):
+        if (row := int(state.stored.positions[entry.key])) >= 0:
+            runs.setdefault((row, entry.repeat), []).append(entry)
+    if not runs:
+        return
+    rows, own = np.array([row for row, _ in runs]), set(map(pool.source.find, targets))
+    columns = [pl.Series(POOL_ROW, rows + 1)]
+    columns += [_labels(target, list(runs.values())) for target in targets]
+    columns += [as_text(cells) for cells in pool.readable(rows) if cells.name not in own]
+    remarks = (dict.fromkeys(entry.remark for entry in run) for run in runs.values())
+    columns.append(
+        pl.Series("failure", [" ".join(each).strip() or None for each in remarks], pl.String)
+    )
+    write_atomically(state.folder / RUNS, csv_bytes(distinct_frame(columns), state.record.dialect))
+
+
+def _labels(target: str, runs: list[list[Entry]]) -> pl.Series:
+    labels = [next((each.label for each in run if each.target == target), None) for run in runs]
+    if all(label is None or type(label) is float for label in labels):
+        return pl.Series(target, labels, pl.Float64)
+    return pl.Series(
+        target, [None if each is None else cell_text(each) for each in labels], pl.String
+    )

@@ -13,8 +13,7 @@ from fewlabels._labels.labels import occurrences
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.study_record import Record
 from fewlabels._study.pool.roles import WEIGHT
-from fewlabels._study.sheets.edited_cells import edited_cells
-from fewlabels._study.sheets.matching import UNMATCHED, Asked, find_column, match_rows
+from fewlabels._study.sheets.matching import UNMATCHED, Asked, edited_cells, find_column, match_rows
 from fewlabels._tables.parsing.numbers import read_numbers
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.reader import read_table

@@ -23,14 +23,14 @@ from fewlabels._pools.passes.profile import with_profile
 from fewlabels._storage.snapshot import Removal, RowCells, Snapshot
 from fewlabels._storage.study_record import POOL, Entry, Input, Record, StoredColumn, as_stored
 from fewlabels._study.creation import GivenPool
+from fewlabels._study.folder import pool_path, pool_stamp
 from fewlabels._study.inputs import import_inputs
 from fewlabels._study.pool.embeddings import recall
 from fewlabels._study.pool.fingerprint import change_between
-from fewlabels._study.pool.location import pool_path, pool_stamp
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.settings import aimed
-from fewlabels._study.sheets.edited_cells import shown
+from fewlabels._study.sheets.matching import shown
 from fewlabels._study.state import State
 from fewlabels._study.updates.changes import Changes, Correction, check_settled, counts_of
 from fewlabels._study.updates.pairing import OldPool, Pairing
@@ -220,11 +220,9 @@ def _moved(
             f"{MAX_REMOVED_CELLS:,} cells of removed rows. Leave them in the pool."
         )
     sample, columns = with_profile(pool.table, None).profile.sample, record.columns
-    may_use, cells, hidden = (
-        record.uses_removed and not isinstance(pool.family, Mapped),
-        {},
-        {*pool.hidden},
-    )
+    may_use = record.uses_removed and not isinstance(pool.family, Mapped)
+    cells = {}
+    hidden = {*pool.hidden}
     for key, own in gone.items():
         if is_outdated or before.positions[key] == Removal.OUTDATED:
             positions[key] = Removal.OUTDATED
