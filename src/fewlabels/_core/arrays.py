@@ -25,6 +25,11 @@ def first_where(wrong: BoolArray) -> int | None:
     return int(np.argmax(wrong)) if wrong.any() else None
 
 
+def difference(rows: IntArray, others: IntArray) -> IntArray:
+    """As ``np.setdiff1d``, which spends most of its time on making ``others`` distinct."""
+    return np.unique(rows[~np.isin(rows, others)])
+
+
 def evenly_spaced(count: int, most: int) -> IntArray:
     """
     >>> evenly_spaced(7, 3), evenly_spaced(2, 3)

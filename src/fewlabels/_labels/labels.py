@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, difference
 from fewlabels._core.errors import counted
 from fewlabels._labels.targets import Class, Target
 
@@ -100,7 +100,7 @@ class Labels:
     @property
     def lost(self) -> IntArray:
         """The rows that have failed, with no replicate measured or still to come."""
-        return np.setdiff1d(self.failed, self.rows[self.status != Status.FAILED])
+        return difference(self.failed, self.rows[self.status != Status.FAILED])
 
     @property
     def inner_values(self) -> FloatArray:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, difference
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.row_names import row_names
 from fewlabels._labels.labels import LIMIT_SIGNS, PER_REPEAT, Labels, Status
@@ -156,7 +156,7 @@ def reconcile(
     if conflicts is None and differing:
         raise InputError(next(iter(differing.values())))
     found = cells.labels.take(held)
-    waiting = np.setdiff1d(np.empty(0, np.int64) if asked is None else asked, found.keys)
+    waiting = difference(np.empty(0, np.int64) if asked is None else asked, found.keys)
     labels = Labels(
         np.append(found.rows, waiting % PER_REPEAT),
         np.append(found.values, np.full(len(waiting), np.nan)),

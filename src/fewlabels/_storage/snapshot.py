@@ -128,9 +128,13 @@ class Snapshot:
         return self.record.n_rows + np.arange(np.count_nonzero(self.positions < 0))
 
     @property
+    def n_used(self) -> int:
+        return int(np.count_nonzero(self.positions == Removal.USED))
+
+    @property
     def set_aside(self) -> IntArray:
         """The removed rows whose labels no fit uses."""
-        return self.removed[np.count_nonzero(self.positions == Removal.USED) :]
+        return self.removed[self.n_used :]
 
     def keys_at(self, rows: IntArray | Sequence[int]) -> IntArray:
         """The keys of the rows at these positions, or ``UNKNOWN``."""

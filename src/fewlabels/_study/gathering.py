@@ -83,7 +83,7 @@ class Gathered:
         lost = reduce(np.intersect1d, (own.lost for own in each))
         closed = np.union1d(stored.asked[stored.asked < size], settled)
         labeled = closed[~np.isin(closed, np.r_[lost, stored.held_out])]
-        return labeled, np.union1d(closed, np.setdiff1d(stored.removed, stored.set_aside))
+        return labeled, np.r_[closed[closed < size], stored.removed[: stored.n_used]]
 
     @property
     def n_open(self) -> int:

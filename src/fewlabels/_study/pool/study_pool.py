@@ -138,11 +138,8 @@ class StudyPool:
 
     def as_in(self, stored: Snapshot) -> StudyPool:
         """With a study's columns and its removed rows."""
-        n_used = len(stored.removed) - len(stored.set_aside)
-        removed, record = stored.cells_at(stored.removed), stored.record
-        return replace(
-            self, schema=record.columns, removed=removed, n_used=n_used, hidden=record.hidden
-        )
+        pool = replace(self, schema=stored.record.columns, hidden=stored.record.hidden)
+        return replace(pool, removed=stored.cells_at(stored.removed), n_used=stored.n_used)
 
     def stored_in(self, stored: Snapshot, rows: IntArray) -> Snapshot:
         """The snapshot with these rows: their features and, as text, the other visible columns."""

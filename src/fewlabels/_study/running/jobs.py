@@ -33,7 +33,7 @@ def spent(state: State) -> int:
     asked, pending = (
         _units(state, own) for own in (state.stored.asked_slots, state.labels.pending)
     )
-    return len(np.setdiff1d(asked, pending))
+    return len({*asked[~np.isin(asked, pending)].tolist()})
 
 
 def waiting_jobs(state: State, most: int) -> list[Job]:
