@@ -351,6 +351,16 @@ def test_a_label_follows_its_row_through_an_update(serve, study, run):
         assert row["cells"][0] == ["name", f"S{80 - row['pool_row']:02}"]
 
 
+def test_rows_go_by_their_ids_and_a_removed_one_is_not_counted_in_the_pool(serve, study):
+    client, rows = serve(study.folder), study.pending.tolist()
+    assert all(row["name"] == f"S{row['pool_row'] - 1:02}" for row in client.rows())
+    client.save({rows[0]: 1, rows[1]: 2})
+    study.update(TABLE[[row for row in range(len(TABLE)) if row != rows[0]]])
+    assert client.call("GET", "study")["progress"]["labelled"] == 1
+    names = {row["name"] for row in client.call("GET", "labels")["rows"]}
+    assert names == {f"S{row:02}" for row in rows[1:]}
+
+
 def test_an_upload_starts_a_study_that_keeps_its_table(serve, tmp_path, monkeypatch):
     client = serve(tmp_path / "new")
     assert "no study yet" in client.call("GET", "study", status=409)

@@ -145,7 +145,7 @@ def test_identical_rows_are_matched_by_their_order_or_refused(run, refused):
 
     message = refused("update s", saved(pd.concat([longer, longer[13:14]]), None))
     assert "ambiguous" in message
-    assert "pool_row 14 are in row 15 and row 74 and row 130" in message
+    assert "pool_row 14 are now those of pool_row 14, 73 and 129" in message
     assert "pool_row 79" in refused("update s", saved(longer[::-1], None))
     run("update s pool.csv --guess")
     assert {longer[::-1].temp.iloc[row]: v for row, v in labels_of("s").items()} == {
@@ -171,7 +171,8 @@ def test_a_replaced_level_takes_no_label_unless_the_user_calls_it_corrected(run,
         Study.create(name, grid, "y").tell([*labels], [*labels.values()])
     new.to_csv("pool.csv", index=False)
 
-    assert "pool_row 26 are nearly those of row 27" in refused("update s pool.csv")
+    message = refused("update s pool.csv")
+    assert "pool_row 26 had '120' in 't', where the new pool_row 26 has '150'" in message
     assert "--changed new" in refused("update s pool.csv --guess")
     assert "12 added, 12 removed" in run("update s pool.csv --changed new").out
     assert labels_of("s") == {0: 1.0, 13: 2.0, 36: 3.0, 37: 4.0}

@@ -64,6 +64,7 @@ class Cards:
         )
         prose = [name for name in cells if name in self._prose and name not in named]
         return {
+            "name": self.name(worklist, row),
             "pictures": pictures,
             "texts": [(name, cells[name]) for name in prose],
             "cells": [cell for cell in cells.items() if cell[0] not in prose],
@@ -73,6 +74,13 @@ class Cards:
             "offer": beside,
         }
 
+    def name(self, worklist: Worklist, row: int) -> str:
+        """What follows the word "row": its ID, or else its number."""
+        pool = worklist.state.pool
+        if row >= len(pool):
+            return str(pool.removed[row - len(pool)].get(pool.roles.id or "") or "(removed)")
+        return self.fetch(worklist, [row])[row][pool.ids.column] if pool.ids else str(row + 1)
+
     def pictures(self, worklist: Worklist, row: int) -> list[str]:
         """The columns whose pictures can be shown."""
         cells = self.fetch(worklist, [row])[row] if row < len(worklist.state.pool) else {}
@@ -81,10 +89,10 @@ class Cards:
     def summary(self, worklist: Worklist, row: int) -> str:
         if row >= len(worklist.state.pool):
             return "This row has left the pool."
-        cells, own = self.fetch(worklist, [row])[row], worklist.state.pool.ids
-        first = [name for name in cells if name in self._prose or (own and name == own.column)]
-        parts = [cells[name] for name in first]
-        parts += [f"{name} {cell}" for name, cell in cells.items() if cell and name not in first]
+        cells, ids = self.fetch(worklist, [row])[row], worklist.state.pool.ids
+        cells = {name: cell for name, cell in cells.items() if not ids or name != ids.column}
+        parts = [cell for name, cell in cells.items() if name in self._prose]
+        parts += [f"{n} {cell}" for n, cell in cells.items() if cell and n not in self._prose]
         return " · ".join(filter(None, parts))[:_SUMMARY_LENGTH]
 
     def picture(self, worklist: Worklist, key: int, column: str) -> tuple[Path, str] | None:

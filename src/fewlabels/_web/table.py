@@ -37,6 +37,7 @@ def label_table(
             "pool_row": slot.row + 1,
             "repeat": slot.repeat,
             "key": worklist.key(slot),
+            "name": cards.name(worklist, slot.row),
             "summary": cards.summary(worklist, slot.row),
             "pictures": cards.pictures(worklist, slot.row),
             "labels": [

@@ -191,7 +191,7 @@ class Workbench:
             "size": size,
             "waiting": len(worklist.waiting),
             "awaiting_second": len(self._leases.awaiting_second(worklist)),
-            "labelled": len(measured),
+            "labelled": int(np.count_nonzero(measured < len(worklist.state.pool))),
             "failed": len(failed),
             "pool": len(worklist.state.pool),
             "unasked": worklist.labels.n_open,

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.row_names import POOL_ROW, Naming
+from fewlabels._storage.study_record import ROUNDED
+from fewlabels._study.pool.row_hashes import agreeing
+from fewlabels._study.sheets.matching import shown
 from fewlabels._study.updates.pairing import Pairing
+from fewlabels._tables.cells import table_of
 
 _MOST_SHOWN = 8
 
@@ -129,13 +134,23 @@ def check_settled(pairing: Pairing, old_names: Naming) -> None:
     """Refuse a pairing that is in doubt, and name the rows."""
     pool, name = pairing.pool, pairing.pool.source.name
 
-    def cases(doubts: dict[int, list[int]], verb: str = "are in") -> str:
-        shown = [
-            f"the cells of {old_names([row])} {verb} " + " and ".join(map(pool.cells.row, own[:4]))
-            for row, own in list(doubts.items())[:_MOST_SHOWN]
-        ]
+    def moved(row: int, places: list[int]) -> str:
+        return f"the cells of {old_names([row])} are now those of {pool.row_names(places)}"
+
+    def cases(doubts: dict[int, list[int]], describe: Callable[..., str] = moved) -> str:
+        some = [describe(row, places) for row, places in list(doubts.items())[:_MOST_SHOWN]]
         more = len(doubts) - _MOST_SHOWN
-        return "; ".join(shown + [f"and so for {counted(more, 'more row')}"] * (more > 0))
+        return "; ".join(some + [f"and so for {counted(more, 'more row')}"] * (more > 0))
+
+    def nearly(row: int, places: list[int]) -> str:
+        names = pairing.columns_of(row)
+        old = table_of([pairing.old.cells[row]], {each: pool.kinds[each] for each in names})
+        new = pool.table.take(np.array(places[:1]))
+        column = names[int(agreeing(old, new, names, ROUNDED)[0].argmin())]
+        return (
+            f"{old_names([row])} had {shown(old, column, 0)} in {quoted(column)}, where the new "
+            f"{pool.row_names(places[:1])} has {shown(new, column, 0)}"
+        )
 
     if pairing.strangers:
         problem = (
@@ -159,7 +174,7 @@ def check_settled(pairing: Pairing, old_names: Naming) -> None:
     elif pairing.lookalikes:
         problem = (
             "some rows that were asked for or labelled are gone, and new ones differ from them in "
-            f"one cell: {cases(pairing.lookalikes, 'are nearly those of')}. If those cells were "
+            f"one cell: {cases(pairing.lookalikes, nearly)}. If those cells were "
             "wrong before, give --changed corrected, and the labels follow. If the new rows are "
             "other conditions, give --changed new, and the labels stay with the old cells."
         )

@@ -62,7 +62,7 @@ function rowContent(row) {
       ? `There is no picture ${row.unseen[0]} under ${row.images}.`
       : "This row names a picture. To see it, start fewlabels label with --images FOLDER.";
   return [
-    h("h2", {}, `Row ${row.pool_row}`, row.repeat && h("span", { class: "tag" }, `measurement ${row.repeat + 1}`), row.is_check && h("span", { class: "tag" }, "check")),
+    h("h2", {}, `Row ${row.name}`, row.repeat && h("span", { class: "tag" }, `measurement ${row.repeat + 1}`), row.is_check && h("span", { class: "tag" }, "check")),
     row.isGone && h("p", { class: "hint" }, "This row has meanwhile been labelled elsewhere, or given to somebody else. ", h("button", { click: () => submit("skip") }, "Go on")),
     row.pictures.length && h("div", { class: "pictures" }, row.pictures.map((column) => h("img", { src: pictureOf(row, column), alt: `The picture in the column ${column}` }))),
     row.unseen.length && h("p", { class: "hint" }, hint),
@@ -153,8 +153,8 @@ async function submit(how) {
   leftAt.set(nameOf(row), Infinity);
   if (!isChecking) advance(step);
   try {
-    const saved = changes.length ? await save(changes, `${words(labels) || "a remark"} for row ${row.pool_row}`) : [];
-    $("last").textContent = labels.length ? `Saved ${words(saved)} for row ${row.pool_row}.` : `Skipped row ${row.pool_row}.`;
+    const saved = changes.length ? await save(changes, `${words(labels) || "a remark"} for row ${row.name}`) : [];
+    $("last").textContent = labels.length ? `Saved ${words(saved)} for row ${row.name}.` : `Skipped row ${row.name}.`;
     if (isChecking && queue[0] && nameOf(queue[0]) === nameOf(row)) {
       isChecking = false;
       advance(step);
@@ -201,8 +201,8 @@ async function undo() {
   goBack(step);
   const notes = step.changes.map(({ id, target }) => ({ ...placeOf(step.row), target, replaces: [id] }));
   try {
-    if (notes.length) await save(notes, `undoing row ${step.row.pool_row}`);
-    $("last").textContent = `Undid row ${step.row.pool_row}.`;
+    if (notes.length) await save(notes, `undoing row ${step.row.name}`);
+    $("last").textContent = `Undid row ${step.row.name}.`;
   } catch (error) {
     $("refusal").textContent = error.message;
   }

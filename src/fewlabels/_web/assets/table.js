@@ -25,7 +25,7 @@ async function loadTable(start = 0, keepOrder = false) {
 function drawTable() {
   const { rows, start, count, step } = listing;
   const input = (row, at, target, column) => h("input", {
-    id: `label-${at}-${column}`, "aria-label": `${target.name} for row ${row.pool_row}`, maxlength: 200, autocomplete: "off",
+    id: `label-${at}-${column}`, "aria-label": `${target.name} for row ${row.name}`, maxlength: 200, autocomplete: "off",
     list: target.classes.length > 0 && `classes-${column}`,
     change: (event) => correct([[at, column, event.target.value]]),
     paste: (event) => paste(event, at, column),
@@ -45,7 +45,7 @@ function drawTable() {
       h("tbody", {}, rows.map((row, at) => h("tr", {},
         h("th", { scope: "row", class: row.labels.some((cell) => cell.flag) && "whole", click: (event) => event.currentTarget.classList.add("whole") },
           row.pictures.slice(0, 1).map((column) => h("img", { loading: "lazy", src: pictureOf(row, column), alt: "" })),
-          h("b", {}, String(row.pool_row)), h("span", { dir: "auto" }, row.repeat && `(measurement ${row.repeat + 1}) `, row.summary)),
+          h("b", {}, row.name), h("span", { dir: "auto" }, row.repeat && `(measurement ${row.repeat + 1}) `, row.summary)),
         study.targets.map((target, column) => h("td", {}, h("div", { class: "cell" }, input(row, at, target, column), h("div", { id: `about-${at}-${column}`, class: "about" })))))))),
     study.targets.map((target, column) => h("datalist", { id: `classes-${column}` }, target.classes.map((name) => h("option", { value: String(name) })))),
   ]);
@@ -86,7 +86,7 @@ async function correct(edits) {
     input.dataset.sent = input.value;
     input.ariaInvalid = null;
     if (isBlank && isElsewhere) {
-      $("table-refusal").textContent = `The label of row ${row.pool_row} is not the page's own, so it cannot be cleared here. Type another, or mark it as failed.`;
+      $("table-refusal").textContent = `The label of row ${row.name} is not the page's own, so it cannot be cleared here. Type another, or mark it as failed.`;
     } else {
       changes.push({ ...placeOf(row), target: study.targets[column].name, label: isBlank ? null : given, id: newId(), replaces, second, remark });
       // A further correction may be typed before the table has caught up.
@@ -95,7 +95,7 @@ async function correct(edits) {
   }
   const [one] = changes;
   try {
-    if (one) await save(changes, changes.length > 1 ? counted(changes.length, "label") : `${one.label ?? "a blank"} for row ${one.pool_row}`);
+    if (one) await save(changes, changes.length > 1 ? counted(changes.length, "label") : `${one.label ?? "a blank"} for row ${listing.rows.find((row) => row.key === one.key).name}`);
   } catch (error) {
     $("table-refusal").textContent = `${error.message} Nothing was changed.`;
     if (edits.length === 1) delete Object.assign(labelInput(...edits[0]), { ariaInvalid: "true" }).dataset.sent;
@@ -125,7 +125,7 @@ function paste(event, start, first) {
   fill($("paste-rows"),
     isSorted && h("p", { class: "hint" }, "Suspect labels are listed first, so these rows are not in the order of the sheets."),
     h("table", {}, h("thead", {}, h("tr", {}, ["Row", "Target", "Label", "In place of"].map((name) => h("th", {}, name)))),
-      h("tbody", {}, pasted.map(([at, column, text]) => h("tr", {}, [String(listing.rows[at].pool_row), study.targets[column].name, text, listing.rows[at].labels[column].text].map((cell) => h("td", {}, cell)))))));
+      h("tbody", {}, pasted.map(([at, column, text]) => h("tr", {}, [listing.rows[at].name, study.targets[column].name, text, listing.rows[at].labels[column].text].map((cell) => h("td", {}, cell)))))));
   $("paste-dialog").showModal();
 }
 
