@@ -59,6 +59,23 @@ def test_excluded_rows_and_the_word_failed_both_tell_select(method):
         assert int(failed) == HIGH[tried].sum()
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("is_round", [False, True])
+def test_a_note_names_limits_only_if_they_hold_the_marked_rows(is_round, seed):
+    fails = (((CUBE - 0.5) ** 2).sum(axis=1) > 0.33).to_numpy() if is_round else HIGH
+    selection = fewlabels.select(CUBE, 80, random_state=seed)
+    with pytest.warns(UserWarning, match="Failures gather"):
+        model = fewlabels.fit(selection, np.where(fails, np.nan, LABELS)[selection], model="linear")
+    (note,) = failure_notes(model)
+    share = int(re.search(r"about (\d+)% of the pool", note)[1]) / 100
+    assert share == pytest.approx(len(model.unsupported_rows(CUBE)) / len(CUBE), abs=0.03)
+    if is_round:
+        assert "among rows that are alike" in note
+    else:
+        edge = float(re.search(r"where 'a' is above ([\d.]+):", note)[1])
+        assert share == pytest.approx((CUBE.a > edge).mean(), abs=0.03)
+
+
 def test_blanks_stay_pending_and_get_a_hint():
     tried = np.arange(40)
     blanks = np.where(HIGH, np.nan, LABELS)[tried]

@@ -85,16 +85,19 @@ def failure_pattern(measured: Excerpt, lost: Excerpt) -> FailurePattern | None:
         return None
     held_out, inside = classifier.held_out[:, 1], chance_inside(boxes, tried.table) > 0.5
     inside = inside if boxes else held_out > 0.5
-    within, without = failed[inside], failed[~inside]
-    where = (
-        f"{in_words(boxes) or 'among rows that are alike'}: {within.sum():,} of {len(within):,} "
-        f"{noun} tried there, against {without.sum():,} of {len(without):,} elsewhere"
-    )
-    rates = _rate(without, OUTSIDE), _rate(within, INSIDE)
+    rates = _rate(failed[~inside], OUTSIDE), _rate(failed[inside], INSIDE)
     weight = round(float(np.exp(smooth - np.logaddexp(sharp, smooth))), 1)
     chances = weight * held_out + (1 - weight) * np.take(rates, inside)
     safest, worst = np.quantile(chances, [(1 - failed.mean()) / 2, 1 - failed.mean() / 3])
     ends = _rate(failed[chances <= safest], OUTSIDE), _rate(failed[chances >= worst], INSIDE)
+    # Where the classifier prevails, the boxes are not the region that is avoided and marked.
+    named = boxes if weight < 0.5 else ()
+    is_there = inside if named else chances > 0.5
+    within, without = failed[is_there], failed[~is_there]
+    where = (
+        f"{in_words(named) or 'among rows that are alike'}: {within.sum():,} of {len(within):,} "
+        f"{noun} tried there, against {without.sum():,} of {len(without):,} elsewhere"
+    )
     pattern = FailurePattern(
         boxes, rates, classifier if weight else None, weight, *ends, 0.0, where
     )
