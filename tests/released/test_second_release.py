@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from fewlabels import InputError, Study
-from tests.helpers import failing_disk, history, labels_of
+from tests.helpers import failing_disk, history, labels_of, read_rows, write_rows
 from tests.released.stored import NUMBERS, SECOND, TRUTH
 from tests.released.test_stored_files import RECORDED, check_same
 
@@ -125,6 +125,17 @@ def test_a_study_whose_pool_is_gone_is_upgraded_whole(name, studies):
     assert (study.status.pool, study.status.targets["exact"].removed) == ("missing", 3)
     assert not study.update(moved).is_changed
     check_labels(studies / name, STUDIES[name])
+
+
+def test_a_slip_in_one_sheet_keeps_no_other_out_of_the_upgrade(studies):
+    folder = studies / "pruned"
+    lines, typed = read_rows(folder / "batch-2.csv"), read_rows(folder / "batch-1.csv")
+    write_rows(folder / "batch-2.csv", [lines[0] | {"exact": "1.2.3"}, *lines[1:]])
+    Study.open(folder)
+    (folder / "batch-1.csv").unlink()
+    write_rows(folder / "batch-2.csv", lines)
+    stored = [each["label"] for each in history(folder) if each["source"] == "batch-1"]
+    assert sorted(stored) == sorted(float(line["exact"]) for line in typed if line["exact"])
 
 
 def test_a_study_that_cannot_be_written_is_upgraded_in_memory(studies):

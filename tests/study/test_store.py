@@ -180,6 +180,33 @@ def test_a_cleared_cell_withdraws_its_label_and_a_lost_line_or_sheet_does_not(st
     assert labels_of("s") == expected | {rows[1]: 7.0}
 
 
+def test_a_cleared_label_goes_with_its_kept_copy_and_any_other_copy_is_named(study, run):
+    rows, lines = study.pending.tolist(), fill_in(SHEET, LABELS)
+    TABLE.assign(y=TABLE.index.map({row: LABELS[row] for row in rows[:2]})).to_csv(
+        "pool.csv", index=False
+    )
+    run("status s")
+    write_rows(SHEET, [lines[0] | {"y": ""}, *lines[1:]])
+    notes = run("status s").err
+    assert "That of pool.csv still counts" in notes
+    assert "No longer used" not in notes
+    assert len(labels_of("s")) == 12
+
+    TABLE.to_csv("pool.csv", index=False)
+    run("status s")
+    write_rows(SHEET, [lines[0] | {"y": ""}, lines[1] | {"y": ""}, *lines[2:]])
+    assert "No longer used" in run("status s").err
+    assert labels_of("s").keys() == {rows[0], *rows[2:]}
+
+
+def test_a_cell_that_is_cleared_in_one_of_two_copies_of_a_sheet_gets_a_note(study, run):
+    lines = fill_in(SHEET, LABELS)
+    write_rows("s/batch-1.tsv", lines, "\t")
+    run("status s")
+    write_rows("s/batch-1.tsv", [lines[0] | {"y": ""}, *lines[1:]], "\t")
+    assert "That of batch-1.csv still counts" in run("status s").err
+
+
 def test_a_label_that_was_typed_beside_the_wrong_row_of_the_pool_can_be_moved(study):
     first, wrong, right = sorted({*range(60)} - {*study.pending})[:3]
     for row in wrong, right:

@@ -212,16 +212,19 @@ class Snapshot:
         return {e.id: claims[claim(e)] for e in self.current if claims and claim(e) in claims}
 
     @cached_property
+    def kept(self) -> set[str]:
+        """The ids of the labels that their files no longer have."""
+        return {each for own in self.inputs.values() for each in own.kept}
+
+    @cached_property
     def standing(self) -> Sequence[Entry]:
         """The entries in force, oldest first."""
-        overruled, kept = self.overruled, {i for own in self.inputs.values() for i in own.kept}
+        overruled, kept = self.overruled, self.kept
         entries = [e for e in self.current if e.id not in overruled] if overruled else self.current
         if not kept:
             return entries
-        live = {
-            (e.key, e.repeat, e.target) for e in entries if e.kind == "label" and e.id not in kept
-        }
-        return [e for e in entries if e.id not in kept or (e.key, e.repeat, e.target) not in live]
+        live = {e.slot for e in entries if e.kind == "label" and e.id not in kept}
+        return [e for e in entries if e.id not in kept or e.slot not in live]
 
     @cached_property
     def labelled_keys(self) -> set[int]:

@@ -356,9 +356,13 @@ class Entry(_Stored, frozen=True, kw_only=True, array_like=True):
     def cells(self) -> Sequence[Class | None]:
         return self.label if isinstance(self.label, list) else [self.label]
 
-    def withdrawn(self, **fields: Any) -> Entry:
+    @property
+    def slot(self) -> tuple[int, int, str]:
+        return self.key, self.repeat, self.target
+
+    def withdrawn(self, *copies: str, **fields: Any) -> Entry:
         """The entry by which its source takes it back: a failure, unless it is of another kind."""
-        fields |= {"source": self.source, "file": self.file, "replaces": (self.id,)}
+        fields |= {"source": self.source, "file": self.file, "replaces": (self.id, *copies)}
         return Entry(key=self.key, repeat=self.repeat, target=self.target, label=None, **fields)
 
 

@@ -36,6 +36,7 @@ from fewlabels._study.sheets.reading import read_batch
 # Some file systems keep times in steps of two seconds, so a newer file may change unseen.
 _SETTLED_NS = 2_000_000_000
 _UNREAD = Input()
+_KEPT = "Gone from the file, but kept by the study: {}. To drop a label, type failed in its cell."
 
 # A target, a position and a repeat.
 _Slot = tuple[str, int, int]
@@ -60,11 +61,16 @@ def content_digest(files: Iterable[tuple[str, bytes]]) -> str:
 
 
 def import_inputs(
-    folder: Path, stored: Snapshot, pool: StudyPool | None, keeps_cleared: bool = False
+    folder: Path,
+    stored: Snapshot,
+    pool: StudyPool | None,
+    keeps_cleared: bool = False,
+    only: str | None = None,
 ) -> tuple[Snapshot, list[str]]:
     """The snapshot with the files' labels, and notes. Without a ``pool``, only sheets are read.
 
-    ``keeps_cleared`` is for a new pool, whose blank cells withdraw nothing.
+    ``keeps_cleared`` is for a new pool, whose blank cells withdraw nothing. With ``only``, the
+    other sources wait for a later import.
     """
     sheets, notes = sheets_in(folder, stored)
     if missing := [b.sheet for b in stored.batches if not sheets[b.source] and _waits(stored, b)]:
@@ -78,6 +84,7 @@ def import_inputs(
         if pool.stamp != stored.inputs.get(POOL, _UNREAD).stamp:
             # The fingerprint leaves out prices and the like, and the cells' last digits.
             stored = pool.stored_in(stored, stored.positions[stored.positions >= 0])
+    seen = {only: seen[only]} if only else seen
     record, asked, inputs = stored.record, Asked(stored), dict(stored.inputs)
 
     def read(source: str) -> _Read:
@@ -99,18 +106,21 @@ def import_inputs(
         if pool and POOL in changed:
             rows = np.unique(np.array([row for _, row, _ in changed[POOL].said], np.int64))
             stored = pool.stored_in(stored, rows[stored.keys_at(rows) == UNKNOWN])
-        entries = []
+        entries, gone = [], []
         for source, earlier in _earlier(stored, changed).items():
             own = changed[source]
             absent = [e for slot, its in earlier.items() if slot not in own.said for e in its]
-            is_kept = keeps_cleared and source == POOL
-            cleared = [] if is_kept else _cleared(stored, own, absent, notes)
+            cleared = []
+            if not (keeps_cleared and source == POOL):
+                cleared = _cleared(stored, own, absent)
+                gone += _gone(stored, own, earlier)
             entries += [*_revised(stored, own, earlier), *cleared]
             kept = sorted({entry.id for entry in absent}.difference(*(e.replaces for e in cleared)))
             has_content = bool(own.notes) or any(column.filled() for _, column in own.columns)
             digest = seen[source].digest
             inputs[source] = Input("", digest, reading * has_content, (*own.notes,), (*kept,))
-        stored = stored.with_entries(entries)
+        stored = stored.with_entries(entries).changed(inputs={**inputs})
+        notes += _notes_on(stored, gone)
     for source, now in seen.items():
         if (before := inputs.get(source, _UNREAD)).stamp != now.stamp:
             inputs[source] = structs.replace(before, stamp=now.stamp)
@@ -192,26 +202,49 @@ def _revised(stored: Snapshot, read: _Read, earlier: dict[_Slot, list[Entry]]) -
     return entries
 
 
-def _cleared(stored: Snapshot, read: _Read, absent: list[Entry], notes: list[str]) -> list[Entry]:
+def _cleared(stored: Snapshot, read: _Read, absent: list[Entry]) -> list[Entry]:
     """Withdraw those ``absent`` labels whose cells have been cleared. The others are kept."""
-    was_kept = {*stored.inputs.get(read.source, _UNREAD).kept}
-    gone = [entry for entry in absent if entry.id not in was_kept]
-    lines = {(c.source.name, row) for _, c in read.columns if gone for row in c.rows.tolist()}
+    if not (gone := [entry for entry in absent if entry.id not in stored.kept]):
+        return []
+    lines = {(c.source.name, row) for _, c in read.columns for row in c.rows.tolist()}
     # A file that has lost all of a target's labels at once is a blank copy, and withdraws none.
     filled = {target for target, _, _ in read.said}
     filled |= {each.target for each in gone if len(gone) == 1}
-    cleared, left = list[Entry](), list[Entry]()
+    # A copy that was kept from some other file could not be cleared anywhere, so it goes too.
+    copies: dict[tuple[int, int, str], list[str]] = {}
+    for entry in (each for each in stored.current if each.id in stored.kept):
+        copies.setdefault(entry.slot, []).append(entry.id)
+    return [
+        e.withdrawn(*copies.get(e.slot, ()), kind="note", **_saver(read.paths.get(e.file)))
+        for e in gone
+        if e.target in filled and (read.source == POOL or (e.file, stored.rows[e.key]) in lines)
+    ]
+
+
+def _gone(stored: Snapshot, read: _Read, earlier: dict[_Slot, list[Entry]]) -> list[Entry]:
+    """The labels that a file had until now, unless a copy in another format has taken its place."""
+    return [
+        entry
+        for slot, own in earlier.items()
+        for entry in own
+        if entry.id not in stored.kept and entry.file not in read.said.get(slot, ())
+        if entry.file in read.paths or slot not in read.said
+    ]
+
+
+def _notes_on(stored: Snapshot, gone: list[Entry]) -> list[str]:
+    """Say what has become of the labels that are gone from their files."""
+    standing = {e.slot: e for e in stored.standing if e.kind == "label"} if gone else {}
+    fates: dict[str, list[Entry]] = {}
     for entry in gone:
-        has_line = read.source == POOL or (entry.file, stored.rows[entry.key]) in lines
-        (cleared if has_line and entry.target in filled else left).append(entry)
-    if cleared:
-        notes.append(f"No longer used, since the cells were cleared: {_some(stored, cleared)}.")
-    if left:
-        notes.append(
-            f"Gone from the file, but kept by the study: {_some(stored, left)}. To drop a label, "
-            "type failed in its cell."
-        )
-    return [each.withdrawn(kind="note", **_saver(read.paths.get(each.file))) for each in cleared]
+        if (other := standing.get(entry.slot)) is None:
+            fate = "No longer used, since the cells were cleared: {}."
+        elif other.id in stored.kept:
+            fate = _KEPT
+        else:
+            fate = f"Gone from the file: {{}}. That of {other.file or other.source} still counts."
+        fates.setdefault(fate, []).append(entry)
+    return [fate.replace("{}", _some(stored, own), 1) for fate, own in fates.items()]
 
 
 def _some(stored: Snapshot, entries: list[Entry]) -> str:

@@ -29,7 +29,7 @@ def told(state: State, rows: Any, labels: Any) -> tuple[State, list[str]]:
     record, positions = state.record, as_positions(rows, "rows", len(state.pool), repeats=True)
     unknown = np.unique(positions[state.stored.keys_at(positions) == UNKNOWN])
     stored, tasks, entries, withdrawn = state.pool.stored_in(state.stored, unknown), {}, [], []
-    earlier = {(e.key, e.repeat, e.target): e for e in stored.current if e.source == PYTHON}
+    earlier = {e.slot: e for e in stored.current if e.source == PYTHON}
     stamp = partial(Entry, source=PYTHON, who=user_name(), when=timestamp())
     for target, given in _by_target(labels, record.roles.targets).items():
         column = given_column(positions, given, "labels", "of the rows")

@@ -56,12 +56,10 @@ def imported_entries(worklist: Worklist, path: Path) -> tuple[list[Entry], Impor
     annotations = sorted(_annotations(worklist, path), key=lambda each: each.when)
     earlier: dict[tuple[int, int, str], list[Entry]] = {}
     for entry in (each for each in stored.current if each.source == IMPORT):
-        earlier.setdefault((entry.key, entry.repeat, entry.target), []).append(entry)
+        earlier.setdefault(entry.slot, []).append(entry)
 
     def add(own: list[Entry], row: int) -> None:
-        entries.extend(
-            _new(earlier.get((own[0].key, own[0].repeat, own[0].target), []), own, row, imported)
-        )
+        entries.extend(_new(earlier.get(own[0].slot, []), own, row, imported))
 
     for target in worklist.targets:
         votes, is_class = _votes(worklist, target, [a for a in annotations if not a.is_cancelled])

@@ -100,8 +100,8 @@ def _entry(
     is_note, slot = answer.label is None and not answer.failed, (key, answer.repeat, answer.target)
     firsts, replaces = list[Class | None](), answer.replaces
     if answer.second or replaces:
-        own = [e for e in stored.entries if (e.key, e.repeat, e.target) == slot]
-        standing = (e for e in stored.standing if (e.key, e.repeat, e.target) == slot)
+        own = [e for e in stored.entries if e.slot == slot]
+        standing = (e for e in stored.standing if e.slot == slot)
         firsts = [e.cells[0] for e in standing if e.kind == "label"] * answer.second
         # A label goes on overruling what the one before it did, and a blank only takes it back.
         seen = {*replaces, *(each for e in own if e.id in replaces for each in e.replaces)}

@@ -138,6 +138,9 @@ def _imported(folder: Path, decimal: Mark | None, encoding: str | None) -> Snaps
         if any(entry.overrules for entry in journal):
             raise
         digest = ""
+        for source in [*(batch.source for batch in stored.batches), *[POOL] * bool(pool)]:
+            with suppress(InputError):
+                stored = import_inputs(folder, stored, pool, only=source)[0]
     fitted = known.fitted if known and known.fitted else digest * _are_results_newer(folder, stored)
     return _with_overruling(stored, journal).with_settings(fitted=fitted)
 
@@ -313,10 +316,10 @@ def _with_overruling(stored: Snapshot, journal: list[OldEntry]) -> Snapshot:
     values = {entry.id: entry.overrules for entry in journal if entry.overrules}
     by_slot: dict[tuple[int, int, str], list[Entry]] = {}
     for entry in (each for each in stored.current if each.file or each.source == PYTHON):
-        by_slot.setdefault((entry.key, entry.repeat, entry.target), []).append(entry)
+        by_slot.setdefault(entry.slot, []).append(entry)
 
     def with_ids(entry: Entry) -> Entry:
-        others = by_slot.get((entry.key, entry.repeat, entry.target), [])
+        others = by_slot.get(entry.slot, [])
         own = values.get(entry.id, ())
         gone = (
             e.id

@@ -132,7 +132,8 @@ class StudyPool:
                     return pool.as_in(stored)
         raise InputError(
             f"{cells.head.name} has changed since the study began: {change}. Labels could reach "
-            "the wrong rows, so restore the file, or go on with it as it is by running: "
+            "the wrong rows, so any that were typed in it since are not stored. Either restore "
+            "the file, or go on with it as it is by running: "
             + command("update", folder, path.resolve())
         )
 
