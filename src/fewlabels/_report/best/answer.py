@@ -99,6 +99,22 @@ class _Best(Leaderboard):
         )
 
     @property
+    def _chance(self) -> float:
+        """That the next batch sets a record or, in a search for a class, that a row has it."""
+        chances = self._next_chances
+        return float(chances.mean()) if self._find else chance_of_any(chances)
+
+    @property
+    def _is_early(self) -> bool:
+        return len(self.findings.labels.measured) < _EARLY or not len(self.measured)
+
+    @property
+    def _goes_on(self) -> bool:
+        if not len(chances := self._next_chances) or np.isnan(chances).any():
+            return bool(len(chances))
+        return not self._is_at_bound and (self._is_early or bool(self._chance >= _WORTHWHILE))
+
+    @property
     def advice(self) -> tuple[str, str]:
         chances, count = self._next_chances, len(self.findings.labels.measured)
         if not len(chances):
@@ -107,23 +123,25 @@ class _Best(Leaderboard):
             return "Yes.", "The labels are too few to give the other rows a chance."
         if self._is_at_bound:
             return "No.", "The record is at the bound, so no row can beat it."
-        rows, chance = f"the {counted(len(chances), 'likeliest row')}", chance_of_any(chances)
+        rows, chance = f"the {counted(len(chances), 'likeliest row')}", self._chance
         if self._find:
             reason = f"Expect about {figure(chances.sum(), 2)} more among {rows}."
-            chance = float(chances.mean())
         else:
             reason = (
                 f"The chance that one of {rows} will {self._feat} is {chance_in_words(chance)}."
             )
         if pending := len(self.findings.labels.pending):
             reason += f" Start with the {pending:,} that are still empty."
+        if not self._goes_on:
+            return (
+                "Probably not.",
+                f"{reason} Good rows unlike any labelled one would go unnoticed.",
+            )
         if chance >= _PROMISING:
             return "Yes.", reason
-        if count < _EARLY or not len(self.measured):
+        if self._is_early:
             return "Yes.", f"{reason} But {counted(count, 'label')} cannot rule out better rows."
-        if chance >= _WORTHWHILE:
-            return "Yes, if the gain is worth the price.", reason
-        return "Probably not.", f"{reason} Good rows unlike any labelled one would go unnoticed."
+        return "Yes, if the gain is worth the price.", reason
 
     @property
     def cautions(self) -> list[str]:
@@ -165,7 +183,7 @@ class _Best(Leaderboard):
                 for index in at
             ],
             "chance_in_next_ten": chance_of_any(self._next_chances) if is_number else None,
-            "go_on": self.advice[0].startswith("Yes"),
+            "go_on": self._goes_on,
         }
 
     @property

@@ -13,8 +13,6 @@ from fewlabels._tables.detection.header import find_header, holds_units
 from fewlabels._tables.detection.naming import Header, read_header, unnamed
 from fewlabels._tables.source import Reading, Source
 
-_STRAY = "Check that no stray separator has moved values into the wrong columns."
-
 
 def find_table(
     grids: Iterator[Grid],
@@ -32,10 +30,13 @@ def find_table(
     """
     header, body = _split_header(next(grids), name, reading, notes, landmark)
     columns: list[str] = []
-    sums = np.zeros(body.cells.width)
+    sums, has_strays = np.zeros(body.cells.width), False
 
     def chunk(grid: Grid, end: int) -> Source:
-        grid = unmerged(_data_rows(header, grid, end, name, notes))
+        nonlocal has_strays
+        grid = _data_rows(header, grid, end, name, notes)
+        has_strays = has_strays or _note_strays(header, grid, name, notes)
+        grid = unmerged(grid)
         frame = _named(header, grid.cells)
         columns[:] = columns or frame.columns
         frame, others = _only(frame, columns, name, notes), header.other_names
@@ -91,14 +92,18 @@ def _data_rows(header: Header, body: Grid, end: int, name: str, notes: list[str]
         )
         body = body[np.flatnonzero(~skipped)]
     _check_widths(body, header, name)
-    # Where a row's last cell is blank, a separator too many shifts the others without a trace.
+    return body
+
+
+def _note_strays(header: Header, body: Grid, name: str, notes: list[str]) -> bool:
+    """Where a row's last cell is blank, a separator too many shifts the others without a trace."""
     longer = body.widths > np.median(np.r_[body.widths, header.rows.widths])
-    if longer.any() and not any(note.endswith(_STRAY) for note in notes):
+    if longer.any():
         notes.append(
             f"{name}: there are more separators in {_rows(body.rows[longer])} than in the other "
-            f"rows. {_STRAY}"
+            "rows. Check that no stray separator has moved values into the wrong columns."
         )
-    return body
+    return bool(longer.any())
 
 
 def _rows(positions: IntArray) -> str:
