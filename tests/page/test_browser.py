@@ -44,13 +44,14 @@ def visit(browser, serve):
     assert faults == []
 
 
-def shown(page, *not_these):
+def shown(page, *not_these, ids=None):
     """The position of the row on show, once it is none of these."""
+    names = [f"Row {name}" for name in (range(1, 1000) if ids is None else ids)]
     heading = page.locator("#row h2")
     expect(heading).to_be_visible()
     for row in not_these:
-        expect(heading).not_to_have_text(f"Row {row + 1}")
-    return int(heading.inner_text().split()[1]) - 1
+        expect(heading).not_to_have_text(names[row])
+    return names.index(" ".join(heading.inner_text().split()[:2]))
 
 
 def settle(page):
@@ -131,17 +132,17 @@ def test_from_a_table_to_labels_for_several_targets_on_a_phone(serve, visit, tmp
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.get_by_role("button", name="Start labelling").click()
 
-    first = shown(page)
+    first = shown(page, ids=TABLE["name"])
     enter(page, "<0.5")
     enter(page, "red")
-    second = shown(page, first)
+    second = shown(page, first, ids=TABLE["name"])
     expect(page.get_by_role("button", name="red", exact=True)).to_be_visible()
     enter(page, "12 kg")
     page.keyboard.press("1")
     expect(page.locator("#refusal")).to_contain_text("'12 kg' is not a number")
-    assert shown(page) == second
+    assert shown(page, ids=TABLE["name"]) == second
     enter(page, "12")
-    shown(page, second)
+    shown(page, second, ids=TABLE["name"])
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     unnamed = "[...document.querySelectorAll('input, select')].filter(e => !e.labels.length).length"
     assert page.evaluate(unnamed) == 0
