@@ -9,14 +9,19 @@ PREDICTIONS = "predictions.csv"
 FLAGS = "flags.csv"
 REPORT = "report.html"
 RUNS = "runs.csv"
+BEST = "best.csv"
+EMBEDDINGS = "embeddings.npz"
 RESULTS = (PREDICTIONS, REPORT, FLAGS, MODEL)
 OLD_RESULTS = "before-update"
 CACHE_FOLDER = ".cache"
 # A study that has yet to be upgraded has this in place of its store.
 OLD_RECORD = "study.json"
+JOURNAL = "labels.jsonl"
+OLD_PAGE = "page.json"
+RECEIPT = "upgraded.txt"
 
-_NAMES = (*RESULTS, RUNS, OLD_RESULTS, "best.csv", "embeddings.npz")
-_OLD_NAMES = (OLD_RECORD, "labels.jsonl", "page.json", "upgraded.txt")
+_NAMES = (*RESULTS, RUNS, OLD_RESULTS, BEST, EMBEDDINGS)
+_OLD_NAMES = (OLD_RECORD, JOURNAL, OLD_PAGE, RECEIPT)
 _PATTERNS = re.compile(r"study\.db.*|batch-\d+\.\w+|pool(-\d+)?\.[\w.]+|\.(?!\.$).*")
 
 

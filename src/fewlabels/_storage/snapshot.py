@@ -186,8 +186,7 @@ class Snapshot:
     @cached_property
     def held_out(self) -> IntArray:
         """The rows of the checks that have not been released."""
-        released = self.record.released
-        return self.asked_in([each.is_check and each.number > released for each in self.batches])
+        return self.asked_in([self.is_held(batch) for batch in self.batches])
 
     @cached_property
     def current(self) -> Sequence[Entry]:

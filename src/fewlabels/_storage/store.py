@@ -23,6 +23,7 @@ from fewlabels._storage.study_record import Batch, Entry, Input, Record
 from fewlabels._storage.versions import check_not_newer
 
 VERSION = 3
+# How long to wait for another writer's commit. It bounds a wait, and no result depends on it.
 _BUSY_SECONDS = 60
 _SCHEMA = f"""
 BEGIN;

@@ -249,7 +249,7 @@ def searched_rows(stored: Snapshot) -> IntArray:
 def unsampled_notes(state: State) -> list[str]:
     """Say if many rows have joined the pool since the labelled rows, or a check's, were drawn."""
     record, stored, notes = state.record, state.stored, []
-    measured = np.concatenate([own.measured for own in state.labels.everything.values()])
+    measured = state.labels.measured
     begun = [stored.batches[n - 1] for n in stored.asks["batch"][np.isin(stored.asked, measured)]]
     for is_check, ending in _UNSAMPLED.items():
         own = [batch.rows_added for batch in begun if stored.is_held(batch) == is_check]

@@ -64,6 +64,11 @@ class Gathered:
         return self._part(np.setdiff1d(self.stored.held_out, self.stored.removed), is_kept=True)
 
     @cached_property
+    def measured(self) -> IntArray:
+        """The rows that have a label for any of the targets."""
+        return np.unique(np.concatenate([own.measured for own in self.everything.values()]))
+
+    @cached_property
     def pending(self) -> IntArray:
         """The ``measurement_keys`` that await a label for any of the targets."""
         each = self.everything.values()

@@ -183,7 +183,7 @@ class Workbench:
         batches, targets = worklist.batches, worklist.labels.everything.values()
         first = min((worklist.slots[slot] for slot in worklist.waiting), default=len(batches))
         size = sum(len(batch) for batch in batches[max(first, 1) - 1 :])
-        measured = np.unique(np.concatenate([own.measured for own in targets]))
+        measured = worklist.labels.measured
         failed = np.setdiff1d(np.concatenate([own.failed for own in targets]), measured)
         return {
             "first_batch": first,

@@ -10,12 +10,13 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._core.row_names import POOL_ROW
+from fewlabels._core.study_files import BEST
 from fewlabels._goals.best.chances import chance_of_any
 from fewlabels._goals.best.criteria import SIGNS, sought
 from fewlabels._goals.best.search import unseen_class
 from fewlabels._report.answer import Answer, Plot, Tracked, Wishes
 from fewlabels._report.best import figures
-from fewlabels._report.best.leaderboard import BEST, LISTED, SHOWN, Leaderboard
+from fewlabels._report.best.leaderboard import LISTED, SHOWN, Leaderboard
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure
 
@@ -99,49 +100,38 @@ class _Best(Leaderboard):
         )
 
     @property
-    def _chance(self) -> float:
-        """That the next batch sets a record or, in a search for a class, that a row has it."""
-        chances = self._next_chances
-        return float(chances.mean()) if self._find else chance_of_any(chances)
-
-    @property
-    def _is_early(self) -> bool:
-        return len(self.findings.labels.measured) < _EARLY or not len(self.measured)
-
-    @property
-    def _goes_on(self) -> bool:
-        if not len(chances := self._next_chances) or np.isnan(chances).any():
-            return bool(len(chances))
-        return not self._is_at_bound and (self._is_early or bool(self._chance >= _WORTHWHILE))
-
-    @property
     def advice(self) -> tuple[str, str]:
+        return self._decision[1:]
+
+    @property
+    def _decision(self) -> tuple[bool, str, str]:
+        """Whether to go on, and the answer and the reason in words."""
         chances, count = self._next_chances, len(self.findings.labels.measured)
         if not len(chances):
-            return "No.", "No row is left that could be measured."
+            return False, "No.", "No row is left that could be measured."
         if np.isnan(chances).any():
-            return "Yes.", "The labels are too few to give the other rows a chance."
+            return True, "Yes.", "The labels are too few to give the other rows a chance."
         if self._is_at_bound:
-            return "No.", "The record is at the bound, so no row can beat it."
-        rows, chance = f"the {counted(len(chances), 'likeliest row')}", self._chance
+            return False, "No.", "The record is at the bound, so no row can beat it."
+        rows, chance = f"the {counted(len(chances), 'likeliest row')}", chance_of_any(chances)
         if self._find:
             reason = f"Expect about {figure(chances.sum(), 2)} more among {rows}."
+            chance = float(chances.mean())
         else:
             reason = (
                 f"The chance that one of {rows} will {self._feat} is {chance_in_words(chance)}."
             )
         if pending := len(self.findings.labels.pending):
             reason += f" Start with the {pending:,} that are still empty."
-        if not self._goes_on:
-            return (
-                "Probably not.",
-                f"{reason} Good rows unlike any labelled one would go unnoticed.",
-            )
         if chance >= _PROMISING:
-            return "Yes.", reason
-        if self._is_early:
-            return "Yes.", f"{reason} But {counted(count, 'label')} cannot rule out better rows."
-        return "Yes, if the gain is worth the price.", reason
+            return True, "Yes.", reason
+        if count < _EARLY or not len(self.measured):
+            reason += f" But {counted(count, 'label')} cannot rule out better rows."
+            return True, "Yes.", reason
+        if chance >= _WORTHWHILE:
+            return True, "Yes, if the gain is worth the price.", reason
+        reason += " Good rows unlike any labelled one would go unnoticed."
+        return False, "Probably not.", reason
 
     @property
     def cautions(self) -> list[str]:
@@ -183,7 +173,7 @@ class _Best(Leaderboard):
                 for index in at
             ],
             "chance_in_next_ten": chance_of_any(self._next_chances) if is_number else None,
-            "go_on": self._goes_on,
+            "go_on": self._decision[0],
         }
 
     @property

@@ -12,13 +12,12 @@ import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.row_names import POOL_ROW
+from fewlabels._core.study_files import BEST
 from fewlabels._goals.best.ranking import Leaders, Standings
 from fewlabels._report.answer import Details
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure
 from fewlabels._tables.writing import distinct_names
-
-BEST = "best.csv"
 
 SHOWN, LISTED = 5, 100
 _MOST_COLUMNS, _CELL_END = 6, 6

@@ -17,7 +17,7 @@ import numpy as np
 from msgspec import Meta, Struct, convert, field, json, msgpack
 
 from fewlabels._core.errors import InputError
-from fewlabels._core.study_files import OLD_RECORD
+from fewlabels._core.study_files import JOURNAL, OLD_PAGE, OLD_RECORD
 from fewlabels._labels.targets import Class, Task
 from fewlabels._storage.snapshot import UNKNOWN
 from fewlabels._storage.study_record import Amount, Count, Label, Name, SheetName, StoredDiagnostics
@@ -25,7 +25,6 @@ from fewlabels._storage.versions import Document, migrated
 from fewlabels._tables.cells import Cell
 from fewlabels._tables.table import Kind
 
-JOURNAL = "labels.jsonl"
 PoolLabels = dict[str, dict[Count, str | bool]]
 
 
@@ -212,7 +211,7 @@ def read_journal(folder: Path) -> list[OldEntry]:
 
 def read_page(folder: Path) -> Document:
     """The page's classes and curves."""
-    with naming_damage(path := folder / "page.json"):
+    with naming_damage(path := folder / OLD_PAGE):
         return migrated(json.decode(path.read_bytes()), [], str(path)) if path.exists() else {}
 
 

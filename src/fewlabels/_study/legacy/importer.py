@@ -13,7 +13,7 @@ from msgspec import convert, structs
 
 from fewlabels._core.atomic import write_atomically
 from fewlabels._core.errors import InputError
-from fewlabels._core.study_files import OLD_RECORD, OLD_RESULTS, RESULTS, STORE
+from fewlabels._core.study_files import JOURNAL, OLD_RECORD, OLD_RESULTS, RECEIPT, RESULTS, STORE
 from fewlabels._features.families.naming import as_family
 from fewlabels._labels.class_names import find_class
 from fewlabels._storage.snapshot import ASK, UNKNOWN, Removal, RowCells, Snapshot
@@ -29,11 +29,10 @@ from fewlabels._storage.study_record import (
     Mark,
     Record,
 )
-from fewlabels._study.folder import build_store, locked
+from fewlabels._study.folder import build_store, locked, pool_places
 from fewlabels._study.gathering import gather
 from fewlabels._study.inputs import import_inputs
 from fewlabels._study.legacy.formats import (
-    JOURNAL,
     KnownHashes,
     KnownRows,
     OldEntry,
@@ -56,8 +55,7 @@ from fewlabels._study.pool.own_features import OWN_FEATURES
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of
 from fewlabels._study.pool.study_pool import StudyPool
 
-# Without it, a study that has lost its store would go back to the day of its upgrade, unseen.
-_RECEIPT = "upgraded.txt"
+# Without a receipt, a study that lost its store would go back to the day of its upgrade, unseen.
 _RECEIPT_TEXT = f"{STORE} now holds this study. {OLD_RECORD} and {JOURNAL} are kept as they were: "
 
 # Those releases did not record who gave these labels, or when.
@@ -66,7 +64,7 @@ _unsigned = partial(Entry, who="", when="")
 
 def upgraded_store(folder: Path, decimal: Mark | None, encoding: str | None) -> Store:
     """The store of a folder that has a study.json. One that cannot be written is held in memory."""
-    path, receipt, snapshot = folder / STORE, folder / _RECEIPT, None
+    path, receipt, snapshot = folder / STORE, folder / RECEIPT, None
     if not receipt.exists():
         try:
             with locked(folder):
@@ -85,7 +83,7 @@ def upgraded_store(folder: Path, decimal: Mark | None, encoding: str | None) -> 
             f"{folder / OLD_RECORD} or {JOURNAL} has changed since the study was upgraded, so an "
             f"older fewlabels may have saved labels that {STORE} lacks. To go on from {STORE}, "
             f"move those two out of the folder. To go on from them, move out {STORE} and "
-            f"{_RECEIPT}."
+            f"{RECEIPT}."
         )
     return Store(path)
 
@@ -98,7 +96,7 @@ def _receipt(folder: Path) -> bytes:
 
 
 def _pool_file(folder: Path, record: Record) -> Path:
-    places = folder / record.pool.path, Path(record.pool.absolute_path), folder / OLD_RECORD
+    places = *pool_places(folder, record), folder / OLD_RECORD
     return next(path for path in places if path.exists())
 
 

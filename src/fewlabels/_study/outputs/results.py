@@ -16,7 +16,7 @@ from fewlabels._core.atomic import replacing_together
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW
-from fewlabels._core.study_files import FLAGS, MODEL, PREDICTIONS, REPORT
+from fewlabels._core.study_files import BEST, FLAGS, MODEL, PREDICTIONS, REPORT
 from fewlabels._goals.best.criteria import SIGNS, Criteria, sought, tasks_of
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
@@ -25,7 +25,7 @@ from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
 from fewlabels._report.answer import Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
-from fewlabels._report.best.leaderboard import BEST, is_best_file
+from fewlabels._report.best.leaderboard import is_best_file
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust.agreement import agreement
 from fewlabels._storage.model_file import write_model

@@ -14,12 +14,11 @@ import polars as pl
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.atomic import write_atomically
+from fewlabels._core.study_files import EMBEDDINGS
 from fewlabels._features.encoding.columns import Column
 from fewlabels._features.encoding.sentences import sentence_encoder, text_keys
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
-
-EMBEDDINGS = "embeddings.npz"
 
 
 def recall(folder: Path, name: str | None) -> set[bytes]:

@@ -158,7 +158,7 @@ class StudyPool:
 
     def as_parquet(self) -> bytes:
         """A copy of a table in memory, without its hidden columns."""
-        frame, hidden = self.source.frame, {*map(self.source.find, self.hidden)}
+        frame, hidden = self.source.frame, self._hidden_columns
         frame[[name for name in frame.columns if name not in hidden]].write_parquet(
             file := io.BytesIO()
         )
@@ -211,12 +211,17 @@ class StudyPool:
         return self._with_beside(self.table, []) if self._used else self.prepared.pool
 
     @property
+    def _hidden_columns(self) -> set[str | None]:
+        """As the file spells them today."""
+        return {*map(self.source.find, self.hidden)}
+
+    @property
     def _used(self) -> Sequence[dict[str, Cell]]:
         return self.removed[: self.n_used]
 
     def _with_beside(self, pool: Pool, removed: Sequence[dict[str, Cell]]) -> Pool:
         features = () if isinstance(self.family, Mapped) else {*map(self.source.find, self.kinds)}
-        hidden = {*map(self.source.find, self.hidden)}
+        hidden = self._hidden_columns
         beside = (name for name in self.source.frame.columns if name not in features)
         loaders = {n: partial(_texts, self.cells, n, n in hidden, removed) for n in beside}
         return replace(pool, beside=loaders)
@@ -280,7 +285,7 @@ class StudyPool:
 
     def frame(self, rows: IntArray) -> pl.DataFrame:
         """These rows' visible cells. Floats are at hand in the typed rows, which saves a pass."""
-        typed, hidden = self.table.take(rows), {*map(self.source.find, self.hidden)}
+        typed, hidden = self.table.take(rows), self._hidden_columns
         schema = {name: own for name, own in self.source.frame.schema.items() if name not in hidden}
         columns = {
             name: pl.Series(values, dtype=schema[name])

@@ -139,7 +139,7 @@ class _Run:
                 continue
             space, wishes = room(state), orders.wishes
             is_last = not left or not space
-            if is_last and not any(len(own.measured) for own in state.labels.everything.values()):
+            if is_last and not len(state.labels.measured):
                 self._give_up()
             if (is_last or wishes != Wishes()) and _can_fit(state):
                 with as_one_stage("Fitting"), session.step() as latest:

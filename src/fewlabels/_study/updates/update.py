@@ -14,7 +14,7 @@ from msgspec import structs
 
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
-from fewlabels._core.study_files import OLD_RESULTS, RESULTS
+from fewlabels._core.study_files import BEST, OLD_RESULTS, RESULTS
 from fewlabels._features.encoding.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
@@ -89,7 +89,7 @@ def update_to(
     state = aimed(state, {"by": record.by and (record.by if pool.source.find(record.by) else "")})
 
     # Labels that the new pool contradicts must stop the update before anything is written.
-    labelled = np.unique(np.concatenate([own.measured for own in state.labels.everything.values()]))
+    labelled = state.labels.measured
     stored, kept = state.stored, labelled[labelled >= len(pool)]
     if outdated and len(kept):
         notes.append(
@@ -274,7 +274,7 @@ def _is_like_the_pool(cells: dict[str, Cell], column: Column, sample: Table) -> 
 def _old_results(folder: Path, given: GivenPool) -> dict[str, str | None]:
     """Results from before an update name rows by positions that no longer hold."""
     # The report's code is slow to import, and few commands get here.
-    from fewlabels._report.best.leaderboard import BEST, is_best_file
+    from fewlabels._report.best.leaderboard import is_best_file
 
     names = [*RESULTS, *[BEST] * is_best_file(folder / BEST)]
     return {

@@ -40,7 +40,7 @@ function showRow() {
   $("rest").hidden = Boolean(row);
   $("undo").disabled = !undoable.length;
   if (!row) return showRest();
-  whenChanged($("row"), [row.pictures, row.unseen, row.isGone, row.pool_row, row.cells, nameOf(row)], (element) => fill(element, rowContent(row)));
+  whenChanged($("row"), [row.pictures, row.unseen, row.isGone, row.name, row.cells, nameOf(row)], (element) => fill(element, rowContent(row)));
   const shape = targetsOf(row).map(({ name, task, classes }) => [name, task, classes]);
   whenChanged($("answer"), [nameOf(row), shape, undoable.length], (form) => {
     const hasFields = targetsOf(row).some((target) => target.task !== "classification");
