@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import fewlabels
-from fewlabels._goals.best.chances import chance_of_any
+from fewlabels._goals.best.ranking import chance_of_any
 
 EXPERIMENTS = ["crossed_barrel", "direct_arylation", "suzuki"]
 TABLES = [
@@ -129,9 +129,10 @@ def claims(folder, seeds):
             for selection, rows in (steps[at] for at in (1, 4, 8)):
                 known = labels[selection.labeled]
                 model = fewlabels.fit(selection, labels[selection.rows], known_labels=known)
-                leaders = model._population.census(model._predictor).leaders
+                leaders = model._population.census(model._posterior).leaders
                 chances, at = leaders.chances[ten := leaders.by_chance[:10]], leaders.rows[ten]
-                beats, any_beats = labels[at] > labels[rows].max(), chance_of_any(chances)
+                beats = labels[at] > labels[rows].max()
+                any_beats = chance_of_any(model._posterior, selection._pool.take(at), chances)
                 error = np.sqrt(np.mean(np.delete(model.predict(pool) - labels, rows) ** 2))
                 yield {
                     "table": ["under 5%", "5% to 30%", "over 30%"][

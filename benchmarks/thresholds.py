@@ -49,7 +49,7 @@ def campaign(pool, truth, seed, batches):
         rows = np.append(rows, chosen.rows)
         if is_fitted and len(set(truth[rows])) > truth.max():
             model = fewlabels.fit(chosen, truth[chosen.rows], known_labels=known)
-            fitted = model._predictor
+            fitted = model._posterior
             stages[f"rows {len(rows)}"] = fitted.training.rows
             stages[f"weights {len(rows)}"] = fitted.training.shares
             stages[f"held out {len(rows)}"] = fitted.held_out

@@ -129,10 +129,12 @@ def test_a_linear_fit_is_judged_by_whole_groups_also_once_stored(tmp_path):
     model, rows = fewlabels.load(tmp_path / "m"), TABLE.iloc[selection.rows]
     columns, split = rows[["temp", "dose"]], {"groups": rows.plate, "cv": LeaveOneGroupOut()}
     expected = cross_val_predict(LinearRegression(), columns, LABELS[selection], **split)
-    assert model._predictor.held_out[:, 0] == pytest.approx(expected)
-    # Offsets of size 1 on eight plates blur the slope between them far more than 64 rows would.
+    assert model._posterior.held_out[:, 0] == pytest.approx(expected)
+    # The interval of a slope is the jackknife's, with a plate left out at a time.
+    kept = (rows.plate != plate for plate in rows.plate.unique())
+    slopes = [LinearRegression().fit(columns[k], LABELS[selection][k]).coef_[0] for k in kept]
     _, temp, _ = (each.upper - each.lower for each in model.coefficients)
-    assert temp > 0.5
+    assert temp == pytest.approx(2 * 2.365 * np.std(slopes) * np.sqrt(7), rel=0.05)
 
 
 def test_intervals_hold_for_new_groups_and_would_not_if_rows_were_held_out_singly():

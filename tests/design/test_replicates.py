@@ -31,7 +31,9 @@ def test_a_budget_may_exceed_the_pool_and_every_measurement_counts(goal, method)
     assert np.r_[second.labeled_weights, second.weights].sum() == pytest.approx(1, abs=0.1)
     model = fewlabels.fit(second, measured(second.rows, 1), known_labels=known, model="linear")
     assert model.n_labels == 44
-    assert model.measurement_noise == pytest.approx(1, abs=0.4)
+    rows, labels = np.r_[first.rows, second.rows], np.r_[known, measured(second.rows, 1)]
+    squares = sum(np.sum((labels[rows == r] - labels[rows == r].mean()) ** 2) for r in set(rows))
+    assert model.measurement_noise == pytest.approx(np.sqrt(squares / (44 - len(set(rows)))))
     if goal in ("max", "min"):
         assert np.bincount(second.rows).argmax() == getattr(TRUTH, f"arg{goal}")()
 

@@ -93,7 +93,7 @@ def test_tell_answers_pending_repeats_and_then_corrects_the_latest(tmp_path):
     labels[-1] += 0.5
     study.tell(batch.rows[-1:], labels[-1:])
     study.update(pool[::-1])
-    held = Study.open(tmp_path).fit("linear")._predictor.training
+    held = Study.open(tmp_path).fit("linear")._posterior.training
     expected = zip(15 - np.r_[np.arange(16), batch.rows], np.r_[pool.y, labels], strict=True)
     assert sorted(zip(held.rows, held.labels, strict=True)) == sorted(expected)
     with pytest.raises(InputError, match="No row is left"):

@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
 
 import fewlabels
-from fewlabels._goals.best.chances import chance_above
 from fewlabels._goals.best.criteria import Criterion
 
 X = np.random.default_rng(0).random((300, 2))
@@ -81,24 +79,29 @@ def test_a_limit_holds_the_record_only_from_the_good_side():
     assert selection.rows[10] not in best
 
 
-def test_a_record_that_looks_like_a_slip_is_kept_in_a_search():
+def test_a_record_far_beyond_the_others_is_no_noise_to_a_search():
     rows = fewlabels.select(X, 40, random_state=0).rows
-    labels = YIELD[rows] * np.where(np.arange(40) == 20, 10, 1)
-    with pytest.warns(UserWarning, match="looks like a slip"):
-        fewlabels.fit(fewlabels.select(X, 40, random_state=0), labels)
-    model = fewlabels.fit(fewlabels.select(X, 40, goal="max", random_state=0), labels)
-    assert model.best(1).tolist() == [rows[20]]
-    assert labels[20] in model._predictor.training.labels
+    labels = YIELD[rows] * np.where(np.arange(40) == 20, 3, 1)
+    plain, searched = (
+        fewlabels.fit(fewlabels.select(X, 40, goal=goal, random_state=0), labels)
+        for goal in ("predict", "max")
+    )
+    assert searched.best(1).tolist() == [rows[20]]
+    pulls = [each.predict(X[rows[[20]]])[0] - YIELD[rows[20]] for each in (plain, searched)]
+    assert pulls[1] > pulls[0] + 4
 
 
+@pytest.mark.parametrize("kind", ["linear", "auto", "trees"])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_chance_is_the_tail_of_the_distribution_that_has_the_rows_interval(sign):
-    selection = fewlabels.select(X, 25, random_state=0)
-    model = fewlabels.fit(selection, YIELD[selection.rows], model="linear")
-    forecast, (lower, upper) = model._forecast(X, level=0.9), model.predict_interval(X)
-    labels = stats.t(4, (lower + upper) / 2, (upper - lower) / 2 / stats.t(4).ppf(0.95))
-    chances = chance_above(sign * 70, Criterion("", sign), model._predictor, forecast)
-    assert_allclose(chances, labels.sf(70) if sign > 0 else labels.cdf(70), rtol=1e-5)
+def test_a_chance_is_the_tail_of_the_distribution_that_has_the_rows_intervals(sign, kind):
+    selection = fewlabels.select(X, 60, random_state=0)
+    model = fewlabels.fit(selection, YIELD[selection.rows], model=kind)
+    posterior, table = model._posterior, model._pool(X).take(np.arange(3))
+    rows = posterior.marginals(table, posterior.inputs(table))
+    for level in 0.5, 0.8, 0.95:
+        for row, end in enumerate(model.predict_interval(X[:3], level)[sign > 0]):
+            chance = Criterion("", sign).chances_above(sign * end, posterior.target, rows)[row]
+            assert chance == pytest.approx((1 - level) / 2, rel=0.15)
 
 
 def test_a_study_lists_the_best_rows_that_meet_its_requirement(run):
@@ -173,19 +176,6 @@ def test_a_search_needs_the_default_method_and_a_class_to_find(tmp_path):
         fewlabels.select(X, 5, goal="max", task="classification")
     with pytest.raises(fewlabels.InputError, match="Name it with --find"):
         fewlabels.fit(fewlabels.select(X, 4, goal="max"), ["a", "b", "a", "b"])
-
-
-def test_a_search_raises_the_stated_error_and_widens_its_interval():
-    known = np.argsort(-YIELD)[:20]
-    errors = []
-    for goal in ("predict", "max"):
-        selection = fewlabels.select(X, 5, goal=goal, labeled=known, random_state=0)
-        errors.append(
-            fewlabels.fit(selection, YIELD[selection.rows], known_labels=YIELD[known]).rmse
-        )
-    plain, searched = errors
-    assert searched.value > 1.2 * plain.value
-    assert searched.upper / searched.lower > plain.upper / plain.lower
 
 
 @pytest.mark.usefixtures("blank_plots")

@@ -12,10 +12,7 @@ from scipy import stats
 import fewlabels
 from fewlabels import InputError, Study
 from fewlabels._goals.census import GroupSums
-from fewlabels._goals.mean.estimator import estimate_totals
-from fewlabels._goals.mean.quadrature import Quadrature
 from fewlabels._goals.tally import Tally
-from fewlabels._models.predictors.predictor import Joint
 from tests.helpers import fill_in, lab_table, positions_in
 
 
@@ -31,10 +28,10 @@ def holds(estimate, truth):
 def plain_totals(values, expected, n_others, predicted_sum, bounds):
     """The estimator on a simple random sample."""
     count, rows = len(values), np.arange(len(values))
-    tally = Tally(rows, values, expected, rows < 0, 0.0 * rows, np.ones(count), rows, rows >= 0, 1)
+    tally = Tally(rows, values, expected, rows < 0, 0.0 * rows, np.ones(count), rows, 1)
     sums = np.array([predicted_sum], float)
     groups = GroupSums((None,), np.array([float(n_others)]), sums, 0 * sums, 0 * rows)
-    return [each[0] for each in vars(estimate_totals(tally, groups, bounds, 0.9)).values()]
+    return [each[0] for each in vars(tally.totals(groups, bounds, 0.9)).values()]
 
 
 def test_a_random_sample_gets_the_textbook_difference_estimate_and_interval():
@@ -63,20 +60,6 @@ def test_a_rare_class_gets_an_upper_end_close_to_that_of_jeffreys(cases):
 
     assert upper[1] / size == pytest.approx(stats.beta.ppf(0.95, cases + 0.5, 500.5 - cases), 0.05)
     assert cases <= lower[1] <= value[1] < upper[1]
-
-
-def test_a_quadrature_gain_is_the_fall_in_the_variance_of_the_mean():
-    points = np.random.default_rng(0).random(30)
-    covariance, noises = np.exp(-abs(points[:, None] - points)), np.full(30, 0.2)
-    labels, weights = covariance + np.diag(noises), np.full((20, 1), 1 / 20)
-    belief = Quadrature.of(Joint(covariance, noises), np.sqrt(labels.diagonal()), 10, weights)
-
-    def explained(rows):
-        across = labels[rows, 10:].mean(axis=1)
-        return across @ np.linalg.inv(labels[np.ix_(rows, rows)]) @ across
-
-    expected = [explained([0, 1, row]) - explained([0, 1]) for row in range(2, 10)]
-    assert_allclose(belief.gains(np.arange(2, 10), np.arange(2)), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("goal", ["mean", "predict"])
@@ -276,24 +259,40 @@ def test_labels_from_elsewhere_or_from_a_search_are_said_to_rest_on_the_model(
     assert lopsided.margin > 2 * fitted(pool, labels, 30).mean().margin
 
 
-@pytest.mark.parametrize(("lean", "warned", "held"), [(0, range(4), 16), (0.7, range(15, 21), 16)])
-def test_labeled_rows_that_lean_one_way_stretch_the_interval_and_warn(lean, warned, held):
-    found, n_warned = [], 0
-    for seed in range(20):
+@pytest.mark.parametrize("method", ["uniform", "balanced"])
+def test_labeled_rows_that_lean_one_way_do_not_bias_the_mean(method):
+    errors, held = [], []
+    for seed in range(60):
         random = np.random.default_rng(seed)
-        pool, noise = random.normal(size=(2000, 2)), random.normal(size=2000)
-        labels, odds = pool.sum(axis=1) + noise, np.exp(lean * noise)
-        had = random.choice(2000, 60, replace=False, p=odds / odds.sum())
-        chosen = fewlabels.select(pool, 60, labeled=had, method="uniform", random_state=seed)
-        model = fewlabels.fit(chosen, labels[chosen], known_labels=labels[had], model="linear")
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            mean = model.mean()
-        n_warned += bool(caught)
-        found.append(holds(mean, labels.mean()))
-        assert caught or "labeled" in mean.notes[0]
-    # Taken for random rows, those that lean would put the mean four standard errors too high.
-    assert sum(found) >= held
-    assert n_warned in warned
+        pool, noise = random.normal(size=(1000, 2)), random.normal(size=1000)
+        labels = pool.sum(axis=1) + noise
+        had = random.choice(1000, 150, replace=False, p=(odds := np.exp(labels / 2)) / odds.sum())
+        options = {"labeled": had, "method": method, "goal": "mean", "random_state": seed}
+        chosen = fewlabels.select(pool, 50, **options)
+        mean = fewlabels.fit(
+            chosen, labels[chosen], known_labels=labels[had], model="linear"
+        ).mean()
+        errors.append(mean.value - labels.mean())
+        held.append(holds(mean, labels.mean()))
+    assert "the drawn rows alone correct it" in mean.notes[0]
+    # Taken for drawn rows, they would put the mean 0.3 too high. The standard error here is 0.02.
+    assert abs(np.mean(errors)) < 0.06
+    assert np.sqrt(np.mean(np.square(errors))) < 1.15 / np.sqrt(50)
+    # At a true 90%, fewer than 49 of 60 happens once in 70 times.
+    assert sum(held) >= 49
+
+
+@pytest.mark.parametrize("options", [{"goal": "mean"}, {}, {"groups": np.arange(3000) // 3}])
+def test_earlier_batches_are_known_by_drawing_them_again(regions, options):
+    pool, labels = regions
+    had = rows = np.array([2999, 17, 1500, 4])
+    for budget in 15, 2, 12:
+        earlier = {"labeled": rows, "known_labels": labels[rows], **options}
+        chosen = fewlabels.select(pool, budget, random_state=3, **earlier)
+        rows = np.append(rows, chosen.rows)
+    assert chosen._drawn().tolist() == rows[len(had) :].tolist()
+    other = fewlabels.select(pool, 12, random_state=4, **earlier)
+    assert other._drawn().tolist() == other.rows.tolist()
 
 
 def test_the_commands_give_totals_by_a_column_that_is_left_out(run, refused):

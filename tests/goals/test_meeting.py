@@ -30,20 +30,17 @@ def test_no_group_gets_a_closed_interval_while_nothing_shows_the_errors(budget, 
 def around_the_largest(labels):
     top = np.argsort(-labels)[:20]
     chosen = fewlabels.select(POOL, 40, goal="mean", labeled=top, random_state=0)
-    assert any("rests partly on the model" in note for note in chosen.notes)
     return fewlabels.fit(chosen, labels[chosen.rows], known_labels=labels[top], model="linear")
 
 
-def test_labels_in_hand_that_were_chosen_for_being_large_are_noticed():
-    with pytest.warns(UserWarning, match="20 came from elsewhere.*rests on the model"):
-        mean = around_the_largest(LABELS).mean()
+def test_labels_in_hand_that_were_chosen_for_being_large_do_not_count_as_drawn():
+    mean = around_the_largest(LABELS).mean()
     assert mean.lower < LABELS.mean() < mean.upper
 
 
 def test_known_cases_that_no_column_explains_stand_only_for_themselves():
     errors = np.where(np.arange(200) < 20, 100.0, 0.0) + LABELS - POOL[:, 0]
-    with pytest.warns(UserWarning, match="20 came from elsewhere"):
-        total = around_the_largest(errors).total()
+    total = around_the_largest(errors).total()
     # As a third of a sample, they would put the total at 2.5 times the truth.
     assert total.value == pytest.approx(errors.sum(), rel=0.25)
     assert total.lower < errors.sum() < total.upper

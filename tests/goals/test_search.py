@@ -2,16 +2,8 @@
 
 import numpy as np
 import polars as pl
-from numpy.testing import assert_allclose
 
 import fewlabels
-from fewlabels._goals.best.criteria import Criterion
-from fewlabels._goals.best.surrogate import Belief, Surrogate
-from fewlabels._goals.goal import Aim, Evidence
-from fewlabels._labels.given import GivenColumn
-from fewlabels._labels.parser import parse_labels
-from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.prepared import Prepared
 
 
 def hill(x):
@@ -62,23 +54,6 @@ def study_rows(study):
 def later(pool, labels, known, budget=None, **options):
     given = {"goal": "max", "labeled": known, "known_labels": labels, "random_state": 0}
     return fewlabels.select(pool, budget, **given | options)
-
-
-def test_believed_rows_leave_the_variance_of_the_textbook_posterior():
-    pool = pool_of(40)
-    prepared = Prepared.of(as_pool(pool, "pool")[0], "pool")
-    labels = parse_labels([GivenColumn(np.arange(12), hill(pool[:12]).tolist(), str)], None)
-    evidence = Evidence(Aim("max"), prepared, prepared.plan(20), {"": labels}, 0)
-    surrogate = Surrogate.of(Criterion("", 1), evidence)
-    belief = Belief(surrogate, prepared.pool.take(np.arange(40)))
-    for row in (20, 31, 25):
-        belief.observe(row)
-
-    prior, seen = surrogate.posterior.prior, np.r_[:12, 20, 31, 25]
-    kernel = prior.between(*[prior.terms(belief.points)] * 2)
-    among = kernel[np.ix_(seen, seen)] + prior.noise * np.eye(len(seen))
-    variances = (kernel - kernel[:, seen] @ np.linalg.solve(among, kernel[seen])).diagonal()
-    assert_allclose(belief.deviations, surrogate.unit * np.sqrt(variances), atol=1e-5)
 
 
 def test_a_batch_varies_and_keeps_off_pending_rows_and_their_copies():

@@ -40,14 +40,6 @@ def test_it_leans_on_the_model_that_suits_the_labels(selection, signal, noise, l
     assert np.std(model.predict(POOL) - signal) < most_error
 
 
-def test_trees_get_a_share_where_the_labels_jump(selection):
-    # The Gaussian process fits a sum of steps as well as trees do, but not a corner.
-    labels = (POOL > -0.8).all(axis=1) + 0.5 * (POOL[:, 0] > 0)
-    blend, smooth = (fewlabels.fit(selection, labels[selection], model=m) for m in ("auto", "gp"))
-    assert blend.members["trees"] > 0.2
-    assert np.std(blend.predict(POOL) - labels) < np.std(smooth.predict(POOL) - labels)
-
-
 def test_trees_give_rows_that_are_alike_their_weighted_mean():
     pool = np.tile([[0.0], [1.0]], (40, 1))
     labels, weights = 5 * pool[:, 0] + (NOISE[:80] > 0), np.where(NOISE[:80] > 0, 9.0, 1.0)

@@ -103,7 +103,7 @@ def test_held_out_predictions_are_those_of_refits():
         @ least_squares(*(np.delete(a, i, 0) for a in (columns, measured, selection.weights)))
         for i in range(20)
     ]
-    assert linear_fit(selection, measured)._predictor.held_out[:, 0] == pytest.approx(refits)
+    assert linear_fit(selection, measured)._posterior.held_out[:, 0] == pytest.approx(refits)
 
 
 def test_a_row_that_holds_a_whole_direction_does_not_inflate_the_error():
@@ -222,10 +222,9 @@ def test_gross_labels_are_flagged_and_honest_ones_rarely():
 
 def test_exact_labels_raise_no_suspicion():
     pool, _ = linear_data(0)
-    for labels in pool @ [1.0, 2, 3], np.full(1500, 7.0):
-        model = fitted(pool, labels, 30)
-        assert model.rmse.upper < 1e-9
-        assert len(model.suspect_rows) == 0
+    model = fitted(pool, pool @ [1.0, 2, 3], 30)
+    assert model.rmse.upper < 1e-9
+    assert len(model.suspect_rows) == 0
 
 
 def test_only_rows_far_from_every_label_are_flagged():

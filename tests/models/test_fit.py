@@ -80,7 +80,7 @@ def test_failed_measurements_are_left_out(wrap):
     selection = fewlabels.select(POOL, 30, random_state=0)
     labels = np.where(np.arange(30) < 4, np.nan, LABELS[selection])
     model = linear_fit(selection, wrap(labels))
-    weights = model._predictor.training.weights
+    weights = model._posterior.training.weights
     expected = least_squares(design(POOL[selection.rows[4:]]), labels[4:], weights)
     # The survivors carry all of the pool's leverage, which is its rank.
     leverage = np.sum(orthonormal_basis(POOL) ** 2, axis=1)
@@ -248,8 +248,9 @@ def test_an_extreme_value_that_its_label_confirms_is_kept():
     _, typed, noise = hundreds_with_one_million(0)
     labels = typed @ [0.1, 3] + noise
     selection = fewlabels.select(typed, 30, random_state=0)
+    assert np.abs(linear_fit(selection, labels[selection]).predict(typed) - labels).max() < 5
     model = fewlabels.fit(selection, labels[selection])
-    assert np.abs(model.predict(typed) - labels).max() < 5
+    assert model.predict(typed) == pytest.approx(labels, abs=5, rel=0.01)
 
 
 def test_a_typo_does_not_spoil_the_blanks_of_its_column():

@@ -18,7 +18,7 @@ from fewlabels._labels.parser import parse_labels
 from fewlabels._models import blend
 from fewlabels._models.fitting import as_problem
 from fewlabels._models.gaussian_process.additive import Layout, additive_processes
-from fewlabels._models.gaussian_process.covariance import Posterior
+from fewlabels._models.joint import Conditioned
 from fewlabels._models.linear.logistic import newton
 from fewlabels._models.linear.ridge import RidgePath, ridge_at
 from fewlabels._models.linear.span import inverse_root
@@ -103,7 +103,8 @@ def likelihood():
 
 
 def covariance(likelihood, settings):
-    (prior, family), terms = likelihood.covariance(settings), likelihood.terms
+    state, terms = likelihood.state(settings), likelihood.terms
+    prior, family = state.covariance, state.family
     smooth = prior.curves * Matern(np.sqrt(3) / prior.inverse_lengths, nu=1.5)(terms.places)
     additive = terms.values @ np.diag(prior.variances) @ terms.values.T
     noise = np.diag(prior.noise * likelihood.noises)
@@ -135,8 +136,11 @@ def test_the_optimism_follows_what_tuning_without_each_label_shows(likelihood):
         parts |= {"terms": likelihood.terms.take(kept), "family": likelihood.family[kept][:, kept]}
         retuned.append(errors(best(replace(likelihood, **parts), settings))[row])
     gains = retuned - errors(settings)
-    # It is a first-order estimate, so the few labels that move the tuning far are missed.
-    assert np.median(np.abs(likelihood.optimism(settings) / gains - 1)) < 0.25
+    # One step misses the few labels that move the tuning far, and a charge makes up for those.
+    squares = np.sum(errors(settings) ** 2)
+    found = np.sum((errors(settings) + likelihood.optimism(settings)) ** 2) - squares
+    assert found == pytest.approx(np.sum(np.square(retuned)) - squares, rel=0.5)
+    assert np.corrcoef(likelihood.optimism(settings), gains)[0, 1] > 0.8
 
 
 def test_the_posterior_is_that_of_conditioning_a_normal():
@@ -145,9 +149,20 @@ def test_the_posterior_is_that_of_conditioning_a_normal():
     old, new = problem.inputs.points, problem.sample.points[:6]
     terms = prior.terms(np.vstack([new, old]))
     precision = np.linalg.inv(prior.between(terms, terms) + prior.noise * np.eye(31))
-    expected, posterior = np.linalg.inv(precision[:6, :6]), Posterior(prior, old)
-    assert posterior.covariance(new) + prior.noise * np.eye(6) == pytest.approx(expected, abs=1e-7)
-    assert posterior.variances(new) == pytest.approx(expected.diagonal())
+    expected, posterior = np.linalg.inv(precision[:6, :6]), Conditioned(prior, old)
+    joint, every = posterior.joint(prior.terms(new)), slice(None)
+    assert joint.covariance(every, every) + np.diag(joint.noises) == pytest.approx(
+        expected, abs=1e-7
+    )
+    assert joint.variances + joint.noises == pytest.approx(expected.diagonal())
+    draws = joint.sample(np.arange(6), 100_000, np.random.default_rng(0))
+    assert np.cov(draws) == pytest.approx(joint.covariance(every, every), abs=0.02 * expected.max())
+
+    joint.condition(np.array([4]))
+    joint.condition(np.array([5]))
+    assert (joint.variances + joint.noises)[:4] == pytest.approx(
+        np.linalg.inv(precision[:4, :4]).diagonal()
+    )
 
 
 def test_ridge_holds_out_all_the_copies_of_a_row_together():

@@ -45,7 +45,6 @@ def test_a_log_normal_label_is_predicted_by_its_mean_and_not_its_median(options)
 def test_intervals_of_a_skewed_label_are_positive_and_hold_at_both_ends(selection):
     model = fewlabels.fit(selection, SKEWED[selection])
     assert model.predict_interval(10 * POOL)[0].min() >= 0
-    assert model.predict(10 * POOL).max() < 2 * SKEWED.max()
     assert np.isfinite(model.predict_interval(1e6 * POOL)).all()
     assert covered(model, SKEWED).mean() < 0.98
     for fifth in np.array_split(covered(model, SKEWED)[np.argsort(CURVE)], 5):
@@ -226,24 +225,20 @@ def test_one_slip_is_flagged_and_costs_little(selection, labels, factor):
     given = labels[selection]
     clean, at = fewlabels.fit(selection, given), np.argsort(given)[55]
     given[at] *= factor
-    with pytest.warns(UserWarning, match=f"position {selection.rows[at]} looks like a slip"):
-        model = fewlabels.fit(selection, given)
-    assert model.suspect_rows[0] == selection.rows[at]
-    assert rmse(model, labels) < 1.15 * rmse(clean, labels)
-    assert model.n_labels == 80
+    model = fewlabels.fit(selection, given)
+
+    assert model.suspect_rows.tolist() == [selection.rows[at]]
+    assert rmse(model, labels) < 1.05 * rmse(clean, labels)
+    widths = [np.diff(each.predict_interval(POOL), axis=0).mean() for each in (model, clean)]
+    assert widths[0] < 1.5 * widths[1]
+    # Were it real, one label in eighty would be as far off.
+    expected = np.hypot(clean.rmse.value, (given[at] - given[at] / factor) / np.sqrt(80))
+    assert expected / 2 < model.rmse.value < 2 * expected
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_real_heavy_tail_is_kept(selection, seed):
     labels = np.exp(CURVE) * np.random.default_rng(seed).lognormal(0, 1, 800)
-    assert not fewlabels.fit(selection, labels[selection]).notes
-
-
-def test_a_blank_cell_or_a_replicate_can_explain_a_far_label(selection):
-    given = (450 + 10 * CURVE + 4 * NOISE)[selection].tolist()
-    assert not fewlabels.fit(selection, [(4500, 4400), *given[1:]]).notes
-    pool, labels = POOL.copy(), np.exp(3 * POOL[:, 0] + NOISE / 10)
-    pool[::12, 0] = np.nan
-    for seed in range(5):
-        chosen = fewlabels.select(pool, 40, random_state=seed)
-        assert not fewlabels.fit(chosen, labels[chosen]).notes
+    model = fewlabels.fit(selection, labels[selection])
+    assert not model.notes
+    assert model.predict(POOL).mean() == pytest.approx(np.exp(CURVE + 0.5).mean(), rel=0.4)

@@ -1,4 +1,4 @@
-"""The expected error that the default lowers, and the prior that labels give it."""
+"""The expected error that the default lowers."""
 
 import numpy as np
 import pytest
@@ -6,17 +6,13 @@ from scipy.optimize import nnls
 from scipy.stats import gmean
 
 import fewlabels
-from fewlabels._goals.predict.residuals import residual_prior
-from fewlabels._labels.given import given_column
-from fewlabels._labels.parser import parse_labels
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.passes.sketch import Rows, by_leverage, sketch_pool
 from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.balanced.calibration import calibrated_weights
-from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.risk import Risk
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
-from tests.helpers import all_labelled, design, excess_error, least_squares, skewed_pool
+from tests.helpers import excess_error, skewed_pool
 
 EVEN = np.random.default_rng(0).uniform(-1, 1, size=(800, 3))
 NOISE = np.random.default_rng(1).normal(size=len(EVEN))
@@ -28,15 +24,10 @@ def sketched(points, known):
     return sketch_pool(*arguments, len(points), 0), Rows.of(*arguments, np.arange(known))
 
 
-def prior_of(pool, labels):
-    given = given_column(np.arange(len(labels)), labels, "labels", "row", blanks_failed=False)
-    return residual_prior([parse_labels([given], None)], pool)
-
-
 def test_calibrated_weights_have_the_least_error_over_simulated_residuals():
     sketch, labelled = sketched(skewed_pool(150, 2), 12)
     pool = WeightedSketch.joining(sketch, labelled)
-    risk = Risk.of(pool, ResidualPrior.none(pool), firm=False)
+    risk = Risk.of(pool, firm=False)
     vectors, shapes = risk.factors(np.arange(150))
     random = np.random.default_rng(0)
     residuals = random.normal(size=(40_000, shapes.shape[1])) @ shapes.T
@@ -62,38 +53,6 @@ def test_smooth_residuals_are_balanced_far_better_than_by_chance(labels):
     excess = gmean([excess_error(EVEN, labels, each.rows, each.weights) for each in chosen])
     # Independent draws would give about rank / labels.
     assert excess < 0.3 * 4 / 40
-
-
-def test_a_later_batch_for_a_named_family_goes_where_the_labels_were_noisy():
-    labels = 5 * EVEN[:, 0] + np.exp(1.5 * EVEN[:, 0]) * NOISE
-    blind, guided = [], []
-    for seed in range(5):
-        first = fewlabels.select(EVEN, 60, random_state=seed).rows
-        for picks, known in (blind, None), (guided, labels[first]):
-            options = {"labeled": first, "known_labels": known, "features": fewlabels.Polynomial(1)}
-            second = fewlabels.select(EVEN, 40, random_state=0, **options)
-            picks.extend(EVEN[second.rows, 0] > 0)
-        rows, weights = all_labelled(second)
-        assert np.average(EVEN[rows, 0] > 0, weights=weights) == pytest.approx(0.5, abs=0.1)
-    assert np.mean(blind) < 0.6
-    assert np.mean(guided) > 0.75
-
-
-def test_the_prior_favours_the_column_that_matters_and_skips_pending_rows():
-    pool = WeightedSketch.joining(*sketched(EVEN, 60))
-    labels = (4 * EVEN[:, 1] + NOISE)[:60]
-    labels[::3] = np.nan
-    prior = prior_of(pool, labels)
-    assert prior.emphasis[1] > 1.5 * max(prior.emphasis[[0, 2]])
-    assert np.isnan(prior.residuals[0]).tolist() == np.isnan(labels).tolist()
-
-
-def test_the_labels_in_hand_add_a_shape_that_follows_the_open_rows_residuals():
-    pool = WeightedSketch.joining(*sketched(EVEN, 60))
-    labels = np.cos(3 * EVEN[:, 0]) + EVEN[:, 1]
-    residuals = (labels - design(EVEN) @ least_squares(design(EVEN), labels))[pool.rows]
-    guess = Risk.of(pool, prior_of(pool, labels[:60]), firm=False).shapes[60:, -1]
-    assert np.corrcoef(guess, residuals[60:])[0, 1] > 0.9
 
 
 @pytest.mark.parametrize(

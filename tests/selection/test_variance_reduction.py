@@ -5,24 +5,37 @@ import pytest
 from scipy.stats import gmean
 
 import fewlabels
-from fewlabels._goals.predict.variance_reduction import _Belief
-from fewlabels._models.predictors.predictor import Joint
+from fewlabels._goals.inquiry import Inquiry
 
 
-def test_a_gain_is_the_fall_in_variance_that_conditioning_gives():
-    roots = np.random.default_rng(0).normal(size=(12, 20))
-    covariance, noises = roots @ roots.T, np.linspace(1, 3, 12)
+@pytest.mark.parametrize(
+    "mixture", [np.linspace(1, 2, 5), np.full((1, 5), 0.2)], ids=["rows", "mean"]
+)
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_gain_is_the_fall_in_variance_that_conditioning_gives(mixture, size):
+    pool = np.random.default_rng(0).normal(size=(200, 2))
+    chosen = fewlabels.select(pool, 20, random_state=0)
+    model = fewlabels.fit(chosen, np.sin(pool[chosen]).sum(axis=1) + pool[:20, 0] / 5)
+    joint = model._posterior.joint(model._posterior.inputs(model._pool(pool).take(np.arange(13))))
+    covariance, noises = joint.covariance(slice(None), slice(None)), joint.noises
+    asked, units = (
+        np.diag(mixture) if mixture.ndim == 1 else mixture,
+        np.arange(8).reshape(-1, size),
+    )
 
-    def variance_after(rows):
-        crossed = covariance[rows, 7:]
-        inverse = np.linalg.inv((covariance + np.diag(noises))[np.ix_(rows, rows)])
-        return np.trace(covariance[7:, 7:] - crossed.T @ inverse @ crossed)
+    def variance_after(*taken):
+        rows = units[list(taken)].ravel()
+        crossed = covariance[rows, 8:]
+        inverse = np.linalg.inv(covariance[np.ix_(rows, rows)] + np.diag(noises[rows]))
+        return np.trace(asked @ (covariance[8:, 8:] - crossed.T @ inverse @ crossed) @ asked.T)
 
-    belief = _Belief(Joint(covariance, noises), 7, 2)
-    belief.observe(5)
-    belief.observe(6)
-    falls = np.array([variance_after([5, 6]) - variance_after([5, 6, row]) for row in range(5)])
-    assert belief.gains[:5] / belief.gains[0] == pytest.approx(falls / falls[0])
+    whitening = np.eye(size) / np.sqrt(noises[units])[:, None]
+    inquiry = Inquiry(joint, mixture, *([units, whitening] if size > 1 else []))
+    inquiry.observe(3)
+    inquiry.observe(2)
+    # The last is a repeat.
+    falls = np.array([variance_after(3, 2) - variance_after(3, 2, unit) for unit in range(3)])
+    assert inquiry.gains[:3] / inquiry.gains[0] == pytest.approx(falls / falls[0])
 
 
 def test_guided_batches_beat_blind_ones_where_few_columns_matter():

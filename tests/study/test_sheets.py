@@ -18,7 +18,7 @@ SHEET = Path("s/batch-1.csv")
 
 
 def stored_labels():
-    stored = fewlabels.load("s/model.npz")._predictor.training
+    stored = fewlabels.load("s/model.npz")._posterior.training
     return dict(zip(stored.rows.tolist(), stored.labels.tolist(), strict=True))
 
 

@@ -14,22 +14,22 @@ from fewlabels._core.errors import InputError
 from fewlabels._goals.check.verdict import Check, Trial, fitted_rows_in
 from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
-from fewlabels._models.predictors.predictor import Predictor, forecast_pool
-from fewlabels._models.uncertainty.accuracy import LEVEL
+from fewlabels._models.accuracy import LEVEL
+from fewlabels._models.posterior import Posterior, forecast_pool
 from fewlabels._pools.pool import Pool
 
 
-def check_on(predictor: Predictor, pool: Pool, given: Any) -> Check:
+def check_on(posterior: Posterior, pool: Pool, given: Any) -> Check:
     column = given_column(np.arange(len(pool)), given, "labels", "row of the table")
-    labels = parse_labels([column], predictor.target.task).for_fit()
+    labels = parse_labels([column], posterior.target.task).for_fit()
     if not len(labels):
         raise InputError("There is no label to check the model on. Give rows that were measured.")
-    forecast = forecast_pool(predictor, pool, level=LEVEL)
-    check = Trial.of(predictor, labels, forecast, labels.rows).judged()
+    forecast = forecast_pool(posterior, pool, level=LEVEL)
+    check = Trial.of(posterior, labels, forecast, labels.rows).judged()
 
     # A few twins are usual in real tables. Many are the fit's own rows, given again.
-    blocks = pool.widened(predictor.width)
-    again: BoolArray = blocks.summarise(partial(fitted_rows_in, predictor, labels.rows), or_)
+    blocks = pool.widened(posterior.width)
+    again: BoolArray = blocks.summarise(partial(fitted_rows_in, posterior, labels.rows), or_)
     notes = [*labels.notes, *check.notes]
     if again.sum() > min(len(again), len(labels.measured)) / 2:
         notes.append(

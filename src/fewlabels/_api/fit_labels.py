@@ -12,20 +12,19 @@ from fewlabels._api.model import Model
 from fewlabels._api.selection import Selection
 from fewlabels._core.errors import InputError, warn_user
 from fewlabels._features.families.mapped import Mapped
-from fewlabels._goals.best.criteria import Criteria, sought, tasks_of
+from fewlabels._goals.best.criteria import Criteria, tasks_of, without_penalties
 from fewlabels._goals.best.ranking import Standings
-from fewlabels._goals.best.selection_bias import with_wider_error
-from fewlabels._goals.fittable import fittable
-from fewlabels._goals.goals import goal_of
+from fewlabels._goals.goal import fittable
 from fewlabels._goals.population import Origin, Population
 from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
 from fewlabels._models.failures.pattern import failure_pattern
-from fewlabels._models.fitting import fit_predictor
+from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.kinds import ONE_CLASS, Kind
 from fewlabels._models.options import Bounds, Options, ScaleOption
+from fewlabels._models.regression import Regression
 from fewlabels._selection.design import Design
 
 
@@ -53,7 +52,7 @@ def fit(
     known_labels : array of shape (n_labeled,), optional
         In the order of ``selection.labeled``.
     model : {"auto", "linear", "gp", "trees", "network", "online"} or scikit-learn estimator
-        "auto" blends "linear", "gp" and "trees" by weighted cross-validation. "linear" is the
+        "auto" blends Gaussian processes, and for classes also "linear" and "trees". "linear" is the
         selection's family fitted by weighted least squares, or logistic regression, with a
         ridge penalty where the labels are too few. An estimator is copied, and given the
         family's standardised terms.
@@ -65,8 +64,8 @@ def fit(
         whichever it is. With "auto", the default model and "gp" choose from the labels.
     bounds : pair of float or None, optional
         The lowest and the highest value that a label can have, such as (0, 100). Without them,
-        the default model and "gp" take labels that are never negative to have a floor of 0.
-        (None, None) lifts it.
+        the default model and "gp" take a floor of 0, or a ceiling of 1 or 100, from labels that
+        show one. (None, None) lifts both.
 
     Raises
     ------
@@ -100,14 +99,11 @@ def fit(
     weights = np.bincount(at, np.concatenate([selection.labeled_weights, selection.weights]))
     design = replace(selection._design, weights=weights.astype(np.float64))
     aim, parsed = selection._aim, parse_labels(columns, task)
-    if sought(aim):
+    if aim.sought():
         Criteria.of(aim, tasks_of({"": parsed}))
-        options = replace(options, sought=sought(aim))
-    mirrors_pool = goal_of(aim).mirrors_pool
-    drawn, not_drawn = (selection.rows, 0) if mirrors_pool else (rows[:0], len(parsed.measured))
-    # A search's first batch is spread over the pool.
-    searched = float(bool(sought(aim) and len(selection.labeled)))
-    origin = Origin(aim, selection._pool, drawn, not_drawn, searched)
+        parsed = without_penalties({"": parsed}, aim)[""]
+    options = replace(options, sought=aim.sought())
+    origin = Origin(aim, selection._pool, selection._drawn)
     fitted = fit_design(design, parsed, kind, options, origin)
     for note in (*parsed.notes, *fitted.notes):
         warn_user(note)
@@ -126,12 +122,15 @@ def fit_design(
     family = design.excerpt.family
     if labels.target.task == "classification" and not np.ptp(labels.values):
         kind = ONE_CLASS
-    predictor = fit_predictor(design.excerpt, labels, design.weights, kind, options)
-    predictor = with_wider_error(predictor, origin.searched)
+    posterior = fit_posterior(design.excerpt, labels, design.weights, kind, options)
+    if isinstance(posterior, Regression):
+        # To a total, a rare large value is a finding.
+        findings = [each.row for each in posterior.outliers if origin.aim.goal == "mean"]
+        posterior = replace(posterior, unflagged=(*origin.confirmed, *findings))
     population = Population.of(
         origin, design.excerpt, design.weights, labels.take(np.flatnonzero(labels.sides))
     )
     population.standings = standings
     if design.failed:
         population.failures = failure_pattern(design.excerpt, design.failed)
-    return Model(predictor, family if isinstance(family, Mapped) else None, population)
+    return Model(posterior, family if isinstance(family, Mapped) else None, population)

@@ -22,14 +22,14 @@ from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
 from fewlabels._goals.mean.estimates import Estimates, cautions_of, pool_totals, shaped
 from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Class, Task, class_array
+from fewlabels._models.accuracy import Estimate, LabelsNeeded
+from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.linear.coefficients import Coefficient
 from fewlabels._models.options import Bounds
-from fewlabels._models.predictors.classification import Classification
-from fewlabels._models.predictors.predictor import Forecast, Predictor, check_level, forecast_pool
-from fewlabels._models.predictors.regression import Regression
+from fewlabels._models.posterior import Forecast, Posterior, check_level, forecast_pool
+from fewlabels._models.regression import Regression
 from fewlabels._models.scales import ScaleName
-from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
 from fewlabels._pools.inputs import as_pool, mapped_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
@@ -52,14 +52,14 @@ class Model:
     """
 
     def __init__(
-        self, predictor: Predictor, mapping: Mapped | None, population: Population | None
+        self, posterior: Posterior, mapping: Mapped | None, population: Population | None
     ) -> None:
-        self._predictor, self._mapping, self._known_population = predictor, mapping, population
-        self.n_labels = predictor.n_labels
-        self.task: Task = predictor.target.task
+        self._posterior, self._mapping, self._known_population = posterior, mapping, population
+        self.n_labels = posterior.n_labels
+        self.task: Task = posterior.target.task
 
     def __repr__(self) -> str:
-        labels, error = counted(self.n_labels, "label"), self._predictor.stated_error
+        labels, error = counted(self.n_labels, "label"), self._posterior.stated_error
         return f"<Model ({self.description}) on {labels}, estimated {error}>"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Model:
     @property
     def members(self) -> dict[str, float]:
         """The kinds of model that were chosen, each with its share of a prediction."""
-        return self._predictor.members
+        return self._posterior.members
 
     @property
     def description(self) -> str:
@@ -79,7 +79,7 @@ class Model:
 
     def predict(self, table: Any) -> NDArray[Any]:
         """Each row's label or class. An unseen category counts as average, with a warning."""
-        return self._predictor.decided(self._forecast(table).values)
+        return self._posterior.decided(self._forecast(table).values)
 
     def predict_interval(self, table: Any, level: float = 0.9) -> tuple[FloatArray, FloatArray]:
         """Return lower and upper bounds that hold this share of the pool's labels."""
@@ -119,7 +119,7 @@ class Model:
         The labels are given as to ``fit``, and blank ones are skipped. The intervals take the
         rows for a random sample of those that the model is meant for.
         """
-        check = check_on(self._predictor, self._pool(table), labels)
+        check = check_on(self._posterior, self._pool(table), labels)
         for note in check.notes:
             warn_user(note)
         return check
@@ -150,7 +150,7 @@ class Model:
         if find is not None or standings is None:
             fitted = self._classification("class to find")
             standings = Standings.of_class(fitted, find, standings, self._population.pool)
-        return self._population.best(self._predictor, standings, int(n))
+        return self._population.best(self._posterior, standings, int(n))
 
     def mean(self, by: Any = None, level: float = 0.9) -> Any:
         """Estimate the mean label over the pool, or for classes each one's share.
@@ -197,7 +197,7 @@ class Model:
         """
         pool, found = self._pool(table), [np.empty(0, dtype=np.int64)]
         if self._failures and len(pool):
-            pool = pool.widened(self._predictor.width)
+            pool = pool.widened(self._posterior.width)
             found += pool.each(self._failures.unsupported_among)
         return np.concatenate(found)
 
@@ -238,7 +238,7 @@ class Model:
 
         It is over the pool for least squares, and over the unlabelled rows for other models.
         """
-        return self._regression("RMSE").accuracy.rmse(len(self._predictor.training.labels))
+        return self._regression("RMSE").accuracy.rmse(len(self._posterior.training.labels))
 
     def projected_rmse(self, more: int) -> Estimate:
         """The error to expect after this many more labels, or all if the pool has fewer."""
@@ -266,15 +266,15 @@ class Model:
         They describe that fit whichever model predicts. There are none for classes, for
         curved families, or where the unknowns outnumber the labels.
         """
-        return self._predictor.coefficients if isinstance(self._predictor, Regression) else []
+        return self._posterior.coefficients if isinstance(self._posterior, Regression) else []
 
     @property
     def suspect_rows(self) -> IntArray:
         """The pool positions of numeric labels that the others contradict.
 
-        They are still used, but for any that ``notes`` name as slips.
+        They count in the stated error, and pull the default model little.
         """
-        return np.array([each.row for each in self._predictor.suspects], dtype=np.int64)
+        return np.array([each.row for each in self._posterior.suspects], dtype=np.int64)
 
     @property
     def scale(self) -> ScaleName:
@@ -294,7 +294,7 @@ class Model:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the fit had to work around."""
-        return (*self._predictor.notes, *([self._failures.note] if self._failures else []))
+        return (*self._posterior.notes, *([self._failures.note] if self._failures else []))
 
     @property
     def _failures(self) -> FailurePattern | None:
@@ -310,40 +310,40 @@ class Model:
 
     @cached_property
     def _scored(self) -> Scored:
-        return Scored.of(self._predictor, self._population.census(self._predictor))
+        return Scored.of(self._posterior, self._population.census(self._posterior))
 
     @cached_property
     def _confusion(self) -> Confusion:
         return Confusion.of(self._scored, self._classification("confusion table").cutoff)
 
     def _totals(self, by: Any, level: float) -> Estimates:
-        found = pool_totals(self._predictor, self._population, by, check_level(level))
+        found = pool_totals(self._posterior, self._population, by, check_level(level))
         for note in cautions_of(found):
             warn_user(note, stacklevel=3)
         return found
 
     def _without_pool(self) -> Population | None:
-        return self._known_population and self._known_population.settled(self._predictor)
+        return self._known_population and self._known_population.settled(self._posterior)
 
     def _regression(self, wanted: str) -> Regression:
-        if not isinstance(self._predictor, Regression):
+        if not isinstance(self._posterior, Regression):
             raise _OtherTask(
                 f"This model predicts classes, so it has no {wanted}. "
                 "Use its probabilities (predict_proba) and its error_rate."
             )
-        return self._predictor
+        return self._posterior
 
     def _classification(self, wanted: str) -> Classification:
-        if not isinstance(self._predictor, Classification):
+        if not isinstance(self._posterior, Classification):
             raise _OtherTask(
                 f"This model predicts numbers, so it has no {wanted}. If its labels are codes "
                 "for classes, fit with the task 'classification'."
             )
-        return self._predictor
+        return self._posterior
 
     def _pool(self, table: Any) -> Pool:
         """A typed table or a pool is taken to have been through the user's features already."""
-        features = self._predictor.training.features
+        features = self._posterior.training.features
         if self._mapping and not isinstance(table, Table | Pool):
             pool, _ = mapped_pool(self._mapping, table, _TABLE, features.encoder)
         else:
@@ -351,4 +351,4 @@ class Model:
         return pool
 
     def _forecast(self, table: Any, **wanted: Any) -> Forecast:
-        return forecast_pool(self._predictor, self._pool(table), **wanted)
+        return forecast_pool(self._posterior, self._pool(table), **wanted)

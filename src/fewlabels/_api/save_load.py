@@ -40,7 +40,7 @@ def storable(model: Any) -> Any:
     if isinstance(model, Model):
         own = model._mapping
         features = {"family": type(own).__name__, "signature": own._signature()} if own else None
-        return StoredModel(model._predictor, features, model._without_pool())
+        return StoredModel(model._posterior, features, model._without_pool())
     if isinstance(model, Mapping) and all(isinstance(each, Model) for each in model.values()):
         return {str(target): storable(each) for target, each in model.items()}
     if not hasattr(model, "predict") and not type(model).__module__.startswith("fewlabels._online"):
@@ -53,7 +53,7 @@ def _loaded(content: Any, features: Any, name: str) -> Any:
         return {target: _loaded(each, features, name) for target, each in content.items()}
     if isinstance(content, StoredModel):
         own = _own_features(content.features, features, name)
-        return Model(content.predictor, own, content.population)
+        return Model(content.posterior, own, content.population)
     _own_features(None, features, name)
     return content
 

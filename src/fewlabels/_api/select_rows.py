@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fewlabels._api.selection import Selection
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, counted
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.encoding.columns import treatments
@@ -20,10 +22,10 @@ from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._features.families.naming import as_family
 from fewlabels._goals.avoiding import Failures
-from fewlabels._goals.best.criteria import SIGNS
+from fewlabels._goals.best.criteria import without_penalties
 from fewlabels._goals.best.search import check_search
 from fewlabels._goals.census import check_few_groups
-from fewlabels._goals.goal import BY, Aim, Evidence
+from fewlabels._goals.goal import BY, SIGNS, Aim, Evidence
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels, measurement_keys, occurrences
@@ -177,11 +179,6 @@ def select(
         notes.append(
             "Without known_labels there is nothing to search by, so the rows are spread out."
         )
-    if len(known) and goal == "mean":
-        notes.append(
-            "The rows in labeled are taken to be earlier batches. If they came from elsewhere or "
-            "were chosen for being good, a mean's interval rests partly on the model."
-        )
     if costs is not None:
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
@@ -194,7 +191,39 @@ def select(
     request = Request(method, constraints, seed)
     selection = select_from(prepared, request, aim, targets, notes)
     settings = ranges.take(selection.rows).to_dicts() if ranges else None
-    return replace(selection, _task=task, _settings=settings)
+    earlier = partial(_drawn_before, prepared, request, aim, targets)
+    return replace(selection, _task=task, _settings=settings, _earlier=earlier)
+
+
+def _drawn_before(
+    prepared: Prepared, request: Request, aim: Aim, targets: Mapping[str, Labels]
+) -> IntArray:
+    """The rows at the end of ``labeled`` that this same call draws when given those before them.
+
+    Rows that were picked for their labels look like any others, so nothing less proves that a
+    batch may stand for the pool. A batch is in ascending order, which shows where it may start.
+    """
+    given = request.constraints
+    labeled, size, end = given.labeled, given.size, len(given.labeled)
+
+    def is_drawn(start: int) -> bool:
+        before, rows = labeled[:start], labeled[start:end]
+        count = len(rows if given.groups is None else np.unique(given.groups[rows]))
+        own = replace(given, labeled=before, closed=np.union1d(before, given.excluded))
+        own = replace(own, size=Size(count) if size.budget else size)
+        known = {t: each.only(np.isin(each.rows, before)) for t, each in targets.items() if start}
+        with suppress(InputError):
+            again = select_from(prepared, replace(request, constraints=own), aim, known)
+            return np.array_equal(again.rows, rows)
+        return False
+
+    while end:
+        first = int(np.flatnonzero(np.diff(labeled[:end], prepend=np.inf) < 0)[-1])
+        starts = dict.fromkeys([first, first + 1, end - (size.budget or 0)])
+        if (start := next((s for s in starts if first <= s < end and is_drawn(s)), None)) is None:
+            break
+        end = start
+    return labeled[end:]
 
 
 def select_from(
@@ -206,10 +235,13 @@ def select_from(
 ) -> Selection:
     """Select from a prepared pool, by each target's labels so far."""
     check_method(request.method, prepared.family)
+    given, targets = targets or {}, without_penalties(targets or {}, aim)
+    added = (note for name, own in targets.items() for note in own.notes[len(given[name].notes) :])
+    earlier_notes = [*earlier_notes, *added]
     if request.constraints.groups is not None or request.constraints.replicates:
         from fewlabels._api.select_units import select_units
 
-        selection = select_units(select_from, prepared, request, aim, dict(targets or {}))
+        selection = select_units(select_from, prepared, request, aim, targets)
         return replace(selection, notes=(*earlier_notes, *selection.notes))
     notes, labeled = list(earlier_notes), request.constraints.labeled
     request, count = sized(prepared, request, notes)
@@ -217,11 +249,11 @@ def select_from(
     if not prepared.family.orthonormalize:
         _check_unregularised(plan)
         request = replace(request, terms="raw" if prepared.mapping else "centred")
-    failures = Failures.of(prepared, plan, request.constraints, targets or {}, request.seed)
+    failures = Failures.of(prepared, plan, request.constraints, targets, request.seed)
     feasible, request = failures.avoided(prepared, request)
     if request.method == "balanced" and not request.guidance.pick:
-        evidence = Evidence(aim, feasible, plan, dict(targets or {}), request.seed)
-        request = replace(request, guidance=goal_of(aim).guidance(evidence))
+        evidence = Evidence(aim, feasible, plan, targets, request.seed)
+        request = replace(request, guidance=goal_of(aim)(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 
     notes += [
@@ -229,7 +261,7 @@ def select_from(
         *request.guidance.notes,
         *([] if request.guidance.pick else plan.notes),
     ]
-    is_aimed = request.guidance.score or not goal_of(aim).mirrors_pool or failures.pattern
+    is_aimed = request.guidance.score or aim.goal in SIGNS or failures.pattern
     if not is_aimed and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
         notes.append(
             f"These rows say nothing about {counted(missed, 'direction')} of the pool, such as "

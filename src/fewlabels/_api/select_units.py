@@ -13,8 +13,8 @@ from fewlabels._core.errors import counted
 from fewlabels._goals.avoiding import Failures
 from fewlabels._goals.goal import Aim, Evidence
 from fewlabels._goals.goals import goal_of
-from fewlabels._goals.units.groups import whole_groups
-from fewlabels._goals.units.replicates import allowance_with_repeats, repeatable, with_repeats
+from fewlabels._goals.groups import whole_groups
+from fewlabels._goals.replicates import allowance_with_repeats, repeatable, with_repeats
 from fewlabels._labels.labels import Labels
 from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.balanced.guidance import Guidance
@@ -48,7 +48,7 @@ def select_units(
     evidence, is_guided = Evidence(aim, feasible, plan, targets, seed), request.method == "balanced"
 
     if not given.replicates:
-        guidance = goal_of(aim).guidance(evidence) if is_guided else None
+        guidance = goal_of(aim)(evidence) if is_guided else None
         rows = whole_groups(evidence, guidance, given, allowance, avoided)
         notes = (*failures.notes, *groups.notes, *(guidance.notes if guidance else ()))
         is_aimed = bool(guidance and guidance.score)
@@ -61,7 +61,7 @@ def select_units(
             proposal = select_rows(prepared, new, aim, targets)
             rows, notes, is_aimed = proposal.rows, proposal.notes, proposal._is_aimed
         in_hand = repeatable(given, targets)
-        rows = with_repeats(evidence if is_guided else None, allowance, in_hand, rows, avoided)
+        rows = with_repeats(evidence if is_guided else None, allowance, in_hand, rows)
         if size and np.array_equal(rows, proposal.rows):
             return _spread_over(proposal, given.labeled, rows)
         if again := len(rows) - len(np.setdiff1d(rows, labeled)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,6 +60,8 @@ class Selection:
     _pool: Pool | None = field(repr=False)
     # Whether the rows are aimed at the boundary between classes, and so do not mirror the pool.
     _is_aimed: bool = field(default=False, repr=False)
+    # Finds the rows of ``labeled`` that earlier calls of select drew.
+    _earlier: Callable[[], IntArray] | None = field(default=None, repr=False)
     _task: Task | None = field(default=None, repr=False)
     _settings: list[dict[str, Any]] | None = field(default=None, repr=False)
 
@@ -91,9 +93,16 @@ class Selection:
             rows, weights, length, self.seed if random_state is None else random_state
         )
 
+    def _drawn(self) -> IntArray:
+        """The rows that are known to be from batches that mirror the pool."""
+        if self._aim.sought():
+            return self.rows[:0]
+        return np.append(self._earlier(), self.rows) if self._earlier else self.rows
+
     def __getstate__(self) -> dict[str, Any]:
         # Open files and clusters cannot travel to another process.
-        return vars(self) | {"_pool": self._pool if self._pool and self._pool.is_held else None}
+        is_held = self._pool and self._pool.is_held
+        return vars(self) | ({} if is_held else {"_pool": None, "_earlier": None})
 
     def __len__(self) -> int:
         return len(self.rows)

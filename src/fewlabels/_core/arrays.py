@@ -19,6 +19,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 # Squares of larger values, summed over a pool, would overflow.
 LARGEST_VALUE = 1e140
+# Steps of the golden ratio cover the range from 0 to 1 evenly, however many are taken.
+GOLDEN = (5**0.5 - 1) / 2
 
 
 def first_where(wrong: BoolArray) -> int | None:

@@ -11,8 +11,8 @@ from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.best.ranking import Leaders, Ranker
-from fewlabels._models.predictors.predictor import Forecast, Predictor
-from fewlabels._models.uncertainty.accuracy import LEVEL
+from fewlabels._models.accuracy import LEVEL
+from fewlabels._models.posterior import Forecast, Posterior
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
@@ -20,8 +20,6 @@ from fewlabels._tables.table import Table
 MAX_GROUPS = 1000
 
 _SAMPLE_ROWS = 20_000
-# The width of a normal distribution's 90% interval, in standard deviations.
-_WIDTH = 3.29
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +32,8 @@ class Predicted:
 
     @classmethod
     def of(cls, rows: IntArray, forecast: Forecast) -> Predicted:
-        values = forecast.values
-        if not len(forecast.intervals):
-            return cls(rows, values, values * (1 - values))
-        widths = np.nan_to_num(np.diff(forecast.intervals), nan=_WIDTH, posinf=_WIDTH)
-        return cls(rows, values, (widths / _WIDTH) ** 2)
+        assert forecast.marginals is not None
+        return cls(rows, forecast.values, forecast.marginals.variance)
 
     def take(self, at: IntArray) -> Predicted:
         return Predicted(self.rows[at], self.values[at], self.variances[at])
@@ -142,13 +137,13 @@ class Census:
 class Enumerator:
     """Takes the census of one block. ``labelled`` are positions in the pool."""
 
-    predictor: Predictor
+    posterior: Posterior
     labelled: IntArray
     groupings: Sequence[Grouping]
     ranker: Ranker | None = None
 
     def __call__(self, block: Table, rows: IntArray) -> Census:
-        return self.of_forecast(block, rows, self.predictor.forecast(block, level=LEVEL))
+        return self.of_forecast(block, rows, self.posterior.forecast(block, level=LEVEL))
 
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Census:
         """For a pass that has predicted the block already."""

@@ -1,15 +1,17 @@
-"""What the labels are for, and so what a batch should improve."""
+"""What the labels are for, and so what a batch should improve and a fit be given."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from fewlabels._labels.labels import Labels
+from fewlabels._labels.targets import ClassTarget, distinct_classes
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
-from fewlabels._selection.balanced.guidance import Guidance
+from fewlabels._tables.source import find_name
 
+SIGNS = {"max": 1, "min": -1}
 BY = "given to group the means by"
 
 
@@ -32,6 +34,11 @@ class Aim:
     optimize: str | None = None
     require: tuple[str, ...] = ()
 
+    def sought(self, target: str = "") -> int:
+        """1 where a search is after this target's largest labels, -1 its smallest, or else 0."""
+        is_named = self.optimize is None or find_name(self.optimize, [target]) is not None
+        return SIGNS.get(self.goal, 0) * is_named
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -44,10 +51,21 @@ class Evidence:
     seed: int
 
 
-class Goal(Protocol):
-    @property
-    def mirrors_pool(self) -> bool:
-        """Whether its rows, with their weights, can speak for the whole pool."""
+def fittable(labels: Labels, aim: Aim) -> Labels:
+    """The measured labels. A count is worth giving even while they show one class alone."""
+    labels = labels.for_fit()
+    return _with_second_class(labels) if aim.goal == "mean" else labels
 
-    def guidance(self, evidence: Evidence) -> Guidance:
-        """Steer the next batch, or refuse an aim that cannot apply. ``targets`` may be empty."""
+
+def can_fit(targets: Iterable[Labels], aim: Aim, rank: int) -> bool:
+    return any(not fittable(own, aim).shortfall(rank) for own in targets)
+
+
+def _with_second_class(labels: Labels) -> Labels:
+    """Where all the labels are of one class, add the class that none of them has."""
+    if not isinstance(labels.target, ClassTarget) or len(labels.target.classes) != 1:
+        return labels
+    (seen,) = labels.target.classes
+    other = type(seen)(not seen) if seen in (0, 1) else "(any other)"
+    classes = distinct_classes([seen, other])
+    return replace(labels, values=labels.values + classes.index(seen), target=ClassTarget(classes))

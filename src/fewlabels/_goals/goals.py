@@ -1,12 +1,21 @@
-"""The goals by name."""
+"""The goals by name. Each steers the next batch, or refuses an aim that cannot apply."""
+
+from collections.abc import Callable
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._goals.best.search import Search
-from fewlabels._goals.goal import Aim, Goal
-from fewlabels._goals.mean.allocation import Mean
-from fewlabels._goals.predict.prediction import Prediction
+from fewlabels._goals.best.search import for_the_best
+from fewlabels._goals.goal import Aim, Evidence
+from fewlabels._goals.mean.allocation import for_a_mean
+from fewlabels._goals.predict import for_predictions
+from fewlabels._selection.balanced.guidance import Guidance
 
-GOALS: dict[str, Goal] = {"predict": Prediction(), "mean": Mean(), "max": Search(), "min": Search()}
+Goal = Callable[[Evidence], Guidance]
+GOALS: dict[str, Goal] = {
+    "predict": for_predictions,
+    "mean": for_a_mean,
+    "max": for_the_best,
+    "min": for_the_best,
+}
 
 
 def goal_of(aim: Aim) -> Goal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,14 +12,13 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
-from fewlabels._goals.best.criteria import SIGNS
 from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
-from fewlabels._goals.goal import BY, Aim
+from fewlabels._goals.goal import BY, SIGNS, Aim
 from fewlabels._goals.tally import Tally
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
-from fewlabels._models.predictors.predictor import Predictor
+from fewlabels._models.posterior import Posterior
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping, find_column
 from fewlabels._pools.pool import Pool
@@ -30,16 +30,16 @@ _FEW_VALUES, _MOST_COLUMNS = 50, 20
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where some labels come from. See ``Population``, and ``with_wider_error`` for the rest.
+    """Where some labels come from.
 
-    The rows that are ``drawn`` are known to be from batches that mirror the pool.
+    ``drawn`` gives the rows that are known to be from batches that mirror the pool. Finding them
+    may take time, which only a mean has to spend. The user has checked the ``confirmed`` rows.
     """
 
     aim: Aim
     pool: Pool | None
-    drawn: IntArray
-    not_drawn: int
-    searched: float
+    drawn: Callable[[], IntArray]
+    confirmed: tuple[int, ...] = ()
 
 
 @dataclass(eq=False)
@@ -50,7 +50,7 @@ class Population:
     ----------
     not_drawn : int
         How many of the rows were no part of a batch that mirrors the pool: they came from
-        elsewhere, or were chosen for being good.
+        elsewhere, or were chosen for being good. It is known once they are ``tallied``.
     few_valued : list of str
         The columns that every census groups by.
     pool : Pool, optional
@@ -75,58 +75,56 @@ class Population:
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
     tallied: Tally | None = None
-    unweighed: tuple[Excerpt, Labels, IntArray] | None = None
+    unweighed: tuple[Excerpt, Labels, Callable[[], IntArray]] | None = None
     standings: Standings | None = None
 
     @classmethod
     def of(
         cls, origin: Origin, labelled: Excerpt, weights: FloatArray, limits: Labels
     ) -> Population:
-        stored = origin.aim, labelled.rows, weights, origin.not_drawn, _few_valued(labelled.sample)
+        stored = origin.aim, labelled.rows, weights, 0, _few_valued(labelled.sample)
         unweighed = labelled, limits, origin.drawn
         return cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
 
-    def tally(self, predictor: Predictor) -> Tally:
+    def tally(self, posterior: Posterior) -> Tally:
         """Call it after ``census``, which says so if a stored model cannot answer."""
         if self.tallied is None:
             assert self.unweighed is not None
-            tally = Tally.of(predictor, self.weights, *self.unweighed, self.aim.goal)
-            # From Python, only the labels tell rows from elsewhere from an earlier batch's.
-            others = ~tally.is_drawn
-            if tally.shows_errors and not tally.is_judged[others].any():
-                self.not_drawn = int(others.sum())
-            self.tallied, self.unweighed = tally, None
+            labelled, limits, drawn = self.unweighed
+            is_drawn = np.isin(self.rows, drawn())
+            self.tallied = Tally.of(posterior, self.weights, labelled, limits, is_drawn)
+            self.not_drawn, self.unweighed = int(np.count_nonzero(~is_drawn)), None
         return self.tallied
 
-    def enumerator(self, predictor: Predictor) -> Enumerator:
+    def enumerator(self, posterior: Posterior) -> Enumerator:
         assert self.pool is not None
         asked = [Grouping.of(self.pool, self.aim.by, BY)] if self.aim.by else []
         ranker = None
         if self.standings:
-            ranker = Ranker(predictor, self.standings, self.rows, self.failures)
-        return Enumerator(predictor, self.rows, [*map(Grouping, self.few_valued), *asked], ranker)
+            ranker = Ranker(posterior, self.standings, self.rows, self.failures)
+        return Enumerator(posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker)
 
-    def census(self, predictor: Predictor) -> Census:
+    def census(self, posterior: Posterior) -> Census:
         if self.taken is None:
-            self.taken = self._take(self._pool(predictor), self.enumerator(predictor))
+            self.taken = self._take(self._pool(posterior), self.enumerator(posterior))
         return self.taken
 
-    def groups(self, predictor: Predictor, by: Any) -> GroupSums:
-        known = self.census(predictor).groups
-        columns = [column.name for column in predictor.training.features.encoder.columns]
+    def groups(self, posterior: Posterior, by: Any) -> GroupSums:
+        known = self.census(posterior).groups
+        columns = [column.name for column in posterior.training.features.encoder.columns]
         names = {*known, *columns, *(self.pool.beside if self.pool else ())}
         if isinstance(by, str | Integral) and (name := find_column(by, names, columns)) in known:
             return known[name]
-        pool = self._pool(predictor, by)
+        pool = self._pool(posterior, by)
         grouping = Grouping.of(pool, by, BY)
-        found = self._take(pool, Enumerator(predictor, self.rows, [grouping])).groups
+        found = self._take(pool, Enumerator(posterior, self.rows, [grouping])).groups
         if not found:
             raise too_many_groups(grouping.name)
         if isinstance(by, str | Integral):
             known.update(found)
         return found[grouping.name]
 
-    def best(self, predictor: Predictor, standings: Standings, count: int) -> IntArray:
+    def best(self, posterior: Posterior, standings: Standings, count: int) -> IntArray:
         """The census has the answer, unless the count is large or the ``standings`` are new."""
         is_usual = standings is self.standings
         if self.pool is None and not (self.taken and is_usual and self._has_leaders(count)):
@@ -135,10 +133,10 @@ class Population:
                 "for its own goal. Fit it again, or sort its predictions for the pool."
             )
         if is_usual and (count <= KEPT or self.pool is None):
-            leaders = self.census(predictor).leaders
+            leaders = self.census(posterior).leaders
         else:
-            ranker = Ranker(predictor, standings, self.rows, self.failures, count)
-            pool = self._pool(predictor).widened(predictor.width)
+            ranker = Ranker(posterior, standings, self.rows, self.failures, count)
+            pool = self._pool(posterior).widened(posterior.width)
             leaders = pool.summarise(ranker, Leaders.merged)
         assert leaders is not None
         return standings.best(leaders, count)
@@ -146,22 +144,22 @@ class Population:
     def _has_leaders(self, count: int) -> bool:
         return self.taken is not None and min(count, self.taken.n_unlabelled) <= KEPT
 
-    def settled(self, predictor: Predictor) -> Population:
+    def settled(self, posterior: Posterior) -> Population:
         """Without the pool. One in memory gets its census first, and so does a search's file."""
         is_due = self.pool is not None and (self.pool.is_held or self.aim.goal in SIGNS)
         if (
             self.pool is not None
             and is_due
             and not self.taken
-            and _is_unchanged(self.pool, predictor)
+            and _is_unchanged(self.pool, posterior)
         ):
-            self.census(predictor)
+            self.census(posterior)
         if self.taken:
-            self.tally(predictor)
+            self.tally(posterior)
         standings = self.standings and replace(self.standings, judges={})
         return replace(self, pool=None, unweighed=None, standings=standings)
 
-    def _pool(self, predictor: Predictor, by: Any = None) -> Pool:
+    def _pool(self, posterior: Posterior, by: Any = None) -> Pool:
         if self.pool is None:
             named = "" if by is None else f"by={by!r}"
             remedy = f"call mean({named}) before you save it"
@@ -171,7 +169,7 @@ class Population:
                 "This model was stored without its pool, and without this answer. Fit it again, "
                 f"and {remedy}."
             )
-        if not _is_unchanged(self.pool, predictor):
+        if not _is_unchanged(self.pool, posterior):
             raise InputError(
                 "The pool has been changed in place since its rows were selected. Select and fit "
                 "again, and give select a copy if you mean to change the table."
@@ -181,7 +179,7 @@ class Population:
     @staticmethod
     def _take(pool: Pool, enumerator: Enumerator) -> Census:
         progress("Predicting the pool")
-        return pool.widened(enumerator.predictor.width).summarise(enumerator, Census.merged)
+        return pool.widened(enumerator.posterior.width).summarise(enumerator, Census.merged)
 
 
 def _few_valued(sample: Table) -> list[str]:
@@ -193,8 +191,8 @@ def _few_valued(sample: Table) -> list[str]:
     return [name for name, count in counts.items() if 1 < count <= _FEW_VALUES][:_MOST_COLUMNS]
 
 
-def _is_unchanged(pool: Pool, predictor: Predictor) -> bool:
+def _is_unchanged(pool: Pool, posterior: Posterior) -> bool:
     # A study's removed rows are fitted too, at positions beyond the pool.
-    training, is_there = predictor.training, predictor.training.rows < len(pool)
-    now = predictor.inputs(pool.take(training.rows[is_there])).points
+    training, is_there = posterior.training, posterior.training.rows < len(pool)
+    now = posterior.inputs(pool.take(training.rows[is_there])).points
     return np.allclose(now, training.points[is_there], atol=1e-4)

@@ -14,6 +14,7 @@ from fewlabels._tables.parsing.numbers import MISSING_WORDS
 
 # Beside such a class, "failed" is the other outcome and not a failed measurement.
 _SUCCESS = re.compile(r"pass(ed)?|succe\w+|ok|okay|good|surviv\w+|working|intact|approved")
+_CODE = re.compile(r"(?!(TRUE|FALSE|YES|NO|POS|NEG|PASS|FAIL|OK)$)[A-Z]{2,6}")
 _WHOLE = re.compile(r"(0|[-+]?[1-9]\d{0,14})([.,]0{1,2})?")
 
 # Among numbers these say "no value", but they also name classes: none or mild, - or +.
@@ -41,6 +42,9 @@ class ClassNames:
         if len(others) != 1 and not any(_SUCCESS.fullmatch(key) for key in others):
             keys = others
         names = {_key(label): label for label in exact}
+        # Among codes such as EU and APAC, NA is one more.
+        codes = {_key(label) for label in [*cells, *exact] if _CODE.fullmatch(str(label))} & keys
+        keys |= {"na"} if "NA" in cells and 2 * len(codes) > len(keys) else set()
         spellings: dict[str, list[Class]] = {}
         for cell in sorted(cells, key=lambda cell: (-cells[cell], str(cell))):
             if _key(cell) in keys or _key(cell) in names:
@@ -59,6 +63,12 @@ class ClassNames:
             notes.append("'failed' is read as a class. For a failed measurement, type n/a.")
         elif any(_key(cell) == "failed" for cell in cells):
             notes.append("'failed' is read as a failed measurement. For a class, type fail.")
+        if "NA" in cells:
+            notes.append(
+                "'NA' is read as a class. For a failed measurement, type n/a."
+                if "NA" in indices
+                else "'NA' is read as no label. For a class, write its name in full."
+            )
         if doubtful := [names[key] for key in spellings if key in _ALSO_CLASSES]:
             notes.append(f"{quoted(doubtful[0])} is read as a class. For no label, clear the cell.")
         return cls(classes, indices, notes)

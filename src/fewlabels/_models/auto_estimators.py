@@ -12,17 +12,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, warn_user
+from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._labels.given import given_column
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task, class_array
-from fewlabels._models.fitting import fit_predictor
+from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.kinds import KINDS
 from fewlabels._models.linear.weighted_regressor import checked_shares
 from fewlabels._models.options import Bounds, Options, ScaleOption
-from fewlabels._models.predictors.predictor import Forecast, check_level, forecast_pool
+from fewlabels._models.posterior import Forecast, check_level, forecast_pool
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared
@@ -60,10 +60,7 @@ class _AutoEstimator(BaseEstimator):  # type: ignore[misc]
             prepared.plan(len(labels)), labels.rows, as_seed(self.random_state)
         )
         excerpt = replace(excerpt, pool_size=_POOL_SIZE)
-        self.predictor_ = fit_predictor(excerpt, labels, weights, KINDS["auto"], options)
-        for slip in (each for each in self.predictor_.suspects if not each.is_used):
-            note = f"The label {slip.label:,.10g} looks like a slip, and is left out."
-            warn_user(note, stacklevel=3)
+        self.predictor_ = fit_posterior(excerpt, labels, weights, KINDS["auto"], options)
         return self
 
     def _checked(self, X: Any, **options: Any) -> Any:
@@ -86,7 +83,7 @@ class _AutoEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class AutoRegressor(RegressorMixin, _AutoEstimator):  # type: ignore[misc]
-    """The default model of numbers: a blend of Gaussian processes, straight lines and trees.
+    """The default model of numbers: a blend of Gaussian processes with heavy-tailed noise.
 
     It takes arrays, and frames with text, dates and blanks. Rows that are equal in every column
     and in their label count as one row with their weights added.

@@ -1,42 +1,45 @@
-"""Mix candidates in the shares that predict held-out labels best."""
+"""Fit candidates on each scale, and mix them in the shares that predict held-out labels best.
+
+This is stacking (Breiman, 1996).
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.groups import design_effect
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
+from fewlabels._models.scales import Scale
 
 # Shares are drawn toward even ones as if by this many labels, since few cannot tell members apart.
 _EVENING_LABELS = 20
-_LEAST_SHARE = 0.05
+# A scale is given up once its held-out log density is this much lower, for each label.
+HOPELESS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Members with shares that sum to 1. The rest is as in ``Candidate``."""
+    """Members with shares that sum to 1. ``held_out`` is as in ``Candidate``."""
 
     names: tuple[str, ...]
     members: tuple[Member, ...]
     shares: FloatArray
     held_out: FloatArray
-    halving_ratio: float
 
     @classmethod
     def of(cls, problem: Problem, candidates: list[Candidate], weights: FloatArray) -> Blend:
         """``weights`` say how much each label's squared error counts."""
         errors = np.array([each.held_out - problem.targets for each in candidates])
         count = len(problem) / design_effect(errors.mean(axis=0)[:, 0], problem.groups)
+        # A label that every candidate misses by far would settle the shares by chance.
+        least = np.maximum(np.abs(errors[:, :, 0]).min(axis=0), 1e-300)
+        weights = weights * (problem.bounded(least) / least) ** 2
         errors = (errors * np.sqrt(weights)[:, None]).reshape(len(candidates), -1).T
         shares = _mixture(errors, _EVENING_LABELS / count)
-        ratios = np.array([each.halving_ratio for each in candidates])
-        known = ~np.isnan(ratios)
-        halving_ratio = (
-            np.average(ratios[known], weights=shares[known] + 1e-9) if known.any() else np.nan
-        )
         kept = [each for each, share in zip(candidates, shares, strict=True) if share]
         shares = shares[shares > 0]
         return cls(
@@ -44,7 +47,6 @@ class Blend:
             tuple(each.member for each in kept),
             shares,
             np.tensordot(shares, [each.held_out for each in kept], 1),
-            float(halving_ratio),
         )
 
     @property
@@ -54,7 +56,19 @@ class Blend:
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
     def predict(self, inputs: Inputs) -> FloatArray:
+        return inputs.in_chunks(self._predict)
+
+    def _predict(self, inputs: Inputs) -> FloatArray:
         return np.tensordot(self.shares, [member.predict(inputs) for member in self.members], 1)
+
+    @property
+    def unbent(self) -> Blend:
+        """With each scale's curve followed far past the labels."""
+        members = (
+            replace(each, scale=each.scale.unbent) if isinstance(each, Rescaled) else each
+            for each in self.members
+        )
+        return replace(self, members=tuple(members))
 
 
 def _mixture(errors: FloatArray, evening: float) -> FloatArray:
@@ -70,5 +84,60 @@ def _mixture(errors: FloatArray, evening: float) -> FloatArray:
         return np.eye(len(sizes))[sizes.argmin()]
     system = np.vstack([errors / sizes, np.sqrt(evening) * np.eye(len(sizes)), sizes.min() / sizes])
     shares = nnls(system, np.append(np.zeros(len(system) - 1), 1.0))[0] / sizes
-    shares[shares < _LEAST_SHARE * shares.sum()] = 0.0
+    # A member with a sliver would cost as much time as the others.
+    shares[shares < 0.05 * shares.sum()] = 0.0
     return shares / shares.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Rescaled:
+    """A member that works on a curved scale, and predicts means in the labels' own units.
+
+    A mean is ``back(value + offset) + extra``. That is Duan's (1983) smearing estimate, which
+    averages ``back(value + error)`` over the held-out errors.
+    """
+
+    member: Member
+    scale: Scale
+    offset: float
+    extra: float
+
+    @classmethod
+    def of(cls, member: Member, scale: Scale, errors: FloatArray, shares: FloatArray) -> Rescaled:
+        if scale.name == "log":
+            return cls(member, scale, float(np.log(shares @ np.exp(errors))), 0.0)
+        offset = float(shares @ errors)
+        return cls(member, scale, offset, float(shares @ (errors - offset) ** 2))
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self.means(self.member.predict(inputs))
+
+    def means(self, values: FloatArray) -> FloatArray:
+        return self.scale.back(values + self.offset) + self.extra
+
+
+def on_scales(
+    problem: Problem, fit: Callable[[Problem], Candidate], scales: Sequence[Scale] = ()
+) -> list[Candidate]:
+    """Fit on each of the scales, by default the problem's, and keep those that suit the labels."""
+    found = [rescaled(problem, fit(problem.on(each)), each) for each in scales or problem.scales]
+    best = max(each.density for each in found)
+    return [each for each in found if each.density >= best - HOPELESS]
+
+
+def rescaled(problem: Problem, candidate: Candidate, scale: Scale) -> Candidate:
+    """A candidate that was fitted on the scale, in the labels' own units."""
+    values = scale(problem.targets[:, 0])
+    errors = problem.bounded(values - candidate.held_out[:, 0])
+    candidate = replace(candidate, scale=scale, density=log_density(scale, values, errors))
+    if scale.name == "linear":
+        return candidate
+    member = Rescaled.of(candidate.member, scale, errors, problem.shares)
+    return replace(candidate, member=member, held_out=member.means(candidate.held_out))
+
+
+def log_density(scale: Scale, values: FloatArray, errors: FloatArray) -> float:
+    """Of a label, in its own units and up to a constant, were the errors on the scale normal."""
+    if not (spread := float(np.sqrt(np.mean(errors**2)))):
+        return np.inf
+    return float(-np.log(np.maximum(scale.stretch(values, spread) * spread, 1e-300)).mean())

@@ -1,4 +1,4 @@
-"""The one path from weighted labels to a predictor."""
+"""The one path from weighted labels to a posterior."""
 
 from __future__ import annotations
 
@@ -6,24 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._core.row_names import row_names
 from fewlabels._core.threads import cores
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget
+from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.blend import Blend
+from fewlabels._models.calibrated import Calibrated
+from fewlabels._models.classification import Classification, best_sharpness, error_rate, sharpened
+from fewlabels._models.flags import confirmed_typos, corrected
 from fewlabels._models.gaussian_process.censoring import imputed
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options, clipped
-from fewlabels._models.predictors.classification import Classification
-from fewlabels._models.predictors.judging import judged_blend
-from fewlabels._models.predictors.predictor import Predictor, Suspect, TrainingSet
-from fewlabels._models.predictors.regression import LeastSquaresRegression, Regression
-from fewlabels._models.predictors.typos import confirmed_typos, corrected
+from fewlabels._models.posterior import Posterior, TrainingSet
 from fewlabels._models.problem import Inputs, Problem, is_remeasuring
-from fewlabels._models.slips import are_slips, possible_slips
-from fewlabels._models.uncertainty.error_rate import best_sharpness, error_rate, sharpened
+from fewlabels._models.regression import LeastSquaresRegression, Regression
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.passes.outliers import Outlier
 
@@ -34,13 +32,13 @@ _ONE_GROUP = (
 )
 
 
-def fit_predictor(
+def fit_posterior(
     excerpt: Excerpt,
     labels: Labels,
     weights: FloatArray,
     kind: Kind,
     options: Options = _NO_OPTIONS,
-) -> Predictor:
+) -> Posterior:
     """``labels`` are those of the excerpt's rows, and all are measured. Each row has a weight."""
     if kind.task not in (None, labels.target.task):
         raise InputError(
@@ -58,7 +56,7 @@ def fit_predictor(
     with cores():
         if isinstance(labels.target, ClassTarget):
             return _classification(excerpt, labels, labels.target, weights, kind)
-        return _without_slips(excerpt, labels, weights, kind, options)
+        return _regression(excerpt, labels, weights, kind, options)
 
 
 def as_problem(excerpt: Excerpt, labels: Labels, weights: FloatArray) -> Problem:
@@ -83,54 +81,6 @@ def _classification(
     )
 
 
-def _without_slips(
-    excerpt: Excerpt, labels: Labels, weights: FloatArray, kind: Kind, options: Options
-) -> Regression:
-    def without(indices: IntArray) -> Regression:
-        kept = np.delete(np.arange(len(labels)), indices)
-        own = labels.take(kept)
-        return _regression(excerpt.at(own.rows), own, weights[kept], kind, options)
-
-    fitted = _regression(excerpt, labels, weights, kind, options)
-    if not kind.adapts:
-        return fitted
-    # A label far better than expected is just what a search is after.
-    is_eligible = options.sought * (labels.values - fitted.held_out[:, 0]) <= 0
-    is_eligible &= _may_be_slips(excerpt, labels)
-    doubted = possible_slips(labels.values, fitted.held_out[:, 0], is_eligible)
-    if not len(doubted):
-        return fitted
-    clean, rows, values = without(doubted), labels.rows[doubted], labels.values[doubted]
-    forecast = clean.forecast(excerpt.at(rows).table, level=0.9)
-    expected = forecast.values[:, 0]
-    slipped = are_slips(
-        values, expected, forecast.intervals, clean.training.labels, clean.held_out[:, 0]
-    )
-    if not slipped.any():
-        return fitted
-    found = zip(*(each[slipped].tolist() for each in (rows, values, expected)), strict=True)
-    slips = tuple(Suspect(row, label, guess, is_used=False) for row, label, guess in found)
-    clean = clean if slipped.all() else without(doubted[slipped])
-    notes = [
-        f"The label {slip.label:,.10g} of {row_names(slip.row)} looks like a slip in its decimal "
-        f"point or its sign, since the others suggest {slip.expected:,.4g}. It is left out. "
-        "Check it."
-        for slip in slips
-    ]
-    return replace(clean, slips=slips, notes=(*clean.notes, *notes))
-
-
-def _may_be_slips(excerpt: Excerpt, labels: Labels) -> BoolArray:
-    """Not a limit, nor a label that a replicate confirms, nor one that a blank cell may explain."""
-    values, rows = labels.values, labels.rows
-    eligible = labels.sides == 0
-    for index in np.flatnonzero(np.bincount(at := rows.searchsorted(rows))[at] > 1):
-        alike = np.abs(values[rows == rows[index]] - values[index]) <= abs(values[index]) / 2
-        eligible[index] &= alike.sum() == 1
-    is_huge = np.abs(values) > 5 * np.sort(np.abs(values))[-min(len(values), 2)]
-    return eligible & (is_huge | (values < 0) | ~np.isnan(excerpt.table.numbers).any(axis=1))
-
-
 def _regression(
     excerpt: Excerpt, labels: Labels, weights: FloatArray, kind: Kind, options: Options
 ) -> Regression:
@@ -140,17 +90,34 @@ def _regression(
         typos = confirmed_typos(excerpt.outliers, plan.features, excerpt.table, values, weights)
     problem = as_problem(replace(excerpt, table=corrected(excerpt.table, typos)), labels, weights)
     bounds = options.bounds_for(labels.inner_values, kind.adapts)
-    problem = replace(problem, scales=options.scales_for(values, bounds[0], kind.adapts))
+    problem = replace(problem, scales=options.scales_for(labels, kind.adapts))
     filled = imputed(problem, labels.sides)
-    problem = replace(problem, targets=clipped(filled.means, bounds)[:, None])
-
+    problem = replace(
+        problem, targets=clipped(filled.means, bounds)[:, None], sought=options.sought
+    )
     training = _training_set(
         problem, clipped(filled.draws, bounds), weights, typos, keeps_basis=alpha is not None
     )
-    plain = LeastSquaresRegression(training, (), alpha, bounds, ())
+    plain = LeastSquaresRegression(training, (), alpha, bounds)
     candidates = kind.fit(problem, plain.linear)
-    fitted: Regression = judged_blend(plain, problem, candidates) if candidates else plain
+    fitted: Regression = Calibrated.of(plain, problem, candidates) if candidates else plain
+    if not options.bounds and _points_through_zero(fitted, problem, labels):
+        return _regression(
+            excerpt, labels, weights, kind, replace(options, bounds=(None, bounds[1]))
+        )
     return replace(fitted, notes=(*kind.notes, *_notes(plain, fitted.accuracy.now, excerpt)))
+
+
+def _points_through_zero(fitted: Regression, problem: Problem, labels: Labels) -> bool:
+    """Whether the pool's labels would pass an assumed floor, of which those in hand show no sign.
+
+    A real floor shows as labels of zero, or as a trend and errors that shrink toward it.
+    """
+    if fitted.bounds[0] is None or fitted.scale != "linear" or np.isnan(fitted.accuracy.now):
+        return False
+    if labels.sides.any() or not labels.values.all():
+        return False
+    return bool((fitted.forecast(problem.excerpt.sample, level=LEVEL).intervals[:, 0] <= 0).any())
 
 
 def _training_set(
@@ -194,7 +161,9 @@ def _notes(plain: Regression, error: float, excerpt: Excerpt) -> list[str]:
             f"The {len(excerpt.rows):,} labels are fewer than the model's {excerpt.plan.rank:,} "
             "unknowns, so the fit is regularised, and has no coefficients to show."
         )
-    if np.isnan(error):
+    if np.isnan(error) and not np.ptp(plain.training.labels):
+        notes.append("All the labels are the same, so the error is unknown. Label more rows.")
+    elif np.isnan(error):
         notes.append(
             "The model passes through every label, so its error is unknown. Label more rows."
         )

@@ -3,32 +3,101 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.groups import group_folds
 from fewlabels._features.families.taylor import Taylor
 from fewlabels._labels.targets import Task
-from fewlabels._models.auto import auto, is_exact_fit, straight
-from fewlabels._models.gaussian_process.additive import additive_processes
-from fewlabels._models.gaussian_process.process import processes
-from fewlabels._models.gaussian_process.smooth import with_smooth
-from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.blend import on_scales, rescaled
+from fewlabels._models.classification import Constant
+from fewlabels._models.gaussian_process.classifier import logistic_process
+from fewlabels._models.gaussian_process.smooth import number_processes
+from fewlabels._models.linear.linear_fit import LinearFit, held_out_errors
 from fewlabels._models.linear.logistic import logistic
-from fewlabels._models.predictors.classification import Constant
-from fewlabels._models.problem import Candidate, Problem
-from fewlabels._models.rescaling import on_scales
+from fewlabels._models.linear.ridge import ridge
+from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._models.scales import LINEAR, spans_orders
 from fewlabels._models.scikit_learn.forest import forest
 from fewlabels._models.scikit_learn.sample_weights import weight_argument
 from fewlabels._models.scikit_learn.wrapped import View, wrapped
 
+# Fewer distinct rows cannot tell one kind of model from another.
+LEAST_TO_COMPARE = 12
+
+
 # No candidates stand for the least-squares fit that it is given.
 Fitter = Callable[[Problem, LinearFit | None], list[Candidate]]
 
-# Few labels need many passes to settle, and many need few.
-_ONLINE_UPDATES = 20_000
-_LEAST_PASSES, _MOST_PASSES = 3, 50
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """The paper's estimator as a member."""
+
+    intercept: float
+    slopes: FloatArray
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return (inputs.vectors @ self.slopes + self.intercept)[:, None]
+
+
+def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    """No candidates stand for ``linear`` itself."""
+    if problem.copies.max() + 1 < LEAST_TO_COMPARE or (linear and linear.is_exact):
+        return straight(problem, linear)
+    if problem.has_classes:
+        return [logistic(problem), logistic_process(problem), forest(problem)]
+    found = processes(problem, linear)
+    # Labels that do follow a straight line are learnt sooner without any curve.
+    plain = [rescaled(problem, ridge(problem), LINEAR)] if LINEAR in problem.scales else []
+    least = min((problem.loss(each.held_out) for each in found), default=0)
+    return found + [each for each in plain if problem.loss(each.held_out) < least]
+
+
+def processes(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    if not np.ptp(problem.targets):
+        return straight(problem, linear)
+    return [logistic_process(problem)] if problem.has_classes else number_processes(problem)
+
+
+def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    """Least squares where the labels allow it, and otherwise a fit with a ridge penalty."""
+    if problem.has_classes:
+        return [logistic(problem)]
+    scale = LINEAR if LINEAR in problem.scales else problem.scales[0]
+    # However few the labels, some that span orders of magnitude are no straight line.
+    is_wide = spans_orders(problem.targets[:, 0]) and not (linear and linear.is_exact)
+    scales = problem.scales if is_wide else (scale,)
+    if linear and scales == (LINEAR,):
+        # The formula for its error takes every label for independent evidence.
+        has_copies = problem.units.max() + 1 < len(problem)
+        return _least_squares(problem, linear) if has_copies and not linear.is_exact else []
+
+    def fit(own: Problem) -> Candidate:
+        again = linear and LinearFit(linear.vectors, own.targets[:, 0], own.shares, linear.penalty)
+        return (_least_squares(own, again) or [ridge(own)])[0]
+
+    return on_scales(problem, fit, scales)
+
+
+def _least_squares(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
+    """None unless the other labels can predict nearly every one."""
+    if linear is None or linear.freedom < 3:
+        return []
+    is_judged = np.bincount(problem.copies, linear.hat)[problem.copies] < 1 - 1e-6
+    if is_judged.mean() <= 0.5:
+        return []
+    errors = held_out_errors(linear.residuals, linear.hat, problem.copies)
+    held_out = np.where(is_judged, linear.labels - errors, linear.level)[:, None]
+    for fold in [] if problem.groups is None else group_folds(problem.groups):
+        held_out[fold, 0] = linear.without(fold).predict(linear.vectors[fold])
+    member = LeastSquares(float(linear.intercept), linear.slopes)
+    return [Candidate("linear", member, held_out)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +111,7 @@ class Kind:
     alpha : float
         The ridge penalty of its least-squares fit.
     adapts : bool
-        Whether it chooses the scale, takes a floor from the labels, and sets slips aside.
+        Whether it chooses the scale, and takes bounds from the labels.
     is_foreign : bool
         Whether it is another library's, and so cannot be stored.
     """
@@ -92,10 +161,8 @@ class Kind:
         return "classification" if self.task == "classification" else None
 
 
-def _on_any_scale(candidates: Callable[[Problem], list[Candidate]]) -> Fitter:
-    return lambda problem, linear: (
-        candidates(problem) if problem.has_classes else on_scales(problem, candidates)
-    )
+def _on_any_scale(fit: Callable[[Problem], Candidate]) -> Fitter:
+    return lambda problem, _: [fit(problem)] if problem.has_classes else on_scales(problem, fit)
 
 
 def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> list[Candidate]:
@@ -104,7 +171,7 @@ def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> li
     return on_scales(problem, partial(_estimator, "linear", estimator))
 
 
-def _estimator(name: str, estimator: Any, problem: Problem) -> list[Candidate]:
+def _estimator(name: str, estimator: Any, problem: Problem) -> Candidate:
     """A network makes its own terms, and only the online learners are sure to take sparse rows."""
     from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
 
@@ -112,18 +179,19 @@ def _estimator(name: str, estimator: Any, problem: Problem) -> list[Candidate]:
     view: View = "everything" if is_online else "terms"
     if isinstance(estimator, TwoLayerRegressor):
         view = "points" if estimator.bias else "uncentred"
-    return [wrapped(problem, name, estimator, view, standardise=name == "online")]
+    return wrapped(problem, name, estimator, view, standardise=name == "online")
 
 
-def _online(problem: Problem) -> list[Candidate]:
+def _online(problem: Problem) -> Candidate:
     from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
 
-    passes = min(max(_ONLINE_UPDATES // len(problem), _LEAST_PASSES), _MOST_PASSES)
+    # Few labels need many passes to settle, and many need few.
+    passes = min(max(20_000 // len(problem), 3), 50)
     learner = OnlineClassifier if problem.has_classes else OnlineRegressor
     return _estimator("online", learner(passes=passes), problem)
 
 
-def _network(problem: Problem) -> list[Candidate]:
+def _network(problem: Problem) -> Candidate:
     """The network that the rows were chosen for."""
     from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
 
@@ -138,27 +206,18 @@ KINDS = {
     for kind in [
         Kind("auto", auto, adapts=True),
         Kind("linear", straight),
-        Kind("gp", lambda problem, _: processes(problem), adapts=True),
-        Kind("trees", _on_any_scale(lambda problem: [forest(problem)])),
+        Kind("gp", processes, adapts=True),
+        Kind("trees", _on_any_scale(forest)),
         Kind("network", _on_any_scale(_network), "regression"),
         Kind("online", _on_any_scale(_online)),
     ]
 }
 
 
-def _one_process(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
-    if linear and is_exact_fit(linear):
-        return []
-    usual = additive_processes(replace(problem, scales=problem.scales[:1]), with_rough=False)
-    return with_smooth(problem, usual)
-
-
-# It steers batches, where one process is enough.
-ONE_PROCESS = Kind("process", _one_process, "regression", adapts=True)
-# It steers batches too, where trees would take long to score a large pool.
+# It steers batches, where trees would take long to score a large pool.
 SMOOTH_CLASSIFIER = Kind(
     "smooth",
-    _on_any_scale(lambda problem: [logistic(problem), *processes(problem)]),
+    lambda problem, _: [logistic(problem), logistic_process(problem)],
     "classification",
 )
 

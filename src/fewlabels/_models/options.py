@@ -20,7 +20,7 @@ Bounds = tuple[float | None, float | None]
 
 @dataclass(frozen=True)
 class Options:
-    """Without ``bounds``, a model that adapts to its labels takes a floor from them.
+    """Without ``bounds``, a model that adapts to its labels takes bounds from them.
 
     ``sought`` is 1 in a search for the largest labels, and -1 in one for the smallest.
     """
@@ -71,18 +71,25 @@ class Options:
                 )
 
     def bounds_for(self, labels: FloatArray, adapts: bool) -> Bounds:
-        has_floor = (adapts and labels.min() >= 0) or self.scale == "log"
-        return self.bounds or (0.0 if has_floor else None, None)
+        """Labels that are never negative have a floor. Shares and percentages pile up on top."""
+        if self.bounds or not adapts or labels.min() < 0:
+            return self.bounds or (0.0 if self.scale == "log" else None, None)
+        values, counts = np.unique(labels, return_counts=True)
+        is_piled = len(values) > 1 and values[-1] in (1, 100) and counts[-1] > counts[-2]
+        is_binary = values[-1] == 1 and np.isin(values, (0, 1)).all()
+        return 0.0, float(values[-1]) if is_piled or is_binary else None
 
-    def scales_for(
-        self, labels: FloatArray, floor: float | None, adapts: bool
-    ) -> tuple[Scale, ...]:
+    def scales_for(self, labels: Labels, adapts: bool) -> tuple[Scale, ...]:
         """The scales to try. The first serves where one must do."""
         names: tuple[ScaleName, ...] = ("log",) if self.scale == "log" else ("linear",)
-        if self.scale == "auto" and adapts and floor is not None and floor >= 0:
-            # Over a narrow range the scales hardly differ.
-            names = ("sqrt", "log", "linear") if labels.max() > 1.5 * labels.min() else names
-        return tuple(dict.fromkeys(Scale.of(name, labels) for name in names))
+        values, floor = labels.values, open_ended(self.bounds or (0, None))[0]
+        # A few negative labels, such as refunds, are noise to the curved scales.
+        is_positive = floor >= 0 and np.mean(labels.inner_values < 0) <= 0.1
+        # Over a narrow range, or with two values, the scales hardly differ.
+        is_varied = values.max() > 1.5 * values.min() and len(np.unique(values)) > 2
+        if self.scale == "auto" and adapts and is_positive and is_varied:
+            names = "sqrt", "log", "linear"
+        return tuple(dict.fromkeys(Scale.of(name, values) for name in names))
 
 
 def clipped(values: FloatArray, bounds: Bounds) -> FloatArray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -12,13 +12,14 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._core.groups import group_numbers
 from fewlabels._features.basis import Features
-from fewlabels._models.scales import LINEAR, Scale
+from fewlabels._models.scales import LINEAR, Scale, is_usual_value, winsorised
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 
 # With fewer distinct rows than this, new rows are taken to be more of the same.
 _FEW_KINDS = 30
 _FEW_LEFT = 0.1
+_CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Inputs:
     features: Features
     points: FloatArray
     wide: Wide = None
+    worked_out: dict[bytes, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, features: Features, table: Table) -> Inputs:
@@ -47,7 +49,14 @@ class Inputs:
     def vectors(self) -> FloatArray:
         return self.features.vectors(self.points)
 
-    def take(self, rows: IntArray) -> Inputs:
+    def in_chunks(self, work: Callable[[Inputs], FloatArray]) -> FloatArray:
+        """Stack the results for a few rows at a time, whose kernels and trees stay in cache."""
+        if len(self) <= _CHUNK_ROWS:
+            return work(self)
+        starts = range(0, len(self), _CHUNK_ROWS)
+        return np.concatenate([work(self.take(slice(at, at + _CHUNK_ROWS))) for at in starts])
+
+    def take(self, rows: IntArray | slice) -> Inputs:
         wide = None if self.wide is None else self.wide[rows]
         return Inputs(self.features, self.points[rows], wide)
 
@@ -86,20 +95,20 @@ class Candidate:
     ----------
     held_out : ndarray of shape (n_labels, n_outputs)
         Each label as the member predicts it when fitted without it.
-    halving_ratio : float
-        The squared error with half the labels, over that with all. NaN where not measured.
+    covariance : Covariance, optional
+        A Gaussian process's prior, on the scale.
     scale : Scale
         The one that it was fitted on. Its predictions are in the labels' own units.
-    covariance : Covariance, optional
-        A Gaussian process's prior, on that scale.
+    density : float
+        How well it foretold the labels on that scale. See ``log_density``.
     """
 
     name: str
     member: Member
     held_out: FloatArray
-    halving_ratio: float = np.nan
-    scale: Scale = LINEAR
     covariance: Any = None
+    scale: Scale = LINEAR
+    density: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +123,8 @@ class Problem:
         The sampling weights, scaled to sum to 1.
     scales : tuple of Scale
         Those that a model of numbers may try.
+    sought : int
+        1 in a search for the largest labels, and -1 in one for the smallest.
     """
 
     inputs: Inputs
@@ -121,6 +132,7 @@ class Problem:
     shares: FloatArray
     excerpt: Excerpt
     scales: tuple[Scale, ...] = (LINEAR,)
+    sought: int = 0
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -180,8 +192,17 @@ class Problem:
         return np.ones(len(self)) if self.has_classes else self.shares * len(self)
 
     def loss(self, predicted: FloatArray) -> float:
-        weights = self.weights / len(self)
-        return float(weights @ ((predicted - self.targets) ** 2).sum(axis=1))
+        errors = self.bounded(predicted - self.targets)
+        return float(self.weights @ (errors**2).sum(axis=1)) / len(self)
+
+    @cached_property
+    def is_lumpy(self) -> bool:
+        """Whether many labels share a value. The others are then the signal, and none is gross."""
+        return self.has_classes or bool(is_usual_value(self.targets[:, 0]).any())
+
+    def bounded(self, errors: FloatArray) -> FloatArray:
+        """So that one gross label counts only so much."""
+        return errors if self.is_lumpy else winsorised(errors)
 
     def splits(self, folds: int, repeats: int = 1) -> Iterator[BoolArray]:
         """Mark each fold's rows. Classes, and high and low labels, are dealt out evenly.
@@ -198,20 +219,3 @@ class Problem:
             dealt = np.empty(len(values), dtype=np.int64)
             dealt[order] = random.permuted(hands, axis=1).ravel()[: len(values)]
             yield from (dealt[groups] == fold for fold in np.unique(dealt))
-
-    def crossed(self, refit: Callable[[BoolArray], FloatArray], folds: int) -> FloatArray:
-        """Held-out predictions. ``refit`` predicts the marked rows from the others."""
-        held_out = np.empty(self.targets.shape)
-        for fold in self.splits(folds):
-            held_out[fold] = refit(fold)
-        return held_out
-
-    def halving_ratio(
-        self, refit: Callable[[BoolArray], FloatArray], held_out: FloatArray, repeats: int
-    ) -> float:
-        """See ``Candidate``."""
-        losses = [
-            self.shares[half] @ ((refit(half) - self.targets[half]) ** 2).sum(axis=1)
-            for half in self.splits(2, repeats)
-        ]
-        return sum(losses) / repeats / loss if (loss := self.loss(held_out)) else 1.0

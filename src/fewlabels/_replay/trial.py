@@ -15,7 +15,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Task
 from fewlabels._labels.typed import TypedColumn
-from fewlabels._models.fitting import fit_predictor
+from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.kinds import Kind
 from fewlabels._models.problem import Inputs
 from fewlabels._pools.pool import Pool
@@ -93,7 +93,7 @@ class Trial:
             return self.error(rows, np.ones(len(rows)), planned)
         own = self.labels.for_fit(rows[evenly_spaced(len(rows), MOST_FITTED)])
         excerpt = self.prepared.excerpt(self.prepared.plan(planned), own.rows, 0)
-        fitted = fit_predictor(excerpt, own, np.ones(len(own)), self.kind)
+        fitted = fit_posterior(excerpt, own, np.ones(len(own)), self.kind)
         guesses = fitted.target.likeliest(fitted.held_out)
         return own.target.error(fitted.training.labels, guesses)
 
@@ -114,7 +114,7 @@ class Trial:
         if self.has_classes and not np.ptp(own.values):
             return self.labels.error_of(np.array([own.target.label(0)], dtype=object))
         excerpt = self.prepared.excerpt(plan, own.rows, 0)
-        fitted = fit_predictor(excerpt, own, weights[np.argsort(rows)], self.kind)
+        fitted = fit_posterior(excerpt, own, weights[np.argsort(rows)], self.kind)
         if plan.features not in self._encoded:
             self._encoded[plan.features] = Inputs.of(plan.features, self.table)
         inputs = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, quoted
-from fewlabels._models.predictors.classification import SURE
+from fewlabels._models.classification import SURE
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import percentage
 
@@ -27,7 +27,7 @@ class ClassFindings(Findings):
     @property
     def confusion(self) -> IntArray:
         """The labels of each class (down) by the class that the other labels predict (across)."""
-        fitted, count = self.model._predictor, len(self.classes)
+        fitted, count = self.model._posterior, len(self.classes)
         pairs = fitted.training.labels.astype(np.int64) * count + fitted.held_out.argmax(axis=1)
         return np.bincount(pairs, minlength=count**2).reshape(count, count)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._models.linear.linear_fit import size_quantile
-from fewlabels._models.predictors.regression import Regression
+from fewlabels._models.regression import Regression
 from fewlabels._models.scales import spans_orders
 
 

@@ -55,8 +55,8 @@ class Findings(ABC):
         How many unlabelled rows have no clear answer.
     wanted : float, optional
         An error to plan for.
-    is_floor_assumed : bool
-        Whether the model took its lower bound from the labels, and not from the user.
+    are_bounds_assumed : bool
+        Whether the model took its bounds from the labels, and not from the user.
     check, checked_fits
         The labels that are held out to judge the model, and how many fits they have judged.
     batches, searched
@@ -70,7 +70,7 @@ class Findings(ABC):
     far: IntArray
     unsure: int
     wanted: float | None
-    is_floor_assumed: bool
+    are_bounds_assumed: bool
     answers: tuple[Answer, ...] = ()
     check: Labels | None = None
     checked_fits: int = 0
@@ -112,7 +112,7 @@ class Findings(ABC):
     @property
     def n_groups(self) -> int:
         """Those that the model was judged by. 0 where rows were held out one by one."""
-        groups = self.model._predictor.training.groups
+        groups = self.model._posterior.training.groups
         return 0 if groups is None else int(groups.max()) + 1
 
     @property

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from fewlabels._core.errors import quoted
-from fewlabels._models.uncertainty.accuracy import LEVEL
+from fewlabels._models.accuracy import LEVEL
 from fewlabels._report.answer import Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, percentage
@@ -80,7 +80,7 @@ def glance(findings: Findings) -> Glance:
 
 
 def _suspects(findings: Findings) -> dict[int, str]:
-    fitted = findings.model._predictor
+    fitted = findings.model._posterior
     if findings.model.task == "regression":
         return {s.row: f"The other labels suggest {figure(s.expected)}." for s in fitted.suspects}
     rows, given, chances = fitted.training.rows, fitted.training.labels, fitted.held_out
@@ -93,7 +93,7 @@ def _suspects(findings: Findings) -> dict[int, str]:
 
 
 def _guesses(findings: Findings) -> dict[int, str]:
-    fitted, rows = findings.model._predictor, np.unique(findings.labels.pending)
+    fitted, rows = findings.model._posterior, np.unique(findings.labels.pending)
     if not len(rows):
         return {}
     forecast = fitted.forecast(findings.pool.prepared.pool.take(rows), level=LEVEL)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewlabels._core.errors import counted
-from fewlabels._models.uncertainty.accuracy import Estimate, LabelsNeeded
+from fewlabels._models.accuracy import Estimate, LabelsNeeded
 from fewlabels._report.answer import Details
 from fewlabels._report.factors import Factor, error_factor
 from fewlabels._report.findings import Findings
@@ -55,7 +55,7 @@ class NumberFindings(Findings):
     @property
     def spread(self) -> float:
         """The error of predicting the pool's mean for every row."""
-        training = self.model._predictor.training
+        training = self.model._posterior.training
         labels, shares = training.labels, training.shares
         return float(np.sqrt(shares @ (labels - shares @ labels) ** 2)) if np.ptp(labels) else 0.0
 
@@ -76,10 +76,11 @@ class NumberFindings(Findings):
         sentences, (low, high) = [super().choice], self.model.bounds
         if words := _SCALES.get(self.model.scale):
             sentences.append(f"It works on {words}, and predicts means in their own units.")
-        if self.is_floor_assumed:
+        if self.are_bounds_assumed:
+            end = "is negative" if high is None else f"lies outside 0 to {high:g}"
             sentences.append(
-                "No label is negative, so no prediction is. To allow that, on a linear "
-                "scale, give --bounds none none."
+                f"No label {end}, so no prediction {'is' if high is None else 'does'}. To allow "
+                "that, give --bounds none none."
             )
         elif (low, high) != (None, None):
             ends = [
@@ -96,10 +97,10 @@ class NumberFindings(Findings):
 
     @property
     def quality(self) -> str:
-        if not self.is_judged:
-            return "The error is unknown: the model passes through every label."
         if not self.spread:
             return self._no_variation
+        if not self.is_judged:
+            return "The error is unknown: the model passes through every label."
         error, rows = self.model.rmse, "on unlabelled rows" if self.is_blend else "over the pool"
         rows = "in unlabelled groups" if self.n_groups else rows
         sentences = [f"The typical error (RMSE) {rows} is {in_sentence(error)}."]
@@ -132,7 +133,7 @@ class NumberFindings(Findings):
     @property
     def _no_variation(self) -> str:
         """The rule of three, in its exact form."""
-        count, value = self.model.n_labels, self.model._predictor.training.labels[0]
+        count, value = self.model.n_labels, self.model._posterior.training.labels[0]
         return (
             f"All the labels are the same, {value:,.10g}, so they do not vary yet and the error "
             f"is not known. Up to {1 - 0.05 ** (1 / count):.1%} of the rows could still have "
@@ -144,10 +145,10 @@ class NumberFindings(Findings):
         model = self.model
         if not self.unlabelled:
             return "No.", "Every row has a label."
-        if not self.is_judged:
-            return "Yes.", f"Label {model.n_labels:,} more rows to learn how good the model is."
         if not self.spread:
             return "Yes, if rarer values matter.", "Twice the labels would halve that share."
+        if not self.is_judged:
+            return "Yes.", f"Label {model.n_labels:,} more rows to learn how good the model is."
         if self.wanted is not None and self.needed is not None:
             answer, reason = self._plan(self.wanted, self.needed)
             is_guess = self.is_blend and self.needed.count != 0
@@ -172,7 +173,10 @@ class NumberFindings(Findings):
         if len(self.labels.pending):
             reason += f" Start with the {len(self.labels.pending):,} that are still empty."
         least = _WORTHWHILE_FOR_BLENDS if self.is_blend else _WORTHWHILE
-        if gain >= least or model._regression("RMSE").missed:
+        is_missed = model._regression("RMSE").missed
+        if gain >= least and now < 0.1 * self.spread and not self.factor and not is_missed:
+            return "Only if you need a smaller error.", f"Under 1% is left to explain. {reason}"
+        if gain >= least or is_missed:
             return "Yes, if the gain is worth the price.", reason
         return "Probably not.", f"{reason} Better columns would help more than more labels."
 
@@ -180,11 +184,9 @@ class NumberFindings(Findings):
     def cautions(self) -> list[str]:
         suspects = [
             f"Suspect label at {self.pool.row_name(each.row)}: it is {each.label:,.10g}, and the "
-            f"other labels suggest {figure(each.expected)}. It is used as it stands. If it is "
-            "wrong, correct it or type failed."
-            for each in self.model._predictor.suspects
-            # The model's own notes name those that it left out.
-            if each.is_used
+            f"other labels suggest {figure(each.expected)}. It counts in the stated error. If it "
+            f"is wrong, correct it or type failed. If not, give fit --confirm {each.row + 1}."
+            for each in self.model._posterior.suspects
         ]
         if (self.labels.sides > 0).any():
             suspects.append(
@@ -233,8 +235,8 @@ class NumberFindings(Findings):
     def figures(self) -> dict[str, Figure]:
         from fewlabels._report import plots
 
-        model, training, figures = self.model, self.model._predictor.training, {}
-        held_out = model._predictor.held_out[:, 0]
+        model, training, figures = self.model, self.model._posterior.training, {}
+        held_out = model._posterior.held_out[:, 0]
         if (shown := ~np.isnan(held_out)).any():
             suspect = np.isin(training.rows, model.suspect_rows)
             figures["fit"] = plots.predicted_against_measured(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from math import floor, isfinite, isnan, log10
 
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.accuracy import Estimate
 
 
 def figure(value: float, digits: int = 3) -> str:

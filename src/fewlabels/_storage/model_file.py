@@ -21,7 +21,7 @@ from fewlabels._storage.versions import Document, migrated
 
 if TYPE_CHECKING:
     from fewlabels._goals.population import Population
-    from fewlabels._models.predictors.predictor import Predictor
+    from fewlabels._models.posterior import Posterior
     from fewlabels._online.learning.learner import Learner
 
 _DAMAGE = (
@@ -43,7 +43,7 @@ _TRAINING_SET = ("features", "typos", "rows", "points", "labels", "weights", "po
 class StoredModel:
     """``features`` holds the "family" and "signature" of the user's own, if there are any."""
 
-    predictor: Predictor
+    posterior: Posterior
     features: dict[str, str] | None
     population: Population | None
 
@@ -94,7 +94,8 @@ def _read(path: Path, restore: Callable[[Document, dict[str, Any]], Any]) -> Any
 
 def _header(content: Any, arrays: dict[str, Any]) -> Document:
     if isinstance(content, StoredModel):
-        parts = {name: encoded(getattr(content, name), arrays) for name in _MODEL_PARTS}
+        own = zip(_MODEL_PARTS, (content.posterior, content.population), strict=True)
+        parts = {name: encoded(part, arrays) for name, part in own}
         return {"kind": "model", **parts, "features": content.features}
     if isinstance(content, dict):
         return {"kind": "targets", "models": {t: _header(m, arrays) for t, m in content.items()}}
@@ -118,18 +119,18 @@ def _restored(header: Document, arrays: dict[str, Any]) -> Any:
         return decoded(header["estimator"], arrays)
     # Only now, so that a stream's command does not wait for the models of pools.
     from fewlabels._goals.population import Population
-    from fewlabels._models.predictors.predictor import Predictor
+    from fewlabels._models.posterior import Posterior
 
-    predictor, population = (decoded(header[name], arrays) for name in _MODEL_PARTS)
-    if not isinstance(predictor, Predictor) or not isinstance(population, Population | None):
+    posterior, population = (decoded(header[name], arrays) for name in _MODEL_PARTS)
+    if not isinstance(posterior, Posterior) or not isinstance(population, Population | None):
         raise TypeError("it holds no predictor")
     own = header["features"]
     features = own and {key: own[key] for key in ("family", "signature")}
-    return StoredModel(predictor, features, population)
+    return StoredModel(posterior, features, population)
 
 
 def _to_version_2(header: Document) -> Document:
-    """Version 1 had one part, "training", for all three kinds of predictor."""
+    """Version 1 had one part, "training", for all three kinds of posterior."""
     if header["kind"] == "targets":
         return header | {"models": {t: _to_version_2(own) for t, own in header["models"].items()}}
     if header["kind"] != "model":
@@ -141,10 +142,11 @@ def _to_version_2(header: Document) -> Document:
     items |= {"bounds": encoded((None, None), {}), "slips": encoded((), {})}
     if classes := items.pop("classification"):
         kind, items = "classification", items | classes["items"]
-    predictor = {"kind": kind, "items": items | {"training": rows}}
-    return header | {"predictor": predictor, "population": None}
+    posterior = {"kind": kind, "items": items | {"training": rows}}
+    return header | {"predictor": posterior, "population": None}
 
 
 def _migrations(header: Document) -> list[Callable[[Document], Document]]:
     # An online header's new fields have defaults, since one may also lie inside a fitted model.
-    return [dict] if header.get("kind") == "online" else [_to_version_2]
+    # Version 3 has new kinds of part, and those that they replace are read as they are.
+    return [dict] if header.get("kind") == "online" else [_to_version_2, dict]

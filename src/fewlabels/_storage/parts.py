@@ -27,11 +27,7 @@ _PARTS = {
         "aim rows weights not_drawn few_valued failures clusters standings "
         "census:taken tally:tallied",
     ),
-    "tally": (
-        "_goals.tally.Tally",
-        "rows values expected is_limit gaps weights clusters is_drawn design_effect",
-    ),
-    "constant": ("_models.predictors.classification.Constant", "chances"),
+    "constant": ("_models.classification.Constant", "chances"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
     "failure pattern": (
         "_models.failures.pattern.FailurePattern",
@@ -39,22 +35,12 @@ _PARTS = {
     ),
     "failure condition": ("_models.failures.region.Condition", "column kind level sign low high"),
     "blank filler": ("_features.encoding.imputation.Imputer", "mean covariance"),
-    "blend": ("_models.blend.Blend", "names members shares held_out strain:halving_ratio"),
-    "blend regression": (
-        "_models.predictors.blend_regression.BlendRegression",
-        "training notes alpha bounds slips blend main_scale covariance copies errors curve",
-    ),
     "additive process": (
         "_models.gaussian_process.additive.AdditiveProcess",
         "covariance slopes centers duals lines",
     ),
-    "column terms": (
-        "_models.gaussian_process.column_terms.ColumnTerms",
-        "numbers knots ranks warps others term_groups place_groups frequencies is_rough "
-        "centers sizes",
-    ),
-    "covariance": (
-        "_models.gaussian_process.covariance.MaternCovariance",
+    "additive covariance": (
+        "_models.gaussian_process.likelihood.MaternCovariance",
         "terms variances inverse_lengths curves noise",
     ),
     "smooth covariance": (
@@ -66,22 +52,17 @@ _PARTS = {
         "covariance centers duals level",
     ),
     "error model": (
-        "_models.uncertainty.conformal.ErrorModel",
+        "_models.error_model.ErrorModel",
         "scale knots slopes scores shares heights",
     ),
-    "first blend regression": (
-        "_storage.first_blends.FirstBlendRegression",
-        "training notes alpha bounds slips blend",
-    ),
     "learning curve": (
-        "_models.uncertainty.learning_curve.LearningCurve",
+        "_models.accuracy.LearningCurve",
         "now floor factors n_labels rank pool_size pace",
     ),
-    "rescaled": ("_models.rescaling.Rescaled", "member scale spread ceiling"),
     "scale": ("_models.scales.Scale", "name shift top"),
-    "suspect": ("_models.predictors.predictor.Suspect", "row label expected is_used"),
+    "suspect": ("_models.posterior.Suspect", "row label expected"),
     "classification": (
-        "_models.predictors.classification.Classification",
+        "_models.classification.Classification",
         "training notes blend classes prevalence sharpness error_rate cutoff",
     ),
     "column": (
@@ -93,15 +74,11 @@ _PARTS = {
         "_features.encoding.encoder.Encoder",
         "columns filler:imputer vocabularies projection",
     ),
-    "estimate": ("_models.uncertainty.accuracy.Estimate", "value lower upper"),
+    "estimate": ("_models.accuracy.Estimate", "value lower upper"),
     "features": ("_features.basis.Features", "encoder transform rho expansion"),
     "forest": ("_models.scikit_learn.forest.Forest", "roots columns thresholds children values"),
     "landmarks": ("_features.families.kernel.Landmarks", "kernel linear length landmarks mixtures"),
-    "least squares": ("_models.auto.LeastSquares", "intercept slopes"),
-    "linear regression": (
-        "_models.predictors.regression.LeastSquaresRegression",
-        "training notes alpha bounds slips",
-    ),
+    "least squares": ("_models.kinds.LeastSquares", "intercept slopes"),
     "lines": ("_models.linear.span.Lines", "intercepts slopes columns wide_slopes"),
     "network": (
         "_models.network.two_layer.TwoLayerNetwork",
@@ -109,19 +86,70 @@ _PARTS = {
     ),
     "odds": ("_models.linear.logistic.Odds", "scores"),
     "outlier": ("_pools.passes.outliers.Outlier", "column typical reach rows"),
-    "process": ("_models.gaussian_process.process.Process", "lines ranks scales centers duals"),
+    "process": ("_models.gaussian_process.classifier.Process", "lines ranks scales centers duals"),
     "products": ("_features.families.polynomial.Products", "mix shift recurrence factors linear"),
     "projection": ("_features.encoding.projection.Projection", "anchors mixtures center rank gain"),
-    "ranks": ("_models.gaussian_process.process.Ranks", "knots values"),
+    "ranks": ("_models.gaussian_process.classifier.Ranks", "knots values"),
     "series": ("_features.families.taylor.Series", "products degree remainder"),
     "training set": (
-        "_models.predictors.predictor.TrainingSet",
+        "_models.posterior.TrainingSet",
         "features typos rows points labels weights pool_size groups",
     ),
     "vocabulary": ("_features.encoding.tfidf.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": (
         "_models.scikit_learn.wrapped.Wrapped",
         "estimator view n_outputs columns level spread",
+    ),
+    "stack": ("_models.blend.Blend", "names members shares held_out"),
+    "saturating": ("_models.gaussian_process.censoring.Saturating", "member low high width"),
+    "smeared": ("_models.blend.Rescaled", "member scale offset extra"),
+    "terms": (
+        "_models.gaussian_process.column_terms.ColumnTerms",
+        "numbers knots ranks warps others term_groups place_groups frequencies centers sizes",
+    ),
+    "posterior": (
+        "_models.calibrated.Calibrated",
+        "training notes alpha bounds blend main_scale covariance copies errors curve flagged "
+        "unflagged",
+    ),
+    "linear posterior": (
+        "_models.regression.LeastSquaresRegression",
+        "training notes alpha bounds unflagged",
+    ),
+    "drawn tally": (
+        "_goals.tally.Tally",
+        "rows values expected is_limit gaps weights clusters design_effect rare_case",
+    ),
+    # Only versions 1 and 2 have the rest.
+    "covariance": (
+        "_storage.legacy.second_models.DoubleCovariance",
+        "terms variances inverse_lengths curves noise",
+    ),
+    "tally": (
+        "_storage.legacy.second_models.SecondTally",
+        "rows values expected is_limit gaps weights clusters is_drawn design_effect",
+    ),
+    "blend": (
+        "_storage.legacy.second_models.HalvedBlend",
+        "names members shares held_out strain:halving_ratio",
+    ),
+    "blend regression": (
+        "_storage.legacy.second_models.SecondBlend",
+        "training notes alpha bounds slips blend main_scale covariance copies errors curve",
+    ),
+    "column terms": (
+        "_storage.legacy.second_models.RoughTerms",
+        "numbers knots ranks warps others term_groups place_groups frequencies is_rough "
+        "centers sizes",
+    ),
+    "first blend regression": (
+        "_storage.legacy.first_blends.FirstBlendRegression",
+        "training notes alpha bounds slips blend",
+    ),
+    "rescaled": ("_storage.legacy.second_models.Capped", "member scale spread ceiling"),
+    "linear regression": (
+        "_storage.legacy.second_models.SecondLeastSquares",
+        "training notes alpha bounds slips",
     ),
 }
 _LATER = {"classification": {"cutoff"}, "column": {"spacing", "blank", "embedding"}}

@@ -173,6 +173,8 @@ class Record(_Stored, frozen=True, kw_only=True):
     features, rows_as : str
         As ``--features`` spells them, or "basis" or "gradient" for the user's own, which are
         given the pool in that form.
+    confirmed : dict
+        The keys and values of labels that the user has checked.
     tolerance : float
         ``EXACT`` or ``ROUNDED``, for the cells of the stored rows.
     released, outdated : int
@@ -215,6 +217,7 @@ class Record(_Stored, frozen=True, kw_only=True):
     wanted_margin: dict[str, Amount] = {}
     wanted_total_margin: dict[str, Amount] = {}
     stored_demands: dict[str, StoredDemand] = field(default_factory=dict, name="demands")
+    confirmed: dict[str, list[tuple[Count, Finite]]] = {}
     classes: dict[str, list[Class]] = {}
     curves: dict[str, Curve] = {}
     tolerance: Amount = EXACT

@@ -14,9 +14,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, as_seed, generator
-from fewlabels._goals.best.criteria import SIGNS
-from fewlabels._goals.goal import Aim
-from fewlabels._goals.goals import GOALS
+from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._goals.population import Origin
 from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
@@ -197,7 +195,7 @@ def for_caller(new: NewBatch) -> Selection:
 
 def _diagnostics(selection: Selection) -> StoredDiagnostics | None:
     """Rows that are aimed at a boundary or at the best are not meant to mirror the pool."""
-    if selection._is_aimed or not GOALS[selection._aim.goal].mirrors_pool:
+    if selection._is_aimed or selection._aim.goal in SIGNS:
         return None
     found = selection.diagnostics
     fields = {name: np.asarray(value).tolist() for name, value in asdict(found).items()}
@@ -233,12 +231,14 @@ def design_behind(state: State, labels: Labels) -> Design:
     return Design(excerpt, weighting(rows, excerpt.table), failed=failed)
 
 
-def origin_of(state: State, labels: Labels) -> Origin:
+def origin_of(state: State, target: str) -> Origin:
     stored = state.stored
-    drawn = stored.asked_in([GOALS[each.goal].mirrors_pool for each in stored.batches])
-    searched = float(np.isin(labels.measured, searched_rows(stored)).mean())
-    not_drawn = len(np.setdiff1d(labels.measured, drawn))
-    return Origin(state.record.aim, state.pool.present, drawn, not_drawn, searched)
+    drawn = stored.asked_in([each.goal not in SIGNS for each in stored.batches])
+    labels, confirmed = state.labels.targets[target], state.record.confirmed.get(target, [])
+    # A label that has changed since is a new one.
+    rows = [(int(stored.rows[key]), value) for key, value in confirmed]
+    same = tuple(row for row, value in rows if value in labels.values[labels.rows == row])
+    return Origin(state.record.aim, state.pool.present, drawn.copy, same)
 
 
 def searched_rows(stored: Snapshot) -> IntArray:

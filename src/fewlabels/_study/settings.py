@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,7 +18,7 @@ from fewlabels._labels.targets import Task, check_task
 from fewlabels._models.options import Options
 from fewlabels._pools.grouping import Grouping
 from fewlabels._report.answer import Wishes
-from fewlabels._selection.constraints import check_not_both
+from fewlabels._selection.constraints import as_positions, check_not_both
 from fewlabels._storage.study_record import Record
 from fewlabels._study.state import State
 from fewlabels._tables.source import find_name
@@ -63,6 +64,24 @@ def with_options(state: State, scale: Any, bounds: Any) -> State:
         scales=record.scales | {t: options[t].scale for t, own in scales.items() if own},
         bounds=record.bounds | {t: own.bounds for t, own in options.items() if own.bounds},
     )
+
+
+def with_confirmed(state: State, rows: Any) -> State:
+    """Remember that these rows' numbers are as they should be."""
+    confirmed = dict(state.record.confirmed)
+    numeric = {t: own for t, own in state.labels.targets.items() if own.target.task == "regression"}
+    for row in as_positions(rows, "confirm", len(state.pool), repeats=True).tolist():
+        if not (given := {t: own for t, own in numeric.items() if row in own.measured}):
+            raise InputError(
+                f"{state.pool.row_name(row)} has no number to confirm. Name a labelled row."
+            )
+        key = int(state.stored.keys_at([row])[0])
+        for target, own in given.items():
+            new = [
+                (key, value) for value in own.values[own.rows == row].tolist() if isfinite(value)
+            ]
+            confirmed[target] = sorted({*confirmed.get(target, []), *new})
+    return state.changed(confirmed=confirmed)
 
 
 def wishes_of(targets: Sequence[str], *given: Any) -> Wishes:

@@ -59,6 +59,7 @@ from fewlabels._study.session import Session
 from fewlabels._study.settings import (
     by_target,
     wishes_of,
+    with_confirmed,
     with_options,
 )
 from fewlabels._study.status import Status, freshness, study_status
@@ -358,6 +359,7 @@ class Study:
         recall: float | None = None,
         precision: float | None = None,
         label: Class | None = None,
+        confirm: ArrayLike | None = None,
     ) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
 
@@ -365,6 +367,7 @@ class Study:
         gives means. A ``recall`` or a ``precision`` for the class ``label`` sets the threshold
         by which the model predicts, and 0 removes it. A ``goal`` is as in ``ask``.
         The ``task``, ``scale``, ``bounds`` and wanted errors may be mappings by target.
+        ``confirm`` has the positions of labels that you have checked, which are flagged no more.
         Every setting holds for the study from then on, and so does a ``model`` that is a name.
 
         Returns
@@ -376,7 +379,7 @@ class Study:
         aim = _aim(goal, by, find, optimize, require, replicates)
         with self._session.step(task, aim) as state:
             state = with_options(released(state) if release_check else state, scale, bounds)
-            self.last_fit = fit_study(self._session, state, wishes, model)
+            self.last_fit = fit_study(self._session, with_confirmed(state, confirm), wishes, model)
         return self._models(self.last_fit, [])
 
     def run(

@@ -16,7 +16,7 @@ from typing import Any
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
-from fewlabels._goals.fittable import can_fit
+from fewlabels._goals.goal import can_fit
 from fewlabels._report.glance import Glance, glance
 from fewlabels._storage.study_record import Curve
 from fewlabels._study.labelling.worklist import Worklist

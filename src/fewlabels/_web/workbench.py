@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from fewlabels._core.errors import InputError
-from fewlabels._goals.best.criteria import SIGNS
+from fewlabels._goals.goal import SIGNS
 from fewlabels._labels.targets import Class
 from fewlabels._storage.study_record import Count
 from fewlabels._study.labelling.answers import Answer

@@ -20,6 +20,7 @@ from fewlabels._cli.options import (
     wanted,
 )
 from fewlabels._cli.output import heading, print_json, say, table, warn
+from fewlabels._core.errors import InputError
 from fewlabels._core.shell import shell_word
 from fewlabels._core.study_files import FLAGS, MODEL, PREDICTIONS, REPORT
 
@@ -42,6 +43,7 @@ def fit(
     precision: float | None = None,
     label: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
     release_check: bool = False,
+    confirm: list[int] | None = None,
     decimal: LabelDecimal = None,
     encoding: SheetEncoding = None,
     scheduler: Scheduler = None,
@@ -55,7 +57,7 @@ def fit(
     study
         The study's folder.
     model
-        Auto blends linear, gp (a Gaussian process) and trees by cross-validation. Linear is the
+        Auto blends Gaussian processes (gp), and for classes also linear and trees. Linear is the
         plain weighted fit of the study's features, network a two-layer network, and online the
         learner of fewlabels learn. It is auto at first. The study remembers it, and every other
         setting.
@@ -82,6 +84,9 @@ def fit(
         write TARGET=CLASS.
     release_check
         From now on, fit the labels of more --check too. They then judge the model no more.
+    confirm
+        The pool_row of a suspect label that you have checked. It is flagged no more. Repeat it for
+        several.
     """
     from fewlabels._core.cluster import connected
     from fewlabels._study.study import Study
@@ -100,6 +105,7 @@ def fit(
             precision=precision,
             label=label,
             release_check=release_check,
+            confirm=[_position(row, opened.status.pool_size) for row in confirm or []],
             **wanted(
                 targets, rmse=wanted_rmse, margin=wanted_margin, total_margin=wanted_total_margin
             ),
@@ -107,6 +113,12 @@ def fit(
         )
         assert opened.last_fit
         show_results(opened.last_fit, study, len(targets) > 1, json)
+
+
+def _position(pool_row: int, size: int) -> int:
+    if not 1 <= pool_row <= size:
+        raise InputError(f"--confirm {pool_row} is no row. Give a pool_row from 1 to {size:,}.")
+    return pool_row - 1
 
 
 def show_results(

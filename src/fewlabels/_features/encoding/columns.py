@@ -24,7 +24,7 @@ MAX_DISTINCT_TEXTS = 10_000
 
 # Each category costs labels, so a column with many keeps only its common ones.
 _MANY_CATEGORIES = 30
-_COMMON_SHARE = 0.01
+_COMMON_SHARE = 0.005
 
 # Rarer blanks are accidents. As a category of their own they would attract labels.
 _MEANINGFUL_BLANK_SHARE = 0.2
@@ -176,7 +176,7 @@ def plan_text(name: str, counts: dict[str, int] | None, n_rows: int, sample: pl.
     least = _COMMON_SHARE * n_rows if len(counts) > _MANY_CATEGORIES else 0
     kept: dict[str | None, int] = {text: n for text, n in sorted(counts.items()) if n >= least}
     if not kept:
-        reason = f"none of its {len(counts):,} values covers {_COMMON_SHARE:.0%} of the rows"
+        reason = f"none of its {len(counts):,} values covers {_COMMON_SHARE:.1%} of the rows"
         return unused(name, "text", reason)
     remarks = []
     if rare := len(counts) - len(kept):

@@ -10,30 +10,24 @@ requirements, over its price. With neither of those, the order is that of the ho
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
+from fewlabels._core.arrays import GOLDEN, FloatArray, IntArray, evenly_spaced
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
-from fewlabels._goals.best.candidates import Screen
-from fewlabels._goals.best.surrogate import Belief, Surrogate
+from fewlabels._goals.best.criteria import Criteria
 from fewlabels._goals.goal import Evidence
+from fewlabels._goals.inquiry import MOST_PICKS
+from fewlabels._models.calibrated import Calibrated
+from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._models.problem import copies_among
 from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance
 from fewlabels._tables.table import Table
-
-# The most deviations in a hope. Every row of a class is a find, so long shots pay less there.
-_BOLDEST, _BOLDEST_FOR_CLASSES = 3.0, 1.0
-# Steps of the golden ratio cover that range evenly, whatever the sizes of the batches.
-_GOLDEN = (5**0.5 - 1) / 2
-_GOOD_QUANTILE = 0.75
-
-_TIER_ROWS = 3000
-# Past this many picks, the rest of a batch is taken in one order.
-_MOST_BELIEVED = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,120 +36,115 @@ class Worth:
 
     Attributes
     ----------
-    objective : Surrogate, optional
-        None while only the requirements can be predicted.
-    good : float
-        The warped merit past which a row's hope counts.
-    log_prices : ndarray of shape (n_rows,), optional
+    objective : Calibrated, optional
+        None while only the requirements can be predicted, by their ``judges``.
+    sign : int
+        It takes the objective's labels to merits.
+    good, error : float
+        On the objective's scale: the merit past which a hope counts, and a typical held-out miss.
     """
 
-    objective: Surrogate | None
-    requirements: list[Surrogate]
-    good: float
+    criteria: Criteria
+    objective: Calibrated | None
+    sign: int
+    judges: dict[str, Posterior]
     log_prices: FloatArray | None
+    good: float = 0.0
+    error: float = 1.0
 
-    @property
-    def surrogates(self) -> list[Surrogate]:
-        return [*filter(None, [self.objective]), *self.requirements]
-
-    def of(
-        self, moments: list[tuple[FloatArray, FloatArray]], rows: IntArray, boldness: float
-    ) -> FloatArray:
-        """``moments`` are each surrogate's means and deviations. ``boldness`` is from 0 to 1."""
-        from scipy.special import log_ndtr
-
-        worth = np.zeros(len(rows)) if self.log_prices is None else -self.log_prices[rows]
-        for own, (means, deviations) in zip(self.surrogates, moments, strict=True):
-            if own is self.objective:
-                boldest = _BOLDEST_FOR_CLASSES if own.criterion.find else _BOLDEST
-                hopes = means + boldness * boldest * deviations
-                worth = worth + _log_softplus(2 * (hopes - self.good) / own.error)
-            else:
-                margins = means - own.warp(own.criterion.least)
-                worth = worth + log_ndtr(margins / np.hypot(deviations, own.noise))
-        return worth
+    def of(self, table: Table, rows: IntArray) -> Callable[[FloatArray | float], FloatArray]:
+        """As a function of how far the rows' hopes lie beyond their predictions."""
+        worth = np.log(np.maximum(self.criteria.chances_of_meeting(self.judges, table), 1e-12))
+        worth -= 0 if self.log_prices is None else self.log_prices[rows]
+        if (model := self.objective) is None:
+            return lambda _: worth
+        merits = model.main_scale(model.predict(model.inputs(table))[:, 0])
+        merits = self.sign * merits - self.good
+        return lambda beyond: worth + _log_softplus(2 * (merits + beyond) / self.error)
 
     def roughly(self, table: Table, rows: IntArray) -> FloatArray:
         """As if every row were equally uncertain."""
-        moments = [(own.rough_means(table), np.array(own.error)) for own in self.surrogates]
-        return self.of(moments, rows, 0.5)
+        return self.of(table, rows)(1.5 * self.error)
 
 
 @dataclass(frozen=True, eq=False)
 class ConfidenceBound:
-    """``merits`` are those of the rows that are known to meet the requirements."""
+    """The posteriors are as in ``Worth``."""
 
     evidence: Evidence
-    objective: Surrogate | None
-    requirements: list[Surrogate]
-    merits: FloatArray
+    criteria: Criteria
+    objective: Calibrated | None
+    sign: int
+    judges: dict[str, Posterior]
 
     def __call__(self, constraints: Constraints, allowance: Allowance) -> IntArray:
         prepared, n_labelled = self.evidence.prepared, len(constraints.labeled)
         worth, seed = self._worth(constraints, allowance), self.evidence.seed + n_labelled
         pool = prepared.pool.without(constraints.closed).widened(len(prepared.features.sizes))
-        screen = Screen(worth.roughly, max(_TIER_ROWS, _most_rows(constraints, allowance)), seed)
+        size = max(3 * SAMPLE_ROWS, _most_rows(constraints, allowance))
+        screen = Screen(worth.roughly, size, seed)
         found = pool.summarise(screen, screen.merge)
-
         # Pending rows will soon be known, and failed ones never, so neither is worth exploring.
-        labels = self.evidence.targets[worth.surrogates[0].criterion.target]
+        labels = self.evidence.targets[self.criteria.objective.target]
         tried = np.setdiff1d(np.union1d(constraints.labeled, labels.failed), labels.measured)
         # A random order, since ties go to the first.
         order = np.argsort(row_uniforms(seed, Stream.TIE, found.rows))
         rows, table = found.rows[order], found.cells.take(order)
         if len(tried):
-            tried = tried[evenly_spaced(len(tried), _MOST_BELIEVED)]
+            tried = tried[evenly_spaced(len(tried), MOST_PICKS)]
             rows, table = np.append(rows, tried), table.stacked_on(prepared.pool.take(tried))
         with cores():
-            beliefs = [Belief(own, table) for own in worth.surrogates]
-            return _greedy(worth, beliefs, rows, len(order), allowance, n_labelled)
+            return _greedy(worth, table, rows, len(order), allowance, n_labelled)
 
     def _worth(self, constraints: Constraints, allowance: Allowance) -> Worth:
-        good, log_prices = 0.0, None
-        if self.objective:
-            # Until a row meets the requirements, any that does is good.
-            good = self.objective.predictor.training.labels.min()
-            if len(self.merits):
-                good = np.quantile(self.objective.warp(self.merits), _GOOD_QUANTILE)
+        log_prices, sign = None, self.sign
         if (prices := constraints.unequal_prices) is not None:
             # Money that is saved buys further rows only under a maximum cost.
             power = 0.5 if allowance.prices is None else 1.0
             log_prices = power * np.log(prices + prices.mean() / 100)
-        return Worth(self.objective, self.requirements, float(good), log_prices)
+        worth = partial(
+            Worth, self.criteria, model := self.objective, sign, self.judges, log_prices
+        )
+        if model is None:
+            return worth()
+        scale, merits = model.main_scale, self.criteria.standings(self.evidence.targets)[1]
+        values = scale(model.training.labels)
+        # Until a row meets the requirements, any that does is good.
+        good = np.quantile(sign * scale(sign * merits), 0.75) if len(merits) else min(sign * values)
+        error = np.sqrt(np.mean((scale(model.held_out[:, 0]) - values) ** 2))
+        return worth(float(good), max(float(error), 1e-6 * values.std()))
 
 
 def _greedy(
-    worth: Worth,
-    beliefs: list[Belief],
-    rows: IntArray,
-    n_open: int,
-    allowance: Allowance,
-    n_labelled: int,
+    worth: Worth, table: Table, rows: IntArray, n_open: int, allowance: Allowance, n_labelled: int
 ) -> IntArray:
     """The first ``n_open`` rows may be chosen. The others have been already."""
-    prices, twins = allowance.prices_of(rows), copies_among(beliefs[0].points)
+    model, with_hope = worth.objective or next(iter(worth.judges.values())), worth.of(table, rows)
+    joint = model.joint(inputs := model.inputs(table), on_scale=True)
+    prices, twins = allowance.prices_of(rows), copies_among(inputs.points)
     money, is_open = allowance.total, np.arange(len(rows)) < n_open
-    is_fresh: BoolArray = np.ones(len(rows), dtype=bool)
+    is_fresh = np.ones(len(rows), dtype=bool)
+    # The most deviations in a hope. Every row of a class is a find, so long shots pay less there.
+    boldest = 1.0 if worth.criteria.objective.find else 3.0
 
-    def believe(index: int) -> None:
-        is_fresh[twins == twins[index]] = False
-        for belief in beliefs:
-            belief.observe(index)
+    def believe(indices: IntArray) -> None:
+        is_fresh[np.isin(twins, twins[indices])] = False
+        if joint and len(indices):
+            joint.condition(indices)
 
     def scores(boldness: float) -> FloatArray:
-        return worth.of([(each.means, each.deviations) for each in beliefs], rows, boldness)
+        return with_hope(boldness * boldest * np.sqrt(joint.variances) if joint else 0.0)
 
-    for index in range(n_open, len(rows)):
-        believe(index)
+    believe(np.arange(n_open, len(rows)))
     chosen: list[int] = []
-    while len(chosen) < _MOST_BELIEVED and (is_open := is_open & (prices <= money)).any():
+    while len(chosen) < MOST_PICKS and (is_open := is_open & (prices <= money)).any():
         # A row that no column tells from a chosen one waits for a later batch, if it can.
         allowed = is_open & is_fresh if (is_open & is_fresh).any() else is_open
-        among = np.where(allowed, scores((n_labelled + len(chosen)) * _GOLDEN % 1), -np.inf)
+        among = np.where(allowed, scores((n_labelled + len(chosen)) * GOLDEN % 1), -np.inf)
         # The first of those that rounding could put in either order.
         chosen.append(best := int(np.argmax(among >= among.max() - 1e-6)))
         money, is_open[best] = money - prices[best], False
-        believe(best)
+        believe(np.array([best]))
     rest = np.lexsort([-scores(0.5), ~is_fresh])
     for index in rest[is_open[rest]].tolist():
         if prices[index] <= money:
@@ -174,3 +163,40 @@ def _most_rows(constraints: Constraints, allowance: Allowance) -> int:
 def _log_softplus(values: FloatArray) -> FloatArray:
     """log(log(1 + exp(x))), which is x itself far below zero."""
     return np.where(values < -30, values, np.log(np.logaddexp(0, np.maximum(values, -30))))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Ascending positions, with their scores and cells."""
+
+    rows: IntArray
+    scores: FloatArray
+    cells: Table
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """Finds the most promising rows of a pool of any size, the same ones however it is split.
+
+    In a dense pool the best-scoring rows all lie on one peak. So rows are dealt at random into
+    tiers, each an eighth of the size of the one before, and every tier keeps its ``size`` best.
+    """
+
+    score: Callable[[Table, IntArray], FloatArray]
+    size: int
+    seed: int
+
+    def __call__(self, block: Table, rows: IntArray) -> Candidates:
+        return self._kept(rows, self.score(block, rows), block)
+
+    def merge(self, first: Candidates, second: Candidates) -> Candidates:
+        rows, scores = np.append(first.rows, second.rows), np.append(first.scores, second.scores)
+        return self._kept(rows, scores, first.cells.stacked_on(second.cells))
+
+    def _kept(self, rows: IntArray, scores: FloatArray, cells: Table) -> Candidates:
+        keys = row_uniforms(self.seed, Stream.TIER, rows)
+        tiers = np.floor(-np.log(keys) / np.log(8))
+        order = np.lexsort([keys, -scores, tiers])
+        places = np.arange(len(rows)) - tiers[order].searchsorted(tiers[order])
+        kept = np.sort(order[places < self.size])
+        return Candidates(rows[kept], scores[kept], cells.take(kept))

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._goals.goal import Aim
+from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._labels.class_names import find_class
-from fewlabels._labels.labels import Labels
+from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget, Target, Task
+from fewlabels._models.posterior import Marginals, Posterior
 from fewlabels._tables.source import find_name
-
-SIGNS = {"max": 1, "min": -1}
+from fewlabels._tables.table import Table
 
 _REQUIREMENT = re.compile(r"(<=|>=|≤|≥|!=|==|<|>|=)")
 _BOUNDS = {"<=": -1, "≤": -1, "<": -1, ">=": 1, "≥": 1, ">": 1}
@@ -49,6 +49,14 @@ class Criterion:
         if not isinstance(labels.target, ClassTarget):
             return labels.values
         return (labels.values == self.index_in(labels.target)).astype(np.float64)
+
+    def chances_above(self, merit: float, target: Target, rows: Marginals) -> FloatArray:
+        """That each row's merit passes this one, or that it has the class, or lacks it."""
+        if isinstance(target, ClassTarget):
+            index = self.index_in(target)
+            chances = np.zeros(len(rows.mean)) if index is None else rows.mean[:, index]
+            return chances if self.sign > 0 else 1 - chances
+        return 1 - rows.cdf(merit) if self.sign > 0 else rows.cdf(np.nextafter(-merit, -np.inf))
 
     def merits(self, labels: Labels) -> tuple[IntArray, FloatArray]:
         """The measured rows, with the merit that each is known to have. Replicates are averaged.
@@ -88,6 +96,20 @@ class Criteria:
         _check_compatible(requirements)
         return cls(objective, requirements)
 
+    def chances_of_meeting(self, judges: Mapping[str, Posterior], table: Table) -> FloatArray:
+        """That each row meets the requirements on the ``judges``' targets, taken as independent."""
+        chances = np.ones(len(table))
+        for target, judge in judges.items():
+            rows = judge.marginals(table, judge.inputs(table))
+            misses = [
+                1 - each.chances_above(np.nextafter(each.least, -np.inf), judge.target, rows)
+                for each in self.requirements
+                if each.target == target
+            ]
+            # A label cannot miss both ends of a range.
+            chances *= np.maximum(1 - np.sum(misses, axis=0), 0)
+        return chances
+
     def standings(self, targets: Mapping[str, Labels]) -> tuple[IntArray, FloatArray]:
         """The rows that are measured to meet every requirement, and their merits, best first."""
         rows, merits = self.objective.merits(targets[self.objective.target])
@@ -99,10 +121,30 @@ class Criteria:
         return rows[is_kept][order], merits[is_kept][order]
 
 
-def sought(aim: Aim, target: str = "") -> int:
-    """1 where a search is after this target's largest labels, -1 its smallest, and otherwise 0."""
-    is_named = aim.optimize is None or find_name(aim.optimize, [target]) is not None
-    return SIGNS.get(aim.goal, 0) * is_named
+def without_penalties(targets: Mapping[str, Labels], aim: Aim) -> dict[str, Labels]:
+    """In a search, a stand-in such as 1e10 for a run that is not valid counts as a failure.
+
+    It is the worst label, it is repeated or round, and it lies a thousand times as far from the
+    others as they lie from one another.
+    """
+    found = dict(targets)
+    for name, labels in targets.items():
+        merits = np.unique(aim.sought(name) * labels.values[labels.status == Status.MEASURED])
+        if len(merits) < 4 or merits[1] - merits[0] < 1000 * (merits[-1] - merits[1]):
+            continue
+        is_penalty = labels.values == (value := aim.sought(name) * merits[0])
+        if is_penalty.sum() > 1 or float(f"{value:.0e}") == value:
+            note = (
+                f"The value {value:g} lies far beyond all the others, so the search takes it for a "
+                f"failed measurement ({counted(is_penalty.sum(), 'row')}). Mark such rows so."
+            )
+            found[name] = replace(
+                labels,
+                values=np.where(is_penalty, np.nan, labels.values),
+                status=np.where(is_penalty, Status.FAILED, labels.status),
+                notes=(*labels.notes, note),
+            )
+    return found
 
 
 def tasks_of(

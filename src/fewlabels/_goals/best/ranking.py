@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed
-from fewlabels._goals.best.chances import chance_above, chance_of_record
-from fewlabels._goals.best.criteria import SIGNS, Criteria, Criterion
-from fewlabels._goals.goal import Aim
+from fewlabels._goals.best.criteria import Criteria, Criterion
+from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
+from fewlabels._models.accuracy import LEVEL
+from fewlabels._models.calibrated import Calibrated
+from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
-from fewlabels._models.predictors.classification import Classification
-from fewlabels._models.predictors.predictor import Forecast, Predictor
-from fewlabels._models.uncertainty.accuracy import LEVEL
+from fewlabels._models.posterior import SAMPLE_ROWS, Forecast, Posterior
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
 KEPT = 5000
-_LIKELY = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Leaders:
     def by_merit(self) -> IntArray:
         """Indices, without the rows that are likelier to miss a requirement than to meet all."""
         order = np.lexsort([self.rows, -self.merits])
-        return order[~(self.meets[order] < _LIKELY)][: self.size]
+        return order[~(self.meets[order] < 0.5)][: self.size]
 
     @property
     def by_chance(self) -> IntArray:
@@ -81,14 +81,14 @@ class Standings:
     failed : ndarray
         Rows that gave no label. They take no part.
     judges : mapping
-        The predictors of the targets that have requirements. They are not stored.
+        The posteriors of the targets that have requirements. They are not stored.
     """
 
     criteria: Criteria
     rows: IntArray
     merits: FloatArray
     failed: IntArray
-    judges: Mapping[str, Predictor] = field(default_factory=dict)
+    judges: Mapping[str, Posterior] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -96,7 +96,7 @@ class Standings:
         criteria: Criteria,
         targets: Mapping[str, Labels],
         pool_size: float,
-        judges: Mapping[str, Predictor],
+        judges: Mapping[str, Posterior],
     ) -> Standings:
         rows, merits = criteria.standings(targets)
         # A study's removed rows still teach, from positions beyond the pool.
@@ -146,27 +146,21 @@ class Standings:
 class Ranker:
     """Finds the leaders of one block, among the rows that are not ``labelled``."""
 
-    predictor: Predictor
+    posterior: Posterior
     standings: Standings
     labelled: IntArray
     failures: FailurePattern | None
     size: int = KEPT
 
     def __call__(self, block: Table, rows: IntArray) -> Leaders:
-        return self.of_forecast(block, rows, self.predictor.forecast(block, level=LEVEL))
+        return self.of_forecast(block, rows, self.posterior.forecast(block, level=LEVEL))
 
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Leaders:
-        criteria, meets = self.standings.criteria, np.ones(len(rows))
-        for target, judge in self.standings.judges.items():
-            own = judge.forecast(block, level=LEVEL)
-            misses = [
-                1 - chance_above(each.least, each, judge, own)
-                for each in criteria.requirements
-                if each.target == target
-            ]
-            # A label cannot miss both ends of a range. Targets are taken to err independently.
-            meets *= np.maximum(1 - np.sum(misses, axis=0), 0)
-        chances = chance_of_record(self._to_beat, criteria.objective, self.predictor, forecast)
+        criteria, own = self.standings.criteria, forecast.marginals
+        assert own is not None
+        meets = criteria.chances_of_meeting(self.standings.judges, block)
+        chances = criteria.objective.chances_above(self._to_beat, self.posterior.target, own)
+        chances = chances / self._overstatement
         if len(forecast.intervals):
             merits, intervals = criteria.objective.sign * forecast.values[:, 0], forecast.intervals
         else:
@@ -177,8 +171,37 @@ class Ranker:
         own_rows = merits[at], intervals[at], meets[at], (meets * chances)[at]
         return Leaders(rows[at], *own_rows, self.size).trimmed()
 
+    @cached_property
+    def _overstatement(self) -> float:
+        """How many held-out labels were expected to pass the record, for each one that reaches it.
+
+        Real labels often thin out toward a ceiling that the model cannot see, and this shows it.
+        """
+        model, objective = self.posterior, self.standings.criteria.objective
+        if not isinstance(model, Calibrated):
+            return 1.0
+        expected = objective.chances_above(self._to_beat, model.target, model.held_out_marginals)
+        reached = np.count_nonzero(objective.sign * model.training.labels >= self.standings.record)
+        return max(float(expected.sum()) / max(int(reached), 1), 1.0)
+
     @property
     def _to_beat(self) -> float:
         """Among whole numbers, whatever would round to the record only equals it."""
         merits = self.standings.merits
         return self.standings.record + 0.5 * bool(len(merits) > 5 and (merits % 1 == 0).all())
+
+
+def chance_of_any(posterior: Posterior, table: Table, chances: FloatArray) -> float:
+    """That at least one of these rows comes good, given each one's own chance.
+
+    Leading rows are alike and share the model's errors, which joint draws of them show. A model
+    without a process takes them for independent.
+    """
+    from scipy.special import ndtr, ndtri
+
+    if not len(table) or not (joint := posterior.joint(posterior.inputs(table), on_scale=True)):
+        return float(1 - np.prod(1 - chances))
+    draws = joint.sample(np.arange(len(table)), 10 * SAMPLE_ROWS, np.random.default_rng(0)).T
+    hurdles = -ndtri(chances) * np.sqrt(joint.variances + joint.noises)
+    found = 1 - ndtr((hurdles - draws) / np.sqrt(joint.noises)).prod(axis=1).mean()
+    return float(np.clip(found, chances.max(), chances.sum()))

@@ -3,40 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._core.progress import progress
-from fewlabels._goals.best.criteria import SIGNS, Criteria, Criterion, tasks_of
-from fewlabels._goals.goal import Aim, Evidence
+from fewlabels._goals.best.confidence_bound import ConfidenceBound
+from fewlabels._goals.best.criteria import Criteria, Criterion, tasks_of
+from fewlabels._goals.goal import SIGNS, Aim, Evidence
+from fewlabels._goals.inquiry import steering_posterior
 from fewlabels._labels.labels import Labels
-from fewlabels._labels.targets import ClassTarget, Task
+from fewlabels._labels.targets import ClassTarget, NumberTarget, Task
+from fewlabels._models.calibrated import Calibrated
+from fewlabels._models.posterior import Posterior
 from fewlabels._selection.balanced.guidance import Guidance
 
+_LEAST_LABELS = 5
 
-class Search:
-    mirrors_pool = False
 
-    def guidance(self, evidence: Evidence) -> Guidance:
-        if not (targets := evidence.targets):
-            return Guidance()
-        # The models bring much of SciPy, which a first batch need not wait for.
-        from fewlabels._goals.best.confidence_bound import ConfidenceBound
-        from fewlabels._goals.best.surrogate import LEAST_LABELS, Surrogate
+def for_the_best(evidence: Evidence) -> Guidance:
+    if not (targets := evidence.targets):
+        return Guidance()
+    criteria = Criteria.of(evidence.aim, tasks_of(targets))
 
-        criteria = Criteria.of(evidence.aim, tasks_of(targets))
-        progress("Finding the most promising rows")
-        every = [criteria.objective, *criteria.requirements]
-        objective, *others = (Surrogate.of(each, evidence) for each in every)
-        notes = [note for each in every if (note := unseen_class(each, targets[each.target]))]
-        if not objective and not any(others):
-            notes.append(
-                f"A search needs {LEAST_LABELS} labels that are not all equally good, so these "
-                "rows are spread over the whole pool."
-            )
-            return Guidance(notes=tuple(notes))
-        merits = criteria.standings(targets)[1]
-        pick = ConfidenceBound(evidence, objective, list(filter(None, others)), merits)
+    def posterior(labels: Labels, sought: int = 0) -> Posterior | None:
+        is_enough = len(labels.measured) >= _LEAST_LABELS
+        return steering_posterior(evidence, labels, sought) if is_enough else None
+
+    # Only a process can say what a pick teaches, so the class to find counts as 1 among zeros.
+    labels = targets[criteria.objective.target].for_fit()
+    values = criteria.objective.numbers(labels)
+    # Labels that are all negative are turned over, so that they too get curved scales.
+    flip = 1 if (values > 0).any() else -1
+    numbers = replace(
+        labels, values=flip * values, sides=flip * labels.sides, target=NumberTarget()
+    )
+    objective = posterior(numbers, sign := flip * criteria.objective.sign)
+    assert isinstance(objective, Calibrated | None)
+    bounded = dict.fromkeys(each.target for each in criteria.requirements)
+    judges = {target: own for target in bounded if (own := posterior(targets[target]))}
+    every = [criteria.objective, *criteria.requirements]
+    notes = [note for each in every if (note := unseen_class(each, targets[each.target]))]
+    if objective or judges:
+        pick = ConfidenceBound(evidence, criteria, objective, sign, judges)
         return Guidance(pick=pick, notes=tuple(notes))
+    notes.append(
+        f"A search needs {_LEAST_LABELS} labels that are not all equally good, so these rows are "
+        "spread over the whole pool."
+    )
+    return Guidance(notes=tuple(notes))
 
 
 def check_search(

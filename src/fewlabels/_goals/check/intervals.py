@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import LEVEL, Estimate
 
 _TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
 

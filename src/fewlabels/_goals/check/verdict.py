@@ -13,10 +13,10 @@ from fewlabels._core.linalg import squared_distances
 from fewlabels._goals.check.intervals import Sample
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class, ClassTarget
-from fewlabels._models.predictors.classification import Classification, chosen
-from fewlabels._models.predictors.predictor import Forecast, Predictor
-from fewlabels._models.predictors.regression import Regression
-from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.classification import Classification, chosen
+from fewlabels._models.posterior import Forecast, Posterior
+from fewlabels._models.regression import Regression
 from fewlabels._tables.table import Table
 
 Verdict = Literal["holds", "better", "worse", "too few", "no claim"]
@@ -63,7 +63,7 @@ class Check:
 class Trial:
     """Measured ``labels``, each with the model's forecast and, for whole groups, its group."""
 
-    predictor: Predictor
+    posterior: Posterior
     labels: Labels
     values: FloatArray
     intervals: FloatArray
@@ -72,7 +72,7 @@ class Trial:
     @classmethod
     def of(
         cls,
-        predictor: Predictor,
+        posterior: Posterior,
         labels: Labels,
         forecast: Forecast,
         at: IntArray,
@@ -81,7 +81,7 @@ class Trial:
         """``at`` gives each label's place in the forecast."""
         intervals = forecast.intervals[at] if len(forecast.intervals) else forecast.intervals
         return cls(
-            predictor, labels, forecast.values[at], intervals, Sample.of(labels.rows, groups)
+            posterior, labels, forecast.values[at], intervals, Sample.of(labels.rows, groups)
         )
 
     @property
@@ -105,7 +105,7 @@ class Trial:
         return known[self.labels.values.astype(np.int64)]
 
     def judged(self) -> Check:
-        model = self.predictor
+        model = self.posterior
         if isinstance(model, Classification):
             claim, figures, faults = model.error_rate, *self._of_classes(model)
         else:
@@ -171,7 +171,7 @@ class Trial:
     def _known(self) -> dict[Class, int | None]:
         from fewlabels._labels.class_names import find_class
 
-        ours, theirs = self.predictor.target, self.labels.target
+        ours, theirs = self.posterior.target, self.labels.target
         assert isinstance(ours, ClassTarget)
         assert isinstance(theirs, ClassTarget)
         return {name: find_class(name, ours.classes) for name in theirs.classes}
@@ -185,11 +185,11 @@ class Trial:
 
 
 def fitted_rows_in(
-    predictor: Predictor, wanted: IntArray, block: Table, rows: IntArray
+    posterior: Posterior, wanted: IntArray, block: Table, rows: IntArray
 ) -> BoolArray:
     """Which of the rows that a model was fitted on recur among a block's ``wanted`` rows."""
-    ours = np.unique(predictor.training.points, axis=0)
-    theirs = predictor.inputs(block).points[np.isin(rows, wanted)]
+    ours = np.unique(posterior.training.points, axis=0)
+    theirs = posterior.inputs(block).points[np.isin(rows, wanted)]
     found = np.zeros(len(ours), dtype=bool)
     for start in range(0, len(theirs), _CHUNK_ROWS):
         found |= squared_distances(ours, theirs[start : start + _CHUNK_ROWS]).min(axis=1) < 1e-8

@@ -8,8 +8,8 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._goals.classes.scored import Scored, binned, ratio, summarised
-from fewlabels._models.predictors.classification import Cutoff, chosen
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.accuracy import Estimate
+from fewlabels._models.classification import Cutoff, chosen
 
 # The scores' view of how often one class is taken for another counts as this many labels do.
 _PRIOR_MISTAKES = 1.0

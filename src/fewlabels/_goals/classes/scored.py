@@ -10,8 +10,8 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import design_effect
 from fewlabels._goals.census import Census
 from fewlabels._goals.classes.calibration import Curves, log_odds
-from fewlabels._models.predictors.predictor import Predictor
-from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.posterior import Posterior
 
 
 def _cuts() -> FloatArray:
@@ -52,10 +52,10 @@ class Scored:
     _curves: dict[int, Curves] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, predictor: Predictor, census: Census) -> Scored:
-        training = predictor.training
+    def of(cls, posterior: Posterior, census: Census) -> Scored:
+        training = posterior.training
         first = np.unique(training.rows, return_index=True)[1]
-        labels, held_out = training.labels[first].astype(np.int64), predictor.held_out[first]
+        labels, held_out = training.labels[first].astype(np.int64), posterior.held_out[first]
         return cls(
             labels,
             held_out,

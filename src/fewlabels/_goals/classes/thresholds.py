@@ -11,8 +11,8 @@ from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.classes.scored import CUTS, Scored, binned, ratio, summarised
 from fewlabels._labels.targets import Class
-from fewlabels._models.predictors.classification import Classification
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.accuracy import Estimate
+from fewlabels._models.classification import Classification
 
 # The promise is 90% of runs. The rest is room for the calibration curve being of the wrong shape.
 _CONFIDENCE = 0.93

@@ -1,44 +1,31 @@
-"""Choose the rows that most lower the error of a mean: a stratified sample, balanced."""
+"""Choose the rows that most lower the error of a mean: one from each cell of the pool."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
-from fewlabels._goals.census import Predicted
 from fewlabels._goals.goal import BY, Evidence
-from fewlabels._goals.mean.quadrature import Quadrature, one_from_each_cell
-from fewlabels._models.predictors.predictor import Predictor
+from fewlabels._goals.inquiry import MOST_PICKS, best_buys, inquiries_about, steering
+from fewlabels._models.joint import Joint
+from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._pools.grouping import Grouping
 from fewlabels._selection.balanced.guidance import Guidance, Offer
-from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.rates import balanced_rate
 from fewlabels._tables.table import Table
 
-# Neyman's rule draws rows in proportion to the size of their errors. That size is learnt from the
-# same labels, so a region that looks low by chance is seldom looked at again, and the mean comes
-# out low. Half the power keeps most of the gain, and leaves little of that bias.
-_POWER = 0.5
-_SIZES = 0.2, 5.0
-# Before any label, unusual rows are taken to have slightly larger errors.
-_LEVERAGE_POWER = 0.15
 
-# The work grows as the fourth power of the picks. Past them, rows are balanced without a model.
-_MOST_PICKS, _CANDIDATES_PER_CELL, _MOST_CANDIDATES, _TARGETS = 200, 12, 1500, 1200
-
-
-class Mean:
-    mirrors_pool = True
-
-    def guidance(self, evidence: Evidence) -> Guidance:
-        allocation = _Allocation(evidence)
-        strata = allocation.strata if evidence.aim.by else None
-        return Guidance(prior=allocation.prior, choose=allocation.choose, strata=strata)
+def for_a_mean(evidence: Evidence) -> Guidance:
+    allocation = _Allocation(evidence)
+    strata = allocation.strata if evidence.aim.by else None
+    return Guidance(
+        spread=allocation.spread, choose=allocation.choose, strata=strata, fills_gaps=False
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,43 +39,34 @@ class _Allocation:
             return np.zeros(len(rows), dtype=np.int64)
         return self._grouping.split(self.evidence.prepared.pool.take(rows), rows)[1]
 
-    def prior(self, pool: WeightedSketch) -> ResidualPrior:
+    def spread(self, pool: WeightedSketch) -> FloatArray:
         table, leverage = self.evidence.prepared.pool.take(pool.rows), squared_norms(pool.vectors)
         usual = balanced_rate(pool.vectors.shape[1], None)(table, leverage, pool.rows)
-        sizes = [_error_sizes(each, table) for each in self._predictors]
-        rates = np.mean(np.square(sizes), axis=0) ** 0.5 if sizes else usual**_LEVERAGE_POWER
+        sizes = [_error_sizes(each, table) for each in self._posteriors]
+        # Before any label, unusual rows are taken to have slightly larger errors.
+        rates = np.mean(np.square(sizes), axis=0) ** 0.5 if sizes else usual**0.15
         groups = self.strata(pool.rows)
         shares = np.bincount(groups, pool.shares)
         # This minimises the variance of the whole mean plus the average of the groups'.
         rates *= np.sqrt(1 + 1 / (len(shares) * shares**2))[groups]
-        spread = rates / usual
-        return replace(ResidualPrior.none(pool), spread=spread / (pool.shares @ spread))
+        return np.asarray(rates / usual / (pool.shares @ (rates / usual)))
 
     def choose(self, offer: Offer) -> IntArray | None:
-        each = self.evidence.targets.values()
-        pending = np.setdiff1d(offer.in_hand, [row for own in each for row in own.measured])
-        if offer.count + len(pending) > _MOST_PICKS or not self._predictors:
+        """The cells keep the batch a stratified sample, whatever the process believes."""
+        firsts = offer.prices[: offer.count]
+        if offer.count > MOST_PICKS or firsts.sum() > offer.money or not self._posteriors:
             return None
-        offer = offer.first(min(_CANDIDATES_PER_CELL * offer.count, _MOST_CANDIDATES))
-        prepared = self.evidence.prepared
-        sample = prepared.sample.take(evenly_spaced(len(prepared.sample), _TARGETS))
-        table = prepared.pool.take(np.append(offer.rows, pending)).stacked_on(sample)
-        count, beliefs = len(offer.rows) + len(pending), []
-        for predictor in self._predictors:
-            if joint := predictor.joint(predictor.inputs(table)):
-                sizes = _error_sizes(predictor, table)
-                beliefs.append(Quadrature.of(joint, sizes, count, self._means_of(sample)))
-        return one_from_each_cell(beliefs, offer) if beliefs else None
+        offer = offer.first(min(12 * offer.count, 2 * SAMPLE_ROWS))
+        found = inquiries_about(self.evidence, self._posteriors, offer.rows, offer.in_hand, _sized)
 
-    def _means_of(self, sample: Table) -> FloatArray:
-        """The sample's weights in each mean that is wanted, of shape (n_rows, n_means)."""
-        whole, by = np.full((len(sample), 1), 1 / len(sample)), self.evidence.aim.by
-        # A process knows nothing of groups that are not among its columns.
-        if by not in sample.kinds:
-            return whole
-        names, codes = Grouping(str(by)).split(sample, np.arange(len(sample)))
-        members = np.eye(len(names))[codes]
-        return np.c_[whole, members / members.sum(axis=0) / np.sqrt(len(names))]
+        def offered(gains: FloatArray, counts: IntArray) -> FloatArray:
+            is_open = np.bincount(offer.cells, counts) == 0
+            # Money is kept back for the first row of each cell that is still open.
+            spare = max(offer.money - counts @ offer.prices - firsts @ is_open, 0)
+            is_affordable = offer.prices <= firsts[offer.cells] + spare
+            return np.where(is_open[offer.cells] & is_affordable, gains, -1)
+
+        return best_buys(found, 0 * offer.prices, 0, offer.count, offered) if found else None
 
     @cached_property
     def _grouping(self) -> Grouping | None:
@@ -97,17 +75,20 @@ class _Allocation:
         return Grouping.of(self.evidence.prepared.pool, by, BY) if by else None
 
     @cached_property
-    def _predictors(self) -> list[Predictor]:
-        if not self.evidence.targets:
-            return []
-        # The models bring much of SciPy, which a first batch need not wait for.
-        from fewlabels._goals.steering import steering_predictors
-
-        return steering_predictors(self.evidence, list(self.evidence.targets.values()))
+    def _posteriors(self) -> list[Posterior]:
+        return steering(self.evidence, list(self.evidence.targets.values()))
 
 
-def _error_sizes(predictor: Predictor, table: Table) -> FloatArray:
-    """How much each row's error counts, against the average."""
-    rows = Predicted.of(np.arange(len(table)), predictor.forecast(table, level=0.8))
-    sizes = np.sqrt(rows.variances.sum(axis=1))
-    return np.clip(sizes / (sizes.mean() or 1.0), *_SIZES) ** _POWER
+def _sized(joint: Joint, posterior: Posterior, table: Table) -> Joint:
+    return joint.scaled(_error_sizes(posterior, table) / np.sqrt(joint.variances + joint.noises))
+
+
+def _error_sizes(posterior: Posterior, table: Table) -> FloatArray:
+    """How much each row's error counts, against the average.
+
+    Neyman's rule draws rows in proportion to the size of their errors. That size is learnt from the
+    same labels, so a region that looks low by chance is seldom looked at again, and the mean comes
+    out low. Half the power keeps most of the gain, and leaves little of that bias.
+    """
+    sizes = np.sqrt(posterior.marginals(table, posterior.inputs(table)).variance.sum(axis=1))
+    return np.sqrt(np.clip(sizes / (sizes.mean() or 1.0), 0.2, 5))

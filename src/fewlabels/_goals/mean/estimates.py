@@ -11,24 +11,24 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted
-from fewlabels._core.row_names import row_names
 from fewlabels._goals.census import GroupSums
-from fewlabels._goals.mean.estimator import Totals, estimate_totals
 from fewlabels._goals.population import Population
+from fewlabels._goals.tally import Totals
 from fewlabels._labels.targets import Class
+from fewlabels._models.accuracy import Estimate
+from fewlabels._models.classification import Classification
 from fewlabels._models.options import open_ended
-from fewlabels._models.predictors.classification import Classification
-from fewlabels._models.predictors.predictor import Predictor
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.posterior import Posterior
 from fewlabels._pools.grouping import GroupName
 
 # With fewer labels, a group's interval rests more on the model than on them.
 ENOUGH_LABELS = 10
 
-# These notes hold for every estimate of their kind, so they are no cause for a warning.
-_LABELED = (
-    "The rows in labeled are taken for earlier batches of select. If they were picked in another "
-    "way, the mean may be off by more than the interval says. A Study tells the two kinds apart."
+# These notes are no cause for a warning.
+_NOT_DRAWN = (
+    "Some labelled rows are not known to have been drawn by fewlabels. They improve the model and "
+    "count as measured, and the drawn rows alone correct it. From Python, earlier batches are "
+    "known if labeled has them in their order, and select has the same random_state and options."
 )
 _CANDIDATES = (
     "The interval is for the mean over the candidate settings. The mean over the ranges themselves "
@@ -90,38 +90,38 @@ class PoolEstimate(Estimate):
 Estimates = dict[GroupName, dict[Class | None, PoolEstimate]]
 
 
-def pool_totals(predictor: Predictor, population: Population, by: Any, level: float) -> Estimates:
-    census = population.census(predictor)
-    tally = population.tally(predictor)
+def pool_totals(posterior: Posterior, population: Population, by: Any, level: float) -> Estimates:
+    census = population.census(posterior)
+    tally = population.tally(posterior)
     # A study's removed rows come last. They still show the model's errors, but are in no sum.
     is_gone = ~np.isin(tally.rows, census.labelled.rows)
     tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
-    if isinstance(predictor, Classification) and population.aim.goal != "mean":
+    if isinstance(posterior, Classification) and population.aim.goal != "mean":
         tally = replace(tally, design_effect=_crowding(tally.expected, census.sample.values))
     if n_judged := int(tally.is_judged.sum()):
         # The model is fitted where rows that were not drawn crowd, so their errors run small.
         borrowed = max(population.not_drawn - (len(tally.rows) - n_judged), 0)
         effect = tally.design_effect * (1 + borrowed / n_judged)
         tally = replace(tally, design_effect=effect)
-    classes = predictor.classes if isinstance(predictor, Classification) else (None,)
-    bounds = open_ended(getattr(predictor, "bounds", (0.0, 1.0)))
+    classes = posterior.classes if isinstance(posterior, Classification) else (None,)
+    bounds = open_ended(getattr(posterior, "bounds", (0.0, 1.0)))
 
     groups: GroupSums = census.whole
     with_gone = replace(groups, of_labelled=np.zeros(len(tally.rows), np.int64))
-    totals = estimate_totals(tally, with_gone, bounds, level)
+    totals = tally.totals(with_gone, bounds, level)
     totals = Totals(*(each - tally.values[is_gone].sum(axis=0) for each in vars(totals).values()))
     if by is not None:
-        groups = population.groups(predictor, by)
-        totals = estimate_totals(tally, groups, bounds, level, totals.values[0])
+        groups = population.groups(posterior, by)
+        totals = tally.totals(groups, bounds, level, totals.values[0])
     counts = np.bincount(groups.of_labelled, minlength=len(groups.names)).tolist()
-    notes = tuple(_notes(predictor, population))
+    notes = tuple(_notes(posterior, population))
     found: Estimates = {}
     for index, name in enumerate(groups.names):
         others, count = int(groups.counts[index]), counts[index]
         sizes = others + count, count, bool(others) and count < ENOUGH_LABELS
         rows = zip(*(each[index].tolist() for each in vars(totals).values()), strict=True)
         own = notes if others or tally.is_limit.any() else ()
-        own += (_CANDIDATES,) * predictor.training.features.encoder.is_from_ranges
+        own += (_CANDIDATES,) * posterior.training.features.encoder.is_from_ranges
         each = (PoolEstimate(value, lower, upper, *sizes, own) for value, lower, upper in rows)
         found[name] = dict(zip(classes, each, strict=True))
     return found
@@ -141,35 +141,24 @@ def _crowding(labelled: FloatArray, others: FloatArray) -> float:
 def cautions_of(estimates: Estimates) -> list[str]:
     each = (estimate for by_class in estimates.values() for estimate in by_class.values())
     notes = dict.fromkeys(note for estimate in each for note in estimate.notes)
-    return [note for note in notes if note not in (_LABELED, _CANDIDATES)]
+    return [note for note in notes if note not in (_NOT_DRAWN, _CANDIDATES)]
 
 
-def _notes(predictor: Predictor, population: Population) -> list[str]:
-    notes, tally = [], population.tally(predictor)
-    if population.not_drawn:
+def _notes(posterior: Posterior, population: Population) -> list[str]:
+    notes, tally = [], population.tally(posterior)
+    if population.not_drawn > np.count_nonzero(~tally.is_judged):
         notes.append(
             f"Of the labelled rows, {population.not_drawn:,} came from elsewhere or were chosen "
-            "for being good. The weights allow for that only as far as the columns show it, so the "
-            "interval rests on the model. A batch with the goal 'mean' makes it safer."
+            "for being good, and too few were drawn to correct them. So the interval rests on the "
+            "model. A batch with the goal 'mean' makes it safe."
         )
-    elif not tally.is_drawn.all():
-        notes.append(_LABELED)
-    if tally.is_tilted:
-        notes.append(
-            "The rows that are known to mirror the pool suggest another mean than the other "
-            "labelled rows, which may have been picked for their labels. The interval allows for "
-            "both. If all the rows were chosen by fewlabels, the difference is only chance."
-        )
+    elif population.not_drawn:
+        notes.append(_NOT_DRAWN)
     if (failures := population.failures) and failures.share:
         notes.append(
             f"About {failures.share:.0%} of the pool lies where measurements fail. The mean and "
             "the total count the model's unsupported predictions there, and the interval does not "
             "allow for those being wrong."
-        )
-    if slips := [each.row for each in predictor.suspects if not each.is_used]:
-        notes.append(
-            f"The mean and the total use {row_names(*slips)} as typed, though the model "
-            "leaves it out as a slip. If it is one, correct it."
         )
     if limits := int(tally.is_limit.sum()):
         notes.append(

@@ -11,7 +11,7 @@ from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.failures.region import Box, chance_inside, in_words
 from fewlabels._models.failures.search import INSIDE, OUTSIDE, best_region
-from fewlabels._models.predictors.predictor import Predictor
+from fewlabels._models.posterior import Posterior
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 
@@ -42,7 +42,7 @@ class FailurePattern:
 
     boxes: tuple[Box, ...]
     rates: tuple[float, float]
-    smooth: Predictor | None
+    smooth: Posterior | None
     smooth_share: float
     usual: float
     worst: float
@@ -122,14 +122,14 @@ def _evidence(groups: IntArray | None, failed: BoolArray) -> tuple[IntArray, str
     return np.sort(kept[evenly_spaced(len(kept), _MOST_ROWS)]), noun
 
 
-def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Predictor, float]:
+def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Posterior, float]:
     """It follows slanted and round edges. Its evidence comes from its held-out chances."""
-    from fewlabels._models.fitting import fit_predictor
+    from fewlabels._models.fitting import fit_posterior
     from fewlabels._models.kinds import SMOOTH_CLASSIFIER
 
     count, status = len(failed), np.full(len(failed), Status.MEASURED)
     labels = Labels(tried.rows, failed.astype(np.float64), status, ClassTarget((False, True)))
-    classifier = fit_predictor(tried, labels, np.ones(count), SMOOTH_CLASSIFIER)
+    classifier = fit_posterior(tried, labels, np.ones(count), SMOOTH_CLASSIFIER)
     alike = np.where(failed, failed.mean(), 1 - failed.mean())
     gain = np.log(classifier.held_out[np.arange(count), failed * 1] / alike).sum()
     return classifier, _HELD_OUT_SHARE * float(gain)

@@ -1,32 +1,38 @@
-"""The Gaussian process for numbers: lines and a curve for each column, plus a joint Matérn term."""
+"""The Gaussian process for numbers, with Student's noise.
+
+Student's noise is normal noise whose variance differs from label to label. So fitting alternates
+between tuning the process and weighting each label by how far the others miss it (Lange, Little
+and Taylor, 1989). No label is dropped, and a gross one pulls the fit little.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import matern
+from fewlabels._models.blend import HOPELESS, log_density, rescaled
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.gaussian_process.covariance import MaternCovariance
-from fewlabels._models.gaussian_process.likelihood import Likelihood
-from fewlabels._models.linear.ridge import ridge_at, ridge_halving_ratio
+from fewlabels._models.gaussian_process.likelihood import (
+    DENSE,
+    SPARSE,
+    Hyperprior,
+    Likelihood,
+    MaternCovariance,
+    State,
+)
+from fewlabels._models.linear.ridge import ridge_at
 from fewlabels._models.linear.span import Lines, Span, inverse_root
 from fewlabels._models.problem import Candidate, Inputs, Problem
-from fewlabels._models.rescaling import on_scales
+from fewlabels._models.scales import Scale, winsorised
 
 NAME = "Gaussian process"
-
 # Tuning is cubic in the labels that it sees, and predicting is linear in the centres.
-MOST_TUNED = 400
-MOST_CENTERS = 1000
-_CHUNK_ROWS = 512
-
-# A label's noise is taken to fall with this power of its weight.
-_WEIGHT_POWER = 0.25
-_FREEDOM, _MOST_SURPRISE = 5.0, 6.0
+MOST_TUNED, MOST_CENTERS = 400, 1000
+FREEDOM = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +46,9 @@ class AdditiveProcess:
     lines: Lines
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        values = self.lines.predict(inputs)
-        for start in range(0, len(inputs), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            terms = self.covariance.terms(inputs.points[chunk])
-            curves = matern(terms.places * self.covariance.inverse_lengths, self.centers)
-            values[chunk] += terms.values @ self.slopes + curves @ self.duals
-        return values
+        prior, terms = self.covariance, self.covariance.terms.of(inputs)
+        curves = matern(terms.places * prior.inverse_lengths, self.centers, prior.precision)
+        return self.lines.predict(inputs) + terms.values @ self.slopes + curves @ self.duals
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +70,17 @@ class Layout:
     offsets: FloatArray
 
     @classmethod
-    def of(cls, problem: Problem, is_rough: bool = False) -> Layout:
-        columns, inputs = ColumnTerms.learn(problem.sample, is_rough), problem.inputs
+    def of(cls, problem: Problem) -> Layout:
+        columns, inputs = ColumnTerms.learn(problem.sample), problem.inputs
         is_plain = inputs.wide is None and not inputs.features.expansion
         span = None if is_plain and columns.n_groups > 1 else Span.of(inputs)
-        # Replicates split their row's weight, which makes none of them noisier.
-        noises = np.bincount(problem.copies, problem.shares)[problem.copies] ** -_WEIGHT_POWER
+        # A label that stands for many rows is trusted a little more. Replicates split their
+        # row's weight, which makes none of them noisier.
+        noises = np.bincount(problem.copies, problem.shares)[problem.copies] ** -0.25
         groups, offsets = problem.groups, np.empty((len(problem), 0))
         if groups is not None and groups.max() < MOST_CENTERS:
             offsets = np.eye(groups.max() + 1)[groups]
-        return cls(
-            columns, columns(inputs.points), span, noises / (problem.shares @ noises), offsets
-        )
+        return cls(columns, columns.of(inputs), span, noises / (problem.shares @ noises), offsets)
 
     @property
     def family(self) -> FloatArray:
@@ -93,51 +94,122 @@ class Layout:
         return Likelihood(self.columns, terms, family @ family.T, labels, self.noises[rows])
 
 
-def additive_processes(problem: Problem, with_rough: bool = True) -> list[Candidate]:
-    """One for each scale that suits the labels, and a rough one on the best of those."""
-    layout = Layout.of(problem)
-    smooth = on_scales(problem, lambda own: [_process(own, layout)])
-    if not with_rough or not layout.columns.frequencies.any():
-        return smooth
-    rough, best = (
-        Layout.of(problem, True),
-        min(smooth, key=lambda each: problem.loss(each.held_out)),
-    )
-    return smooth + on_scales(problem, lambda own: [_process(own, rough)], [best.scale])
+def additive_processes(problem: Problem) -> list[Candidate]:
+    """One for each scale that suits the labels, and a sparse one on the best of those."""
+    layout, tunings = Layout.of(problem), list[_Tuning]()
+    for scale in problem.scales:
+        start = tunings[0].settings if tunings else None
+        tunings.append(_Tuning.of(problem, layout, scale, DENSE, start))
+    # A lump has no density, so then only the held-out errors can compare the scales.
+    least = -np.inf if problem.is_lumpy else max(each.density for each in tunings) - HOPELESS
+    found = [each.fitted() for each in tunings if each.density >= least]
+    if layout.columns.n_groups > 1:
+        scale = min(found, key=lambda each: problem.loss(each.held_out)).scale
+        found.append(_Tuning.of(problem, layout, scale, SPARSE, None).fitted())
+    return found
 
 
 def usual_covariance(sample: Inputs) -> MaternCovariance:
     """The prior before any label, for a pool with this random sample."""
     columns, one = ColumnTerms.learn(sample), np.ones(1)
     likelihood = Likelihood(columns, columns(sample.points[:1]), np.zeros((1, 1)), one, one)
-    return likelihood.covariance(np.zeros(4 * columns.n_groups + 3))[0]
+    return likelihood.state(np.zeros(4 * columns.n_groups + 3)).covariance
 
 
-def _process(problem: Problem, layout: Layout) -> Candidate:
-    labels, some = problem.targets[:, 0], evenly_spaced(len(problem), MOST_TUNED)
-    spread = labels.std() or 1.0
-    likelihood = layout.likelihood(some, (labels[some] - labels.mean()) / spread)
-    settings = likelihood.best()
-    covariance, family = likelihood.covariance(settings)
+def standardisation(labels: FloatArray) -> tuple[float, float]:
+    """The mean and the standard deviation, which a few gross labels do not sway."""
+    bulk = np.median(labels) + winsorised(labels - np.median(labels))
+    return float(bulk.mean()), float(bulk.std()) or 1.0
 
-    # Coordinates whose inner products are the kernel's, so that the process is a ridge fit.
-    places, roots = layout.terms.places * covariance.inverse_lengths, np.sqrt(covariance.variances)
+
+@dataclass(frozen=True, eq=False)
+class _Tuning:
+    """A process's settings on one scale, from ``some`` of the labels.
+
+    ``excesses`` are the factors by which each label's noise is found to exceed the usual variance.
+    """
+
+    problem: Problem
+    layout: Layout
+    scale: Scale
+    some: IntArray
+    likelihood: Likelihood
+    settings: FloatArray
+    excesses: FloatArray
+    density: float
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        layout: Layout,
+        scale: Scale,
+        hyperprior: Hyperprior,
+        settings: FloatArray | None,
+    ) -> _Tuning:
+        values, some = scale(problem.targets[:, 0]), evenly_spaced(len(problem), MOST_TUNED)
+        level, spread = standardisation(values)
+        labels, usual = (values - level) / spread, layout.noises[some]
+        # The process could bend to meet a gross label, so one starts out as noise.
+        beyond = (centred := labels - np.median(labels)) - problem.bounded(centred)
+        excesses = 1 + 10 * beyond**2 * (problem.sought * beyond <= 0)
+        likelihood = replace(layout.likelihood(some, labels[some]), hyperprior=hyperprior)
+        for steps in (30, 8) if settings is None else (10, 5):
+            likelihood = replace(likelihood, noises=usual * excesses[some])
+            state = likelihood.state(settings := likelihood.best(settings, steps))
+            dual, precisions = state.inverse @ likelihood.labels, state.inverse.diagonal()
+            errors, noises = dual / precisions, state.covariance.noise * likelihood.noises
+            squares = excesses[some] * (1 + noises * (dual**2 - precisions))
+            excesses[some] = _excesses(problem, errors, squares)
+        assert settings is not None
+        density = log_density(scale, values[some], problem.bounded(errors * spread))
+        return cls(problem, layout, scale, some, likelihood, settings, excesses, density)
+
+    def fitted(self) -> Candidate:
+        problem, layout, some = self.problem, self.layout, self.some
+        labels = self.scale(problem.targets[:, 0])
+
+        def noises(design: FloatArray, penalty: float) -> FloatArray:
+            found = layout.noises * self.excesses
+            if len(some) == len(labels):
+                return found
+            # The other labels get their weights from a fit to those that tuned it.
+            level, slopes, held_out = ridge_at(design[some], labels[some], 1 / found[some], penalty)
+            errors = labels - (design @ slopes + level)[:, 0]
+            errors[some] = labels[some] - held_out[:, 0]
+            sizes = errors / np.sqrt(layout.noises)
+            usual = np.mean(winsorised(sizes) ** 2) or 1.0
+            return layout.noises * _excesses(problem, errors, sizes**2 / usual)
+
+        found = fitted_process(
+            problem, layout, self.likelihood.state(self.settings), labels, noises
+        )
+        spread = standardisation(labels)[1]
+        found.held_out[some, 0] -= spread * self.likelihood.optimism(self.settings)
+        return rescaled(problem, found, self.scale)
+
+
+def fitted_process(
+    problem: Problem,
+    layout: Layout,
+    state: State,
+    labels: FloatArray,
+    noises: Callable[[FloatArray, float], FloatArray],
+) -> Candidate:
+    """In coordinates whose inner products are the kernel's, the process is a ridge fit.
+
+    ``noises`` takes those coordinates and the usual noise, and gives each label's multiple of it.
+    """
+    covariance, family, roots = state.covariance, state.family, np.sqrt(state.covariance.variances)
+    places = layout.terms.places * covariance.inverse_lengths
     centers = places[evenly_spaced(len(places), MOST_CENTERS)]
     to_duals = inverse_root(matern(centers, centers)) * np.sqrt(covariance.curves)
     blocks = [layout.terms.values * roots, matern(places, centers) @ to_duals]
-    design, weights = np.hstack([*blocks, layout.family * np.sqrt(family)]), 1 / layout.noises
-    fit = partial(ridge_at, design, labels, penalty=covariance.noise, copies=problem.copies)
-    intercepts, slopes, held_out = fit(weights)
-    # One step toward Student's noise: a label counts for less the further the others miss it.
-    residuals = labels - (design @ slopes + intercepts)[:, 0]
-    squares = (
-        np.abs(residuals * (labels - held_out[:, 0])) * weights / (covariance.noise * spread**2)
+    design = np.hstack([*blocks, layout.family * np.sqrt(family)])
+    weights = 1 / noises(design, covariance.noise)
+    intercepts, slopes, held_out = ridge_at(
+        design, labels, weights, covariance.noise, problem.copies, problem.groups
     )
-    weights = weights * (_FREEDOM + 1) / (_FREEDOM + np.minimum(squares, _MOST_SURPRISE**2))
-    intercepts, slopes, held_out = fit(weights, groups=problem.groups)
-    ratio = ridge_halving_ratio(problem, design, weights, covariance.noise, held_out)
-    held_out[some, 0] -= spread * likelihood.optimism(settings)
-
     own, curved, straight = np.split(slopes, np.cumsum([block.shape[1] for block in blocks]))
     # A new group's offset is unknown, so it is no part of a prediction.
     straight = straight[: len(straight) - layout.offsets.shape[1]]
@@ -145,7 +217,16 @@ def _process(problem: Problem, layout: Layout) -> Candidate:
     if span := layout.span:
         straight = straight * np.sqrt(family)
         lines = span.lines(intercepts - span.design.mean(axis=0) @ straight, straight)
-    process = AdditiveProcess(covariance, own * roots[:, None], centers, to_duals @ curved, lines)
+    member = AdditiveProcess(covariance, own * roots[:, None], centers, to_duals @ curved, lines)
     if layout.offsets.size:
         covariance = replace(covariance, noise=covariance.noise + family)
-    return Candidate(NAME, process, held_out, ratio, covariance=covariance)
+    return Candidate(NAME, member, held_out, covariance)
+
+
+def _excesses(problem: Problem, errors: FloatArray, squares: FloatArray) -> FloatArray:
+    """``squares`` are those to expect of the labels' noise, in units of its usual variance."""
+    # Heavy tails would take all but a lump of equal labels for noise.
+    freedom = 100 if problem.is_lumpy else FREEDOM
+    excesses = (freedom + squares) / (freedom + 1)
+    # A label far better than expected is just what a search is after.
+    return np.where(problem.sought * errors > 0, np.minimum(excesses, 1), excesses)

@@ -2,6 +2,9 @@
 
 Such a label's likelihood is the process's probability of lying beyond its limit. Each is
 replaced by the noisy observation that has the same effect on the posterior (Minka, 2001).
+
+Labels that pile up at their lowest or highest value are limits in the same way, for a process
+that goes on where the measurement saturates (Tobin, 1958).
 """
 
 from __future__ import annotations
@@ -10,15 +13,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._models.gaussian_process.additive import MOST_TUNED, Layout
+from fewlabels._core.arrays import GOLDEN, FloatArray, IntArray
+from fewlabels._models.gaussian_process.additive import MOST_TUNED, Layout, fitted_process
 from fewlabels._models.gaussian_process.likelihood import Likelihood
-from fewlabels._models.problem import Problem
+from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 from fewlabels._models.scales import Scale
 
-_TUNINGS, _SWEEPS, _DAMPING = 3, 8, 0.6
-_QUANTILES = (np.arange(15) + 0.5) / 15
-_GOLDEN = (5**0.5 - 1) / 2
+_SWEEPS, _DAMPING = 8, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,25 +44,78 @@ def imputed(problem: Problem, sides: IntArray) -> Imputed:
     return max(each, key=lambda found: found.log_density)
 
 
+@dataclass(frozen=True, eq=False)
+class Saturating:
+    """A member whose values, plus logistic noise of this ``width``, stop at two ends."""
+
+    member: Member
+    low: float
+    high: float
+    width: float
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self.means(self.member.predict(inputs))
+
+    def means(self, values: FloatArray) -> FloatArray:
+        gaps = np.array([self.low - values, values - self.high]) / self.width
+        below, above = np.logaddexp(0, gaps)
+        return np.asarray(values + self.width * (below - above))
+
+
+def saturating_process(problem: Problem) -> list[Candidate]:
+    """None unless a tenth of the labels lie at one end, and enough others lie between the ends."""
+    labels = problem.targets[:, 0]
+    ends = [
+        end if np.mean(labels == end) >= 0.1 else np.nan for end in (labels.min(), labels.max())
+    ]
+    sides = (labels == ends[1]) * 1 - (labels == ends[0])
+    if np.count_nonzero(sides) < 3 or len(np.unique(labels)) < 8:
+        return []
+    layout, level, spread = Layout.of(problem), labels.mean(), labels.std()
+    likelihood, settings, (values, extras, _, deviations) = _stand_ins(
+        layout, (labels - level) / spread, sides
+    )
+    values, state = level + spread * values, likelihood.state(settings)
+    noises = layout.noises + extras / state.covariance.noise
+    found = fitted_process(problem, layout, state, values, lambda *_: noises)
+    found.held_out[_part(0, len(labels)), 0] -= spread * likelihood.optimism(settings)
+    low, high = np.where(np.isnan(ends), [-np.inf, np.inf], ends).tolist()
+    width = spread * float(np.median(deviations[sides == 0])) * 3**0.5 / np.pi
+    member = Saturating(found.member, low, high, width)
+    return [Candidate(found.name, member, member.means(found.held_out), density=-np.inf)]
+
+
+def _part(number: int, count: int) -> IntArray:
+    return np.arange(number, count, -(-count // MOST_TUNED))
+
+
+def _stand_ins(
+    layout: Layout, limits: FloatArray, sides: IntArray
+) -> tuple[Likelihood, FloatArray, FloatArray]:
+    """The tuned process, and four lines with an entry for each standardised label.
+
+    They are its stand-in, the stand-in's further noise, and the mean and the standard deviation
+    that the other labels give it. Many labels are taken in parts, and the first is tuned on.
+    """
+    found, rows, settings = np.empty((4, len(limits))), _part(0, len(limits)), None
+    tuned = layout.likelihood(rows, limits[rows])
+    for steps in 30, 15, 15:
+        settings = tuned.best(settings, steps)
+        tuned, found[:, rows] = _propagated(tuned, settings, limits[rows], sides[rows])
+    assert settings is not None
+    for rows in (_part(at, len(limits)) for at in range(1, -(-len(limits) // MOST_TUNED))):
+        own = layout.likelihood(rows, limits[rows])
+        found[:, rows] = _propagated(own, settings, limits[rows], sides[rows])[1]
+    return tuned, settings, found
+
+
 def _on_scale(layout: Layout, labels: FloatArray, sides: IntArray, scale: Scale) -> Imputed:
     from scipy.special import log_ndtr, ndtri_exp
 
     values = scale(labels)
     level, spread = values.mean(), values.std() or 1.0
     limits = (values - level) / spread
-    centres, deviations, settings = np.empty(len(labels)), np.empty(len(labels)), None
-    # Many labels are taken in interleaved parts, which share the first one's settings.
-    parts = -(-len(labels) // MOST_TUNED)
-    for part in range(parts):
-        rows = np.arange(part, len(labels), parts)
-        likelihood = layout.likelihood(rows, limits[rows])
-        for _ in range(1 if part else _TUNINGS):
-            settings = settings if part else likelihood.best(settings)
-            assert settings is not None
-            likelihood, centres[rows], deviations[rows] = _propagated(
-                likelihood, settings, limits[rows], sides[rows]
-            )
-
+    centres, deviations = _stand_ins(layout, limits, sides)[2][2:]
     gaps = (limits - centres) / deviations
     stretch = np.maximum(scale.stretch(values, 1e-3 * spread) * spread * deviations, 1e-300)
     exact = -(gaps**2) / 2 - np.log(stretch)
@@ -72,17 +126,19 @@ def _on_scale(layout: Layout, labels: FloatArray, sides: IntArray, scale: Scale)
         return np.where(sides, scale.back(level + spread * (centres + deviations * steps)), labels)
 
     # These quantiles are even over the limits, so the draws add little chance of their own.
-    draws = beyond((np.cumsum(sides != 0) * _GOLDEN + 0.5) % 1 * 0.98 + 0.01)
-    return Imputed(beyond(_QUANTILES[:, None]).mean(axis=0), draws, float(log_density))
+    draws = beyond((np.cumsum(sides != 0) * GOLDEN + 0.5) % 1 * 0.98 + 0.01)
+    return Imputed(
+        beyond((np.arange(15)[:, None] + 0.5) / 15).mean(axis=0), draws, float(log_density)
+    )
 
 
 def _propagated(
     likelihood: Likelihood, settings: FloatArray, limits: FloatArray, sides: IntArray
-) -> tuple[Likelihood, FloatArray, FloatArray]:
-    """The likelihood with new stand-in observations, and each label as the others predict it."""
+) -> tuple[Likelihood, FloatArray]:
+    """The likelihood with new stand-ins, and the four lines of ``_stand_ins``."""
     from scipy.special import log_ndtr
 
-    prior, family = likelihood.covariance(settings)
+    prior, family = (state := likelihood.state(settings)).covariance, state.family
     matrix = prior.between(likelihood.terms, likelihood.terms) + family * likelihood.family
     matrix += np.diag(prior.noise * likelihood.noises)
     values, noises, at = likelihood.labels.copy(), likelihood.known_noises + 0 * limits, sides != 0
@@ -100,4 +156,5 @@ def _propagated(
             pulls += (1 - _DAMPING) * (values[at] / noises[at] - pulls)
             precisions += (1 - _DAMPING) * (1 / noises[at] - precisions)
         values[at], noises[at] = pulls / precisions, 1 / precisions
-    return replace(likelihood, labels=values, known_noises=noises), centres, np.sqrt(variances)
+    found = np.array([values, noises, centres, np.sqrt(variances)])
+    return replace(likelihood, labels=values, known_noises=noises), found

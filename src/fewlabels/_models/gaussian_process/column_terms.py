@@ -14,7 +14,7 @@ _LEVELS = np.r_[0.002, 0.01, np.linspace(0.025, 0.975, 48), 0.99, 0.998]
 _MOST_WAVES, _WAVES_IN_ALL = 20, 480
 
 # With more columns than this, the labels cannot tell which matter, and all count alike.
-MOST_GROUPS = 100
+_MOST_GROUPS = 100
 
 # asinh(strength * distance from one end) draws in a long tail. Each doubling must earn its keep.
 _STRENGTHS = (0.25, 0.5, 1, 2, 4, 8, 16)
@@ -52,8 +52,6 @@ class ColumnTerms:
         Terms and places of one column are tuned together, and share a number.
     frequencies : ndarray of shape (n_terms,)
         The half waves of each term along its column's ranks, and 0 for a straight line.
-    is_rough : bool
-        Whether places go by rank and not by warped value, under a prior that expects sharp turns.
     centers, sizes : ndarray
         They standardise the terms, followed by the places.
     """
@@ -66,16 +64,15 @@ class ColumnTerms:
     term_groups: IntArray
     place_groups: IntArray
     frequencies: IntArray
-    is_rough: bool
     centers: FloatArray
     sizes: FloatArray
 
     @classmethod
-    def learn(cls, sample: Inputs, is_rough: bool = False) -> ColumnTerms:
+    def learn(cls, sample: Inputs) -> ColumnTerms:
         encoder, points = sample.features.encoder, sample.points
         spans = [span for span in encoder.spans.values() if span.stop > span.start]
         spans = spans if encoder.plain_width else []
-        is_narrow = len(spans) <= MOST_GROUPS
+        is_narrow = len(spans) <= _MOST_GROUPS
         numbers, knots, ranks, warps, blocks = [], [], [], [], []
         for span in spans:
             values = np.sort(points[:, span.start])
@@ -107,7 +104,6 @@ class ColumnTerms:
             groups.astype(np.int64) * is_narrow,
             np.r_[own, theirs].astype(np.int64) * is_narrow,
             frequencies,
-            is_rough,
             np.empty(0),
             np.empty(0),
         )
@@ -122,6 +118,14 @@ class ColumnTerms:
     @cached_property
     def n_groups(self) -> int:
         return int(self.place_groups.max()) + 1
+
+    def of(self, inputs: Inputs) -> Terms:
+        """The processes of a blend have the same terms, which are worked out once."""
+        key = self.centers.tobytes() + self.sizes.tobytes()
+        if key not in inputs.worked_out:
+            inputs.worked_out[key] = self(inputs.points)
+        terms: Terms = inputs.worked_out[key]
+        return terms
 
     def __call__(self, points: FloatArray) -> Terms:
         values = self._raw(points)
@@ -141,8 +145,7 @@ class ColumnTerms:
         waves = (np.pi * ranked).astype(np.float32)[self.term_groups[is_wave]]
         waves *= self.frequencies[is_wave, None].astype(np.float32)
         np.cos(waves, out=waves)
-        places = ranked if self.is_rough else warped
-        return np.vstack([warped, plain, ranked, others, waves, places, others]).T
+        return np.vstack([warped, plain, ranked, others, waves, warped, others]).T
 
     def _standardised(self, points: FloatArray, n_lines: int) -> ColumnTerms:
         raw, count, n_others = self._raw(points), len(self.numbers), self.others.shape[1]
@@ -151,7 +154,7 @@ class ColumnTerms:
             units / np.sqrt(n_lines),
             np.full(n_others, _CATEGORY_LINE),
             np.full(np.count_nonzero(self.frequencies), np.sqrt(2)),
-            units[-count:] if self.is_rough and count else units[:count],
+            units[:count],
             np.full(n_others, _CATEGORY_PLACE),
         ]
         return replace(self, centers=raw.mean(axis=0), sizes=sizes)

@@ -10,31 +10,28 @@ weaker interactions (Durrande and others, 2013), which far fewer labels can pin 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, evenly_spaced
-from fewlabels._models.gaussian_process.additive import NAME
+from fewlabels._core.arrays import FloatArray, evenly_spaced
+from fewlabels._models.blend import on_scales
+from fewlabels._models.gaussian_process.additive import NAME, additive_processes
+from fewlabels._models.gaussian_process.censoring import saturating_process
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.gaussian_process.likelihood import prior_root, tuning_optimism
+from fewlabels._models.gaussian_process.likelihood import Hyperprior, tuning_optimism
 from fewlabels._models.problem import Candidate, Inputs, Problem
-from fewlabels._models.rescaling import on_scales
 
 # The work grows with the columns times the square of the labels, and then with their cube.
 _MOST_COLUMNS, _MOST_TUNED, _MOST_LABELS = 25, 200, 2000
-_CHUNK_CELLS = 50_000
 
 # A table's labels must leave less than this share of their variance to the other process.
 _UNEXPLAINED = 0.01
 
-# The prior of a column's inverse length, share and single variance, as in ``likelihood``.
-_USUAL = np.array([np.log(0.4), -1.0, np.log(0.1)])
-_OWN = np.array([0.7, 1.5, 2.0])
-_RELEVANCE = np.array([0.0, 2.0, 2.0])
-_TOGETHER = np.array([0.7, 2.0, 2.0])
+# Of a column's inverse length, share and single variance.
+_HYPERPRIOR = Hyperprior((np.log(0.4), -1, np.log(0.1)), (0.7, 1.5, 2), (0, 2, 2), (0.7, 2, 2))
 # Physical laws are often powers, and bending a column's logarithm raises the column to a power.
 # That serves for positive columns whose ends are within a factor. Others bend as they stand.
 _USUAL_POWER, _POWER, _BEND, _WIDEST_FACTOR = 0.3, 0.5, 0.2, 30
@@ -43,7 +40,6 @@ _USUAL_LAST, _LAST = np.log([1.0, 1e-4]), np.array([3.0, 5.0])
 
 # As a share of the prior variance. Less would be lost to rounding.
 _LEAST_NOISE = 1e-11
-_STEPS, _HALVINGS = 80, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +68,9 @@ class SmoothCovariance:
     def diagonal(self, terms: Terms) -> FloatArray:
         return np.full(len(terms.places), self.joint + self.singles.sum() + 1)
 
+    def mixed(self, known: Terms, mixing: FloatArray) -> Callable[[Terms], FloatArray]:
+        return lambda terms: self.between(terms, known) @ mixing
+
     def squares(self, first: Terms, second: Terms) -> Iterator[FloatArray]:
         """The squared distances along each column. A category has several axes."""
         ours, theirs = self.axes(first), self.axes(second)
@@ -99,12 +98,9 @@ class SmoothProcess:
     level: float
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        prior, values = self.covariance, np.empty((len(inputs), 1))
-        centers, step = prior.terms(self.centers), _CHUNK_CELLS // len(self.centers)
-        for at in range(0, len(inputs), step):
-            terms = prior.terms(inputs.points[at : at + step])
-            values[at : at + step, 0] = prior.between(terms, centers) @ self.duals
-        return values + self.level
+        prior = self.covariance
+        values = prior.between(prior.terms.of(inputs), prior.terms(self.centers)) @ self.duals
+        return values[:, None] + self.level
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +121,7 @@ class SmoothLikelihood:
         # From the usual lengths, a column's quick waves pass for noise, so shorter ones go too.
         quick = np.arange(len(self._prior[0])) < self.columns.n_groups
         starts = np.linalg.solve(self._prior[1], np.outer(quick, [0, 1])).T
-        options = {"maxiter": _STEPS, "gtol": 0.05, "ftol": 1e-5, "maxcor": 30}
+        options = {"maxiter": 80, "gtol": 0.05, "ftol": 1e-5, "maxcor": 30}
         search = partial(minimize, self.objective, jac=True, method="L-BFGS-B", options=options)
         return min(map(search, starts), key=lambda found: found.fun).x
 
@@ -147,24 +143,24 @@ class SmoothLikelihood:
         value = self.labels @ dual / 2 + half_log_det + settings @ settings / 2
         return float(value), gradient @ self._prior[1] + settings
 
-    def optimism(self, settings: FloatArray) -> tuple[FloatArray, float]:
-        """See ``tuning_optimism``. With it, how many settings the labels have in effect set."""
+    def optimism(self, settings: FloatArray) -> FloatArray:
+        """See ``tuning_optimism``."""
         inverse, _, slopes = self._state(settings)
         changes = inverse @ slopes
         fisher = np.tensordot(changes, changes, ((1, 2), (2, 1)))
         dual = inverse @ self.labels
         own = -changes @ dual, -(changes * inverse).sum(axis=2)
-        sizes = np.linalg.eigvalsh((root := self._prior[1]).T @ fisher @ root / 2)
-        return tuning_optimism(inverse, dual, fisher, root, *own), float(sum(sizes / (1 + sizes)))
+        # With no noise to hide behind, the errors change far more with the settings.
+        return tuning_optimism(inverse, dual, fisher, self._prior[1], *own, charges=2)
 
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
         """The settings' means, and a root of their covariance."""
         count, variations = self.columns.n_groups, self.variations
-        means = np.repeat(_USUAL - [0, 0, np.log(count)], count)
+        means = np.repeat(_HYPERPRIOR.usual - np.array([0, 0, np.log(count)]), count)
         means = np.r_[means, _USUAL_POWER * variations, _USUAL_LAST]
         bends = np.where(variations, _POWER * variations + _BEND / 6, _BEND)
-        return means, prior_root(count, _OWN, _RELEVANCE, _TOGETHER, np.r_[bends, _LAST])
+        return means, _HYPERPRIOR.root(count, np.r_[bends, _LAST])
 
     def _state(self, settings: FloatArray) -> tuple[FloatArray, float, FloatArray]:
         """The covariance's inverse, half its log determinant, and its slope along each setting."""
@@ -198,12 +194,13 @@ class SmoothLikelihood:
         return inverse, half_log_det, slopes
 
 
-def with_smooth(problem: Problem, others: list[Candidate]) -> list[Candidate]:
-    """Add the smooth process where the rows come from ranges, or ``others`` leave little noise."""
+def number_processes(problem: Problem) -> list[Candidate]:
+    """The additive processes, and the smooth one where rows come from ranges or noise is slight."""
+    others = additive_processes(problem) + saturating_process(problem)
     encoder, labels = problem.inputs.features.encoder, problem.targets[:, 0]
 
     def loss(candidates: list[Candidate]) -> float:
-        return min(problem.loss(each.held_out) for each in candidates)
+        return min(float(problem.shares @ (c.held_out[:, 0] - labels) ** 2) for c in candidates)
 
     variance = problem.shares @ (labels - problem.shares @ labels) ** 2
     is_likely = encoder.is_from_ranges or loss(others) < _UNEXPLAINED * variance
@@ -232,7 +229,7 @@ def _axes(sample: Inputs) -> tuple[ColumnTerms, FloatArray]:
     return columns.bare(warps, sample.points), variations
 
 
-def _process(columns: ColumnTerms, variations: FloatArray, problem: Problem) -> list[Candidate]:
+def _process(columns: ColumnTerms, variations: FloatArray, problem: Problem) -> Candidate:
     labels, some = problem.targets[:, 0], evenly_spaced(len(problem), _MOST_TUNED)
     level, spread = float(labels.mean()), labels.std() or 1.0
     centred, terms = labels - level, columns(problem.inputs.points)
@@ -246,18 +243,10 @@ def _process(columns: ColumnTerms, variations: FloatArray, problem: Problem) -> 
     together = problem.units == problem.units[:, None]
     held_out = (labels - np.linalg.solve(inverse * together, duals))[:, None]
 
-    def refit(half: BoolArray) -> FloatArray:
-        own = np.linalg.solve(matrix[np.ix_(~half, ~half)], centred[~half])
-        return (level + matrix[np.ix_(half, ~half)] @ own)[:, None]
-
-    ratio = problem.halving_ratio(refit, held_out, _HALVINGS)
     # The more labels the tuning has not seen, the less it can have flattered the fit.
-    optimism, n_settings = likelihood.optimism(settings)
-    held_out[some, 0] -= spread * optimism * (len(some) / len(labels)) ** 2
-    # One step undoes only a part of so much tuning, and the rest is charged as in Akaike's FPE.
-    held_out += (held_out - problem.targets) * n_settings / len(labels)
+    held_out[some, 0] -= spread * likelihood.optimism(settings) * (len(some) / len(labels)) ** 2
     member = SmoothProcess(prior, problem.inputs.points, duals, level)
-    return [Candidate(NAME, member, held_out, ratio, covariance=prior)]
+    return Candidate(NAME, member, held_out, prior)
 
 
 def _inverted(matrix: FloatArray) -> tuple[FloatArray, float]:

@@ -1,20 +1,77 @@
-"""The weighted linear fit in a pool's basis, with its residuals and prediction intervals."""
+"""Weighted least squares, the paper's Algorithm 1, with its residuals and intervals."""
 
 from __future__ import annotations
 
-from statistics import NormalDist
-
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms, triangular_factor, whitening
-from fewlabels._models.linear.least_squares import slope_operator
 
 # The basis is orthonormal over the pool, so a direction this faint is absent from the labels.
 _FAINT = 1e-8
 
 # The fit passes through a row whose residual keeps less than this share of the noise.
 _INTERPOLATED = 1e-6
+
+
+def slope_operator(
+    design: FloatArray, shares: FloatArray, rounding: FloatArray, penalty: FloatArray | None = None
+) -> FloatArray:
+    """Return the matrix that takes labels y to the slopes b that minimise
+
+        sum_i shares_i (y_i - design_i . b)^2 + |penalty @ b|^2.
+
+    Among equally good slopes, as collinear columns allow, it gives the shortest.
+
+    Parameters
+    ----------
+    design : ndarray of shape (n_rows, n_columns)
+        Columns of comparable size.
+    shares : ndarray of shape (n_rows,)
+        Weights that sum to 1.
+    rounding : ndarray of shape (n_columns,)
+        Each column's storage error. Directions no larger than that are left out.
+    penalty : ndarray of shape (any, n_columns), optional
+
+    Returns
+    -------
+    ndarray of shape (n_columns, n_rows)
+
+    Examples
+    --------
+    Two copies of a column share its slope.
+
+    >>> twice = np.array([[1.0, 1.0], [-1.0, -1.0]])
+    >>> slope_operator(twice, np.array([0.5, 0.5]), np.zeros(2)) @ [4.0, -4.0]
+    array([2., 2.])
+    """
+    root = np.sqrt(shares)
+    weighted = design * root[:, None]
+    stacked = weighted if penalty is None else np.vstack([weighted, penalty])
+    # The orthogonal factor is kept apart, or the error would grow with the condition squared.
+    orthogonal, triangle = np.linalg.qr(stacked)
+    transform = whitening(triangle, rounding)
+    left = np.linalg.lstsq(triangle @ transform, orthogonal[: len(root)].T * root)[0]
+    return transform @ left
+
+
+def held_out_errors(residuals: FloatArray, hat: FloatArray, copies: IntArray | None) -> FloatArray:
+    """A linear smoother's error at each row, were it fitted without that row and its ``copies``.
+
+    ``hat`` is each label's pull on its own prediction, and so on its copies' too.
+
+    Examples
+    --------
+    The mean of 0, 2 and 7 is 3. Without the first two, which are copies, it is 7.
+
+    >>> held_out_errors(np.array([-3.0, -1, 4]), np.full(3, 1 / 3), np.array([0, 0, 1]))
+    array([-7., -5.,  6.])
+    """
+    copies = np.arange(len(residuals)) if copies is None else copies
+    pulls, pulled = np.zeros(hat.shape), np.zeros(residuals.shape)
+    np.add.at(pulls, copies, hat)
+    np.add.at(pulled, copies, hat * residuals)
+    return residuals + pulled[copies] / np.maximum(1 - pulls[copies], 1e-14)
 
 
 class LinearFit:
@@ -38,7 +95,7 @@ class LinearFit:
     noise : ndarray of shape (n_labels,)
         Residuals scaled up for the part that the fit absorbed. Each is also the row's
         leave-one-out error over that error's standard deviation, in units of the noise.
-        It is 0 where ``informative`` is False: there the fit passes through the label.
+        It is 0 where ``informative`` is False: there the fit had to pass through the label.
     """
 
     def __init__(
@@ -84,6 +141,12 @@ class LinearFit:
         return float(np.sqrt(self.shares @ (self.labels - self.level) ** 2))
 
     @property
+    def is_exact(self) -> bool:
+        """Whether it passes through every label, with labels to spare."""
+        rounding = 1e-7 * self.label_spread + 1e-14 * abs(self.level)
+        return bool(self.freedom > 0 and np.abs(self.residuals).max() <= rounding)
+
+    @property
     def held_out(self) -> FloatArray:
         """Each label as the other labels predict it. NaN where they cannot."""
         return self.labels - self.residuals / np.where(self.informative, 1 - self.hat, np.nan)
@@ -103,25 +166,24 @@ class LinearFit:
         return squared_norms(centred - centred @ self.seen @ self.seen.T)
 
     def half_widths(
-        self, vectors: FloatArray, doubt: FloatArray, level: float, noise: float
+        self, vectors: FloatArray, doubt: FloatArray, normal: FloatArray, noise: FloatArray
     ) -> FloatArray:
-        """How far from each prediction its label lies, with probability ``level``.
+        """How far from each prediction its label lies, with a column for each of some levels.
 
-        ``noise`` is that distance where the fit has no variance, and ``doubt`` the variance
-        that each row's blank cells add.
+        ``noise`` is that distance where the fit has no variance, ``normal`` is that of a standard
+        normal, and ``doubt`` is the variance that each row's blank cells add.
         """
-        normal = NormalDist().inv_cdf((1 + level) / 2)
-        widths = np.hypot(noise * np.sqrt(1 + self.gain(vectors)), normal * np.sqrt(doubt))
+        own = np.outer(np.sqrt(1 + self.gain(vectors)), noise)
+        widths = np.hypot(own, np.outer(np.sqrt(doubt), normal))
         if self.missed:
             # Where the labels are silent, a row could be anywhere that labels have been.
-            widths += (
-                normal * self.label_spread * np.minimum(self.unseen_part(vectors - self.center), 1)
-            )
+            unseen = np.minimum(self.unseen_part(vectors - self.center), 1)
+            widths += np.outer(self.label_spread * unseen, normal)
         return widths
 
     def half_width(self, level: float) -> float:
         """The size that the noise stays within for this share of the pool."""
-        kept = self.informative
+        kept = self.informative & (np.ptp(self.labels) > 0)
         return size_quantile(np.abs(self.noise[kept]), self.shares[kept], level, self.freedom)
 
 

@@ -7,16 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import design_effect, held_out_shifts
-from fewlabels._core.linalg import squared_norms, thin_svd, triangular_factor
-from fewlabels._models.linear.least_squares import held_out_errors
+from fewlabels._core.linalg import squared_norms, thin_svd
+from fewlabels._models.linear.linear_fit import held_out_errors
 from fewlabels._models.linear.span import Span
 from fewlabels._models.problem import Candidate, Problem
 
 # On a design of unit variance, from next to none up to one that leaves only the mean.
 _PENALTIES = np.logspace(-10, 2, 49)
-_HALVINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +72,12 @@ def ridge_at(
     groups: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
-    from scipy.linalg import solve_triangular
+    from scipy.linalg import cholesky, solve_triangular
 
     shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
     center, level = shares @ design, shares @ labels
     rows, centred = (design - center) * roots, (labels - level)[:, None] * roots
-    triangle = triangular_factor(np.vstack([rows, np.sqrt(penalty) * np.eye(len(center))]))
+    triangle = cholesky(rows.T @ rows + penalty * np.eye(len(center)), check_finite=False)
     whitened = solve_triangular(triangle, rows.T, trans="T", check_finite=False)
     slopes = solve_triangular(triangle, whitened @ centred, check_finite=False)
     hat, residuals = shares + squared_norms(whitened.T), (centred - rows @ slopes) / roots
@@ -88,28 +87,6 @@ def ridge_at(
         factor, weighted = np.c_[np.sqrt(shares), whitened.T], (residuals * roots)[:, 0]
         errors = residuals + held_out_shifts(factor, weighted, groups)[:, None] / roots
     return level - center @ slopes, slopes, labels[:, None] - errors
-
-
-def ridge_halving_ratio(
-    problem: Problem, design: FloatArray, weights: FloatArray, penalty: float, held_out: FloatArray
-) -> float:
-    """The cost of having half the labels, under the same penalty."""
-    inner = design @ design.T if design.shape[1] > len(design) // 2 else None
-
-    def refit(half: BoolArray) -> FloatArray:
-        labels, own = problem.targets[~half], weights[~half]
-        level = own @ labels / own.sum()
-        if inner is not None:
-            # A constant as large as the penalty allows stands in for the free intercept.
-            rows = inner[:, ~half] + inner.diagonal().mean()
-            dual = np.linalg.solve(rows[~half] + np.diag(penalty / own), labels - level)
-            return level + rows[half] @ dual
-        centred = design - own @ design[~half] / own.sum()
-        weighted = centred[~half].T * own
-        gram = weighted @ centred[~half] + penalty * np.eye(design.shape[1])
-        return level + centred[half] @ np.linalg.solve(gram, weighted @ (labels - level))
-
-    return problem.halving_ratio(refit, held_out, _HALVINGS)
 
 
 def ridge(problem: Problem) -> Candidate:
@@ -127,11 +104,11 @@ def _averaged(problem: Problem, span: Span) -> Candidate:
     held_out = path.held_out(_PENALTIES, problem.copies, problem.groups)
     losses = shares @ (held_out - labels[:, None]) ** 2 + np.finfo(float).tiny
     count = len(labels) / design_effect(held_out[:, losses.argmin()] - labels, problem.groups)
-    odds = (losses.min() / losses) ** (count / 2)
+    odds = (losses.min() / losses) ** (count / 2) + 1e-300
+    # Held-out labels cannot tell the slightest penalties apart, but a new row's prediction can be
+    # wild under them. Slopes of the labels' own size call for the noise's share over the count.
+    spread = shares @ (labels - shares @ labels) ** 2
+    odds *= _PENALTIES * spread >= min(losses.min(), spread) / len(labels) / 10
     odds = odds[:, None] / odds.sum()
     intercepts, slopes = path.solve(_PENALTIES)
-    usual = float(np.exp(np.log(_PENALTIES) @ odds[:, 0]))
-    halving_ratio = ridge_halving_ratio(problem, span.design, shares, usual, held_out @ odds)
-    return Candidate(
-        "ridge", span.lines(intercepts @ odds, slopes @ odds), held_out @ odds, halving_ratio
-    )
+    return Candidate("ridge", span.lines(intercepts @ odds, slopes @ odds), held_out @ odds)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
-from fewlabels._models.linear.least_squares import slope_operator
+from fewlabels._models.linear.linear_fit import slope_operator
 
 
 class WeightedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -14,7 +14,6 @@ from fewlabels._models.problem import Candidate, Inputs, Problem
 _ROUNDS = 20
 _FOLDS = 3
 _MOST_LEAVES = 1000
-_CHUNK_ROWS = 512
 _STEPS_BETWEEN_SWEEPS = 4
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -36,9 +35,7 @@ class Forest:
     values: FloatArray
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        points = _single(inputs.points)
-        chunks = np.split(points, range(_CHUNK_ROWS, len(points), _CHUNK_ROWS))
-        return np.vstack([self.values[self._leaves(chunk)].mean(axis=1) for chunk in chunks])
+        return self.values[self._leaves(_single(inputs.points))].mean(axis=1)
 
     def _leaves(self, points: NDArray[np.float32]) -> IntArray:
         """Walk every row down every tree at once."""

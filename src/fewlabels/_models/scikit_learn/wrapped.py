@@ -12,10 +12,6 @@ from fewlabels._core.errors import InputError
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.scikit_learn.sample_weights import fit_weighted
 
-_FOLDS = 10
-_FOLDS_FOR_MANY = 5
-_MANY_LABELS = 100
-
 # The family's terms; those and the wide block; the points; the points about the table's zero.
 View = Literal["terms", "everything", "points", "uncentred"]
 
@@ -78,20 +74,15 @@ def wrapped(
         return fitted(np.flatnonzero(~fold)).predict(inputs.take(np.flatnonzero(fold)))
 
     try:
-        member = fitted(np.arange(len(problem)))
-        held_out = problem.crossed(
-            refit, _FOLDS if len(problem) < _MANY_LABELS else _FOLDS_FOR_MANY
-        )
+        member, held_out = fitted(np.arange(len(problem))), np.empty(targets.shape)
+        for fold in problem.splits(10 if len(problem) < 100 else 5):
+            held_out[fold] = refit(fold)
     except ValueError as error:
         raise InputError(
             f"{name} could not be fitted to the labels, or to the parts of them that judge it: "
             f"{error} It is given the encoded features as a numeric matrix without column names."
         ) from error
-    try:
-        halving_ratio = np.nan if problem.has_classes else problem.halving_ratio(refit, held_out, 1)
-    except ValueError:  # Half the labels may be too few for it, and it then has much to gain.
-        halving_ratio = 2.0
-    return Candidate(name, member, held_out, halving_ratio)
+    return Candidate(name, member, held_out)
 
 
 def _matrix(inputs: Inputs, view: View, columns: IntArray) -> Wide:

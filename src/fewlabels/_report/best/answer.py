@@ -11,9 +11,9 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._core.study_files import BEST
-from fewlabels._goals.best.chances import chance_of_any
-from fewlabels._goals.best.criteria import SIGNS, sought
+from fewlabels._goals.best.ranking import chance_of_any
 from fewlabels._goals.best.search import unseen_class
+from fewlabels._goals.goal import SIGNS
 from fewlabels._report.answer import Answer, Plot, Tracked, Wishes
 from fewlabels._report.best import figures
 from fewlabels._report.best.leaderboard import LISTED, SHOWN, Leaderboard
@@ -32,9 +32,9 @@ def best_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     aim, standings = population.aim, population.standings
     if aim.goal not in SIGNS:
         return None
-    if not standings or not sought(aim, findings.target):
+    if not standings or not aim.sought(findings.target):
         return _bystander(findings)
-    leaders = population.census(findings.model._predictor).leaders
+    leaders = population.census(findings.model._posterior).leaders
     assert leaders is not None
     best = _Best(findings, standings, leaders)
     figure_now = (
@@ -112,8 +112,9 @@ class _Best(Leaderboard):
         if np.isnan(chances).any():
             return True, "Yes.", "The labels are too few to give the other rows a chance."
         if self._is_at_bound:
-            return False, "No.", "The record is at the bound, so no row can beat it."
-        rows, chance = f"the {counted(len(chances), 'likeliest row')}", chance_of_any(chances)
+            assumed = " If labels can pass it, give --bounds." * self.findings.are_bounds_assumed
+            return False, "No.", f"The record is at the bound, so no row can beat it.{assumed}"
+        rows, chance = f"the {counted(len(chances), 'likeliest row')}", self._chance_of_any
         if self._find:
             reason = f"Expect about {figure(chances.sum(), 2)} more among {rows}."
             chance = float(chances.mean())
@@ -125,9 +126,9 @@ class _Best(Leaderboard):
             reason += f" Start with the {pending:,} that are still empty."
         if chance >= _PROMISING:
             return True, "Yes.", reason
-        if count < _EARLY or not len(self.measured):
-            reason += f" But {counted(count, 'label')} cannot rule out better rows."
-            return True, "Yes.", reason
+        if chance < _WORTHWHILE and (count < _EARLY or not len(self.measured)):
+            blind = f"{counted(count, 'label')} cannot rule out rows unlike any labelled one"
+            return True, "Too early to stop.", f"{reason} But {blind}."
         if chance >= _WORTHWHILE:
             return True, "Yes, if the gain is worth the price.", reason
         reason += " Good rows unlike any labelled one would go unnoticed."
@@ -172,7 +173,7 @@ class _Best(Leaderboard):
                 }
                 for index in at
             ],
-            "chance_in_next_ten": chance_of_any(self._next_chances) if is_number else None,
+            "chance_in_next_ten": self._chance_of_any if is_number else None,
             "go_on": self._decision[0],
         }
 
@@ -209,9 +210,13 @@ class _Best(Leaderboard):
     def _next_chances(self) -> FloatArray:
         return self.leaders.chances[self._hopefuls[:_NEXT]]
 
+    @cached_property
+    def _chance_of_any(self) -> float:
+        table = self.findings.pool.prepared.pool.take(self.leaders.rows[self._hopefuls[:_NEXT]])
+        return chance_of_any(self.findings.model._posterior, table, self._next_chances)
+
     @property
     def _is_at_bound(self) -> bool:
         if self._find or (bound := self.findings.model.bounds[self._sign > 0]) is None:
             return False
-        is_given = self._sign > 0 or not self.findings.is_floor_assumed
-        return is_given and self.standings.record >= self._sign * bound
+        return self.standings.record >= self._sign * bound

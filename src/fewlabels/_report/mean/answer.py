@@ -19,7 +19,8 @@ from fewlabels._goals.mean.estimates import (
     shaped,
 )
 from fewlabels._labels.targets import Class
-from fewlabels._models.uncertainty.accuracy import LEVEL
+from fewlabels._models.accuracy import LEVEL
+from fewlabels._models.regression import Regression
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
 from fewlabels._report.findings import Findings
@@ -37,7 +38,7 @@ def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
     return Answer(
         "How common is each class?" if has_classes else "What are the mean and the total?",
         totals.headline,
-        " ".join([totals.text, *plan]),
+        " ".join([totals.text, *_finding(findings) * is_goal, *plan]),
         totals.summary,
         [totals.table] if has_classes or totals.groups else [],
         totals.plots if is_goal or totals.groups else [],
@@ -47,6 +48,15 @@ def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
         is_shown=is_goal or bool(aim.by) or totals.has_wish,
         tracked=totals.tracked,
     )
+
+
+def _finding(findings: Findings) -> list[str]:
+    model = findings.model._posterior
+    return [
+        f"The most unusual finding is {each.label:,.10g} at {findings.pool.row_name(each.row)}, "
+        f"where {figure(each.expected)} was expected."
+        for each in (model.outliers[:1] if isinstance(model, Regression) else [])
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +199,7 @@ class _Totals:
     @property
     def _is_over_ranges(self) -> bool:
         """A total then only adds up the candidates, and means nothing."""
-        return self.findings.model._predictor.training.features.encoder.is_from_ranges
+        return self.findings.model._posterior.training.features.encoder.is_from_ranges
 
     @property
     def _by(self) -> str | None:
@@ -218,7 +228,7 @@ class _Totals:
 
     def _estimated(self, by: str | None) -> Estimates:
         model = self.findings.model
-        return pool_totals(model._predictor, model._population, by, LEVEL)
+        return pool_totals(model._posterior, model._population, by, LEVEL)
 
     def _needed(self, by_class: dict[Class | None, PoolEstimate]) -> int | None:
         totals = by_class.values()

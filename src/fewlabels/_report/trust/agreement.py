@@ -12,7 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import counted
 from fewlabels._labels.targets import Class
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.accuracy import Estimate
 from fewlabels._report.answer import Answer
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, in_sentence, percentage

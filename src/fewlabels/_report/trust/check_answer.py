@@ -10,8 +10,8 @@ from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
-from fewlabels._models.predictors.classification import Classification
-from fewlabels._models.uncertainty.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.classification import Classification
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures
@@ -39,11 +39,11 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
         nothing = {"check": {"labels": 0, **counts, "verdict": "too few"}}
         return Answer(_QUESTION, _HEADLINES["too few"], text, nothing, is_card=True)
 
-    predictor, rows = findings.model._predictor, labels.measured
+    posterior, rows = findings.model._posterior, labels.measured
     prepared = findings.pool.prepared
-    forecast = predictor.forecast(prepared.pool.take(rows), level=LEVEL)
+    forecast = posterior.forecast(prepared.pool.take(rows), level=LEVEL)
     groups = None if prepared.groups is None else prepared.groups[labels.rows]
-    trial = Trial.of(predictor, labels, forecast, rows.searchsorted(labels.rows), groups)
+    trial = Trial.of(posterior, labels, forecast, rows.searchsorted(labels.rows), groups)
     drawn = counted(len(rows), "random row")
     if groups is not None:
         drawn = f"{counted(trial.sample.size, 'random group')} ({counted(len(rows), 'row')})"
@@ -114,7 +114,7 @@ def _beside_the_claims(findings: Findings, check: Check) -> Details:
 
 def _cut_class(findings: Findings) -> Class | None:
     """The class that is predicted by a threshold, if any is."""
-    fitted = findings.model._predictor
+    fitted = findings.model._posterior
     if isinstance(fitted, Classification) and fitted.cutoff:
         return fitted.classes[fitted.cutoff[0]]
     return None
@@ -152,7 +152,7 @@ def _cautions(findings: Findings, held: Labels, check: Check) -> list[str]:
 
 
 def _plot(trial: Trial) -> Plot:
-    if isinstance(trial.predictor, Classification):
+    if isinstance(trial.posterior, Classification):
         caption = "The check's rows, by how sure the model is. Below the line, it is too sure."
         return Plot("Stated against found", caption, partial(figures.reliability, trial))
     caption = "Each of the check's rows with its 90% interval. One in ten should miss the line."

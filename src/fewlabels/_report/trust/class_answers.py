@@ -9,7 +9,7 @@ from typing import Any
 from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff, meeting
 from fewlabels._labels.targets import Class
-from fewlabels._models.uncertainty.accuracy import Estimate
+from fewlabels._models.accuracy import Estimate
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures

@@ -10,7 +10,6 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.threads import cores
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.passes.sketch import Rows, Sketch
-from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.risk import Risk
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 
@@ -28,7 +27,7 @@ def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray
         return np.full(count, own)
     pool = WeightedSketch.joining(sketch, labelled)
     with cores():
-        risk = Risk.of(pool, ResidualPrior.none(pool), firm)
+        risk = Risk.of(pool, firm)
         extras = _least_risky(risk, count)
     return own + extras * risk.filling(np.arange(count), extras)
 
@@ -49,7 +48,7 @@ def weights_for_means(labelled: Excerpt, weights: FloatArray) -> FloatArray:
     pool = WeightedSketch(**vars(rows), counts=counts, size=size, known=count, in_sketch=rows.rows)
     with cores():
         lines = (pool.vectors - pool.shares @ pool.vectors)[:count] / np.sqrt(basis.rank)
-        shapes = np.c_[lines, Risk.of(pool, ResidualPrior.none(pool), False).shapes[:count]]
+        shapes = np.c_[lines, Risk.of(pool, False).shapes[:count]]
         # Under this noise alone, the best weights would lie halfway from even to those given.
         noise = np.sqrt(weights.mean() / np.maximum(weights, 1e-6 * weights.mean()))
         risk = Risk(np.ones((count, 1)), _MEAN_GRAM, shapes.astype(np.float32), noise, size)

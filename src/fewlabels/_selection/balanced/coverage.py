@@ -23,6 +23,11 @@ class Coverage:
     uncovered: FloatArray
     weights: FloatArray
 
+    @classmethod
+    def none(cls, pool: WeightedSketch) -> "Coverage":
+        """Each label in hand speaks only for itself."""
+        return cls(np.ones(len(pool.rows)), np.full(pool.known, 1 / pool.size))
+
 
 def coverage(pool: WeightedSketch, new_count: int, seed: int) -> Coverage:
     """Cut the pool into districts worth a few labels each, and count the labels there.
@@ -31,7 +36,7 @@ def coverage(pool: WeightedSketch, new_count: int, seed: int) -> Coverage:
     district is worth they share it, so a clump cannot speak for the rest of the pool.
     """
     if not (known := pool.known):
-        return Coverage(np.ones(len(pool.rows)), np.empty(0))
+        return Coverage.none(pool)
     included = chances(pool.rates, pool.counts, known + new_count)
     masses = included * pool.counts
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance
@@ -40,8 +39,8 @@ class Guidance:
     score : callable, optional
         Rows are drawn in proportion to this, spread out but not balanced. It must allow for
         the labels in hand.
-    prior : callable
-        What to expect of the residuals, for rows that are balanced.
+    spread : callable, optional
+        How large each row's residual is likely to be, against the usual assumption.
     choose : callable, optional
         Takes the place of balancing. It returns the indices of the rows that it takes from an
         ``Offer``, or None to decline.
@@ -51,11 +50,14 @@ class Guidance:
         Numbers the group of each position. Cells then follow those groups.
     pick : callable, optional
         Takes the place of the whole method. It returns positions from anywhere in the pool.
+    fills_gaps : bool
+        Whether a batch goes where the rows in hand are few. If not, it mirrors the pool alone.
     """
 
     score: Score | None = None
-    prior: Callable[[WeightedSketch], ResidualPrior] = ResidualPrior.none
+    spread: Callable[[WeightedSketch], FloatArray] | None = None
     choose: Callable[[Offer], IntArray | None] | None = None
     notes: tuple[str, ...] = ()
     strata: Callable[[IntArray], IntArray] | None = None
     pick: Callable[[Constraints, Allowance], IntArray] | None = None
+    fills_gaps: bool = True

@@ -20,16 +20,12 @@ from numpy.typing import NDArray
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms, weighted_gram
 from fewlabels._core.threads import threaded
-from fewlabels._selection.balanced.residual_prior import ResidualPrior
 from fewlabels._selection.balanced.shapes import Shapes
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 
 # The variance of each part of the residual. Results hardly change near these values.
 _GRAM, _BENDS, _BUMPS, _NOISE = 0.5, 0.3, 0.3, 0.45
 _FIRM_GRAM = 3.0
-
-# The shape that the labels in hand suggest counts for this much more than its own variance.
-_GUESS = 2.0
 
 # Noise is taken to grow with leverage, up to this many times its mean. Even noise would move
 # weight to unusual rows, which fails where they are the noisy ones.
@@ -53,16 +49,16 @@ class Risk:
     pool_size: int
 
     @classmethod
-    def of(cls, pool: WeightedSketch, prior: ResidualPrior, firm: bool) -> Risk:
+    def of(cls, pool: WeightedSketch, firm: bool, spread: FloatArray | float = 1.0) -> Risk:
         """``firm`` holds the weights closer to the pool's make-up, at some cost in noise."""
         vectors, shares, rank = pool.vectors, pool.shares, pool.vectors.shape[1]
         gram = (_FIRM_GRAM if firm else _GRAM) / rank
-        noise = np.clip(squared_norms(vectors) / rank, 1e-3, _NOISIEST) * prior.spread**2
+        noise = np.clip(squared_norms(vectors) / rank, 1e-3, _NOISIEST) * spread**2
         noise *= _NOISE / (shares @ noise)
         if rank > _MOST_RANK:
             none = np.empty((len(noise), 0), np.float32)
             return cls(vectors, gram, none, noise + _BENDS, pool.size)
-        shapes = Shapes.learn(*pool.sample(_SAMPLE_ROWS), prior.emphasis)
+        shapes = Shapes.learn(*pool.sample(_SAMPLE_ROWS))
         values, variances, local = _unexplained(shapes, pool)
         # Where the basis explains nearly all of a kind of shape, the rest is not blown up.
         bends = _BENDS / max(variances[: shapes.n_bends].sum(), 1e-2)
@@ -70,9 +66,6 @@ class Risk:
         values[:, : shapes.n_bends] *= np.float32(np.sqrt(bends))
         values[:, shapes.n_bends :] *= np.float32(np.sqrt(bumps))
         noise += bumps * local
-        if len(prior.residuals):
-            guesses = [_guess(vectors, values, noise, each) for each in prior.residuals]
-            values = np.c_[values, np.transpose(guesses) * np.float32(_GUESS / len(guesses)) ** 0.5]
         return cls(vectors, gram, values, noise, pool.size)
 
     @cached_property
@@ -150,15 +143,3 @@ def _unexplained(
     gram, crossed = weighted_gram(vectors, shares), np.sum(list(threaded(moments, chunks)), axis=0)
     best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed).astype(np.float32)
     return values, np.sum(list(threaded(left_over, chunks)), axis=0, dtype=np.float64), local
-
-
-def _guess(
-    vectors: FloatArray, shapes: NDArray[np.float32], noise: FloatArray, residuals: FloatArray
-) -> NDArray[np.float32]:
-    """The likeliest mix of shapes, given the residuals of the first rows."""
-    measured, rank = np.flatnonzero(~np.isnan(residuals)), vectors.shape[1]
-    terms = np.hstack([vectors[measured], shapes[measured]])
-    prior = np.diag(np.append(np.full(rank, 0.01), np.ones(shapes.shape[1])))
-    precision = weighted_gram(terms, 1 / noise[measured]) + prior
-    mix = np.linalg.solve(precision, (residuals[measured] / noise[measured]) @ terms)
-    return shapes @ mix[rank:].astype(np.float32)

@@ -45,8 +45,8 @@ def balanced_sample(
     pool = WeightedSketch.joining(sketch, in_hand)
     is_open = ~np.isin(pool.rows, constraints.closed)
     with cores():
-        prior = guidance.prior(pool)
-        rated = replace(pool, rates=pool.rates * prior.spread)
+        spread = guidance.spread(pool) if guidance.spread else 1.0
+        rated = replace(pool, rates=pool.rates * spread)
         if guidance.strata:
             places = guidance.strata(pool.rows) * _STRATA_APART * np.sqrt(pool.points.shape[1])
             rated = replace(rated, points=np.c_[pool.points, places])
@@ -55,7 +55,7 @@ def balanced_sample(
         if not sketch.is_whole_pool and is_open.sum() < wanted:
             raise SketchTooShort
         while count:
-            covered = coverage(rated, count, seed)
+            covered = coverage(rated, count, seed) if guidance.fills_gaps else Coverage.none(pool)
             cells = _cells(rated, allowance, covered, is_open, count, seed)
             shortfall = cells.prices.min(axis=1).sum() - allowance.total
             if shortfall <= 0:
@@ -66,7 +66,7 @@ def balanced_sample(
         picks = cells.first_draws(allowance.total) if guidance.score else None
         picks = picks or _chosen_by(guidance, pool, cells, allowance.total)
         if picks is None:
-            risk = Risk.of(pool, prior, firm=follow_the_columns(constraints.unequal_prices, pool))
+            risk = Risk.of(pool, follow_the_columns(constraints.unequal_prices, pool), spread)
             picks = balance(risk, cells, covered.weights, allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
 

@@ -71,23 +71,22 @@ class Shapes:
     ranks: Ranks
     rank_scales: FloatArray
     bent: IntArray
-    emphasis: FloatArray
     centres: FloatArray
     mixing: FloatArray
 
     @classmethod
-    def learn(cls, points: FloatArray, shares: FloatArray, emphasis: FloatArray) -> Shapes:
-        """From a sample in random order. ``emphasis`` is how much each column matters."""
+    def learn(cls, points: FloatArray, shares: FloatArray) -> Shapes:
+        """From a sample in random order."""
         ranks = Ranks.learn(points, shares)
         ranked = ranks(points)
         spreads = [np.sqrt(shares @ (each - shares @ each) ** 2) for each in (points, ranked)]
         rank_scales = spreads[0] / np.maximum(spreads[1], 0.01)
         bent = np.flatnonzero([len(values) > 2 for values, _ in ranks.knots])
         bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
-        centres = ((points + ranked * rank_scales) * emphasis / 2)[:_CENTRES]
+        centres = ((points + ranked * rank_scales) / 2)[:_CENTRES]
         among = _bumps(centres, centres) + 1e-3 * np.eye(len(centres))
         mixing = np.linalg.inv(np.linalg.cholesky(among)).T
-        return cls(ranks, rank_scales, bent, emphasis, centres, mixing)
+        return cls(ranks, rank_scales, bent, centres, mixing)
 
     @property
     def n_bends(self) -> int:
@@ -99,15 +98,15 @@ class Shapes:
 
     def fill(self, values: NDArray[np.float32], points: FloatArray) -> FloatArray:
         """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""
-        ranked, emphasis = self.ranks(points), self.emphasis[self.bent].astype(np.float32)
-        places = (points + ranked * self.rank_scales) * (self.emphasis / 2)
+        ranked = self.ranks(points)
+        places = (points + ranked * self.rank_scales) / 2
         bumps = _bumps(places, self.centres, np.float32) @ self.mixing.astype(np.float32)
         angles = np.ascontiguousarray(np.pi * ranked[:, self.bent], np.float32)
         waves = [np.ones(1, np.float32), np.cos(angles)]
         while len(waves) <= len(_WAVES):
             waves.append(2 * waves[1] * waves[-1] - waves[-2])
-        bends = [wave * (size * emphasis) for size, wave in zip(_WAVES, waves[1:], strict=True)]
-        tails = np.sqrt(1 + points.take(self.bent, axis=1) ** 2) * (_TAIL * emphasis)
+        bends = [wave * size for size, wave in zip(_WAVES, waves[1:], strict=True)]
+        tails = np.sqrt(1 + points.take(self.bent, axis=1) ** 2) * _TAIL
         np.concatenate([*bends, tails, bumps], axis=1, out=values)
         return np.maximum(1 - squared_norms(bumps), 0)
 

@@ -115,7 +115,7 @@ def rows_in_model(folder: Path, stored: Snapshot) -> tuple[Cells, PoolLabels]:
     for target, model in (
         loaded if isinstance(loaded, dict) else {record.roles.targets[0]: loaded}
     ).items():
-        training, label = model._predictor.training, model._predictor.target.label
+        training, label = model._posterior.training, model._posterior.target.label
         rows = training.rows.tolist()
         cells |= zip(rows, _decoded(training.features.encoder, training.points), strict=True)
         own = zip(rows, map(label, training.labels.tolist()), strict=True)

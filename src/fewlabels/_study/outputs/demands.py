@@ -10,7 +10,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._goals.classes.demand import Demand, Wanted
 from fewlabels._goals.classes.thresholds import NoThreshold, class_index, meeting
 from fewlabels._labels.targets import Class
-from fewlabels._models.predictors.classification import Classification
+from fewlabels._models.classification import Classification
 from fewlabels._storage.study_record import Record
 from fewlabels._tables.source import find_name
 
@@ -33,7 +33,7 @@ def demanded(record: Record, wanted: Wanted | None, models: dict[str, Model]) ->
 
 def with_threshold(model: Model, demand: Demand | None) -> Model:
     """The model that predicts by the threshold, if there is one. The findings say why not."""
-    if not demand or not isinstance(fitted := model._predictor, Classification):
+    if not demand or not isinstance(fitted := model._posterior, Classification):
         return model
     try:
         index, threshold = meeting(demand, fitted, model._scored)
@@ -51,7 +51,7 @@ def threshold_notes(record: Record, models: dict[str, Model]) -> list[str]:
         if fitted.cutoff
         else _unmet(demand)
         for target, demand in record.demands.items()
-        if target in models and isinstance(fitted := models[target]._predictor, Classification)
+        if target in models and isinstance(fitted := models[target]._posterior, Classification)
     ]
 
 

@@ -21,9 +21,9 @@ from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW, in_pool
 from fewlabels._core.study_files import MODEL, OLD_RESULTS
 from fewlabels._goals.census import Census, Enumerator
+from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.failures.pattern import FailurePattern
-from fewlabels._models.predictors.predictor import Forecast, Predictor, warn_of_unseen
-from fewlabels._models.uncertainty.accuracy import LEVEL
+from fewlabels._models.posterior import Forecast, Posterior, warn_of_unseen
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import check_not_empty
 from fewlabels._report.findings import far_caution
@@ -82,8 +82,8 @@ def write_predictions(
     ``settings`` gives the cells of rows that the user has no table of.
     """
     progress("Predicting")
-    predictors = {target: model._predictor for target, model in models.items()}
-    rows = rows.widened(max(each.width for each in predictors.values()))
+    posteriors = {target: model._posterior for target, model in models.items()}
+    rows = rows.widened(max(each.width for each in posteriors.values()))
     far: dict[str, list[IntArray]] = {target: [] for target in models}
     unsure = dict.fromkeys(models, 0)
     patterns = {target: model._failures for target, model in models.items() if model._failures}
@@ -102,21 +102,21 @@ def write_predictions(
         columns, marks = [pl.Series(POOL_ROW, positions + 1)], []
         for target, forecast in forecasts.items():
             suffix = f"_{target}" if len(roles.targets) > 1 else ""
-            own = predictors[target].columns(forecast)
+            own = posteriors[target].columns(forecast)
             columns += [pl.Series(name + suffix, values) for name, values in own.items()]
             marks.append(pl.Series(OUTSIDE + suffix, forecast.outside.astype(np.int8)))
             if target in failing:
                 marks.append(pl.Series(UNSUPPORTED + suffix, failing[target].astype(np.int8)))
                 unsupported[target].append(positions[failing[target]])
             far[target].append(positions[forecast.far])
-            unclear = positions[predictors[target].unsure(forecast.values)]
-            unsure[target] += len(np.setdiff1d(unclear, predictors[target].training.rows))
+            unclear = positions[posteriors[target].unsure(forecast.values)]
+            unsure[target] += len(np.setdiff1d(unclear, posteriors[target].training.rows))
             for name, values in forecast.unseen.items():
                 unseen.setdefault(name, set()).update(values)
         columns += [*marks, *(settings(positions) if settings else ())]
         return distinct_frame(columns) if settings else pl.DataFrame(columns)
 
-    with closing(rows.each(partial(_forecasts, predictors, enumerators, patterns))) as blocks:
+    with closing(rows.each(partial(_forecasts, posteriors, enumerators, patterns))) as blocks:
         frames = (frame(*block) for block in blocks)
         write_frames(_with_ids(frames, ids) if ids else frames, file, path, dialect)
     warn_of_unseen({name: sorted(values) for name, values in unseen.items()})
@@ -126,14 +126,15 @@ def write_predictions(
 
 
 def _forecasts(
-    predictors: dict[str, Predictor],
+    posteriors: dict[str, Posterior],
     enumerators: Mapping[str, Enumerator],
     patterns: dict[str, FailurePattern],
     block: Table,
     positions: IntArray,
 ) -> tuple[IntArray, dict[str, Forecast], dict[str, Census], dict[str, BoolArray]]:
-    forecasts = {t: each.forecast(block, level=LEVEL, far=True) for t, each in predictors.items()}
+    forecasts = {t: each.forecast(block, level=LEVEL, far=True) for t, each in posteriors.items()}
     taken = {t: each.of_forecast(block, positions, forecasts[t]) for t, each in enumerators.items()}
+    forecasts = {t: replace(each, marginals=None) for t, each in forecasts.items()}
     return positions, forecasts, taken, {t: each.unsupported(block) for t, each in patterns.items()}
 
 
@@ -192,7 +193,7 @@ def predict_file(
     cells = replace(cells, head=source, executor=executor)
     check_not_empty(source.name, len(cells), source.frame.width)
     check_room(out, len(cells))
-    kinds = next(iter(models.values()))._predictor.training.features.encoder.kinds
+    kinds = next(iter(models.values()))._posterior.training.features.encoder.kinds
     order = _order(cells, record)
     rows = typed_pool(cells, kinds, order)
     ids = None

@@ -17,10 +17,11 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._core.study_files import BEST, FLAGS, MODEL, PREDICTIONS, REPORT
-from fewlabels._goals.best.criteria import SIGNS, Criteria, sought, tasks_of
+from fewlabels._goals.best.criteria import Criteria, tasks_of, without_penalties
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.fittable import fittable
+from fewlabels._goals.goal import SIGNS, fittable
+from fewlabels._labels.labels import Labels
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
 from fewlabels._report.answer import Wishes
@@ -86,11 +87,12 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
     record, pool, folder = state.record, state.pool, state.folder
     tasks = tasks_of(state.labels.targets, record.tasks)
     criteria = Criteria.of(record.aim, tasks) if record.goal in SIGNS else None
-    models, left_out = _fitted(state, kind)
+    targets = without_penalties(state.labels.targets, record.aim)
+    models, left_out = _fitted(state, targets, kind)
     if criteria and (searched := models.get(criteria.objective.target)):
         bounded = [each.target for each in criteria.requirements if each.target in models]
-        judges = {target: models[target]._predictor for target in bounded}
-        standings = Standings.of(criteria, state.labels.targets, len(pool), judges)
+        judges = {target: models[target]._posterior for target in bounded}
+        standings = Standings.of(criteria, targets, len(pool), judges)
         searched._population.standings = standings
     left_out += unsampled_notes(state)
     wanted = {
@@ -111,7 +113,7 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
         replacing_together(folder / FITTING) as staged,
         staged.open(path := folder / PREDICTIONS) as file,
     ):
-        enumerators = {t: m._population.enumerator(m._predictor) for t, m in models.items()}
+        enumerators = {t: m._population.enumerator(m._posterior) for t, m in models.items()}
         predicted = write_predictions(
             models,
             record.roles,
@@ -134,11 +136,11 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
                 target,
                 model,
                 pool,
-                state.labels.targets[target],
+                targets[target],
                 predicted.far[target],
                 predicted.unsure[target],
                 wanted.get(target),
-                is_unstated and getattr(model, "bounds", 0) == (0, None),
+                is_unstated and any(end is not None for end in getattr(model, "bounds", ())),
                 check=state.labels.checks[target],
                 checked_fits=len(record.checked_fits),
                 demand=demands.get(target),
@@ -162,8 +164,7 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
             # An older model would no longer match the predictions and the report.
             staged.remove(folder / MODEL)
         else:
-            targets = record.roles.targets
-            content = storable(models if len(targets) > 1 else models[targets[0]])
+            content = storable(models if len(targets) > 1 else next(iter(models.values())))
             write_model(content, staged.stage(folder / MODEL))
         for name, content in files.items():
             staged.write(folder / name, content)
@@ -196,23 +197,26 @@ def _with_fit_noted(state: State, model: str) -> State:
     return state.changed(checked_fits=[*record.checked_fits, fit])
 
 
-def _fitted(state: State, kind: Kind) -> tuple[dict[str, Model], list[str]]:
+def _fitted(
+    state: State, targets: dict[str, Labels], kind: Kind
+) -> tuple[dict[str, Model], list[str]]:
     """Fit the targets that have enough labels, and say why any other is left out."""
-    record, models, reasons = state.record, {}, []
-    for target, labels in state.labels.targets.items():
+    record, models, reasons = state.record, {}, list[str]()
+    for target, labels in targets.items():
+        reasons += labels.notes[len(state.labels.targets[target].notes) :]
         if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
             options = Options()
             if labels.target.task == "regression":
                 scale, bounds = record.scales.get(target, "auto"), record.bounds.get(target)
-                options = Options(scale, bounds, sought(record.aim, target))
+                options = Options(scale, bounds, record.aim.sought(target))
             try:
                 options.check(labels.for_fit())
             except InputError as error:
                 raise InputError(f"Target {quoted(target)}: {error}") from None
             progress(f"Fitting {counted(len(labels.measured), 'label')}")
-            design, origin = design_behind(state, labels), origin_of(state, labels)
+            design, origin = design_behind(state, labels), origin_of(state, target)
             models[target] = fit_design(design, labels, kind, options, origin)
     if not models:
         raise InputError(" ".join([reasons[0], *state.labels.notes]))

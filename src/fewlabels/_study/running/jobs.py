@@ -11,7 +11,7 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._goals.units.replicates import MOST_MEASUREMENTS
+from fewlabels._goals.replicates import MOST_MEASUREMENTS
 from fewlabels._labels.labels import PER_REPEAT, Status
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.state import State

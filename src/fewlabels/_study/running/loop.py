@@ -20,7 +20,7 @@ from fewlabels._core.progress import advance, as_one_stage, progress
 from fewlabels._core.study_files import RUNS
 from fewlabels._core.threads import awaited
 from fewlabels._features.families.family import check_whole
-from fewlabels._goals.fittable import can_fit
+from fewlabels._goals.goal import can_fit
 from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import Size
 from fewlabels._storage.snapshot import Snapshot

@@ -14,7 +14,8 @@ import polars as pl
 
 from fewlabels._api.select_rows import select_from
 from fewlabels._features.families.mapped import Mapped
-from fewlabels._goals.best.criteria import SIGNS, Criteria, tasks_of
+from fewlabels._goals.best.criteria import Criteria, tasks_of
+from fewlabels._goals.goal import SIGNS
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.ranges.ranges import Ranges

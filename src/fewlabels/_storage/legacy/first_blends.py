@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._models.blend import Blend
+from fewlabels._models.accuracy import Accuracy, chi_square_factors
+from fewlabels._models.flags import outlying_scores, suspect_labels
 from fewlabels._models.linear.linear_fit import LinearFit, size_quantile
-from fewlabels._models.predictors.regression import Regression
+from fewlabels._models.posterior import Marginals
 from fewlabels._models.problem import Inputs
-from fewlabels._models.uncertainty.accuracy import Accuracy, chi_square_factors
-from fewlabels._models.uncertainty.flags import outlying_scores, suspect_labels
+from fewlabels._storage.legacy.second_models import HalvedBlend, WithSlips
 from fewlabels._tables.table import Table
 
 _LEAST_JUDGES = 5
@@ -89,10 +89,10 @@ class HeldOut:
 
 
 @dataclass(frozen=True, eq=False)
-class FirstBlendRegression(Regression):
+class FirstBlendRegression(WithSlips):
     """Its intervals have one width, but for the linear fit's variance."""
 
-    blend: Blend
+    blend: HalvedBlend
 
     @property
     def members(self) -> dict[str, float]:
@@ -112,10 +112,8 @@ class FirstBlendRegression(Regression):
     def _means(self, inputs: Inputs) -> FloatArray:
         return self.blend.predict(inputs)
 
-    def _intervals(
-        self, table: Table, inputs: Inputs, values: FloatArray, level: float
-    ) -> FloatArray:
-        return self._around(table, inputs, values, level, self._errors.half_width(level))
+    def marginals(self, table: Table, inputs: Inputs) -> Marginals:
+        return self._around(table, inputs, self._errors.half_width)
 
     @cached_property
     def _errors(self) -> HeldOut:

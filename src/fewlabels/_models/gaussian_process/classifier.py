@@ -8,15 +8,13 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, evenly_spaced
 from fewlabels._core.linalg import matern
-from fewlabels._models.gaussian_process.additive import NAME, additive_processes
-from fewlabels._models.gaussian_process.smooth import with_smooth
+from fewlabels._models.gaussian_process.additive import NAME
 from fewlabels._models.linear.logistic import Odds, tuned_logistic
 from fewlabels._models.linear.span import Lines, Span, inverse_root
 from fewlabels._models.problem import Candidate, Inputs, Problem
 
 _MOST_CENTERS = 600
 _KNOTS = 33
-_CHUNK_ROWS = 256
 
 # Beside the curves. Nothing is tuned but the penalty.
 _LINES_VARIANCE = 0.2
@@ -59,11 +57,7 @@ class Process:
 
     def predict(self, inputs: Inputs) -> FloatArray:
         places = (self.ranks(inputs.points) if self.ranks else inputs.points) * self.scales
-        values = self.lines.predict(inputs)
-        for start in range(0, len(places), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            values[chunk] += matern(places[chunk], self.centers) @ self.duals
-        return values
+        return self.lines.predict(inputs) + matern(places, self.centers) @ self.duals
 
 
 def logistic_process(problem: Problem) -> Candidate:
@@ -81,9 +75,3 @@ def logistic_process(problem: Problem) -> Candidate:
     lines = span.lines(intercepts, straight * root)
     process = Process(lines, ranks, scales, places[some], to_duals @ curved)
     return Candidate(NAME, Odds(process), held_out)
-
-
-def processes(problem: Problem) -> list[Candidate]:
-    if problem.has_classes:
-        return [logistic_process(problem)]
-    return with_smooth(problem, additive_processes(problem))

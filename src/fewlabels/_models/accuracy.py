@@ -8,11 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._models.gaussian_process.additive import FREEDOM
 from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.problem import Problem
 
 LEVEL = 0.9
 
-_SURPRISE = 0.1
+
+_DRAWS = 2000
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ class Accuracy:
         if count == pool_size:
             exact = float(np.mean(fit.residuals**2))
             return cls(exact, exact, (1.0, 1.0), count, rank, pool_size)
-        if not fit.informative.any():
+        # Labels that are all the same show nothing of how far another may differ.
+        if not fit.informative.any() or not np.ptp(fit.labels):
             return cls(np.nan, np.nan, (np.nan, np.nan), count, rank, pool_size)
 
         noise = np.where(fit.informative, fit.noise**2, fit.variance)
@@ -119,7 +123,7 @@ class Accuracy:
         left = self.n_labels / n_labels
         error, quickest = (self.floor + (self.now - self.floor) * left**pace for pace in (0.5, 1))
         # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
-        return error, quickest * lower * left**_SURPRISE, (error + self.now) / 2 * upper
+        return error, quickest * lower * left**0.1, (error + self.now) / 2 * upper
 
     def _linear_error(self, n_labels: int, rank: int) -> float:
         """The excess of rows drawn by leverage is rank / labels. Any more fades faster."""
@@ -140,3 +144,73 @@ def pure_error(labels: FloatArray, copies: IntArray) -> float | None:
     means = np.bincount(copies, labels) / np.bincount(copies)
     freedom = len(labels) - len(means)
     return float(np.sqrt(np.sum((labels - means[copies]) ** 2) / freedom)) if freedom >= 3 else None
+
+
+def pool_error(
+    squares: FloatArray,
+    shares: FloatArray,
+    expected: FloatArray,
+    in_pool: FloatArray,
+    problem: Problem,
+) -> tuple[float, tuple[float, float]]:
+    """The mean squared error on the unlabelled rows, and the factors that give its 90% interval.
+
+    Labelled rows are more unusual than the others. So their held-out ``squares`` only set the level
+    of those that the posterior expects, at them and ``in_pool``. The interval comes from drawing
+    whole pools. In each, the labels get new weights, as in the Bayesian bootstrap, and some rows
+    have errors from Student's tail beyond the largest that was seen.
+    """
+    if not shares @ squares:
+        return 0.0, (1.0, 1.0)
+    # A row at a bound may be expected to have no error at all.
+    least = max(shares @ expected / 5, 1e-9 * shares @ squares)
+    expected, in_pool, random = expected + least, in_pool + least, np.random.default_rng(0)
+    groups, n_others = problem.groups, problem.pool_size - len(squares)
+    now = float(shares @ squares / (shares @ expected) * in_pool.mean())
+    # A label's noise is also in its neighbours' held-out errors, so each counts as half of one.
+    units = (np.arange(len(squares)) if groups is None else groups) % _DRAWS
+    weights = random.gamma(0.5, size=(_DRAWS, units.max() + 1))
+    seen, foreseen = (weights @ np.bincount(units, shares * each) for each in (squares, expected))
+    shape = _DRAWS, np.clip(n_others // len(squares), 1, 30)
+    beyond = random.choice(in_pool, shape) * random.random(shape) ** (-2 / FREEDOM)
+    unseen = random.gamma(0.5, size=_DRAWS) / len(squares) * np.max(squares / expected)
+    draws = seen / foreseen * in_pool.mean() + unseen * beyond.mean(axis=1)
+    # The expected squares are a model too. It is a little off, and more so from few labels for
+    # each unknown.
+    doubt = min(problem.excerpt.plan.rank, 20) / 5 * np.sum(np.bincount(units, shares) ** 2)
+    draws *= random.lognormal(0, np.sqrt(0.1**2 + doubt), _DRAWS)
+    lower, upper = np.quantile(draws / now, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+    return now, (min(lower, 1.0), max(upper, 1.0))
+
+
+def pace_of(halving_ratio: float, unknowns_per_label: float, unexplained: float) -> float:
+    """What halving the labels cost, and more where the model may have patterns left to find.
+
+    Those are likeliest with many unknowns, and when it explains some of the labels but not most.
+    """
+    doublings = np.log2(1.15 if np.isnan(halving_ratio) else max(halving_ratio, 1))
+    partly = max(4 * unexplained * (1 - unexplained), 0)
+    return float(
+        min(0.08 + 0.3 * doublings + 0.3 * np.log1p(min(unknowns_per_label, 2)) + 0.2 * partly, 2)
+    )
+
+
+@dataclass(frozen=True)
+class LearningCurve(Accuracy):
+    """The squared error falls as the labels to the power of ``-pace``, which slowly eases.
+
+    ``floor`` is the noise of the measurements, where replicates have shown it.
+    """
+
+    pace: float
+
+    def _errors(self, n_labels: int) -> tuple[float, float, float]:
+        growth = np.log(n_labels / self.n_labels)
+        eased = -4.4 * np.expm1(-growth / 4)
+        # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
+        falls = np.array(
+            [self.pace * eased, (1.5 * self.pace + 0.3) * growth, 0.5 * self.pace * eased]
+        )
+        errors = np.maximum(self.now * np.exp(-falls), min(self.floor, self.now))
+        value, lower, upper = (errors * [1, *self.factors]).tolist()
+        return value, lower, upper

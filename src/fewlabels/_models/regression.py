@@ -1,10 +1,12 @@
-"""What all predictors of numbers share, and weighted least squares as one."""
+"""What all posteriors of numbers share, and weighted least squares as one."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,21 +14,20 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._labels.targets import NumberTarget
+from fewlabels._models.accuracy import Accuracy, pure_error
+from fewlabels._models.flags import corrected, suspect_labels
 from fewlabels._models.linear.coefficients import Coefficient, coefficients
 from fewlabels._models.linear.linear_fit import LinearFit
 from fewlabels._models.options import Bounds, clipped
-from fewlabels._models.predictors.predictor import Forecast, Predictor, Suspect
-from fewlabels._models.predictors.typos import corrected
+from fewlabels._models.posterior import Forecast, Marginals, Posterior, Suspect
 from fewlabels._models.problem import Inputs, copies_among
-from fewlabels._models.scales import ScaleName
-from fewlabels._models.uncertainty.accuracy import Accuracy, pure_error
-from fewlabels._models.uncertainty.flags import suspect_labels
+from fewlabels._models.scales import ScaleName, is_usual_value
 from fewlabels._tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Regression(Predictor):
-    """A predictor of numbers.
+class Regression(Posterior):
+    """A posterior of numbers.
 
     Attributes
     ----------
@@ -34,17 +35,13 @@ class Regression(Predictor):
         The penalty of the least-squares fit, or None where the labels allow none.
     bounds : pair of float or None
         No prediction or interval passes these.
-    slips : tuple of Suspect
-        Labels that were left out of the training set.
+    unflagged : tuple of int
+        Rows whose labels are no suspects, whatever the others suggest.
     """
 
     alpha: float | None
     bounds: Bounds
-    slips: tuple[Suspect, ...]
-
-    @property
-    def n_labels(self) -> int:
-        return len(self.training.labels) + len(self.slips)
+    unflagged: tuple[int, ...] = field(default=(), kw_only=True)
 
     @property
     def scale(self) -> ScaleName:
@@ -55,13 +52,16 @@ class Regression(Predictor):
         """The standard deviation among labels of one row, where enough rows have several."""
         return pure_error(self.training.labels, copies_among(self.training.points))
 
-    @cached_property
+    @property
     def suspects(self) -> list[Suspect]:
+        return [each for each in self.outliers if each.row not in self.unflagged]
+
+    @cached_property
+    def outliers(self) -> list[Suspect]:
         rows, labels, expected = self.training.rows, self.training.labels, self.held_out[:, 0]
-        kept = [
+        return [
             Suspect(int(rows[i]), float(labels[i]), float(expected[i])) for i in self._outliers()
         ]
-        return [*self.slips, *kept]
 
     def predict(self, inputs: Inputs) -> FloatArray:
         return clipped(self._means(inputs), self.bounds)
@@ -113,13 +113,20 @@ class Regression(Predictor):
         return {"prediction": forecast.values[:, 0], "lower": lower, "upper": upper}
 
     def _around(
-        self, table: Table, inputs: Inputs, means: FloatArray, level: float, noise: float
-    ) -> FloatArray:
-        """Intervals of the ``noise``, widened by the linear fit's variance and by blank cells."""
-        widths = np.full(len(inputs), noise)
-        if self.linear:
-            widths = self.linear.half_widths(inputs.vectors, self._of_blanks(table), level, noise)
-        return clipped(means + np.outer(widths, [-1, 1]), self.bounds)
+        self, table: Table, inputs: Inputs, half_width: Callable[[float], float]
+    ) -> Marginals:
+        """Symmetric noise, widened by the linear fit's variance and by blank cells."""
+        means = self._means(inputs)
+
+        def quantile(levels: FloatArray) -> FloatArray:
+            widths = np.array([half_width(level) for level in np.abs(2 * levels - 1)])
+            if self.linear:
+                normal = np.abs([NormalDist().inv_cdf(level) for level in levels])
+                blanks = self._of_blanks(table)
+                widths = self.linear.half_widths(inputs.vectors, blanks, normal, widths)
+            return clipped(means + np.copysign(widths, levels - 0.5), self.bounds)
+
+        return Marginals(clipped(means, self.bounds), quantile)
 
     def _of_blanks(self, table: Table) -> FloatArray:
         """The variance that blank cells and unseen categories add to the linear fit."""
@@ -158,15 +165,13 @@ class LeastSquaresRegression(Regression):
         return Accuracy.of(self._fit, self.training.pool_size)
 
     def _outliers(self) -> list[int]:
-        return suspect_labels(self._fit)
+        return [] if is_usual_value(self.training.labels).any() else suspect_labels(self._fit)
 
     def _means(self, inputs: Inputs) -> FloatArray:
         return self._fit.predict(inputs.vectors)[:, None]
 
-    def _intervals(
-        self, table: Table, inputs: Inputs, values: FloatArray, level: float
-    ) -> FloatArray:
-        return self._around(table, inputs, self._means(inputs), level, self._fit.half_width(level))
+    def marginals(self, table: Table, inputs: Inputs) -> Marginals:
+        return self._around(table, inputs, self._fit.half_width)
 
     @property
     def _fit(self) -> LinearFit:

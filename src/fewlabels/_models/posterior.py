@@ -1,11 +1,13 @@
-"""The one interface of a fitted model."""
+"""The one interface of a fitted model: a distribution for the labels of any rows."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,15 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed, quoted, warn_user
 from fewlabels._features.basis import Features
 from fewlabels._labels.targets import Target
-from fewlabels._models.predictors.typos import corrected
+from fewlabels._models.flags import corrected, far_distance, farther_than
+from fewlabels._models.joint import Joint
 from fewlabels._models.problem import Inputs
-from fewlabels._models.uncertainty.flags import far_distance, farther_than
 from fewlabels._pools.passes.outliers import Outlier
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
+
+# So many random rows stand for the pool wherever each needs a covariance or a distribution.
+SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +57,56 @@ class Suspect:
     row: int
     label: float
     expected: float
-    is_used: bool = True
 
 
 @dataclass(frozen=True, eq=False)
-class Joint:
-    """The covariance of some rows' expected labels, and the variance of each one's noise."""
+class Marginals:
+    """Each row's own distribution. All that is said of one row comes from here.
 
-    covariance: FloatArray
-    noises: FloatArray
+    Attributes
+    ----------
+    mean : ndarray of shape (n_rows, n_outputs)
+        One column of predictions, or the classes' probabilities.
+    quantile : callable, optional
+        Takes levels from 0 to 1, and gives a column for each. Classes have none.
+    """
+
+    mean: FloatArray
+    quantile: Callable[[FloatArray], FloatArray] | None = None
+
+    def interval(self, level: float) -> FloatArray:
+        """Of shape (n_rows, 2). That of a skewed label is stretched to reach its mean."""
+        if self.quantile is None:
+            return np.empty((0, 2))
+        lower, upper = self.quantile(np.array([1 - level, 1 + level]) / 2).T
+        return np.c_[np.minimum(lower, self.mean[:, 0]), np.maximum(upper, self.mean[:, 0])]
+
+    @property
+    def variance(self) -> FloatArray:
+        """By Gauss and Hermite's rule, with the shape of ``mean``. It is 1 where unknown."""
+        if self.quantile is None:
+            return self.mean * (1 - self.mean)
+        scores, weights = np.polynomial.hermite_e.hermegauss(4)
+        squares = (self.quantile(_below(scores)) - self.mean) ** 2
+        return np.nan_to_num(squares @ weights / weights.sum(), nan=1, posinf=1)[:, None]
+
+    def cdf(self, value: float) -> FloatArray:
+        """The chance that each label is at most the value. NaN where the error is unknown."""
+        from scipy.special import ndtr
+
+        assert self.quantile is not None
+        scores = np.linspace(-4, 4, 33)
+        ends = self.quantile(_below(scores))
+        is_known, counts = np.isfinite(ends).all(axis=1), (ends <= value).sum(axis=1)
+        at = np.clip(counts - 1, 0, len(scores) - 2)
+        low, high = np.where(is_known, [ends[np.arange(len(at)), at + step] for step in (0, 1)], 0)
+        step = np.clip(value - low, 0, high - low) / np.maximum(high - low, 1e-300)
+        chances = ndtr(scores[at] + step * (scores[1] - scores[0]))
+        return np.select([~is_known, counts == 0, counts == len(scores)], [np.nan, 0, 1], chances)
+
+
+def _below(scores: FloatArray) -> FloatArray:
+    return np.array([NormalDist().cdf(each) for each in scores])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +120,8 @@ class Forecast:
     intervals : ndarray of shape (n_rows, 2)
     unseen : dict
         The categories, by column, that the pool never had.
+    marginals : Marginals, optional
+        Those behind the intervals. They hold the model, so they stay with their block.
     """
 
     values: FloatArray
@@ -81,6 +129,7 @@ class Forecast:
     far: BoolArray
     outside: BoolArray
     unseen: dict[str, list[str]]
+    marginals: Marginals | None = None
 
     @classmethod
     def joined(cls, blocks: list[Forecast]) -> Forecast:
@@ -95,8 +144,8 @@ class Forecast:
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor(ABC):
-    """A predictive distribution for any rows. ``notes`` say what the fit had to work around."""
+class Posterior(ABC):
+    """What the labels say of any rows. ``notes`` say what the fit had to work around."""
 
     training: TrainingSet
     notes: tuple[str, ...]
@@ -137,8 +186,12 @@ class Predictor(ABC):
     def suspects(self) -> list[Suspect]:
         return []
 
-    def joint(self, inputs: Inputs) -> Joint | None:
-        """None where the model has no covariance."""
+    def marginals(self, table: Table, inputs: Inputs) -> Marginals:
+        """``inputs`` are those of the table."""
+        return Marginals(self.predict(inputs))
+
+    def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
+        """In the labels' own units, or on the model's main scale. None without a process."""
         return None
 
     def _outside(self, inputs: Inputs) -> BoolArray:
@@ -169,19 +222,15 @@ class Predictor(ABC):
     ) -> Forecast:
         """Predictions, the intervals that hold this ``level`` of labels, and the far rows."""
         inputs, unseen = self.inputs(table), self.training.features.encoder.unseen(table)
-        predicted = self.predict(inputs) if values else np.empty((0, 1))
+        marginals = self.marginals(table, inputs) if level else None
         return Forecast(
-            predicted,
-            self._intervals(table, inputs, predicted, level) if level else np.empty((0, 2)),
+            marginals.mean if marginals else self.predict(inputs) if values else np.empty((0, 1)),
+            marginals.interval(level) if marginals and level else np.empty((0, 2)),
             self._far(table, inputs, unseen) if far else np.empty(0, dtype=bool),
             self._outside(inputs) | _has_any(table, unseen) if far else np.empty(0, dtype=bool),
             unseen,
+            marginals,
         )
-
-    def _intervals(
-        self, table: Table, inputs: Inputs, values: FloatArray, level: float
-    ) -> FloatArray:
-        return np.empty((0, 2))
 
     def _far(self, table: Table, inputs: Inputs, unseen: dict[str, list[str]]) -> BoolArray:
         labelled, distance = self._reach
@@ -210,12 +259,12 @@ def check_level(level: Any) -> float:
     return float(level)
 
 
-def forecast_pool(predictor: Predictor, pool: Pool, **wanted: Any) -> Forecast:
-    """``Predictor.forecast`` a block at a time, with a warning of any unseen category."""
+def forecast_pool(posterior: Posterior, pool: Pool, **wanted: Any) -> Forecast:
+    """``Posterior.forecast`` a block at a time, with a warning of any unseen category."""
     if not len(pool):
-        return predictor.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
-    pool = pool.widened(predictor.width)
-    forecast = Forecast.joined(list(pool.each(partial(_of_block, predictor, wanted))))
+        return posterior.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
+    pool = pool.widened(posterior.width)
+    forecast = Forecast.joined(list(pool.each(partial(_of_block, posterior, wanted))))
     if len(forecast.values):
         warn_of_unseen(forecast.unseen, stacklevel=5)
     return forecast
@@ -231,6 +280,6 @@ def warn_of_unseen(unseen: dict[str, list[str]], stacklevel: int = 4) -> None:
 
 
 def _of_block(
-    predictor: Predictor, wanted: dict[str, Any], block: Table, _rows: IntArray
+    posterior: Posterior, wanted: dict[str, Any], block: Table, _rows: IntArray
 ) -> Forecast:
-    return predictor.forecast(block, **wanted)
+    return replace(posterior.forecast(block, **wanted), marginals=None)

@@ -9,13 +9,10 @@ from __future__ import annotations
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
-from fewlabels._core.linalg import triangular_factor
 from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.goal import Evidence
-from fewlabels._goals.units.greedy import Belief, best_buy
-from fewlabels._goals.units.questions import Prior, Questions
-from fewlabels._models.linear.span import inverse_root
+from fewlabels._goals.inquiry import MOST_PICKS, Inquiry, Questions, before_any_label, best_buys
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.groups import OpenGroups
@@ -25,10 +22,6 @@ from fewlabels._selection.picks import Allowance
 _OFFSET, _NOISE = 0.3, 0.3
 # Each group is judged by a few of its rows, of which one stands for no more than several.
 _ROWS_IN_ALL, _MOST_ROWS, _MOST_STOOD_FOR = 4000, 24, 4
-# Past so many groups, random ones do nearly as well.
-_LEAST_CANDIDATES, _MOST_JUDGED = 400, 500
-_TARGETS, _LANDMARKS = 1500, 200
-_VOTES_PER_GROUP, _MOST_VOTES = 8, 200
 
 
 def whole_groups(
@@ -51,23 +44,20 @@ def whole_groups(
     safe, chosen = order[~is_risky[order]], list[int]()
     if guidance and prices[safe].sum() > money:
         progress("Comparing the groups")
-        count = min(int(money / prices[safe].mean()) + 1, _MOST_JUDGED)
+        count = min(int(money / prices[safe].mean()) + 1, MOST_PICKS)
         votes = _votes(guidance, constraints, groups, avoided, count)
-        offered = safe[np.argsort(-votes[safe], kind="stable")][: max(_LEAST_CANDIDATES, 3 * count)]
-        belief = _belief(evidence, guidance, constraints, groups, avoided, offered)
+        offered = safe[np.argsort(-votes[safe], kind="stable")][: max(MOST_PICKS, 3 * count)]
+        inquiry = _inquiry(evidence, guidance, constraints, groups, avoided, offered)
         # Under a budget in groups, prices tip the balance as they do for rows.
         discounts = np.ones(len(offered))
         if allowance.prices is None and groups.prices is not None and groups.prices.any():
             discounts = (groups.prices[offered] + groups.prices.mean() / 100) ** -0.5
-        while len(chosen) < _MOST_JUDGED:
-            gains = belief.gains[: len(offered)]
-            gains = (votes[offered] + gains / (gains.max() or 1.0)) * discounts
-            gains[np.isin(offered, chosen)] = -1
-            if (best := best_buy(gains, prices[offered], money)) is None:
-                break
-            chosen.append(offered[best])
-            money -= prices[offered[best]]
-            belief.observe(best)
+
+        def worth(gains: FloatArray, counts: IntArray) -> FloatArray:
+            return np.where(counts, -1, (votes[offered] + gains / (gains.max() or 1.0)) * discounts)
+
+        chosen = offered[best_buys([inquiry], prices[offered], money, MOST_PICKS, worth)].tolist()
+        money -= prices[chosen].sum()
     # Money that only a risky group would take is better kept.
     rest = order if allowance.prices is None or not len(safe) else safe
     for group in rest[~np.isin(rest, chosen)].tolist():
@@ -83,25 +73,25 @@ def _votes(
     """A goal that hunts for particular rows names some, and each votes for its group."""
     rows, closed = np.empty(0, dtype=np.int64), np.union1d(constraints.closed, avoided)
     if guidance.pick:
-        each = min(groups.sizes[groups.sizes > 0].mean(), _VOTES_PER_GROUP)
-        count = min(int(count * each), _MOST_VOTES, len(groups.numbers) - len(closed))
+        each = min(groups.sizes[groups.sizes > 0].mean(), 8)
+        count = min(int(count * each), MOST_PICKS, len(groups.numbers) - len(closed))
         rows = guidance.pick(
             Constraints(Size(count), constraints.labeled, closed), Allowance(count)
         )
     return np.bincount(groups.numbers[rows], minlength=len(groups.sizes))
 
 
-def _belief(
+def _inquiry(
     evidence: Evidence,
     guidance: Guidance,
     constraints: Constraints,
     groups: OpenGroups,
     avoided: IntArray,
     offered: IntArray,
-) -> Belief:
+) -> Inquiry:
     """About the ``offered`` groups, given the rows in hand."""
     in_hand = np.unique(groups.numbers[constraints.labeled])
-    in_hand = in_hand[evenly_spaced(len(in_hand), _MOST_JUDGED)]
+    in_hand = in_hand[evenly_spaced(len(in_hand), MOST_PICKS)]
     rows = np.r_[np.setdiff1d(groups.rows_of(offered), avoided), constraints.labeled]
     units = np.full((2, len(groups.sizes)), -1)
     units[0, offered], units[1, in_hand] = np.split(
@@ -115,26 +105,24 @@ def _belief(
     order = np.lexsort([row_uniforms(evidence.seed, Stream.GROUP, rows), units])
     places = np.arange(len(rows)) - (sizes.cumsum() - sizes)[units[order]]
     kept, places = order[places < most], places[places < most]
-    table = evidence.prepared.pool.take(rows[kept])
-
-    questions, prior = Questions.of(evidence, avoided, _TARGETS, guidance.score), Prior(evidence)
-    landmarks = questions.table.take(evenly_spaced(len(questions.table), _LANDMARKS))
-    mixing = inverse_root(prior(landmarks, landmarks))
-    roots = np.zeros((len(sizes), most, mixing.shape[1]))
-    roots[units[kept], places] = prior(table, landmarks) @ mixing
-    roots = _whitened(roots, sizes)
-    asked = triangular_factor(questions.mixture @ (prior(questions.table, landmarks) @ mixing))
-    belief = Belief(roots, roots @ asked.T)
-    for unit in range(len(offered), len(sizes)):
-        belief.observe(unit)
-    return Belief(belief.roots[: len(offered)], belief.across[: len(offered)])
-
-
-def _whitened(roots: FloatArray, sizes: IntArray) -> FloatArray:
-    """Scale each group's mean and its rows' departures from it by their own noises."""
-    counts = np.minimum(sizes, roots.shape[1])[:, None, None]
-    noises = _NOISE / np.minimum(sizes[:, None, None] / counts, _MOST_STOOD_FOR)
-    means = (
-        roots.sum(axis=1, keepdims=True) / counts * (np.arange(roots.shape[1])[:, None] < counts)
+    questions, members = (
+        Questions.of(evidence, 300, guidance.score),
+        np.zeros((len(sizes), most), int),
     )
-    return (roots - means) / np.sqrt(noises) + means / np.sqrt(noises + counts * _OFFSET)
+    members[units[kept], places] = np.arange(len(kept))
+    table = evidence.prepared.pool.take(rows[kept]).stacked_on(questions.table)
+    joint = before_any_label(evidence, table, _NOISE)
+    inquiry = Inquiry(joint, questions.mixture, members, _whitening(sizes, most))
+    for unit in range(len(offered), len(sizes)):
+        inquiry.observe(unit)
+    return inquiry
+
+
+def _whitening(sizes: IntArray, most: int) -> FloatArray:
+    """Scales each group's mean and its rows' departures from it by their own noises."""
+    counts = np.minimum(sizes, most)[:, None, None]
+    noises = _NOISE / np.minimum(sizes[:, None, None] / counts, _MOST_STOOD_FOR)
+    is_there = np.arange(most) < counts
+    means = is_there * is_there.transpose(0, 2, 1) / counts
+    departures = np.eye(most) * is_there - means
+    return np.asarray(departures / np.sqrt(noises) + means / np.sqrt(noises + counts * _OFFSET))

@@ -1,0 +1,197 @@
+"""The one loop that chooses rows: each in turn for the variance that it removes, and its price.
+
+This is the greedy I-optimal design of Cohn (1996). A goal says which quantities' variances count.
+Groups, repeats and cells differ only in what is on offer at each step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced, first_largest
+from fewlabels._core.progress import progress
+from fewlabels._goals.goal import Evidence
+from fewlabels._labels.labels import Labels
+from fewlabels._models.fitting import fit_posterior
+from fewlabels._models.gaussian_process.additive import MOST_CENTERS, usual_covariance
+from fewlabels._models.joint import Joint
+from fewlabels._models.kinds import KINDS, LEAST_TO_COMPARE, SMOOTH_CLASSIFIER
+from fewlabels._models.options import Options
+from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
+from fewlabels._models.problem import Inputs
+from fewlabels._pools.grouping import Grouping
+from fewlabels._selection.rates import Score
+from fewlabels._tables.table import Table
+
+# The work grows as the square of this. Past it, rows are balanced as a first batch's are.
+MOST_PICKS = 500
+
+
+def steering(evidence: Evidence, targets: list[Labels]) -> list[Posterior]:
+    """The posteriors of those targets whose labels are neither too few, too many nor all alike."""
+    found = []
+    for labels in (each.for_fit() for each in targets):
+        is_in_reach = len(labels.measured) >= LEAST_TO_COMPARE and len(labels) <= 2 * MOST_CENTERS
+        if is_in_reach or labels.target.task != "regression":
+            found.append(steering_posterior(evidence, labels))
+    return list(filter(None, found))
+
+
+def steering_posterior(evidence: Evidence, labels: Labels, sought: int = 0) -> Posterior | None:
+    """For numbers, the default model's processes. A search takes them even for a straight line."""
+    labels, kind = labels.for_fit(), KINDS["gp" if sought else "auto"]
+    if labels.shortfall(LEAST_TO_COMPARE) or not np.ptp(labels.values):
+        return None
+    progress("Learning from the labels so far")
+    kind = kind if labels.target.task == "regression" else SMOOTH_CLASSIFIER
+    excerpt = evidence.prepared.excerpt(evidence.plan, labels.measured, evidence.seed)
+    return fit_posterior(excerpt, labels, np.ones(len(excerpt.rows)), kind, Options(sought=sought))
+
+
+def before_any_label(evidence: Evidence, table: Table, noise: float) -> Joint:
+    """The default model's prior, in units in which the columns explain a variance of 1."""
+    features = evidence.prepared.features
+    sample = Inputs.of(features, evidence.prepared.sample)
+    prior = usual_covariance(sample)
+    # The constant, of variance 1, makes no row differ from another.
+    unit = float(prior.diagonal(prior.terms(sample.points[:SAMPLE_ROWS])).mean() - 1)
+    terms, sizes = prior.terms(features.encoder.encode(table)), np.full(len(table), unit**-0.5)
+    return Joint(replace(prior, noise=noise * unit), terms, np.empty((0, len(table))), sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Questions:
+    """The quantities whose variances count.
+
+    Each is a line of ``mixture`` times the labels of the ``table``'s rows. A ``mixture`` of one
+    dimension asks about each row, with these weights.
+    """
+
+    table: Table
+    mixture: FloatArray
+
+    @classmethod
+    def of(
+        cls, evidence: Evidence, size: int = SAMPLE_ROWS, score: Score | None = None
+    ) -> Questions:
+        """The means of the pool and of its groups, or else every row, by its ``score`` if any."""
+        sample, aim = evidence.prepared.sample, evidence.aim
+        table = sample.take(evenly_spaced(len(sample), size))
+        if aim.goal != "mean":
+            return cls(table, np.sqrt(score(table)) if score else np.ones(len(table)))
+        whole = np.full((1, len(table)), 1 / len(table))
+        # A process knows nothing of groups that are not among its columns.
+        if aim.by not in table.kinds:
+            return cls(table, whole)
+        names, codes = Grouping(str(aim.by)).split(table, np.arange(len(table)))
+        members = np.eye(len(names))[:, codes]
+        each = members / members.sum(axis=1, keepdims=True) / np.sqrt(len(names))
+        return cls(table, np.vstack([whole, each]))
+
+
+class Inquiry:
+    """What measuring each of some units would tell about the questions.
+
+    Parameters
+    ----------
+    joint : Joint
+        Of the candidates, followed by the questions' rows.
+    mixture : ndarray
+        As in ``Questions``.
+    units, whitening : ndarray of shape (n_units, size) and (n_units, size, size), optional
+        The candidates that are measured together, as ``Joint.condition`` takes them. By default
+        each is a unit.
+    """
+
+    def __init__(
+        self,
+        joint: Joint,
+        mixture: FloatArray,
+        units: IntArray | None = None,
+        whitening: FloatArray | None = None,
+    ) -> None:
+        count = len(joint.variances) - mixture.shape[-1]
+        self._joint, self._mixture, self._asked = joint, mixture, slice(count, None)
+        if units is None or whitening is None:
+            units, whitening = np.arange(count)[:, None], joint.noises[:count, None, None] ** -0.5
+            own = joint.variances[:count, None, None]
+        else:
+            own = np.array([joint.covariance(unit, unit) for unit in units])
+        self._units, self._whitening = units, whitening
+        self._own = whitening @ own @ whitening.transpose(0, 2, 1) + np.eye(units.shape[1])
+        self._across = whitening @ self._mixed(joint.covariance(slice(count), self._asked))[units]
+        # Gains are shares of the questions' variance, so that targets can be compared.
+        self._unit = float((joint.variances + joint.noises)[self._asked].mean())
+
+    @property
+    def gains(self) -> FloatArray:
+        """How far measuring each unit would lower the sum of the questions' variances."""
+        told = np.einsum("uiq,ujq->uij", self._across, self._across)
+        return np.asarray(np.einsum("uii->u", np.linalg.solve(self._own, told)) / self._unit)
+
+    def observe(self, unit: int) -> None:
+        from scipy.linalg import blas
+
+        steps = self._joint.condition(self._units[unit], self._whitening[unit])
+        shared = self._whitening @ steps.T[self._units]
+        self._own -= shared @ shared.transpose(0, 2, 1)
+        flat, told = self._across.reshape(-1, self._across.shape[2]), steps[:, self._asked]
+        # In place, since a product of this size would take longer to store than to subtract.
+        factors = self._mixed(told).T, shared.reshape(len(flat), -1).T
+        flat = blas.dgemm(-1.0, *factors, 1.0, flat.T, overwrite_c=True).T
+        self._across = flat.reshape(self._across.shape)
+
+    def _mixed(self, values: FloatArray) -> FloatArray:
+        return values * self._mixture if self._mixture.ndim == 1 else values @ self._mixture.T
+
+
+def best_buys(
+    inquiries: list[Inquiry],
+    prices: FloatArray,
+    money: float,
+    most: int,
+    offered: Callable[[FloatArray, IntArray], FloatArray],
+) -> IntArray:
+    """Take units for their gains over their prices. Targets count equally.
+
+    ``offered`` takes each unit's gain and how often it has been taken, and gives what it is
+    worth. One of negative worth is not on offer.
+    """
+    chosen, counts = list[int](), np.zeros(len(prices), np.int64)
+    while len(chosen) < most:
+        gains = np.sum([each.gains[: len(prices)] for each in inquiries], axis=0)
+        worth = offered(np.maximum(gains, 0), counts)
+        if not (is_open := (worth >= 0) & (prices <= money)).any():
+            break
+        best = first_largest(np.where(is_open, worth / (prices + (prices.mean() or 1) / 100), -1))
+        chosen.append(best)
+        money, counts[best] = money - prices[best], counts[best] + 1
+        for inquiry in inquiries:
+            inquiry.observe(best)
+    return np.array(chosen, np.int64)
+
+
+def inquiries_about(
+    evidence: Evidence,
+    posteriors: list[Posterior],
+    rows: IntArray,
+    in_hand: IntArray,
+    sized: Callable[[Joint, Posterior, Table], Joint] = lambda joint, *_: joint,
+) -> list[Inquiry]:
+    """One for each posterior with a process, in which the rows that await a label count as made."""
+    measured = np.concatenate([each.measured for each in evidence.targets.values()])
+    pending, questions = np.setdiff1d(in_hand, measured), Questions.of(evidence)
+    if len(pending) > MOST_PICKS:
+        return []
+    table = evidence.prepared.pool.take(np.append(rows, pending)).stacked_on(questions.table)
+    found = []
+    for posterior in posteriors:
+        if joint := posterior.joint(posterior.inputs(table)):
+            joint = sized(joint, posterior, table)
+            if len(pending):
+                joint.condition(len(rows) + np.arange(len(pending)))
+            found.append(Inquiry(joint, questions.mixture))
+    return found

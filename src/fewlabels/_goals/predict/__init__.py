@@ -1,1 +1,0 @@
-"""The goal of predicting every row of the pool."""

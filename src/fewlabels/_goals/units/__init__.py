@@ -1,1 +1,0 @@
-"""Batches of something other than single new rows: whole groups, or rows measured again."""

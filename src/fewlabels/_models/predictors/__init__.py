@@ -1,1 +1,0 @@
-"""Fitted models of numbers and of classes, behind one interface."""

@@ -1,1 +1,0 @@
-"""How far to trust a fit: its error, intervals and flags."""

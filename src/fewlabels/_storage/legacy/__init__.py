@@ -1,0 +1,1 @@
+"""Models as earlier releases stored them, which predict as they did."""
