@@ -13,9 +13,8 @@ from scipy.stats import beta
 from threadpoolctl import threadpool_limits
 
 import fewlabels
-from fewlabels._goals.classes.confusion import Confusion
 from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.classes.scored import Scored
+from fewlabels._goals.classes.scored import Confusion, Scored
 from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff
 
 # Each batch's size, and whether a fit follows: 100, 200 and 400 labels in batches, and 300 at once.

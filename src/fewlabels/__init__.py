@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fewlabels._api.auto_estimators import AutoClassifier, AutoRegressor
     from fewlabels._api.fit_labels import fit
     from fewlabels._api.model import Model
     from fewlabels._api.save_load import load, save
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from fewlabels._features.families.mapped import Basis
     from fewlabels._features.families.polynomial import Polynomial
     from fewlabels._features.families.taylor import Taylor
-    from fewlabels._models.auto_estimators import AutoClassifier, AutoRegressor
     from fewlabels._models.linear.weighted_regressor import WeightedRegressor
     from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
     from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
@@ -55,8 +55,8 @@ __all__ = [
 
 # Loaded on first use, so that the command's help waits for no numerical library.
 _HOMES = {
-    "AutoClassifier": "_models.auto_estimators",
-    "AutoRegressor": "_models.auto_estimators",
+    "AutoClassifier": "_api.auto_estimators",
+    "AutoRegressor": "_api.auto_estimators",
     "Basis": "_features.families.mapped",
     "Gradient": "_features.families.gradient",
     "InputError": "_core.errors",

@@ -9,9 +9,8 @@ from sklearn import metrics
 import fewlabels
 from fewlabels import InputError
 from fewlabels._goals.classes import calibration
-from fewlabels._goals.classes.confusion import Confusion
 from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.classes.scored import Scored
+from fewlabels._goals.classes.scored import Confusion, Scored
 from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff
 from tests.helpers import linear_fit
 

@@ -252,7 +252,12 @@ def test_labels_from_elsewhere_or_from_a_search_are_said_to_rest_on_the_model(
     study, largest = Study.create(tmp_path, pool, "y"), np.argsort(-pool.x.to_numpy())[:30]
     study.tell(largest, labels[largest])
     with warnings.catch_warnings(action="ignore"):
-        models = study.fit(), fitted(pool, labels, 30, goal="max")
+        had = {"labeled": largest[:15], "known_labels": labels[largest[:15]]}
+        searched = fewlabels.select(pool, 15, goal="max", random_state=0, **had)
+        models = (
+            study.fit(),
+            fewlabels.fit(searched, labels[searched], known_labels=had["known_labels"]),
+        )
     with pytest.warns(UserWarning, match="30 came from elsewhere.*rests on the model") as caught:
         lopsided, _ = (model.mean() for model in models)
     assert len(caught) == 2

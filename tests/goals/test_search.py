@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 
 import fewlabels
 
@@ -100,3 +101,20 @@ def test_a_search_for_a_class_finds_many_more_than_random_rows_would():
     assert np.mean(classes[rows[30:]] == "hit") > 0.5
     notes = later(pool, classes[rows], rows, 5, find="hti").notes
     assert "No label says 'hti' yet, only 'hit' and 'miss'. Check the spelling." in notes
+
+
+@pytest.mark.usefixtures("no_report")
+def test_a_search_follows_the_edge_of_a_steep_requirement(tmp_path):
+    ranges, found = fewlabels.Ranges({"a": (0, 2), "b": (0, 2)}), [[], [], []]
+    aim = {"goal": "min", "optimize": "mass", "require": "stress<=3"}
+    for seed, masses in enumerate(found):
+
+        def simulate(row, masses=masses):
+            labels = {"mass": row["a"] + row["b"], "stress": 1 / (0.1 + row["a"] * row["b"])}
+            masses.extend([labels["mass"]] * (labels["stress"] <= 3))
+            return labels
+
+        folder, targets = tmp_path / str(seed), ["mass", "stress"]
+        fewlabels.Study.create(folder, ranges, targets, random_state=seed, **aim).run(simulate, 40)
+    assert np.median([min(masses) for masses in found]) < 1.03 * 2 * np.sqrt(1 / 3 - 0.1)
+    assert np.mean([len(masses) for masses in found]) > 20

@@ -15,9 +15,8 @@ from fewlabels._core.errors import InputError, counted, warn_user
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.check.verdict import Check
-from fewlabels._goals.classes.confusion import Confusion
 from fewlabels._goals.classes.demand import Demand, measure_of
-from fewlabels._goals.classes.scored import Scored
+from fewlabels._goals.classes.scored import Confusion, Scored
 from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
 from fewlabels._goals.mean.estimates import Estimates, cautions_of, pool_totals, shaped
 from fewlabels._goals.population import Population

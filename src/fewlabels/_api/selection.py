@@ -95,7 +95,7 @@ class Selection:
 
     def _drawn(self) -> IntArray:
         """The rows that are known to be from batches that mirror the pool."""
-        if self._aim.sought():
+        if self._aim.sought() and len(self.labeled):
             return self.rows[:0]
         return np.append(self._earlier(), self.rows) if self._earlier else self.rows
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced, first_largest
 from fewlabels._core.progress import progress
-from fewlabels._goals.goal import Evidence
+from fewlabels._goals.goal import SIGNS, Evidence
 from fewlabels._labels.labels import Labels
 from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.gaussian_process.additive import MOST_CENTERS, usual_covariance
@@ -41,8 +41,8 @@ def steering(evidence: Evidence, targets: list[Labels]) -> list[Posterior]:
 
 
 def steering_posterior(evidence: Evidence, labels: Labels, sought: int = 0) -> Posterior | None:
-    """For numbers, the default model's processes. A search takes them even for a straight line."""
-    labels, kind = labels.for_fit(), KINDS["gp" if sought else "auto"]
+    """For numbers, the default model's processes. A search takes them however few the labels."""
+    labels, kind = labels.for_fit(), KINDS["gp" if evidence.aim.goal in SIGNS else "auto"]
     if labels.shortfall(LEAST_TO_COMPARE) or not np.ptp(labels.values):
         return None
     progress("Learning from the labels so far")

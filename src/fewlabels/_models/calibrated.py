@@ -54,7 +54,7 @@ class Calibrated(Regression):
     @classmethod
     def of(cls, plain: Regression, problem: Problem, candidates: list[Candidate]) -> Calibrated:
         """``plain`` is the least-squares posterior of the same labels."""
-        training, bounds, shares = plain.training, plain.bounds, _unlabelled_shares(problem, plain)
+        training, bounds, shares = plain.training, plain.bounds, problem.shares
         blend = Blend.of(problem, candidates, shares)
         leader = max(candidates, key=lambda each: (each.covariance is not None, each.density))
         labels, held_out = training.labels, clipped(blend.held_out[:, 0], bounds)
@@ -252,16 +252,6 @@ def _contradicted(labels: FloatArray, held_out: FloatArray, scores: FloatArray) 
     is_missed = np.abs(labels - held_out) > 1e-6 * np.ptp(labels)
     among = np.flatnonzero(~is_usual_value(labels))
     return tuple(int(at) for at in among[outlying_scores(scores[among])] if is_missed[at])
-
-
-def _unlabelled_shares(problem: Problem, plain: Regression) -> FloatArray:
-    """The share of the unlabelled rows that each label's held-out error can speak for."""
-    # Of the rows that a label stands for, one is itself and needs no prediction.
-    shares = np.maximum(problem.shares - 1 / problem.pool_size, 1e-3 * problem.shares)
-    # No other row is as hard to predict as one that holds a whole direction of the pool alone.
-    if plain.linear and (is_alone := plain.linear.hat > 0.999).mean() < 0.25:
-        shares[is_alone] = 0.0
-    return shares / shares.sum()
 
 
 def _unlabelled(problem: Problem) -> Inputs:

@@ -6,7 +6,7 @@ scores. This is locally weighted conformal prediction (Lei and others, 2018).
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -57,6 +57,8 @@ class ErrorModel:
     scores, shares, heights : ndarray of shape (n_labels,)
         The held-out errors over their expected sizes, their weights, and how high their
         predictions stand among all, from 0 to 1.
+    power : float
+        The size also grows with this power of the model's own standard deviation.
     """
 
     scale: Scale
@@ -65,6 +67,7 @@ class ErrorModel:
     scores: FloatArray
     shares: FloatArray
     heights: FloatArray
+    power: float = 1.0
 
     @classmethod
     def of(
@@ -76,18 +79,22 @@ class ErrorModel:
         design_effect: float,
     ) -> ErrorModel:
         centers, width = held_out.centers, held_out.places.shape[1]
-        model = cls(scale, np.quantile(centers, np.linspace(0, 1, 41)), *[np.empty(0)] * 4)
+        knots, none = np.quantile(centers, np.linspace(0, 1, 41)), np.empty(0)
+        model = cls(scale, knots, none, none, shares, none)
         errors = (scale(labels) - centers) / held_out.deviations
         # The more columns there are, the less each is expected to matter.
-        penalties = np.r_[0.01, 12, 12, 12, 24, np.full(width, 30 * width)] * design_effect
+        penalties = np.r_[0.01, 12, 12, 12, 24, np.full(width, 30 * width), 12] * design_effect
         sizes = np.abs(errors) / (np.abs(winsorised(errors)).mean() or 1.0)
-        slopes, log_sizes = _gamma_regression(model._causes(held_out), sizes, penalties)
+        logs = np.log(held_out.deviations)
+        causes = np.c_[model._causes(held_out), logs - logs.mean()]
+        slopes, log_sizes = _gamma_regression(causes, sizes, penalties)
+        slopes[0] -= slopes[-1] * logs.mean()
         scores, heights = errors / np.exp(log_sizes), model._heights(centers)
-        return replace(model, slopes=slopes, scores=scores, shares=shares, heights=heights)
+        return cls(scale, knots, slopes[:-1], scores, shares, heights, 1 + float(slopes[-1]))
 
     def sizes(self, rows: Circumstances) -> FloatArray:
         """What each row's score is multiplied by."""
-        return np.exp(self._causes(rows) @ self.slopes) * rows.deviations
+        return np.exp(self._causes(rows) @ self.slopes) * rows.deviations**self.power
 
     def quantiles(
         self, rows: Circumstances, sizes: FloatArray, levels: FloatArray, freedom: float

@@ -25,7 +25,6 @@ from fewlabels._models.regression import LeastSquaresRegression, Regression
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.passes.outliers import Outlier
 
-_NO_OPTIONS = Options()
 _ONE_GROUP = (
     "All the labels come from one group, so the stated error holds only within it, and may be far "
     "larger in others. Label more groups."
@@ -37,7 +36,7 @@ def fit_posterior(
     labels: Labels,
     weights: FloatArray,
     kind: Kind,
-    options: Options = _NO_OPTIONS,
+    options: Options | None = None,
 ) -> Posterior:
     """``labels`` are those of the excerpt's rows, and all are measured. Each row has a weight."""
     if kind.task not in (None, labels.target.task):
@@ -45,7 +44,7 @@ def fit_posterior(
             f"The model {quoted(kind.name)} is for {kind.task}, and these labels are "
             f"{labels.target.noun}. Give another model, or another task."
         )
-    options.check(labels)
+    (options := options or Options()).check(labels)
     # Replicates split their row's weight, and count as further rows of the pool.
     at, extra = excerpt.rows.searchsorted(labels.rows), len(labels) - len(excerpt.rows)
     weights = (weights / np.bincount(at))[at]
@@ -93,7 +92,10 @@ def _regression(
     problem = replace(problem, scales=options.scales_for(labels, kind.adapts))
     filled = imputed(problem, labels.sides)
     problem = replace(
-        problem, targets=clipped(filled.means, bounds)[:, None], sought=options.sought
+        problem,
+        targets=clipped(filled.means, bounds)[:, None],
+        sought=options.sought,
+        hidden=float(np.mean(labels.sides != 0)),
     )
     training = _training_set(
         problem, clipped(filled.draws, bounds), weights, typos, keeps_basis=alpha is not None

@@ -17,9 +17,6 @@ MOST_SUSPECTS = 5
 _FALSE_ALARMS = 0.005
 _LEAST_FREEDOM = 4
 
-_CHUNK_LABELS = 128
-_CHUNK_ROWS = 8192
-
 
 def suspect_labels(fit: LinearFit) -> list[int]:
     """Find labels that the others contradict, as indices, the worst first.
@@ -79,15 +76,11 @@ def far_distance(labelled: FloatArray, groups: IntArray | None = None) -> float:
 
 def farther_than(distance: float, vectors: FloatArray, labelled: FloatArray) -> BoolArray:
     """Mark rows with no labelled row within the distance. Most are settled by the first few."""
-    far = np.zeros(len(vectors), dtype=bool)
-    step = -(-len(labelled) // _CHUNK_LABELS)
-    for start in range(0, len(vectors), _CHUNK_ROWS):
-        unsettled = np.arange(start, min(start + _CHUNK_ROWS, len(vectors)))
-        for first in range(step):
-            nearest = squared_distances(vectors[unsettled], labelled[first::step]).min(axis=1)
-            unsettled = unsettled[nearest > distance**2]
-        far[unsettled] = True
-    return far
+    unsettled, step = np.arange(len(vectors)), -(-len(labelled) // 128)
+    for first in range(step):
+        nearest = squared_distances(vectors[unsettled], labelled[first::step]).min(axis=1)
+        unsettled = unsettled[nearest > distance**2]
+    return np.isin(np.arange(len(vectors)), unsettled)
 
 
 def confirmed_typos(

@@ -24,8 +24,7 @@ from fewlabels._models.linear.ridge import ridge
 from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.scales import LINEAR, spans_orders
 from fewlabels._models.scikit_learn.forest import forest
-from fewlabels._models.scikit_learn.sample_weights import weight_argument
-from fewlabels._models.scikit_learn.wrapped import View, wrapped
+from fewlabels._models.scikit_learn.wrapped import View, weight_argument, wrapped
 
 # Fewer distinct rows cannot tell one kind of model from another.
 LEAST_TO_COMPARE = 12

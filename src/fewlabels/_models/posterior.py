@@ -234,7 +234,8 @@ class Posterior(ABC):
 
     def _far(self, table: Table, inputs: Inputs, unseen: dict[str, list[str]]) -> BoolArray:
         labelled, distance = self._reach
-        return farther_than(distance, self._places(inputs), labelled) | _has_any(table, unseen)
+        is_far = inputs.in_chunks(lambda some: farther_than(distance, self._places(some), labelled))
+        return is_far | _has_any(table, unseen)
 
     @cached_property
     def _reach(self) -> tuple[FloatArray, float]:

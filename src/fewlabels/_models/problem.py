@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._core.groups import group_numbers
@@ -49,7 +50,7 @@ class Inputs:
     def vectors(self) -> FloatArray:
         return self.features.vectors(self.points)
 
-    def in_chunks(self, work: Callable[[Inputs], FloatArray]) -> FloatArray:
+    def in_chunks(self, work: Callable[[Inputs], NDArray[Any]]) -> NDArray[Any]:
         """Stack the results for a few rows at a time, whose kernels and trees stay in cache."""
         if len(self) <= _CHUNK_ROWS:
             return work(self)
@@ -125,6 +126,8 @@ class Problem:
         Those that a model of numbers may try.
     sought : int
         1 in a search for the largest labels, and -1 in one for the smallest.
+    hidden : float
+        The share of the targets that stand in for limits.
     """
 
     inputs: Inputs
@@ -133,6 +136,7 @@ class Problem:
     excerpt: Excerpt
     scales: tuple[Scale, ...] = (LINEAR,)
     sought: int = 0
+    hidden: float = 0.0
 
     def __len__(self) -> int:
         return len(self.targets)

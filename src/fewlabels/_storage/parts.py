@@ -53,7 +53,7 @@ _PARTS = {
     ),
     "error model": (
         "_models.error_model.ErrorModel",
-        "scale knots slopes scores shares heights",
+        "scale knots slopes scores shares heights power",
     ),
     "learning curve": (
         "_models.accuracy.LearningCurve",
@@ -152,11 +152,15 @@ _PARTS = {
         "training notes alpha bounds slips",
     ),
 }
-_LATER = {"classification": {"cutoff"}, "column": {"spacing", "blank", "embedding"}}
+_LATER = {
+    "error model": {"power"},
+    "classification": {"cutoff"},
+    "column": {"spacing", "blank", "embedding"},
+}
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {
-    "AutoClassifier": "_models.auto_estimators.AutoClassifier",
-    "AutoRegressor": "_models.auto_estimators.AutoRegressor",
+    "AutoClassifier": "_api.auto_estimators.AutoClassifier",
+    "AutoRegressor": "_api.auto_estimators.AutoRegressor",
     "TwoLayerRegressor": "_models.network.two_layer_regressor.TwoLayerRegressor",
     "WeightedRegressor": "_models.linear.weighted_regressor.WeightedRegressor",
 }

@@ -233,7 +233,7 @@ def design_behind(state: State, labels: Labels) -> Design:
 
 def origin_of(state: State, target: str) -> Origin:
     stored = state.stored
-    drawn = stored.asked_in([each.goal not in SIGNS for each in stored.batches])
+    drawn = np.setdiff1d(stored.asked, searched_rows(stored))
     labels, confirmed = state.labels.targets[target], state.record.confirmed.get(target, [])
     # A label that has changed since is a new one.
     rows = [(int(stored.rows[key]), value) for key, value in confirmed]

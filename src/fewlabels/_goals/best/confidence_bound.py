@@ -10,9 +10,10 @@ requirements, over its price. With neither of those, the order is that of the ho
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,19 +53,28 @@ class Worth:
     good: float = 0.0
     error: float = 1.0
 
-    def of(self, table: Table, rows: IntArray) -> Callable[[FloatArray | float], FloatArray]:
-        """As a function of how far the rows' hopes lie beyond their predictions."""
-        worth = np.log(np.maximum(self.criteria.chances_of_meeting(self.judges, table), 1e-12))
-        worth -= 0 if self.log_prices is None else self.log_prices[rows]
-        if (model := self.objective) is None:
-            return lambda _: worth
-        merits = model.main_scale(model.predict(model.inputs(table))[:, 0])
-        merits = self.sign * merits - self.good
-        return lambda beyond: worth + _log_softplus(2 * (merits + beyond) / self.error)
+    def of(self, table: Table, rows: IntArray) -> Callable[[Any, Sequence[Any]], FloatArray]:
+        """As a function of how far hopes lie beyond predictions, and of how much surer each judge
+        has become."""
+        from scipy.special import log_ndtr, ndtri
+
+        chances = (self.criteria.chances_of_meeting({t: j}, table) for t, j in self.judges.items())
+        scores = [ndtri(np.clip(each, 1e-12, 1 - 1e-12)) for each in chances]
+        cheapness = np.zeros(len(rows)) if self.log_prices is None else -self.log_prices[rows]
+        if model := self.objective:
+            merits = self.sign * model.main_scale(model.predict(model.inputs(table))[:, 0])
+
+        def worth(beyond: Any, surer: Sequence[Any]) -> FloatArray:
+            found = cheapness + sum(log_ndtr(z * own) for z, own in zip(scores, surer, strict=True))
+            if not model:
+                return found
+            return found + _log_softplus(2 * (merits + beyond - self.good) / self.error)
+
+        return worth
 
     def roughly(self, table: Table, rows: IntArray) -> FloatArray:
         """As if every row were equally uncertain."""
-        return self.of(table, rows)(1.5 * self.error)
+        return self.of(table, rows)(1.5 * self.error, [1] * len(self.judges))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,8 +129,10 @@ def _greedy(
     worth: Worth, table: Table, rows: IntArray, n_open: int, allowance: Allowance, n_labelled: int
 ) -> IntArray:
     """The first ``n_open`` rows may be chosen. The others have been already."""
-    model, with_hope = worth.objective or next(iter(worth.judges.values())), worth.of(table, rows)
-    joint = model.joint(inputs := model.inputs(table), on_scale=True)
+    posteriors, with_hope = [worth.objective, *worth.judges.values()], worth.of(table, rows)
+    inputs = next(filter(None, posteriors)).inputs(table)
+    joints = [p.joint(p.inputs(table), on_scale=True) if p else None for p in posteriors]
+    before = [each.variances + each.noises if each else np.ones(1) for each in joints]
     prices, twins = allowance.prices_of(rows), copies_among(inputs.points)
     money, is_open = allowance.total, np.arange(len(rows)) < n_open
     is_fresh = np.ones(len(rows), dtype=bool)
@@ -129,11 +141,15 @@ def _greedy(
 
     def believe(indices: IntArray) -> None:
         is_fresh[np.isin(twins, twins[indices])] = False
-        if joint and len(indices):
+        for joint in filter(None, joints if len(indices) else []):
             joint.condition(indices)
 
     def scores(boldness: float) -> FloatArray:
-        return with_hope(boldness * boldest * np.sqrt(joint.variances) if joint else 0.0)
+        pairs = zip(joints[1:], before[1:], strict=True)
+        surer = [np.sqrt(own / (j.variances + j.noises)) if j else 1 for j, own in pairs]
+        return with_hope(
+            boldness * boldest * np.sqrt(joints[0].variances) if joints[0] else 0, surer
+        )
 
     believe(np.arange(n_open, len(rows)))
     chosen: list[int] = []

@@ -25,7 +25,6 @@ LEAST_ROWS = 10
 # Every model is a little off. A fault is proved only where its whole interval lies beyond these:
 # a bias as a share of the error, and a shortfall in coverage or in the share of rows that is right.
 _SLIGHT_BIAS, _SLIGHT_SHORTFALL = 0.15, 0.02
-_CHUNK_ROWS = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,8 +188,8 @@ def fitted_rows_in(
 ) -> BoolArray:
     """Which of the rows that a model was fitted on recur among a block's ``wanted`` rows."""
     ours = np.unique(posterior.training.points, axis=0)
-    theirs = posterior.inputs(block).points[np.isin(rows, wanted)]
-    found = np.zeros(len(ours), dtype=bool)
-    for start in range(0, len(theirs), _CHUNK_ROWS):
-        found |= squared_distances(ours, theirs[start : start + _CHUNK_ROWS]).min(axis=1) < 1e-8
-    return found
+    theirs = posterior.inputs(block).take(np.flatnonzero(np.isin(rows, wanted)))
+    nearest = theirs.in_chunks(
+        lambda some: squared_distances(some.points, ours).min(0, keepdims=True, initial=np.inf)
+    )
+    return np.asarray(nearest.min(axis=0) < 1e-8)

@@ -9,14 +9,19 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget
-from fewlabels._models.failures.region import Box, chance_inside, in_words
-from fewlabels._models.failures.search import INSIDE, OUTSIDE, best_region
-from fewlabels._models.posterior import Posterior
+from fewlabels._models.failures.region import (
+    INSIDE,
+    OUTSIDE,
+    Box,
+    best_region,
+    chance_inside,
+    in_words,
+)
+from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
 
 LEAST_FAILURES, _LEAST_SUCCESSES = 4, 3
-_MOST_ROWS = 1000
 
 # The log Bayes factor at which a pattern is believed.
 _CONVINCING = 3.0
@@ -119,7 +124,7 @@ def _evidence(groups: IntArray | None, failed: BoolArray) -> tuple[IntArray, str
             kept = kept[np.unique(groups[kept], return_index=True)[1]]
     # Evenly spaced among the failures and among the others, so that their shares hold.
     kept = kept[np.argsort(failed[kept], kind="stable")]
-    return np.sort(kept[evenly_spaced(len(kept), _MOST_ROWS)]), noun
+    return np.sort(kept[evenly_spaced(len(kept), SAMPLE_ROWS)]), noun
 
 
 def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Posterior, float]:

@@ -207,8 +207,12 @@ def number_processes(problem: Problem) -> list[Candidate]:
     is_small = len(encoder.used) <= _MOST_COLUMNS and len(problem) <= _MOST_LABELS
     if not is_likely or not is_small or encoder.projection or not problem.copies.any():
         return others
+    # A table seldom has an exact law, so there only the likeliest scale is worth the time.
+    scales = (
+        problem.scales if encoder.is_from_ranges else (max(others, key=lambda c: c.density).scale,)
+    )
     # A shift guards the logarithm against noise near zero, and spoils an exact product.
-    scales = [replace(s, shift=s.shift / 1000) if labels.min() > 0 else s for s in problem.scales]
+    scales = tuple(replace(s, shift=s.shift / 1000) if labels.min() > 0 else s for s in scales)
     smooth = on_scales(problem, partial(_process, *_axes(problem.sample)), scales)
     # The first candidate gives the error bars their scale.
     return smooth + others if loss(smooth) < loss(others) else others + smooth
