@@ -1,6 +1,6 @@
 """The defaults from end to end: errors, intervals, labels saved and forecasts.
 
-See docs/models.md.
+See docs/benchmarks.md.
 """
 
 import argparse
@@ -80,8 +80,17 @@ class Split:
 
 
 def errors(splits, count):
-    ours = gmean([each.error(each.campaign(count).predict(each.test)) for each in splits])
-    return {"MSE ÷ best stock model's": ours / gmean([s.stock_errors(count) for s in splits]).min()}
+    runs = []
+    for each in splits:
+        *_, (rows, fit) = each.batches(*[count // 3] * 2, count - count // 3 * 2)
+        model = fit()
+        truth = np.sqrt(np.mean(np.delete(model.predict(each.pool) - each.labels, rows) ** 2))
+        cover = each.judged(*model.predict_interval(each.test))[0]
+        holds = model.rmse.lower <= truth <= model.rmse.upper
+        runs.append([each.error(model.predict(each.test)), cover, holds])
+    ours, cover, holds = np.transpose(runs)
+    ratio = gmean(ours) / gmean([each.stock_errors(count) for each in splits]).min()
+    return {"MSE ÷ best stock model's": ratio, "cover": cover.mean(), "claim": holds.mean()}
 
 
 def saved(splits, count):

@@ -45,7 +45,8 @@ def test_a_log_normal_label_is_predicted_by_its_mean_and_not_its_median(options)
 def test_intervals_of_a_skewed_label_are_positive_and_hold_at_both_ends(selection):
     model = fewlabels.fit(selection, SKEWED[selection])
     assert model.predict_interval(10 * POOL)[0].min() >= 0
-    assert np.isfinite(model.predict_interval(1e6 * POOL)).all()
+    for far in 1e6, 1e50:
+        assert np.isfinite(model.predict_interval(far * POOL)).all()
     assert covered(model, SKEWED).mean() < 0.98
     for fifth in np.array_split(covered(model, SKEWED)[np.argsort(CURVE)], 5):
         assert fifth.mean() > 0.78

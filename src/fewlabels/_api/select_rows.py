@@ -217,9 +217,10 @@ def _drawn_before(
             return np.array_equal(again.rows, rows)
         return False
 
-    while end:
-        first = int(np.flatnonzero(np.diff(labeled[:end], prepend=np.inf) < 0)[-1])
-        starts = dict.fromkeys([first, first + 1, end - (size.budget or 0)])
+    # Each takes as long as it took to draw.
+    for _ in range(30):
+        first = int(np.flatnonzero(np.diff(labeled[:end], prepend=np.inf) < 0).max(initial=0))
+        starts = dict.fromkeys([end - (size.budget or 0), first, first + 1])
         if (start := next((s for s in starts if first <= s < end and is_drawn(s)), None)) is None:
             break
         end = start

@@ -35,7 +35,9 @@ def matern(first: FloatArray, second: FloatArray, dtype: DTypeLike = np.float64)
     >>> matern(np.zeros((1, 1)), np.array([[0.0], [1.0]])).round(4)
     array([[1.    , 0.7358]])
     """
-    values = squared_distances(first, second).astype(dtype, copy=False)
+    squares = squared_distances(first, second)
+    # So far out the kernel is zero, and single precision could not hold much more.
+    values = np.minimum(squares, 1e30, out=np.empty_like(squares, dtype))
     decay = np.negative(np.sqrt(values, out=values))
     np.exp(decay, out=decay)
     values += 1

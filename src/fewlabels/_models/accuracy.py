@@ -116,14 +116,9 @@ class Accuracy:
 
     def _errors(self, n_labels: int) -> tuple[float, float, float]:
         """The estimate and its two bounds."""
-        lower, upper = self.factors
-        if self.rank is not None:
-            error = self._linear_error(n_labels, self.rank)
-            return error, error * lower, error * upper
-        left = self.n_labels / n_labels
-        error, quickest = (self.floor + (self.now - self.floor) * left**pace for pace in (0.5, 1))
-        # More labels may uncover a pattern that these gave no sign of, or bring half the gain.
-        return error, quickest * lower * left**0.1, (error + self.now) / 2 * upper
+        assert self.rank is not None
+        error = self._linear_error(n_labels, self.rank)
+        return error, error * self.factors[0], error * self.factors[1]
 
     def _linear_error(self, n_labels: int, rank: int) -> float:
         """The excess of rows drawn by leverage is rank / labels. Any more fades faster."""
@@ -184,7 +179,7 @@ def pool_error(
 
 
 def pace_of(halving_ratio: float, unknowns_per_label: float, unexplained: float) -> float:
-    """What halving the labels cost, and more where the model may have patterns left to find.
+    """What halving the labels would cost, and more where the model may have patterns left to find.
 
     Those are likeliest with many unknowns, and when it explains some of the labels but not most.
     """

@@ -27,7 +27,7 @@ _WORTHWHILE, _WORTHWHILE_FOR_BLENDS = 0.03, 0.06
 
 _SCALES = {"sqrt": "the labels' square roots", "log": "the labels' logarithms"}
 
-_EXTRAPOLATED = "That extrapolates how the error has fallen so far, so ask again as labels come in."
+_EXTRAPOLATED = "That is an extrapolation, so ask again as labels come in."
 
 
 def _explains(share: float) -> str:
@@ -164,10 +164,7 @@ class NumberFindings(Findings):
             reason += f" and predictions to within {self.factor.shown(1 - gain)}"
         if self.is_blend:
             ends = model.projected_rmse(more)
-            reason += (
-                f", going by how it has fallen so far (90% range {figure(ends.lower)} to "
-                f"{figure(ends.upper)})."
-            )
+            reason += f", with a 90% range of {figure(ends.lower)} to {figure(ends.upper)}."
         else:
             reason += f", and labelling every row to about {figure(self._floor.value)}."
         if len(self.labels.pending):

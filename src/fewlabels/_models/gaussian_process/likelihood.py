@@ -103,7 +103,7 @@ class MaternCovariance:
 
         def of(terms: Terms) -> FloatArray:
             values = matern(terms.places * self.inverse_lengths, places, dtype) @ curves
-            values += terms.values.T[kept].astype(dtype).T @ lines
+            values += terms.values.T[kept].clip(-1e12, 1e12).astype(dtype).T @ lines
             return values + constant
 
         return of

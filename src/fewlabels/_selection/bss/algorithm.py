@@ -1,4 +1,4 @@
-"""Randomized BSS sampling: Algorithm 2 of the paper cited in docs/method.md."""
+"""Randomized BSS sampling: Algorithm 2 of the paper cited in docs/sampling.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -41,6 +41,15 @@ def discounts(count: int, linear: LinearFit | None) -> FloatArray:
     return np.minimum(np.abs(1 - linear.hat) * np.sqrt((1 + gain) / kept), 1.0)
 
 
+class FirstCurve(Accuracy):
+    """The error above the floor fades as the root of the number of labels."""
+
+    def _errors(self, n_labels: int) -> tuple[float, float, float]:
+        (lower, upper), left = self.factors, self.n_labels / n_labels
+        error, quickest = (self.floor + (self.now - self.floor) * left**pace for pace in (0.5, 1))
+        return error, quickest * lower * left**0.1, (error + self.now) / 2 * upper
+
+
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Labels with their held-out predictions, and the linear fit where one is possible."""
@@ -62,7 +71,7 @@ class HeldOut:
         spread = max(shares**2 @ (squares / now - 1) ** 2 if now else 0.0, 2 * shares @ shares)
         # Neighbours predict each other, so the part of their errors that is not noise counts twice.
         factors = chi_square_factors(2 / float(spread * (1 + excess)))
-        return Accuracy(now, now * (1 - excess), factors, count, None, self.pool_size)
+        return FirstCurve(now, now * (1 - excess), factors, count, None, self.pool_size)
 
     def half_width(self, level: float) -> float:
         """For a row at which the linear fit, if any, has no variance of its own."""
