@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from threadpoolctl import threadpool_limits
 from polars.testing import assert_frame_equal
 
 from fewlabels import InputError, Study, load, scan
@@ -192,7 +193,9 @@ def test_each_command_reads_a_pool_of_floats_twice(run, monkeypatch):
 
 
 @pytest.mark.usefixtures("blank_plots")
-def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
+def test_memory_does_not_grow_with_the_rows(run, monkeypatch, request):
+    # How far threads run ahead of the writer is chance, and moves a peak by megabytes.
+    request.addfinalizer(threadpool_limits(1).restore_original_limits)
     monkeypatch.setattr(pieces, "PIECE_CELLS", 20_000)
     monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
     # These two stop growing at a fixed size, which is scaled down like the pieces.
@@ -210,7 +213,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch):
         study.fit("linear")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    # Half of one number for each added row. A peak moves by about a megabyte by chance.
+    # Half of one number for each added row.
     assert peaks[2] - peaks[1] < 4 * 800_000
 
 
