@@ -94,3 +94,9 @@ def test_a_threshold_meets_its_recall():
         met.append(flagged[classes].mean())
     assert sum(np.array(met) >= 0.8) >= 24
     assert np.median(met) < 0.95
+
+
+def test_labels_that_stop_at_one_value_leave_a_record_little_chance():
+    pool, labels = simulated(0)
+    model = campaign(pool, np.minimum(labels, 0.87), [20, 20], 0, goal="max")[0]
+    assert model._population.census(model._posterior).leaders.chances.max() < 0.05

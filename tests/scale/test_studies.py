@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from threadpoolctl import threadpool_limits
 from polars.testing import assert_frame_equal
+from threadpoolctl import threadpool_limits
 
 from fewlabels import InputError, Study, load, scan
 from fewlabels._report import page

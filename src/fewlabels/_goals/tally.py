@@ -161,12 +161,13 @@ class Tally:
 
     @cached_property
     def _bulk(self) -> float:
-        """The standard deviation of normal errors with the median size of these."""
-        return (
-            float(np.median(np.abs(self.errors[self.is_judged])) / 0.675)
-            if self.shows_errors
-            else 0.0
-        )
+        """The standard deviation of normal errors with the median size of these.
+
+        It is 0 for groups, since a few of them say little of what the others hold.
+        """
+        if not self.shows_errors or len(np.unique(self.clusters)) < len(self.clusters):
+            return 0.0
+        return float(np.median(np.abs(self.errors[self.is_judged])) / 0.675)
 
     def take(self, at: IntArray) -> Self:
         own = {each.name: getattr(self, each.name) for each in fields(self)}

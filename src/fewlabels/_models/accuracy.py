@@ -171,9 +171,11 @@ def pool_error(
     unseen = random.gamma(0.5, size=_DRAWS) / len(squares) * np.max(squares / expected)
     draws = seen / foreseen * in_pool.mean() + unseen * beyond.mean(axis=1)
     # The expected squares are a model too. It is a little off, and more so from few labels for
-    # each unknown. What limits hide is known only from the model.
+    # each unknown. What limits hide, or a search avoids, is known only from the model.
     doubt = min(problem.excerpt.plan.rank, 20) / 5 * np.sum(np.bincount(units, shares) ** 2)
-    draws *= random.lognormal(0, np.sqrt(0.1**2 + doubt + problem.hidden**2), _DRAWS)
+    draws *= random.lognormal(
+        0, np.sqrt(0.1**2 + doubt + problem.hidden**2 + (problem.sought / 2) ** 2), _DRAWS
+    )
     lower, upper = np.quantile(draws / now, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
     return now, (min(lower, 1.0), max(upper, 1.0))
 

@@ -181,8 +181,10 @@ class Ranker:
         if not isinstance(model, Calibrated):
             return 1.0
         expected = objective.chances_above(self._to_beat, model.target, model.held_out_marginals)
-        reached = np.count_nonzero(objective.sign * model.training.labels >= self.standings.record)
-        return max(float(expected.sum()) / max(int(reached), 1), 1.0)
+        merits, record = objective.sign * model.training.labels, self.standings.record
+        # Measurements that stop at just the same value show a ceiling most plainly.
+        ties = np.sum(merits == record) if self._to_beat == record else 1
+        return float(max(expected.sum() / (1 + np.sum(merits > record)), 1.0) * max(ties, 1))
 
     @property
     def _to_beat(self) -> float:
