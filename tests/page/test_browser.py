@@ -1,6 +1,7 @@
 """The page in a real browser. Without one these tests fail, and ``make test`` installs one."""
 
 import re
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from matplotlib.image import imsave
 from playwright.sync_api import expect, sync_playwright
 
 from fewlabels import Study
+from fewlabels._web.workbench import Workbench
 from tests.helpers import failing_disk, fill_in
 from tests.page.serving import CLASSES, NUMBERS, TABLE, journal, labels_of, launch, new_study
 
@@ -230,10 +232,10 @@ def test_a_label_that_the_server_cannot_save_can_be_changed(serve, visit, tmp_pa
     study = new_study(tmp_path / "s")
     page = visit(serve(study.folder))
     row = shown(page)
-    page.route("**/api/labels?*", lambda route: route.fulfill(status=500, body="Broken."), times=1)
 
-    page.keyboard.type("1\n")
-    expect(page.locator("#refusal")).to_have_text("Broken.")
+    with patch.object(Workbench, "save", side_effect=RuntimeError("Broken.")):
+        page.keyboard.type("1\n")
+        expect(page.locator("#refusal")).to_contain_text("Broken.")
     page.keyboard.type("2\n")
     shown(page, row)
 
