@@ -1,6 +1,7 @@
 """Limits, replicates, scales and bounds, as sheets and commands meet them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,22 @@ def test_the_floor_is_said_and_bounds_are_remembered(run, refused):
     assert pd.read_csv("s/predictions.csv").upper.max() <= 20
     assert "is outside the bounds" in refused("fit s --bounds 0 10")
     assert "Give a number, or none" in refused("fit s --bounds 0 ten")
+
+
+def test_a_remembered_scale_steers_the_next_batch(run, refused):
+    """On a log scale errors grow with the label, so the large ones are worth more."""
+    labels, heights = np.exp(POOL.a.to_numpy() + NOISE / 10), {}
+    fill_in(SHEET, labels)
+    for scale in "linear", "log":
+        shutil.copytree("s", scale)
+        run(f"fit {scale} --scale {scale} --bounds 0 9")
+        run(f"more {scale} --budget 30")
+        rows = [int(row["pool_row"]) - 1 for row in read_rows(Path(scale, "batch-2.csv"))]
+        heights[scale] = POOL.a[rows].mean()
+    assert heights["log"] > heights["linear"] + 0.1
+
+    fill_in(Path("log/batch-2.csv"), labels + 9)
+    assert "is outside the bounds" in refused("more log --budget 5")
 
 
 def test_remembered_bounds_do_not_stand_in_the_way_of_classes(run, refused):

@@ -125,7 +125,7 @@ def fit_design(
     posterior = fit_posterior(design.excerpt, labels, design.weights, kind, options)
     if isinstance(posterior, Regression):
         # To a total, a rare large value is a finding.
-        findings = [each.row for each in posterior.outliers if origin.aim.goal == "mean"]
+        findings = [each.row for each in posterior.outliers] if origin.aim.goal == "mean" else []
         posterior = replace(posterior, unflagged=(*origin.confirmed, *findings))
     population = Population.of(
         origin, design.excerpt, design.weights, labels.take(np.flatnonzero(labels.sides))

@@ -31,6 +31,7 @@ from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_c
 from fewlabels._labels.labels import Labels, measurement_keys, occurrences
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Class, Task, check_task
+from fewlabels._models.options import Options
 from fewlabels._pools.grouping import AS_GROUPS, Grouping, as_groups
 from fewlabels._pools.inputs import as_pool, as_rows, mapped_pool
 from fewlabels._pools.plan import Plan
@@ -233,8 +234,9 @@ def select_from(
     aim: Aim,
     targets: Mapping[str, Labels] | None = None,
     earlier_notes: Sequence[str] = (),
+    options: Mapping[str, Options] | None = None,
 ) -> Selection:
-    """Select from a prepared pool, by each target's labels so far."""
+    """Select from a prepared pool, by each target's labels so far and its options."""
     check_method(request.method, prepared.family)
     given, targets = targets or {}, without_penalties(targets or {}, aim)
     added = (note for name, own in targets.items() for note in own.notes[len(given[name].notes) :])
@@ -242,7 +244,7 @@ def select_from(
     if request.constraints.groups is not None or request.constraints.replicates:
         from fewlabels._api.select_units import select_units
 
-        selection = select_units(select_from, prepared, request, aim, targets)
+        selection = select_units(select_from, prepared, request, aim, targets, options or {})
         return replace(selection, notes=(*earlier_notes, *selection.notes))
     notes, labeled = list(earlier_notes), request.constraints.labeled
     request, count = sized(prepared, request, notes)
@@ -253,7 +255,7 @@ def select_from(
     failures = Failures.of(prepared, plan, request.constraints, targets, request.seed)
     feasible, request = failures.avoided(prepared, request)
     if request.method == "balanced" and not request.guidance.pick:
-        evidence = Evidence(aim, feasible, plan, targets, request.seed)
+        evidence = Evidence(aim, feasible, plan, targets, options or {}, request.seed)
         request = replace(request, guidance=goal_of(aim)(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 

@@ -16,6 +16,7 @@ from fewlabels._goals.goals import goal_of
 from fewlabels._goals.groups import whole_groups
 from fewlabels._goals.replicates import allowance_with_repeats, repeatable, with_repeats
 from fewlabels._labels.labels import Labels
+from fewlabels._models.options import Options
 from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.constraints import Constraints, Size
@@ -23,15 +24,14 @@ from fewlabels._selection.groups import OpenGroups
 from fewlabels._selection.methods import Request
 from fewlabels._selection.picks import Allowance
 
-SelectRows = Callable[[Prepared, Request, Aim, Mapping[str, Labels]], Selection]
-
 
 def select_units(
-    select_rows: SelectRows,
+    select_rows: Callable[..., Selection],
     prepared: Prepared,
     request: Request,
     aim: Aim,
     targets: dict[str, Labels],
+    options: Mapping[str, Options],
 ) -> Selection:
     given, seed = request.constraints, request.seed
     labeled = np.unique(given.labeled) if given.replicates else given.labeled
@@ -45,7 +45,8 @@ def select_units(
     failures = Failures.of(prepared, plan, single, targets, seed)
     feasible, safe = failures.avoided(prepared, Request("balanced", single, seed, Allowance(0)))
     avoided = np.setdiff1d(safe.constraints.closed, given.closed)
-    evidence, is_guided = Evidence(aim, feasible, plan, targets, seed), request.method == "balanced"
+    evidence = Evidence(aim, feasible, plan, targets, options, seed)
+    is_guided = request.method == "balanced"
 
     if not given.replicates:
         guidance = goal_of(aim)(evidence) if is_guided else None
@@ -58,7 +59,7 @@ def select_units(
         rows, notes, is_aimed = np.empty(0, dtype=np.int64), failures.notes, False
         if size := _size_for_new_rows(safe.constraints, len(prepared.pool)):
             new = replace(request, constraints=replace(single, size=size))
-            proposal = select_rows(prepared, new, aim, targets)
+            proposal = select_rows(prepared, new, aim, targets, options=options)
             rows, notes, is_aimed = proposal.rows, proposal.notes, proposal._is_aimed
         in_hand = repeatable(given, targets)
         rows = with_repeats(evidence if is_guided else None, allowance, in_hand, rows)

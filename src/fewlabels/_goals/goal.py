@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget, distinct_classes
+from fewlabels._models.options import Options
 from fewlabels._pools.plan import Plan
 from fewlabels._pools.prepared import Prepared
 from fewlabels._tables.source import find_name
@@ -42,13 +43,18 @@ class Aim:
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """What a goal may go by: the pool, its features, and each target's labels so far, by name."""
+    """What a goal may go by: the pool, its features, and each target's labels and options."""
 
     aim: Aim
     prepared: Prepared
     plan: Plan
     targets: dict[str, Labels]
+    options: Mapping[str, Options]
     seed: int
+
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name, own in self.targets.items() if own.target.task == "regression"]
 
 
 def fittable(labels: Labels, aim: Aim) -> Labels:

@@ -6,7 +6,7 @@ Groups, repeats and cells differ only in what is on offer at each step.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,25 +30,28 @@ from fewlabels._tables.table import Table
 MOST_PICKS = 500
 
 
-def steering(evidence: Evidence, targets: list[Labels]) -> list[Posterior]:
+def steering(evidence: Evidence, names: Iterable[str]) -> list[Posterior]:
     """The posteriors of those targets whose labels are neither too few, too many nor all alike."""
     found = []
-    for labels in (each.for_fit() for each in targets):
+    for name in names:
+        labels = evidence.targets[name].for_fit()
         is_in_reach = len(labels.measured) >= LEAST_TO_COMPARE and len(labels) <= 2 * MOST_CENTERS
         if is_in_reach or labels.target.task != "regression":
-            found.append(steering_posterior(evidence, labels))
+            found.append(steering_posterior(evidence, labels, evidence.options.get(name)))
     return list(filter(None, found))
 
 
-def steering_posterior(evidence: Evidence, labels: Labels, sought: int = 0) -> Posterior | None:
-    """For numbers, the default model's processes. A search takes them however few the labels."""
-    labels, kind = labels.for_fit(), KINDS["gp" if evidence.aim.goal in SIGNS else "auto"]
+def steering_posterior(
+    evidence: Evidence, labels: Labels, options: Options | None
+) -> Posterior | None:
+    """From measured labels. A search takes the default's processes however few those are."""
+    kind = KINDS["gp" if evidence.aim.goal in SIGNS else "auto"]
     if labels.shortfall(LEAST_TO_COMPARE) or not np.ptp(labels.values):
         return None
     progress("Learning from the labels so far")
     kind = kind if labels.target.task == "regression" else SMOOTH_CLASSIFIER
     excerpt = evidence.prepared.excerpt(evidence.plan, labels.measured, evidence.seed)
-    return fit_posterior(excerpt, labels, np.ones(len(excerpt.rows)), kind, Options(sought=sought))
+    return fit_posterior(excerpt, labels, np.ones(len(excerpt.rows)), kind, options)
 
 
 def before_any_label(evidence: Evidence, table: Table, noise: float) -> Joint:

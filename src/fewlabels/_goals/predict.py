@@ -11,7 +11,6 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.families.family import Linear
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.inquiry import MOST_PICKS, best_buys, inquiries_about, steering
-from fewlabels._labels.labels import Labels
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._selection.balanced.guidance import Guidance, Offer
 from fewlabels._tables.table import Table
@@ -22,12 +21,11 @@ _EXPLORING = 0.1
 
 def for_predictions(evidence: Evidence) -> Guidance:
     # A batch aimed at one target's boundary would serve a numeric one badly.
-    numbers = [each for each in evidence.targets.values() if each.target.task == "regression"]
-    if not numbers:
+    if not evidence.numeric:
         return _toward_the_boundary(evidence)
     # Whoever names another family means to fit it, and its rows stay balanced for that.
     is_default = isinstance(evidence.prepared.family, Linear)
-    return Guidance(choose=_VarianceReduction(evidence, numbers) if is_default else None)
+    return Guidance(choose=_VarianceReduction(evidence) if is_default else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +33,6 @@ class _VarianceReduction:
     """The candidates are a stratified sample, which keeps the batch from the pool's very edges."""
 
     evidence: Evidence
-    targets: list[Labels]
 
     def __call__(self, offer: Offer) -> IntArray | None:
         if offer.count > MOST_PICKS or not self._posteriors:
@@ -49,7 +46,7 @@ class _VarianceReduction:
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:
-        return steering(self.evidence, self.targets)
+        return steering(self.evidence, self.evidence.numeric)
 
 
 def _once(gains: FloatArray, counts: IntArray) -> FloatArray:
@@ -61,7 +58,7 @@ def _toward_the_boundary(evidence: Evidence) -> Guidance:
     prepared, targets = evidence.prepared, list(evidence.targets.values())
     reasons = filter(None, (labels.for_fit().shortfall(evidence.plan.rank) for labels in targets))
     notes = [f"There are {each}, so these rows are spread over the whole pool." for each in reasons]
-    if not (posteriors := steering(evidence, targets)):
+    if not (posteriors := steering(evidence, evidence.targets)):
         return Guidance(notes=tuple(notes))
     margin = _Margin(posteriors, 0.0)
     floor = margin(prepared.sample).mean() * _EXPLORING / (1 - _EXPLORING)

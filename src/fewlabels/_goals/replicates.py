@@ -95,8 +95,8 @@ def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[Inq
     own, aim = evidence.prepared.pool.take(rows), evidence.aim
     is_search, questions = aim.goal in SIGNS, Questions.of(evidence)
     table = own.stacked_on(own if is_search else questions.table)
-    targets = [each for name, each in evidence.targets.items() if not is_search or aim.sought(name)]
-    numbers, found = [each for each in targets if each.target.task == "regression"], []
+    targets = [name for name in evidence.targets if not is_search or aim.sought(name)]
+    numbers, found = [name for name in targets if name in evidence.numeric], []
     for posterior in steering(evidence, numbers):
         if joint := posterior.joint(posterior.inputs(table)):
             made = posterior.training.rows[np.isin(posterior.training.rows, rows)]

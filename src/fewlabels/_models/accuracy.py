@@ -14,7 +14,6 @@ from fewlabels._models.problem import Problem
 
 LEVEL = 0.9
 
-
 _DRAWS = 2000
 
 
@@ -143,7 +142,6 @@ def pure_error(labels: FloatArray, copies: IntArray) -> float | None:
 
 def pool_error(
     squares: FloatArray,
-    shares: FloatArray,
     expected: FloatArray,
     in_pool: FloatArray,
     problem: Problem,
@@ -155,7 +153,7 @@ def pool_error(
     whole pools. In each, the labels get new weights, as in the Bayesian bootstrap, and some rows
     have errors from Student's tail beyond the largest that was seen.
     """
-    if not shares @ squares:
+    if not (shares := problem.shares) @ squares:
         return 0.0, (1.0, 1.0)
     # A row at a bound may be expected to have no error at all.
     least = max(shares @ expected / 5, 1e-9 * shares @ squares)

@@ -80,7 +80,7 @@ class Calibrated(Regression):
             return np.diff(clipped(ends, bounds))[:, 0] ** 2
 
         squares = (widening * (labels - held_out)) ** 2
-        now, factors = pool_error(squares, shares, expected(labelled), expected(others), problem)
+        now, factors = pool_error(squares, expected(labelled), expected(others), problem)
         variance = float(shares @ (labels - shares @ labels) ** 2)
         unknowns = problem.excerpt.plan.rank / len(labels)
         pace = pace_of(around.halving_ratio, unknowns, now / variance if variance else 1.0)
@@ -167,10 +167,7 @@ class Calibrated(Regression):
         return doubts
 
     def _means(self, inputs: Inputs) -> FloatArray:
-        return self.blend.predict(self._within_reach(inputs))
-
-    def _within_reach(self, inputs: Inputs) -> Inputs:
-        return within_reach(inputs, self.training.points, self.covariance)
+        return self.blend.predict(within_reach(inputs, self.training.points, self.covariance))
 
     def _outliers(self) -> list[int]:
         return list(self.flagged)

@@ -16,6 +16,7 @@ from fewlabels._features.encoding.columns import Column
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.targets import Class, Task
+from fewlabels._models.options import Options
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect
 
@@ -235,6 +236,9 @@ class Record(_Stored, frozen=True, kw_only=True):
     @property
     def aim(self) -> Aim:
         return Aim(**{each.name: getattr(self, each.name) for each in fields(Aim)})
+
+    def options(self, target: str) -> Options:
+        return Options(self.scales.get(target, "auto"), self.bounds.get(target))
 
     @property
     def columns(self) -> tuple[Column, ...]:

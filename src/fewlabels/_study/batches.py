@@ -97,7 +97,7 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
     if check:
         selection = _draw_check(state, request, notes)
     else:
-        selection = select_from(pool.prepared, request, record.aim, targets, notes)
+        selection = select_from(pool.prepared, request, record.aim, targets, notes, state.options())
     selection, rows = replace(selection, notes=_fresh_notes(state, selection)), selection.rows
     if record.ranges:
         selection = replace(selection, _settings=pool.frame(rows).to_dicts())

@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fewlabels._core.errors import InputError, quoted
+from fewlabels._models.options import Options
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Record
 from fewlabels._study.gathering import Gathered, gather
@@ -38,6 +40,18 @@ class State:
     @property
     def labels(self) -> Gathered:
         return self.gathered.agreed(self.folder)
+
+    def options(self) -> dict[str, Options]:
+        """The scale and the bounds of each target of numbers, which its labels must obey."""
+        found = {}
+        for target, labels in self.labels.targets.items():
+            if labels.target.task == "regression":
+                found[target] = self.record.options(target)
+                try:
+                    found[target].check(labels.for_fit())
+                except InputError as error:
+                    raise InputError(f"Target {quoted(target)}: {error}") from None
+        return found
 
     def holding(self, stored: Snapshot) -> State:
         return self if stored is self.stored else replace(self, stored=stored)

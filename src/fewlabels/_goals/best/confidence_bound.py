@@ -130,10 +130,10 @@ def _greedy(
 ) -> IntArray:
     """The first ``n_open`` rows may be chosen. The others have been already."""
     posteriors, with_hope = [worth.objective, *worth.judges.values()], worth.of(table, rows)
-    inputs = next(filter(None, posteriors)).inputs(table)
+    points = next(filter(None, posteriors)).inputs(table).points
     joints = [p.joint(p.inputs(table), on_scale=True) if p else None for p in posteriors]
     before = [each.variances + each.noises if each else np.ones(1) for each in joints]
-    prices, twins = allowance.prices_of(rows), copies_among(inputs.points)
+    prices, twins = allowance.prices_of(rows), copies_among(points)
     money, is_open = allowance.total, np.arange(len(rows)) < n_open
     is_fresh = np.ones(len(rows), dtype=bool)
     # The most deviations in a hope. Every row of a class is a find, so long shots pay less there.

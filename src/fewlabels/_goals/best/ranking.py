@@ -183,7 +183,7 @@ class Ranker:
         expected = objective.chances_above(self._to_beat, model.target, model.held_out_marginals)
         merits, record = objective.sign * model.training.labels, self.standings.record
         # Measurements that stop at just the same value show a ceiling most plainly.
-        ties = np.sum(merits == record) if self._to_beat == record else 1
+        ties = np.sum(self.standings.merits == record) if self._to_beat == record else 1
         return float(max(expected.sum() / (1 + np.sum(merits > record)), 1.0) * max(ties, 1))
 
     @property

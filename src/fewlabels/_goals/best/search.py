@@ -13,6 +13,7 @@ from fewlabels._goals.inquiry import steering_posterior
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget, NumberTarget, Task
 from fewlabels._models.calibrated import Calibrated
+from fewlabels._models.options import Options
 from fewlabels._models.posterior import Posterior
 from fewlabels._selection.balanced.guidance import Guidance
 
@@ -24,22 +25,27 @@ def for_the_best(evidence: Evidence) -> Guidance:
         return Guidance()
     criteria = Criteria.of(evidence.aim, tasks_of(targets))
 
-    def posterior(labels: Labels, sought: int = 0) -> Posterior | None:
+    def posterior(labels: Labels, options: Options | None) -> Posterior | None:
         is_enough = len(labels.measured) >= _LEAST_LABELS
-        return steering_posterior(evidence, labels, sought) if is_enough else None
+        return steering_posterior(evidence, labels, options) if is_enough else None
 
     # Only a process can say what a pick teaches, so the class to find counts as 1 among zeros.
     labels = targets[criteria.objective.target].for_fit()
     values = criteria.objective.numbers(labels)
     # Labels that are all negative are turned over, so that they too get curved scales.
-    flip = 1 if (values > 0).any() else -1
+    stated = evidence.options.get(criteria.objective.target, Options())
+    flip = 1 if (values > 0).any() or stated != Options() else -1
     numbers = replace(
         labels, values=flip * values, sides=flip * labels.sides, target=NumberTarget()
     )
-    objective = posterior(numbers, sign := flip * criteria.objective.sign)
+    objective = posterior(numbers, replace(stated, sought=(sign := flip * criteria.objective.sign)))
     assert isinstance(objective, Calibrated | None)
     bounded = dict.fromkeys(each.target for each in criteria.requirements)
-    judges = {target: own for target in bounded if (own := posterior(targets[target]))}
+    judges = {
+        target: own
+        for target in bounded
+        if (own := posterior(targets[target].for_fit(), evidence.options.get(target)))
+    }
     every = [criteria.objective, *criteria.requirements]
     notes = [note for each in every if (note := unseen_class(each, targets[each.target]))]
     if objective or judges:

@@ -76,7 +76,7 @@ class _Allocation:
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:
-        return steering(self.evidence, list(self.evidence.targets.values()))
+        return steering(self.evidence, self.evidence.targets)
 
 
 def _sized(joint: Joint, posterior: Posterior, table: Table) -> Joint:

@@ -10,13 +10,13 @@ weaker interactions (Durrande and others, 2013), which far fewer labels can pin 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, evenly_spaced
+from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._models.blend import on_scales
 from fewlabels._models.gaussian_process.additive import NAME, additive_processes
 from fewlabels._models.gaussian_process.censoring import saturating_process
@@ -56,11 +56,15 @@ class SmoothCovariance:
 
     def between(self, first: Terms, second: Terms) -> FloatArray:
         """Without the noise."""
-        shape = len(first.places), len(second.places)
+        shape, ours, theirs = (
+            (len(first.places), len(second.places)),
+            *map(self.axes, (first, second)),
+        )
         product, total = np.full(shape, self.joint), np.ones(shape)
-        squares = self.squares(first, second)
-        for values, share, single in zip(squares, self.shares, self.singles, strict=True):
-            np.exp(-values / 2, out=values)
+        for group, (share, single) in enumerate(zip(self.shares, self.singles, strict=True)):
+            # A category has several axes.
+            own = self.terms.place_groups == group
+            values = np.exp(-((ours[own, :, None] - theirs[own, None]) ** 2).sum(axis=0) / 2)
             total += single * values
             product *= share * values + (1 - share)
         return product + total
@@ -70,13 +74,6 @@ class SmoothCovariance:
 
     def mixed(self, known: Terms, mixing: FloatArray) -> Callable[[Terms], FloatArray]:
         return lambda terms: self.between(terms, known) @ mixing
-
-    def squares(self, first: Terms, second: Terms) -> Iterator[FloatArray]:
-        """The squared distances along each column. A category has several axes."""
-        ours, theirs = self.axes(first), self.axes(second)
-        for group in range(len(self.shares)):
-            own = self.terms.place_groups == group
-            yield ((ours[own, :, None] - theirs[own, None]) ** 2).sum(axis=0)
 
     def axes(self, terms: Terms) -> FloatArray:
         """(exp(bend * place) - 1) / bend, in lengths, of shape (n_places, n_rows)."""
@@ -139,14 +136,15 @@ class SmoothLikelihood:
         """The negative log posterior, and its gradient."""
         inverse, half_log_det, slopes = self._state(settings)
         dual = inverse @ self.labels
-        gradient = np.tensordot(slopes, inverse - np.outer(dual, dual)) / 2
+        pull = inverse - np.outer(dual, dual)
+        gradient = slopes @ (pull - np.diag(pull.diagonal() / 2))[self._pairs]
         value = self.labels @ dual / 2 + half_log_det + settings @ settings / 2
         return float(value), gradient @ self._prior[1] + settings
 
     def optimism(self, settings: FloatArray) -> FloatArray:
         """See ``tuning_optimism``."""
         inverse, _, slopes = self._state(settings)
-        changes = inverse @ slopes
+        changes = inverse @ slopes[:, self._entries]
         fisher = np.tensordot(changes, changes, ((1, 2), (2, 1)))
         dual = inverse @ self.labels
         own = -changes @ dual, -(changes * inverse).sum(axis=2)
@@ -162,13 +160,31 @@ class SmoothLikelihood:
         bends = np.where(variations, _POWER * variations + _BEND / 6, _BEND)
         return means, _HYPERPRIOR.root(count, np.r_[bends, _LAST])
 
+    @cached_property
+    def _pairs(self) -> tuple[IntArray, IntArray]:
+        """Each pair of labels once, since the covariance is symmetric."""
+        first, second = np.triu_indices(len(self.labels))
+        return first, second
+
+    @cached_property
+    def _entries(self) -> IntArray:
+        """The pair that each entry of a matrix belongs to."""
+        entries = np.empty((len(self.labels),) * 2, np.int64)
+        entries[self._pairs] = entries.T[self._pairs] = np.arange(len(self._pairs[0]))
+        return entries
+
     def _state(self, settings: FloatArray) -> tuple[FloatArray, float, FloatArray]:
-        """The covariance's inverse, half its log determinant, and its slope along each setting."""
+        """The covariance's inverse, half its log determinant, and the pairs' slopes by setting."""
         from scipy.special import exprel
 
-        prior, identity = self.covariance(settings), np.eye(len(self.labels))
-        shares, singles = prior.shares[:, None, None], prior.singles[:, None, None]
-        squares = np.array(list(prior.squares(self.terms, self.terms)))
+        prior, (first, second) = self.covariance(settings), self._pairs
+        shares, singles, axes = (
+            prior.shares[:, None],
+            prior.singles[:, None],
+            prior.axes(self.terms),
+        )
+        gaps = axes.take(first, axis=1) - axes.take(second, axis=1)
+        squares = np.eye(len(shares))[:, self.columns.place_groups] @ gaps**2
         kernels = np.exp(-squares / 2)
         factors = shares * kernels + (1 - shares)
         product = prior.joint * factors.prod(axis=0)
@@ -176,22 +192,22 @@ class SmoothLikelihood:
         pulls = -(others + singles) * kernels
 
         count = len(self.columns.numbers)
-        axes, places = prior.axes(self.terms)[:count], self.terms.places.T[:count]
+        places = self.terms.places.T[:count]
         turns = np.minimum(prior.bends[:count, None] * places, 30)
         is_slight = np.abs(turns) < 1e-4
         bending = np.where(is_slight, 0.5, (np.exp(turns) - exprel(turns)) / (turns + is_slight))
         bending *= places**2 * prior.inverse_lengths[:count, None]
+        bent = bending.take(first, axis=1) - bending.take(second, axis=1)
 
-        slopes = np.zeros((len(settings), *identity.shape))
+        slopes = np.empty((len(settings), len(first)))
         by_length, by_share, by_single, by_bend = np.split(slopes[:-2], 4)
         np.multiply(pulls, squares, out=by_length)
         np.multiply(others * (1 - shares), kernels - 1, out=by_share)
         np.multiply(singles, kernels, out=by_single)
-        by_bend[:count] = pulls[:count] * _differences(axes) * _differences(bending)
-        slopes[-2:] = product, prior.noise * identity
-        matrix = product + by_single.sum(axis=0) + 1 + slopes[-1]
-        inverse, half_log_det = _inverted(matrix)
-        return inverse, half_log_det, slopes
+        by_bend[:count], by_bend[count:] = pulls[:count] * gaps[:count] * bent, 0
+        slopes[-2:] = product, prior.noise * (first == second)
+        matrix = (product + by_single.sum(axis=0) + 1 + slopes[-1])[self._entries]
+        return *_inverted(matrix), slopes
 
 
 def number_processes(problem: Problem) -> list[Candidate]:
@@ -259,7 +275,3 @@ def _inverted(matrix: FloatArray) -> tuple[FloatArray, float]:
     root = cholesky(matrix, lower=True, check_finite=False)
     inverse = cho_solve((root, True), np.eye(len(root)), check_finite=False)
     return inverse, float(np.log(root.diagonal()).sum())
-
-
-def _differences(values: FloatArray) -> FloatArray:
-    return values[:, :, None] - values[:, None, :]

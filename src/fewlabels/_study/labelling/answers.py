@@ -145,7 +145,7 @@ def read_answers(
     for at, value in enumerate(values):
         if len(str(value)) > MAX_LABEL_LENGTH or not str(value).strip():
             raise InputError(f"{place(at)}: a label takes from 1 to {MAX_LABEL_LENGTH} characters.")
-    options = Options(record.scales.get(target, "auto"), record.bounds.get(target))
+    options = record.options(target)
     # Most answers can be read in only one way, and the full reader would be much of a save's time.
     if task == "regression" and record.dialect.decimal == ".":
         values = [float(value) if _PLAIN.fullmatch(str(value)) else value for value in values]

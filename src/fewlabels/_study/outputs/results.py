@@ -129,9 +129,7 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
             models[target]._population.taken = census
         stored, findings = state.stored, []
         for target, model in models.items():
-            is_unstated = (
-                record.scales.get(target, "auto") == "auto" and target not in record.bounds
-            )
+            is_unstated = record.options(target) == Options()
             own = FINDINGS[model.task](
                 target,
                 model,
@@ -202,19 +200,13 @@ def _fitted(
 ) -> tuple[dict[str, Model], list[str]]:
     """Fit the targets that have enough labels, and say why any other is left out."""
     record, models, reasons = state.record, {}, list[str]()
+    stated = state.options()
     for target, labels in targets.items():
         reasons += labels.notes[len(state.labels.targets[target].notes) :]
         if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
-            options = Options()
-            if labels.target.task == "regression":
-                scale, bounds = record.scales.get(target, "auto"), record.bounds.get(target)
-                options = Options(scale, bounds, record.aim.sought(target))
-            try:
-                options.check(labels.for_fit())
-            except InputError as error:
-                raise InputError(f"Target {quoted(target)}: {error}") from None
+            options = replace(stated.get(target, Options()), sought=record.aim.sought(target))
             progress(f"Fitting {counted(len(labels.measured), 'label')}")
             design, origin = design_behind(state, labels), origin_of(state, target)
             models[target] = fit_design(design, labels, kind, options, origin)

@@ -44,7 +44,9 @@ def refined(state: State, size: Size) -> tuple[State, dict[str, bytes]]:
     # The rest of the batch comes from the fixed candidates, or it would crowd into one spot.
     size = replace(size, budget=-(-size.budget // 2)) if size.budget else size
     request = Request(record.method, Constraints(size, labeled, closed, None), record.seed)
-    rows = select_from(prepared, request, record.aim, state.labels.targets).rows
+    rows = select_from(
+        prepared, request, record.aim, state.labels.targets, (), state.options()
+    ).rows
     if not len(taken := nearby[rows[rows >= len(known)] - len(known)]):
         return state, {}
     frame = pl.concat([pool.frame(np.arange(len(pool))), taken], how="vertical_relaxed")
