@@ -27,7 +27,7 @@ def sketched(points, known):
 def test_calibrated_weights_have_the_least_error_over_simulated_residuals():
     sketch, labelled = sketched(skewed_pool(150, 2), 12)
     pool = WeightedSketch.joining(sketch, labelled)
-    risk = Risk.of(pool, firm=False)
+    risk = Risk.of(pool)
     vectors, shapes = risk.factors(np.arange(150))
     random = np.random.default_rng(0)
     residuals = random.normal(size=(40_000, shapes.shape[1])) @ shapes.T
@@ -38,7 +38,7 @@ def test_calibrated_weights_have_the_least_error_over_simulated_residuals():
     others = (residuals[:, 12:] @ vectors[12:]).ravel() / 150
     extras = nnls(terms.T @ terms, terms.T @ others)[0]
 
-    found = calibrated_weights(sketch, labelled, firm=False) - 1 / 150
+    found = calibrated_weights(sketch, labelled) - 1 / 150
     assert found / found.sum() == pytest.approx(extras / extras.sum(), abs=0.01)
     assert (found + 1 / 150) @ np.sum(vectors[:12] ** 2, axis=1) == pytest.approx(3)
 

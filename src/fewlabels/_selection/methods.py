@@ -100,7 +100,7 @@ def run_method(pool: Pool, features: Features, request: Request) -> Run:
             balanced_sample,
             allowance=allowance,
             in_hand=in_hand,
-            constraints=constraints,
+            closed=closed,
             guidance=request.guidance,
             seed=seed,
         )

@@ -12,8 +12,12 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
 from fewlabels._pools.passes.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
 from fewlabels._pools.pool import Pool
-from fewlabels._selection.balanced.calibration import calibrated_weights, raked_to_prices
-from fewlabels._selection.balanced.sampling import candidates_per_cell, follow_the_columns
+from fewlabels._selection.balanced.calibration import (
+    calibrated_weights,
+    follow_the_columns,
+    raked_to_prices,
+)
+from fewlabels._selection.balanced.sampling import candidates_per_cell
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.rates import balanced_rate, evenly
 from fewlabels._tables.table import Table
@@ -66,10 +70,7 @@ class Weighting:
             return np.ones(len(rows)) / max(len(rows), 1)
         rate = usual_rate(self.method, self.basis.rank)
         labelled = Rows.of(Pool.of(table), self.basis, rate, np.arange(len(rows)))
-        firm = self._is_tilted
-        return self.raked(
-            rows, calibrated_weights(self.reference, replace(labelled, rows=rows), firm)
-        )
+        return self.raked(rows, calibrated_weights(self.reference, replace(labelled, rows=rows)))
 
     def raked(self, rows: IntArray, weights: FloatArray) -> FloatArray:
         """Undo the preference for cheap rows."""

@@ -7,6 +7,7 @@ have no known probabilities. They get the weights with the least risk, none belo
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.linalg import squared_norms
 from fewlabels._core.threads import cores
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.passes.sketch import Rows, Sketch
@@ -16,18 +17,21 @@ from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 # The dearest row's weight may grow against the cheapest's by the exponential of this.
 _MOST_TILT = 1.5
 
+# Prices tilt the sample once the basis explains this share of their logs, beyond chance.
+_TILTING = 0.1
+
 # It holds the sum of the weights at 1.
 _MEAN_GRAM = 30.0
 
 
-def calibrated_weights(sketch: Sketch, labelled: Rows, firm: bool) -> FloatArray:
+def calibrated_weights(sketch: Sketch, labelled: Rows) -> FloatArray:
     """One weight for each labelled row, at least that of a row standing for itself."""
     count, own = len(labelled.rows), 1 / sketch.pool_size
     if count == sketch.pool_size:
         return np.full(count, own)
     pool = WeightedSketch.joining(sketch, labelled)
     with cores():
-        risk = Risk.of(pool, firm)
+        risk = Risk.of(pool)
         extras = _least_risky(risk, count)
     return own + extras * risk.filling(np.arange(count), extras)
 
@@ -48,7 +52,7 @@ def weights_for_means(labelled: Excerpt, weights: FloatArray) -> FloatArray:
     pool = WeightedSketch(**vars(rows), counts=counts, size=size, known=count, in_sketch=rows.rows)
     with cores():
         lines = (pool.vectors - pool.shares @ pool.vectors)[:count] / np.sqrt(basis.rank)
-        shapes = np.c_[lines, Risk.of(pool, False).shapes[:count]]
+        shapes = np.c_[lines, Risk.of(pool).shapes[:count]]
         # Under this noise alone, the best weights would lie halfway from even to those given.
         noise = np.sqrt(weights.mean() / np.maximum(weights, 1e-6 * weights.mean()))
         risk = Risk(np.ones((count, 1)), _MEAN_GRAM, shapes.astype(np.float32), noise, size)
@@ -104,3 +108,14 @@ def raked_to_prices(weights: FloatArray, rows: IntArray, prices: FloatArray) -> 
     if tilted(-_MOST_TILT) @ gaps >= 0:
         return tilted(-_MOST_TILT)
     return tilted(brentq(lambda tilt: tilted(tilt) @ gaps, -_MOST_TILT, _MOST_TILT))
+
+
+def follow_the_columns(prices: FloatArray | None, pool: WeightedSketch) -> bool:
+    """Whether a preference for cheap rows tilts the sample. Prices at random do not."""
+    if prices is None:
+        return False
+    logs = np.log(prices[pool.rows] + prices.mean() / 100)
+    logs -= pool.shares @ logs
+    explained = np.sum(((pool.shares * logs) @ pool.vectors) ** 2)
+    by_chance = pool.shares**2 @ squared_norms(pool.vectors)
+    return bool(explained > (_TILTING + by_chance) * (pool.shares @ logs**2))

@@ -25,7 +25,6 @@ from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 
 # The variance of each part of the residual. Results hardly change near these values.
 _GRAM, _BENDS, _BUMPS, _NOISE = 0.5, 0.3, 0.3, 0.45
-_FIRM_GRAM = 3.0
 
 # Noise is taken to grow with leverage, up to this many times its mean. Even noise would move
 # weight to unusual rows, which fails where they are the noisy ones.
@@ -49,10 +48,9 @@ class Risk:
     pool_size: int
 
     @classmethod
-    def of(cls, pool: WeightedSketch, firm: bool, spread: FloatArray | float = 1.0) -> Risk:
-        """``firm`` holds the weights closer to the pool's make-up, at some cost in noise."""
+    def of(cls, pool: WeightedSketch, spread: FloatArray | float = 1.0) -> Risk:
         vectors, shares, rank = pool.vectors, pool.shares, pool.vectors.shape[1]
-        gram = (_FIRM_GRAM if firm else _GRAM) / rank
+        gram = _GRAM / rank
         noise = np.clip(squared_norms(vectors) / rank, 1e-3, _NOISIEST) * spread**2
         noise *= _NOISE / (shares @ noise)
         if rank > _MOST_RANK:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray
+from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
@@ -16,16 +16,12 @@ from fewlabels._selection.balanced.inclusion import chances
 from fewlabels._selection.balanced.risk import Risk
 from fewlabels._selection.balanced.swaps import Candidates, balance
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
-from fewlabels._selection.constraints import Constraints
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
 
 _MOST_CANDIDATES = 24
 
 # In standard deviations of all the columns together.
 _STRATA_APART = 10
-
-# Prices tilt the sample once the basis explains this share of their logs, beyond chance.
-_TILTING = 0.1
 
 
 def candidates_per_cell(rank: int) -> int:
@@ -37,13 +33,13 @@ def balanced_sample(
     sketch: Sketch,
     allowance: Allowance,
     in_hand: Rows,
-    constraints: Constraints,
+    closed: IntArray,
     guidance: Guidance,
     seed: int,
 ) -> Picks:
     """Choose among the rows that are not closed, around those that already have a label."""
     pool = WeightedSketch.joining(sketch, in_hand)
-    is_open = ~np.isin(pool.rows, constraints.closed)
+    is_open = ~np.isin(pool.rows, closed)
     with cores():
         spread = guidance.spread(pool) if guidance.spread else 1.0
         rated = replace(pool, rates=pool.rates * spread)
@@ -66,8 +62,7 @@ def balanced_sample(
         picks = cells.first_draws(allowance.total) if guidance.score else None
         picks = picks or _chosen_by(guidance, pool, cells, allowance.total)
         if picks is None:
-            risk = Risk.of(pool, follow_the_columns(constraints.unequal_prices, pool), spread)
-            picks = balance(risk, cells, covered.weights, allowance.total)
+            picks = balance(Risk.of(pool, spread), cells, covered.weights, allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
 
 
@@ -84,17 +79,6 @@ def _chosen_by(
     offer = Offer(pool.rows[indices], prices, count, money, in_hand, firsts % count)
     chosen = guidance.choose(offer)
     return None if chosen is None else Picks(indices[chosen], weights[chosen], len(chosen))
-
-
-def follow_the_columns(prices: FloatArray | None, pool: WeightedSketch) -> bool:
-    """Whether a preference for cheap rows tilts the sample. Prices at random do not."""
-    if prices is None:
-        return False
-    logs = np.log(prices[pool.rows] + prices.mean() / 100)
-    logs -= pool.shares @ logs
-    explained = np.sum(((pool.shares * logs) @ pool.vectors) ** 2)
-    by_chance = pool.shares**2 @ squared_norms(pool.vectors)
-    return bool(explained > (_TILTING + by_chance) * (pool.shares @ logs**2))
 
 
 def _affordable_count(pool: WeightedSketch, allowance: Allowance, is_open: BoolArray) -> int:
