@@ -1,6 +1,6 @@
-"""Wide pools, classes, the time of a fit, and bases as they stand.
+"""Wide pools, the time of a fit, and bases as they stand.
 
-See docs/models.md, docs/classes.md and docs/features.md.
+See docs/models.md and docs/features.md.
 """
 
 import argparse
@@ -19,8 +19,7 @@ from threadpoolctl import threadpool_limits
 import fewlabels
 
 WIDE = ["ames", "esol", "lipophilicity", "nir_soil"]
-CLASSES = ["adult", "magic", "mammography", "mushroom", "phoneme", "sms_spam", "spambase"]
-WIDE_BUDGET, BATCH, BATCHES = 60, 50, 4
+WIDE_BUDGET = 60
 
 
 def as_typed(path):
@@ -48,46 +47,6 @@ def wide(data, name, seeds):
         f"{model}: MSE ÷ {what}": ours[place] / other
         for place, model in enumerate(models)
         for what, other in (("uniform's", theirs[place]), ("variance", labels.var()))
-    }
-
-
-def miscalibration(chances, is_right):
-    """The mean gap between the stated chance and the share that is right, over ten equal bins."""
-    bins = np.array_split(np.argsort(chances), 10)
-    return np.mean([abs(chances[rows].mean() - is_right[rows].mean()) for rows in bins])
-
-
-def classes(data, name, seeds):
-    pool, labels = as_typed(data / f"classification/{name}.csv.gz")
-    select, runs = partial(fewlabels.select, pool, task="classification"), []
-
-    def judged(model, rows):
-        wrong, estimate = model.predict(pool) != labels, model.error_rate
-        truth = np.delete(wrong, rows).mean()
-        off = miscalibration(model.predict_proba(pool).max(axis=1), ~wrong)
-        return [off, truth, estimate.value, estimate.lower <= truth <= estimate.upper]
-
-    for seed in range(seeds):
-        rows = np.empty(0, dtype=int)
-        for _ in range(BATCHES):
-            known = labels[rows]
-            chosen = select(BATCH, labeled=rows, known_labels=known, random_state=seed)
-            rows = np.append(rows, chosen.rows)
-        ours = fewlabels.fit(chosen, labels[chosen.rows], known_labels=known)
-        chosen = select(len(rows), method="uniform", random_state=seed)
-        theirs = fewlabels.fit(chosen, labels[chosen.rows])
-        runs.append([judged(ours, rows), judged(theirs, chosen.rows)])
-    return {
-        f"{kind}: {what}": value
-        for kind, (off, truth, estimate, held) in zip(
-            ("aimed", "random"), np.mean(runs, axis=0), strict=True
-        )
-        for what, value in (
-            ("error on the rest", truth),
-            ("its estimate", estimate),
-            ("90% interval covers", held),
-            ("calibration error", off),
-        )
     }
 
 
@@ -153,7 +112,6 @@ def rho(_data, overlap, seeds, *, d=11, epsilon=0.1, n_rows=20_000):
 
 CASES = {
     wide: WIDE,
-    classes: CLASSES,
     rho: ["-0.03", "-0.025", "-0.02", "-0.01", "0", "0.01", "0.02", "0.03", "0.04"],
     seconds: ["120", "600", "5000"],
 }
@@ -162,7 +120,7 @@ CASES = {
 def main():
     parts = {part.__name__: part for part in CASES}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of regression/ and classification/")
+    parser.add_argument("data", type=Path, help="the folder of regression/")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--cases", nargs="+", help="tables, or values of rho, or counts of labels")
     parser.add_argument("--seeds", type=int, default=20)

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy.spatial.distance import pdist
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
@@ -93,12 +95,72 @@ def test_the_error_rate_is_the_pools_and_not_that_of_the_aimed_rows():
     assert covered >= 0.8
 
 
-def test_the_error_rate_of_random_rows_has_jeffreys_interval():
-    labels = np.random.default_rng(0).random(1000) < expit(SCORES)
-    chosen = fewlabels.select(POOL, 80, method="uniform", random_state=0)
-    found = linear_fit(chosen, labels[chosen]).error_rate
-    expected = proportion_confint(80 * found.value, 80, alpha=0.1, method="jeffreys")
-    assert (found.lower, found.upper) == pytest.approx(expected)
+def test_the_error_rate_of_random_rows_holds_and_is_about_as_sure_as_a_count_of_mistakes():
+    runs = []
+    for seed in range(40):
+        labels = np.random.default_rng(seed).random(1000) < expit(SCORES)
+        chosen = fewlabels.select(POOL, 80, method="uniform", random_state=seed)
+        model = linear_fit(chosen, labels[chosen])
+        found, truth = model.error_rate, np.delete(model.predict(POOL) != labels, chosen).mean()
+        lower, upper = proportion_confint(80 * truth, 80, alpha=0.1, method="jeffreys")
+        runs.append(
+            [found.lower <= truth <= found.upper, (found.upper - found.lower) / (upper - lower)]
+        )
+    covered, width = np.mean(runs, axis=0)
+    # Two standard errors of a share of 0.9 among 40 runs are 0.1.
+    assert covered >= 0.8
+    assert 0.9 < width < 1.4
+
+
+def test_columns_of_noise_do_not_flatter_the_error_rate():
+    """Some of many columns separate a few labels by chance, and the model favours those."""
+    random, rates = np.random.default_rng(0), []
+    for seed in range(6):
+        chosen = fewlabels.select(random.normal(size=(300, 90)), 40, random_state=seed)
+        rates.append(fewlabels.fit(chosen, random.random(40) < 0.5, model="gp").error_rate.value)
+    assert np.mean(rates) > 0.4
+
+
+def test_a_few_categories_among_many_are_found():
+    random = np.random.default_rng(0)
+    letters = pd.DataFrame(random.choice(list("acgt"), (600, 20))).add_prefix("site ")
+    labels = np.select([letters["site 3"] == "a", letters["site 9"] == "g"], ["x", "y"], "z")
+    chosen = fewlabels.select(letters, 80, random_state=0)
+    # Always answering z would be wrong for 44%.
+    assert np.mean(fewlabels.fit(chosen, labels[chosen]).predict(letters) != labels) < 0.03
+
+
+def test_the_unlabelled_rows_help_to_sort_vectors(tmp_path):
+    """A few labels show each cloud poorly, and its other rows show it well."""
+    random = np.random.default_rng(0)
+    labels = random.integers(6, size=1200)
+    vectors = random.normal(size=(6, 100))[labels] * 0.4 + random.normal(size=(1200, 100))
+    pool, new = (pl.DataFrame({"vector": each}) for each in np.split(vectors, [900]))
+    chosen = fewlabels.select(pool, 30, random_state=0)
+    model = fewlabels.fit(chosen, labels[chosen], task="classification")
+    stock = LogisticRegression().fit(vectors[chosen], labels[chosen])
+    ours, theirs = (
+        np.mean(p != labels[900:]) for p in (model.predict(new), stock.predict(vectors[900:]))
+    )
+    assert ours < 0.7 * theirs
+
+    fewlabels.save(model, tmp_path / "model.npz")
+    assert (
+        fewlabels.load(tmp_path / "model.npz").predict_proba(new) == model.predict_proba(new)
+    ).all()
+
+
+def test_a_batch_spreads_along_the_boundary_and_keeps_off_pending_rows():
+    first = fewlabels.select(POOL, 40, random_state=0).rows
+    known = {"labeled": first, "known_labels": HIGH[first], "random_state": 0}
+    second = fewlabels.select(POOL, 15, **known).rows
+    known |= {"labeled": np.r_[first, second], "known_labels": [*HIGH[first], *[None] * 15]}
+    third = fewlabels.select(POOL, 15, **known).rows
+    near = np.flatnonzero(np.abs(SCORES) < 1)
+    random = np.random.default_rng(0)
+    by_chance = [pdist(POOL[random.choice(near, 30, replace=False)]).min() for _ in range(100)]
+    assert np.median(np.abs(SCORES[third])) < 1
+    assert pdist(POOL[np.r_[second, third]]).min() > np.quantile(by_chance, 0.9)
 
 
 def test_an_estimator_that_is_always_sure_is_made_as_sure_as_it_is_right():

@@ -10,6 +10,7 @@ from scipy.stats import multivariate_normal
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.tree import ExtraTreeRegressor
 
 import fewlabels
@@ -194,3 +195,12 @@ def test_independent_errors_are_mixed_inversely_to_their_variances():
     errors = np.linalg.qr(skewed_pool(50, 4)).Q * [1, 2, 2, 10]
     # The last would get under a twentieth, and is dropped.
     assert blend._mixture(errors, evening=0.0) == pytest.approx([4 / 6, 1 / 6, 1 / 6, 0])
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(24) // 3, np.arange(24) // 8])
+def test_ridge_holds_several_outputs_out_as_refitting_does(groups):
+    random = np.random.default_rng(0)
+    design, labels = random.normal(size=(24, 4)), random.normal(size=(24, 3))
+    units = np.arange(24) if groups is None else groups
+    expected = cross_val_predict(Ridge(0.7), design, labels, groups=units, cv=LeaveOneGroupOut())
+    assert ridge_at(design, labels, np.ones(24), 0.7, groups=groups)[2] == pytest.approx(expected)

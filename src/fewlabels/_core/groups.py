@@ -33,16 +33,17 @@ def held_out_shifts(factor: FloatArray, residuals: FloatArray, groups: IntArray)
     array([-4., -4.,  2.])
     """
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-    shifts, starts = np.empty(len(groups)), sizes.cumsum() - sizes
+    shifts, starts = np.empty(residuals.shape), sizes.cumsum() - sizes
     for size in np.unique(sizes):
         rows = order[starts[sizes == size, None] + np.arange(size)]
         own, across = factor[rows], factor[rows].transpose(0, 2, 1)
-        pulls = across @ residuals[rows][..., None]
+        shape, own_residuals = shifts[rows].shape, residuals[rows].reshape(*rows.shape, -1)
         # The two are equal by Woodbury's identity, and the smaller system is solved.
         if size <= factor.shape[1]:
-            shifts[rows] = np.linalg.solve(_kept(own @ across), own @ pulls)[..., 0]
+            found = np.linalg.solve(_kept(hats := own @ across), hats @ own_residuals)
         else:
-            shifts[rows] = (own @ np.linalg.solve(_kept(across @ own), pulls))[..., 0]
+            found = own @ np.linalg.solve(_kept(across @ own), across @ own_residuals)
+        shifts[rows] = found.reshape(shape)
     return shifts
 
 

@@ -35,7 +35,11 @@ def matern(first: FloatArray, second: FloatArray, dtype: DTypeLike = np.float64)
     >>> matern(np.zeros((1, 1)), np.array([[0.0], [1.0]])).round(4)
     array([[1.    , 0.7358]])
     """
-    squares = squared_distances(first, second)
+    return matern_of(squared_distances(first, second), dtype)
+
+
+def matern_of(squares: FloatArray, dtype: DTypeLike = np.float64) -> FloatArray:
+    """The same from squared distances."""
     # So far out the kernel is zero, and single precision could not hold much more.
     values = np.minimum(squares, 1e30, out=np.empty_like(squares, dtype))
     decay = np.negative(np.sqrt(values, out=values))

@@ -18,7 +18,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.gaussian_process.additive import MOST_CENTERS, usual_covariance
 from fewlabels._models.joint import Joint
-from fewlabels._models.kinds import KINDS, LEAST_TO_COMPARE, SMOOTH_CLASSIFIER
+from fewlabels._models.kinds import KINDS, LEAST_TO_COMPARE
 from fewlabels._models.options import Options
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._models.problem import Inputs
@@ -49,7 +49,6 @@ def steering_posterior(
     if labels.shortfall(LEAST_TO_COMPARE) or not np.ptp(labels.values):
         return None
     progress("Learning from the labels so far")
-    kind = kind if labels.target.task == "regression" else SMOOTH_CLASSIFIER
     excerpt = evidence.prepared.excerpt(evidence.plan, labels.measured, evidence.seed)
     return fit_posterior(excerpt, labels, np.ones(len(excerpt.rows)), kind, options)
 
@@ -80,11 +79,13 @@ class Questions:
     def of(
         cls, evidence: Evidence, size: int = SAMPLE_ROWS, score: Score | None = None
     ) -> Questions:
-        """The means of the pool and of its groups, or else every row, by its ``score`` if any."""
+        """The means of the pool and of its groups, or else rows: with a ``score``, the highest."""
         sample, aim = evidence.prepared.sample, evidence.aim
-        table = sample.take(evenly_spaced(len(sample), size))
+        if score:
+            rows = np.sort(np.argsort(-score(sample), kind="stable")[:size])
+        table = sample.take(rows if score else evenly_spaced(len(sample), size))
         if aim.goal != "mean":
-            return cls(table, np.sqrt(score(table)) if score else np.ones(len(table)))
+            return cls(table, np.ones(len(table)))
         whole = np.full((1, len(table)), 1 / len(table))
         # A process knows nothing of groups that are not among its columns.
         if aim.by not in table.kinds:
@@ -183,10 +184,12 @@ def inquiries_about(
     rows: IntArray,
     in_hand: IntArray,
     sized: Callable[[Joint, Posterior, Table], Joint] = lambda joint, *_: joint,
+    score: Score | None = None,
 ) -> list[Inquiry]:
     """One for each posterior with a process, in which the rows that await a label count as made."""
     measured = np.concatenate([each.measured for each in evidence.targets.values()])
-    pending, questions = np.setdiff1d(in_hand, measured), Questions.of(evidence)
+    in_hand = np.concatenate([in_hand, *(each.pending for each in evidence.targets.values())])
+    pending, questions = np.setdiff1d(in_hand, measured), Questions.of(evidence, score=score)
     if len(pending) > MOST_PICKS:
         return []
     table = evidence.prepared.pool.take(np.append(rows, pending)).stacked_on(questions.table)

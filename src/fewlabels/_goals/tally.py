@@ -210,7 +210,8 @@ def _design_effect(posterior: Posterior, labelled: Excerpt, weights: FloatArray)
     A Gaussian process says how far: its variance of the mean, over that of held-out errors.
     """
     count, n_others = len(weights), labelled.pool_size - len(weights)
-    if count > SAMPLE_ROWS or n_others <= 0 or labelled.groups is not None:
+    is_plain = isinstance(posterior, Regression) and labelled.groups is None
+    if count > SAMPLE_ROWS or n_others <= 0 or not is_plain:
         return 1.0
     sample = labelled.sample.take(evenly_spaced(len(labelled.sample), SAMPLE_ROWS))
     if (joint := posterior.joint(posterior.inputs(labelled.table.stacked_on(sample)))) is None:

@@ -18,7 +18,7 @@ from fewlabels._models.gaussian_process.additive import FREEDOM, MOST_CENTERS, s
 from fewlabels._models.joint import Conditioned, Covariance, Joint
 from fewlabels._models.options import clipped
 from fewlabels._models.posterior import SAMPLE_ROWS, Marginals, TrainingSet
-from fewlabels._models.problem import Candidate, Inputs, Problem, copies_among
+from fewlabels._models.problem import Candidate, Inputs, Problem
 from fewlabels._models.regression import Regression
 from fewlabels._models.scales import LINEAR, Scale, ScaleName, is_usual_value, spans_orders
 from fewlabels._tables.table import Table
@@ -71,7 +71,8 @@ class Calibrated(Regression):
         errors = replace(errors, scores=errors.scores.clip(-2 * most, 2 * most) * widening**2)
 
         others = labelled
-        if len(inputs := _unlabelled(problem)):
+        if len(inputs := problem.unlabelled):
+            inputs = inputs.take(evenly_spaced(len(inputs), SAMPLE_ROWS))
             means = blend.predict(within_reach(inputs, training.points, leader.covariance))
             others = around.of(inputs, scale(clipped(means[:, 0], bounds)))
 
@@ -249,11 +250,3 @@ def _contradicted(labels: FloatArray, held_out: FloatArray, scores: FloatArray) 
     is_missed = np.abs(labels - held_out) > 1e-6 * np.ptp(labels)
     among = np.flatnonzero(~is_usual_value(labels))
     return tuple(int(at) for at in among[outlying_scores(scores[among])] if is_missed[at])
-
-
-def _unlabelled(problem: Problem) -> Inputs:
-    """Random rows of the pool that are no copies of labelled ones."""
-    sample, count = problem.sample, len(problem)
-    copies = copies_among(np.vstack([problem.inputs.points, sample.points]))
-    rows = np.flatnonzero(copies[count:] > copies[:count].max())
-    return sample.take(rows[evenly_spaced(len(rows), SAMPLE_ROWS)])

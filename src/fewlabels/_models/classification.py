@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._core.groups import design_effect
 from fewlabels._core.linalg import log_softmax
 from fewlabels._labels.targets import Class, ClassTarget, class_array
 from fewlabels._models.accuracy import LEVEL, Estimate
 from fewlabels._models.blend import Blend
-from fewlabels._models.posterior import Forecast, Posterior
-from fewlabels._models.problem import Inputs, Problem
+from fewlabels._models.calibration_curves import Curves, log_odds
+from fewlabels._models.gaussian_process.additive import MOST_CENTERS
+from fewlabels._models.joint import Conditioned, Covariance, Joint
+from fewlabels._models.posterior import Forecast, Posterior, TrainingSet
+from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 
 # A row is unsure while its likeliest class has less probability than this.
 SURE = 0.8
@@ -25,12 +28,6 @@ Cutoff = tuple[int, float] | None
 
 # No member is sure: trees give exact zeros, and so does an estimator without probabilities.
 _LEAST_CHANCE = 1e-3
-
-# Of the power's logarithm. It takes less proof to make a model less sure than to make it surer.
-_BLUNTING_DEVIATION, _SHARPENING_DEVIATION = 1.0, 0.3
-
-# The model's own view of its error counts for as much as this many mistakes seen.
-_PRIOR_MISTAKES = 5
 
 
 def chosen(chances: FloatArray, cutoff: Cutoff) -> IntArray:
@@ -47,12 +44,12 @@ def chosen(chances: FloatArray, cutoff: Cutoff) -> IntArray:
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    """A member that gives every row the same ``chances``."""
+    """A member that gives every row the same ``values``."""
 
-    chances: FloatArray
+    values: FloatArray
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        return self.chances[None].repeat(len(inputs), axis=0)
+        return self.values[None].repeat(len(inputs), axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +58,12 @@ class Classification(Posterior):
 
     Attributes
     ----------
+    blend : Blend
+        It gives each class a score.
     sharpness : float
-        The power that calibrates the blend's probabilities.
+        The factor that takes scores to log odds.
+    covariance : Covariance, optional
+        It says which rows' labels tell about one another.
     cutoff : pair of int and float, optional
         A class's index, and the threshold from which it is predicted.
     """
@@ -73,6 +74,26 @@ class Classification(Posterior):
     sharpness: float
     error_rate: Estimate
     cutoff: Cutoff = None
+    covariance: Covariance | None = None
+
+    @classmethod
+    def of(
+        cls,
+        training: TrainingSet,
+        target: ClassTarget,
+        problem: Problem,
+        candidates: list[Candidate],
+    ) -> Classification:
+        """The ``candidates`` give scores."""
+        blend, sharpness = _stacked(problem, candidates)
+        held_out = others = np.exp(log_softmax(sharpness * blend.held_out))
+        if len(problem.unlabelled):
+            others = np.exp(log_softmax(sharpness * blend.predict(problem.unlabelled)))
+        counts = problem.targets.sum(axis=0) + (problem.pool_size - len(problem)) * others.mean(
+            axis=0
+        )
+        parts = counts / problem.pool_size, sharpness, _error_rate(problem, held_out, others)
+        return cls(training, (), blend, target.classes, *parts, None, candidates[0].covariance)
 
     @property
     def target(self) -> ClassTarget:
@@ -84,14 +105,25 @@ class Classification(Posterior):
 
     @cached_property
     def held_out(self) -> FloatArray:
-        return sharpened(self.blend.held_out, self.sharpness)
+        return self._chances(self.blend.held_out)
 
     @property
     def stated_error(self) -> str:
         return f"error rate {self.error_rate.value:.1%}"
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        return sharpened(self.blend.predict(inputs), self.sharpness)
+        return self._chances(self.blend.predict(inputs))
+
+    def _chances(self, scores: FloatArray) -> FloatArray:
+        return np.exp(log_softmax(self.sharpness * scores))
+
+    def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
+        """Of whether the rows have their likeliest classes, which varies as their doubt does."""
+        if self.covariance is None:
+            return None
+        points = self.training.points[evenly_spaced(self.n_labels, 2 * MOST_CENTERS)]
+        joint = Conditioned(self.covariance, points).joint(self.covariance.terms.of(inputs))
+        return joint if on_scale else joint.scaled(np.sqrt(doubts(self.predict(inputs))))
 
     def decided(self, values: FloatArray) -> NDArray[Any]:
         return class_array(self.classes)[chosen(values, self.cutoff)]
@@ -106,52 +138,67 @@ class Classification(Posterior):
         return {"prediction": names[chosen(chances, self.cutoff)], **each}
 
 
-def sharpened(chances: FloatArray, sharpness: float) -> FloatArray:
-    """Raise the probabilities to a power, and scale them to sum to 1."""
-    return np.exp(_log_sharpened(chances, sharpness))
+def doubts(chances: FloatArray) -> FloatArray:
+    """One less the margin between the two likeliest classes."""
+    second, first = np.sort(chances, axis=1)[:, -2:].T
+    return np.maximum(1 - (first - second), 1e-6)
 
 
-def best_sharpness(problem: Problem, held_out: FloatArray) -> float:
-    """The power with the least held-out log loss, drawn toward 1."""
-    from scipy.optimize import minimize_scalar
-
-    def loss(log_power: float) -> float:
-        scores = _log_sharpened(held_out, np.exp(log_power)) * problem.targets
-        deviation = _SHARPENING_DEVIATION if log_power > 0 else _BLUNTING_DEVIATION
-        return float((log_power / deviation) ** 2 / 2 - scores.sum())
-
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 2), method="bounded").x))
+def log_chances(chances: FloatArray) -> FloatArray:
+    return np.log(np.maximum(chances, 0) + _LEAST_CHANCE / chances.shape[1])
 
 
-def error_rate(problem: Problem, blend: Blend, pool: FloatArray, sharpness: float) -> Estimate:
-    """Over the unlabelled rows. ``pool`` holds the blend's probabilities for the pool's sample.
+@dataclass(frozen=True, eq=False)
+class LogChances:
+    """Scores from a member that gives probabilities."""
 
-    Batches aimed at the boundary hold far more mistakes than the pool does. So the rate is the
-    model's mean doubt, times the mistakes that held-out labels show for each one expected.
+    member: Member
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> Candidate:
+        held_out = log_chances(candidate.held_out)
+        return replace(candidate, member=cls(candidate.member), held_out=held_out)
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return log_chances(self.member.predict(inputs))
+
+
+def _stacked(problem: Problem, candidates: list[Candidate]) -> tuple[Blend, float]:
+    """The blend and the sharpness with the least held-out log loss, drawn toward even shares."""
+    from scipy.optimize import minimize
+
+    scores, count = np.array([each.held_out for each in candidates]), len(candidates)
+    # Of the weights' logarithms, which share most of their uncertainty.
+    precision = np.linalg.inv(1 + 0.4**2 * np.eye(count))
+
+    def loss(logs: FloatArray) -> tuple[float, FloatArray]:
+        weights = np.exp(logs) / count
+        fitted = log_softmax(np.tensordot(weights, scores, 1))
+        slopes = weights * np.tensordot(scores, np.exp(fitted) - problem.targets, 2)
+        value = logs @ precision @ logs / 2 - np.vdot(fitted, problem.targets)
+        return float(value), slopes + precision @ logs
+
+    weights = np.exp(minimize(loss, np.zeros(count), jac=True, bounds=[(-6, 3)] * count).x) / count
+    names, members = zip(*((each.name, each.member) for each in candidates), strict=True)
+    shares = weights / weights.sum()
+    return Blend(names, members, shares, np.tensordot(shares, scores, 1)), float(weights.sum())
+
+
+def _error_rate(problem: Problem, held_out: FloatArray, others: FloatArray) -> Estimate:
+    """Over the unlabelled rows, of which ``others`` are the probabilities of some.
+
+    Batches aimed at the boundary hold far more mistakes than the pool does. So the labels only
+    show how the chance of a mistake rises with the model's doubt, and each draw of that curve
+    gives one plausible pool.
     """
-    from scipy.special import betaincinv
-
-    # A surprising label draws later ones to it, which hides confident mistakes. Labels are
-    # therefore trusted to make the model less sure, but not surer.
-    doubts, pool_doubts, own_doubts = (
-        1 - sharpened(chances, min(sharpness, 1)).max(axis=1)
-        for chances in (blend.held_out, pool, blend.predict(problem.inputs))
+    is_wrong, own = held_out.argmax(axis=1) != problem.targets.argmax(axis=1), 1 - held_out.max(1)
+    pool = np.quantile(1 - others.max(axis=1), (np.arange(400) + 0.5) / 400)
+    curves = Curves.drawn(
+        own, is_wrong, pool, False, design_effect(is_wrong - own, problem.groups), 1000
     )
-    doubt = doubts.mean()
-    if others := problem.pool_size - len(problem):
-        doubt = (problem.pool_size * pool_doubts.mean() - own_doubts.sum()) / others
-        doubt = np.clip(doubt, pool_doubts.min(), pool_doubts.max())
-    wrong = blend.held_out.argmax(axis=1) != problem.targets.argmax(axis=1)
-    # Unequal weights are worth this many equal ones.
-    count = 1 / (problem.shares @ problem.shares)
-    count /= design_effect(wrong - wrong.mean(), problem.groups)
-    found, expected = (count * problem.shares @ each + _PRIOR_MISTAKES for each in (wrong, doubts))
-    rate = min(float(doubt * found / expected), 1.0)
+    count = problem.pool_size - len(problem) or len(problem)
+    rates = curves(log_odds(pool)).mean(axis=1)
     tails = (1 - LEVEL) / 2, (1 + LEVEL) / 2
-    lower, upper = betaincinv(rate * count + 0.5, (1 - rate) * count + 0.5, tails).tolist()
-    return Estimate(rate, lower if rate * count > 1 else 0.0, max(upper, rate))
-
-
-def _log_sharpened(chances: FloatArray, sharpness: float) -> FloatArray:
-    floor = _LEAST_CHANCE / chances.shape[1]
-    return log_softmax(sharpness * np.log(np.maximum(chances, 0) + floor))
+    lower, upper = np.quantile(np.random.default_rng(0).binomial(count, rates) / count, tails)
+    value = float(np.median(rates))
+    return Estimate(value, min(float(lower), value), max(float(upper), value))

@@ -12,9 +12,8 @@ from fewlabels._core.threads import cores
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.accuracy import LEVEL
-from fewlabels._models.blend import Blend
 from fewlabels._models.calibrated import Calibrated
-from fewlabels._models.classification import Classification, best_sharpness, error_rate, sharpened
+from fewlabels._models.classification import Classification
 from fewlabels._models.flags import confirmed_typos, corrected
 from fewlabels._models.gaussian_process.censoring import imputed
 from fewlabels._models.kinds import Kind
@@ -54,30 +53,16 @@ def fit_posterior(
         kind = replace(kind, notes=(*kind.notes, _ONE_GROUP))
     with cores():
         if isinstance(labels.target, ClassTarget):
-            return _classification(excerpt, labels, labels.target, weights, kind)
+            problem = as_problem(excerpt, labels, weights)
+            training = _training_set(problem, labels.values, weights, [], keeps_basis=False)
+            found = Classification.of(training, labels.target, problem, kind.fit(problem, None))
+            return replace(found, notes=kind.notes)
         return _regression(excerpt, labels, weights, kind, options)
 
 
 def as_problem(excerpt: Excerpt, labels: Labels, weights: FloatArray) -> Problem:
     features, outputs = excerpt.plan.features, labels.target.outputs(labels.values)
     return Problem(Inputs.of(features, excerpt.table), outputs, weights / weights.sum(), excerpt)
-
-
-def _classification(
-    excerpt: Excerpt, labels: Labels, target: ClassTarget, weights: FloatArray, kind: Kind
-) -> Classification:
-    problem = as_problem(excerpt, labels, weights)
-    blend = Blend.of(problem, kind.fit(problem, None), problem.weights)
-    sharpness, pool = best_sharpness(problem, blend.held_out), blend.predict(problem.sample)
-    return Classification(
-        _training_set(problem, labels.values, weights, [], keeps_basis=False),
-        kind.notes,
-        blend,
-        target.classes,
-        sharpened(pool, sharpness).mean(axis=0),
-        sharpness,
-        error_rate(problem, blend, pool, sharpness),
-    )
 
 
 def _regression(

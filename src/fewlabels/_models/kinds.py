@@ -15,8 +15,8 @@ from fewlabels._core.groups import group_folds
 from fewlabels._features.families.taylor import Taylor
 from fewlabels._labels.targets import Task
 from fewlabels._models.blend import on_scales, rescaled
-from fewlabels._models.classification import Constant
-from fewlabels._models.gaussian_process.classifier import logistic_process
+from fewlabels._models.classification import Constant, LogChances
+from fewlabels._models.gaussian_process.classifier import class_scores
 from fewlabels._models.gaussian_process.smooth import number_processes
 from fewlabels._models.linear.linear_fit import LinearFit, held_out_errors
 from fewlabels._models.linear.logistic import logistic
@@ -47,10 +47,10 @@ class LeastSquares:
 
 def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     """No candidates stand for ``linear`` itself."""
+    if problem.has_classes:
+        return class_scores(problem, with_trees=True)
     if problem.copies.max() + 1 < LEAST_TO_COMPARE or (linear and linear.is_exact):
         return straight(problem, linear)
-    if problem.has_classes:
-        return [logistic(problem), logistic_process(problem), forest(problem)]
     found = processes(problem, linear)
     # Labels that do follow a straight line are learnt sooner without any curve.
     plain = [rescaled(problem, ridge(problem), LINEAR)] if LINEAR in problem.scales else []
@@ -61,13 +61,13 @@ def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
 def processes(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     if not np.ptp(problem.targets):
         return straight(problem, linear)
-    return [logistic_process(problem)] if problem.has_classes else number_processes(problem)
+    return class_scores(problem, False) if problem.has_classes else number_processes(problem)
 
 
 def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     """Least squares where the labels allow it, and otherwise a fit with a ridge penalty."""
     if problem.has_classes:
-        return [logistic(problem)]
+        return [LogChances.of(logistic(problem))]
     scale = LINEAR if LINEAR in problem.scales else problem.scales[0]
     # However few the labels, some that span orders of magnitude are no straight line.
     is_wide = spans_orders(problem.targets[:, 0]) and not (linear and linear.is_exact)
@@ -161,7 +161,9 @@ class Kind:
 
 
 def _on_any_scale(fit: Callable[[Problem], Candidate]) -> Fitter:
-    return lambda problem, _: [fit(problem)] if problem.has_classes else on_scales(problem, fit)
+    return lambda problem, _: (
+        [LogChances.of(fit(problem))] if problem.has_classes else on_scales(problem, fit)
+    )
 
 
 def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> list[Candidate]:
@@ -213,18 +215,10 @@ KINDS = {
 }
 
 
-# It steers batches, where trees would take long to score a large pool.
-SMOOTH_CLASSIFIER = Kind(
-    "smooth",
-    lambda problem, _: [logistic(problem), logistic_process(problem)],
-    "classification",
-)
-
-
 def _class_shares(problem: Problem, _: LinearFit | None) -> list[Candidate]:
     """Jeffreys' prior gives each class half a label."""
     counts = problem.targets.sum(axis=0) + 0.5
-    member = Constant(counts / counts.sum())
+    member = Constant(np.log(counts))
     return [Candidate("constant", member, member.predict(problem.inputs))]
 
 

@@ -147,6 +147,12 @@ class Problem:
         return Inputs.of(self.inputs.features, self.excerpt.sample)
 
     @cached_property
+    def unlabelled(self) -> Inputs:
+        """Those of the sample that are no copies of labelled rows."""
+        copies = copies_among(np.vstack([self.inputs.points, self.sample.points]))
+        return self.sample.take(np.flatnonzero(copies[len(self) :] > copies[: len(self)].max()))
+
+    @cached_property
     def copies(self) -> IntArray:
         """Numbers the rows from 0, with one number for those that must be held out together.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, get_args
 
@@ -96,12 +96,17 @@ def run_method(pool: Pool, features: Features, request: Request) -> Run:
         if (prices := constraints.unequal_prices) is not None:
             rate = discounted(rate, prices, request.price_power)
         in_hand = Rows.of(pool, basis, rate, constraints.labeled[: 0 if score else None])
+        # A text's leading directions hold little of it, and swaps would favour the few texts that
+        # they hold well. Those are the clear cases, which flatter every estimate.
+        guidance = request.guidance
+        if basis.encoder.vocabularies and not basis.encoder.plain_width:
+            guidance = replace(guidance, swaps=False)
         method = partial(
             balanced_sample,
             allowance=allowance,
             in_hand=in_hand,
             closed=closed,
-            guidance=request.guidance,
+            guidance=guidance,
             seed=seed,
         )
 

@@ -27,7 +27,7 @@ _PARTS = {
         "aim rows weights not_drawn few_valued failures clusters standings "
         "census:taken tally:tallied",
     ),
-    "constant": ("_models.classification.Constant", "chances"),
+    "constant": ("_models.classification.Constant", "chances:values"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
     "failure pattern": (
         "_models.failures.pattern.FailurePattern",
@@ -61,9 +61,20 @@ _PARTS = {
     ),
     "scale": ("_models.scales.Scale", "name shift top"),
     "suspect": ("_models.posterior.Suspect", "row label expected"),
-    "classification": (
+    "classes": (
         "_models.classification.Classification",
-        "training notes blend classes prevalence sharpness error_rate cutoff",
+        "training notes blend classes prevalence sharpness error_rate cutoff covariance",
+    ),
+    "log chances": ("_models.classification.LogChances", "member"),
+    "on places": ("_models.gaussian_process.classifier.OnPlaces", "columns member"),
+    "kernel ridge": (
+        "_models.gaussian_process.classifier.KernelRidge",
+        "scales centers wide_centers duals intercepts",
+    ),
+    "neighbourhoods": (
+        "_models.gaussian_process.neighbours.Neighbourhoods",
+        "numbers knots ranks warps others term_groups place_groups frequencies centers sizes "
+        "anchors smoothed",
     ),
     "column": (
         "_features.encoding.columns.Column",
@@ -86,10 +97,8 @@ _PARTS = {
     ),
     "odds": ("_models.linear.logistic.Odds", "scores"),
     "outlier": ("_pools.passes.outliers.Outlier", "column typical reach rows"),
-    "process": ("_models.gaussian_process.classifier.Process", "lines ranks scales centers duals"),
     "products": ("_features.families.polynomial.Products", "mix shift recurrence factors linear"),
     "projection": ("_features.encoding.projection.Projection", "anchors mixtures center rank gain"),
-    "ranks": ("_models.gaussian_process.classifier.Ranks", "knots values"),
     "series": ("_features.families.taylor.Series", "products degree remainder"),
     "training set": (
         "_models.posterior.TrainingSet",
@@ -121,6 +130,12 @@ _PARTS = {
         "rows values expected is_limit gaps weights clusters design_effect rare_case",
     ),
     # Only versions 1 and 2 have the rest.
+    "classification": (
+        "_storage.legacy.second_classes.SecondClassification",
+        "training notes blend classes prevalence sharpness error_rate cutoff",
+    ),
+    "process": ("_storage.legacy.second_classes.Process", "lines ranks scales centers duals"),
+    "ranks": ("_storage.legacy.second_classes.Ranks", "knots values"),
     "covariance": (
         "_storage.legacy.second_models.DoubleCovariance",
         "terms variances inverse_lengths curves noise",
@@ -179,7 +194,9 @@ def encoded(value: Any, arrays: dict[str, Any]) -> Any:
     if isinstance(value, np.ndarray) and value.dtype == object:
         return {"kind": "texts", "items": value.tolist()}
     if isinstance(value, np.ndarray):
-        arrays[key := f"array{len(arrays)}"] = value
+        # The members of a blend share large arrays.
+        key = next((k for k, own in arrays.items() if own is value), f"array{len(arrays)}")
+        arrays[key] = value
         return {"kind": "array", "key": key}
     if isinstance(value, tuple):
         return {"kind": "tuple", "items": encoded(list(value), arrays)}

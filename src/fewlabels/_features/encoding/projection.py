@@ -29,6 +29,12 @@ def inner_products(first: Wide, second: Wide) -> FloatArray:
     return products + dense(first[:, filled]) @ dense(second[:, filled]).T
 
 
+def wide_distances(first: Wide, second: Wide) -> FloatArray:
+    """The squared distance between each pair of rows."""
+    ours, theirs = (np.ravel((each * each).sum(axis=1)) for each in (first, second))
+    return np.maximum(ours[:, None] + theirs - 2 * inner_products(first, second), 0)
+
+
 def occupied(matrix: Wide) -> IntArray:
     """The columns that may hold anything but zeros."""
     if isinstance(matrix, np.ndarray):

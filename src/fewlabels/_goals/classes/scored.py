@@ -9,8 +9,8 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import design_effect
 from fewlabels._goals.census import Census
-from fewlabels._goals.classes.calibration import Curves, log_odds
 from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.calibration_curves import Curves, log_odds
 from fewlabels._models.classification import Cutoff, chosen
 from fewlabels._models.posterior import Posterior
 

@@ -130,11 +130,11 @@ def _evidence(groups: IntArray | None, failed: BoolArray) -> tuple[IntArray, str
 def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Posterior, float]:
     """It follows slanted and round edges. Its evidence comes from its held-out chances."""
     from fewlabels._models.fitting import fit_posterior
-    from fewlabels._models.kinds import SMOOTH_CLASSIFIER
+    from fewlabels._models.kinds import KINDS
 
     count, status = len(failed), np.full(len(failed), Status.MEASURED)
     labels = Labels(tried.rows, failed.astype(np.float64), status, ClassTarget((False, True)))
-    classifier = fit_posterior(tried, labels, np.ones(count), SMOOTH_CLASSIFIER)
+    classifier = fit_posterior(tried, labels, np.ones(count), KINDS["gp"])
     alike = np.where(failed, failed.mean(), 1 - failed.mean())
     gain = np.log(classifier.held_out[np.arange(count), failed * 1] / alike).sum()
     return classifier, _HELD_OUT_SHARE * float(gain)

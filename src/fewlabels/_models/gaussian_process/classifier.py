@@ -1,77 +1,172 @@
-"""The Gaussian process for classes: straight lines, plus smooth curves around the labelled rows."""
+"""The default for classes: regressions on the classes' indicators, each of which gives scores.
+
+Least squares classifies as well as the logistic loss does (Rifkin and Klautau, 2004). One solve
+then serves all the classes, and gives every label's held-out scores too.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, evenly_spaced
-from fewlabels._core.linalg import matern
-from fewlabels._models.gaussian_process.additive import NAME
-from fewlabels._models.linear.logistic import Odds, tuned_logistic
-from fewlabels._models.linear.span import Lines, Span, inverse_root
-from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._core.arrays import FloatArray, IntArray, Wide, evenly_spaced
+from fewlabels._core.linalg import matern_of, squared_distances
+from fewlabels._features.encoding.projection import wide_distances
+from fewlabels._models.classification import LogChances
+from fewlabels._models.gaussian_process.additive import MOST_CENTERS, MOST_TUNED, NAME
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms
+from fewlabels._models.gaussian_process.likelihood import MaternCovariance
+from fewlabels._models.gaussian_process.neighbours import with_neighbours
+from fewlabels._models.linear.logistic import logistic
+from fewlabels._models.linear.ridge import ridge_at
+from fewlabels._models.linear.span import Span, inverse_root
+from fewlabels._models.problem import Candidate, Inputs, Member, Problem
+from fewlabels._models.scikit_learn.forest import forest
 
-_MOST_CENTERS = 600
-_KNOTS = 33
-
-# Beside the curves. Nothing is tuned but the penalty.
-_LINES_VARIANCE = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class Ranks:
-    """Each plain feature's standardised rank in the pool, in which a long tail is no outlier."""
-
-    knots: FloatArray
-    values: FloatArray
-
-    @classmethod
-    def of(cls, sample: Inputs) -> Ranks:
-        points = sample.points[:, : sample.features.encoder.plain_width]
-        levels = np.linspace(0, 1, _KNOTS)
-        knots = np.quantile(points, levels, axis=0, method="nearest").T
-        tied = knots[:, :, None] == knots[:, None, :]
-        values = tied @ levels / tied.sum(axis=2)
-        ranks = cls(knots, values)(points)
-        spread = np.maximum(ranks.std(axis=0), 1e-2)
-        return cls(knots, (values - ranks.mean(axis=0)[:, None]) / spread[:, None])
-
-    def __call__(self, points: FloatArray) -> FloatArray:
-        ranked = points.copy()
-        for column, (knots, values) in enumerate(zip(self.knots, self.values, strict=True)):
-            ranked[:, column] = np.interp(points[:, column], knots, values)
-        return ranked
+# For rows whose distance from their mean is 1 on average.
+_INVERSE_LENGTHS = np.sqrt(3) / np.array([0.5, 1, 2, 4])
+_PENALTIES = 10 ** np.arange(-4, 1.1, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class Process:
-    """Lines, plus ``matern(place * scales, centers) @ duals``."""
+class OnPlaces:
+    """A member that sees the rows' places, in which skewed columns are drawn in."""
 
-    lines: Lines
-    ranks: Ranks | None
-    scales: FloatArray
-    centers: FloatArray
-    duals: FloatArray
+    columns: ColumnTerms
+    member: Member
 
     def predict(self, inputs: Inputs) -> FloatArray:
-        places = (self.ranks(inputs.points) if self.ranks else inputs.points) * self.scales
-        return self.lines.predict(inputs) + matern(places, self.centers) @ self.duals
+        return self.member.predict(replace(inputs, points=self.columns.of(inputs).places))
 
 
-def logistic_process(problem: Problem) -> Candidate:
-    span, ranks = Span.of(problem.inputs), Ranks.of(problem.sample)
-    sizes = problem.inputs.features.encoder.sizes
-    spread = np.sqrt(ranks(problem.sample.points).var(axis=0) @ sizes**2) or 1.0
-    scales = sizes / spread * np.sqrt(1.5)
-    places = ranks(problem.inputs.points) * scales
-    some = evenly_spaced(len(places), _MOST_CENTERS)
-    inner = matern(places, places[some])
-    to_duals, root = inverse_root(inner[some]), np.sqrt(_LINES_VARIANCE)
-    design = np.hstack([span.design * root, inner @ to_duals])
-    intercepts, slopes, held_out = tuned_logistic(problem, design)
-    straight, curved = np.split(slopes, [span.design.shape[1]])
-    lines = span.lines(intercepts, straight * root)
-    process = Process(lines, ranks, scales, places[some], to_duals @ curved)
-    return Candidate(NAME, Odds(process), held_out)
+@dataclass(frozen=True, eq=False)
+class KernelRidge:
+    """A Matérn kernel around some labelled rows, whose ``scales`` end with the wide block's."""
+
+    scales: FloatArray
+    centers: FloatArray
+    wide_centers: Wide
+    duals: FloatArray
+    intercepts: FloatArray
+
+    def kernel(self, inputs: Inputs) -> FloatArray:
+        scales = self.scales[:-1]
+        squares = squared_distances(inputs.points * scales, self.centers * scales)
+        if self.wide_centers is not None:
+            squares += self.scales[-1] ** 2 * wide_distances(inputs.wide, self.wide_centers)
+        return matern_of(squares)
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        return self.kernel(inputs) @ self.duals + self.intercepts
+
+
+def class_scores(problem: Problem, with_trees: bool) -> list[Candidate]:
+    """A process in which all columns count alike, one that favours some, trees and lines."""
+    columns = with_neighbours(ColumnTerms.learn(problem.sample), problem.sample)
+    placed = replace(problem.inputs, points=columns.of(problem.inputs).places)
+    # The logistic loss places a straight boundary more exactly, but takes a solve for each class.
+    lines = LogChances.of(logistic(problem)) if problem.targets.shape[1] == 2 else None
+    # So that the scores are about as large as log odds.
+    problem = replace(problem, targets=problem.targets * (3 + np.log(problem.targets.shape[1])))
+    found = [_process(problem, placed, by_separation=False)]
+    # No single direction of a wide block says much, so these two gain nothing there.
+    if placed.features.encoder.plain_width:
+        found.append(_process(problem, placed, by_separation=True))
+        found += [forest(problem, placed.points)] if with_trees else []
+    first, *others = (replace(each, member=OnPlaces(columns, each.member)) for each in found)
+    return [
+        replace(first, covariance=_covariance(columns, placed)),
+        *others,
+        lines or _lines(problem),
+    ]
+
+
+def _covariance(columns: ColumnTerms, placed: Inputs) -> MaternCovariance:
+    """It has the shortest length, which spreads a batch along the whole boundary."""
+    lengths = np.full(
+        placed.points.shape[1],
+        _INVERSE_LENGTHS[0] / (np.sqrt(placed.points.var(axis=0).sum()) or 1.0),
+    )
+    return MaternCovariance(columns, np.zeros(len(columns.frequencies)), lengths, 1.0, 0.1)
+
+
+def _lines(problem: Problem) -> Candidate:
+    spans, some = Span.choices(problem.inputs), evenly_spaced(len(problem), MOST_TUNED)
+    best, penalty = _tuned(problem, some, (s.design[some] @ s.design[some].T for s in spans))
+    intercepts, slopes, held_out = _ridge(problem, spans[best].design, penalty)
+    return Candidate("linear", spans[best].lines(intercepts, slopes), held_out)
+
+
+def _process(problem: Problem, placed: Inputs, by_separation: bool) -> Candidate:
+    tuning = placed.take(some := evenly_spaced(len(problem), MOST_TUNED))
+    scales = _scales(placed, problem.targets if by_separation else None)
+    kernels = (_around(tuning, scales * each).kernel(tuning) for each in _INVERSE_LENGTHS)
+    best, penalty = _tuned(problem, some, kernels)
+
+    centers = evenly_spaced(len(problem), MOST_CENTERS)
+    member = _around(placed.take(centers), scales * _INVERSE_LENGTHS[best])
+    to_duals = inverse_root((kernel := member.kernel(placed))[centers])
+    intercepts, slopes, held_out = _ridge(problem, kernel @ to_duals, penalty)
+    # Among few labels, each has a say in the scales, which would flatter its held-out score.
+    for fold in problem.splits(10) if by_separation and len(some) == len(problem) else ():
+        kept, targets = placed.take(np.flatnonzero(~fold)), problem.targets[~fold]
+        kernel = _around(kept, _scales(kept, targets) * _INVERSE_LENGTHS[best]).kernel(placed) + 1
+        level, matrix = targets.mean(axis=0), kernel[~fold] + penalty * np.eye(len(kept))
+        held_out[fold] = level + kernel[fold] @ np.linalg.solve(matrix, targets - level)
+    member = replace(member, duals=to_duals @ slopes, intercepts=intercepts)
+    return Candidate(NAME, member, held_out)
+
+
+def _around(centers: Inputs, scales: FloatArray) -> KernelRidge:
+    return KernelRidge(scales, centers.points, centers.wide, np.empty(0), np.empty(0))
+
+
+def _scales(placed: Inputs, targets: FloatArray | None) -> FloatArray:
+    """Of each place and then the wide block, so that the rows have a variance of 1 in all.
+
+    With ``targets``, each is in proportion to its correlation ratio with the classes.
+    """
+    encoder, variances = placed.features.encoder, placed.points.var(axis=0)
+    squares = np.ones(len(variances) + 1)
+    if targets is not None:
+        members = targets > 0
+        means = members.T @ placed.points / np.maximum(members.sum(axis=0), 1)[:, None]
+        squares[:-1] = (members @ means).var(axis=0) / (variances + 1e-12)
+    whole = 0.0
+    if encoder.projection:
+        # The block's own places come last, and count as it does.
+        own = slice(len(variances) - 2 * encoder.projection.width, len(variances))
+        squares[own.start :] = squares[own] @ variances[own] / (variances[own].sum() or 1.0)
+        some = placed.wide[evenly_spaced(len(placed), 100)]
+        whole = 4 * squares[-1]
+        squares[-1] = whole / (wide_distances(some, some).mean() / 2 or 1.0)
+    return np.sqrt(squares / (squares[:-1] @ variances + whole or 1.0))
+
+
+def _tuned(problem: Problem, some: IntArray, kernels: Iterable[FloatArray]) -> tuple[int, float]:
+    """The kernel and the penalty with the least held-out loss on ``some`` of the labels."""
+    targets, units, losses = problem.targets[some], problem.units[some], []
+    together = units == units[:, None]
+    for kernel in kernels:
+        sizes, axes = np.linalg.eigh(kernel + 1)
+        along = axes.T @ (targets - targets.mean(axis=0))
+        for penalty in _PENALTIES:
+            shrunk = axes / (sizes + penalty)
+            if together.sum() > len(units):
+                errors = np.linalg.solve(shrunk @ axes.T * together, shrunk @ along)
+            else:
+                errors = shrunk @ along / (shrunk * axes).sum(axis=1)[:, None]
+            # A score that overshoots is no mistake.
+            losses.append(np.sum(np.maximum(np.where(targets > 0, errors, -errors), 0) ** 2))
+    best, at = divmod(int(np.argmin(losses)), len(_PENALTIES))
+    return best, float(_PENALTIES[at])
+
+
+def _ridge(
+    problem: Problem, design: FloatArray, penalty: float
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    return ridge_at(
+        design, problem.targets, problem.weights, penalty, problem.copies, problem.groups
+    )

@@ -47,14 +47,12 @@ def probabilities(log_odds: FloatArray) -> FloatArray:
 def logistic(problem: Problem) -> Candidate:
     candidates = []
     for span in Span.choices(problem.inputs):
-        intercepts, slopes, held_out = tuned_logistic(problem, span.design)
+        intercepts, slopes, held_out = _tuned(problem, span.design)
         candidates.append(Candidate("logistic", Odds(span.lines(intercepts, slopes)), held_out))
     return min(candidates, key=lambda candidate: problem.loss(candidate.held_out))
 
 
-def tuned_logistic(
-    problem: Problem, design: FloatArray
-) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _tuned(problem: Problem, design: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Intercepts, slopes and held-out probabilities, at the penalty with the least log loss."""
     from scipy.special import log_expit
 

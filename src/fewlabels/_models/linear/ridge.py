@@ -71,12 +71,16 @@ def ridge_at(
     copies: IntArray | None = None,
     groups: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty."""
+    """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty.
+
+    The ``labels`` may have several columns.
+    """
     from scipy.linalg import cholesky, solve_triangular
 
     shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    labels = labels.reshape(len(labels), -1)
     center, level = shares @ design, shares @ labels
-    rows, centred = (design - center) * roots, (labels - level)[:, None] * roots
+    rows, centred = (design - center) * roots, (labels - level) * roots
     triangle = cholesky(rows.T @ rows + penalty * np.eye(len(center)), check_finite=False)
     whitened = solve_triangular(triangle, rows.T, trans="T", check_finite=False)
     slopes = solve_triangular(triangle, whitened @ centred, check_finite=False)
@@ -84,9 +88,9 @@ def ridge_at(
     if groups is None:
         errors = held_out_errors(residuals, hat[:, None], copies)
     else:
-        factor, weighted = np.c_[np.sqrt(shares), whitened.T], (residuals * roots)[:, 0]
-        errors = residuals + held_out_shifts(factor, weighted, groups)[:, None] / roots
-    return level - center @ slopes, slopes, labels[:, None] - errors
+        factor = np.c_[np.sqrt(shares), whitened.T]
+        errors = residuals + held_out_shifts(factor, residuals * roots, groups) / roots
+    return level - center @ slopes, slopes, labels - errors
 
 
 def ridge(problem: Problem) -> Candidate:

@@ -53,14 +53,16 @@ class Forest:
         return leaves.reshape(len(points), len(self.roots))
 
 
-def forest(problem: Problem) -> Candidate:
+def forest(problem: Problem, places: FloatArray | None = None) -> Candidate:
+    """On the labelled rows' points, or on these ``places`` of theirs."""
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
 
-    points, targets, weights = _single(problem.inputs.points), problem.targets, problem.weights
+    points = _single(problem.inputs.points if places is None else places)
+    targets, weights = problem.targets, problem.weights
     level, spread = targets.mean(axis=0), targets.std() or 1.0
     grower = ExtraTreeRegressor(
-        max_features="sqrt" if problem.has_classes else None,
+        max_features=0.5 if problem.has_classes else None,
         min_samples_leaf=-(-len(problem) // _MOST_LEAVES),
         random_state=np.random.RandomState(problem.seed % 2**32),
     )

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewlabels._goals.check.verdict import Trial
-from fewlabels._goals.classes.calibration import log_odds
 from fewlabels._goals.classes.thresholds import Tradeoff
+from fewlabels._models.calibration_curves import log_odds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -37,8 +37,7 @@ class Guidance:
     Attributes
     ----------
     score : callable, optional
-        Rows are drawn in proportion to this, spread out but not balanced. It must allow for
-        the labels in hand.
+        Candidates are drawn in proportion to this. It must allow for the labels in hand.
     spread : callable, optional
         How large each row's residual is likely to be, against the usual assumption.
     choose : callable, optional
@@ -52,6 +51,8 @@ class Guidance:
         Takes the place of the whole method. It returns positions from anywhere in the pool.
     fills_gaps : bool
         Whether a batch goes where the rows in hand are few. If not, it mirrors the pool alone.
+    swaps : bool
+        Whether rows are swapped to balance the batch. If not, each cell gives a random row.
     """
 
     score: Score | None = None
@@ -61,3 +62,4 @@ class Guidance:
     strata: Callable[[IntArray], IntArray] | None = None
     pick: Callable[[Constraints, Allowance], IntArray] | None = None
     fills_gaps: bool = True
+    swaps: bool = True

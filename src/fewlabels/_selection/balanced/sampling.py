@@ -59,8 +59,9 @@ def balanced_sample(
             count -= int(np.ceil(count * shortfall / (shortfall + allowance.total) / 2))
         else:
             return Picks(np.empty(0, dtype=np.int64), np.empty(0), 0)
-        picks = cells.first_draws(allowance.total) if guidance.score else None
-        picks = picks or _chosen_by(guidance, pool, cells, allowance.total)
+        picks = _chosen_by(guidance, pool, cells, allowance.total)
+        if picks is None and not guidance.swaps:
+            picks = cells.first_draws(allowance.total)
         if picks is None:
             picks = balance(Risk.of(pool, spread), cells, covered.weights, allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])

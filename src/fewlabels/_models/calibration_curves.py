@@ -65,7 +65,8 @@ class Curves:
         count: int,
     ) -> Curves:
         """From the labels' and the pool's probabilities. ``alike`` labels count as one."""
-        random, pivot = np.random.default_rng(0), float(log_odds(has_class.mean()))
+        random = np.random.default_rng(0)
+        pivot = float(np.log((has_class.sum() + 0.5) / ((~has_class).sum() + 0.5)))
         found = posterior(
             log_odds(held_out), has_class, pivot, _LABEL_WORTH / alike, *prior(pool), count, random
         )
