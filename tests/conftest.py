@@ -65,6 +65,31 @@ def real_tables():
 
 
 @pytest.fixture
+def encoded(monkeypatch):
+    """The cells that reach an encoder. ``clear`` also forgets vectors, as a new process would."""
+    from fewlabels._features.encoding import column_encoders as own
+
+    made = []
+
+    class Cells(list):
+        def clear(self):
+            super().clear()
+            for encoder in made:
+                encoder.known.clear()
+                encoder.faults.clear()
+
+    def watched(encode):
+        return lambda self, new, folder: cells.extend(new) or encode(self, new, folder)
+
+    cells, start = Cells(), own.ColumnEncoder.__init__
+    monkeypatch.setattr(own.ColumnEncoder, "__init__", lambda e, n: made.append(e) or start(e, n))
+    for method in own.Sentences, own.Pictures, own.Molecules:
+        monkeypatch.setattr(method, "encode", watched(method.encode))
+    own.column_encoder.cache_clear()
+    return cells
+
+
+@pytest.fixture
 def no_report(monkeypatch):
     monkeypatch.setattr("fewlabels._report.page.report_html", lambda *_: "")
 

@@ -207,3 +207,21 @@ def in_format_1(study, folder, told=None):
     batch |= {"weights": stored.asks["weight"].tolist(), "planned": len(stored.asked)}
     record |= {"format": 1, "task": None, "batches": [batch], "told": told or {}}
     Path(folder, "study.json").write_text(json.dumps(record))
+
+
+def draw_pictures(folder, count, first=0):
+    """Write pictures of stripes and of a disc in turn, and give their names and kinds."""
+    from PIL import Image
+
+    folder.mkdir(parents=True, exist_ok=True)
+    (y, x), kinds = (
+        np.indices((48, 64)),
+        [("stripes", "disc")[(first + n) % 2] for n in range(count)],
+    )
+    for n, kind in enumerate(kinds):
+        random = np.random.default_rng([first, n])
+        size = random.uniform(12, 18)
+        shape = x % size < size / 2 if kind == "stripes" else np.hypot(x - 32, y - 24) < size
+        pixels = 200 * shape[..., None] + random.integers(20, size=(48, 64, 3))
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{n:02}.png")
+    return [f"{n:02}.png" for n in range(count)], kinds

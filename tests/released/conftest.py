@@ -1,12 +1,13 @@
 import pytest
 
-from fewlabels._features.encoding import sentences
+from fewlabels._features.encoding.column_encoders import column_encoder
+from fewlabels._features.encoding.pretrained import Network
 
 
 @pytest.fixture
 def no_encoder(monkeypatch):
     """A study keeps the vectors of its texts, so it must open where the encoder is not."""
-    sentences.sentence_encoder.cache_clear()
-    monkeypatch.setattr(sentences, "_paths", lambda *_, **__: pytest.fail("It needs the encoder."))
+    column_encoder.cache_clear()
+    monkeypatch.setattr(Network, "_paths", lambda *_, **__: pytest.fail("It needs the encoder."))
     yield
-    sentences.sentence_encoder.cache_clear()
+    column_encoder.cache_clear()

@@ -79,8 +79,7 @@ def test_a_stored_online_model_goes_on_as_the_unbroken_one_did(name):
 @of_every_release("studies")
 def test_a_studys_stored_model_says_what_it_did(release, name):
     recorded, folder = RECORDED[release]["studies"][name], release / "studies" / name
-    schema = json.loads((folder / "study.json").read_text("utf-8"))["schema"]
-    recall(folder, schema[0].get("embedding"))
+    recall(folder)
     model = fewlabels.load(folder / "model.npz", features=own_features(name))
     check_same(facts(model, rows_of(LATER, recorded["rows"])), recorded["facts"])
 

@@ -16,8 +16,8 @@ from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, counted
 from fewlabels._core.randomness import RandomState, as_seed
+from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.encoding.columns import treatments
-from fewlabels._features.encoding.sentences import named_encoder
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._features.families.naming import as_family
@@ -60,6 +60,7 @@ def select(
     method: Method = "balanced",
     features: Family | None = None,
     embed: bool | str | PathLike[str] = False,
+    molecules: str | Sequence[str] | None = None,
     spectrum: str | None = None,
     labeled: ArrayLike | None = None,
     exclude: ArrayLike | None = None,
@@ -102,8 +103,10 @@ def select(
     features : Linear, Polynomial, Kernel, Taylor, Basis or Gradient, optional
         The family of functions to choose for, and later to fit. ``Linear()`` by default.
     embed : bool or path, default=False
-        Embed the columns of free text with a pretrained sentence encoder: all-MiniLM-L6-v2, which
-        is downloaded if need be, or the one in a folder.
+        Embed the columns of free text with all-MiniLM-L6-v2, and those of pictures' paths with
+        dinov2-small, which are downloaded if need be. Or give the folder of another encoder.
+    molecules : str or list of str, optional
+        The columns of SMILES, to use by RDKit's descriptors.
     spectrum : str, optional
         A column of vectors, or adjacent columns as "FIRST:LAST", to use by its first derivative.
     labeled : array of int, optional
@@ -183,7 +186,8 @@ def select(
         cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
         prices = check_prices(as_numbers(cells, place), closed, place)
     seed = as_seed(random_state)
-    prepared = Prepared.of(rows, _POOL, family, schema, seed, whole, named_encoder(embed), spectrum)
+    encoders = Encoders.asked(embed, molecules)
+    prepared = Prepared.of(rows, _POOL, family, schema, seed, whole, encoders, spectrum)
     notes += prepared.notes("position {}".format)
     constraints = Constraints(
         size, known, closed, prices, excluded, prepared.groups, bool(replicates)
@@ -236,6 +240,7 @@ def select_from(
 ) -> Selection:
     """Select from a prepared pool, by each target's labels so far."""
     check_method(request.method, prepared.family)
+    request = replace(request, constraints=request.constraints.closing(prepared.left_out))
     given, targets = targets or {}, without_penalties(targets or {}, aim)
     added = (note for name, own in targets.items() for note in own.notes[len(given[name].notes) :])
     earlier_notes = [*earlier_notes, *added]

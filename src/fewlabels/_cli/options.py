@@ -72,11 +72,15 @@ Vectors = Annotated[
 Embed = Annotated[
     bool,
     Parameter(
-        help="Embed the columns of free text with all-MiniLM-L6-v2, which is downloaded if need be."
+        help="Embed free text with all-MiniLM-L6-v2 and pictures with dinov2-small, which are "
+        "downloaded if need be."
     ),
 ]
 Encoder = Annotated[
-    Path | None, Parameter(help="Embed them with the sentence encoder in this folder instead.")
+    Path | None, Parameter(help="Embed with the text or picture encoder in this folder instead.")
+]
+Molecules = Annotated[
+    tuple[str, ...], Parameter(help="A column of SMILES. May be repeated.", show_default=False)
 ]
 Spectrum = Annotated[
     str | None,

@@ -14,6 +14,7 @@ from fewlabels._cli.options import (
     Ignore,
     Json,
     Method,
+    Molecules,
     Overwrite,
     Spectrum,
     Text,
@@ -40,6 +41,7 @@ def replay(
     features: Features = "linear",
     embed: Embed = False,
     encoder: Encoder = None,
+    molecules: Molecules = (),
     spectrum: Spectrum = None,
     task: Literal["regression", "classification"] | None = None,
     model: Literal["auto", "linear"] = "auto",
@@ -80,7 +82,7 @@ def replay(
     """
     from fewlabels._core.atomic import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
-    from fewlabels._features.encoding.sentences import named_encoder
+    from fewlabels._features.encoding.column_encoders import Encoders
     from fewlabels._features.families.naming import as_family
     from fewlabels._models.kinds import KINDS
     from fewlabels._replay import curves
@@ -95,8 +97,9 @@ def replay(
             raise InputError(f"The plot is a PNG file, so it cannot be {plot}. End it in .png.")
     cells = open_table(table, Reading(**asdict(file), vectors=vectors))
     roles = Roles([target], id, None, list(ignore), list(text))
-    pool = StudyPool.new(cells, roles, as_family(features))
-    pool = replace(pool, embedding=named_encoder(encoder or embed), spectrum=spectrum)
+    encoders = Encoders.asked(encoder or embed, molecules)
+    pool = StudyPool.new(cells, roles, as_family(features), encoders=encoders)
+    pool = replace(pool, spectrum=spectrum)
     seeds = {"auto": 10, "linear": 40}[model] if seeds is None else seeds
     result = curves.replay(pool, budget, method, seeds, as_seed(seed), KINDS[model], task)
     if plot:

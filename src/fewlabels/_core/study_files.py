@@ -11,6 +11,7 @@ REPORT = "report.html"
 RUNS = "runs.csv"
 BEST = "best.csv"
 EMBEDDINGS = "embeddings.npz"
+EARLY_EMBEDDINGS = ".embeddings.waiting.part"
 RESULTS = (PREDICTIONS, REPORT, FLAGS, MODEL)
 OLD_RESULTS = "before-update"
 CACHE_FOLDER = ".cache"

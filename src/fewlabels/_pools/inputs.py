@@ -11,10 +11,11 @@ import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, Sparse, Wide, first_where
 from fewlabels._core.cluster import check_executor
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, warn_user
 from fewlabels._core.passes import Part
 from fewlabels._features.encoding.encoder import Encoder
 from fewlabels._features.families.mapped import Mapped
+from fewlabels._pools.passes.misreadings import unreadable
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.ranges.ranges import Ranges
 from fewlabels._pools.scan import Scan
@@ -51,8 +52,14 @@ def as_pool(
                 f"{name} is streamed, but the pool was a wide sparse matrix. "
                 "Give its rows as a matrix too, a batch at a time if they are many."
             )
-        return data._pool(encoder, executor)
-    pool, notes = _in_memory(data, name, encoder)
+        pool, notes = data._pool(encoder, executor)
+    else:
+        pool, notes = _in_memory(data, name, encoder)
+    if encoder is not None and not isinstance(data, Pool | Table):
+        is_listing = isinstance(data, Scan) and data._table.head.is_listing
+        faults = [f"{n} They are predicted as blanks." for n in unreadable(pool, encoder.used)[1]]
+        for note in notes * is_listing + faults:
+            warn_user(note, stacklevel=5)
     return pool.on(executor), notes
 
 

@@ -12,14 +12,14 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.basis import Features
+from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.encoding.columns import Column, spelling_notes, unused
-from fewlabels._features.encoding.sentences import embedded
 from fewlabels._features.encoding.spectra import with_spectrum
 from fewlabels._features.families.family import Family, Linear, Sample
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping
-from fewlabels._pools.passes.misreadings import misreadings
+from fewlabels._pools.passes.misreadings import misreadings, smiles_notes, unreadable
 from fewlabels._pools.passes.orthonormalize import features_over, learn_features
 from fewlabels._pools.passes.outliers import Outlier, find_outliers
 from fewlabels._pools.passes.profile import with_profile
@@ -36,7 +36,8 @@ _SAMPLE_ROWS = 4096
 class Prepared:
     """A pool with its linear ``features``, and the family to build on them.
 
-    ``groups`` has a number for each row's group, where groups are labelled whole.
+    ``groups`` has a number for each row's group, where groups are labelled whole. The rows in
+    ``left_out`` have a cell that no encoder can read, and ``faults`` are the notes that say so.
     """
 
     pool: Pool
@@ -44,7 +45,9 @@ class Prepared:
     outliers: list[Outlier]
     family: Family
     sample: Table
-    groups: IntArray | None = None
+    groups: IntArray | None
+    left_out: IntArray
+    faults: list[str]
     _families: dict[int | None, Features] = field(default_factory=dict)
     _plans: dict[int | None, Plan] = field(default_factory=dict)
 
@@ -57,7 +60,7 @@ class Prepared:
         columns: tuple[Column, ...] | None = None,
         seed: int | None = None,
         grouping: Grouping | None = None,
-        embedding: str | None = None,
+        encoders: Encoders | None = None,
         spectrum: str | None = None,
     ) -> Prepared:
         """Make the first two passes. ``columns`` keeps the parts that a study recorded."""
@@ -79,8 +82,15 @@ class Prepared:
         )
         if spectrum:
             columns = with_spectrum(columns, profile.sample, spectrum)
-        if embedding:
-            columns = embedded(columns, profile.sample, len(pool), embedding, naming)
+        if encoders:
+            columns = encoders.applied(columns, profile.sample, len(pool), naming)
+        left_out, faults = unreadable(pool, columns)
+        if len(left_out) == len(pool):
+            start = profile.sample.folder or "the current folder"
+            raise InputError(
+                f"No row of {name} can be used. {' '.join(faults)} "
+                f"Any relative path of a picture starts at {start}."
+            )
         outliers = find_outliers(pool, profile.sample, profile.moments)
         # One wild cell would distort the estimate of every blank in its column.
         sample = profile.sample
@@ -89,14 +99,15 @@ class Prepared:
         features = learn_features(pool, columns, sample, profile)
         if not features.encoder.width:
             reasons = [f"{quoted(c.name)} is {c.treatment}" for c in features.encoder.columns[:4]]
+            remedy = "Add columns that describe each row with numbers, categories or dates."
             raise InputError(
                 f"{name} has no column that tells its rows apart: {'; '.join(reasons)}. "
-                "Add columns that describe each row with numbers, categories or dates."
+                + " ".join(smiles_notes(columns, sample) or [remedy])
             )
         used = [column.name for column in features.encoder.used if column.width]
         # An extreme value of the user's own functions was not typed by anyone.
         outliers = [o for o in outliers if o.column in used and not isinstance(family, Mapped)]
-        return cls(pool, features, outliers, family, sample, groups)
+        return cls(pool, features, outliers, family, sample, groups, left_out, faults)
 
     @property
     def mapping(self) -> Mapped | None:
@@ -146,7 +157,8 @@ class Prepared:
             notes += [] if column.spacing else spelling_notes(column, len(self.pool))
         if self.pool.profile and not self.mapping:
             notes += misreadings(self.features.encoder.used, self.pool.profile)
-        return notes + self.ranges_notes
+            notes += smiles_notes(self.features.encoder.columns, self.sample)
+        return notes + self.faults + self.ranges_notes
 
     @property
     def ranges_notes(self) -> list[str]:

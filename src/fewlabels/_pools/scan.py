@@ -71,6 +71,7 @@ class Scan:
             if encoder is None:
                 pool = pool_of_pieces(table, self._wanted)
             else:
+                table = table.listed_as(encoder.kinds)
                 pool = pool_of_pieces(table, encoder.kinds, [c.name for c in encoder.columns])
         return replace(pool, watched=self._watched), head.notes
 
@@ -98,6 +99,7 @@ def scan(
     ----------
     path
         A Parquet file, a folder of them, CSV, TSV or JSON Lines (gzipped or not), .npy or xlsx.
+        A folder of pictures gives the column "picture", with their paths in order.
     ignore : str or list of str
         Columns that are not features, such as the target and IDs.
     text : str or list of str

@@ -68,11 +68,7 @@ class Trial:
             replace(labels.for_fit(rows), rows=np.arange(len(rows))),
         )
         prepared = Prepared.of(
-            Pool.of(table),
-            source.name,
-            pool.family,
-            embedding=pool.embedding,
-            spectrum=pool.spectrum,
+            Pool.of(table), source.name, pool.family, encoders=pool.encoders, spectrum=pool.spectrum
         )
         source.notes.extend(prepared.notes(lambda at: pool.row_name(int(rows[at]))))
         return cls(prepared, table, labels, kind)

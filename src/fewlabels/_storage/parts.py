@@ -72,8 +72,9 @@ _PARTS = {
     ),
     "encoder": (
         "_features.encoding.encoder.Encoder",
-        "columns filler:imputer vocabularies projection",
+        "columns filler:imputer vocabularies projection scalings",
     ),
+    "scaling": ("_features.encoding.column_encoders.Scaling", "centers factors properties"),
     "estimate": ("_models.accuracy.Estimate", "value lower upper"),
     "features": ("_features.basis.Features", "encoder transform rho expansion"),
     "forest": ("_models.scikit_learn.forest.Forest", "roots columns thresholds children values"),
@@ -156,6 +157,7 @@ _LATER = {
     "error model": {"power"},
     "classification": {"cutoff"},
     "column": {"spacing", "blank", "embedding"},
+    "encoder": {"scalings"},
 }
 # These are stored as their settings, and the public attributes that they have learnt.
 _ESTIMATORS = {

@@ -130,6 +130,7 @@ class PoolCache:
             if (self._header["key"], self._header["hidden"]) == (self._key, hidden):
                 frame, lines = self._frame("head", None)
                 stored = deepcopy(self._header["head"])
+                stored["folder"] = self._pool.resolve().parent
                 head = Source(frame=frame, lines=lines, reading=self._reading, **stored)
                 if len(frame) == sum(counts := self._header["counts"]):
                     return Pieces.held(head)
@@ -138,7 +139,7 @@ class PoolCache:
         self._zip, cells = None, self.parsed()
         names = (each.name for each in fields(Source) if each.name not in _NOT_IN_HEADER)
         stored = {name: deepcopy(getattr(cells.head, name)) for name in names}
-        self._header = {"key": self._key, "head": stored}
+        self._header = {"key": self._key, "head": stored | {"folder": None}}
         return cells
 
     def typed(self, cells: Pieces, wanted: Mapping[str, Kind | None]) -> Pool | None:
@@ -240,7 +241,7 @@ class PoolCache:
             )
         except Exception:
             table = self._parsed_again()[1].parts[at].load()
-        return only(table, names)
+        return replace(only(table, names), folder=self._pool.resolve().parent)
 
     def _parsed_again(self) -> tuple[Pieces, Pool]:
         """Each member has a checksum, so damage may first show in the middle of a pass."""

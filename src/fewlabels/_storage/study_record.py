@@ -98,7 +98,9 @@ class StoredDialect(_Stored, frozen=True):
 class StoredColumn(_Stored, frozen=True):
     name: str
     kind: Literal["number", "boolean", "date", "text"]
-    role: Literal["value", "category", "presence", "words", "vector", "spectrum", "wide", "unused"]
+    role: Literal[
+        "value", "category", "presence", "words", "encoded", "vector", "spectrum", "wide", "unused"
+    ]
     treatment: str
     center: Finite
     scale: Annotated[float, Meta(gt=0, le=1e300)]
@@ -136,6 +138,7 @@ class PoolFile(_Stored, frozen=True):
     """Where the pool is, from the study folder and from the root, and how to read it.
 
     With ``is_padded``, text that looks like a number loses its last zeros, as in a workbook.
+    A copy has the ``folder`` at which the original's paths of pictures start.
     """
 
     path: Name
@@ -144,6 +147,7 @@ class PoolFile(_Stored, frozen=True):
     fingerprint: Fingerprint
     is_copy: bool = False
     is_padded: bool = False
+    folder: Name | None = None
 
     @property
     def reading(self) -> Reading:
@@ -248,11 +252,6 @@ class Record(_Stored, frozen=True, kw_only=True):
     def demands(self) -> dict[str, Demand]:
         """By target, what its threshold must reach."""
         return {target: Demand(**asdict(each)) for target, each in self.stored_demands.items()}
-
-    @property
-    def embedding(self) -> str | None:
-        """The sentence encoder of its text, if it has one."""
-        return next((column.embedding for column in self.schema if column.embedding), None)
 
     @property
     def spectrum(self) -> str | None:

@@ -11,6 +11,7 @@ import polars as pl
 from msgspec import structs
 
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.naming import family_name
 from fewlabels._pools.grouping import as_groups, unused_name
 from fewlabels._pools.inputs import as_rows
@@ -62,7 +63,7 @@ class GivenPool:
         if isinstance(data, Scan) or is_dask(data):
             raise InputError(
                 "A study reads its pool again at every step, so it cannot keep a scan or a Dask "
-                "collection. Give the path of the file, or of a folder of Parquet files."
+                "collection. Give the path of the file or of the folder."
             )
         if isinstance(data, str | os.PathLike) and Path(data).suffix.lower() == ".toml":
             data = Ranges(data)
@@ -85,7 +86,8 @@ class GivenPool:
         if not self.path:
             files[name] = pool.as_parquet()
         place, reading = _relative(path, self.folder), as_stored(self.reading, StoredReading)
-        return PoolFile(place, str(path), reading, pool.fingerprint, not self.path), files
+        file = PoolFile(place, str(path), reading, pool.fingerprint, not self.path)
+        return file if self.path else _with_folder(file, pool), files
 
     def with_column(self, values: Any, purpose: str, roles: Roles) -> tuple[GivenPool, Roles, str]:
         """Groups that come as a value for each row become a column, which is no feature."""
@@ -141,7 +143,13 @@ def with_copy(state: State) -> tuple[State, dict[str, bytes]]:
     place = structs.replace(
         state.record.pool, path=name, absolute_path=str(state.folder.resolve() / name)
     )
-    return state.changed(pool=place), {name: path.read_bytes()}
+    return state.changed(pool=_with_folder(place, state.pool)), {name: path.read_bytes()}
+
+
+def _with_folder(copy: PoolFile, pool: StudyPool) -> PoolFile:
+    """The pictures stay where they are."""
+    folder = str(pool.source.folder or Path.cwd())
+    return structs.replace(copy, folder=folder) if Pictures in pool.encoders.sources else copy
 
 
 def _check_roles(ranges: Ranges, roles: Roles) -> None:

@@ -18,7 +18,7 @@ from fewlabels._core.errors import InputError, check_local
 from fewlabels._core.locking import holding_lock
 from fewlabels._core.progress import progress
 from fewlabels._core.shell import shell_word
-from fewlabels._core.study_files import STORE, is_own_name, is_study
+from fewlabels._core.study_files import EARLY_EMBEDDINGS, EMBEDDINGS, STORE, is_own_name, is_study
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.store import Store
 from fewlabels._storage.study_record import Record
@@ -63,15 +63,21 @@ def locked(folder: Path, may_wait: bool = True) -> Iterator[None]:
         yield
 
 
+def make_folder(folder: Path, like: Path | None) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(allowed_by(like, folder.parent) if like else 0o777, exist_ok=True)
+
+
 def create(folder: Path, snapshot: Snapshot, files: Mapping[str, bytes], like: Path | None) -> None:
     """Make a study, as readable as the file ``like``. If that fails, its folder is as it was."""
     is_new = not folder.exists()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    folder.mkdir(allowed_by(like, folder.parent) if like else 0o777, exist_ok=True)
+    make_folder(folder, like)
     try:
         with holding_lock(folder / _LOCK, shown(folder), _LOCK_SECONDS):
             check_unused(folder)
             with _waiting(folder, files, like) as renames:
+                if (folder / EARLY_EMBEDDINGS).exists():
+                    renames[EARLY_EMBEDDINGS] = EMBEDDINGS
                 build_store(folder, snapshot.with_settings(renames=renames), like)
             finish(Store(folder / STORE))
     except BaseException:
@@ -163,7 +169,7 @@ def _waiting(
 def _is_nothing(entry: Path) -> bool:
     """File managers put files of their own in any folder that they show."""
     name = entry.name.lower()
-    is_leftover = name.startswith(".") and name.endswith((".waiting.part", ".waiting.part-journal"))
+    is_leftover = name.startswith(".") and ".waiting.part" in name
     return name in (*_NOT_CONTENT, _LOCK) or name.startswith("._") or is_leftover
 
 

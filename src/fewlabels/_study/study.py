@@ -25,7 +25,7 @@ from fewlabels._core.errors import InputError, check_local, warn_user
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._core.row_names import naming_rows
 from fewlabels._core.study_files import CACHE_FOLDER, STORE
-from fewlabels._features.encoding.sentences import named_encoder
+from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.naming import as_family
 from fewlabels._goals.classes.demand import Wanted
@@ -141,6 +141,7 @@ class Study:
         method: Method = "balanced",
         features: Family | str | None = None,
         embed: bool | str | PathLike[str] = False,
+        molecules: str | Sequence[str] | None = None,
         spectrum: str | None = None,
         task: Tasks = None,
         budget: int | None = None,
@@ -164,8 +165,8 @@ class Study:
         Parameters
         ----------
         pool : path, array or data frame
-            A table in memory is copied into the folder. A file, or a folder of Parquet files,
-            is read where it is, a part at a time.
+            A table in memory is copied into the folder. A file, or a folder of Parquet files or
+            of pictures, is read where it is, a part at a time.
         target : str or list of str
             What will be measured. If the pool has the column, its filled cells are labels.
         group, groups : str, optional
@@ -177,7 +178,7 @@ class Study:
             file's as a polars frame. They are not stored: pass them to ``open`` again.
         blank : value, list or dict by column, optional
             Codes that stand for a missing value, such as -999 or ``{"temp": -200}``.
-        embed : bool or path
+        embed, molecules
             As in ``fewlabels.select``. The study keeps the vectors.
         budget, epsilon, max_cost
             With one of them, the study starts with its first batch, or not at all.
@@ -208,8 +209,10 @@ class Study:
             if not isinstance(by, str | Integral | None):
                 given, roles, by = given.with_column(by, BY, roles)
             roles = structs.replace(roles, group=None if groups is None else str(groups))
-            rows = StudyPool.new(given.cells, roles, family, given.form, seed=seed)
-            rows = replace(rows, embedding=named_encoder(embed), spectrum=spectrum)
+            encoders = Encoders.asked(embed, molecules)
+            rows = StudyPool.new(given.cells, roles, family, given.form, None, seed, encoders)
+            rows = replace(rows, spectrum=spectrum)
+            rows.encode_into(home, given.path)
             aim = _aim(goal, by, find, optimize, require, replicates)
             state, made = first_state(
                 given, rows, task, aim, method=method, seed=seed, xlsx=bool(xlsx)

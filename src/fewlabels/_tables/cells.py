@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -20,7 +21,9 @@ def row_cells(table: Table, row: int) -> dict[str, Cell]:
     return cells | {name: texts[row] for name, texts in table.texts.items()}
 
 
-def table_of(rows: Sequence[Mapping[str, Cell]], kinds: Mapping[str, Kind]) -> Table:
+def table_of(
+    rows: Sequence[Mapping[str, Cell]], kinds: Mapping[str, Kind], folder: Path | None = None
+) -> Table:
     """A cell that is absent, or of another kind than its column, is blank.
 
     >>> table_of([{"a": 1.0}, {"a": "one"}, {}], {"a": "number"}).numbers.ravel()
@@ -33,7 +36,7 @@ def table_of(rows: Sequence[Mapping[str, Cell]], kinds: Mapping[str, Kind]) -> T
     numeric = [column(name) for name, kind in kinds.items() if kind != "text"]
     numbers = np.array(numeric, dtype=np.float64).reshape(len(numeric), len(rows)).T
     texts = {n: pl.Series(n, column(n), pl.String) for n, kind in kinds.items() if kind == "text"}
-    return Table(dict(kinds), numbers, np.full(len(numeric), EPSILON), texts)
+    return Table(dict(kinds), numbers, np.full(len(numeric), EPSILON), texts, folder=folder)
 
 
 def holds(row: Mapping[str, Cell], name: str, kind: Kind) -> bool:
@@ -51,6 +54,7 @@ def only(table: Table, names: Iterable[str]) -> Table:
         table.numeric(numeric),
         np.array([precision[name] for name in numeric]),
         {name: table.texts[name] for name in kinds if name in table.texts},
+        folder=table.folder,
     )
 
 

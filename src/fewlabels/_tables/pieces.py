@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,17 @@ class Pieces:
         head = table.take(np.arange(min(len(table), n_rows)))
         # A cluster sends back a copy of the notes.
         return replace(table, head=replace(head, notes=self.head.notes))
+
+    def under(self, folder: Path | str | None) -> Pieces:
+        """The same table, with its relative paths starting at this folder, if one is given."""
+        return replace(self, head=replace(self.head, folder=Path(folder))) if folder else self
+
+    def listed_as(self, names: Collection[str]) -> Pieces:
+        """A folder of pictures may stand for a table of one column, whatever that is called."""
+        if not self.head.is_listing or len(names) != 1:
+            return self
+        frame = self.head.frame.rename(dict(zip(self.head.frame.columns, names, strict=True)))
+        return Pieces.held(replace(self.head, frame=frame))
 
     def __len__(self) -> int:
         return sum(piece.n_rows for piece in self.pieces)

@@ -24,6 +24,7 @@ from fewlabels._tables.formats.json_lines import is_json, json_chunks
 from fewlabels._tables.formats.npy import npy_pieces, with_vectors
 from fewlabels._tables.formats.parquet import folder_pieces, parquet_pieces
 from fewlabels._tables.formats.partitions import dask_pieces
+from fewlabels._tables.formats.pictures import picture_folder
 from fewlabels._tables.formats.spool import spooled
 from fewlabels._tables.formats.workbook import read_workbook
 from fewlabels._tables.frames import frame_source
@@ -59,7 +60,7 @@ def open_table(
     Parameters
     ----------
     data
-        A frame, an array, a Dask collection, or the path of a file or a Parquet folder.
+        A frame, an array, a Dask collection, or the path of a file or of a folder.
     name
         What messages call a table that has no path.
     landmark
@@ -67,6 +68,7 @@ def open_table(
     """
     if isinstance(data, str | PathLike):
         table = _open_path(Path(data), reading, landmark)
+        table = table.under(table.head.folder or Path(data).resolve().parent)
         table = with_vectors(table, Path(data), reading.vectors) if reading.vectors else table
     elif reading.vectors:
         raise InputError(f"{name} is no file, so give it the vectors as a column of its own.")
@@ -128,6 +130,8 @@ def _chunks(
 def _open_path(path: Path, reading: Reading, landmark: str | None) -> Pieces:
     if path.is_dir():
         progress(f"Reading {path.resolve().name}")
+        if pictures := picture_folder(path, reading):
+            return Pieces.held(pictures)
         return _whole_if_small(folder_pieces(path, reading))
     with opened(path, allow_stdin=False) as stream:
         progress(f"Reading {stream.name}")

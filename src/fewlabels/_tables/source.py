@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -125,6 +126,10 @@ class Source:
         For a folder, each row's file.
     other_names : dict
         By folded name, the columns that it stood over before they were joined or numbered.
+    folder : Path, optional
+        Where the relative paths in its cells start: for a file, at its own folder.
+    is_listing : bool
+        Whether it is the list of a folder's pictures.
     """
 
     name: str
@@ -140,6 +145,8 @@ class Source:
     files: NDArray[Any] | None = None
     other_names: dict[str, list[str]] = field(default_factory=dict)
     subjects: dict[str, str] = field(default_factory=dict)
+    folder: Path | None = None
+    is_listing: bool = False
 
     def __post_init__(self) -> None:
         if not len(self.positions):

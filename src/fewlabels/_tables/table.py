@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -41,6 +42,8 @@ class Table:
         The text columns by name, with null for a blank.
     wide : matrix of shape (n_rows, any), optional
         Unnamed numbers that share a unit, and are too many to treat one by one.
+    folder : Path, optional
+        Where the relative paths in its cells start, if not at the current folder.
     """
 
     kinds: dict[str, Kind]
@@ -48,6 +51,7 @@ class Table:
     precision: FloatArray
     texts: dict[str, pl.Series]
     wide: Wide = None
+    folder: Path | None = None
 
     def __post_init__(self) -> None:
         self.texts.update({name: guarded(cells) for name, cells in self.texts.items()})

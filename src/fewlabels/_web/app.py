@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import secrets
 import shutil
 import threading
@@ -26,6 +27,7 @@ from fewlabels._core.study_files import PREDICTIONS, REPORT, is_study
 from fewlabels._goals.goals import GOALS
 from fewlabels._storage.study_record import user_name
 from fewlabels._study.folder import check_unused
+from fewlabels._tables.formats.pictures import read_picture
 from fewlabels._web.guard import Guard
 from fewlabels._web.settings import Settings
 from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, begin, columns_as_read, upload_name
@@ -76,7 +78,7 @@ class Site:
             api("study", "POST", Start, self._start),
             api("study", "PATCH", Choosing, lambda choosing: self.bench.choose(choosing)),
             Route("/api/pool", self._take_upload, methods=["PUT"]),
-            api("pool", "POST", Start, lambda start: columns_as_read(self._upload, start)),
+            api("pool", "POST", Start, lambda start: columns_as_read(self._pool(start), start)),
             api("rows", "POST", Wanting, lambda wanting: self.bench.rows(wanting)),
             api("labels", "GET", Listing, lambda listing: self.bench.table(listing)),
             api("labels", "POST", Saving, lambda saving: self.bench.save(saving)),
@@ -116,6 +118,7 @@ class Site:
             nonce=nonce,
             folder=self._settings.folder.resolve().name,
             goals=list(GOALS),
+            pictures=self._settings.images or "",
             limit=MAX_UPLOAD_BYTES,
             who="" if self._asks_name else user_name(),
         )
@@ -140,7 +143,12 @@ class Site:
             raise HTTPException(404, "That cell names no picture under the images' folder.")
         # The next rows' pictures are fetched ahead, and must then be at hand.
         headers = {"Cache-Control": "private, max-age=600"}
-        return FileResponse(found[0], media_type=found[1], headers=headers)
+        kind = found.suffix[1:].lower().replace("jpg", "jpeg")
+        # Few browsers show TIFF.
+        if kind.startswith("tif") and not isinstance(picture := read_picture(found), str):
+            picture.save(content := io.BytesIO(), "PNG")
+            return Response(content.getvalue(), media_type="image/png", headers=headers)
+        return FileResponse(found, media_type=f"image/{kind}", headers=headers)
 
     async def _take_upload(self, request: Request) -> Response:
         if await run_in_threadpool(self._opened):
@@ -153,9 +161,21 @@ class Site:
 
     def _start(self, start: Start) -> dict[str, Any]:
         check_unused(self._settings.folder)
-        begin(self._settings.folder, self._upload, start)
+        begin(self._settings.folder, self._pool(start), start)
         self._forget_upload()
         return {"targets": self.bench.worklist().targets}
+
+    def _pool(self, start: Start) -> Path:
+        if not start.pictures:
+            if self._upload is None:
+                raise InputError("No table has been uploaded. Choose one first.")
+            return self._upload
+        folder = Path(start.pictures).expanduser()
+        if self._asks_name and folder != self._settings.images:
+            raise InputError("A shared page can start only from the folder given with --images.")
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give the one that has the pictures.")
+        return folder
 
     def _forget_upload(self) -> None:
         if self._upload:

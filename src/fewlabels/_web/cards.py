@@ -10,15 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from fewlabels._study.folder import pool_path
-from fewlabels._study.labelling.worklist import (
-    PICTURE_TYPES,
-    Worklist,
-    is_picture,
-    long_columns,
-    shown_cells,
-)
+from fewlabels._study.labelling.worklist import Worklist, long_columns, shown_cells
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._tables.formats.pictures import is_picture, picture_path
 from fewlabels._tables.parsing.text import as_text
 
 MOST_COLUMNS = 200
@@ -95,17 +89,16 @@ class Cards:
         parts += [f"{n} {cell}" for n, cell in cells.items() if cell and n not in self._prose]
         return " · ".join(filter(None, parts))[:_SUMMARY_LENGTH]
 
-    def picture(self, worklist: Worklist, key: int, column: str) -> tuple[Path, str] | None:
-        """The file that a cell names, with its media type."""
+    def picture(self, worklist: Worklist, key: int, column: str) -> Path | None:
+        """The file that a cell names."""
         positions = worklist.state.stored.positions
         if not 0 <= key < len(positions) or (row := int(positions[key])) < 0:
             return None
-        path = _found(worklist, self.fetch(worklist, [row])[row].get(column, ""), self.images)
-        return (path, PICTURE_TYPES[path.suffix.lower()]) if path else None
+        return _found(worklist, self.fetch(worklist, [row])[row].get(column, ""), self.images)
 
 
 def pool_folder(worklist: Worklist) -> Path:
-    return pool_path(worklist.state.folder, worklist.state.record).resolve().parent
+    return worklist.state.pool.source.folder or worklist.state.folder.resolve()
 
 
 def _found(worklist: Worklist, cell: str, images: Path | None) -> Path | None:
@@ -113,9 +106,9 @@ def _found(worklist: Worklist, cell: str, images: Path | None) -> Path | None:
     for start in (images, pool_folder(worklist)) if images and is_picture(cell) else ():
         with suppress(OSError, ValueError, RuntimeError):
             # Merely resolving a Windows share would call the machine that it names.
-            if not (name := cell.replace("\\", "/")).startswith("//"):
-                path = (start / name).resolve()
+            if not cell.replace("\\", "/").startswith("//"):
+                path = picture_path(cell, start).resolve()
                 is_inside = images is not None and path.is_relative_to(images)
-                if is_inside and path.suffix.lower() in PICTURE_TYPES and path.is_file():
+                if is_inside and is_picture(path.name) and path.is_file():
                     return path
     return None

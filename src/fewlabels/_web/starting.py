@@ -1,4 +1,4 @@
-"""Start a study from a table that the page uploads."""
+"""Start a study from a table that the page uploads, or from a folder of pictures."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from fewlabels._core.errors import InputError
+from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.families.family import Linear
 from fewlabels._labels.targets import Task
 from fewlabels._storage.study_record import Roles
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.study import Study
+from fewlabels._tables.formats.pictures import PICTURE
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading
@@ -36,6 +37,8 @@ class Start(Struct, frozen=True, forbid_unknown_fields=True):
     id: str | None = None
     ignore: list[str] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
+    molecules: list[str] = field(default_factory=list)
+    pictures: str = ""
     reading: Reading = field(default_factory=Reading)
 
     def roles(self, targets: list[str]) -> Roles:
@@ -51,10 +54,13 @@ def upload_name(name: str) -> str:
     return re.sub(r"[^\w .-]", "_", re.split(r"[/\\]", name)[-1])[-60:].strip(" .") or "table"
 
 
-def columns_as_read(path: Path | None, start: Start) -> dict[str, Any]:
-    cells = open_table(_uploaded(path), start.reading)
-    pool = StudyPool.new(cells, start.roles(start.targets or [_SOME_TARGET]), Linear())
-    treatments, top = pool.treatments, pool.source.frame.head(50)
+def columns_as_read(path: Path, start: Start) -> dict[str, Any]:
+    cells = open_table(path, start.reading)
+    roles = start.roles(start.targets or [_SOME_TARGET])
+    pool = StudyPool.new(cells, roles, Linear(), encoders=Encoders(molecules=(*start.molecules,)))
+    top, treatments, notes = pool.source.frame.head(50), {PICTURE: "embedded"}, pool.source.notes
+    if not pool.source.is_listing:
+        treatments, notes = pool.treatments, pool.notes
     columns = [
         {
             "name": column.name,
@@ -65,26 +71,18 @@ def columns_as_read(path: Path | None, start: Start) -> dict[str, Any]:
         }
         for column in top
     ]
-    return {"name": pool.source.name, "rows": len(pool), "columns": columns, "notes": pool.notes}
+    return {"name": pool.source.name, "rows": len(pool), "columns": columns, "notes": notes}
 
 
-def begin(folder: Path, path: Path | None, start: Start) -> None:
-    path = _uploaded(path)
+def begin(folder: Path, path: Path, start: Start) -> None:
     is_search = len(start.targets) > 1 and start.goal in ("max", "min")
     options = {
         name: getattr(start, name)
-        for name in ("id", "ignore", "text", "goal", "find", "task", "budget")
+        for name in ("id", "ignore", "text", "molecules", "goal", "find", "task", "budget")
     }
     options |= {
         name: own for name, own in asdict(start.reading).items() if own and name != "plain_layout"
     }
+    options |= {"embed" if start.pictures else "copy": True}
     optimize = start.targets[0] if is_search else None
-    Study.create(
-        folder, path, start.targets, optimize=optimize, random_state=0, copy=True, **options
-    )
-
-
-def _uploaded(path: Path | None) -> Path:
-    if path is None:
-        raise InputError("No table has been uploaded. Choose one first.")
-    return path
+    Study.create(folder, path, start.targets, optimize=optimize, random_state=0, **options)

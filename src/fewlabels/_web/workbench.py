@@ -9,6 +9,8 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from fewlabels._core.errors import InputError
+from fewlabels._features.encoding.column_encoders import method_of
+from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._goals.goal import SIGNS
 from fewlabels._labels.targets import Class
 from fewlabels._storage.study_record import Count
@@ -77,7 +79,10 @@ class Workbench:
         self._study.close()
 
     def worklist(self) -> Worklist:
-        return self._study.worklist(tolerant=True)
+        worklist = self._study.worklist(tolerant=True)
+        if any(method_of(c.embedding) is Pictures for c in worklist.state.record.schema):
+            self.cards.images = self.cards.images or pool_folder(worklist)
+        return worklist
 
     def study(self, who: str) -> dict[str, Any]:
         worklist, refits = self.worklist(), self.refits

@@ -36,7 +36,7 @@ def label(
     Parameters
     ----------
     study
-        The study's folder. In a new or empty one, the page starts a study from your table.
+        The study's folder. In a new or empty one, the page starts from a table or pictures.
     port
         8742 by default, or a free one if that is taken. 0 always takes a free one.
     no_browser

@@ -27,7 +27,7 @@ def predict(
     study
         The folder of a study that has been fitted.
     table
-        The rows to predict. The order of its columns does not matter.
+        The rows to predict, or a folder of pictures. The order of its columns does not matter.
     out
         The file to write: its ending is .csv, .tsv, .xlsx, .parquet or .jsonl.
     """

@@ -14,6 +14,7 @@ from fewlabels._cli.options import (
     Ignore,
     Json,
     Method,
+    Molecules,
     Scheduler,
     Show,
     Spectrum,
@@ -45,6 +46,7 @@ def select(
     features: Features = "linear",
     embed: Embed = False,
     encoder: Encoder = None,
+    molecules: Molecules = (),
     spectrum: Spectrum = None,
     task: Task = None,
     seed: int = 0,
@@ -61,8 +63,8 @@ def select(
     Parameters
     ----------
     pool
-        The table of all rows: CSV, TSV, xlsx, JSON Lines, .npy, Parquet or a folder of Parquet
-        files.
+        The table of all rows: CSV, TSV, xlsx, JSON Lines, .npy, Parquet, or a folder of Parquet
+        files or of pictures.
     target
         What you will measure. If the pool has this column, its filled cells are labels in
         hand. Repeat it for several targets.
@@ -117,6 +119,7 @@ def select(
             method=method,
             features=features,
             embed=encoder or embed,
+            molecules=molecules,
             spectrum=spectrum,
             task=by_target(task, target),
             xlsx=xlsx,

@@ -11,13 +11,19 @@ from typing import TYPE_CHECKING, Literal
 
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._features.encoding.tfidf import is_prose
+from fewlabels._tables.formats.pictures import names_pictures
 from fewlabels._tables.table import Kind, vector_of
 
 if TYPE_CHECKING:
     import polars as pl
 
-Role = Literal["value", "category", "presence", "words", "vector", "spectrum", "wide", "unused"]
+Role = Literal[
+    "value", "category", "presence", "words", "encoded", "vector", "spectrum", "wide", "unused"
+]
 Spacing = Literal["linear", "log"]
+
+# A feature whose range is more standard deviations than this owes its variance to a few rows.
+USUAL_EXTENT = 12.0
 
 # Counting stops here, which bounds memory on columns of IDs.
 MAX_DISTINCT_TEXTS = 10_000
@@ -47,7 +53,7 @@ class Column:
 
     A value is centred and scaled. A category becomes one indicator for each of
     ``levels`` but the first, which is the commonest. Presence is whether a cell is filled.
-    Words, vectors, spectra and a table's wide matrix belong to the encoder's wide block.
+    Words, encoded cells, vectors, spectra and a table's wide matrix belong to the wide block.
 
     Attributes
     ----------
@@ -64,7 +70,7 @@ class Column:
     blank : tuple of str
         The codes that were declared to stand for a missing value.
     embedding : str, optional
-        For words, a sentence encoder whose vectors join them.
+        The name of the encoder of its cells. Its vectors join any words or categories.
     """
 
     name: str
@@ -160,8 +166,10 @@ def plan_text(name: str, counts: dict[str, int] | None, n_rows: int, sample: pl.
     """Decide the part of a text column from its values' counts (None: too many to count)."""
     if SAVED_INDEX.fullmatch(name):
         return unused(name, "text", _INDEX)
-    if _is_varied(counts, n_rows) and is_prose(sample):
+    if (is_varied := _is_varied(counts, n_rows)) and is_prose(sample):
         return Column(name, "text", "words", "used as free text, hashed into words")
+    if (is_varied or sample.is_unique().all()) and names_pictures(sample):
+        return unused(name, "text", "it names pictures, which need --embed (embed=True)")
     if counts is None:
         reason = f"it looks like an ID (over {MAX_DISTINCT_TEXTS:,} different values)"
         return unused(name, "text", reason)

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from fewlabels._core.arrays import FloatArray, IntArray, Wide
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._features.encoding.columns import Column
+from fewlabels._features.encoding.column_encoders import Scaling, column_encoder
+from fewlabels._features.encoding.columns import USUAL_EXTENT, Column
 from fewlabels._features.encoding.imputation import Imputer
 from fewlabels._features.encoding.projection import DIRECTIONS, Projection
-from fewlabels._features.encoding.sentences import sentence_encoder
 from fewlabels._features.encoding.spectra import derivative
 from fewlabels._features.encoding.tfidf import Vocabulary
 from fewlabels._tables.table import Kind, Table
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 # More features than this are not factored exactly, and join the wide block.
 MAX_PLAIN_WIDTH = 2000
-
-# A feature whose range is more standard deviations than this owes its variance to a few rows.
-_USUAL_EXTENT = 12.0
 
 # Beside other columns, a wide block counts as this many.
 _WIDE_VARIANCE = 4.0
@@ -46,6 +43,7 @@ class Encoder:
     imputer: Imputer
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
     projection: Projection | None = None
+    scalings: dict[str, Scaling] = field(default_factory=dict)
 
     @classmethod
     def learn(cls, columns: tuple[Column, ...], sample: Table) -> Encoder:
@@ -53,9 +51,11 @@ class Encoder:
         words = {
             c.name: Vocabulary.learn(sample.texts[c.name]) for c in columns if c.role == "words"
         }
-        encoder = cls(columns, Imputer.learn(_standardised(sample, values)), words)
+        encoded = [c for c in columns if c.embedding and c.role != "words"]
+        scalings = {c.name: Scaling.learn(c, _vectors(sample, c)) for c in encoded}
+        encoder = cls(columns, Imputer.learn(_standardised(sample, values)), words, None, scalings)
         has_vectors = any(column.role in ("vector", "spectrum") for column in columns)
-        if words or has_vectors or sample.wide is not None or encoder.is_folded:
+        if words or scalings or has_vectors or sample.wide is not None or encoder.is_folded:
             variance = _WIDE_VARIANCE if encoder.plain_width else DIRECTIONS
             return replace(encoder, projection=Projection.learn(encoder.wide(sample), variance))
         return encoder
@@ -67,18 +67,23 @@ class Encoder:
         return sorted(used, key=lambda column: column.role != "value")
 
     @cached_property
+    def _inputs(self) -> list[Column]:
+        """The used columns, then the properties that encoders give for their cells."""
+        return [*self.used, *(c for own in self.scalings.values() for _, c in own.properties)]
+
+    @cached_property
     def spans(self) -> dict[str, slice]:
         """Where each used column's features lie in a point."""
-        ends = np.cumsum([column.width for column in self.used]).tolist()
-        return {c.name: slice(end - c.width, end) for c, end in zip(self.used, ends, strict=True)}
+        ends = zip(self._inputs, np.cumsum([c.width for c in self._inputs]).tolist(), strict=True)
+        return {column.name: slice(end - column.width, end) for column, end in ends}
 
     @cached_property
     def is_folded(self) -> bool:
-        return sum(column.width for column in self.used) > MAX_PLAIN_WIDTH
+        return sum(column.width for column in self._inputs) > MAX_PLAIN_WIDTH
 
     @cached_property
     def plain_width(self) -> int:
-        return 0 if self.is_folded else sum(column.width for column in self.used)
+        return 0 if self.is_folded else sum(column.width for column in self._inputs)
 
     @property
     def width(self) -> int:
@@ -99,7 +104,7 @@ class Encoder:
 
     @property
     def rounding(self) -> FloatArray:
-        return self._for_points([c.rounding for c in self.used for _ in range(c.width)], 0.0)
+        return self._for_points([c.rounding for c in self._inputs for _ in range(c.width)], 0.0)
 
     @cached_property
     def sizes(self) -> FloatArray:
@@ -114,7 +119,7 @@ class Encoder:
         """The point of a row of zeros, with each category at its commonest level."""
         zeros = [
             _by_level(c)[0] if c.role == "category" else [-c.center / c.scale] * c.width
-            for c in self.used
+            for c in self._inputs
         ]
         return self._for_points(np.concatenate(zeros), 0.0)
 
@@ -130,11 +135,10 @@ class Encoder:
         if table.wide is not None:
             return table.wide.astype(np.float64, copy=False)
         blocks = [words.encode(table.texts[name]) for name, words in self.vocabularies.items()]
-        blocks += [
-            sentence_encoder(column.embedding).encode(table.texts[column.name])
-            for column in self.used
-            if column.embedding
-        ]
+        for column in (column for column in self.used if column.embedding):
+            # Stored models may have vectors beside words, and those are not scaled.
+            vectors, scaling = _vectors(table, column), self.scalings.get(column.name)
+            blocks.append(scaling.wide(vectors) if scaling else vectors)
         if entries := [column for column in self.used if column.role == "vector"]:
             blocks.append(np.nan_to_num(_standardised(table, entries), copy=False))
         if spectrum := [column for column in self.used if column.role == "spectrum"]:
@@ -158,15 +162,18 @@ class Encoder:
             elif column.role == "presence":
                 filled = ~np.isnan(table.numeric([column.name]))
                 blocks.append((filled - column.center) / column.scale)
+        for column in self.columns:
+            if (scaling := self.scalings.get(column.name)) and scaling.properties:
+                blocks += scaling.plain(_vectors(table, column))
         return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
 
     @cached_property
     def _plain_sizes(self) -> FloatArray:
         extents = [
             np.ptp(_by_level(c), axis=0) if c.role == "category" else [c.extent] * c.width
-            for c in self.used
+            for c in self._inputs
         ]
-        return np.minimum(_USUAL_EXTENT / np.concatenate(extents), 1.0)
+        return np.minimum(USUAL_EXTENT / np.concatenate(extents), 1.0)
 
     def _for_points(self, plain: ArrayLike, projected: float) -> FloatArray:
         return np.append(
@@ -192,6 +199,10 @@ class Encoder:
             if column.role == "category" and None not in column.levels
         }
         return {name: values for name, values in found.items() if values}
+
+
+def _vectors(table: Table, column: Column) -> FloatArray:
+    return column_encoder(column.embedding).encode(table, column.name)
 
 
 def _standardised(table: Table, columns: list[Column]) -> FloatArray:

@@ -1,15 +1,23 @@
-"""Notice columns that were read without fault, but probably not as their author meant."""
+"""Notice columns that were not read as their author meant, and cells that no encoder can read."""
 
+import operator
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted, listed, quoted
+from fewlabels._features.encoding.column_encoders import column_encoder
 from fewlabels._features.encoding.columns import Column
+from fewlabels._features.encoding.molecules import looks_like_smiles
 from fewlabels._pools.passes.profile import Profile
+from fewlabels._pools.pool import Pool
+from fewlabels._tables.formats.pictures import left_out
+from fewlabels._tables.table import Table
 
 _CODE_NAME = re.compile(
     r"(?:^| )(?:\w*codes?|zip\d?|postal|plz|postleitzahl|cep|fips|geoid|naics|sku|id|cd)(?: |$)"
@@ -53,6 +61,35 @@ def misreadings(columns: Sequence[Column], profile: Profile) -> list[str]:
             "give a frame's column a categorical type."
         )
     return notes + [note for column in columns for note in _error_notes(column, profile)]
+
+
+def unreadable(pool: Pool, columns: Sequence[Column]) -> tuple[IntArray, list[str]]:
+    """The rows with a picture or a molecule that cannot be read, and notes that name the cells."""
+    rows, notes = [], []
+    for column in (column for column in columns if column.embedding):
+        found = pool.summarise(partial(_faults, column), operator.add)
+        rows += [row for row, _, _ in found]
+        named = left_out([(cell, fault) for _, cell, fault in found], "row")
+        notes += [f"Column {quoted(column.name)}: {n} Correct or empty such cells." for n in named]
+    return np.unique(np.array(rows, np.int64)), notes
+
+
+def _faults(column: Column, block: Table, rows: IntArray) -> list[tuple[int, str, str]]:
+    encoder = column_encoder(column.embedding)
+    keys = encoder.learn(block, column.name)
+    cells = zip(rows, block.texts[column.name], strict=True)
+    return [(row, cell, fault) for row, cell in cells if (fault := encoder.faults.get(keys[cell]))]
+
+
+def smiles_notes(columns: Sequence[Column], sample: Table) -> list[str]:
+    """Offer the option for SMILES that are left out, wholly or as rare categories."""
+    lost = (c for c in columns if not c.embedding and (c.role == "unused" or None in c.levels))
+    return [
+        f"Column {quoted(c.name)} looks like SMILES, but its molecules' structures are not used. "
+        f"To use them, start again with --molecules {quoted(c.name)} (molecules= in Python)."
+        for c in lost
+        if c.kind == "text" and looks_like_smiles(sample.texts[c.name])
+    ]
 
 
 def _columns(names: list[str]) -> str:

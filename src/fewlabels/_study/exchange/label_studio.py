@@ -22,7 +22,8 @@ from fewlabels._study.exchange.tasks import (
     respelt,
     slot_of,
 )
-from fewlabels._study.labelling.worklist import Worklist, is_picture, long_columns
+from fewlabels._study.labelling.worklist import Worklist, long_columns
+from fewlabels._tables.formats.pictures import is_picture
 from fewlabels._tables.parsing.text import as_text
 
 _FAILED, _REMARK = "fewlabels_failed", "fewlabels_remark"

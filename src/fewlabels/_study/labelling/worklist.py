@@ -20,17 +20,6 @@ from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.sheets.files import shuffled_order
 from fewlabels._study.state import State
 
-# SVG is left out, since it can hold a script.
-PICTURE_TYPES = {
-    ".png": "image/png",
-    ".jpg": "image/jpeg",
-    ".jpeg": "image/jpeg",
-    ".gif": "image/gif",
-    ".webp": "image/webp",
-    ".avif": "image/avif",
-    ".bmp": "image/bmp",
-}
-
 _LONG_TEXT = 60
 
 
@@ -173,13 +162,9 @@ def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:
     return frame[[name for name in names if name not in hidden]]
 
 
-def is_picture(cell: str) -> bool:
-    return cell.lower().endswith(tuple(PICTURE_TYPES))
-
-
 def long_columns(worklist: Worklist, cells: pl.DataFrame) -> list[str]:
     """The columns to read as prose."""
-    prose = {column.name for column in worklist.state.record.schema if column.role == "words"}
+    prose = {c.name for c in worklist.state.record.schema if c.role in ("words", "encoded")}
     texts = (column for column in cells if column.dtype == pl.String)
     return [
         c.name

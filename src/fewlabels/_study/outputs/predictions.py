@@ -24,6 +24,7 @@ from fewlabels._goals.census import Census, Enumerator
 from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.posterior import Forecast, Posterior, warn_of_unseen
+from fewlabels._pools.passes.misreadings import unreadable
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import check_not_empty
 from fewlabels._report.findings import far_caution
@@ -81,8 +82,10 @@ def write_predictions(
 
     ``settings`` gives the cells of rows that the user has no table of.
     """
-    progress("Predicting")
     posteriors = {target: model._posterior for target, model in models.items()}
+    encoder = next(iter(posteriors.values())).training.features.encoder
+    left_out, faults = unreadable(rows, encoder.used)
+    progress("Predicting")
     rows = rows.widened(max(each.width for each in posteriors.values()))
     far: dict[str, list[IntArray]] = {target: [] for target in models}
     unsure = dict.fromkeys(models, 0)
@@ -113,6 +116,8 @@ def write_predictions(
             unsure[target] += len(np.setdiff1d(unclear, posteriors[target].training.rows))
             for name, values in forecast.unseen.items():
                 unseen.setdefault(name, set()).update(values)
+        if len(unread := np.flatnonzero(np.isin(positions, left_out))):
+            columns[1:] = [column.scatter(unread, None) for column in columns[1:]]
         columns += [*marks, *(settings(positions) if settings else ())]
         return distinct_frame(columns) if settings else pl.DataFrame(columns)
 
@@ -122,7 +127,7 @@ def write_predictions(
     warn_of_unseen({name: sorted(values) for name, values in unseen.items()})
     far_rows = {target: np.concatenate(found) for target, found in far.items()}
     failing_rows = {target: np.concatenate(found) for target, found in unsupported.items()}
-    return Predictions(len(rows), far_rows, unsure, censuses, failing_rows)
+    return Predictions(len(rows), far_rows, unsure, censuses, failing_rows, faults)
 
 
 def _forecasts(
@@ -171,7 +176,7 @@ def predict_file(
         raise InputError(
             f"{shown(folder)} has no model yet. Fill in its sheet, then run fewlabels fit."
         )
-    recall(folder, record.embedding)
+    recall(folder)
     stored = load(folder / MODEL)
     models = {record.roles.targets[0]: stored} if isinstance(stored, Model) else stored
 
@@ -185,6 +190,8 @@ def predict_file(
         if is_pool
         else open_table(path, reading)
     )
+    kinds = next(iter(models.values()))._posterior.training.features.encoder.kinds
+    cells = cells.under(record.pool.folder if is_pool else None).listed_as(kinds)
     source = replace(cells.head, reading=replace(reading, blank=(*kept.blank, *reading.blank)))
     if source.separator == record.dialect.separator:
         # A point is also what a pool without any decimals records, so it proves nothing.
@@ -193,11 +200,12 @@ def predict_file(
     cells = replace(cells, head=source, executor=executor)
     check_not_empty(source.name, len(cells), source.frame.width)
     check_room(out, len(cells))
-    kinds = next(iter(models.values()))._posterior.training.features.encoder.kinds
     order = _order(cells, record)
     rows = typed_pool(cells, kinds, order)
     ids = None
-    if record.roles.id and not order and (name := source.find(record.roles.id)):
+    if source.is_listing:
+        ids = Ids(cells, source.frame.columns[0], source.frame.columns[0])
+    elif record.roles.id and not order and (name := source.find(record.roles.id)):
         ids = Ids(cells, name, record.roles.id)
     elif record.roles.id:
         source.notes.append(
@@ -220,7 +228,7 @@ def predict_file(
         for target, own in predicted.unsupported.items()
         if len(own)
     ]
-    return replace(predicted, notes=[*source.notes, *notes])
+    return replace(predicted, notes=[*source.notes, *predicted.notes, *notes])
 
 
 def _order(cells: Pieces, record: Record) -> list[str] | None:

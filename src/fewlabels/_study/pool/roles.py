@@ -12,6 +12,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._pools.grouping import AS_GROUPS
 from fewlabels._storage.study_record import Roles
+from fewlabels._tables.formats.pictures import PICTURE
 from fewlabels._tables.parsing.blanks import blanked
 from fewlabels._tables.parsing.numbers import MISSING_WORDS
 from fewlabels._tables.parsing.text import as_text
@@ -29,9 +30,10 @@ def resolved(source: Source, roles: Roles) -> Roles:
     targets = [source.find(name) or name.strip() for name in roles.targets]
     if not targets or not all(targets):
         raise InputError("The target has no name. Name what will be measured, such as 'yield'.")
+    id_name = roles.id or PICTURE * source.is_listing
     roles = Roles(
         targets=targets,
-        id=roles.id and source.column(roles.id, "given as the ID"),
+        id=source.column(id_name, "given as the ID") if id_name else roles.id,
         cost=roles.cost and source.column(roles.cost, "given as the price"),
         ignore=[source.column(name, "given to be ignored") for name in roles.ignore],
         text=[source.column(name, "given to be read as text") for name in roles.text],

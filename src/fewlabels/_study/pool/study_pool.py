@@ -18,6 +18,7 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import in_pool
+from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.encoding.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
@@ -47,6 +48,7 @@ from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table, is_vector
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
+_NO_ENCODERS = Encoders()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ class StudyPool:
     hidden: Sequence[str] = ()
     path: Path | None = None
     stamp: str = ""
-    embedding: str | None = None
+    encoders: Encoders = _NO_ENCODERS
     spectrum: str | None = None
 
     @classmethod
@@ -87,11 +89,14 @@ class StudyPool:
         rows_as: RowsAs = "polars",
         earlier: Mapping[str, Kind | None] | None = None,
         seed: int | None = None,
+        encoders: Encoders = _NO_ENCODERS,
     ) -> StudyPool:
         """Work out a pool's columns. Those of an ``earlier`` pool keep their names and kinds."""
         cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
         roles = resolved(cells.head, roles)
-        apart = {*roles.targets, roles.id, roles.cost, *roles.ignore}
+        apart = {*roles.targets, roles.cost, *roles.ignore}
+        # A picture's path or a molecule's SMILES both names a row and describes it.
+        apart |= {roles.id} if roles.id and not encoders.claims(cells.head, roles.id) else set()
         had = {cells.head.find(name): (name, kind) for name, kind in (earlier or {}).items()}
         kinds: dict[str, Kind | None] = {}
         for column in (name for name in cells.head.frame.columns if name not in apart):
@@ -101,7 +106,14 @@ class StudyPool:
         pool = cls(cells, roles, *_examined(cells, kinds, _NO_ROWS, seed), family, rows_as)
         if pool.ids:
             pool.ids.check()
-        return pool
+        return replace(pool, encoders=encoders)
+
+    def encode_into(self, folder: Path, like: Path | None = None) -> None:
+        """Do the encoders' long work first, and keep it in the folder so that it can be resumed."""
+        if self.encoders != _NO_ENCODERS and not isinstance(self.family, Mapped):
+            profile, group = self.table.profile, self.roles.group
+            columns = self.encoders.applied(profile.columns(), profile.sample, len(self), group)
+            keep_embeddings(folder, self.table, columns, like)
 
     @classmethod
     def reopen(cls, folder: Path, stored: Snapshot, family: Family, executor: Any) -> StudyPool:
@@ -110,7 +122,7 @@ class StudyPool:
         path, then = pool_path(folder, record), record.pool.fingerprint
         stamp = pool_stamp(path, folder, record.pool.reading)
         cells = open_pool(folder, path, record.pool.reading, executor, record.hidden)
-        cells = _fit_for(family, cells)
+        cells = _fit_for(family, cells.under(record.pool.folder))
         head = replace(cells.head, is_padded=cells.head.is_padded or record.pool.is_padded)
         cells, change = replace(cells, head=head, executor=executor), None
         if len(cells) != then.n_rows:
@@ -167,7 +179,7 @@ class StudyPool:
     def keep_parsed(self, folder: Path) -> None:
         """Spare later commands the parsing and the embedding. The folder must exist."""
         keep_pool(self.cells, self.table, list(self.hidden))
-        keep_embeddings(folder, self.table, self.columns if self.embedding else self.schema or ())
+        keep_embeddings(folder, self.table, self.schema or self.columns)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -190,11 +202,12 @@ class StudyPool:
             family, schema = family._ready_for(rows), None
             pool = mapped_pool(family, rows, name)[0].on(self.cells.executor)
         elif self._used:
-            tail = Part(len(self), len(self._used), partial(table_of, self._used, self.kinds))
+            load = partial(table_of, self._used, self.kinds, self.source.folder)
+            tail = Part(len(self), len(self._used), load)
             pool = replace(pool, parts=[*pool.parts, tail], profile=None, cache=RowCache())
         pool = self._with_beside(pool, self._used)
         return Prepared.of(
-            pool, name, family, schema, None, self._grouping(pool), self.embedding, self.spectrum
+            pool, name, family, schema, None, self._grouping(pool), self.encoders, self.spectrum
         )
 
     def _grouping(self, pool: Pool) -> Grouping | None:
@@ -270,8 +283,9 @@ class StudyPool:
         """What is done with each column, features or not."""
         roles = self.roles
         done = treatments(self.columns)
+        also = f", and {done[roles.id]}" if roles.id in done else ""
         done |= dict.fromkeys(roles.ignore, "left out, as asked")
-        for name, part in (roles.id, "the ID"), (roles.cost, "the price of a label"):
+        for name, part in (roles.id, f"the ID{also}"), (roles.cost, "the price of a label"):
             done |= {name: part} if name else {}
         return done | dict.fromkeys(roles.targets, "the target")
 

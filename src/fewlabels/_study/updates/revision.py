@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from msgspec import structs
 
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.families.family import Family
 from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.creation import GivenPool
@@ -80,13 +81,14 @@ def new_pool(
     there = {
         name: [n for n in getattr(roles, name) if source.find(n)] for name in ("ignore", "show")
     }
+    encoders = Encoders.behind(c for c in record.columns if c.name not in revision.ignore)
     pool = StudyPool.new(
-        given.cells, structs.replace(roles, **there), family, record.rows_as, kinds
+        given.cells, structs.replace(roles, **there), family, record.rows_as, kinds, None, encoders
     )
     pool = replace(
         pool, roles=roles, hidden=roles.hidden(record.by), path=given.path, stamp=given.stamp
     )
-    pool = replace(pool, embedding=record.embedding, spectrum=record.spectrum)
+    pool = replace(pool, spectrum=record.spectrum)
     if given.ranges or not record.ranges:
         return replace(pool, schema=given.ranges._schema if given.ranges else None)
     if pool.kinds.keys() != kinds.keys():

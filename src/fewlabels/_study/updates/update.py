@@ -15,7 +15,9 @@ from msgspec import structs
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.study_files import BEST, OLD_RESULTS, RESULTS
+from fewlabels._features.encoding.column_encoders import method_of
 from fewlabels._features.encoding.columns import Column, treatments
+from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._labels.parser import read_cells
@@ -25,7 +27,6 @@ from fewlabels._storage.study_record import POOL, Entry, Input, Record, StoredCo
 from fewlabels._study.creation import GivenPool
 from fewlabels._study.folder import pool_path, pool_stamp
 from fewlabels._study.inputs import import_inputs
-from fewlabels._study.pool.embeddings import recall
 from fewlabels._study.pool.fingerprint import change_between
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
 from fewlabels._study.pool.study_pool import StudyPool
@@ -36,6 +37,7 @@ from fewlabels._study.updates.changes import Changes, Correction, check_settled,
 from fewlabels._study.updates.pairing import OldPool, Pairing
 from fewlabels._study.updates.revision import Revision, new_pool, reading_for
 from fewlabels._tables.cells import Cell, holds, table_of
+from fewlabels._tables.formats.pictures import picture_path, read_picture
 from fewlabels._tables.table import Table, vector_of
 
 MAX_REMOVED_CELLS = 2_000_000
@@ -59,8 +61,8 @@ def update_to(
     given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
     before, notes = _last_seen(folder, stored, given, revision.id, family, executor)
     known = dict(zip(before.rows.tolist(), before.cells_at(before.rows), strict=True))
-    recall(folder, record.embedding)
     pool = new_pool(record, given, revision, family, [*known.values()])
+    pool.encode_into(folder)
 
     progress("Matching the rows")
     is_same = _is_same(record, pool)
@@ -262,6 +264,8 @@ def _is_like_the_pool(cells: dict[str, Cell], column: Column, sample: Table) -> 
         return len(values) != 1 or cell is None or cell in values
     if not holds(cells, name, column.kind):
         return False
+    if isinstance(cell, str) and method_of(column.embedding) is Pictures:
+        return not isinstance(read_picture(picture_path(cell, sample.folder)), str)
     if column.role == "category":
         return cell is None or cell in column.levels or None in column.levels
     if column.role != "value" or not isinstance(cell, int | float):

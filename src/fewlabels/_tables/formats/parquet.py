@@ -88,8 +88,8 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
             others.append("/".join(steps))
     if not files:
         raise InputError(
-            f"The folder {folder} holds no Parquet files. Give one table file, or a folder of "
-            "Parquet files with the same columns."
+            f"The folder {folder} holds no Parquet files and no pictures. Give one table file, "
+            "a folder of Parquet files with the same columns, or a folder of pictures."
         )
     notes += [f"{name}: left out {listed(others)}, since only Parquet is read."] if others else []
     return _pieces(name, files, reading, notes)

@@ -78,7 +78,8 @@ def typed_table(
             values[:] = read_values(source, column, kind, not stated, bad)[0]
         precision.append(float(np.finfo(np.float32).eps) if dtype == pl.Float32 else EPSILON)
     refuse_cells(source, bad)
-    table = Table(found, numbers[: len(precision)].T, np.array(precision), texts)
+    filled = numbers[: len(precision)].T
+    table = Table(found, filled, np.array(precision), texts, folder=source.folder)
     check_values(table, source.place)
     return table
 

@@ -13,12 +13,15 @@ function description() {
     id: named("id")[0],
     ignore: named("ignore"),
     text: named("text"),
+    molecules: named("molecules"),
+    pictures: $("pictures").value.trim(),
     reading: Object.fromEntries(stated.map(([name, value]) => [name, name === "header_row" ? Number(value) : value])),
   };
 }
 
 async function upload(file) {
   if (!file) return;
+  $("pictures").value = "";
   [roles, resets] = [new Map(), resets + 1];
   $("columns-panel").hidden = $("start").hidden = true;
   $("table-refusal").textContent = "";
@@ -52,7 +55,7 @@ async function read(isAboutFile = false) {
 function showColumns({ rows, columns, notes }) {
   $("table-refusal").textContent = $("start-refusal").textContent = "";
   $("file-size").textContent = `${counted(rows, "row")} and ${counted(columns.length, "column")}`;
-  const choices = [["", "As found"], ["text", "Categories"], ["id", "The ID"], ["ignore", "Leave out"]];
+  const choices = [["", "As found"], ["text", "Categories"], ["molecules", "Molecules (SMILES)"], ["id", "The ID"], ["ignore", "Leave out"]];
   whenChanged($("columns"), [columns.map((column) => [column.name, column.examples]), resets], (body) =>
     fill(body, columns.map(({ name, examples }) => h("tr", {},
       h("th", { scope: "row" }, name), h("td", { class: "quiet" }, examples.join(", ")), h("td", { class: "treatment" }),
@@ -81,7 +84,7 @@ $("start").onsubmit = async (event) => {
   const study = { ...description(), budget: Number(form.get("budget")), goal: form.get("goal"), task: form.get("task") || null };
   if (!$("find-field").hidden) study.find = form.get("find").trim() || null;
   const classes = study.task === "classification" ? form.get("classes").split(",").map((name) => name.trim()).filter(Boolean) : [];
-  Object.assign($("begin"), { disabled: true, textContent: "Choosing rows …" });
+  Object.assign($("begin"), { disabled: true, textContent: study.pictures ? "Embedding the pictures, at about 1,500 a minute …" : "Choosing rows …" });
   try {
     const { targets } = await api("POST", "study", study);
     const listed = Object.fromEntries(targets.map((target) => [target, classes]));
@@ -104,10 +107,11 @@ $("add-target").onclick = () => {
   input.focus();
 };
 $("targets").onchange = () => read();
-$("reading").onchange = () => {
+$("pictures").onchange = $("reading").onchange = () => {
   [roles, resets] = [new Map(), resets + 1];
   read(true);
 };
+if ($("pictures").value) read(true);
 $("file").onchange = () => upload($("file").files[0]);
 addEventListener("dragover", (event) => event.preventDefault());
 addEventListener("drop", (event) => {
