@@ -33,8 +33,8 @@ _POOLINGS = {
     "lasttoken": lambda tokens: tokens[:, -1],
 }
 
-# DINOv2's own 224 pixels take five times as long.
-_PIXELS = 112
+# Seven patches a side. DINOv2's own 224 pixels take six times as long.
+_PIXELS = 98
 _BATCH_PICTURES = 8
 
 

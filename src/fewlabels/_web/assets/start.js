@@ -84,7 +84,7 @@ $("start").onsubmit = async (event) => {
   const study = { ...description(), budget: Number(form.get("budget")), goal: form.get("goal"), task: form.get("task") || null };
   if (!$("find-field").hidden) study.find = form.get("find").trim() || null;
   const classes = study.task === "classification" ? form.get("classes").split(",").map((name) => name.trim()).filter(Boolean) : [];
-  Object.assign($("begin"), { disabled: true, textContent: study.pictures ? "Embedding the pictures, at about 1,500 a minute …" : "Choosing rows …" });
+  Object.assign($("begin"), { disabled: true, textContent: study.pictures ? "Embedding the pictures, which may take minutes …" : "Choosing rows …" });
   try {
     const { targets } = await api("POST", "study", study);
     const listed = Object.fromEntries(targets.map((target) => [target, classes]));
