@@ -55,7 +55,7 @@ def errors(table, labels, batches, seeds, **options):
 
 
 def text(data, seeds):
-    """Error rates after four batches. The stored vectors come from the encoder's own library."""
+    """Error rates after four batches. The stored vectors were made beforehand."""
     results = {}
     for name, batch in ("text/news", 15), ("classification/sms_spam", 15), ("text/banking", 75):
         table = pl.read_csv(data / f"{name}.csv.gz")

@@ -23,7 +23,7 @@ PROPERTIES = (
 _ATOM = r"\[\d*[A-Za-z*][\w@+:-]*\]|Cl|Br|[BCNOPSFIbcnops*]"
 _SMILES = re.compile(rf"(?:{_ATOM})(?:{_ATOM}|[\d%()=#:/\\.+-])*")
 # Codes such as C101 have the letters of SMILES too.
-_CHEMISTRY = re.compile(r"[(=\[]|c\d?c|CC[CON]")
+_CHEMISTRY = re.compile(r"[(=#\[]|c\d?c|CC[CON]")
 
 
 def looks_like_smiles(cells: Iterable[str | None]) -> bool:
