@@ -108,6 +108,8 @@ def test_what_cannot_be_molecules_is_refused(refused, monkeypatch):
     command = "select pool.csv --target y --budget 5 --study s --molecules"
     assert "Did you mean 'smiles'" in refused(command, "smile")
     assert "not valid SMILES: 'x0'" in refused(command, "name")
+    with pytest.raises(InputError, match="'x0' holds no text"):
+        fewlabels.select(np.eye(3), 2, molecules="x0")
     monkeypatch.setattr(column_encoders, "MAX_CELLS", 63)
     assert "the limit is 63" in refused(command, "smiles")
 

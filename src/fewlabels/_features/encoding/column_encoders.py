@@ -1,8 +1,7 @@
 """Encoders that turn a column's texts, pictures or molecules into vectors, each cell only once.
 
-Each method has ``name``, which gives what fixes an encoder's vectors; ``key``, which gives what
-fixes a cell's; and ``encode``, which yields cells with their vectors or why they have none,
-which for a blank is the empty text.
+A method's ``name`` gives what fixes an encoder's vectors, and ``key`` what fixes a cell's. Its
+``encode`` yields each cell with its vector, or else with its fault, which is empty for a blank.
 """
 
 from __future__ import annotations
@@ -164,8 +163,10 @@ class Encoders:
                 "more, or pictures' paths, for this encoder. Leave out --embed (embed= in Python)."
             )
         for given in self.molecules:
-            if (name := find_name(given, sample.texts)) is None:
-                raise unknown_column(given, sample.texts, "The pool's text", "given as molecules")
+            if (name := find_name(given, sample.kinds)) is None:
+                raise unknown_column(given, sample.kinds, "The pool", "given as molecules")
+            if name not in sample.texts:
+                raise InputError(f"Column {quoted(name)} holds no text. Name a column of SMILES.")
             methods[name] = Molecules
         count = n_rows * sum(c.name in methods and c.role != "category" for c in columns)
         if count > MAX_CELLS:
