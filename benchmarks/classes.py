@@ -90,7 +90,7 @@ class Split:
         pool, known = self.matrix[: self.size], np.full(self.size, np.nan)
         strategy, options = PEERS[name](self.seed), {}
         if name == "ProbCover":
-            strategy.set_params(n_classes=self.labels.max() + 1)
+            strategy.set_params(n_classes=int(self.labels.max()) + 1)
         if name in ("margin", "BADGE"):
             options["clf"] = SklearnClassifier(model, classes=np.unique(self.labels))
             known[: self.batch] = self.labels[: self.batch]

@@ -52,7 +52,7 @@ def fit(
     known_labels : array of shape (n_labeled,), optional
         In the order of ``selection.labeled``.
     model : {"auto", "linear", "gp", "trees", "network", "online"} or scikit-learn estimator
-        "auto" blends Gaussian processes, and for classes also "linear" and "trees". "linear" is the
+        "auto" blends Gaussian processes, and for classes also lines and trees. "linear" is the
         selection's family fitted by weighted least squares, or logistic regression, with a
         ridge penalty where the labels are too few. An estimator is copied, and given the
         family's standardised terms.
