@@ -67,7 +67,7 @@ def processes(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
 def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
     """Least squares where the labels allow it, and otherwise a fit with a ridge penalty."""
     if problem.has_classes:
-        return [LogChances.of(logistic(problem))]
+        return [logistic(problem)]
     scale = LINEAR if LINEAR in problem.scales else problem.scales[0]
     # However few the labels, some that span orders of magnitude are no straight line.
     is_wide = spans_orders(problem.targets[:, 0]) and not (linear and linear.is_exact)

@@ -96,7 +96,6 @@ _PARTS = {
         "_models.network.two_layer.TwoLayerNetwork",
         "activation center shrink weights biases signs level gain alpha",
     ),
-    "odds": ("_models.linear.logistic.Odds", "scores"),
     "outlier": ("_pools.passes.outliers.Outlier", "column typical reach rows"),
     "products": ("_features.families.polynomial.Products", "mix shift recurrence factors linear"),
     "projection": ("_features.encoding.projection.Projection", "anchors mixtures center rank gain"),
@@ -135,6 +134,7 @@ _PARTS = {
         "_storage.legacy.second_classes.SecondClassification",
         "training notes blend classes prevalence sharpness error_rate cutoff",
     ),
+    "odds": ("_storage.legacy.second_classes.Odds", "scores"),
     "process": ("_storage.legacy.second_classes.Process", "lines ranks scales centers duals"),
     "ranks": ("_storage.legacy.second_classes.Ranks", "knots values"),
     "covariance": (

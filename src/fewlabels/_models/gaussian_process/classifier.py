@@ -1,7 +1,9 @@
 """The default for classes: regressions on the classes' indicators, each of which gives scores.
 
 Least squares classifies as well as the logistic loss does (Rifkin and Klautau, 2004). One solve
-then serves all the classes, and gives every label's held-out scores too.
+then serves all the classes, and gives every label's held-out scores too. But its scores level off
+among the clear cases, which a rare class's threshold must tell apart. So with two classes, where
+it costs little, the lines and the first process take the logistic loss.
 """
 
 from __future__ import annotations
@@ -14,17 +16,17 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray, Wide, evenly_spaced
 from fewlabels._core.linalg import matern_of, squared_distances
 from fewlabels._features.encoding.projection import wide_distances
-from fewlabels._models.classification import LogChances
-from fewlabels._models.gaussian_process.additive import MOST_CENTERS, MOST_TUNED, NAME
+from fewlabels._models.gaussian_process.additive import MOST_TUNED, NAME
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms
 from fewlabels._models.gaussian_process.likelihood import MaternCovariance
 from fewlabels._models.gaussian_process.neighbours import with_neighbours
-from fewlabels._models.linear.logistic import logistic
+from fewlabels._models.linear.logistic import logistic, tuned_logistic
 from fewlabels._models.linear.ridge import ridge_at
 from fewlabels._models.linear.span import Span, inverse_root
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 from fewlabels._models.scikit_learn.forest import forest
 
+_MOST_CENTERS = 600
 # For rows whose distance from their mean is 1 on average.
 _INVERSE_LENGTHS = np.sqrt(3) / np.array([0.5, 1, 2, 4])
 _PENALTIES = 10 ** np.arange(-4, 1.1, 0.5)
@@ -66,8 +68,6 @@ def class_scores(problem: Problem, with_trees: bool) -> list[Candidate]:
     """A process in which all columns count alike, one that favours some, trees and lines."""
     columns = with_neighbours(ColumnTerms.learn(problem.sample), problem.sample)
     placed = replace(problem.inputs, points=columns.of(problem.inputs).places)
-    # The logistic loss places a straight boundary more exactly, but takes a solve for each class.
-    lines = LogChances.of(logistic(problem)) if problem.targets.shape[1] == 2 else None
     # So that the scores are about as large as log odds.
     problem = replace(problem, targets=problem.targets * (3 + np.log(problem.targets.shape[1])))
     found = [_process(problem, placed, by_separation=False)]
@@ -79,7 +79,7 @@ def class_scores(problem: Problem, with_trees: bool) -> list[Candidate]:
     return [
         replace(first, covariance=_covariance(columns, placed)),
         *others,
-        lines or _lines(problem),
+        _lines(problem),
     ]
 
 
@@ -93,6 +93,8 @@ def _covariance(columns: ColumnTerms, placed: Inputs) -> MaternCovariance:
 
 
 def _lines(problem: Problem) -> Candidate:
+    if problem.targets.shape[1] == 2:
+        return logistic(problem)
     spans, some = Span.choices(problem.inputs), evenly_spaced(len(problem), MOST_TUNED)
     best, penalty = _tuned(problem, some, (s.design[some] @ s.design[some].T for s in spans))
     intercepts, slopes, held_out = _ridge(problem, spans[best].design, penalty)
@@ -105,10 +107,14 @@ def _process(problem: Problem, placed: Inputs, by_separation: bool) -> Candidate
     kernels = (_around(tuning, scales * each).kernel(tuning) for each in _INVERSE_LENGTHS)
     best, penalty = _tuned(problem, some, kernels)
 
-    centers = evenly_spaced(len(problem), MOST_CENTERS)
+    centers = evenly_spaced(len(problem), _MOST_CENTERS)
     member = _around(placed.take(centers), scales * _INVERSE_LENGTHS[best])
     to_duals = inverse_root((kernel := member.kernel(placed))[centers])
-    intercepts, slopes, held_out = _ridge(problem, kernel @ to_duals, penalty)
+
+    if problem.targets.shape[1] == 2 and not by_separation:
+        intercepts, slopes, held_out = tuned_logistic(problem, kernel @ to_duals)
+    else:
+        intercepts, slopes, held_out = _ridge(problem, kernel @ to_duals, penalty)
     # Among few labels, each has a say in the scales, which would flatter its held-out score.
     for fold in problem.splits(10) if by_separation and len(some) == len(problem) else ():
         kept, targets = placed.take(np.flatnonzero(~fold)), problem.targets[~fold]

@@ -6,8 +6,6 @@ about it.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
@@ -15,7 +13,7 @@ from fewlabels._core.groups import held_out_shifts
 from fewlabels._core.linalg import log_softmax
 from fewlabels._features.basis import with_intercept
 from fewlabels._models.linear.span import Span
-from fewlabels._models.problem import Candidate, Inputs, Member, Problem
+from fewlabels._models.problem import Candidate, Problem
 
 # On a design of unit variance. Each fit starts the next.
 _PENALTIES = 10.0 ** np.arange(1.0, -3.6, -0.5)
@@ -23,40 +21,22 @@ _INTERCEPT_PENALTY = 0.01
 _NEWTON_STEPS = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Odds:
-    """Probabilities from a member that gives log odds."""
-
-    scores: Member
-
-    def predict(self, inputs: Inputs) -> FloatArray:
-        return probabilities(self.scores.predict(inputs))
-
-
-def probabilities(log_odds: FloatArray) -> FloatArray:
-    """Two classes need only the second one's column.
-
-    >>> probabilities(np.log([[3.0]])).round(6)
-    array([[0.25, 0.75]])
-    """
-    if log_odds.shape[1] == 1:
-        log_odds = np.hstack([-log_odds, log_odds])
-    return np.exp(log_softmax(-np.logaddexp(0, -log_odds)))
-
-
 def logistic(problem: Problem) -> Candidate:
-    candidates = []
-    for span in Span.choices(problem.inputs):
-        intercepts, slopes, held_out = _tuned(problem, span.design)
-        candidates.append(Candidate("logistic", Odds(span.lines(intercepts, slopes)), held_out))
-    return min(candidates, key=lambda candidate: problem.loss(candidate.held_out))
+    """It gives scores."""
+    spans = Span.choices(problem.inputs)
+    fits = [tuned_logistic(problem, span.design) for span in spans]
+    best = int(np.argmax([np.sum(log_softmax(each[2])[problem.targets > 0]) for each in fits]))
+    return Candidate("logistic", spans[best].lines(*fits[best][:2]), fits[best][2])
 
 
-def _tuned(problem: Problem, design: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Intercepts, slopes and held-out probabilities, at the penalty with the least log loss."""
+def tuned_logistic(
+    problem: Problem, design: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Intercepts, slopes and held-out scores, at the penalty with the least log loss."""
     from scipy.special import log_expit
 
-    outcomes = problem.targets[:, 1:] if problem.targets.shape[1] == 2 else problem.targets
+    is_binary = problem.targets.shape[1] == 2
+    outcomes = (problem.targets[:, is_binary:] > 0).astype(np.float64)
     center = design.mean(axis=0)
     design = with_intercept(design - center)
     coefficients = np.zeros((design.shape[1], outcomes.shape[1]))
@@ -73,7 +53,9 @@ def _tuned(problem: Problem, design: FloatArray) -> tuple[FloatArray, FloatArray
         if len(path) > 3 and path[-3][0] < path[-2][0] < loss:
             break
     _, coefficients, scores = min(path, key=lambda step: step[0])
-    return coefficients[0] - center @ coefficients[1:], coefficients[1:], probabilities(scores)
+    if is_binary:
+        coefficients, scores = coefficients * [-0.5, 0.5], scores * [-0.5, 0.5]
+    return coefficients[0] - center @ coefficients[1:], coefficients[1:], scores
 
 
 def newton(

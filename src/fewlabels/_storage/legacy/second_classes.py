@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.linalg import matern
+from fewlabels._core.linalg import log_softmax, matern
 from fewlabels._models.classification import Classification, log_chances
 from fewlabels._models.linear.span import Lines
-from fewlabels._models.problem import Inputs
+from fewlabels._models.problem import Inputs, Member
 
 
 class SecondClassification(Classification):
@@ -47,3 +47,15 @@ class Process:
     def predict(self, inputs: Inputs) -> FloatArray:
         places = (self.ranks(inputs.points) if self.ranks else inputs.points) * self.scales
         return self.lines.predict(inputs) + matern(places, self.centers) @ self.duals
+
+
+@dataclass(frozen=True, eq=False)
+class Odds:
+    """Probabilities from each class's log odds against the rest. Two need only the second's."""
+
+    scores: Member
+
+    def predict(self, inputs: Inputs) -> FloatArray:
+        if (log_odds := self.scores.predict(inputs)).shape[1] == 1:
+            log_odds = np.hstack([-log_odds, log_odds])
+        return np.exp(log_softmax(-np.logaddexp(0, -log_odds)))
