@@ -15,7 +15,7 @@ from fewlabels._core.arrays import FloatArray, evenly_spaced
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 from fewlabels._models.problem import Inputs
 
-_NEIGHBOURS, _MOST_ANCHORS = 10, 4000
+_NEIGHBOURS, _MOST_ANCHORS = 20, 4000
 _OWN_SHARE = 0.35
 
 
@@ -59,7 +59,7 @@ def with_neighbours(columns: ColumnTerms, sample: Inputs) -> ColumnTerms:
 
 
 def _nearest(rows: NDArray[np.float32], anchors: NDArray[np.float32]) -> NDArray[np.intp]:
-    # In a small pool, ten rows would reach across the classes.
+    # In a small pool, so many rows would reach across the classes.
     count = min(_NEIGHBOURS, len(anchors) // 50 + 1)
     return np.argpartition(rows @ -anchors.T, count - 1, axis=1)[:, :count]
 
