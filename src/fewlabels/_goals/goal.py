@@ -27,6 +27,8 @@ class Aim:
     find, optimize, require
         In a search for the best rows: the class to find, the one of several targets to go by,
         and bounds on the others, such as "impurity<=2".
+    size, compare
+        For a mean: the column that errors grow with, and the two columns or targets to compare.
     """
 
     goal: str = "predict"
@@ -34,6 +36,8 @@ class Aim:
     find: str | None = None
     optimize: str | None = None
     require: tuple[str, ...] = ()
+    size: str | None = None
+    compare: tuple[str, ...] = ()
 
     def sought(self, target: str = "") -> int:
         """1 where a search is after this target's largest labels, -1 its smallest, or else 0."""

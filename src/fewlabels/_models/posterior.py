@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from statistics import NormalDist
@@ -17,6 +17,7 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed, quoted, warn_user
 from fewlabels._features.basis import Features
 from fewlabels._labels.targets import Target
+from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.flags import corrected, far_distance, farther_than
 from fewlabels._models.joint import Joint
 from fewlabels._models.problem import Inputs
@@ -145,10 +146,14 @@ class Forecast:
 
 @dataclass(frozen=True, eq=False)
 class Posterior(ABC):
-    """What the labels say of any rows. ``notes`` say what the fit had to work around."""
+    """What the labels say of any rows. ``notes`` say what the fit had to work around.
+
+    ``level`` is how often each interval that it states should hold the truth.
+    """
 
     training: TrainingSet
     notes: tuple[str, ...]
+    level: float = field(default=LEVEL, kw_only=True)
 
     @property
     @abstractmethod

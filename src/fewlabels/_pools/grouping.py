@@ -49,15 +49,18 @@ class Grouping:
             return pool
         return replace(pool, beside={**pool.beside, self.name: self.cells.clone})
 
+    def column(self, pool: Pool) -> pl.Series:
+        """The cell of every row."""
+        import polars as pl
+
+        return pl.concat(pool.each(self._cells_of)) if self.cells is None else self.cells
+
     def numbered(self, pool: Pool) -> tuple[IntArray, bool]:
         """A number for each row's group, and whether the cells are only the groups' names.
 
         Text is, and so are whole numbers that run with few gaps. Dates and amounts say more.
         """
-        import polars as pl
-
-        cells = pl.concat(pool.each(self._cells_of)) if self.cells is None else self.cells
-        if cells.null_count():
+        if (cells := self.column(pool)).null_count():
             row = cells.is_null().arg_true()[0]
             raise InputError(
                 f"{quoted(self.name)} is blank for {row_names(row)}. "

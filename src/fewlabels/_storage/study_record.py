@@ -210,6 +210,8 @@ class Record(_Stored, frozen=True, kw_only=True):
     find: Name | None = None
     optimize: Name | None = None
     require: tuple[Name, ...] = ()
+    size: Name | None = None
+    compare: tuple[Name, ...] = ()
     replicates: bool = False
     uses_removed: bool = True
     sheet_decimal: Mark | None = None
