@@ -14,7 +14,6 @@ from fewlabels._core.errors import InputError
 from fewlabels._goals.check.verdict import Check, Trial, fitted_rows_in
 from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.posterior import Posterior, forecast_pool
 from fewlabels._pools.pool import Pool
 
@@ -24,7 +23,7 @@ def check_on(posterior: Posterior, pool: Pool, given: Any) -> Check:
     labels = parse_labels([column], posterior.target.task).for_fit()
     if not len(labels):
         raise InputError("There is no label to check the model on. Give rows that were measured.")
-    forecast = forecast_pool(posterior, pool, level=LEVEL)
+    forecast = forecast_pool(posterior, pool, level=posterior.level)
     check = Trial.of(posterior, labels, forecast, labels.rows).judged()
 
     # A few twins are usual in real tables. Many are the fit's own rows, given again.

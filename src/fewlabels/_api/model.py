@@ -25,8 +25,8 @@ from fewlabels._models.accuracy import Estimate, LabelsNeeded
 from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.linear.coefficients import Coefficient
-from fewlabels._models.options import Bounds
-from fewlabels._models.posterior import Forecast, Posterior, check_level, forecast_pool
+from fewlabels._models.options import Bounds, check_level
+from fewlabels._models.posterior import Forecast, Posterior, forecast_pool
 from fewlabels._models.regression import Regression
 from fewlabels._models.scales import ScaleName
 from fewlabels._pools.inputs import as_pool, mapped_pool

@@ -47,6 +47,7 @@ def replay(
     model: Literal["auto", "linear"] = "auto",
     seeds: int | None = None,
     seed: int = 0,
+    level: float = 0.9,
     plot: Path | None = None,
     overwrite: Overwrite = False,
     vectors: Vectors = None,
@@ -77,6 +78,8 @@ def replay(
         How many times to repeat each selection: 10 for auto, and 40 for linear.
     seed
         The first of those seeds.
+    level
+        How often an interval should hold the truth.
     plot
         A PNG file to draw the two learning curves in.
     """
@@ -101,7 +104,9 @@ def replay(
     pool = StudyPool.new(cells, roles, as_family(features), encoders=encoders)
     pool = replace(pool, spectrum=spectrum)
     seeds = {"auto": 10, "linear": 40}[model] if seeds is None else seeds
-    result = curves.replay(pool, budget, method, seeds, as_seed(seed), KINDS[model], task)
+    result = curves.replay(
+        pool, budget, method, seeds, as_seed(seed), KINDS[model], task, level=level
+    )
     if plot:
         from fewlabels._replay.drawing import replay_curves
         from fewlabels._report.plots import png
@@ -116,13 +121,15 @@ def replay(
 
 def verdict(result: "Replay") -> str:
     """The labels saved, or that there is no saving, or that the runs leave it open."""
+    from fewlabels._report.wording import level_name
+
     budget, most = result.budget, int(result.random.budgets[-1])
     needs, lower, upper = (
         f"over {most:,}" if isinf(n) else f"{n:,.0f}" for n in result.random_needs
     )
     match = f"To match {budget:,} chosen rows, random labelling needs {needs}"
     if not isinf(result.random_needs[1]):
-        match += f" (90% interval {lower} to {upper})"
+        match += f" ({level_name(result.ours.level)} interval {lower} to {upper})"
     if result.random_does_as_well:
         return f"As far as these runs can tell, random rows do as well on this table. {match}."
     if not result.saves_labels:
@@ -136,7 +143,7 @@ def verdict(result: "Replay") -> str:
 
 
 def _show(result: "Replay", seeds: int) -> None:
-    from fewlabels._report.wording import figure
+    from fewlabels._report.wording import figure, level_name
 
     def cells(curve: "Curve") -> dict[int, str]:
         return {
@@ -146,7 +153,7 @@ def _show(result: "Replay", seeds: int) -> None:
 
     say(
         f"The {result.measure} over all {result.n_rows:,} rows: the median of {seeds} seeds, "
-        "and the range of 90% of them."
+        f"and the range of {level_name(result.ours.level)} of them."
     )
     theirs = cells(result.random)
     rows = [(f"{count:,}", ours, theirs[count]) for count, ours in cells(result.ours).items()]

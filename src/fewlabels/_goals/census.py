@@ -11,7 +11,6 @@ from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.best.ranking import Leaders, Ranker
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.posterior import Forecast, Posterior
 from fewlabels._pools.grouping import Grouping, GroupName, in_order
 from fewlabels._pools.pool import Pool
@@ -143,7 +142,8 @@ class Enumerator:
     ranker: Ranker | None = None
 
     def __call__(self, block: Table, rows: IntArray) -> Census:
-        return self.of_forecast(block, rows, self.posterior.forecast(block, level=LEVEL))
+        forecast = self.posterior.forecast(block, level=self.posterior.level)
+        return self.of_forecast(block, rows, forecast)
 
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Census:
         """For a pass that has predicted the block already."""

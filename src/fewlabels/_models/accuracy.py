@@ -10,16 +10,16 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.gaussian_process.additive import FREEDOM
 from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.options import LEVEL as LEVEL
+from fewlabels._models.options import tails
 from fewlabels._models.problem import Problem
-
-LEVEL = 0.9
 
 _DRAWS = 2000
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 90% interval."""
+    """A value with its interval, which is one of 90% unless another level was asked for."""
 
     value: float
     lower: float
@@ -35,7 +35,7 @@ class LabelsNeeded:
     count : int or None
         The best estimate. None: probably no number of labels is enough for this model.
     fewest, most : int or None
-        The 90% range. None stands for "no number is enough", so the error is out of
+        The ends of its interval. None stands for "no number is enough", so the error is out of
         reach when ``fewest`` is None, and may be when ``most`` is.
     """
 
@@ -48,17 +48,17 @@ class LabelsNeeded:
         return self.fewest is None
 
 
-def chi_square_factors(freedom: float) -> tuple[float, float]:
+def chi_square_factors(freedom: float, level: float = LEVEL) -> tuple[float, float]:
     """What takes an estimated variance to the ends of its interval."""
     from scipy.special import chdtri
 
-    lower, upper = freedom / chdtri(freedom, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+    lower, upper = freedom / chdtri(freedom, tails(level))
     return min(float(lower), 1.0), float(upper)
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Mean squared errors over the pool, and the factors that give their 90% intervals.
+    """Mean squared errors over the pool, and the factors that give their intervals.
 
     Attributes
     ----------
@@ -76,7 +76,7 @@ class Accuracy:
     pool_size: int
 
     @classmethod
-    def of(cls, fit: LinearFit, pool_size: int) -> Accuracy:
+    def of(cls, fit: LinearFit, pool_size: int, level: float) -> Accuracy:
         """Of the rows that a label stands for, one is itself and the rest are new to the fit."""
         count, rank = fit.vectors.shape
         own = np.minimum(1 / (pool_size * fit.shares), 1)
@@ -99,7 +99,8 @@ class Accuracy:
         pull = fit.shares**2 * (1 - own)
         spread = max(pull @ (errors - now) ** 2, 2 * pull.sum() * now**2)
         spread = spread * count / max(fit.freedom, 1) + 2 * (now - floor) ** 2 / rank
-        return cls(now, floor, chi_square_factors(2 * now**2 / spread), count, rank, pool_size)
+        factors = chi_square_factors(2 * now**2 / spread, level)
+        return cls(now, floor, factors, count, rank, pool_size)
 
     def rmse(self, n_labels: int) -> Estimate:
         """The projected error with this many labels in all, from the present number up."""
@@ -146,7 +147,7 @@ def pool_error(
     in_pool: FloatArray,
     problem: Problem,
 ) -> tuple[float, tuple[float, float]]:
-    """The mean squared error on the unlabelled rows, and the factors that give its 90% interval.
+    """The mean squared error on the unlabelled rows, and the factors that give its interval.
 
     Labelled rows are more unusual than the others. So their held-out ``squares`` only set the level
     of those that the posterior expects, at them and ``in_pool``. The interval comes from drawing
@@ -174,7 +175,7 @@ def pool_error(
     draws *= random.lognormal(
         0, np.sqrt(0.1**2 + doubt + problem.hidden**2 + (problem.sought / 2) ** 2), _DRAWS
     )
-    lower, upper = np.quantile(draws / now, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+    lower, upper = np.quantile(draws / now, tails(problem.level)).tolist()
     return now, (min(lower, 1.0), max(upper, 1.0))
 
 

@@ -88,7 +88,7 @@ class Calibrated(Regression):
         floor = (plain.measurement_noise or 0.0) ** 2
         curve = LearningCurve(now, floor, factors, len(labels), None, problem.pool_size, pace)
         parts = blend, leader.scale, leader.covariance, problem.copies, errors, curve, flagged
-        return cls(training, plain.notes, plain.alpha, bounds, *parts)
+        return cls(training, plain.notes, plain.alpha, bounds, *parts, level=plain.level)
 
     @property
     def members(self) -> dict[str, float]:

@@ -13,11 +13,12 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_space
 from fewlabels._core.groups import design_effect
 from fewlabels._core.linalg import log_softmax
 from fewlabels._labels.targets import Class, ClassTarget, class_array
-from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import Estimate
 from fewlabels._models.blend import Blend
 from fewlabels._models.calibration_curves import Curves, log_odds
 from fewlabels._models.gaussian_process.additive import MOST_CENTERS
 from fewlabels._models.joint import Conditioned, Covariance, Joint
+from fewlabels._models.options import tails
 from fewlabels._models.posterior import Forecast, Posterior, TrainingSet
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 
@@ -198,7 +199,7 @@ def _error_rate(problem: Problem, held_out: FloatArray, others: FloatArray) -> E
     )
     count = problem.pool_size - len(problem) or len(problem)
     rates = curves(log_odds(pool)).mean(axis=1)
-    tails = (1 - LEVEL) / 2, (1 + LEVEL) / 2
-    lower, upper = np.quantile(np.random.default_rng(0).binomial(count, rates) / count, tails)
+    pools = np.random.default_rng(0).binomial(count, rates) / count
+    lower, upper = np.quantile(pools, tails(problem.level))
     value = float(np.median(rates))
     return Estimate(value, min(float(lower), value), max(float(upper), value))

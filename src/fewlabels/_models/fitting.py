@@ -11,13 +11,12 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.threads import cores
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import ClassTarget
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.calibrated import Calibrated
 from fewlabels._models.classification import Classification
 from fewlabels._models.flags import confirmed_typos, corrected
 from fewlabels._models.gaussian_process.censoring import imputed
 from fewlabels._models.kinds import Kind
-from fewlabels._models.options import Options, clipped
+from fewlabels._models.options import LEVEL, Options, clipped
 from fewlabels._models.posterior import Posterior, TrainingSet
 from fewlabels._models.problem import Inputs, Problem, is_remeasuring
 from fewlabels._models.regression import LeastSquaresRegression, Regression
@@ -53,10 +52,10 @@ def fit_posterior(
         kind = replace(kind, notes=(*kind.notes, _ONE_GROUP))
     with cores():
         if isinstance(labels.target, ClassTarget):
-            problem = as_problem(excerpt, labels, weights)
+            problem = replace(as_problem(excerpt, labels, weights), level=options.level)
             training = _training_set(problem, labels.values, weights, [], keeps_basis=False)
             found = Classification.of(training, labels.target, problem, kind.fit(problem, None))
-            return replace(found, notes=kind.notes)
+            return replace(found, notes=kind.notes, level=options.level)
         return _regression(excerpt, labels, weights, kind, options)
 
 
@@ -80,12 +79,13 @@ def _regression(
         problem,
         targets=clipped(filled.means, bounds)[:, None],
         sought=options.sought,
+        level=options.level,
         hidden=float(np.mean(labels.sides != 0)),
     )
     training = _training_set(
         problem, clipped(filled.draws, bounds), weights, typos, keeps_basis=alpha is not None
     )
-    plain = LeastSquaresRegression(training, (), alpha, bounds)
+    plain = LeastSquaresRegression(training, (), alpha, bounds, level=options.level)
     candidates = kind.fit(problem, plain.linear)
     fitted: Regression = Calibrated.of(plain, problem, candidates) if candidates else plain
     if not options.bounds and _points_through_zero(fitted, problem, labels):

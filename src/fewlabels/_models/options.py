@@ -17,17 +17,21 @@ from fewlabels._models.scales import Scale, ScaleName
 ScaleOption = Literal["auto", "linear", "log"]
 Bounds = tuple[float | None, float | None]
 
+LEVEL = 0.9
+
 
 @dataclass(frozen=True)
 class Options:
     """Without ``bounds``, a model that adapts to its labels takes bounds from them.
 
     ``sought`` is 1 in a search for the largest labels, and -1 in one for the smallest.
+    ``level`` is that of the fit's intervals, for classes too.
     """
 
     scale: ScaleOption = "auto"
     bounds: Bounds | None = None
     sought: int = field(default=0, compare=False)
+    level: float = field(default=LEVEL, compare=False)
 
     @classmethod
     def of(cls, scale: Any, bounds: Any) -> Options:
@@ -104,3 +108,14 @@ def open_ended(bounds: Bounds) -> tuple[float, float]:
     """With infinity where there is no bound."""
     low, high = bounds
     return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def check_level(level: Any) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.95.")
+    return float(level)
+
+
+def tails(level: float) -> tuple[float, float]:
+    """The quantiles at the ends of an interval."""
+    return (1 - level) / 2, (1 + level) / 2

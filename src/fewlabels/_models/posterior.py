@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Real
 from statistics import NormalDist
 from typing import Any
 
@@ -14,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted, warn_user
+from fewlabels._core.errors import listed, quoted, warn_user
 from fewlabels._features.basis import Features
 from fewlabels._labels.targets import Target
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.flags import corrected, far_distance, farther_than
 from fewlabels._models.joint import Joint
+from fewlabels._models.options import LEVEL, tails
 from fewlabels._models.problem import Inputs
 from fewlabels._pools.passes.outliers import Outlier
 from fewlabels._pools.pool import Pool
@@ -79,7 +78,7 @@ class Marginals:
         """Of shape (n_rows, 2). That of a skewed label is stretched to reach its mean."""
         if self.quantile is None:
             return np.empty((0, 2))
-        lower, upper = self.quantile(np.array([1 - level, 1 + level]) / 2).T
+        lower, upper = self.quantile(np.array(tails(level))).T
         return np.c_[np.minimum(lower, self.mean[:, 0]), np.maximum(upper, self.mean[:, 0])]
 
     @property
@@ -257,12 +256,6 @@ def _has_any(table: Table, categories: dict[str, list[str]]) -> BoolArray:
     for name, values in categories.items():
         found |= table.texts[name].is_in(values).fill_null(False).to_numpy()
     return found
-
-
-def check_level(level: Any) -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"A level of {level!r} cannot be used. Give a share, such as 0.9.")
-    return float(level)
 
 
 def forecast_pool(posterior: Posterior, pool: Pool, **wanted: Any) -> Forecast:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._core.groups import group_numbers
 from fewlabels._features.basis import Features
+from fewlabels._models.options import LEVEL
 from fewlabels._models.scales import LINEAR, Scale, is_usual_value, winsorised
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._tables.table import Table
@@ -137,6 +138,7 @@ class Problem:
     scales: tuple[Scale, ...] = (LINEAR,)
     sought: int = 0
     hidden: float = 0.0
+    level: float = LEVEL
 
     def __len__(self) -> int:
         return len(self.targets)

@@ -162,7 +162,7 @@ class LeastSquaresRegression(Regression):
 
     @cached_property
     def accuracy(self) -> Accuracy:
-        return Accuracy.of(self._fit, self.training.pool_size)
+        return Accuracy.of(self._fit, self.training.pool_size, self.level)
 
     def _outliers(self) -> list[int]:
         return [] if is_usual_value(self.training.labels).any() else suspect_labels(self._fit)

@@ -11,6 +11,7 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import advance, progress
 from fewlabels._labels.targets import Task
 from fewlabels._models.kinds import Kind
+from fewlabels._models.options import LEVEL, check_level, tails
 from fewlabels._replay.trial import Trial
 from fewlabels._selection.weighting import Method
 from fewlabels._study.pool.study_pool import StudyPool
@@ -31,11 +32,12 @@ class Curve:
 
     budgets: IntArray
     errors: FloatArray
+    level: float = LEVEL
 
     @property
     def bands(self) -> FloatArray:
-        """For each budget, the median and the range that holds nine runs in ten."""
-        return np.quantile(self.errors, [0.5, 0.05, 0.95], axis=1).T
+        """For each budget, the median and the range that holds the ``level`` of runs."""
+        return np.quantile(self.errors, [0.5, *tails(self.level)], axis=1).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class Replay:
     Attributes
     ----------
     random_needs : tuple of float
-        How many random rows match our median error, with a 90% interval. Infinite where
+        How many random rows match our median error, with an interval. Infinite where
         none of the numbers tried does.
     """
 
@@ -84,6 +86,7 @@ def replay(
     kind: Kind,
     task: Task | None = None,
     points: int = 5,
+    level: float = LEVEL,
 ) -> Replay:
     """Hide the labels, choose and fit ``seeds`` times at each of ``points`` budgets.
 
@@ -92,6 +95,7 @@ def replay(
     """
     if seeds < 5:
         raise InputError(f"{counted(seeds, 'seed')} cannot give an interval. Give 5 or more.")
+    check_level(level)
     trial = Trial.of(pool, task, kind, seed)
     prepared, n_rows = trial.prepared, len(trial.labels.values)
     if not _LEAST_BUDGET <= budget <= n_rows:
@@ -126,8 +130,8 @@ def replay(
 
     full = trial.full_error(budget)
     curves = (
-        Curve(budgets, np.array(ours).T),
-        Curve(random_budgets[: len(theirs)], np.array(theirs)),
+        Curve(budgets, np.array(ours).T, level),
+        Curve(random_budgets[: len(theirs)], np.array(theirs), level),
     )
     labels = trial.labels.values
     rounding = 1e-9 * labels.std() + 1e-13 * np.abs(labels).max()
@@ -158,5 +162,5 @@ def _random_needs(
 
     seeds = ours.errors.shape[1]
     resampled = [needs(*random.integers(seeds, size=(2, seeds))) for _ in range(_RESAMPLES)]
-    lower, upper = np.quantile(resampled, [0.05, 0.95], method="nearest")
+    lower, upper = np.quantile(resampled, tails(ours.level), method="nearest")
     return needs(np.arange(seeds), np.arange(seeds)), float(lower), float(upper)

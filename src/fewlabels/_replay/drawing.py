@@ -4,10 +4,12 @@ from matplotlib.figure import Figure
 
 from fewlabels._replay.curves import Replay
 from fewlabels._report.plots import BLUE, INK, ORANGE, new_axes, with_legend
+from fewlabels._report.wording import level_name
 
 
 def replay_curves(replay: Replay) -> Figure:
-    figure, axes = new_axes("labels", f"{replay.measure}: median, and 90% of runs")
+    level = level_name(replay.ours.level)
+    figure, axes = new_axes("labels", f"{replay.measure}: median, and {level} of runs")
     for curve, colour, label in (replay.random, ORANGE, "random"), (replay.ours, BLUE, "chosen"):
         median, lower, upper = curve.bands.T
         axes.fill_between(curve.budgets, lower, upper, color=colour, alpha=0.15, lw=0)

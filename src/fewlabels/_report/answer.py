@@ -43,7 +43,7 @@ class Plot:
 
 @dataclass(frozen=True)
 class Tracked:
-    """The one figure of an answer to follow from fit to fit, with its 90% interval."""
+    """The one figure of an answer to follow from fit to fit, with its interval."""
 
     name: str
     value: float

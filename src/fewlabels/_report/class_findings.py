@@ -18,7 +18,9 @@ _FEW_UNSURE = 0.01
 
 
 class ClassFindings(Findings):
-    uncertainty = "probabilities"
+    @property
+    def uncertainty(self) -> str:
+        return "probabilities"
 
     @property
     def classes(self) -> list[str]:
@@ -45,8 +47,8 @@ class ClassFindings(Findings):
         has_threshold = self.model._classification("classes").cutoff
         return (
             f"{'Without the threshold, about' if has_threshold else 'About'} "
-            f"{percentage(error.value)} of the unlabelled rows get the wrong class (90% "
-            f"interval {percentage(error.lower)} to {percentage(error.upper)})."
+            f"{percentage(error.value)} of the unlabelled rows get the wrong class "
+            f"({self.interval} {percentage(error.lower)} to {percentage(error.upper)})."
             f"{'' if self.is_searched else guessing}"
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fewlabels._goals.classes.demand import Demand
 from fewlabels._labels.labels import Labels
 from fewlabels._pools.prepared import Prepared
 from fewlabels._report.answer import Answer, Details
+from fewlabels._report.wording import level_name
 
 if TYPE_CHECKING:
     import polars as pl
@@ -78,8 +79,19 @@ class Findings(ABC):
     batches: Sequence[IntArray] = ()
     searched: IntArray = field(default_factory=lambda: np.empty(0, np.int64))
 
-    # What the file of predictions holds beside them.
-    uncertainty: ClassVar[str]
+    @property
+    @abstractmethod
+    def uncertainty(self) -> str:
+        """What the file of predictions holds beside them."""
+
+    @property
+    def level(self) -> float:
+        return self.model._posterior.level
+
+    @property
+    def interval(self) -> str:
+        """Such as "90% interval"."""
+        return f"{level_name(self.level)} interval"
 
     @property
     @abstractmethod
@@ -127,6 +139,7 @@ class Findings(ABC):
         return {
             "task": self.model.task,
             "model": self.model.members,
+            "level": self.level,
             "labels": self.model.n_labels,
             "labelled_groups": self.n_groups or None,
             "pending": len(self.labels.pending),

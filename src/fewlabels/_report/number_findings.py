@@ -14,7 +14,7 @@ from fewlabels._models.accuracy import Estimate, LabelsNeeded
 from fewlabels._report.answer import Details
 from fewlabels._report.factors import Factor, error_factor
 from fewlabels._report.findings import Findings
-from fewlabels._report.wording import figure, in_sentence
+from fewlabels._report.wording import figure, in_sentence, level_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +35,9 @@ def _explains(share: float) -> str:
 
 
 class NumberFindings(Findings):
-    uncertainty = "90% intervals"
+    @property
+    def uncertainty(self) -> str:
+        return f"{self.interval}s"
 
     @cached_property
     def needed(self) -> LabelsNeeded | None:
@@ -103,7 +105,7 @@ class NumberFindings(Findings):
             return "The error is unknown: the model passes through every label."
         error, rows = self.model.rmse, "on unlabelled rows" if self.is_blend else "over the pool"
         rows = "in unlabelled groups" if self.n_groups else rows
-        sentences = [f"The typical error (RMSE) {rows} is {in_sentence(error)}."]
+        sentences = [f"The typical error (RMSE) {rows} is {in_sentence(error, self.level)}."]
         guess, explained = (
             f"Guessing the average would give {figure(self.spread)}",
             1 - (error.value / self.spread) ** 2,
@@ -163,8 +165,8 @@ class NumberFindings(Findings):
         if self.factor:
             reason += f" and predictions to within {self.factor.shown(1 - gain)}"
         if self.is_blend:
-            ends = model.projected_rmse(more)
-            reason += f", with a 90% range of {figure(ends.lower)} to {figure(ends.upper)}."
+            ends, level = model.projected_rmse(more), level_name(self.level)
+            reason += f", with a {level} range of {figure(ends.lower)} to {figure(ends.upper)}."
         else:
             reason += f", and labelling every row to about {figure(self._floor.value)}."
         if len(self.labels.pending):
@@ -257,7 +259,7 @@ class NumberFindings(Findings):
 
     def _plan(self, wanted: float, needed: LabelsNeeded) -> tuple[str, str]:
         goal = f"An error of {wanted:,.10g}"
-        best = f"with every row labelled the error would be {in_sentence(self._floor)}"
+        best = f"with every row labelled the error would be {in_sentence(self._floor, self.level)}"
         if needed.fewest is None:
             return "No.", f"{goal} is out of reach for this model: {best}."
         if needed.count is None:
@@ -273,5 +275,5 @@ class NumberFindings(Findings):
             return "Probably not.", f"{goal} seems reached. At worst, more labels needed: {most}."
         return "Yes.", (
             f"{goal} takes about {counted(needed.count, 'more label')} "
-            f"(90% range: {needed.fewest:,} to {most})."
+            f"({level_name(self.level)} range: {needed.fewest:,} to {most})."
         )

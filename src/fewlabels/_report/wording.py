@@ -28,13 +28,21 @@ def percentage(share: float) -> str:
     return f"{share:.0%}" if 0.0995 <= share < 0.99 or share == 1 else f"{share:.1%}"
 
 
-def in_sentence(estimate: Estimate, shown: Callable[[float], str] = figure) -> str:
+def level_name(level: float) -> str:
     """
-    >>> in_sentence(Estimate(2, 1.5, 3))
+    >>> level_name(0.9), level_name(0.975)
+    ('90%', '97.5%')
+    """
+    return f"{100 * level:g}%"
+
+
+def in_sentence(estimate: Estimate, level: float, shown: Callable[[float], str] = figure) -> str:
+    """
+    >>> in_sentence(Estimate(2, 1.5, 3), 0.9)
     '2.00 (90% interval 1.50 to 3.00)'
     """
     ends = f"{shown(estimate.lower)} to {shown(estimate.upper)}"
-    return f"{shown(estimate.value)} (90% interval {ends})"
+    return f"{shown(estimate.value)} ({level_name(level)} interval {ends})"
 
 
 def with_interval(estimate: Estimate, shown: Callable[[float], str] = "{:.1%}".format) -> str:

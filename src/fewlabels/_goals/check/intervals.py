@@ -1,4 +1,4 @@
-"""90% intervals for a mean, a root mean square and a share, from a simple random sample."""
+"""Intervals for a mean, a root mean square and a share, from a simple random sample."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
-from fewlabels._models.accuracy import LEVEL, Estimate
-
-_TAILS = (1 - LEVEL) / 2, (1 + LEVEL) / 2
+from fewlabels._models.accuracy import Estimate
+from fewlabels._models.options import LEVEL, tails
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +17,22 @@ class Sample:
 
     weights: FloatArray
     units: IntArray
+    level: float = LEVEL
 
     @classmethod
-    def of(cls, rows: IntArray, groups: IntArray | None = None) -> Sample:
+    def of(cls, rows: IntArray, groups: IntArray | None = None, level: float = LEVEL) -> Sample:
         """Each row counts once, however many replicates it has. Groups were drawn whole."""
         at = np.unique(rows, return_inverse=True)[1]
         units = at if groups is None else np.unique(groups, return_inverse=True)[1]
-        return cls(1 / np.bincount(at)[at], units)
+        return cls(1 / np.bincount(at)[at], units, level)
 
     @property
     def size(self) -> int:
         return int(self.units.max(initial=-1)) + 1
 
     def among(self, is_kept: BoolArray) -> Sample:
-        return Sample(self.weights[is_kept], np.unique(self.units[is_kept], return_inverse=True)[1])
+        units = np.unique(self.units[is_kept], return_inverse=True)[1]
+        return Sample(self.weights[is_kept], units, self.level)
 
     def mean(self, values: FloatArray) -> Estimate:
         """Student's interval, with Johnson's (1978) term added on the side of any skew."""
@@ -40,7 +41,7 @@ class Sample:
         mean, each = self._by_unit(values)
         if self.size < 2:
             return Estimate(mean, -np.inf, np.inf)
-        t, spread = stdtrit(self.size - 1, _TAILS[1]), each.std(ddof=1)
+        t, spread = stdtrit(self.size - 1, tails(self.level)[1]), each.std(ddof=1)
         skew = np.mean(((each - mean) / (spread or 1)) ** 3)
         half, lean = t * spread / self.size**0.5, skew * spread * (2 * t**2 + 1) / (6 * self.size)
         return Estimate(mean, float(mean - half + min(lean, 0)), float(mean + half + max(lean, 0)))
@@ -62,7 +63,7 @@ class Sample:
         unseen = each.max() * min(variance / normal, 2)
         means = np.array([(each.sum() + unseen) / (count + 1), mean])
         shapes = means**2 / [variance + (unseen / count) ** 2, variance]
-        upper, lower = scale * np.sqrt(means * shapes / gammaincinv(shapes, _TAILS))
+        upper, lower = scale * np.sqrt(means * shapes / gammaincinv(shapes, tails(self.level)))
         return Estimate(scale * mean**0.5, float(lower), float(upper))
 
     def share(self, is_counted: BoolArray) -> Estimate:
@@ -74,9 +75,11 @@ class Sample:
         share, each = self._by_unit(is_counted.astype(np.float64))
         worth = share * (1 - share) / each.var() if each.var() > 1e-12 else 1
         count = np.clip(self.size * worth, self.size, max(self.weights.sum(), self.size))
-        lower, upper = betaincinv(share * count + 0.5, (1 - share) * count + 0.5, _TAILS).tolist()
+        lower, upper = betaincinv(
+            share * count + 0.5, (1 - share) * count + 0.5, tails(self.level)
+        ).tolist()
         # With none or all counted, Jeffreys' bound is too near, and the exact one is simple.
-        exact = float(_TAILS[0] ** (1 / count))
+        exact = float(tails(self.level)[0] ** (1 / count))
         lower, upper = min(lower, exact), max(upper, 1 - exact)
         return Estimate(share, min(lower, share), max(upper, share))
 

@@ -13,7 +13,7 @@ from fewlabels._core.linalg import squared_distances
 from fewlabels._goals.check.intervals import Sample
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class, ClassTarget
-from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification, chosen
 from fewlabels._models.posterior import Forecast, Posterior
 from fewlabels._models.regression import Regression
@@ -79,9 +79,8 @@ class Trial:
     ) -> Trial:
         """``at`` gives each label's place in the forecast."""
         intervals = forecast.intervals[at] if len(forecast.intervals) else forecast.intervals
-        return cls(
-            posterior, labels, forecast.values[at], intervals, Sample.of(labels.rows, groups)
-        )
+        sample = Sample.of(labels.rows, groups, posterior.level)
+        return cls(posterior, labels, forecast.values[at], intervals, sample)
 
     @property
     def errors(self) -> FloatArray:
@@ -139,7 +138,7 @@ class Trial:
             has_interval := np.isfinite(self.intervals[:, 1] - self.intervals[:, 0])
         ).share(self.is_inside[has_interval])
         faults = ["bias"] * (max(bias.lower, -bias.upper) > _SLIGHT_BIAS * error.value)
-        faults += ["coverage"] * (coverage.upper < LEVEL - _SLIGHT_SHORTFALL)
+        faults += ["coverage"] * (coverage.upper < self.posterior.level - _SLIGHT_SHORTFALL)
         limits = np.count_nonzero(self.labels.sides)
         note = (
             f"The check has {counted(limits, 'limit')} such as <0.1. Each counts as the value "

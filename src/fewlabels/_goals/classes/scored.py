@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import design_effect
 from fewlabels._goals.census import Census
-from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import Estimate
 from fewlabels._models.calibration_curves import Curves, log_odds
 from fewlabels._models.classification import Cutoff, chosen
+from fewlabels._models.options import LEVEL, tails
 from fewlabels._models.posterior import Posterior
 
 # The scores' view of how often one class is taken for another counts as this many labels do.
@@ -53,6 +55,7 @@ class Scored:
     n_unlabelled: int
     is_wide: bool = False
     groups: IntArray | None = None
+    level: float = LEVEL
     _curves: dict[int, Curves] = field(default_factory=dict)
 
     @classmethod
@@ -68,6 +71,7 @@ class Scored:
             census.n_unlabelled,
             training.features.encoder.projection is not None,
             None if training.groups is None else training.groups[first],
+            posterior.level,
         )
 
     @property
@@ -118,11 +122,11 @@ def binned(chances: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
     return bins, at, np.bincount(at, chances) / np.bincount(at)
 
 
-def summarised(draws: FloatArray | IntArray) -> Estimate:
-    """The median and the 90% interval, which are NaN for the share of no rows."""
+def summarised(draws: FloatArray | IntArray, level: float) -> Estimate:
+    """The median and the interval, which are NaN for the share of no rows."""
     if not len(known := draws[~np.isnan(draws)]):
         return Estimate(np.nan, np.nan, np.nan)
-    return Estimate(*np.quantile(known, [0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist())
+    return Estimate(*np.quantile(known, [0.5, *tails(level)]).tolist())
 
 
 def ratio(part: IntArray, whole: IntArray) -> FloatArray:
@@ -141,10 +145,11 @@ class Confusion:
     def of(cls, scored: Scored, cutoff: Cutoff = None) -> Confusion:
         tables, classes = _draw_tables(scored, cutoff), range(scored.n_classes)
         right = np.diagonal(tables, axis1=1, axis2=2)
+        estimate = partial(summarised, level=scored.level)
         return cls(
-            [[summarised(tables[:, true, said]) for said in classes] for true in classes],
-            [summarised(each) for each in ratio(right, tables.sum(axis=1)).T],
-            [summarised(each) for each in ratio(right, tables.sum(axis=2)).T],
+            [[estimate(tables[:, true, said]) for said in classes] for true in classes],
+            [estimate(each) for each in ratio(right, tables.sum(axis=1)).T],
+            [estimate(each) for each in ratio(right, tables.sum(axis=2)).T],
         )
 
 

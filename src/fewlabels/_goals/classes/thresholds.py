@@ -47,7 +47,7 @@ class Threshold(float):
     Attributes
     ----------
     recall, precision : Estimate
-        What that gives over the pool, with 90% intervals.
+        What that gives over the pool, with intervals.
     flagged : float
         The share of the pool that it flags.
     """
@@ -66,6 +66,7 @@ class Tradeoff:
     recall: FloatArray
     precision: FloatArray
     fewest_labels: int
+    level: float
 
     @classmethod
     def of(cls, scored: Scored, index: int) -> Tradeoff:
@@ -86,6 +87,7 @@ class Tradeoff:
             ratio(found, found[:, :1]),
             ratio(found, flagged),
             int(min(has_class.sum(), (~has_class).sum())) if scored.n_unlabelled else _LEAST_LABELS,
+            scored.level,
         )
 
     def threshold(self, demand: Demand) -> Threshold:
@@ -108,8 +110,8 @@ class Tradeoff:
                 f"lower {demand.measure}."
             )
         threshold = Threshold(self.cuts[at])
-        threshold.recall = summarised(self.recall[:, at])
-        threshold.precision = summarised(self.precision[:, at])
+        threshold.recall = summarised(self.recall[:, at], self.level)
+        threshold.precision = summarised(self.precision[:, at], self.level)
         threshold.flagged = float(self.flagged[at])
         return threshold
 

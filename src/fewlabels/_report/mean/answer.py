@@ -19,7 +19,6 @@ from fewlabels._goals.mean.estimates import (
     shaped,
 )
 from fewlabels._labels.targets import Class
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.regression import Regression
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
@@ -160,7 +159,8 @@ class _Totals:
     def table(self) -> Details:
         has_classes = None not in self.whole
         kinds = ("share", "count") if has_classes else ("mean", "total")
-        header = ["", "rows", "labels", kinds[0], "90% interval", kinds[1], "90% interval"]
+        interval = self.findings.interval
+        header = ["", "rows", "labels", kinds[0], interval, kinds[1], interval]
         rows = [(*header, *["more labels"] * self.has_wish)]
         for number, (name, total) in enumerate(self._lines[:_MOST_LINES], 1):
             cells = [f"{number}. {name}", f"{total.n_rows:,}"]
@@ -179,7 +179,7 @@ class _Totals:
     def plots(self) -> list[Plot]:
         total, plots = self._main[1], []
         if len(lines := [each.per_row() for _, each in self._lines[:_MOST_LINES]]) > 1:
-            caption = "Each line of the table by its number, with its 90% interval."
+            caption = f"Each line of the table by its number, with its {self.findings.interval}."
             draw = partial(figures.intervals, lines, None not in self.whole)
             plots.append(Plot("The estimates side by side", caption, draw))
         if 0 < total.margin < np.inf and total.n_labels < total.n_rows:
@@ -228,7 +228,7 @@ class _Totals:
 
     def _estimated(self, by: str | None) -> Estimates:
         model = self.findings.model
-        return pool_totals(model._posterior, model._population, by, LEVEL)
+        return pool_totals(model._posterior, model._population, by, self.findings.level)
 
     def _needed(self, by_class: dict[Class | None, PoolEstimate]) -> int | None:
         totals = by_class.values()
@@ -240,7 +240,7 @@ class _Totals:
 
     def _phrase(self, estimate: PoolEstimate, is_mean: bool) -> str:
         value, lower, upper = self._ends(estimate, is_mean)
-        return f"{value} (90% interval {lower} to {upper})" if estimate.margin else value
+        return value + f" ({self.findings.interval} {lower} to {upper})" * bool(estimate.margin)
 
     def _ends(self, estimate: PoolEstimate, is_mean: bool) -> list[str]:
         """With enough digits to show how wide the interval is."""

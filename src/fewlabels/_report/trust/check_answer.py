@@ -10,12 +10,12 @@ from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
-from fewlabels._models.accuracy import LEVEL, Estimate
+from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures
-from fewlabels._report.wording import figure, percentage, with_interval
+from fewlabels._report.wording import figure, level_name, percentage, with_interval
 
 _QUESTION = "Does it pass the check?"
 _HEADLINES = {
@@ -41,7 +41,7 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
 
     posterior, rows = findings.model._posterior, labels.measured
     prepared = findings.pool.prepared
-    forecast = posterior.forecast(prepared.pool.take(rows), level=LEVEL)
+    forecast = posterior.forecast(prepared.pool.take(rows), level=findings.level)
     groups = None if prepared.groups is None else prepared.groups[labels.rows]
     trial = Trial.of(posterior, labels, forecast, rows.searchsorted(labels.rows), groups)
     drawn = counted(len(rows), "random row")
@@ -55,7 +55,7 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     return Answer(
         _QUESTION,
         _HEADLINES[check.verdict],
-        _OPENINGS.get(check.verdict, "") + _in_words(check, drawn),
+        _OPENINGS.get(check.verdict, "") + _in_words(check, drawn, findings.interval),
         {"check": summary | fields},
         [_beside_the_claims(findings, check)],
         [_plot(trial)],
@@ -64,7 +64,7 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     )
 
 
-def _in_words(check: Check, drawn: str) -> str:
+def _in_words(check: Check, drawn: str, interval: str) -> str:
     shown = figure if check.bias else percentage
     claim = check.claimed_error.value
     claimed = "made no claim" if isnan(claim) else f"claimed {shown(claim)}"
@@ -79,7 +79,7 @@ def _in_words(check: Check, drawn: str) -> str:
         side = "high" if check.bias.value > 0 else "low"
         text += f" Its predictions are too {side}, by {figure(abs(check.bias.value))} on average."
     if "coverage" in check.faults and check.coverage:
-        text += f" Its 90% intervals hold only {percentage(check.coverage.value)} of the labels."
+        text += f" Its {interval}s hold only {percentage(check.coverage.value)} of the labels."
     if "calibration" in check.faults:
         text += " Its probabilities are too sure."
     if check.verdict == "worse":
@@ -98,7 +98,8 @@ def _beside_the_claims(findings: Findings, check: Check) -> Details:
     ]
     if check.bias and check.coverage:
         rows.append(("Bias (prediction less label)", shown(check.bias), "0"))
-        rows.append(("Labels inside their 90% interval", with_interval(check.coverage), "90%"))
+        coverage = with_interval(check.coverage), level_name(findings.level)
+        rows.append((f"Labels inside their {findings.interval}", *coverage))
     if check.calibration:
         rows.append(("Stated probability less share right", _signed(check.calibration), "0%"))
     if (name := _cut_class(findings)) is not None:
@@ -107,9 +108,8 @@ def _beside_the_claims(findings: Findings, check: Check) -> Details:
             for measure in ("recall", "precision")
             for own in [[getattr(source, measure)[name] for source in (check, findings.model)]]
         ]
-    return Details(
-        "The check beside the model's claims, with 90% intervals", [("", "check", "claimed"), *rows]
-    )
+    title = f"The check beside the model's claims, with {findings.interval}s"
+    return Details(title, [("", "check", "claimed"), *rows])
 
 
 def _cut_class(findings: Findings) -> Class | None:
@@ -155,7 +155,8 @@ def _plot(trial: Trial) -> Plot:
     if isinstance(trial.posterior, Classification):
         caption = "The check's rows, by how sure the model is. Below the line, it is too sure."
         return Plot("Stated against found", caption, partial(figures.reliability, trial))
-    caption = "Each of the check's rows with its 90% interval. One in ten should miss the line."
+    level = level_name(trial.posterior.level)
+    caption = f"Each of the check's rows with its interval. About {level} should cross the line."
     return Plot(
         "Predicted against measured, on the check", caption, partial(figures.checked, trial)
     )

@@ -35,14 +35,15 @@ def classes_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
         (str(each), with_interval(precision[each]), with_interval(recall[each])) for each in table
     ]
     measures = Details(
-        "Each class over the whole pool, with 90% intervals",
+        f"Each class over the whole pool, with {findings.interval}s",
         [("", "precision", "recall"), *rows],
         "Precision is the share of a class's predictions that are right, and recall the share of "
         "its rows that are found.",
     )
     plot = Plot(
         f"What each threshold gives for {quoted(name)}",
-        "A lower one finds more of the class, and flags more wrongly. Bands are 90% intervals.",
+        "A lower one finds more of the class, and flags more wrongly. "
+        f"Bands are {findings.interval}s.",
         lambda: figures.tradeoff(
             Tradeoff.of(model._scored, index), fitted.cutoff and fitted.cutoff[1]
         ),

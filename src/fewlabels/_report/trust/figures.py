@@ -9,6 +9,7 @@ import numpy as np
 from fewlabels._goals.check.verdict import Trial
 from fewlabels._goals.classes.thresholds import Tradeoff
 from fewlabels._models.calibration_curves import log_odds
+from fewlabels._models.options import tails
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +53,7 @@ def reliability(trial: Trial) -> Figure:
     stated, found, lower, upper = np.transpose(points)
     ends = [min(sureness.min(), 0.5), 1]
     axes.plot(ends, ends, c=GREY, lw=1, label="perfect")
-    axes.vlines(stated, lower, upper, color=BLUE, alpha=0.35, label="90% interval")
+    axes.vlines(stated, lower, upper, color=BLUE, alpha=0.35, label="interval")
     axes.scatter(stated, found, c=BLUE, s=26, label="found")
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_formatter(PercentFormatter(1, 0))
@@ -66,8 +67,9 @@ def tradeoff(options: Tradeoff, threshold: float | None) -> Figure:
 
     figure, axes = new_axes("threshold (probability of the class)", "share")
     places, mark = log_odds(options.cuts), log_odds(np.array(threshold or 0.5))
+    ends = tails(options.level)
     for name, colour in ("recall", BLUE), ("precision", ORANGE):
-        lower, middle, upper = np.quantile(getattr(options, name), [0.05, 0.5, 0.95], axis=0)
+        middle, lower, upper = np.quantile(getattr(options, name), [0.5, *ends], axis=0)
         axes.fill_between(places, lower, upper, color=colour, alpha=0.15, lw=0)
         axes.plot(places, middle, c=colour, label=name)
     axes.plot(places, options.flagged, c=INK, lw=1, ls=":", label="flagged")

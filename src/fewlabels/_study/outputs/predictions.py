@@ -21,8 +21,8 @@ from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW, in_pool
 from fewlabels._core.study_files import MODEL, OLD_RESULTS
 from fewlabels._goals.census import Census, Enumerator
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.failures.pattern import FailurePattern
+from fewlabels._models.options import check_level
 from fewlabels._models.posterior import Forecast, Posterior, warn_of_unseen
 from fewlabels._pools.passes.misreadings import unreadable
 from fewlabels._pools.pool import Pool
@@ -137,7 +137,9 @@ def _forecasts(
     block: Table,
     positions: IntArray,
 ) -> tuple[IntArray, dict[str, Forecast], dict[str, Census], dict[str, BoolArray]]:
-    forecasts = {t: each.forecast(block, level=LEVEL, far=True) for t, each in posteriors.items()}
+    forecasts = {
+        t: each.forecast(block, level=each.level, far=True) for t, each in posteriors.items()
+    }
     taken = {t: each.of_forecast(block, positions, forecasts[t]) for t, each in enumerators.items()}
     forecasts = {t: replace(each, marginals=None) for t, each in forecasts.items()}
     return positions, forecasts, taken, {t: each.unsupported(block) for t, each in patterns.items()}
@@ -161,6 +163,7 @@ def predict_file(
     out: Path,
     overwrite: bool,
     executor: Any,
+    level: float | None = None,
 ) -> Predictions:
     """Apply the stored model, which needs no lock. ``out`` is no more readable than the table."""
     pool = pool_places(folder, record)
@@ -179,6 +182,8 @@ def predict_file(
     recall(folder)
     stored = load(folder / MODEL)
     models = {record.roles.targets[0]: stored} if isinstance(stored, Model) else stored
+    for model in models.values() if level is not None else ():
+        model._posterior = replace(model._posterior, level=check_level(level))
 
     kept, is_pool = record.pool.reading, path.resolve() in [place.resolve() for place in pool]
     # The model knows columns by the names that the pool's layout gave them.
