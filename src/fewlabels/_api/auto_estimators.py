@@ -21,8 +21,8 @@ from fewlabels._labels.targets import Task, class_array
 from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.kinds import KINDS
 from fewlabels._models.linear.weighted_regressor import checked_shares
-from fewlabels._models.options import Bounds, Options, ScaleOption
-from fewlabels._models.posterior import Forecast, check_level, forecast_pool
+from fewlabels._models.options import Bounds, Options, ScaleOption, check_level
+from fewlabels._models.posterior import Forecast, forecast_pool
 from fewlabels._pools.inputs import as_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared

@@ -16,6 +16,7 @@ from fewlabels._goals.best.criteria import Criteria, tasks_of, without_penalties
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.goal import fittable
 from fewlabels._goals.population import Origin, Population
+from fewlabels._goals.proportional import sized_by
 from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._labels.parser import parse_labels
@@ -103,7 +104,7 @@ def fit(
         Criteria.of(aim, tasks_of({"": parsed}))
         parsed = without_penalties({"": parsed}, aim)[""]
     options = replace(options, sought=aim.sought())
-    origin = Origin(aim, selection._pool, selection._drawn)
+    origin = Origin(aim, selection._pool, selection._drawn, sized_by=sized_by(aim, [""]))
     fitted = fit_design(design, parsed, kind, options, origin)
     for note in (*parsed.notes, *fitted.notes):
         warn_user(note)
@@ -115,7 +116,7 @@ def fit_design(
 ) -> Model:
     """The one way to a model, for ``fit`` and for studies."""
     standings = Standings.alone(origin.aim, labels, len(origin.pool) if origin.pool else np.inf)
-    labels = fittable(labels, origin.aim)
+    given, labels = labels, fittable(labels, origin.aim)
     if reason := labels.shortfall(design.excerpt.plan.rank):
         raise InputError(f"There are {reason}. Label more rows.")
     design = design.narrowed(labels.measured)
@@ -127,9 +128,7 @@ def fit_design(
         # To a total, a rare large value is a finding.
         findings = [each.row for each in posterior.outliers] if origin.aim.goal == "mean" else []
         posterior = replace(posterior, unflagged=(*origin.confirmed, *findings))
-    population = Population.of(
-        origin, design.excerpt, design.weights, labels.take(np.flatnonzero(labels.sides))
-    )
+    population = Population.of(origin, design.excerpt, design.weights, given)
     population.standings = standings
     if design.failed:
         population.failures = failure_pattern(design.excerpt, design.failed)

@@ -18,7 +18,9 @@ from fewlabels._goals.check.verdict import Check
 from fewlabels._goals.classes.demand import Demand, measure_of
 from fewlabels._goals.classes.scored import Confusion, Scored
 from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
+from fewlabels._goals.drivers import Drivers, Effect
 from fewlabels._goals.mean.estimates import Estimates, cautions_of, pool_totals, shaped
+from fewlabels._goals.mean.scores import Beyond, Score, mean_scores, score_of
 from fewlabels._goals.population import Population
 from fewlabels._labels.targets import Class, Task, class_array
 from fewlabels._models.accuracy import Estimate, LabelsNeeded
@@ -62,7 +64,8 @@ class Model:
         return f"<Model ({self.description}) on {labels}, estimated {error}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_known_population": self._without_pool()}
+        kept = {name: part for name, part in vars(self).items() if name != "_drivers"}
+        return kept | {"_known_population": self._without_pool()}
 
     @property
     def members(self) -> dict[str, float]:
@@ -184,6 +187,58 @@ class Model:
     def total(self, by: Any = None, level: float = 0.9) -> Any:
         """Estimate the sum of the pool's labels, or for classes each one's count. See ``mean``."""
         return shaped(self._totals(by, level), by is not None, is_mean=False)
+
+    def share(
+        self,
+        *,
+        above: float | None = None,
+        below: float | None = None,
+        by: Any = None,
+        level: float = 0.9,
+    ) -> Any:
+        """Estimate the share of the pool whose label lies beyond a limit. See ``mean``.
+
+        Examples
+        --------
+        >>> import fewlabels
+        >>> pool = np.arange(100.0).reshape(-1, 1)
+        >>> selection = fewlabels.select(pool, budget=20, goal="mean", random_state=0)
+        >>> round(fewlabels.fit(selection, pool[selection.rows, 0]).share(above=74.5).value, 2)
+        0.25
+        """
+        self._regression("share beyond a limit")
+        return self._mean_of(Beyond.of(above, below), by, level)
+
+    def evaluate(self, column: str, by: Any = None, level: float = 0.9) -> Any:
+        """Estimate how good a column of the pool is as a prediction of the label. See ``mean``.
+
+        For classes that is its accuracy, and a blank is wrong. For numbers it is its mean
+        squared error.
+        """
+        pool = self._population.live_pool(self._posterior)
+        return self._mean_of(score_of(self._posterior, pool, column), by, level)
+
+    def compare(self, first: str, second: str, by: Any = None, level: float = 0.9) -> Any:
+        """As ``evaluate``, for the first column's figure less the second's on the same rows."""
+        pool = self._population.live_pool(self._posterior)
+        return self._mean_of(score_of(self._posterior, pool, first, second), by, level)
+
+    def importance(self, level: float = 0.9) -> dict[str, Estimate]:
+        """By column, the share of the labels' variance that involves it, the largest first.
+
+        Each has ``value``, ``lower`` and ``upper``. Columns that act together each count that
+        part, so the shares may add up to over 1. Over ``Ranges`` they are total Sobol indices.
+        """
+        return self._drivers.importance(check_level(level))
+
+    def effect(self, column: str, label: Class | None = None, level: float = 0.9) -> Effect:
+        """The pool's mean prediction along one column: ``values``, ``mean``, ``lower``, ``upper``.
+
+        For classes it is the probability of ``label``, which of two is by default the rarer.
+        """
+        is_numeric = label is None and self.task == "regression"
+        output = 0 if is_numeric else class_index(self._classification("class"), label)
+        return self._drivers.effect(column, output, check_level(level))
 
     def far_rows(self, table: Any) -> IntArray:
         """Return the positions of rows unlike any labelled one, where predictions are guesses."""
@@ -314,6 +369,18 @@ class Model:
     @cached_property
     def _confusion(self) -> Confusion:
         return Confusion.of(self._scored, self._classification("confusion table").cutoff)
+
+    @cached_property
+    def _drivers(self) -> Drivers:
+        self._population.live_pool(self._posterior)
+        assert self._population.sample is not None
+        return Drivers(self._posterior, self._population.sample)
+
+    def _mean_of(self, score: Score, by: Any, level: float) -> Any:
+        found = mean_scores(self._posterior, self._population, score, by, check_level(level))
+        for note in cautions_of({None: {None: next(iter(found.values()))}}):
+            warn_user(note, stacklevel=3)
+        return found if by is not None else found[None]
 
     def _totals(self, by: Any, level: float) -> Estimates:
         found = pool_totals(self._posterior, self._population, by, check_level(level))

@@ -27,6 +27,7 @@ from fewlabels._goals.best.search import check_search
 from fewlabels._goals.census import check_few_groups
 from fewlabels._goals.goal import BY, SIGNS, Aim, Evidence
 from fewlabels._goals.goals import goal_of
+from fewlabels._goals.proportional import checked_sizes, sized_by
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels, measurement_keys, occurrences
 from fewlabels._labels.parser import parse_labels
@@ -55,6 +56,8 @@ def select(
     epsilon: float | None = None,
     goal: str = "predict",
     by: Any = None,
+    size: str | None = None,
+    compare: Sequence[str] | None = None,
     find: Class | None = None,
     groups: Any = None,
     replicates: bool = False,
@@ -90,6 +93,11 @@ def select(
     by : str or array of shape (n_rows,), optional
         With the goal "mean": a column, or a value for each row, whose groups each need a good
         estimate.
+    size : str, optional
+        For a mean: a column that errors grow with, such as a ledger's book value. Rows are drawn
+        in proportion to it, and the largest for certain.
+    compare : pair of str, optional
+        For a mean: two columns that predict the label. Rows go where the two differ.
     find : class, optional
         With the goal "max" and labels that are classes: the one to find the most rows of.
     groups : str or array of shape (n_rows,), optional
@@ -144,7 +152,10 @@ def select(
     >>> int(selection.rows[-1]), float(selection.weights[-1].round(6))
     (99, 0.01)
     """
-    size, aim, family = Size(budget, epsilon, max_cost), Aim(goal), as_family(features)
+    pair = (compare,) if isinstance(compare, str) else tuple(() if compare is None else compare)
+    goal = "mean" if goal == "predict" and (size is not None or pair) else goal
+    aim = Aim(goal, size=size, compare=pair)
+    amount, family = Size(budget, epsilon, max_cost), as_family(features)
     goal_of(aim)
     check_method(method, family)
     check_task(task)
@@ -167,6 +178,7 @@ def select(
         grouping = Grouping.of(rows, by, BY)
         check_few_groups(grouping, rows)
         rows, aim = grouping.kept_with(rows), replace(aim, by=grouping.name)
+    aim = checked_sizes(aim, rows, [], method, groups is not None or bool(replicates))
     whole = None if groups is None else Grouping.of(rows, groups, AS_GROUPS)
     known = as_positions(labeled, "labeled", len(rows), repeats=bool(replicates))
     exclude = sorted(exclude) if isinstance(exclude, set | frozenset) else exclude
@@ -191,7 +203,7 @@ def select(
     prepared = Prepared.of(rows, _POOL, family, schema, seed, whole, encoders, spectrum)
     notes += prepared.notes("position {}".format)
     constraints = Constraints(
-        size, known, closed, prices, excluded, prepared.groups, bool(replicates)
+        amount, known, closed, prices, excluded, prepared.groups, bool(replicates)
     )
     request = Request(method, constraints, seed)
     selection = select_from(prepared, request, aim, targets, notes)
@@ -257,7 +269,10 @@ def select_from(
     if not prepared.family.orthonormalize:
         _check_unregularised(plan)
         request = replace(request, terms="raw" if prepared.mapping else "centred")
-    failures = Failures.of(prepared, plan, request.constraints, targets, request.seed)
+    # Whoever audits must not keep away from the entries that cannot be examined.
+    failures = Failures()
+    if not sized_by(aim, targets):
+        failures = Failures.of(prepared, plan, request.constraints, targets, request.seed)
     feasible, request = failures.avoided(prepared, request)
     if request.method == "balanced" and not request.guidance.pick:
         evidence = Evidence(aim, feasible, plan, targets, options or {}, request.seed)
@@ -269,7 +284,9 @@ def select_from(
         *request.guidance.notes,
         *([] if request.guidance.pick else plan.notes),
     ]
-    is_aimed = request.guidance.score or aim.goal in SIGNS or failures.pattern
+    is_aimed = (
+        request.guidance.score or request.guidance.pick or aim.goal in SIGNS or failures.pattern
+    )
     if not is_aimed and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
         notes.append(
             f"These rows say nothing about {counted(missed, 'direction')} of the pool, such as "

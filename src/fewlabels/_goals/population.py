@@ -9,16 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
+from fewlabels._goals.audit import Audit
 from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, SIGNS, Aim
-from fewlabels._goals.tally import Tally
+from fewlabels._goals.proportional import (
+    AS_SIZE,
+    amounts,
+    expected_arrivals,
+    odds_against,
+    sizes_of,
+)
+from fewlabels._goals.tally import LEAST_DRAWN, Tally, Totals
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.posterior import Posterior
+from fewlabels._models.regression import Regression
 from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping, find_column
 from fewlabels._pools.pool import Pool
@@ -34,12 +43,14 @@ class Origin:
 
     ``drawn`` gives the rows that are known to be from batches that mirror the pool. Finding them
     may take time, which only a mean has to spend. The user has checked the ``confirmed`` rows.
+    ``sized_by`` has the columns whose sizes those batches were drawn by, if they were.
     """
 
     aim: Aim
     pool: Pool | None
     drawn: Callable[[], IntArray]
     confirmed: tuple[int, ...] = ()
+    sized_by: tuple[str, ...] = ()
 
 
 @dataclass(eq=False)
@@ -60,9 +71,14 @@ class Population:
     clusters : ndarray of shape (n_labelled,), optional
         A number for each row's group, where groups were labelled whole.
     unweighed : tuple, optional
-        The labelled rows' cells, the limits and the drawn rows, until they are ``tallied``.
+        The labelled rows' cells, the limits, the failures and the origin, until
+        they are ``tallied``.
     standings : Standings, optional
         The labelled rows from best to worst. Classes have none unless one is to be found.
+    audit : Audit, optional
+        Once they are ``tallied``, for numbers whose rows were drawn by one column's size.
+    sample : Table, optional
+        Random rows of the pool. They are not stored.
     """
 
     aim: Aim
@@ -75,24 +91,36 @@ class Population:
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
     tallied: Tally | None = None
-    unweighed: tuple[Excerpt, Labels, Callable[[], IntArray]] | None = None
+    unweighed: tuple[Excerpt, Labels, IntArray, Origin] | None = None
     standings: Standings | None = None
+    audit: Audit | None = None
+    sample: Table | None = None
 
     @classmethod
     def of(
-        cls, origin: Origin, labelled: Excerpt, weights: FloatArray, limits: Labels
+        cls, origin: Origin, labelled: Excerpt, weights: FloatArray, labels: Labels
     ) -> Population:
+        """The ``labels`` have the failures too."""
         stored = origin.aim, labelled.rows, weights, 0, _few_valued(labelled.sample)
-        unweighed = labelled, limits, origin.drawn
-        return cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
+        unweighed = labelled, labels.take(np.flatnonzero(labels.sides)), labels.lost, origin
+        found = cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
+        return replace(found, sample=labelled.sample)
 
     def tally(self, posterior: Posterior) -> Tally:
         """Call it after ``census``, which says so if a stored model cannot answer."""
         if self.tallied is None:
             assert self.unweighed is not None
-            labelled, limits, drawn = self.unweighed
-            is_drawn = np.isin(self.rows, drawn())
-            self.tallied = Tally.of(posterior, self.weights, labelled, limits, is_drawn)
+            labelled, limits, failed, origin = self.unweighed
+            is_drawn, weights = np.isin(self.rows, drawn := origin.drawn()), self.weights
+            if is_sized := bool(origin.sized_by) and is_drawn.sum() >= LEAST_DRAWN:
+                sizes = sizes_of(pool := self.live_pool(posterior), origin.sized_by)
+                rows, drawn = self.rows[self.rows < len(pool)], drawn[drawn < len(pool)]
+                arrivals = expected_arrivals(sizes, np.intersect1d(drawn, rows), rows)
+                weights = np.append(odds_against(arrivals[rows]), 0 * weights[len(rows) :])
+            self.tallied = Tally.of(posterior, weights, labelled, limits, is_drawn, is_sized)
+            if is_sized and len(origin.sized_by) == 1 and isinstance(posterior, Regression):
+                labels, failed = self.tallied.values[: len(rows), 0], failed[failed < len(pool)]
+                self.audit = Audit.of(pool, origin.sized_by[0], rows, labels, drawn, failed)
             self.not_drawn, self.unweighed = int(np.count_nonzero(~is_drawn)), None
         return self.tallied
 
@@ -123,6 +151,19 @@ class Population:
         if isinstance(by, str | Integral):
             known.update(found)
         return found[grouping.name]
+
+    def audited(self, audit: Audit, posterior: Posterior, by: Any, level: float) -> Totals:
+        """The totals of an audit, for the whole pool or for its groups."""
+        groups = self.census(posterior).whole if by is None else self.groups(posterior, by)
+        name = "" if by is None else by if isinstance(by, str) else "(given)"
+        if not audit.is_of_values:
+            return audit.totals(np.zeros(len(groups.names)), groups.of_labelled, level)
+        if name not in audit.books or name == "(given)":
+            pool = self._pool(posterior, by)
+            codes = Grouping.of(pool, by, BY).coded(pool)[1]
+            book = amounts(pool, audit.column, AS_SIZE)
+            audit.books[name] = sums_by(codes, book[:, None], len(groups.names))[:, 0]
+        return audit.totals(audit.books[name], groups.of_labelled, level)
 
     def best(self, posterior: Posterior, standings: Standings, count: int) -> IntArray:
         """The census has the answer, unless the count is large or the ``standings`` are new."""
@@ -156,8 +197,19 @@ class Population:
             self.census(posterior)
         if self.taken:
             self.tally(posterior)
+        if self.audit and self.aim.by:
+            self.audited(self.audit, posterior, self.aim.by, posterior.level)
         standings = self.standings and replace(self.standings, judges={})
-        return replace(self, pool=None, unweighed=None, standings=standings)
+        return replace(self, pool=None, unweighed=None, sample=None, standings=standings)
+
+    def live_pool(self, posterior: Posterior) -> Pool:
+        """For the questions that a stored model has no answer to."""
+        if self.pool is None:
+            raise InputError(
+                "This model was stored without its pool, which this question needs. Ask the model "
+                "that fit returns."
+            )
+        return self._pool(posterior)
 
     def _pool(self, posterior: Posterior, by: Any = None) -> Pool:
         if self.pool is None:

@@ -49,6 +49,9 @@ class Tally:
         The variance of the mean, over what independent errors would give it.
     rare_case : pair of float
         Where most labels follow a rule exactly, how far down and up one that does not may lie.
+    is_sized : bool
+        Whether rows were drawn in proportion to a size. The weights are then exact, and count the
+        rows that each stands for.
     """
 
     rows: IntArray
@@ -60,6 +63,7 @@ class Tally:
     clusters: IntArray
     design_effect: float
     rare_case: tuple[float, float] = (0.0, 0.0)
+    is_sized: bool = False
 
     @classmethod
     def of(
@@ -69,6 +73,7 @@ class Tally:
         labelled: Excerpt,
         limits: Labels,
         is_drawn: BoolArray,
+        is_sized: bool = False,
     ) -> Tally:
         training = posterior.training
         at, values = labelled.rows.searchsorted(training.rows), training.labels
@@ -76,7 +81,9 @@ class Tally:
             sums_by(at, each, len(weights)) / np.bincount(at)[:, None]
             for each in (posterior.target.outputs(values), posterior.held_out)
         )
-        if LEAST_DRAWN <= is_drawn.sum() < len(weights):
+        if is_sized:
+            expected[~is_drawn], effect = np.nan, 1.0
+        elif LEAST_DRAWN <= is_drawn.sum() < len(weights):
             expected[~is_drawn] = np.nan
             weights, effect = weights_for_means(labelled, is_drawn.astype(np.float64)), 1.0
         else:
@@ -86,8 +93,8 @@ class Tally:
         gaps[is_limit] = np.abs(values[is_limit, 0] - limits.values_at(labelled.rows[is_limit]))
         clusters = labelled.rows if labelled.groups is None else labelled.groups
         tally = cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
-        if not isinstance(posterior, Regression):
-            return tally
+        if is_sized or not isinstance(posterior, Regression):
+            return replace(tally, is_sized=is_sized)
         # Balance cancels the usual misses, and not the rare large ones.
         effect = 1 - (1 - effect) * min(tally._bulk / (np.sqrt(np.mean(tally.errors**2)) or 1), 1)
         rare_case = _rare_case(posterior, labelled, values[:, 0])
@@ -100,11 +107,15 @@ class Tally:
 
     @cached_property
     def sorted_errors(self) -> FloatArray:
-        return np.sort(self.errors, axis=0)
+        """Where large errors have small weights by design, each counts by its weight."""
+        if not self.is_sized:
+            return np.sort(self.errors, axis=0)
+        pulls = self.errors * self.weights[:, None]
+        return np.sort(pulls, axis=0) / (np.sqrt(np.mean(self.weights**2)) or 1.0)
 
     @cached_property
     def mean_squared_error(self) -> FloatArray:
-        return self.weights @ self.errors**2 / self.weights.sum()
+        return self.weights @ self.errors**2 / (self.weights.sum() or 1.0)
 
     @cached_property
     def is_judged(self) -> BoolArray:
@@ -118,7 +129,7 @@ class Tally:
     @cached_property
     def concentration(self) -> float:
         """One over the number of errors that matter to their sum of squares."""
-        squares = (self.errors / (np.abs(self.errors).max() or 1.0)) ** 2
+        squares = (self.sorted_errors / (np.abs(self.sorted_errors).max(initial=0) or 1.0)) ** 2
         return float(np.sum(squares**2) / (squares.sum() ** 2 or 1.0))
 
     def totals(
@@ -149,8 +160,11 @@ class Tally:
         from scipy.special import ndtri
 
         values, errors = self.values, self.sorted_errors
-        if values.shape[1] > 1 or not np.ptp(values) or np.isin(values, bounds).all():
-            return np.abs([mean - bounds[0], bounds[1] - mean])
+        if values.shape[1] > 1 or np.isin(values, bounds).all() or not np.ptp(values):
+            # Under sizes, a few labels with weights far above the usual stand for most rows.
+            usual = np.sqrt(np.mean(self.weights**2)) * self.weights.sum() if self.is_sized else 0
+            heavier = self.weights @ self.weights / usual if usual else 1.0
+            return np.abs([mean - bounds[0], bounds[1] - mean]) * heavier
         usual, largest = (
             np.array([-errors[at], errors[-1 - at]])
             - self._bulk * ndtri(1 - (at + 1) / (len(errors) + 1))
@@ -167,7 +181,8 @@ class Tally:
         """
         if not self.shows_errors or len(np.unique(self.clusters)) < len(self.clusters):
             return 0.0
-        return float(np.median(np.abs(self.errors[self.is_judged])) / 0.675)
+        errors = self.sorted_errors if self.is_sized else self.errors[self.is_judged]
+        return float(np.median(np.abs(errors)) / 0.675)
 
     def take(self, at: IntArray) -> Self:
         own = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -265,9 +280,9 @@ class _Part:
         count = len(drawn)
         # A group's few errors are drawn toward zero, as if by one more that is zero.
         is_group = len(groups.names) > 1
-        bias = weights @ errors / (weights.sum() or 1.0)
-        weights = weights / (weights.sum() or 1.0) * others
-        correction = others * bias * count / max(count + is_group, 1)
+        bias = weights @ errors / (weights.sum() or 1.0) * (not tally.is_sized)
+        weights = weights if tally.is_sized else weights / (weights.sum() or 1.0) * others
+        correction = weights @ errors * count / max(count + is_group, 1)
 
         # A row that stands for w others is off by w times its error, and they have errors too.
         pulls = np.sqrt(weights * (weights + 1))[:, None] * (errors - bias)

@@ -37,19 +37,21 @@ class ClassNames:
     @classmethod
     def of(cls, cells: Counter[Class], exact: tuple[Class, ...]) -> ClassNames:
         """A class is named as Python gave it, or else by its commonest spelling in ``cells``."""
-        keys = {_key(label) for label in [*cells, *exact]} - _NO_LABEL
+        keys = {class_key(label) for label in [*cells, *exact]} - _NO_LABEL
         others = keys - {"failed"}
         if len(others) != 1 and not any(_SUCCESS.fullmatch(key) for key in others):
             keys = others
-        names = {_key(label): label for label in exact}
+        names = {class_key(label): label for label in exact}
         # Among codes such as EU and APAC, NA is one more.
-        codes = {_key(label) for label in [*cells, *exact] if _CODE.fullmatch(str(label))} & keys
+        codes = {
+            class_key(label) for label in [*cells, *exact] if _CODE.fullmatch(str(label))
+        } & keys
         keys |= {"na"} if "NA" in cells and 2 * len(codes) > len(keys) else set()
         spellings: dict[str, list[Class]] = {}
         for cell in sorted(cells, key=lambda cell: (-cells[cell], str(cell))):
-            if _key(cell) in keys or _key(cell) in names:
-                names.setdefault(_key(cell), class_name(cell))
-                spellings.setdefault(_key(cell), []).append(cell)
+            if class_key(cell) in keys or class_key(cell) in names:
+                names.setdefault(class_key(cell), class_name(cell))
+                spellings.setdefault(class_key(cell), []).append(cell)
         # Python's own labels are exact, so those that differ stay apart.
         classes = distinct_classes([*names.values(), *exact])
         indices = {cell: classes.index(names[key]) for key in spellings for cell in spellings[key]}
@@ -61,7 +63,7 @@ class ClassNames:
         ]
         if "failed" in spellings:
             notes.append("'failed' is read as a class. For a failed measurement, type n/a.")
-        elif any(_key(cell) == "failed" for cell in cells):
+        elif any(class_key(cell) == "failed" for cell in cells):
             notes.append("'failed' is read as a failed measurement. For a class, type fail.")
         if "NA" in cells:
             notes.append(
@@ -96,11 +98,23 @@ def find_class(name: Class, classes: tuple[Class, ...]) -> int | None:
     if not isinstance(name, Hashable):
         return None
     found = [index for index, each in enumerate(classes) if each == name]
-    found = found or [index for index, each in enumerate(classes) if _key(each) == _key(name)]
+    found = found or [
+        index for index, each in enumerate(classes) if class_key(each) == class_key(name)
+    ]
     return found[0] if len(found) == 1 else None
 
 
-def _key(label: Class) -> str:
+def is_success(label: Class) -> bool:
+    """
+    >>> is_success("Passed"), is_success(True), is_success("yes"), is_success("wrong")
+    (True, True, True, False)
+    """
+    key = class_key(label)
+    return bool(_SUCCESS.fullmatch(key)) or key in ("1", "true", "y", "yes", "right", "correct")
+
+
+def class_key(label: Class) -> str:
+    """The same for all the spellings of a class."""
     text = " ".join(str(class_name(label if isinstance(label, bool) else str(label))).split())
     folded = unicodedata.normalize("NFKC", text).casefold()
     folded = folded if folded in _NO_LABEL else folded.removesuffix(".")

@@ -122,7 +122,6 @@ class Calibrated(Regression):
 
     @cached_property
     def held_out_marginals(self) -> Marginals:
-        """Each label's distribution, given the others."""
         rows = self._surroundings.of_labelled(self.errors.scale(self.held_out[:, 0]))
         return Marginals(self.held_out, partial(self._quantiles, rows, self.errors.sizes(rows)))
 

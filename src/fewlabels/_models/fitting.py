@@ -146,7 +146,7 @@ def _notes(plain: Regression, error: float, excerpt: Excerpt) -> list[str]:
     if plain.linear is None and not excerpt.plan.is_regularised:
         notes.append(
             f"The {len(excerpt.rows):,} labels are fewer than the model's {excerpt.plan.rank:,} "
-            "unknowns, so the fit is regularised, and has no coefficients to show."
+            "unknowns, so the fit is regularised."
         )
     if np.isnan(error) and not np.ptp(plain.training.labels):
         notes.append("All the labels are the same, so the error is unknown. Label more rows.")

@@ -194,6 +194,11 @@ class Posterior(ABC):
         """``inputs`` are those of the table."""
         return Marginals(self.predict(inputs))
 
+    @property
+    def held_out_marginals(self) -> Marginals:
+        """Each label's distribution, given the others."""
+        return Marginals(self.held_out)
+
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
         """In the labels' own units, or on the model's main scale. None without a process."""
         return None

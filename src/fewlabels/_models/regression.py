@@ -160,6 +160,14 @@ class LeastSquaresRegression(Regression):
     def held_out(self) -> FloatArray:
         return self._fit.held_out[:, None]
 
+    @property
+    def held_out_marginals(self) -> Marginals:
+        def quantile(levels: FloatArray) -> FloatArray:
+            widths = [self._fit.half_width(level) for level in np.abs(2 * levels - 1)]
+            return clipped(self.held_out + np.copysign(widths, levels - 0.5), self.bounds)
+
+        return Marginals(self.held_out, quantile)
+
     @cached_property
     def accuracy(self) -> Accuracy:
         return Accuracy.of(self._fit, self.training.pool_size, self.level)

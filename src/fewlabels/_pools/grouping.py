@@ -55,6 +55,10 @@ class Grouping:
 
         return pl.concat(pool.each(self._cells_of)) if self.cells is None else self.cells
 
+    def coded(self, pool: Pool) -> tuple[list[GroupName], IntArray]:
+        """As ``split``, for the whole pool."""
+        return _coded(self.column(pool))
+
     def numbered(self, pool: Pool) -> tuple[IntArray, bool]:
         """A number for each row's group, and whether the cells are only the groups' names.
 
@@ -77,17 +81,21 @@ class Grouping:
 
         if block.kinds[self.name] == "text":
             return block.texts[self.name]
-        return pl.Series(block.numeric([self.name])[:, 0].astype(np.float64), nan_to_null=True)
+        cells = pl.Series(block.numeric([self.name])[:, 0].astype(np.float64), nan_to_null=True)
+        return cells.cast(pl.Boolean) if block.kinds[self.name] == "boolean" else cells
 
     def split(self, block: Table, rows: IntArray) -> tuple[list[GroupName], IntArray]:
         """The groups in a block whose positions are ``rows``, and each row's index among them."""
         if self.cells is not None or block.kinds[self.name] == "text":
-            cells = block.texts[self.name] if self.cells is None else self.cells[rows]
-            names = cells.unique().sort(nulls_last=True).to_list()
-            codes = (cells.rank("dense") - 1).fill_null(len(names) - 1).to_numpy()
-            return [_whole(name) for name in names], codes.astype(np.int64)
+            return _coded(block.texts[self.name] if self.cells is None else self.cells[rows])
         values, codes = np.unique(block.numeric([self.name])[:, 0], return_inverse=True)
         return [_named(value, block.kinds[self.name]) for value in values], codes
+
+
+def _coded(cells: pl.Series) -> tuple[list[GroupName], IntArray]:
+    names = cells.unique().sort(nulls_last=True).to_list()
+    codes = (cells.rank("dense") - 1).fill_null(len(names) - 1).to_numpy()
+    return [_whole(name) for name in names], codes.astype(np.int64)
 
 
 def find_column(given: Any, names: Collection[str], by_position: list[str]) -> str | None:

@@ -15,12 +15,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the user would like to reach, each by target: an error, and margins of the pool."""
+    """What the user asks of a fit. The dicts are by target.
+
+    Attributes
+    ----------
+    rmse, margin, total_margin : dict
+        What the user would like to reach.
+    above, below, materiality : dict
+        The limits for shares of the pool, and for an audit's total error.
+    confidence : float
+        That of an audit's one-sided bounds.
+    """
 
     rmse: dict[str, float] = field(default_factory=dict)
     margin: dict[str, float] = field(default_factory=dict)
     total_margin: dict[str, float] = field(default_factory=dict)
     threshold: Wanted | None = None
+    above: dict[str, float] = field(default_factory=dict)
+    below: dict[str, float] = field(default_factory=dict)
+    materiality: dict[str, float] = field(default_factory=dict)
+    confidence: float = 0.95
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,15 @@ from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import counted
 from fewlabels._core.row_names import Naming
+from fewlabels._goals.audit import Audit
 from fewlabels._goals.classes.demand import Demand
+from fewlabels._goals.goal import Aim
 from fewlabels._labels.labels import Labels
+from fewlabels._models.linear.coefficients import Coefficient
 from fewlabels._pools.prepared import Prepared
 from fewlabels._report.answer import Answer, Details
 from fewlabels._report.wording import level_name
+from fewlabels._storage.study_record import Batch
 
 if TYPE_CHECKING:
     import polars as pl
@@ -62,6 +66,8 @@ class Findings(ABC):
         The labels that are held out to judge the model, and how many fits they have judged.
     batches, searched
         The rows of each batch, and those that a search chose for being good.
+    records, compares_targets
+        How each batch was drawn, and whether the aim compares two of the study's targets.
     """
 
     target: str
@@ -78,6 +84,28 @@ class Findings(ABC):
     demand: Demand | None = None
     batches: Sequence[IntArray] = ()
     searched: IntArray = field(default_factory=lambda: np.empty(0, np.int64))
+    records: Sequence[Batch] = ()
+    compares_targets: bool = False
+
+    @property
+    def aim(self) -> Aim:
+        return self.model._population.aim
+
+    @property
+    def audit(self) -> Audit | None:
+        population = self.model._population
+        if self.aim.size and population.census(self.model._posterior):
+            population.tally(self.model._posterior)
+        return population.audit if self.aim.size else None
+
+    @property
+    def is_over_ranges(self) -> bool:
+        return self.model._posterior.training.features.encoder.is_from_ranges
+
+    @property
+    def rests_on_model(self) -> bool:
+        """An audit's answer does not, so nothing is said of the model there."""
+        return not (self.goal_answer and "audit" in self.goal_answer.summary)
 
     @property
     @abstractmethod
@@ -126,6 +154,11 @@ class Findings(ABC):
         """Those that the model was judged by. 0 where rows were held out one by one."""
         groups = self.model._posterior.training.groups
         return 0 if groups is None else int(groups.max()) + 1
+
+    @property
+    def coefficients(self) -> list[Coefficient]:
+        """Only where they are those of the model that predicts, and predictions are the goal."""
+        return []
 
     @property
     def details(self) -> Details | None:
@@ -185,6 +218,8 @@ class Findings(ABC):
     @property
     def cautions(self) -> list[str]:
         shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
+        if not self.rests_on_model:
+            return shown
         shown += [_SEARCHED] * self.is_searched
         far = [far_caution(self.far, self.pool.row_names)] if len(self.far) else []
         return list(dict.fromkeys([*self.model.notes, *shown, *far]))

@@ -11,6 +11,7 @@ import numpy as np
 
 from fewlabels._core.errors import counted
 from fewlabels._models.accuracy import Estimate, LabelsNeeded
+from fewlabels._models.linear.coefficients import Coefficient
 from fewlabels._report.answer import Details
 from fewlabels._report.factors import Factor, error_factor
 from fewlabels._report.findings import Findings
@@ -92,10 +93,6 @@ class NumberFindings(Findings):
             ]
             sentences.append(f"No prediction is {' or '.join(ends)}.")
         return " ".join(sentences)
-
-    @property
-    def coefficients_title(self) -> str:
-        return "Coefficients of the plain linear fit" if self.is_blend else "Coefficients"
 
     @property
     def quality(self) -> str:
@@ -192,11 +189,15 @@ class NumberFindings(Findings):
                 "No label says how far the values above a limit go. If some are far larger than "
                 "the limit, the true error is larger than stated."
             )
-        return [*suspects, *super().cautions]
+        return [*suspects * self.rests_on_model, *super().cautions]
+
+    @property
+    def coefficients(self) -> list[Coefficient]:
+        return [] if self.is_blend or self.goal_answer else self.model.coefficients
 
     @property
     def details(self) -> Details | None:
-        terms = self.model.coefficients
+        terms = self.coefficients
         rows = [
             (
                 term.name + ("" if term.separable else " (not separable)"),
@@ -206,7 +207,7 @@ class NumberFindings(Findings):
             for term in terms[:_MOST_COEFFICIENTS_SHOWN]
         ]
         hidden = len(terms) - len(rows)
-        title = f"{self.coefficients_title}, in each column's own units"
+        title = "Coefficients, in each column's own units"
         footnote = f"and {hidden:,} more, which --json lists" if hidden else ""
         return Details(title, [("", "value", "95% interval"), *rows], footnote) if rows else None
 
@@ -241,7 +242,7 @@ class NumberFindings(Findings):
             figures["fit"] = plots.predicted_against_measured(
                 training.labels[shown], held_out[shown], suspect[shown], bool(self.factor)
             )
-        if self.is_judged and self.unlabelled and self.spread:
+        if self.is_judged and self.unlabelled and self.spread and not self.goal_answer:
             planned = self.needed.count or 0 if self.needed else 0
             reach = min(max(4 * model.n_labels, 1.2 * planned), self.unlabelled)
             more = np.unique(np.linspace(0, reach, 60).astype(int)).tolist()

@@ -28,17 +28,20 @@ def report_html(
         loader=PackageLoader("fewlabels._report", "."), autoescape=True, undefined=StrictUndefined
     )
     environment.filters |= {"figure": figure, "png": _png}
+    is_predicting = not any(each.goal_answer for each in findings)
     return environment.get_template("report.html.jinja").render(
         pool=pool,
         record=stored.record,
         n_batches=len(stored.batches),
         notes=notes,
-        diagnostics=_diagnostics(stored, len(pool)),
+        diagnostics=_diagnostics(stored, len(pool)) if is_predicting else None,
         sections=[
             {
                 "findings": each,
-                "figures": {"map": _pool_map(each)} | each.figures(),
-                "coefficients": _coefficients(each) if each.model.coefficients else [],
+                "answers": [own for own in each.answers if own.is_shown or is_predicting],
+                "figures": ({"map": _pool_map(each)} if is_predicting else {})
+                | (each.figures() if each.rests_on_model else {}),
+                "coefficients": _coefficients(each) if each.coefficients else [],
             }
             for each in findings
         ],

@@ -1,6 +1,7 @@
-"""The report's figures. They hold no text of the user's."""
+"""The report's figures."""
 
 import io
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ def png(figure: Figure) -> bytes:
     for axes in figure.axes:
         make_legible(axes.xaxis)
         make_legible(axes.yaxis)
-    figure.savefig(content := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
+    # A name in a script that the font lacks is also in the table beside the figure.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(content := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
     return content.getvalue()
 
 
@@ -74,6 +77,26 @@ def learning_curve(
     if wanted is not None:
         axes.axhline(wanted, c=ORANGE, lw=1, ls="--", label="wanted")
     return with_legend(figure)
+
+
+def named_intervals(
+    names: list[str], ends: FloatArray, axis: str, mark: float | None = None
+) -> Figure:
+    """A line for each name. ``ends`` holds its value, its lower and its upper end."""
+    figure, axes = new_axes(axis, "")
+    figure.set_figheight(np.clip(0.9 + 0.22 * len(names), 1.4, 8))
+    places = -np.arange(len(names))
+    axes.hlines(places, ends[:, 1], ends[:, 2], color=BLUE)
+    axes.scatter(ends[:, 0], places, s=18, c=BLUE)
+    if mark is not None:
+        axes.axvline(mark, c=INK, lw=1, ls=":")
+    shown = [
+        name if len(name) <= 24 else f"{name[:11]}\N{HORIZONTAL ELLIPSIS}{name[-11:]}"
+        for name in names
+    ]
+    axes.set_yticks(places, shown, parse_math=False)
+    axes.set_ylim(places[-1] - 0.6, 0.6)
+    return figure
 
 
 def _dot_size(count: int) -> float:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._goals.goal import BY, Evidence
 from fewlabels._goals.inquiry import MOST_PICKS, best_buys, inquiries_about, steering
+from fewlabels._goals.mean.pairs import paired_differences
+from fewlabels._goals.proportional import draw, sized_by, sizes_of
 from fewlabels._models.joint import Joint
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._pools.grouping import Grouping
@@ -21,6 +23,13 @@ from fewlabels._tables.table import Table
 
 
 def for_a_mean(evidence: Evidence) -> Guidance:
+    if columns := sized_by(evidence.aim, evidence.targets):
+        return Guidance(
+            pick=partial(draw, sizes_of(evidence.prepared.pool, columns), evidence.seed)
+        )
+    if evidence.aim.compare:
+        gaps = paired_differences(evidence.targets, evidence.aim.compare)
+        evidence = replace(evidence, targets={"": gaps}, options={})
     allocation = _Allocation(evidence)
     strata = allocation.strata if evidence.aim.by else None
     return Guidance(

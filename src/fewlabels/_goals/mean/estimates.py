@@ -11,9 +11,8 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted
-from fewlabels._goals.census import GroupSums
 from fewlabels._goals.population import Population
-from fewlabels._goals.tally import Totals
+from fewlabels._goals.tally import Tally, Totals
 from fewlabels._labels.targets import Class
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification
@@ -90,12 +89,9 @@ class PoolEstimate(Estimate):
 Estimates = dict[GroupName, dict[Class | None, PoolEstimate]]
 
 
-def pool_totals(posterior: Posterior, population: Population, by: Any, level: float) -> Estimates:
-    census = population.census(posterior)
-    tally = population.tally(posterior)
-    # A study's removed rows come last. They still show the model's errors, but are in no sum.
-    is_gone = ~np.isin(tally.rows, census.labelled.rows)
-    tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
+def mean_tally(posterior: Posterior, population: Population) -> Tally:
+    """The population's, widened for labels that were not drawn to mirror the pool."""
+    census, tally = population.census(posterior), population.tally(posterior)
     if isinstance(posterior, Classification) and population.aim.goal != "mean":
         tally = replace(tally, design_effect=_crowding(tally.expected, census.sample.values))
     if n_judged := int(tally.is_judged.sum()):
@@ -103,18 +99,28 @@ def pool_totals(posterior: Posterior, population: Population, by: Any, level: fl
         borrowed = max(population.not_drawn - (len(tally.rows) - n_judged), 0)
         effect = tally.design_effect * (1 + borrowed / n_judged)
         tally = replace(tally, design_effect=effect)
+    return tally
+
+
+def pool_totals(posterior: Posterior, population: Population, by: Any, level: float) -> Estimates:
+    census, tally = population.census(posterior), mean_tally(posterior, population)
+    # A study's removed rows come last. They still show the model's errors, but are in no sum.
+    is_gone = ~np.isin(tally.rows, census.labelled.rows)
+    tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
     classes = posterior.classes if isinstance(posterior, Classification) else (None,)
     bounds = open_ended(getattr(posterior, "bounds", (0.0, 1.0)))
 
-    groups: GroupSums = census.whole
-    with_gone = replace(groups, of_labelled=np.zeros(len(tally.rows), np.int64))
-    totals = tally.totals(with_gone, bounds, level)
-    totals = Totals(*(each - tally.values[is_gone].sum(axis=0) for each in vars(totals).values()))
-    if by is not None:
-        groups = population.groups(posterior, by)
-        totals = tally.totals(groups, bounds, level, totals.values[0])
+    groups = census.whole if by is None else population.groups(posterior, by)
+    if population.audit and population.audit.is_evident:
+        totals = population.audited(population.audit, posterior, by, level)
+    else:
+        with_gone = replace(census.whole, of_labelled=np.zeros(len(tally.rows), np.int64))
+        totals, gone = tally.totals(with_gone, bounds, level), tally.values[is_gone].sum(axis=0)
+        totals = Totals(*(each - gone for each in vars(totals).values()))
+        if by is not None:
+            totals = tally.totals(groups, bounds, level, totals.values[0])
     counts = np.bincount(groups.of_labelled, minlength=len(groups.names)).tolist()
-    notes = tuple(_notes(posterior, population))
+    notes = notes_on(posterior, population)
     found: Estimates = {}
     for index, name in enumerate(groups.names):
         others, count = int(groups.counts[index]), counts[index]
@@ -144,7 +150,7 @@ def cautions_of(estimates: Estimates) -> list[str]:
     return [note for note in notes if note not in (_NOT_DRAWN, _CANDIDATES)]
 
 
-def _notes(posterior: Posterior, population: Population) -> list[str]:
+def notes_on(posterior: Posterior, population: Population) -> tuple[str, ...]:
     notes, tally = [], population.tally(posterior)
     if population.not_drawn > np.count_nonzero(~tally.is_judged):
         notes.append(
@@ -165,12 +171,12 @@ def _notes(posterior: Posterior, population: Population) -> list[str]:
             f"For {counted(limits, 'limit')}, the mean and the total use the model's estimate of "
             "the value beyond the limit."
         )
-    if tally.values.shape[1] == 1 and not np.ptp(tally.values):
+    if tally.values.shape[1] == 1 and not np.ptp(tally.values) and not population.audit:
         notes.append(
             "All the labels are the same, so nothing says how far another could differ. To close "
             "the interval, give the bounds that no label can pass, or label more rows."
         )
-    return notes
+    return tuple(notes)
 
 
 def shaped(estimates: Estimates, is_grouped: bool, is_mean: bool) -> Any:

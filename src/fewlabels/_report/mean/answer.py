@@ -31,8 +31,10 @@ _MOST_LINES = 60
 
 def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
     margins = wishes.margin.get(findings.target), wishes.total_margin.get(findings.target)
-    totals, aim = _Totals(findings, *margins), findings.model._population.aim
-    is_goal, has_classes = aim.goal == "mean", findings.model.task == "classification"
+    totals, aim = _Totals(findings, *margins), findings.aim
+    has_classes, audit = findings.model.task == "classification", findings.audit
+    is_audit = audit is not None and (audit.is_evident or findings.target in wishes.materiality)
+    is_goal = aim.goal == "mean" and not aim.compare and not is_audit
     plan = [] if is_goal or not totals.has_wish else [totals.advice[1]]
     return Answer(
         "How common is each class?" if has_classes else "What are the mean and the total?",
@@ -44,7 +46,7 @@ def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
         totals.cautions,
         totals.advice if is_goal else None,
         "Counting" if has_classes else "Mean and total of",
-        is_shown=is_goal or bool(aim.by) or totals.has_wish,
+        is_shown=is_goal or bool(aim.by and not aim.compare) or totals.has_wish,
         tracked=totals.tracked,
     )
 
@@ -80,7 +82,7 @@ class _Totals:
     def headline(self) -> str:
         name, total = self._main
         mean, amount = self._ends(total.per_row(), True)[0], self._ends(total, False)[0]
-        if self._is_over_ranges:
+        if self.findings.is_over_ranges:
             return f"Mean {mean}" if name is None else f"About {mean} are {quoted(name)}"
         if name is None:
             return f"Mean {mean}, total {amount}"
@@ -99,7 +101,7 @@ class _Totals:
         name, total = self._main
         mean, amount = self._phrase(total.per_row(), True), self._phrase(total, False)
         rows = counted(total.n_rows, "row")
-        if self._is_over_ranges:
+        if self.findings.is_over_ranges:
             what = "the mean" if name is None else f"the share of {quoted(name)}"
             return f"Over all {total.n_rows:,} candidate settings, {what} is {mean}."
         if name is None:
@@ -197,13 +199,8 @@ class _Totals:
         return int(np.count_nonzero(rows < len(self.findings.pool)))
 
     @property
-    def _is_over_ranges(self) -> bool:
-        """A total then only adds up the candidates, and means nothing."""
-        return self.findings.model._posterior.training.features.encoder.is_from_ranges
-
-    @property
     def _by(self) -> str | None:
-        return self.findings.model._population.aim.by
+        return self.findings.aim.by
 
     @property
     def _main(self) -> tuple[Class | None, PoolEstimate]:
