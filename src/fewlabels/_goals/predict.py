@@ -11,7 +11,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.families.family import Linear
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.inquiry import MOST_PICKS, best_buys, inquiries_about, steering
-from fewlabels._models.classification import doubts
+from fewlabels._models.classification import Classification
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._selection.balanced.guidance import Guidance, Offer
 from fewlabels._tables.table import Table
@@ -56,8 +56,9 @@ class _VarianceReduction:
     def boundary(self) -> _Boundary | None:
         if self.evidence.numeric or not self._posteriors:
             return None
-        usual = _Boundary(self._posteriors, 0.0)(self.evidence.prepared.sample).mean()
-        return _Boundary(self._posteriors, float(usual) * _EXPLORING / (1 - _EXPLORING))
+        models = [each for each in self._posteriors if isinstance(each, Classification)]
+        usual = _Boundary(models, 0.0)(self.evidence.prepared.sample).mean()
+        return _Boundary(models, float(usual) * _EXPLORING / (1 - _EXPLORING))
 
     @cached_property
     def _posteriors(self) -> list[Posterior]:
@@ -72,9 +73,9 @@ def _once(gains: FloatArray, counts: IntArray) -> FloatArray:
 class _Boundary:
     """The rate at which rows become candidates: the cube of their doubt, above a floor."""
 
-    posteriors: list[Posterior]
+    posteriors: list[Classification]
     floor: float
 
     def __call__(self, table: Table) -> FloatArray:
-        each = [doubts(own.predict(own.inputs(table))) ** 3 for own in self.posteriors]
+        each = [own.doubts(own.inputs(table)) ** 3 for own in self.posteriors]
         return np.asarray(self.floor + np.sum(each, axis=0))

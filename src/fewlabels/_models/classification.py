@@ -124,7 +124,16 @@ class Classification(Posterior):
             return None
         points = self.training.points[evenly_spaced(self.n_labels, 2 * MOST_CENTERS)]
         joint = Conditioned(self.covariance, points).joint(self.covariance.terms.of(inputs))
-        return joint if on_scale else joint.scaled(np.sqrt(doubts(self.predict(inputs))))
+        return joint if on_scale else joint.scaled(np.sqrt(self.doubts(inputs)))
+
+    def doubts(self, inputs: Inputs) -> FloatArray:
+        """One less the margin between the two likeliest classes.
+
+        A row beyond all the labelled ones, as in a category that none has, may be wrong however
+        sure the model is. It gets the rate that so many labels cannot rule out.
+        """
+        second, first = np.sort(self.predict(inputs), axis=1)[:, -2:].T
+        return np.maximum(1 - (first - second), 1e-6) + 3 / self.n_labels * self._outside(inputs)
 
     def decided(self, values: FloatArray) -> NDArray[Any]:
         return class_array(self.classes)[chosen(values, self.cutoff)]
@@ -137,12 +146,6 @@ class Classification(Posterior):
         names = classes.astype(str) if classes.dtype == object else classes
         each = {f"probability_{name}": own for name, own in zip(classes, chances.T, strict=True)}
         return {"prediction": names[chosen(chances, self.cutoff)], **each}
-
-
-def doubts(chances: FloatArray) -> FloatArray:
-    """One less the margin between the two likeliest classes."""
-    second, first = np.sort(chances, axis=1)[:, -2:].T
-    return np.maximum(1 - (first - second), 1e-6)
 
 
 def log_chances(chances: FloatArray) -> FloatArray:

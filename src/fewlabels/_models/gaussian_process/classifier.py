@@ -76,19 +76,13 @@ def class_scores(problem: Problem, with_trees: bool) -> list[Candidate]:
         found.append(_process(problem, placed, by_separation=True))
         found += [forest(problem, placed.points)] if with_trees else []
     first, *others = (replace(each, member=OnPlaces(columns, each.member)) for each in found)
-    return [
-        replace(first, covariance=_covariance(columns, placed)),
-        *others,
-        _lines(problem),
-    ]
+    return [replace(first, covariance=_covariance(columns, placed)), *others, _lines(problem)]
 
 
 def _covariance(columns: ColumnTerms, placed: Inputs) -> MaternCovariance:
     """It has the shortest length, which spreads a batch along the whole boundary."""
-    lengths = np.full(
-        placed.points.shape[1],
-        _INVERSE_LENGTHS[0] / (np.sqrt(placed.points.var(axis=0).sum()) or 1.0),
-    )
+    spread = np.sqrt(placed.points.var(axis=0).sum()) or 1.0
+    lengths = np.full(placed.points.shape[1], _INVERSE_LENGTHS[0] / spread)
     return MaternCovariance(columns, np.zeros(len(columns.frequencies)), lengths, 1.0, 0.1)
 
 
@@ -110,7 +104,6 @@ def _process(problem: Problem, placed: Inputs, by_separation: bool) -> Candidate
     centers = evenly_spaced(len(problem), _MOST_CENTERS)
     member = _around(placed.take(centers), scales * _INVERSE_LENGTHS[best])
     to_duals = inverse_root((kernel := member.kernel(placed))[centers])
-
     if problem.targets.shape[1] == 2 and not by_separation:
         intercepts, slopes, held_out = tuned_logistic(problem, kernel @ to_duals)
     else:
