@@ -128,6 +128,9 @@ def fit_design(
         # To a total, a rare large value is a finding.
         findings = [each.row for each in posterior.outliers] if origin.aim.goal == "mean" else []
         posterior = replace(posterior, unflagged=(*origin.confirmed, *findings))
+    if origin.aim.size:
+        # Rows that are drawn by size are not meant to show a model everything.
+        posterior = replace(posterior, notes=())
     population = Population.of(origin, design.excerpt, design.weights, given)
     population.standings = standings
     if design.failed:

@@ -139,8 +139,8 @@ class Drivers:
     def _sizes_of(self, changes: FloatArray, joint: Joint, level: float) -> FloatArray:
         """The root mean square of the changes, and the ends of its interval.
 
-        The true changes are these plus an error. Its part along them may make them larger or
-        smaller, and the rest only larger, so the lower end leaves the rest out.
+        The true changes are these plus an error. Its part along them moves their size either way.
+        The rest may be detail that the model has missed, or noise that it has followed.
         """
         count, squares = len(joint.variances) // 2, np.sum(changes**2, axis=1)
         size, contrast = np.sqrt(squares.mean()), np.c_[-np.eye(count), np.eye(count)]
@@ -151,7 +151,8 @@ class Drivers:
         along += squares.var() / len(squares) / (4 * size**2 or 1.0)
         step = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(along)
         across = max(among.diagonal().mean(), 0)
-        return np.array([size, max(size - step, 0), np.sqrt((size + step) ** 2 + across)])
+        ends = max(size - step, 0) ** 2 - across, (size + step) ** 2 + across
+        return np.sqrt(np.array([size**2, *ends]).clip(0))
 
     def _predicted(self, table: Table) -> FloatArray:
         return self.posterior.predict(self.posterior.inputs(table))
@@ -173,8 +174,7 @@ class Drivers:
         training, inputs = self.posterior.training, self.posterior.inputs(self.sample)
         prior = usual_covariance(inputs)
         usual = prior.diagonal(prior.terms.of(inputs.take(slice(_JOINT_ROWS)))).mean() - 1
-        explained = max(self.posterior.predict(inputs).var(axis=0).sum(), self._resolution**2)
-        unit = explained / usual or 1.0
+        unit = (self.posterior.predict(inputs).var(axis=0).sum() + self._noise) / usual or 1.0
         points = training.points[evenly_spaced(len(training.points), MOST_CENTERS)]
         noise = max(self._noise * len(points) / len(training.points) / unit, 1e-6 * usual)
         return Conditioned(replace(prior, noise=noise), points), float(np.sqrt(unit))
