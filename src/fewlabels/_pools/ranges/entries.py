@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Mapping
-from math import ceil, floor
+from math import ceil, floor, log, log1p
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, ValidationError, convert
@@ -17,6 +17,7 @@ from fewlabels._pools.ranges.factors import (
     Factor,
     LogSteps,
     Mixture,
+    Normal,
     Steps,
     exact,
     round_step,
@@ -29,8 +30,8 @@ _WORDS = {"log": "log", "whole": "whole", "int": "whole", "integer": "whole"}
 _MOST_STEPS, _MOST_MIXTURE_STEPS, _MOST_PARTS = 10**15, 10_000, 50
 _MOST_BYTES = 1_000_000
 _FORMS = (
-    "Give a range with low and high (and perhaps step, log or whole), a list of choices, or a "
-    "mixture with its parts (and perhaps total and step)."
+    "Give a range with low and high (and perhaps step, log or whole), a list of choices, a "
+    "mixture with its parts (and perhaps total and step), or a distribution with mean and sd."
 )
 
 
@@ -63,6 +64,25 @@ class _Interval(Struct, forbid_unknown_fields=True):
         if self.step:
             raise InputError("a logarithmic range has no step. Leave it out, or list the values.")
         return LogSteps(name, low, high, self.whole)
+
+
+class _Distribution(Struct, forbid_unknown_fields=True):
+    distribution: Literal["normal", "lognormal"]
+    mean: Number
+    sd: Positive
+
+    def factor(self, name: str) -> Factor:
+        mean, sd, is_log = self.mean, self.sd, self.distribution == "lognormal"
+        if abs(mean) > 1e9 * sd or (is_log and mean < 1e-9 * sd):
+            raise InputError(
+                f"a mean of {mean:g} with an sd of {sd:g} cannot be used. Give a larger sd or, if "
+                "it is lognormal, the mean and the sd of the values and not of their logarithms."
+            )
+        spread = log1p((sd / mean) ** 2) ** 0.5 if is_log else sd
+        treatment = f"{self.distribution}, with mean {mean:.10g} and standard deviation {sd:.10g}"
+        return Normal(
+            name, log(mean) - spread**2 / 2 if is_log else mean, spread, treatment, is_log
+        )
 
 
 class _Listed(Struct, forbid_unknown_fields=True):
@@ -128,6 +148,8 @@ def in_full(entry: Any) -> Any:
     """
     plain = _plain(entry)
     if isinstance(entry, tuple) and not all(isinstance(each, str) for each in entry):
+        if plain[2:] in (["normal"], ["lognormal"]):
+            return dict(zip(["mean", "sd", "distribution"], plain, strict=True))
         words = [(_WORDS.get(w, w), True) if isinstance(w, str) else ("step", w) for w in plain[2:]]
         if len(dict(words)) == len(words):
             return dict([*zip(["low", "high"], plain, strict=False), *words])
@@ -141,6 +163,7 @@ def factor_of(name: str, entry: Any, place: str) -> Factor:
     """``entry`` is in full."""
     keys = entry or {}
     kind: Any = _Parts if "mixture" in keys else _Listed if "values" in keys else _Interval
+    kind = _Distribution if "distribution" in keys else kind
     try:
         return convert(entry, kind).factor(name)
     except ValidationError as error:

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
-from math import ceil, floor, log, log10
+from math import ceil, floor, inf, log, log10
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Factor:
     size: float
     treatment: str
     dimensions = 1
-    is_log = False
+    is_log = is_text = False
     # Where settings stand for all the values between them, each end stands for half as many.
     is_continuous = False
 
@@ -75,8 +76,8 @@ class Factor:
 class Choices(Factor):
     def __init__(self, name: str, values: list[Any]) -> None:
         self.name, self.size, self._listed = name, len(values), np.array(values)
-        noun = "categories" if isinstance(values[0], str) else "values"
-        self.treatment = f"one of {len(values):,} {noun}"
+        self.is_text = isinstance(values[0], str)
+        self.treatment = f"one of {len(values):,} {'categories' if self.is_text else 'values'}"
 
     def _values(self, indices: IntArray) -> NDArray[Any]:
         return self._listed[indices]
@@ -102,6 +103,9 @@ class Steps(Factor):
 
     def _index(self, value: Any) -> float:
         return (value - float(self._first)) / float(self._step)
+
+    def nearest(self, values: FloatArray) -> NDArray[Any]:
+        return self.at(np.clip(self.units({self.name: values}), 0, 1).T)[self.name]
 
 
 class LogSteps(Factor):
@@ -130,6 +134,32 @@ class LogSteps(Factor):
 
     def _index(self, value: Any) -> float:
         return (log(value) - log(self._ends[0])) / self._rise
+
+
+@dataclass(eq=False)
+class Normal(Factor):
+    """Numbers that are normal, or whose logarithms are, to four standard deviations either way."""
+
+    name: str
+    center: float
+    spread: float
+    treatment: str
+    is_log: bool
+    size = inf
+
+    def at(self, units: FloatArray) -> Columns:
+        from scipy.special import ndtri
+
+        values = self.center + self.spread * ndtri(units[:, 0]).clip(-4, 4)
+        # Coarser steps would merge the candidates where they are densest.
+        digits = 5 - floor(log10(self.spread))
+        if self.is_log:
+            return {self.name: np.array([float(f"{value:.{digits}e}") for value in np.exp(values)])}
+        return {self.name: values.round(digits)}
+
+    def units(self, row: Mapping[str, Any]) -> list[float]:
+        value = log(row[self.name]) if self.is_log else row[self.name]
+        return [NormalDist(self.center, self.spread).cdf(value)]
 
 
 @dataclass(eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import ceil, log, log2, prod
 from os import PathLike
@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewlabels._core.arrays import EPSILON, FloatArray
-from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.arrays import EPSILON, BoolArray, FloatArray
+from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._features.encoding.columns import Column, unused
 from fewlabels._features.families.family import check_whole
-from fewlabels._pools.ranges.factors import Columns, Factor
+from fewlabels._pools.ranges.constraints import parse
+from fewlabels._pools.ranges.factors import Columns, Factor, Steps
 from fewlabels._tables.source import folded
 
 if TYPE_CHECKING:
@@ -40,7 +41,10 @@ class Ranges:
     inputs : mapping, or the path of a TOML file
         By name: a range as ``(low, high)``, which a step, "log" or "whole" may follow; a list of
         choices; or ``{"mixture": [names]}``, whose parts add up to 1. A mixture also takes
-        ``{name: (low, high)}`` for its parts, a "total" and a "step".
+        ``{name: (low, high)}`` for its parts, a "total" and a "step". An uncertain input is
+        ``(mean, sd, "normal")`` or ``(mean, sd, "lognormal")``.
+    constraints : list of str, optional
+        Linear comparisons that every candidate meets, such as "wax + surf <= 40".
     candidates : int, default=16384
     seed : int, default=0
         The same inputs and seed give the same candidates, whatever seed chooses among them.
@@ -56,6 +60,7 @@ class Ranges:
         self,
         inputs: Mapping[str, Any] | str | PathLike[str],
         *,
+        constraints: str | Sequence[str] = (),
         candidates: int = CANDIDATES,
         seed: int = 0,
     ) -> None:
@@ -65,6 +70,10 @@ class Ranges:
         place = "Ranges"
         if isinstance(inputs, str | PathLike):
             place, inputs = str(inputs), read_entries(Path(inputs))
+        self._texts = _as_texts(constraints, place)
+        if isinstance(inputs, Mapping) and not isinstance(inputs.get("constraints", {}), Mapping):
+            inputs = dict(inputs)
+            self._texts += _as_texts(inputs.pop("constraints"), place)
         if not isinstance(inputs, Mapping) or not 0 < len(inputs) <= _MOST_INPUTS:
             raise InputError(
                 f"{place} must have 1 to {_MOST_INPUTS} inputs. Give each by name, with its range "
@@ -82,6 +91,14 @@ class Ranges:
             raise InputError(f"{place} has {count} inputs called {quoted(name)}. Rename one.")
         if self._size < 2:
             raise InputError(f"{place} allows only one setting. Give a range, or more choices.")
+        self._numbers = [name for f in self._factors if not f.is_text for name in f.names]
+        self._constraints = [c for text in self._texts for c in parse(text, self._numbers, place)]
+        if self._constraints and len(self) < 2:
+            raise InputError(
+                f"{place}: {'only one' if len(self) else 'no'} setting was found that meets "
+                f"{listed(self._texts)}. Loosen the constraints, or narrow the ranges toward what "
+                "they allow. Give many amounts that share a total as a mixture."
+            )
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -113,26 +130,62 @@ class Ranges:
     @cached_property
     def _frame(self) -> pl.DataFrame:
         if not self._is_whole_grid:
-            return self._at(self._units).unique(maintain_order=True)
+            random = np.random.default_rng(self._seed)
+            frame = self._at(self._units(random)).unique(maintain_order=True)
+            # Further draws make up for those that break a constraint, and keep the spread even.
+            for _ in range(_MOST_CANDIDATES // self._count if self._constraints else 0)[:64]:
+                if len(frame) < self._count:
+                    frame = frame.vstack(self._at(self._units(random))).unique(maintain_order=True)
+            return frame[: self._count]
         grids = [factor.grid() for factor in self._factors]
         places = np.indices([int(factor.size) for factor in self._factors]).reshape(len(grids), -1)
         pairs = zip(grids, places, strict=True)
         columns = {name: values[at] for grid, at in pairs for name, values in grid.items()}
-        return _as_frame(columns).unique(maintain_order=True)
+        return self._allowed(columns).unique(maintain_order=True)
 
-    @cached_property
-    def _units(self) -> FloatArray:
+    def _units(self, random: np.random.Generator) -> FloatArray:
         """Scrambled Sobol points, shuffled because evenly spaced ones of them share a corner."""
         from scipy.stats import qmc
 
-        random = np.random.default_rng(self._seed)
         sequence = qmc.Sobol(sum(factor.dimensions for factor in self._factors), seed=random)
         return random.permutation(sequence.random_base2(ceil(log2(self._count)))[: self._count])
 
     def _at(self, units: FloatArray) -> pl.DataFrame:
         ends = np.cumsum([factor.dimensions for factor in self._factors])
         pairs = zip(self._factors, np.hsplit(units, ends[:-1]), strict=True)
-        return _as_frame({k: v for factor, own in pairs for k, v in factor.at(own).items()})
+        columns = {k: v for factor, own in pairs for k, v in factor.at(own).items()}
+        # Chance would seldom meet an equality, so each settles an input with the finest steps.
+        weights = np.array([each.weights for each in self._constraints if each.is_equality])
+        steps = (each for each in self._factors if isinstance(each, Steps) and len(weights))
+        settled: dict[int, Steps] = {}
+        for factor in sorted(steps, key=lambda each: (each._step, -each.size)):
+            at = self._numbers.index(factor.name)
+            if np.linalg.matrix_rank(weights[:, [*settled, at]]) > len(settled):
+                settled[at] = factor
+        if settled:
+            values = self._values(columns)
+            values = (
+                values[:, [*settled]].T
+                - np.linalg.pinv(weights[:, [*settled]]) @ weights @ values.T
+            )
+            columns |= {f.name: f.nearest(v) for f, v in zip(settled.values(), values, strict=True)}
+        return self._allowed(columns)
+
+    def _values(self, columns: Columns) -> FloatArray:
+        ones = np.ones(len(next(iter(columns.values()))))
+        return np.column_stack([*(columns[name] for name in self._numbers), ones])
+
+    def _meets(self, columns: Columns) -> BoolArray:
+        """Whether each row meets every constraint."""
+        values = self._values(columns)
+        return np.all([values[:, -1] > 0, *(c.holds(values) for c in self._constraints)], axis=0)
+
+    def _allowed(self, columns: Columns) -> pl.DataFrame:
+        import polars as pl
+
+        # Plain text could be read as numbers, dates or blanks.
+        frame = pl.DataFrame(columns).with_columns(pl.col(pl.String).cast(pl.Categorical))
+        return frame.filter(self._meets(columns))
 
     def _around(
         self, row: Mapping[str, Any], count: int, random: np.random.Generator
@@ -152,11 +205,11 @@ class Ranges:
         return tuple(_column(frame[name], each) for each in self._factors for name in each.names)
 
 
-def _as_frame(columns: Columns) -> pl.DataFrame:
-    import polars as pl
-
-    # Plain text could be read as numbers, dates or blanks.
-    return pl.DataFrame(columns).with_columns(pl.col(pl.String).cast(pl.Categorical))
+def _as_texts(given: Any, place: str) -> list[str]:
+    texts = [*given] if isinstance(given, list | tuple) else [] if given is None else [given]
+    if not all(isinstance(each, str) for each in texts):
+        raise InputError(f'{place}: constraints are a list of texts, such as ["a + b <= 40"].')
+    return texts
 
 
 def _column(cells: pl.Series, factor: Factor) -> Column:
