@@ -152,10 +152,11 @@ class GoalOptions:
     find
         With the goal max and a target of classes, the class to find the most rows of.
     optimize
-        With the goal max or min and several targets, the one to go by.
+        The target to go by, as TARGET:max or TARGET:min, which needs no goal. Repeat it to find
+        the best trade-offs among several.
     require
-        A bound on another target, such as "impurity<=2" or "passed=yes". May be repeated. Give
-        "" for none again.
+        A bound on another target or on a column, such as "impurity<=2" or "passed=yes". May be
+        repeated. Give "" for none again.
     replicates
         Let a row be asked for again, where that teaches more than a new row.
     """
@@ -163,7 +164,7 @@ class GoalOptions:
     goal: Literal["predict", "mean", "max", "min"] | None = None
     by: By = None
     find: str | None = None
-    optimize: str | None = None
+    optimize: list[str] | None = None
     require: list[str] | None = None
     replicates: Annotated[bool | None, Parameter(negative="--no-replicates")] = None
 

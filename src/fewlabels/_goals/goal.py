@@ -27,6 +27,8 @@ class Aim:
     find, optimize, require
         In a search for the best rows: the class to find, the one of several targets to go by,
         and bounds on the others, such as "impurity<=2".
+    against : tuple of pairs
+        The further targets of a trade-off, each with "max" or "min".
     size, compare
         For a mean: the column that errors grow with, and the two columns or targets to compare.
     """
@@ -38,11 +40,17 @@ class Aim:
     require: tuple[str, ...] = ()
     size: str | None = None
     compare: tuple[str, ...] = ()
+    against: tuple[tuple[str, str], ...] = ()
 
     def sought(self, target: str = "") -> int:
         """1 where a search is after this target's largest labels, -1 its smallest, or else 0."""
         is_named = self.optimize is None or find_name(self.optimize, [target]) is not None
-        return SIGNS.get(self.goal, 0) * is_named
+        return SIGNS.get(self.goal if is_named else dict(self.against).get(target, ""), 0)
+
+    @property
+    def in_words(self) -> str:
+        pairs = (self.optimize, self.goal), *self.against
+        return " against ".join(f"{n}:{goal}" for n, goal in pairs) if self.against else self.goal
 
 
 @dataclass(frozen=True, eq=False)

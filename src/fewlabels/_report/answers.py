@@ -1,6 +1,6 @@
 """Which findings describe a model, and which further questions they answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from fewlabels._labels.targets import Task
 from fewlabels._report.answer import Answer, Wishes
@@ -27,7 +27,9 @@ _QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
 ]
 
 
-def answers_for(findings: Findings, wishes: Wishes) -> tuple[Answer, ...]:
-    """The answer to the study's goal comes first."""
-    answers = filter(None, (answer(findings, wishes) for answer in _QUESTIONS))
+def answers_for(
+    findings: Findings, wishes: Wishes, more: Sequence[Answer | None] = ()
+) -> tuple[Answer, ...]:
+    """The answer to the study's goal comes first. ``more`` are those that need the whole study."""
+    answers = filter(None, [*more, *(answer(findings, wishes) for answer in _QUESTIONS)])
     return tuple(sorted(answers, key=lambda answer: answer.advice is None))

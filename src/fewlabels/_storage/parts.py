@@ -15,7 +15,7 @@ from fewlabels._core.errors import InputError
 # lack the fields in _LATER, which then have their defaults.
 _PARTS = {
     "activation": ("_features.families.activations.Activation", "name coefficients"),
-    "aim": ("_goals.goal.Aim", "goal by find optimize require size compare"),
+    "aim": ("_goals.goal.Aim", "goal by find optimize require size compare against"),
     "census": ("_goals.census.Census", "labelled sample whole groups leaders"),
     "criteria": ("_goals.best.criteria.Criteria", "objective requirements"),
     "criterion": ("_goals.best.criteria.Criterion", "target sign find least"),
@@ -169,7 +169,7 @@ _PARTS = {
     ),
 }
 _LATER = {
-    "aim": {"size", "compare"},
+    "aim": {"size", "compare", "against"},
     "error model": {"power"},
     "classification": {"cutoff"},
     "column": {"spacing", "blank", "embedding"},

@@ -143,6 +143,13 @@ class Snapshot:
             ascending[at := ascending[:-1].searchsorted(rows)] == rows, keys[at], UNKNOWN
         )
 
+    def arrivals(self, rows: IntArray) -> IntArray:
+        """The number of the update that brought each row, or 0 for those of the first pool."""
+        gone = sorted((int(self.rows[key]), number) for key, number in self.record.removed_arrivals)
+        runs = [(0, 0), *self.record.arrivals, (self.record.n_rows, 0)]
+        starts, numbers = np.array(runs + [run for r, n in gone for run in ((r, n), (r + 1, 0))]).T
+        return np.asarray(numbers[starts.searchsorted(rows, "right") - 1])
+
     def cells_at(self, rows: IntArray | Sequence[int]) -> list[dict[str, Cell]]:
         """The stored cells of known rows."""
         keys = self.keys_at(rows).tolist()

@@ -120,6 +120,7 @@ class StoredRanges(_Stored, frozen=True):
     inputs: dict[str, dict[str, Any]]
     candidates: Count
     seed: Count
+    constraints: list[str] = []
 
 
 class Fingerprint(_Stored, frozen=True):
@@ -186,6 +187,9 @@ class Record(_Stored, frozen=True, kw_only=True):
         The number of batches when checks were last released, and when the pool last changed.
     rows_added : int
         How many rows all the updates have brought.
+    arrivals, removed_arrivals : list of pairs
+        The number of the update that brought some rows, after the position at which their run
+        starts, or after a removed row's key.
     checked_fits : list of str
         The different fits that the held checks have judged.
     fitted : str
@@ -209,6 +213,7 @@ class Record(_Stored, frozen=True, kw_only=True):
     by: Name | None = None
     find: Name | None = None
     optimize: Name | None = None
+    against: tuple[tuple[Name, Literal["max", "min"]], ...] = ()
     require: tuple[Name, ...] = ()
     size: Name | None = None
     compare: tuple[Name, ...] = ()
@@ -231,6 +236,8 @@ class Record(_Stored, frozen=True, kw_only=True):
     released: Count = 0
     outdated: Count = 0
     rows_added: Count = 0
+    arrivals: list[tuple[Count, Count]] = []
+    removed_arrivals: list[tuple[Count, Count]] = []
     checked_fits: list[str] = []
     fitted: str = ""
     renames: dict[FileName, FileName | None] = {}

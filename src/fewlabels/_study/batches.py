@@ -17,19 +17,28 @@ from fewlabels._core.randomness import Stream, as_seed, generator
 from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._goals.population import Origin
 from fewlabels._labels.labels import Labels, occurrences
+from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
 from fewlabels._selection.design import Design
 from fewlabels._selection.groups import cost_of
 from fewlabels._selection.methods import Request
 from fewlabels._selection.weighting import Weighting
 from fewlabels._storage.snapshot import ASK, Snapshot
-from fewlabels._storage.study_record import Batch, Input, StoredDiagnostics, as_stored, timestamp
+from fewlabels._storage.study_record import (
+    POOL,
+    Batch,
+    Input,
+    StoredDiagnostics,
+    as_stored,
+    timestamp,
+)
 from fewlabels._study.folder import shown
 from fewlabels._study.inputs import content_digest
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.session import Session
 from fewlabels._study.sheets.files import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
+from fewlabels._study.updates.drift import LEAST_LABELS
 from fewlabels._study.updates.refining import refined
 
 _FEW_ADDED = 0.02
@@ -69,19 +78,31 @@ def ask_batch(
 ) -> NewBatch:
     """Choose a batch, and commit it together with its sheet."""
     with session.step(task, aim, is_hurried) as state:
-        state, made = (state, {}) if check else refined(state, size)
-        new = next_batch(state, size, check)
+        state, made, guidance = (state, {}, None) if check else refined(state, size)
+        new = next_batch(state, size, check, guidance)
         session.commit(new.after, made | {new.batch.sheet: new.sheet})
     return new
 
 
-def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
+def next_batch(
+    state: State, size: Size, check: bool = False, guidance: Guidance | None = None
+) -> NewBatch:
     record, pool, labels = state.record, state.pool, state.labels
     labeled, closed = labels.for_next_batch
     if not state.stored.batches and len(closed) == len(pool) and not record.replicates:
         raise InputError(
             f"Every row of {pool.source.name} already has {listed(record.roles.targets)}, so "
-            "there is nothing to ask for. To try the method on it, use fewlabels replay."
+            "there is nothing to ask for. To try the method on it, use fewlabels replay. "
+            "To start a study from these labels, give --budget 0."
+        )
+    ruled_out = closed[:0] if check else state.ruled_out
+    if (
+        len(closed) < len(closed := np.union1d(closed, ruled_out)) == len(pool.prepared.pool)
+        and not record.replicates
+    ):
+        raise InputError(
+            f"Every row that meets {listed(record.require)} has been asked for or labelled. Loosen "
+            'the requirements, or give --require "" for none.'
         )
     if (prices := pool.prices()) is not None:
         column = f"column {quoted(record.roles.cost)}"
@@ -90,9 +111,12 @@ def next_batch(state: State, size: Size, check: bool = False) -> NewBatch:
         )
     notes = [*pool.notes, *labels.notes]
     progress("Choosing rows")
-    removed, groups = labeled[labeled >= len(pool)], pool.prepared.groups
+    removed, groups = (
+        labeled[(labeled >= len(pool)) | np.isin(labeled, ruled_out)],
+        pool.prepared.groups,
+    )
     constraints = Constraints(size, labeled, closed, prices, removed, groups, record.replicates)
-    request = Request(record.method, constraints, record.seed)
+    request = Request(record.method, constraints, record.seed, guidance=guidance or Guidance())
     targets = labels.targets if len(labeled) else {}
     if check:
         selection = _draw_check(state, request, notes)
@@ -174,7 +198,7 @@ def _fresh_notes(state: State, selection: Selection) -> tuple[str, ...]:
         not b.is_check for b in batches[state.record.outdated :]
     ):
         said += plan.notes
-    return tuple(note for note in selection.notes if note not in said)
+    return tuple(note for note in dict.fromkeys(selection.notes) if note not in said)
 
 
 def for_caller(new: NewBatch) -> Selection:
@@ -251,8 +275,17 @@ def unsampled_notes(state: State) -> list[str]:
     record, stored, notes = state.record, state.stored, []
     measured = state.labels.measured
     begun = [stored.batches[n - 1] for n in stored.asks["batch"][np.isin(stored.asked, measured)]]
+    is_tested = (
+        np.count_nonzero(
+            stored.arrivals(measured) == max((n for _, n in record.arrivals), default=-1)
+        )
+        >= LEAST_LABELS
+    )
     for is_check, ending in _UNSAMPLED.items():
         own = [batch.rows_added for batch in begun if stored.is_held(batch) == is_check]
+        if not is_check:
+            # Labels that came with the pool were chosen before any update.
+            own = [] if is_tested else own or [0] * any(e.source == POOL for e in stored.standing)
         if own and (added := record.rows_added - own[-1]) > _FEW_ADDED * record.n_rows:
             notes.append(f"The pool has gained {counted(added, 'row')} since {ending}")
     return notes

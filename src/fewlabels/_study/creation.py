@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -77,14 +78,16 @@ class GivenPool:
 
     @property
     def stored_ranges(self) -> StoredRanges | None:
-        ranges = self.ranges
-        return StoredRanges(ranges._entries, ranges._count, ranges._seed) if ranges else None
+        own = self.ranges
+        return StoredRanges(own._entries, own._count, own._seed, own._texts) if own else None
 
-    def stored(self, pool: StudyPool, name: str) -> tuple[PoolFile, dict[str, bytes]]:
+    def stored(
+        self, pool: StudyPool, name: str, require: Sequence[str]
+    ) -> tuple[PoolFile, dict[str, bytes]]:
         """Where the study will find it. A table in memory is copied, but for its hidden columns."""
         path, files = self.path or self.folder.resolve() / name, {}
         if not self.path:
-            files[name] = pool.as_parquet()
+            files[name] = pool.as_parquet(require)
         place, reading = _relative(path, self.folder), as_stored(self.reading, StoredReading)
         file = PoolFile(place, str(path), reading, pool.fingerprint, not self.path)
         return file if self.path else _with_folder(file, pool), files
@@ -131,7 +134,7 @@ def first_state(
         tasks=tasks_with(record, task)
     )
     state = aimed(State(given.folder, stored, pool).with_inputs(), aim)
-    place, files = given.stored(pool, OWN_POOL)
+    place, files = given.stored(pool, OWN_POOL, state.record.require)
     return state.changed(pool=place), files
 
 

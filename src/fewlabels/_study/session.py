@@ -100,8 +100,9 @@ class Session:
     def commit(self, state: State, made: Mapping[str, bytes] | None = None) -> None:
         """End a step, with the files that it has made."""
         record, made = state.record, {**(made or {})}
-        if record.pool.path in self._tables and record.hidden != self.store.read().record.hidden:
-            made[record.pool.path] = state.pool.as_parquet()
+        old = self.store.read().record if record.pool.path in self._tables else record
+        if (record.hidden, record.require) != (old.hidden, old.require):
+            made[record.pool.path] = state.pool.as_parquet(record.require)
         files.commit(self.store, state.stored, made)
 
     def hold(self, state: State) -> None:

@@ -9,10 +9,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._goals.best.criteria import tasks_of
+from fewlabels._goals.best.criteria import target_named, tasks_of
 from fewlabels._goals.best.search import check_search
 from fewlabels._goals.census import check_few_groups
-from fewlabels._goals.goal import BY, Aim
+from fewlabels._goals.goal import BY, SIGNS, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._models.options import Options
@@ -121,6 +121,8 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
         )
     if "by" in given:
         given["by"] = None if by == "" else _groups_column(state, by)
+    if "optimize" in given or given.get("goal") not in (None, state.record.goal):
+        given |= _objectives(given, dict.fromkeys(state.record.roles.targets))
     given |= {name: str(given[name]) or None for name in ("find", "optimize") if name in given}
     if "require" in given:
         texts = (
@@ -129,10 +131,27 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
         given["require"] = tuple(filter(None, map(str, texts)))
     aim = Aim(**asdict(state.record.aim) | given)
     goal_of(aim)
-    check_search(
-        aim, given, tasks_of(state.labels.targets, state.record.tasks), state.record.method
-    )
+    tasks = tasks_of(state.labels.targets, state.record.tasks)
+    check_search(aim, given, tasks, state.record.method, state.pool.present)
     return state.changed(**asdict(aim))
+
+
+def _objectives(given: dict[str, Any], targets: dict[str, Any]) -> dict[str, Any]:
+    """The aim's fields for a target's name, or for directions as a mapping or as TARGET:max."""
+    own = given.get("optimize", "")
+    own = [f"{name}:{goal}" for name, goal in own.items()] if isinstance(own, Mapping) else own
+    texts = [*map(str, own if isinstance(own, list | tuple) else [own])] or [""]
+    if len(texts) == 1 and (":" not in texts[0] or find_name(texts[0], targets)):
+        return {"against": ()} | ({"optimize": texts[0]} if "optimize" in given else {})
+    parts = [text.rpartition(":") for text in texts]
+    goals = {target_named(n or g, targets): n and g.strip().lower() for n, _, g in parts}
+    (first, goal), *against = goals.items()
+    if len(goals) < len(texts) or {*goals.values()} - {*SIGNS} or given.get("goal", goal) != goal:
+        raise InputError(
+            f"--optimize {listed(texts)} cannot be used. Name each target once with max or min, as "
+            'in --optimize yield:max (optimize={"yield": "max"} in Python), and give no goal.'
+        )
+    return {"goal": goal, "optimize": first, "against": tuple(against)}
 
 
 def _groups_column(state: State, by: Any) -> str:

@@ -7,7 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._goals.best.criteria import Criteria, tasks_of
+from fewlabels._goals.goal import SIGNS
 from fewlabels._models.options import Options
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Record
@@ -40,6 +45,20 @@ class State:
     @property
     def labels(self) -> Gathered:
         return self.gathered.agreed(self.folder)
+
+    @cached_property
+    def criteria(self) -> Criteria | None:
+        """Those of a search."""
+        if self.record.goal not in SIGNS:
+            return None
+        tasks = tasks_of(self.labels.targets, self.record.tasks)
+        pool = self.pool.prepared.pool if self.record.require else None
+        return Criteria.of(self.record.aim, tasks, pool)
+
+    @property
+    def ruled_out(self) -> IntArray:
+        """The rows whose cells miss a requirement."""
+        return self.criteria.ruled_out if self.criteria else np.empty(0, np.int64)
 
     def options(self) -> dict[str, Options]:
         """The scale and the bounds of each target of numbers, which its labels must obey."""

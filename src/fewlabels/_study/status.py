@@ -104,7 +104,7 @@ def study_status(folder: Path, labels: Gathered, problem: InputError | None) -> 
     return Status(
         pool,
         record.n_rows,
-        record.goal,
+        record.aim.in_words,
         len(stored.batches),
         len(np.unique(stored.asked)),
         {name: Counts.of(own, record.n_rows) for name, own in labels.everything.items()},

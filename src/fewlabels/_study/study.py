@@ -71,6 +71,7 @@ from fewlabels._study.updates.update import update_to
 from fewlabels._tables.source import DateOrder, DecimalMark, Reading, blank_options, reading_of
 
 Tasks = Task | Mapping[str, Task] | None
+Objectives = str | Sequence[str] | Mapping[str, str] | None
 Wanting = float | Mapping[str, float | None] | None
 
 
@@ -136,7 +137,7 @@ class Study:
         goal: str = "predict",
         by: Any = None,
         find: Class | None = None,
-        optimize: str | None = None,
+        optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
         method: Method = "balanced",
         features: Family | str | None = None,
@@ -181,7 +182,8 @@ class Study:
         embed, molecules
             As in ``fewlabels.select``. The study keeps the vectors.
         budget, epsilon, max_cost
-            With one of them, the study starts with its first batch, or not at all.
+            With one of them, the study starts with its first batch, or not at all. A budget of 0
+            asks for none.
         copy : bool
             Whether to keep a copy of the pool's file in the folder, and read that from now on.
         executor : dask.distributed.Client, optional
@@ -193,7 +195,7 @@ class Study:
             raise InputError("group and groups are two names for one option. Give it once.")
         groups, home = group if groups is None else groups, Path(folder).absolute()
         sizes = budget, epsilon, max_cost
-        size = None if sizes == (None, None, None) else Size(*sizes)
+        size = None if sizes in ((None, None, None), (0, None, None)) else Size(*sizes)
         roles = Roles(_names(target), id, cost, _names(ignore), _names(text), None, _names(show))
         reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
         family, seed = as_family(features), as_seed(random_state)
@@ -213,7 +215,8 @@ class Study:
             rows = StudyPool.new(given.cells, roles, family, given.form, None, seed, encoders)
             rows = replace(rows, spectrum=spectrum)
             rows.encode_into(home, given.path)
-            aim = _aim(goal, by, find, optimize, require, replicates)
+            # The default goal gives way to the directions in ``optimize``.
+            aim = _aim(None if goal == "predict" else goal, by, find, optimize, require, replicates)
             state, made = first_state(
                 given, rows, task, aim, method=method, seed=seed, xlsx=bool(xlsx)
             )
@@ -260,7 +263,7 @@ class Study:
         goal: str | None = None,
         by: str | None = None,
         find: Class | None = None,
-        optimize: str | None = None,
+        optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
         replicates: bool | None = None,
         task: Tasks = None,
@@ -309,6 +312,7 @@ class Study:
         removed: Literal["use", "ignore"] | None = None,
         changed: Changed | None = None,
         guess: bool = False,
+        append: bool = False,
         separator: str | None = None,
         decimal: DecimalMark | None = None,
         dates: DateOrder | None = None,
@@ -322,11 +326,12 @@ class Study:
 
         Rows are matched by ID, or else by their cells. No label is lost, and no sheet is changed.
         Positions are those of the new pool from then on. The ``pool`` is a path or a table, and
-        the keywords mean what the options of ``fewlabels update`` mean.
+        the keywords mean what the options of ``fewlabels update`` mean. With ``append``, it
+        has only the new rows, and the study goes on with its own copy of old and new.
         """
         read = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
         revision = Revision(
-            read, id, _names(ignore), _names(text), _names(show), removed, changed, guess
+            read, id, _names(ignore), _names(text), _names(show), removed, changed, guess, append
         )
         session = self._session
         with session.locked() as stored:
@@ -352,7 +357,7 @@ class Study:
         goal: str | None = None,
         by: str | None = None,
         find: Class | None = None,
-        optimize: str | None = None,
+        optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
         replicates: bool | None = None,
         wanted_rmse: Wanting = None,
@@ -401,7 +406,7 @@ class Study:
         goal: str | None = None,
         by: str | None = None,
         find: Class | None = None,
-        optimize: str | None = None,
+        optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
         replicates: bool | None = None,
     ) -> Any:

@@ -73,7 +73,7 @@ def select(
     ranges
         Instead of a pool, a TOML file with a line for each input, such as temp = [20, 90].
     budget
-        How many rows to label.
+        How many rows to label. With 0, the study starts from the labels in the pool.
     epsilon
         Instead of a budget, an accuracy: 1 for a rough fit, 0.1 for a close one.
     cost
@@ -92,14 +92,16 @@ def select(
     xlsx
         Write the sheets as Excel workbooks.
     """
+    from fewlabels._cli.output import warn
     from fewlabels._cli.studies.batch import show_batch
+    from fewlabels._cli.studies.status import status
     from fewlabels._core.cluster import connected
     from fewlabels._core.errors import InputError
     from fewlabels._pools.ranges.ranges import Ranges
     from fewlabels._selection.constraints import Size
     from fewlabels._study.study import Study
 
-    Size(budget, epsilon, max_cost)  # The command always draws a batch, which a study need not.
+    Size(budget, epsilon, max_cost)  # The command must be told a size, which a study need not.
     if (pool is None) == (ranges is None):
         raise InputError("Give either a table to choose from, or --ranges with a TOML file.")
     with connected(scheduler) as executor:
@@ -129,4 +131,8 @@ def select(
             **asdict(aim),
             **asdict(file),
         )
-        show_batch(opened, study, json, verbose)
+        if opened.last_batch:
+            show_batch(opened, study, json, verbose)
+        else:
+            warn(opened._session.look().pool.notes)
+            status(study, json=json)

@@ -33,6 +33,7 @@ def update(
     removed: Literal["use", "ignore"] | None = None,
     changed: Literal["corrected", "new"] | None = None,
     guess: Annotated[bool, Parameter(show_default=False)] = False,
+    append: Annotated[bool, Parameter(show_default=False)] = False,
     scheduler: Scheduler = None,
     vectors: Vectors = None,
     json: Json = False,
@@ -57,6 +58,9 @@ def update(
         the label follows it, or new.
     guess
         Do not refuse an ambiguous match: go by the ID, or by the order of the rows.
+    append
+        The table has only new rows, perhaps with labels. The study goes on with its own copy of
+        the old rows and the new, and changes neither file.
     """
     from fewlabels._core.cluster import connected
     from fewlabels._study.study import Study
@@ -71,6 +75,7 @@ def update(
             removed=removed,
             changed=changed,
             guess=guess,
+            append=append,
             vectors=vectors,
             **asdict(file),
         )

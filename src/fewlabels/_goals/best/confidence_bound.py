@@ -5,22 +5,24 @@ pick, so a batch holds safe bets and long shots. Each pick, and each pending row
 deviations around it, which sends the next pick elsewhere (Desautels and others, 2014).
 
 A row's worth is its hope beyond the good rows in hand, times its chance of meeting the
-requirements, over its price. With neither of those, the order is that of the hopes.
+requirements, over its price. With neither of those, the order is that of the hopes. In a
+trade-off, the hypervolume that a row is expected to add takes the place of its hope.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from fewlabels._core.arrays import GOLDEN, FloatArray, IntArray, evenly_spaced
+from fewlabels._core.arrays import GOLDEN, BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
 from fewlabels._goals.best.criteria import Criteria
+from fewlabels._goals.best.front import Gain, Widening
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.inquiry import MOST_PICKS
 from fewlabels._models.calibrated import Calibrated
@@ -32,49 +34,77 @@ from fewlabels._tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Worth:
-    """The logarithm of what labelling a row is worth.
+class Hope:
+    """How far a row's upper bound lies beyond the good rows in hand, on the model's scale.
 
     Attributes
     ----------
-    objective : Calibrated, optional
-        None while only the requirements can be predicted, by their ``judges``.
-    sign : int
-        It takes the objective's labels to merits.
+    models : list
+        The one objective's posterior, with the sign that takes its labels to merits.
     good, error : float
-        On the objective's scale: the merit past which a hope counts, and a typical held-out miss.
+        The merit past which a hope counts, and a typical held-out miss.
+    boldest : float
+        The most deviations in a hope.
+    """
+
+    models: list[tuple[Calibrated, int]]
+    good: float
+    error: float
+    boldest: float
+
+    @classmethod
+    def of(cls, model: Calibrated, sign: int, merits: FloatArray, find: str | None) -> Hope:
+        values = (scale := model.main_scale)(model.training.labels)
+        # Until a row meets the requirements, any that does is good.
+        good = np.quantile(sign * scale(sign * merits), 0.75) if len(merits) else min(sign * values)
+        error = np.sqrt(np.mean((scale(model.held_out[:, 0]) - values) ** 2))
+        # Every row of a class is a find, so long shots pay less there.
+        return cls([(model, sign)], float(good), max(error, 1e-6 * values.std()), 1 if find else 3)
+
+    def gain(self, table: Table) -> Gain:
+        ((model, sign),) = self.models
+        merits = sign * model.main_scale(model.predict(model.inputs(table))[:, 0])
+
+        def gain(deviations: Any, boldness: float, others: FloatArray, _: Any) -> FloatArray:
+            beyond = boldness * self.boldest * deviations[0] if deviations else 1.5 * self.error
+            return others + _log_softplus(2 * (merits + beyond - self.good) / self.error)
+
+        return gain
+
+
+@dataclass(frozen=True, eq=False)
+class Worth:
+    """The logarithm of what labelling a row is worth.
+
+    There is no ``objective`` while only the requirements can be predicted, by their ``judges``.
     """
 
     criteria: Criteria
-    objective: Calibrated | None
-    sign: int
+    objective: Hope | Widening | None
     judges: dict[str, Posterior]
     log_prices: FloatArray | None
-    good: float = 0.0
-    error: float = 1.0
 
-    def of(self, table: Table, rows: IntArray) -> Callable[[Any, Sequence[Any]], FloatArray]:
-        """As a function of how far hopes lie beyond predictions, and of how much surer each judge
-        has become."""
+    def of(self, table: Table, rows: IntArray) -> Callable[..., FloatArray]:
+        """As a function of a ``Gain``'s arguments, and of how much surer each judge has become."""
         from scipy.special import log_ndtr, ndtri
 
-        chances = (self.criteria.chances_of_meeting({t: j}, table) for t, j in self.judges.items())
+        chances = [self.criteria.chances_of_meeting({t: j}, table) for t, j in self.judges.items()]
         scores = [ndtri(np.clip(each, 1e-12, 1 - 1e-12)) for each in chances]
         cheapness = np.zeros(len(rows)) if self.log_prices is None else -self.log_prices[rows]
-        if model := self.objective:
-            merits = self.sign * model.main_scale(model.predict(model.inputs(table))[:, 0])
+        gain, qualifies = self.objective and self.objective.gain(table), np.prod(chances, 0) > 0.5
 
-        def worth(beyond: Any, surer: Sequence[Any]) -> FloatArray:
+        def worth(
+            deviations: Any, boldness: float, surer: Any, allowed: Any, due: Any
+        ) -> FloatArray:
             found = cheapness + sum(log_ndtr(z * own) for z, own in zip(scores, surer, strict=True))
-            if not model:
-                return found
-            return found + _log_softplus(2 * (merits + beyond - self.good) / self.error)
+            found = np.where(allowed, found, -np.inf)
+            return gain(deviations, boldness, found, due & qualifies) if gain else found
 
         return worth
 
     def roughly(self, table: Table, rows: IntArray) -> FloatArray:
         """As if every row were equally uncertain."""
-        return self.of(table, rows)(1.5 * self.error, [1] * len(self.judges))
+        return self.of(table, rows)(None, 1, [1] * len(self.judges), True, False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +113,7 @@ class ConfidenceBound:
 
     evidence: Evidence
     criteria: Criteria
-    objective: Calibrated | None
-    sign: int
+    objective: Hope | Widening | None
     judges: dict[str, Posterior]
 
     def __call__(self, constraints: Constraints, allowance: Allowance) -> IntArray:
@@ -95,8 +124,10 @@ class ConfidenceBound:
         screen = Screen(worth.roughly, size, seed)
         found = pool.summarise(screen, screen.merge)
         # Pending rows will soon be known, and failed ones never, so neither is worth exploring.
-        labels = self.evidence.targets[self.criteria.objective.target]
-        tried = np.setdiff1d(np.union1d(constraints.labeled, labels.failed), labels.measured)
+        labels = [self.evidence.targets[each.target] for each in self.criteria.objectives]
+        failed = reduce(np.union1d, (each.failed for each in labels))
+        measured = reduce(np.intersect1d, (each.measured for each in labels))
+        tried = np.setdiff1d(np.union1d(constraints.labeled, failed), measured)
         # A random order, since ties go to the first.
         order = np.argsort(row_uniforms(seed, Stream.TIE, found.rows))
         rows, table = found.rows[order], found.cells.take(order)
@@ -104,64 +135,60 @@ class ConfidenceBound:
             tried = tried[evenly_spaced(len(tried), MOST_PICKS)]
             rows, table = np.append(rows, tried), table.stacked_on(prepared.pool.take(tried))
         with cores():
-            return _greedy(worth, table, rows, len(order), allowance, n_labelled)
+            return _greedy(
+                worth, table, rows, len(order), np.isin(rows, failed), allowance, n_labelled
+            )
 
     def _worth(self, constraints: Constraints, allowance: Allowance) -> Worth:
-        log_prices, sign = None, self.sign
+        log_prices = None
         if (prices := constraints.unequal_prices) is not None:
             # Money that is saved buys further rows only under a maximum cost.
             power = 0.5 if allowance.prices is None else 1.0
             log_prices = power * np.log(prices + prices.mean() / 100)
-        worth = partial(
-            Worth, self.criteria, model := self.objective, sign, self.judges, log_prices
-        )
-        if model is None:
-            return worth()
-        scale, merits = model.main_scale, self.criteria.standings(self.evidence.targets)[1]
-        values = scale(model.training.labels)
-        # Until a row meets the requirements, any that does is good.
-        good = np.quantile(sign * scale(sign * merits), 0.75) if len(merits) else min(sign * values)
-        error = np.sqrt(np.mean((scale(model.held_out[:, 0]) - values) ** 2))
-        return worth(float(good), max(float(error), 1e-6 * values.std()))
+        return Worth(self.criteria, self.objective, self.judges, log_prices)
 
 
 def _greedy(
-    worth: Worth, table: Table, rows: IntArray, n_open: int, allowance: Allowance, n_labelled: int
+    worth: Worth,
+    table: Table,
+    rows: IntArray,
+    n_open: int,
+    has_failed: BoolArray,
+    allowance: Allowance,
+    n_labelled: int,
 ) -> IntArray:
     """The first ``n_open`` rows may be chosen. The others have been already."""
-    posteriors, with_hope = [worth.objective, *worth.judges.values()], worth.of(table, rows)
-    points = next(filter(None, posteriors)).inputs(table).points
-    joints = [p.joint(p.inputs(table), on_scale=True) if p else None for p in posteriors]
+    models = [model for model, _ in worth.objective.models] if worth.objective else []
+    posteriors, with_hope = [*models, *worth.judges.values()], worth.of(table, rows)
+    points = posteriors[0].inputs(table).points
+    joints = [p.joint(p.inputs(table), on_scale=True) for p in posteriors]
     before = [each.variances + each.noises if each else np.ones(1) for each in joints]
     prices, twins = allowance.prices_of(rows), copies_among(points)
     money, is_open = allowance.total, np.arange(len(rows)) < n_open
-    is_fresh = np.ones(len(rows), dtype=bool)
-    # The most deviations in a hope. Every row of a class is a find, so long shots pay less there.
-    boldest = 1.0 if worth.criteria.objective.find else 3.0
+    is_fresh, is_due = np.ones(len(rows), dtype=bool), np.zeros(len(rows), dtype=bool)
 
     def believe(indices: IntArray) -> None:
-        is_fresh[np.isin(twins, twins[indices])] = False
+        is_fresh[np.isin(twins, twins[indices])], is_due[indices] = False, ~has_failed[indices]
         for joint in filter(None, joints if len(indices) else []):
             joint.condition(indices)
 
-    def scores(boldness: float) -> FloatArray:
-        pairs = zip(joints[1:], before[1:], strict=True)
+    def scores(boldness: float, allowed: BoolArray) -> FloatArray:
+        pairs = zip(joints[len(models) :], before[len(models) :], strict=True)
         surer = [np.sqrt(own / (j.variances + j.noises)) if j else 1 for j, own in pairs]
-        return with_hope(
-            boldness * boldest * np.sqrt(joints[0].variances) if joints[0] else 0, surer
-        )
+        deviations = [np.sqrt(j.variances) if j else 0 for j in joints[: len(models)]]
+        return with_hope(deviations, boldness, surer, allowed, is_due)
 
     believe(np.arange(n_open, len(rows)))
     chosen: list[int] = []
     while len(chosen) < MOST_PICKS and (is_open := is_open & (prices <= money)).any():
         # A row that no column tells from a chosen one waits for a later batch, if it can.
         allowed = is_open & is_fresh if (is_open & is_fresh).any() else is_open
-        among = np.where(allowed, scores((n_labelled + len(chosen)) * GOLDEN % 1), -np.inf)
+        among = scores((n_labelled + len(chosen)) * GOLDEN % 1, allowed)
         # The first of those that rounding could put in either order.
         chosen.append(best := int(np.argmax(among >= among.max() - 1e-6)))
         money, is_open[best] = money - prices[best], False
         believe(np.array([best]))
-    rest = np.lexsort([-scores(0.5), ~is_fresh])
+    rest = np.lexsort([-scores(0.5, is_open), ~is_fresh])
     for index in rest[is_open[rest]].tolist():
         if prices[index] <= money:
             chosen.append(index)

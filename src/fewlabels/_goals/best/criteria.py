@@ -1,22 +1,25 @@
-"""What makes a row good: a target to optimise, and requirements on the others."""
+"""What makes a row good: the targets to optimise, and requirements on targets and columns."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from math import isfinite
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._labels.class_names import find_class
 from fewlabels._labels.labels import Labels, Status
 from fewlabels._labels.targets import ClassTarget, Target, Task
 from fewlabels._models.posterior import Marginals, Posterior
-from fewlabels._tables.source import find_name
+from fewlabels._pools.grouping import Grouping
+from fewlabels._pools.pool import Pool
+from fewlabels._tables.source import Source, find_name, folded
 from fewlabels._tables.table import Table
 
 _REQUIREMENT = re.compile(r"(<=|>=|≤|≥|!=|==|<|>|=)")
@@ -72,29 +75,62 @@ class Criterion:
 
 @dataclass(frozen=True)
 class Criteria:
+    """``against`` are a trade-off's other objectives. Rows are ``ruled_out`` by their columns."""
+
     objective: Criterion
     requirements: tuple[Criterion, ...] = ()
+    against: tuple[Criterion, ...] = ()
+    ruled_out: IntArray = field(default_factory=lambda: np.empty(0, np.int64), compare=False)
 
     @classmethod
-    def of(cls, aim: Aim, tasks: Mapping[str, Task | None]) -> Criteria:
+    def of(cls, aim: Aim, tasks: Mapping[str, Task | None], pool: Pool | None = None) -> Criteria:
         """Refuse an aim that cannot apply. ``tasks`` has every target, with None while unknown."""
         if aim.optimize is None and len(tasks) > 1:
             raise InputError(
                 f"The goal {quoted(aim.goal)} needs one target to optimise, and the study has "
                 f"{listed(tasks)}. Name it with --optimize (optimize= in Python)."
             )
-        target = _target(aim.optimize, tasks) if aim.optimize else next(iter(tasks))
+        target = target_named(aim.optimize, tasks) if aim.optimize else next(iter(tasks))
         objective = Criterion(target, SIGNS[aim.goal], aim.find)
+        against = tuple(Criterion(name, SIGNS[goal]) for name, goal in aim.against)
+        if against and (
+            aim.find or "classification" in map(tasks.get, [target, *dict(aim.against)])
+        ):
+            raise InputError(
+                f"The trade-off {aim.in_words} needs numbers, and has a class. Demand the class "
+                'with --require "TARGET=CLASS" instead, and give --find "" if one is being sought.'
+            )
         _check_objective(objective, tasks[target])
-        requirements = tuple(_requirement(text, tasks) for text in aim.require)
-        for text, requirement in zip(aim.require, requirements, strict=True):
-            if requirement.target == target:
+        requirements, is_allowed = [], np.ones(len(pool) if pool and aim.require else 0, bool)
+        columns = [*pool.beside, *pool.take(np.empty(0, np.int64)).kinds] if pool else []
+        for text in aim.require:
+            name, operator, value = parts_of(
+                text, [*tasks, *(c for c in columns if c not in tasks)]
+            )
+            if name is None:
+                raise InputError(
+                    f"The requirement {quoted(text)} names no target or column. The study "
+                    f'has {listed([*tasks, *columns])}. Name one, or give --require "" for none.'
+                )
+            if name == target and not against:
                 raise InputError(
                     f"The requirement {quoted(text)} bounds the target that is being optimised. "
                     'Bound another target, or give --require "" for no requirement.'
                 )
-        _check_compatible(requirements)
-        return cls(objective, requirements)
+            if name in tasks:
+                requirements.append(_requirement(text, name, operator, value, tasks[name]))
+            elif (
+                pool and not (is_allowed := is_allowed & _meets(pool, name, operator, value)).any()
+            ):
+                raise InputError(
+                    f"No row of the pool meets {listed(aim.require)}. Correct the requirements."
+                )
+        _check_compatible(tuple(requirements))
+        return cls(objective, tuple(requirements), against, np.flatnonzero(~is_allowed))
+
+    @property
+    def objectives(self) -> tuple[Criterion, ...]:
+        return self.objective, *self.against
 
     def chances_of_meeting(self, judges: Mapping[str, Posterior], table: Table) -> FloatArray:
         """That each row meets the requirements on the ``judges``' targets, taken as independent."""
@@ -113,12 +149,18 @@ class Criteria:
     def standings(self, targets: Mapping[str, Labels]) -> tuple[IntArray, FloatArray]:
         """The rows that are measured to meet every requirement, and their merits, best first."""
         rows, merits = self.objective.merits(targets[self.objective.target])
-        is_kept = merits > -np.inf
+        is_kept = (merits > -np.inf) & ~np.isin(rows, self.ruled_out)
         for requirement in self.requirements:
             own, values = requirement.merits(targets[requirement.target])
             is_kept &= np.isin(rows, own[values >= requirement.least])
         order = np.argsort(-merits[is_kept], kind="stable")
         return rows[is_kept][order], merits[is_kept][order]
+
+    def outcomes(self, targets: Mapping[str, Labels]) -> tuple[IntArray, FloatArray]:
+        """Those of the standings that have every objective, with a column of merits for each."""
+        pairs = [replace(self, objective=each).standings(targets) for each in self.objectives]
+        rows = reduce(np.intersect1d, (own for own, _ in pairs))
+        return rows, np.transpose([m[np.intersect1d(r, rows, True, True)[1]] for r, m in pairs])
 
 
 def without_penalties(targets: Mapping[str, Labels], aim: Aim) -> dict[str, Labels]:
@@ -159,11 +201,11 @@ def tasks_of(
     }
 
 
-def _target(name: str, tasks: Mapping[str, Task | None]) -> str:
+def target_named(name: str, tasks: Mapping[str, Task | None]) -> str:
     if (found := find_name(name, tasks)) is None:
         raise InputError(
             f"{quoted(name)} is not a target of this study, which has {listed(tasks)}. Name one "
-            "of those. To rule rows out by another column, leave them out of the pool."
+            "of those. A column of the pool can be bounded with --require."
         )
     return found
 
@@ -187,15 +229,56 @@ def _check_objective(objective: Criterion, task: Task | None) -> None:
         )
 
 
-def _requirement(text: str, tasks: Mapping[str, Task | None]) -> Criterion:
-    # A target's own name may hold such a sign, as "yield (>99% ee)" does.
-    own = max((name for name in tasks if text.startswith(name)), key=len, default="")
+def parts_of(text: str, names: Collection[str]) -> tuple[str | None, str, str]:
+    """A requirement's name, if it is among these, with its operator and its value."""
+    # A name may itself hold such a sign, as "yield (>99% ee)" does.
+    own = max((name for name in names if text.startswith(name)), key=len, default="")
     name, *rest = (part.strip() for part in _REQUIREMENT.split(text[len(own) :], maxsplit=1))
-    unusable = f"The requirement {quoted(text)} cannot be used."
     if not rest or not rest[1] or not own + name:
-        raise InputError(f'{unusable} Write it like "impurity<=2" or, for a class, "passed=yes".')
-    (operator, value), target = rest, _target(own + name, tasks)
-    if tasks[target] == ("classification" if operator in _BOUNDS else "regression"):
+        raise InputError(
+            f'The requirement {quoted(text)} cannot be used. Write it like "impurity<=2" or, for a '
+            'class, "passed=yes".'
+        )
+    return find_name(own + name, names), rest[0], rest[1]
+
+
+def _meets(pool: Pool, name: str, operator: str, value: str) -> BoolArray:
+    """Which rows meet a requirement on a column. A blank cell meets only one with !=."""
+    import polars as pl
+
+    from fewlabels._tables.inference.column_types import typed_table
+
+    cells = Grouping.of(pool, name, "given with --require").column(pool)
+    kind = pool.take(np.empty(0, np.int64)).kinds.get(name, "text")
+    if name in pool.beside and operator in _BOUNDS:
+        typed = typed_table(Source("The pool", pl.DataFrame({name: cells})), {name: None})
+        if (kind := typed.kinds[name]) != "text":
+            cells = pl.Series(typed.numbers[:, 0])
+    try:
+        bound = typed_table(Source("", pl.DataFrame({name: [value]})), {name: kind}).numbers
+    except InputError:
+        bound = np.array([np.nan])
+    if np.isnan(bound).any() or (kind == "text" and operator in _BOUNDS):
+        raise InputError(
+            f"The requirement {quoted(name + operator + value)} cannot be used, since that column "
+            f"is of the kind {quoted(kind)}. Give a value of that kind, and for text write = or !=."
+        )
+    if kind == "text":
+        alike = [each for each in cells.drop_nulls().unique() if folded(each) == folded(value)]
+        return np.asarray(cells.is_in(alike).fill_null(False).to_numpy() != (operator == "!="))
+    # Single precision must not put 0.1 above 0.1.
+    values, end = cells.to_numpy(), bound.item()
+    is_single = abs(end) < 1e7 and np.array_equal(values, np.float32(values), equal_nan=True)
+    is_equal = values == (float(np.float32(end)) if is_single else end)
+    is_beyond = (_BOUNDS.get(operator, 0) * (values - end) > 0) & ~is_equal
+    return np.asarray(
+        ~is_equal if operator == "!=" else is_beyond | is_equal & (operator not in "<>")
+    )
+
+
+def _requirement(text: str, target: str, operator: str, value: str, task: Task | None) -> Criterion:
+    unusable = f"The requirement {quoted(text)} cannot be used."
+    if task == ("classification" if operator in _BOUNDS else "regression"):
         remedy = (
             "classes, so write = or !=" if operator in _BOUNDS else "numbers, so write <= or >="
         )

@@ -14,7 +14,6 @@ from fewlabels._goals.best.criteria import Criteria, Criterion
 from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._models.calibrated import Calibrated
 from fewlabels._models.classification import Classification
 from fewlabels._models.failures.pattern import FailurePattern
@@ -32,7 +31,7 @@ class Leaders:
     Attributes
     ----------
     merits, intervals : ndarray of shape (n_rows,) and (n_rows, 2)
-        Each prediction as a merit, and its 90% interval in the labels' own units.
+        Each prediction as a merit, and its interval in the labels' own units.
     meets : ndarray of shape (n_rows,)
         The chance of meeting every requirement.
     chances : ndarray of shape (n_rows,)
@@ -79,7 +78,7 @@ class Standings:
     Attributes
     ----------
     failed : ndarray
-        Rows that gave no label. They take no part.
+        Rows that gave no label, or whose cells miss a requirement. They take no part.
     judges : mapping
         The posteriors of the targets that have requirements. They are not stored.
     """
@@ -101,7 +100,9 @@ class Standings:
         rows, merits = criteria.standings(targets)
         # A study's removed rows still teach, from positions beyond the pool.
         there, failed = rows < pool_size, targets[criteria.objective.target].lost
-        return cls(criteria, rows[there], merits[there], failed, judges)
+        return cls(
+            criteria, rows[there], merits[there], np.union1d(failed, criteria.ruled_out), judges
+        )
 
     @classmethod
     def alone(cls, aim: Aim, labels: Labels, pool_size: float) -> Standings | None:
@@ -153,7 +154,9 @@ class Ranker:
     size: int = KEPT
 
     def __call__(self, block: Table, rows: IntArray) -> Leaders:
-        return self.of_forecast(block, rows, self.posterior.forecast(block, level=LEVEL))
+        return self.of_forecast(
+            block, rows, self.posterior.forecast(block, level=self.posterior.level)
+        )
 
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Leaders:
         criteria, own = self.standings.criteria, forecast.marginals

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import counted, listed, quoted
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._core.study_files import BEST
+from fewlabels._goals.best.criteria import Criteria
 from fewlabels._goals.best.ranking import chance_of_any
 from fewlabels._goals.best.search import unseen_class
 from fewlabels._goals.goal import SIGNS
@@ -21,18 +23,18 @@ from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure
 
 # The advice is about this many further labels.
-_NEXT = 10
+NEXT = 10
 _WORTHWHILE, _PROMISING = 0.05, 0.3
 # With fewer labels, a model that sees no better row has often just not looked.
-_EARLY = 30
+EARLY = 30
 
 
 def best_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     population = findings.model._population
     aim, standings = population.aim, population.standings
-    if aim.goal not in SIGNS:
+    if aim.goal not in SIGNS or (aim.against and findings.target == aim.optimize):
         return None
-    if not standings or not aim.sought(findings.target):
+    if aim.against or not standings or not aim.sought(findings.target):
         return _bystander(findings)
     leaders = population.census(findings.model._posterior).leaders
     assert leaders is not None
@@ -62,12 +64,18 @@ def _bystander(findings: Findings) -> Answer:
     bounds = f", among the rows that meet {listed(aim.require)}" if aim.require else ""
     return Answer(
         "What is its part in the search?",
-        "It is not optimised",
-        f"The search goes by {quoted(aim.optimize)}{bounds}.",
+        "It is traded off" if aim.sought(findings.target) else "It is not optimised",
+        f"The search goes by {aim.in_words if aim.against else quoted(aim.optimize)}{bounds}.",
         {},
-        advice=(f"Go by {quoted(aim.optimize)}.", "The next batch is chosen for that target."),
+        advice=(f"Go by {quoted(aim.optimize)}.", "The advice for the search stands there."),
         title="Measuring",
     )
+
+
+def unjudged(criteria: Criteria, judges: Collection[str]) -> list[str]:
+    names = sorted({each.target for each in criteria.requirements} - {*judges})
+    ending = "allow no model yet, so the chances leave that requirement out."
+    return [f"The labels of {listed(names)} {ending}"] * bool(names)
 
 
 class _Best(Leaderboard):
@@ -126,7 +134,7 @@ class _Best(Leaderboard):
             reason += f" Start with the {pending:,} that are still empty."
         if chance >= _PROMISING:
             return True, "Yes.", reason
-        if chance < _WORTHWHILE and (count < _EARLY or not len(self.measured)):
+        if chance < _WORTHWHILE and (count < EARLY or not len(self.measured)):
             blind = f"{counted(count, 'label')} cannot rule out rows unlike any labelled one"
             return True, "Too early to stop.", f"{reason} But {blind}."
         if chance >= _WORTHWHILE:
@@ -138,11 +146,7 @@ class _Best(Leaderboard):
     def cautions(self) -> list[str]:
         findings, criteria = self.findings, self.standings.criteria
         notes = list(filter(None, [unseen_class(criteria.objective, findings.labels)]))
-        if unjudged := {each.target for each in criteria.requirements} - {*self.standings.judges}:
-            notes.append(
-                f"The labels of {listed(sorted(unjudged))} allow no model yet, so the chances "
-                "leave that requirement out."
-            )
+        notes += unjudged(criteria, self.standings.judges)
         if findings.check and len(findings.check.measured):
             notes.append("The check's rows count as not yet measured until fit --release-check.")
         return notes
@@ -202,17 +206,17 @@ class _Best(Leaderboard):
                 self._sign * self.standings.record,
             )
             draw = partial(figures.contenders, self.leaders.rows[at], values, ends, record)
-            caption = "The likeliest rows not yet measured, with their 90% intervals."
+            caption = f"The likeliest rows not yet measured, with their {self.findings.interval}s."
             plots.append(Plot("Who could beat the record", caption, draw))
         return plots
 
     @property
     def _next_chances(self) -> FloatArray:
-        return self.leaders.chances[self._hopefuls[:_NEXT]]
+        return self.leaders.chances[self._hopefuls[:NEXT]]
 
     @cached_property
     def _chance_of_any(self) -> float:
-        table = self.findings.pool.prepared.pool.take(self.leaders.rows[self._hopefuls[:_NEXT]])
+        table = self.findings.pool.prepared.pool.take(self.leaders.rows[self._hopefuls[:NEXT]])
         return chance_of_any(self.findings.model._posterior, table, self._next_chances)
 
     @property

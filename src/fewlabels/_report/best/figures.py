@@ -48,3 +48,16 @@ def contenders(rows: IntArray, values: FloatArray, intervals: FloatArray, record
         axes.axvline(record, c=plots.ORANGE, label="record")
     axes.set_yticks(places, [str(row + 1) for row in rows])
     return plots.with_legend(figure)
+
+
+def front(count: int, every: FloatArray, values: FloatArray, ends: FloatArray) -> Figure:
+    """In two objectives: ``every`` measured row, and the front, whose first ``count`` are too."""
+    from fewlabels._report import plots
+
+    figure, axes = plots.new_axes("first objective", "other objective")
+    axes.hlines(values[:, 1], *ends[:, 0].T, color=plots.ORANGE, alpha=0.2, lw=1)
+    axes.vlines(values[:, 0], *ends[:, 1].T, color=plots.ORANGE, alpha=0.2, lw=1)
+    axes.scatter(every[:, 0], every[:, 1], 14, plots.GREY, lw=0, label="measured")
+    axes.scatter(values[count:, 0], values[count:, 1], 8, plots.ORANGE, lw=0, label="predicted")
+    axes.scatter(values[:count, 0], values[:count, 1], 24, plots.BLUE, label="front", zorder=3)
+    return plots.with_legend(figure)

@@ -17,7 +17,7 @@ from fewlabels._goals.best.ranking import Leaders, Standings
 from fewlabels._report.answer import Details
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure
-from fewlabels._tables.writing import distinct_names
+from fewlabels._tables.writing import distinct_frame
 
 SHOWN, LISTED = 5, 100
 _MOST_COLUMNS, _CELL_END = 6, 6
@@ -41,7 +41,9 @@ class Leaderboard:
         columns = {"chance": list(map(chance_in_words, leaders.chances[at]))}
         if not self._find:
             columns["predicted"] = list(map(figure, self._sign * leaders.merits[at]))
-            columns["90% interval"] = [" to ".join(map(figure, e)) for e in leaders.intervals[at]]
+            columns[self.findings.interval] = [
+                " to ".join(map(figure, e)) for e in leaders.intervals[at]
+            ]
         if self.standings.judges:
             columns["qualifies"] = list(map(chance_in_words, leaders.meets[at]))
         footnote = f"The chance is that the row will {self._feat}. {BEST} lists more, in full."
@@ -81,9 +83,9 @@ class Leaderboard:
             )
         if self.standings.judges:
             columns["qualifies"] = unmeasured(leaders.meets)
-        cells = self.findings.pool.frame(rows)
-        names = distinct_names([*columns, *cells.columns])
-        return pl.DataFrame(dict(zip(names, [*columns.values(), *cells], strict=True)))
+        return distinct_frame(
+            [*(own.rename(name) for name, own in columns.items()), *self.findings.pool.frame(rows)]
+        )
 
     @property
     def _find(self) -> str | None:
@@ -113,10 +115,17 @@ class Leaderboard:
 
     def _lines(self, rows: IntArray, columns: dict[str, list[str]]) -> list[tuple[str, ...]]:
         cells = self.findings.pool.frame(rows)
-        cells = cells.drop(self.findings.target, strict=False)[:, :_MOST_COLUMNS]
-        header = POOL_ROW, *columns, *map(_short, cells.columns)
-        body = zip(rows + 1, *columns.values(), *(map(_short, c) for c in cells), strict=True)
-        return [header, *(tuple(map(str, line)) for line in body)]
+        return lines(rows, columns, cells.drop(self.findings.target, strict=False))
+
+
+def lines(
+    rows: IntArray, columns: dict[str, list[str]], cells: pl.DataFrame
+) -> list[tuple[str, ...]]:
+    """A table of these rows, with the first of their cells."""
+    cells = cells[:, :_MOST_COLUMNS]
+    header = POOL_ROW, *columns, *map(_short, cells.columns)
+    body = zip(rows + 1, *columns.values(), *(map(_short, c) for c in cells), strict=True)
+    return [header, *(tuple(map(str, line)) for line in body)]
 
 
 def is_best_file(path: Path) -> bool:

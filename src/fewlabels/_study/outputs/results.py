@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,16 +18,17 @@ from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._core.study_files import BEST, FLAGS, MODEL, PREDICTIONS, REPORT
-from fewlabels._goals.best.criteria import Criteria, tasks_of, without_penalties
+from fewlabels._goals.best.criteria import without_penalties
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.goal import SIGNS, fittable
+from fewlabels._goals.goal import fittable
 from fewlabels._labels.labels import Labels
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import Options
-from fewlabels._report.answer import Wishes
+from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.best.leaderboard import is_best_file
+from fewlabels._report.best.trade_offs import trade_off_answer
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust.agreement import agreement
 from fewlabels._storage.model_file import write_model
@@ -39,6 +41,7 @@ from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.session import Session
 from fewlabels._study.settings import by_target, with_wishes
 from fewlabels._study.state import State
+from fewlabels._study.updates.drift import fit_with_drift
 from fewlabels._tables.writing import csv_bytes, distinct_names
 
 
@@ -85,15 +88,16 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
     from fewlabels._report.page import report_html
 
     record, pool, folder = state.record, state.pool, state.folder
-    tasks = tasks_of(state.labels.targets, record.tasks)
-    criteria = Criteria.of(record.aim, tasks) if record.goal in SIGNS else None
-    targets = without_penalties(state.labels.targets, record.aim)
-    models, left_out = _fitted(state, targets, kind)
-    if criteria and (searched := models.get(criteria.objective.target)):
-        bounded = [each.target for each in criteria.requirements if each.target in models]
-        judges = {target: models[target]._posterior for target in bounded}
-        standings = Standings.of(criteria, targets, len(pool), judges)
-        searched._population.standings = standings
+    criteria, targets = state.criteria, without_penalties(state.labels.targets, record.aim)
+    models, drifts, left_out = _fitted(state, targets, kind)
+    posteriors = {target: model._posterior for target, model in models.items()}
+    for each in criteria.objectives if criteria else ():
+        if criteria and each.target in models:
+            judges = {
+                c.target: posteriors[c.target] for c in criteria.requirements if c.target in models
+            }
+            standings = Standings.of(replace(criteria, objective=each), targets, len(pool), judges)
+            models[each.target]._population.standings = standings
     left_out += unsampled_notes(state)
     wanted = {
         t: own
@@ -145,7 +149,10 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
                 batches=[stored.asked[stored.span(batch)] for batch in stored.batches],
                 searched=searched_rows(stored),
             )
-            answers = answers_for(own, wishes) + agreement(own, stored.standing)
+            more = [drifts[target]]
+            if criteria and criteria.against and target == criteria.objective.target:
+                more.append(trade_off_answer(own, criteria, targets, posteriors))
+            answers = answers_for(own, wishes, more) + agreement(own, stored.standing)
             findings.append(replace(own, answers=answers))
         results = Results(
             findings, [*pool.notes, *_tilt(state)], [*state.labels.notes, *left_out], demands
@@ -197,22 +204,27 @@ def _with_fit_noted(state: State, model: str) -> State:
 
 def _fitted(
     state: State, targets: dict[str, Labels], kind: Kind
-) -> tuple[dict[str, Model], list[str]]:
+) -> tuple[dict[str, Model], dict[str, Answer | None], list[str]]:
     """Fit the targets that have enough labels, and say why any other is left out."""
     record, models, reasons = state.record, {}, list[str]()
-    stated = state.options()
+    stated, drifts = state.options(), {}
+
+    def fit(target: str, labels: Labels) -> Model:
+        options = replace(stated.get(target, Options()), sought=record.aim.sought(target))
+        progress(f"Fitting {counted(len(labels.measured), 'label')}")
+        return fit_design(
+            design_behind(state, labels), labels, kind, options, origin_of(state, target)
+        )
+
     for target, labels in targets.items():
         reasons += labels.notes[len(state.labels.targets[target].notes) :]
         if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
-            options = replace(stated.get(target, Options()), sought=record.aim.sought(target))
-            progress(f"Fitting {counted(len(labels.measured), 'label')}")
-            design, origin = design_behind(state, labels), origin_of(state, target)
-            models[target] = fit_design(design, labels, kind, options, origin)
+            models[target], drifts[target] = fit_with_drift(state, labels, partial(fit, target))
     if not models:
         raise InputError(" ".join([reasons[0], *state.labels.notes]))
-    return models, reasons
+    return models, drifts, reasons
 
 
 def _tilt(state: State) -> list[str]:

@@ -22,6 +22,7 @@ from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.encoding.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
+from fewlabels._goals.best.criteria import parts_of
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.grouping import AS_GROUPS, Grouping
 from fewlabels._pools.inputs import mapped_pool
@@ -168,9 +169,10 @@ class StudyPool:
         texts = {names.get(column.name, column.name): as_text(column) for column in cells}
         return stored.with_cells(rows, RowCells.of_table(with_texts(self.table.take(rows), texts)))
 
-    def as_parquet(self) -> bytes:
-        """A copy of a table in memory, without its hidden columns."""
-        frame, hidden = self.source.frame, self._hidden_columns
+    def as_parquet(self, require: Sequence[str]) -> bytes:
+        """A copy of a table in memory, without the hidden columns that no requirement names."""
+        frame = self.source.frame
+        hidden = self._hidden_columns - {parts_of(text, frame.columns)[0] for text in require}
         frame[[name for name in frame.columns if name not in hidden]].write_parquet(
             file := io.BytesIO()
         )

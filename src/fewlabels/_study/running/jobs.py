@@ -60,7 +60,10 @@ def room(state: State) -> int:
     if state.record.replicates and (len(labeled) or len(closed) < len(state.pool)):
         return MOST_MEASUREMENTS
     groups = state.pool.prepared.groups
-    return state.labels.n_open if groups is None else len(np.unique(np.delete(groups, closed)))
+    barred = np.setdiff1d(state.ruled_out, closed)
+    if groups is None:
+        return state.labels.n_open - len(barred)
+    return len(np.unique(np.delete(groups, np.append(closed, barred))))
 
 
 def _units(state: State, slots: IntArray) -> IntArray:

@@ -1,4 +1,4 @@
-"""Read a study's new pool as the old one was read, but for what the user says now."""
+"""Read a study's new pool as the old one was read, or append new rows to the old one."""
 
 from __future__ import annotations
 
@@ -7,18 +7,40 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+import numpy as np
+import polars as pl
 from msgspec import structs
 
+from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._features.encoding.column_encoders import Encoders
+from fewlabels._features.encoding.column_encoders import Encoders, method_of
+from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.family import Family
+from fewlabels._goals.best.criteria import parts_of
+from fewlabels._labels.labels import Status
+from fewlabels._labels.parser import read_cells
+from fewlabels._labels.typed import TypedColumn
+from fewlabels._pools.prepared import check_not_empty
+from fewlabels._pools.ranges.ranges import Ranges
+from fewlabels._storage.pool_cache import with_hidden
 from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.creation import GivenPool
+from fewlabels._study.gathering import stated_task
+from fewlabels._study.pool.ids import Ids
+from fewlabels._study.pool.roles import filled_cells
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.state import State
 from fewlabels._study.updates.pairing import Changed
 from fewlabels._tables.cells import Cell
+from fewlabels._tables.detection.grid import MAX_CELLS
+from fewlabels._tables.formats.pictures import picture_path
+from fewlabels._tables.inference.column_types import typed_table
+from fewlabels._tables.parsing.blanks import blanked
+from fewlabels._tables.parsing.numbers import unpadded
+from fewlabels._tables.parsing.text import as_text, cell_text
+from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
-from fewlabels._tables.table import Kind, vector_of
+from fewlabels._tables.table import Kind, is_vector, vector_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +55,7 @@ class Revision:
     removed: Literal["use", "ignore"] | None = None
     changed: Changed | None = None
     guess: bool = False
+    append: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in ("removed", ("use", "ignore")), ("changed", get_args(Changed)):
@@ -96,6 +119,15 @@ def new_pool(
             f"The study's inputs are {listed(kinds)}, so its pool must have just those columns. "
             "To change the inputs, update it to new Ranges."
         )
+    if record.ranges.constraints:
+        ranges = Ranges(**structs.asdict(record.ranges))
+        cells = pool.table.take(np.arange(len(pool)))
+        meets = ranges._meets(dict(zip(cells.numeric_names, cells.numbers.T, strict=True)))
+        for row in pool.frame(np.flatnonzero(~meets)[:1]).to_dicts():
+            raise InputError(
+                f"The settings {row} do not meet {listed(ranges._texts)}. Leave that row out, or "
+                "update the study to new Ranges."
+            )
     return replace(pool, schema=record.columns)
 
 
@@ -124,3 +156,98 @@ def _roles(record: Record, source: Source, revision: Revision) -> Roles:
         show=list(dict.fromkeys(show)),
         text=[name for name in dict.fromkeys(text) if source.find(name)],
     )
+
+
+def appended(state: State, new: GivenPool) -> GivenPool:
+    """The study's pool and then these rows, as one table in memory.
+
+    The two files may spell numbers and dates differently, so each is read by itself first.
+    """
+    record, old = state.record, state.pool
+    if (len(old) + len(new.cells)) * old.source.frame.width > MAX_CELLS:
+        raise InputError(
+            f"With {new.cells.head.name}, the pool has over {MAX_CELLS:,} cells, too many to copy. "
+            "Keep it as a folder of Parquet files, add a file there, and update without --append."
+        )
+    check_not_empty(new.cells.head.name, len(new.cells), new.cells.head.frame.width)
+    pieces = with_hidden(old.cells), new.cells
+    first, last = (blanked(each.take(np.arange(len(each)))) for each in pieces)
+    last, roles = replace(last, defaults=record.pool.reading), record.roles
+    unused = {c.name for c in record.schema if c.role == "unused" and c.kind == "text"}
+    kinds: dict[Any, Kind] = {first.find(n): k for n, k in old.kinds.items() if n not in unused}
+    kinds |= {first.find(roles.cost): "number"} if roles.cost else {}
+    needed = {*kinds, first.find(roles.id or ""), first.find(roles.group or "")}
+    needed |= {parts_of(text, first.frame.columns)[0] for text in record.require}
+    needed -= {*map(first.find, roles.targets)}
+    pictures = {c.name for c in record.columns if method_of(c.embedding) is Pictures}
+    columns, blanks = {}, pl.Series([None] * len(new.cells))
+    for name in (n for n in first.frame.columns if n in needed or n not in old._hidden_columns):
+        found = last.column(name, "which the study uses") if name in needed else last.find(name)
+        ours, theirs = first.frame[name], last.frame[found] if found else blanks
+        if name in kinds and is_vector(ours.dtype):
+            typed_table(last, {n: kind for n, kind in old.kinds.items() if vector_of(n) == name})
+            theirs = theirs.cast(ours.dtype)
+        elif name in pictures and first.folder != last.folder:
+            theirs = pl.Series([cell and str(picture_path(cell, last.folder)) for cell in theirs])
+        elif ours.dtype != theirs.dtype or ours.dtype == pl.String:
+            ours, theirs = _as_text(ours, first), _as_text(theirs, last)
+            if (kind := kinds.get(name, "text")) != "text":
+                values = [typed_table(each, {name: kind}).numbers[:, 0] for each in (first, last)]
+                ours, theirs = _as_cells(np.concatenate(values), kind), blanks[:0]
+        columns[name] = ours.clone().append(theirs)
+    for target in (each for each in roles.targets if first.find(each) or last.find(each)):
+        labels = [*_labels_in(first, target, state), *_labels_in(last, target, state)]
+        columns[first.find(target) or target] = pl.Series(labels, dtype=pl.String)
+    _check_new(frame := pl.DataFrame(columns), len(old), last, first.find(roles.id or ""))
+    blank = tuple(each for each in new.reading.blank if each.rpartition("=")[0] in ("", *columns))
+    whole = GivenPool.of(state.folder, frame, Reading(blank=blank), roles, None)
+    (notes := whole.cells.head.notes).extend(last.notes)
+    if extra := sorted({*last.frame.columns} - {*map(last.find, [*columns, *roles.ignore])}):
+        notes.append(f"{last.name} has {listed(extra)}, which the pool lacks. It is left out.")
+    if not record.pool.is_copy:
+        notes.append(f"The study now has its own copy of the rows, and reads {first.name} no more.")
+    return replace(whole, cells=whole.cells.under(first.folder))
+
+
+def _labels_in(source: Source, target: str, state: State) -> list[str | None]:
+    """For each row, as the study would write it."""
+    cells, mark = list[str | None]([None] * source.frame.height), state.record.sheet_decimal
+    if (name := source.find(target)) and (own := filled_cells(Pieces.held(source), name)):
+        known = state.labels.everything[target]
+        task = known.target.task if len(known.measured) else stated_task(state.stored, target)
+        read = read_cells([TypedColumn(own, name, own.positions, mark)], task, target).labels
+        mark = mark if read.target.task == "regression" else None
+        for at in np.flatnonzero(read.status != Status.PENDING).tolist():
+            text = read.target.failure_mark if (label := read.as_typed(at)) is None else label
+            cells[read.rows[at]] = cell_text(text).replace(".", mark or ".")
+    return cells
+
+
+def _as_text(cells: pl.Series, source: Source) -> pl.Series:
+    return unpadded(as_text(cells)) if source.is_padded else as_text(cells)
+
+
+def _as_cells(values: FloatArray, kind: Kind) -> pl.Series:
+    cells = pl.Series(values, nan_to_null=True)
+    if kind == "date":
+        return (cells * 86_400_000).round().cast(pl.Int64).cast(pl.Datetime("ms"))
+    is_whole = not (np.nan_to_num(values) % 1).any() and not (np.abs(values) > 1e15).any()
+    return cells.cast(pl.Boolean if kind == "boolean" else pl.Int64 if is_whole else pl.Float64)
+
+
+def _check_new(frame: pl.DataFrame, n_old: int, new: Source, id_name: str | None) -> None:
+    """Refuse rows that the pool has already."""
+    old, added = frame[:n_old], frame[n_old:]
+    if id_name:
+        Ids(Pieces.held(new), new.column(id_name), id_name).check()
+        if len(again := (~frame[id_name].is_first_distinct()[n_old:]).arg_true()):
+            raise InputError(
+                f"{new.origin(again[0])}: the pool already has the ID "
+                f"{quoted(added[id_name][again[0]])}. Append only new rows. To correct rows, give "
+                "the whole table without --append."
+            )
+    elif (len(added) > 1 and old.tail(len(added)).equals(added)) or added[:n_old].equals(old):
+        raise InputError(
+            f"The pool already has the rows of {new.name}, in the same order. Append only new "
+            "rows. If these really are new, give the study a column of IDs, with --id."
+        )

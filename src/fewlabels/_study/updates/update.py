@@ -25,7 +25,7 @@ from fewlabels._pools.passes.profile import with_profile
 from fewlabels._storage.snapshot import Removal, RowCells, Snapshot
 from fewlabels._storage.study_record import POOL, Entry, Input, Record, StoredColumn, as_stored
 from fewlabels._study.creation import GivenPool
-from fewlabels._study.folder import pool_path, pool_stamp
+from fewlabels._study.folder import pool_path, pool_stamp, restrict
 from fewlabels._study.inputs import import_inputs
 from fewlabels._study.pool.fingerprint import change_between
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
@@ -35,7 +35,7 @@ from fewlabels._study.sheets.matching import shown
 from fewlabels._study.state import State
 from fewlabels._study.updates.changes import Changes, Correction, check_settled, counts_of
 from fewlabels._study.updates.pairing import OldPool, Pairing
-from fewlabels._study.updates.revision import Revision, new_pool, reading_for
+from fewlabels._study.updates.revision import Revision, appended, new_pool, reading_for
 from fewlabels._tables.cells import Cell, holds, table_of
 from fewlabels._tables.formats.pictures import picture_path, read_picture
 from fewlabels._tables.table import Table, vector_of
@@ -59,7 +59,21 @@ def update_to(
 ) -> Update:
     record = stored.record
     given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
-    before, notes = _last_seen(folder, stored, given, revision.id, family, executor)
+    if revision.append:
+        if given.ranges:
+            raise InputError(
+                "Ranges cannot be appended. Update the study to them without --append."
+            )
+        sources = [*filter(None, [given.path]), pool_path(folder, record)]
+        state = State(folder, stored, StudyPool.reopen(folder, stored, family, executor))
+        state = state.with_inputs()
+        # The old rows keep their places, so their order settles any doubt.
+        given, revision = appended(state, given), replace(revision, guess=True, changed="new")
+        revision = replace(revision, ignore=[*filter(given.cells.head.find, revision.ignore)])
+        before, notes = state.stored, [*state.notes]
+    else:
+        sources = []
+        before, notes = _last_seen(folder, stored, given, revision.id, family, executor)
     known = dict(zip(before.rows.tolist(), before.cells_at(before.rows), strict=True))
     pool = new_pool(record, given, revision, family, [*known.values()])
     pool.encode_into(folder)
@@ -85,6 +99,8 @@ def update_to(
     if is_changed:
         stored = stored.with_settings(renames=stored.record.renames | _old_results(folder, given))
     stored = _moved(before, stored, pairing, differing, bool(outdated))
+    if not is_same:
+        stored = _with_arrivals(before, stored, pairing, counts, is_drawn=bool(given.ranges))
     state = State(folder, stored, pool.as_in(stored)).with_inputs(keeps_cleared=True)
     if record.by and not pool.source.find(record.by):
         notes.append(f"The means are no longer grouped, since {quoted(record.by)} is gone.")
@@ -115,7 +131,29 @@ def update_to(
         is_changed=is_changed,
         notes=[*(state.pool.notes if is_changed else pool.source.notes), *notes],
     )
+    for source in sources:
+        restrict(folder, source)
     return Update(state, files, changes)
+
+
+def _with_arrivals(
+    before: Snapshot, stored: Snapshot, pairing: Pairing, counts: Changes, is_drawn: bool
+) -> Snapshot:
+    """Note which update brought each row. The candidates of ranges are none newer than another."""
+    record, whole = before.record, pairing.whole
+    number = 1 + max((n for _, n in [*record.arrivals, *record.removed_arrivals]), default=0)
+    known, runs = before.arrivals(before.rows), []
+    if whole is not None and not is_drawn:
+        numbers, is_there = np.full(counts.rows, number), stored.positions >= 0
+        numbers[whole[whole >= 0]] = before.arrivals(np.flatnonzero(whole >= 0))
+        numbers[stored.positions[is_there]] = known[is_there]
+        runs = [(int(at), int(numbers[at])) for at in np.flatnonzero(np.diff(numbers, prepend=0))]
+    elif not (is_drawn or counts.removed or counts.reordered):
+        runs = record.arrivals + [(record.n_rows, number)] * bool(counts.added)
+    gone = np.flatnonzero((stored.positions < 0) & (known > 0)).tolist()
+    return stored.with_settings(
+        arrivals=runs, removed_arrivals=[(key, int(known[key])) for key in gone]
+    )
 
 
 def with_pool(
@@ -125,7 +163,9 @@ def with_pool(
     record = stored.record
     start = int(re.sub(r"\D", "", record.pool.path) or 1) + 1 if record.pool.is_copy else 2
     names = (f"pool-{number}.parquet" for number in count(start))
-    place, files = given.stored(pool, next(name for name in names if not (folder / name).exists()))
+    place, files = given.stored(
+        pool, next(n for n in names if not (folder / n).exists()), record.require
+    )
     if record.pool.is_copy and (folder / record.pool.path).resolve() != given.path:
         stored = stored.with_settings(renames={record.pool.path: None})
     if added is not None:
