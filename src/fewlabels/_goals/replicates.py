@@ -97,12 +97,14 @@ def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[Inq
     table = own.stacked_on(own if is_search else questions.table)
     targets = [name for name in evidence.targets if not is_search or aim.sought(name)]
     numbers, found = [name for name in targets if name in evidence.numeric], []
-    for posterior in steering(evidence, numbers):
+    for name, posterior in ((n, own) for n in numbers for own in steering(evidence, [n])):
         if joint := posterior.joint(posterior.inputs(table)):
             made = posterior.training.rows[np.isin(posterior.training.rows, rows)]
             pending = before - np.bincount(rows.searchsorted(made), minlength=len(rows))
             mixture = (
-                _contenders(evidence, posterior, own, joint) if is_search else questions.mixture
+                _contenders(evidence, name, posterior, own, joint)
+                if is_search
+                else questions.mixture
             )
             found.append(Inquiry(_given(joint, pending), mixture))
     # The prior knows nothing of why rows were aimed at a boundary or at the best.
@@ -119,10 +121,12 @@ def _given(joint: Joint, counts: IntArray) -> Joint:
     return joint
 
 
-def _contenders(evidence: Evidence, posterior: Posterior, own: Table, joint: Joint) -> FloatArray:
+def _contenders(
+    evidence: Evidence, target: str, posterior: Posterior, own: Table, joint: Joint
+) -> FloatArray:
     """In a search for the best row, each candidate counts by its chance of being the best."""
     count, random = len(own), generator(evidence.seed, Stream.GROUP)
-    means = SIGNS[evidence.aim.goal] * posterior.predict(posterior.inputs(own))
+    means = evidence.aim.sought(target) * posterior.predict(posterior.inputs(own))
     draws = means + joint.sample(np.arange(count), SAMPLE_ROWS, random)
     chances = (np.bincount(draws.argmax(axis=0), minlength=count) + 1 / count) / (SAMPLE_ROWS + 1)
     # Only the differences among them matter.
