@@ -16,7 +16,6 @@ from fewlabels._goals.best.criteria import Criteria, tasks_of, without_penalties
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.goal import fittable
 from fewlabels._goals.population import Origin, Population
-from fewlabels._goals.proportional import sized_by
 from fewlabels._labels.given import declared_task, given_column
 from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._labels.parser import parse_labels
@@ -104,7 +103,7 @@ def fit(
         Criteria.of(aim, tasks_of({"": parsed}))
         parsed = without_penalties({"": parsed}, aim)[""]
     options = replace(options, sought=aim.sought())
-    origin = Origin(aim, selection._pool, selection._drawn, sized_by=sized_by(aim, [""]))
+    origin = Origin(aim, selection._pool, selection._drawn, sized_by=aim.sized_by)
     fitted = fit_design(design, parsed, kind, options, origin)
     for note in (*parsed.notes, *fitted.notes):
         warn_user(note)

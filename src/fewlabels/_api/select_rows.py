@@ -27,7 +27,7 @@ from fewlabels._goals.best.search import check_search
 from fewlabels._goals.census import check_few_groups
 from fewlabels._goals.goal import BY, SIGNS, Aim, Evidence
 from fewlabels._goals.goals import goal_of
-from fewlabels._goals.proportional import checked_sizes, sized_by
+from fewlabels._goals.proportional import with_sizes
 from fewlabels._labels.given import as_cells, as_numbers, declared_task, given_column
 from fewlabels._labels.labels import Labels, measurement_keys, occurrences
 from fewlabels._labels.parser import parse_labels
@@ -178,7 +178,7 @@ def select(
         grouping = Grouping.of(rows, by, BY)
         check_few_groups(grouping, rows)
         rows, aim = grouping.kept_with(rows), replace(aim, by=grouping.name)
-    aim = checked_sizes(aim, rows, [], method, groups is not None or bool(replicates))
+    aim = with_sizes(aim, rows, [], method, groups is not None or bool(replicates))
     whole = None if groups is None else Grouping.of(rows, groups, AS_GROUPS)
     known = as_positions(labeled, "labeled", len(rows), repeats=bool(replicates))
     exclude = sorted(exclude) if isinstance(exclude, set | frozenset) else exclude
@@ -271,7 +271,7 @@ def select_from(
         request = replace(request, terms="raw" if prepared.mapping else "centred")
     # Whoever audits must not keep away from the entries that cannot be examined.
     failures = Failures()
-    if not sized_by(aim, targets):
+    if not aim.sized_by:
         failures = Failures.of(prepared, plan, request.constraints, targets, request.seed)
     feasible, request = failures.avoided(prepared, request)
     if request.method == "balanced" and not request.guidance.pick:

@@ -41,6 +41,11 @@ Scheduler = Annotated[
         "the table. They need it at the same path."
     ),
 ]
+Level = Annotated[
+    float | None,
+    Parameter(help="How often an interval should hold the truth: 0.9 at first, or such as 0.95."),
+]
+Limits = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
 Overwrite = Annotated[bool, Parameter(help="Replace the output file if it exists.")]
 Ignore = Annotated[
     tuple[str, ...], Parameter(help="A column to leave out. May be repeated.", show_default=False)
@@ -157,6 +162,12 @@ class GoalOptions:
     require
         A bound on another target or on a column, such as "impurity<=2" or "passed=yes". May be
         repeated. Give "" for none again.
+    size
+        For a total or an audit, a column that errors grow with, such as the book value. Rows are
+        drawn in proportion to it. Give "" for none again.
+    compare
+        Two columns that predict the target, or two targets, to find out which is better. Give
+        "" "" for none again.
     replicates
         Let a row be asked for again, where that teaches more than a new row.
     """
@@ -166,6 +177,8 @@ class GoalOptions:
     find: str | None = None
     optimize: list[str] | None = None
     require: list[str] | None = None
+    size: str | None = None
+    compare: tuple[str, str] | None = None
     replicates: Annotated[bool | None, Parameter(negative="--no-replicates")] = None
 
 
@@ -198,15 +211,19 @@ def number(flag: str, word: str) -> float | None:
         ) from None
 
 
-def wanted(targets: Sequence[str], **options: list[str] | None) -> dict[str, Any]:
-    """The options that start with --wanted, as ``Study`` takes them."""
+def numbers_by_target(targets: Sequence[str], **options: list[str] | None) -> dict[str, Any]:
+    """Options that hold a number or the word none, as ``Study`` takes them."""
     found = {}
     for name, given in options.items():
         own = by_target(given, targets)
-        read = partial(number, f"--wanted-{name.replace('_', '-')}")
+        read = partial(number, f"--{name.replace('_', '-')}")
         if isinstance(own, str) and read(own) is None:
             own = dict.fromkeys(targets, own)
-        found[f"wanted_{name}"] = (
+        found[name] = (
             {t: read(v) for t, v in own.items()} if isinstance(own, dict) else own and read(own)
         )
     return found
+
+
+def wanted(targets: Sequence[str], **options: list[str] | None) -> dict[str, Any]:
+    return numbers_by_target(targets, **{f"wanted_{name}": own for name, own in options.items()})

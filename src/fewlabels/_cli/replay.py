@@ -13,6 +13,7 @@ from fewlabels._cli.options import (
     FileOptions,
     Ignore,
     Json,
+    Level,
     Method,
     Molecules,
     Overwrite,
@@ -47,7 +48,7 @@ def replay(
     model: Literal["auto", "linear"] = "auto",
     seeds: int | None = None,
     seed: int = 0,
-    level: float = 0.9,
+    level: Level = None,
     plot: Path | None = None,
     overwrite: Overwrite = False,
     vectors: Vectors = None,
@@ -78,8 +79,6 @@ def replay(
         How many times to repeat each selection: 10 for auto, and 40 for linear.
     seed
         The first of those seeds.
-    level
-        How often an interval should hold the truth.
     plot
         A PNG file to draw the two learning curves in.
     """
@@ -88,6 +87,7 @@ def replay(
     from fewlabels._features.encoding.column_encoders import Encoders
     from fewlabels._features.families.naming import as_family
     from fewlabels._models.kinds import KINDS
+    from fewlabels._models.options import LEVEL
     from fewlabels._replay import curves
     from fewlabels._storage.study_record import Roles
     from fewlabels._study.pool.study_pool import StudyPool
@@ -105,7 +105,14 @@ def replay(
     pool = replace(pool, spectrum=spectrum)
     seeds = {"auto": 10, "linear": 40}[model] if seeds is None else seeds
     result = curves.replay(
-        pool, budget, method, seeds, as_seed(seed), KINDS[model], task, level=level
+        pool,
+        budget,
+        method,
+        seeds,
+        as_seed(seed),
+        KINDS[model],
+        task,
+        level=LEVEL if level is None else level,
     )
     if plot:
         from fewlabels._replay.drawing import replay_curves

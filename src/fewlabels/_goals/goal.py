@@ -31,6 +31,8 @@ class Aim:
         The further targets of a trade-off, each with "max" or "min".
     size, compare
         For a mean: the column that errors grow with, and the two columns or targets to compare.
+    sized_by : tuple of str
+        The one column, or the two, by whose sizes rows are drawn for those.
     """
 
     goal: str = "predict"
@@ -41,6 +43,7 @@ class Aim:
     size: str | None = None
     compare: tuple[str, ...] = ()
     against: tuple[tuple[str, str], ...] = ()
+    sized_by: tuple[str, ...] = ()
 
     def sought(self, target: str = "") -> int:
         """1 where a search is after this target's largest labels, -1 its smallest, or else 0."""

@@ -7,6 +7,7 @@ rows have come up. Arrivals have no memory, so several batches make one sample (
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -37,22 +38,11 @@ _LEAST_SIZE = 0.01
 _ANYWHERE = 1 / 3
 
 
-def sized_by(aim: Aim, targets: Collection[str]) -> tuple[str, ...]:
-    """The columns whose sizes an aim draws by. Targets that are compared give none."""
-    if aim.goal != "mean" or {*aim.compare} & {*targets}:
-        return ()
-    return (aim.size,) if aim.size else aim.compare
-
-
-def checked_sizes(
-    aim: Aim, pool: Pool, targets: Collection[str], method: str, has_units: bool
-) -> Aim:
-    """Refuse a size or a comparison that cannot apply, and spell their columns as the pool does.
+def with_sizes(aim: Aim, pool: Pool, targets: Collection[str], method: str, has_units: bool) -> Aim:
+    """The aim with the columns to draw by. A size or a comparison that cannot apply is refused.
 
     ``has_units`` says that groups are labelled whole, or rows again.
     """
-    if aim.size is None and not aim.compare:
-        return aim
     own = [find_name(str(name), targets) for name in aim.compare]
     if aim.compare and (len(own) != 2 or own.count(None) == 1 or len({*aim.compare}) != 2):
         raise InputError(
@@ -64,34 +54,72 @@ def checked_sizes(
             "A size is for the goal 'mean', and cannot be combined with another goal or a "
             'comparison. Leave one out. In a study, --size "" takes it back.'
         )
+    is_free = not has_units and method == "balanced"
     if aim.compare and all(own):
-        return replace(aim, compare=tuple(map(str, own)))
+        pair = tuple(map(str, own))
+        twins = _twin_columns(pool, pair, targets) if is_free and aim.goal == "mean" else ()
+        return replace(aim, compare=pair, sized_by=twins)
+    if aim.compare and len(targets) > 1:
+        raise InputError(
+            f"Two columns can be compared on one target, and the study has {listed(targets)}. "
+            "Compare two of those, or start a study with one."
+        )
     size = None if aim.size is None else Grouping.of(pool, aim.size, AS_SIZE).name
     names = tuple(Grouping.of(pool, name, TO_COMPARE).name for name in aim.compare)
-    aim = replace(aim, size=size, compare=names)
-    if sized_by(aim, targets) and (has_units or method != "balanced"):
+    if columns := (size,) if size else names:
+        sizes_of(pool, columns)
+    if columns and aim.goal == "mean" and not is_free:
         raise InputError(
             "A size or a comparison draws single rows in its own way. Leave out the groups, the "
             "replicates and the method."
         )
-    sizes_of(pool, (size,) if size else names)
-    return aim
+    return replace(aim, size=size, compare=names, sized_by=columns * (aim.goal == "mean"))
+
+
+def _twin_columns(pool: Pool, pair: tuple[str, ...], targets: Collection[str]) -> tuple[str, ...]:
+    """The two systems' own outputs, if the pool has them: where those agree, so do the targets.
+
+    They are named as the targets are, such as answer_a and answer_b beside a_ok and b_ok. Of
+    several such pairs, it is the one that agrees most often, which must be on most rows.
+    """
+
+    def words(name: str) -> set[str]:
+        return set(re.findall(r"[^\W_]+", name.casefold()))
+
+    first, second = map(words, pair)
+    columns = [*pool.beside, *pool.take(np.empty(0, dtype=np.int64)).kinds]
+    by_words = {frozenset(words(name)): name for name in columns if name not in targets}
+    shares = {
+        (name, twin): np.mean(_gaps(pool, (name, twin)) != 0)
+        for own, name in by_words.items()
+        if first - second
+        and first - second <= own
+        and (twin := by_words.get(own - (first - second) | second - first))
+    }
+    return min(
+        (each for each in shares if 0 < shares[each] < 0.5), key=shares.__getitem__, default=()
+    )
 
 
 def sizes_of(pool: Pool, columns: tuple[str, ...]) -> FloatArray:
     """One column's amounts, whatever their signs, or how far two columns' predictions differ."""
     if len(columns) == 1:
         return book_sizes(amounts(pool, columns[0], AS_SIZE), columns[0])
-    both = [Grouping.of(pool, name, TO_COMPARE) for name in columns]
-    gaps = np.abs(np.subtract(*(_as_numbers(each.column(pool)) for each in both)))
-    if np.isnan(gaps).any():
-        gaps = np.not_equal(*(_as_classes(*each.coded(pool)) for each in both)).astype(np.float64)
+    gaps = _gaps(pool, columns)
     if not gaps.any():
         raise InputError(
             f"{quoted(columns[0])} and {quoted(columns[1])} agree on every row, so no label can "
             "tell them apart. Compare two columns that differ."
         )
     return gaps + gaps.mean() * _ANYWHERE / (1 - _ANYWHERE)
+
+
+def _gaps(pool: Pool, columns: tuple[str, ...]) -> FloatArray:
+    both = [Grouping.of(pool, name, TO_COMPARE) for name in columns]
+    gaps = np.abs(np.subtract(*(_as_numbers(each.column(pool)) for each in both)))
+    if np.isnan(gaps).any():
+        gaps = np.not_equal(*(_as_classes(*each.coded(pool)) for each in both))
+    return np.asarray(gaps, dtype=np.float64)
 
 
 def book_sizes(book: FloatArray, name: str) -> FloatArray:

@@ -10,8 +10,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.gaussian_process.additive import FREEDOM
 from fewlabels._models.linear.linear_fit import LinearFit
-from fewlabels._models.options import LEVEL as LEVEL
-from fewlabels._models.options import tails
+from fewlabels._models.options import LEVEL, tails
 from fewlabels._models.problem import Problem
 
 _DRAWS = 2000

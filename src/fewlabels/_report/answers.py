@@ -6,8 +6,11 @@ from fewlabels._labels.targets import Task
 from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.best.answer import best_answer
 from fewlabels._report.class_findings import ClassFindings
+from fewlabels._report.drivers import drivers_answer
 from fewlabels._report.findings import Findings
 from fewlabels._report.mean.answer import mean_answer
+from fewlabels._report.mean.audit import audit_answer
+from fewlabels._report.mean.scores import comparison_answer, share_answer
 from fewlabels._report.number_findings import NumberFindings
 from fewlabels._report.trust.check_answer import check_answer
 from fewlabels._report.trust.class_answers import classes_answer, threshold_answer
@@ -22,8 +25,12 @@ _QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
     best_answer,
     check_answer,
     threshold_answer,
+    audit_answer,
+    comparison_answer,
+    share_answer,
     mean_answer,
     classes_answer,
+    drivers_answer,
 ]
 
 

@@ -66,8 +66,8 @@ class Findings(ABC):
         The labels that are held out to judge the model, and how many fits they have judged.
     batches, searched
         The rows of each batch, and those that a search chose for being good.
-    records, compares_targets
-        How each batch was drawn, and whether the aim compares two of the study's targets.
+    records, targets
+        How each batch was drawn, and the names of all the study's targets.
     """
 
     target: str
@@ -85,7 +85,11 @@ class Findings(ABC):
     batches: Sequence[IntArray] = ()
     searched: IntArray = field(default_factory=lambda: np.empty(0, np.int64))
     records: Sequence[Batch] = ()
-    compares_targets: bool = False
+    targets: Sequence[str] = ()
+
+    @property
+    def compares_targets(self) -> bool:
+        return bool({*self.aim.compare} & {*self.targets})
 
     @property
     def aim(self) -> Aim:
@@ -221,7 +225,8 @@ class Findings(ABC):
         if not self.rests_on_model:
             return shown
         shown += [_SEARCHED] * self.is_searched
-        far = [far_caution(self.far, self.pool.row_names)] if len(self.far) else []
+        is_far = len(self.far) and self.aim.goal != "mean"
+        far = [far_caution(self.far, self.pool.row_names)] if is_far else []
         return list(dict.fromkeys([*self.model.notes, *shown, *far]))
 
 

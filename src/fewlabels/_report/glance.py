@@ -7,7 +7,6 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from fewlabels._core.errors import quoted
-from fewlabels._models.accuracy import LEVEL
 from fewlabels._report.answer import Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, percentage
@@ -96,7 +95,7 @@ def _guesses(findings: Findings) -> dict[int, str]:
     fitted, rows = findings.model._posterior, np.unique(findings.labels.pending)
     if not len(rows):
         return {}
-    forecast = fitted.forecast(findings.pool.prepared.pool.take(rows), level=LEVEL)
+    forecast = fitted.forecast(findings.pool.prepared.pool.take(rows), level=fitted.level)
     if findings.model.task == "regression":
         details = [f"{figure(low)} to {figure(high)}" for low, high in forecast.intervals]
         names = list(map(figure, forecast.values[:, 0]))

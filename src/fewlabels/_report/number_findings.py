@@ -121,7 +121,7 @@ class NumberFindings(Findings):
             sentences.append(f"{guess}, so the model is no better than that.")
         else:
             sentences.append(f"{guess}, so the model {_explains(explained)}.")
-        if (noise := self.model.measurement_noise) is not None:
+        if noise := self.model.measurement_noise:
             own = max(error.value**2 - noise**2, 0) ** 0.5
             sentences.append(
                 f"Repeated measurements of one row scatter by {figure(noise)}, which no model can "

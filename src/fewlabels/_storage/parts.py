@@ -15,7 +15,11 @@ from fewlabels._core.errors import InputError
 # lack the fields in _LATER, which then have their defaults.
 _PARTS = {
     "activation": ("_features.families.activations.Activation", "name coefficients"),
-    "aim": ("_goals.goal.Aim", "goal by find optimize require size compare against"),
+    "aim": ("_goals.goal.Aim", "goal by find optimize require size compare against sized_by"),
+    "audit": (
+        "_goals.audit.Audit",
+        "column errors sizes weights rest interval is_of_values is_evident books",
+    ),
     "census": ("_goals.census.Census", "labelled sample whole groups leaders"),
     "criteria": ("_goals.best.criteria.Criteria", "objective requirements"),
     "criterion": ("_goals.best.criteria.Criterion", "target sign find least"),
@@ -25,7 +29,7 @@ _PARTS = {
     "population": (
         "_goals.population.Population",
         "aim rows weights not_drawn few_valued failures clusters standings "
-        "census:taken tally:tallied",
+        "census:taken tally:tallied audit",
     ),
     "constant": ("_models.classification.Constant", "chances:values"),
     "predicted": ("_goals.census.Predicted", "rows values variances"),
@@ -63,7 +67,7 @@ _PARTS = {
     "suspect": ("_models.posterior.Suspect", "row label expected"),
     "classes": (
         "_models.classification.Classification",
-        "training notes blend classes prevalence sharpness error_rate cutoff covariance",
+        "training notes blend classes prevalence sharpness error_rate cutoff covariance level",
     ),
     "log chances": ("_models.classification.LogChances", "member"),
     "on places": ("_models.gaussian_process.classifier.OnPlaces", "columns member"),
@@ -119,15 +123,15 @@ _PARTS = {
     "posterior": (
         "_models.calibrated.Calibrated",
         "training notes alpha bounds blend main_scale covariance copies errors curve flagged "
-        "unflagged",
+        "unflagged level",
     ),
     "linear posterior": (
         "_models.regression.LeastSquaresRegression",
-        "training notes alpha bounds unflagged",
+        "training notes alpha bounds unflagged level",
     ),
     "drawn tally": (
         "_goals.tally.Tally",
-        "rows values expected is_limit gaps weights clusters design_effect rare_case",
+        "rows values expected is_limit gaps weights clusters design_effect rare_case is_sized",
     ),
     # Only versions 1 and 2 have the rest.
     "classification": (
@@ -169,7 +173,8 @@ _PARTS = {
     ),
 }
 _LATER = {
-    "aim": {"size", "compare", "against"},
+    "aim": {"size", "compare", "against", "sized_by"},
+    "population": {"audit"},
     "error model": {"power"},
     "classification": {"cutoff"},
     "column": {"spacing", "blank", "embedding"},

@@ -37,7 +37,7 @@ CREATE TABLE cells (
 CREATE TABLE hashes (kind TEXT PRIMARY KEY, hashes BLOB NOT NULL);
 CREATE TABLE batches (
     number INTEGER PRIMARY KEY, sheet TEXT, goal TEXT, is_check, in_hand, planned, cost,
-    diagnostics TEXT, rows_added, seed TEXT, drawn_at TEXT, version TEXT);
+    diagnostics TEXT, rows_added, seed TEXT, drawn_at TEXT, version TEXT, sized_by TEXT);
 CREATE TABLE asks (batch REFERENCES batches, key REFERENCES rows, repeat, weight, printed_row);
 CREATE TABLE labels (
     id TEXT NOT NULL UNIQUE, key REFERENCES rows, repeat, target TEXT, value TEXT, kind TEXT,
@@ -52,7 +52,7 @@ INSERT INTO commits VALUES ('');
 COMMIT;
 """
 # The fields that SQLite has no type for, and that are held as JSON.
-_AS_JSON = {"diagnostics", "label", "replaces", "first", "notes", "kept"}
+_AS_JSON = {"diagnostics", "sized_by", "label", "replaces", "first", "notes", "kept"}
 _SYSTEM_ERRORS = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
     sqlite3.SQLITE_IOERR: errno.EIO,

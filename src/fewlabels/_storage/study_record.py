@@ -217,6 +217,7 @@ class Record(_Stored, frozen=True, kw_only=True):
     require: tuple[Name, ...] = ()
     size: Name | None = None
     compare: tuple[Name, ...] = ()
+    sized_by: tuple[Name, ...] = ()
     replicates: bool = False
     uses_removed: bool = True
     sheet_decimal: Mark | None = None
@@ -228,6 +229,10 @@ class Record(_Stored, frozen=True, kw_only=True):
     wanted_rmse: dict[str, Amount] = {}
     wanted_margin: dict[str, Amount] = {}
     wanted_total_margin: dict[str, Amount] = {}
+    above: dict[str, Finite] = {}
+    below: dict[str, Finite] = {}
+    materiality: dict[str, Amount] = {}
+    level: Annotated[float, Meta(gt=0, lt=1)] | None = None
     stored_demands: dict[str, StoredDemand] = field(default_factory=dict, name="demands")
     confirmed: dict[str, list[tuple[Count, Finite]]] = {}
     classes: dict[str, list[Class]] = {}
@@ -308,7 +313,7 @@ class Batch(_Stored, frozen=True, array_like=True):
         The labels in all that the features were sized for. None where an epsilon set the size.
     diagnostics : StoredDiagnostics or None
         Only for rows that were meant to mirror the pool.
-    rows_added : int
+    rows_added, sized_by
         The record's, at the time.
     """
 
@@ -324,6 +329,7 @@ class Batch(_Stored, frozen=True, array_like=True):
     seed: str = ""
     drawn_at: str = ""
     version: str = ""
+    sized_by: tuple[Name, ...] = ()
 
     @property
     def source(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, as_seed, generator
 from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._goals.population import Origin
+from fewlabels._goals.tally import LEAST_DRAWN
 from fewlabels._labels.labels import Labels, occurrences
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
@@ -140,6 +142,7 @@ def next_batch(
         seed=str(selection.seed),
         drawn_at=timestamp(),
         version=fewlabels.__version__,
+        sized_by=() if check else record.sized_by,
     )
     stored, asks = pool.stored_in(state.stored, np.unique(rows)), np.empty(len(rows), ASK)
     asks["batch"], asks["key"], asks["printed_row"] = number, stored.keys_at(rows), rows + 1
@@ -219,7 +222,7 @@ def for_caller(new: NewBatch) -> Selection:
 
 def _diagnostics(selection: Selection) -> StoredDiagnostics | None:
     """Rows that are aimed at a boundary or at the best are not meant to mirror the pool."""
-    if selection._is_aimed or selection._aim.goal in SIGNS:
+    if selection._is_aimed or selection._aim.goal in SIGNS or selection._aim.sized_by:
         return None
     found = selection.diagnostics
     fields = {name: np.asarray(value).tolist() for name, value in asdict(found).items()}
@@ -255,14 +258,25 @@ def design_behind(state: State, labels: Labels) -> Design:
     return Design(excerpt, weighting(rows, excerpt.table), failed=failed)
 
 
-def origin_of(state: State, target: str) -> Origin:
-    stored = state.stored
-    drawn = np.setdiff1d(stored.asked, searched_rows(stored))
-    labels, confirmed = state.labels.targets[target], state.record.confirmed.get(target, [])
+def origin_of(state: State, target: str, labels: Labels) -> Origin:
+    """Batches that were drawn by different sizes make no one sample, so those of one kind count."""
+    stored, record = state.stored, state.record
+    counts = Counter[tuple[str, ...]]()
+    for batch in stored.batches:
+        counts[batch.sized_by] += np.isin(stored.asked[stored.span(batch)], labels.measured).sum()
+    kinds = [kind for kind, _ in counts.most_common() if all(map(state.pool.source.find, kind))]
+    sized_by = record.sized_by if counts[record.sized_by] >= LEAST_DRAWN else next(iter(kinds), ())
+    # Rows that came later had no chance in a batch, and exact weights cannot make up for that.
+    is_drawn = [
+        each.sized_by == sized_by and (not sized_by or each.rows_added == record.rows_added)
+        for each in stored.batches
+    ]
+    drawn = np.setdiff1d(stored.asked_in(is_drawn), searched_rows(stored))
+    confirmed = record.confirmed.get(target, [])
     # A label that has changed since is a new one.
     rows = [(int(stored.rows[key]), value) for key, value in confirmed]
     same = tuple(row for row, value in rows if value in labels.values[labels.rows == row])
-    return Origin(state.record.aim, state.pool.present, drawn.copy, same)
+    return Origin(record.aim, state.pool.present, drawn.copy, same, sized_by)
 
 
 def searched_rows(stored: Snapshot) -> IntArray:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from msgspec import structs
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.naming import family_name
+from fewlabels._goals.goal import Aim
 from fewlabels._pools.grouping import as_groups, unused_name
 from fewlabels._pools.inputs import as_rows
 from fewlabels._pools.ranges.ranges import Ranges
@@ -81,13 +81,11 @@ class GivenPool:
         own = self.ranges
         return StoredRanges(own._entries, own._count, own._seed, own._texts) if own else None
 
-    def stored(
-        self, pool: StudyPool, name: str, require: Sequence[str]
-    ) -> tuple[PoolFile, dict[str, bytes]]:
+    def stored(self, pool: StudyPool, name: str, aim: Aim) -> tuple[PoolFile, dict[str, bytes]]:
         """Where the study will find it. A table in memory is copied, but for its hidden columns."""
         path, files = self.path or self.folder.resolve() / name, {}
         if not self.path:
-            files[name] = pool.as_parquet(require)
+            files[name] = pool.as_parquet(aim)
         place, reading = _relative(path, self.folder), as_stored(self.reading, StoredReading)
         file = PoolFile(place, str(path), reading, pool.fingerprint, not self.path)
         return file if self.path else _with_folder(file, pool), files
@@ -134,7 +132,7 @@ def first_state(
         tasks=tasks_with(record, task)
     )
     state = aimed(State(given.folder, stored, pool).with_inputs(), aim)
-    place, files = given.stored(pool, OWN_POOL, state.record.require)
+    place, files = given.stored(pool, OWN_POOL, state.record.aim)
     return state.changed(pool=place), files
 
 

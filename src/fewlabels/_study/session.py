@@ -101,8 +101,8 @@ class Session:
         """End a step, with the files that it has made."""
         record, made = state.record, {**(made or {})}
         old = self.store.read().record if record.pool.path in self._tables else record
-        if (record.hidden, record.require) != (old.hidden, old.require):
-            made[record.pool.path] = state.pool.as_parquet(record.require)
+        if (record.hidden, record.aim) != (old.hidden, old.aim):
+            made[record.pool.path] = state.pool.as_parquet(record.aim)
         files.commit(self.store, state.stored, made)
 
     def hold(self, state: State) -> None:

@@ -9,13 +9,15 @@ from numbers import Integral, Real
 from typing import Any
 
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.row_names import naming_rows
 from fewlabels._goals.best.criteria import target_named, tasks_of
 from fewlabels._goals.best.search import check_search
 from fewlabels._goals.census import check_few_groups
 from fewlabels._goals.goal import BY, SIGNS, Aim
 from fewlabels._goals.goals import goal_of
+from fewlabels._goals.proportional import with_sizes
 from fewlabels._labels.targets import Task, check_task
-from fewlabels._models.options import Options
+from fewlabels._models.options import Options, check_level
 from fewlabels._pools.grouping import Grouping
 from fewlabels._report.answer import Wishes
 from fewlabels._selection.constraints import as_positions, check_not_both
@@ -84,6 +86,35 @@ def with_confirmed(state: State, rows: Any) -> State:
     return state.changed(confirmed=confirmed)
 
 
+def with_limits(state: State, level: Any, **limits: Any) -> State:
+    """The level of intervals, and ``above``, ``below`` and ``materiality``. None takes one back."""
+    record, tasks = state.record, tasks_of(state.labels.targets, state.record.tasks)
+    for name, given in limits.items():
+        own = by_target(given, record.roles.targets, f"limit {quoted(name)}", is_shared=False)
+        for target, value in ((t, v) for t, v in own.items() if v is not None):
+            least = 0 if name == "materiality" else -1e300
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not least < float(value) < 1e300
+            ):
+                wanted = "a number" if least else "an amount above 0"
+                raise InputError(f"--{name} {value!r} cannot be used. Give {wanted}.")
+            if tasks[target] == "classification":
+                raise InputError(
+                    f"--{name} is for numbers, and the labels of {quoted(target)} are classes. "
+                    "Leave it out. The goal 'mean' gives each class's share."
+                )
+        merged = getattr(record, name) | own
+        state = state.changed(**{name: {t: float(v) for t, v in merged.items() if v is not None}})
+        if name == "materiality" and any(own.values()) and not record.size:
+            raise InputError(
+                "A verdict on materiality needs rows that were drawn in proportion to their book "
+                "value. Draw a batch with --size COLUMN (size= in Python)."
+            )
+    return state if level is None else state.changed(level=check_level(level))
+
+
 def wishes_of(targets: Sequence[str], *given: Any) -> Wishes:
     """From the wanted RMSE, margin and total margin. None for a target takes its wish back."""
     wanted = [by_target(each, targets, "wanted error", is_shared=False) for each in given]
@@ -112,13 +143,21 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
     if "replicates" in given:
         state = state.changed(replicates=bool(given.pop("replicates")))
         check_not_both(bool(state.record.roles.group), state.record.replicates)
-    if not given:
+    if not given and not (state.record.replicates and state.record.sized_by):
         return state
     if not isinstance(by := given.get("by", ""), str | Integral):
         raise InputError(
             "A study that has begun groups its means by one of its columns. Add the groups to the "
             'pool as a column, with update, and name it, as in by="region".'
         )
+    if "size" in given:
+        given["size"] = str(given["size"]) or None
+    if "compare" in given:
+        names = [given["compare"]] if isinstance(given["compare"], str) else given["compare"]
+        given["compare"] = tuple(filter(None, map(str, names)))
+    # Labels in hand may be compared under any goal. Before the first, that is what they are for.
+    if given.get("size") or (given.get("compare") and not state.stored.batches):
+        given.setdefault("goal", "mean")
     if "by" in given:
         given["by"] = None if by == "" else _groups_column(state, by)
     if "optimize" in given or given.get("goal") not in (None, state.record.goal):
@@ -133,6 +172,13 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
     goal_of(aim)
     tasks = tasks_of(state.labels.targets, state.record.tasks)
     check_search(aim, given, tasks, state.record.method, state.pool.present)
+    record = state.record
+    if aim != record.aim or record.replicates:
+        has_units = bool(record.roles.group) or record.replicates
+        with naming_rows(state.pool.row_names):
+            aim = with_sizes(
+                aim, state.pool.present, record.roles.targets, record.method, has_units
+            )
     return state.changed(**asdict(aim))
 
 

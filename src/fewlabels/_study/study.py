@@ -60,6 +60,7 @@ from fewlabels._study.settings import (
     by_target,
     wishes_of,
     with_confirmed,
+    with_limits,
     with_options,
 )
 from fewlabels._study.status import Status, freshness, study_status
@@ -139,6 +140,8 @@ class Study:
         find: Class | None = None,
         optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
+        size: str | None = None,
+        compare: Sequence[str] | None = None,
         method: Method = "balanced",
         features: Family | str | None = None,
         embed: bool | str | PathLike[str] = False,
@@ -195,7 +198,7 @@ class Study:
             raise InputError("group and groups are two names for one option. Give it once.")
         groups, home = group if groups is None else groups, Path(folder).absolute()
         sizes = budget, epsilon, max_cost
-        size = None if sizes in ((None, None, None), (0, None, None)) else Size(*sizes)
+        amount = None if sizes in ((None, None, None), (0, None, None)) else Size(*sizes)
         roles = Roles(_names(target), id, cost, _names(ignore), _names(text), None, _names(show))
         reading = reading_of(separator, decimal, dates, encoding, header_row, sheet, vectors, blank)
         family, seed = as_family(features), as_seed(random_state)
@@ -216,7 +219,16 @@ class Study:
             rows = replace(rows, spectrum=spectrum)
             rows.encode_into(home, given.path)
             # The default goal gives way to the directions in ``optimize``.
-            aim = _aim(None if goal == "predict" else goal, by, find, optimize, require, replicates)
+            aim = _aim(
+                None if goal == "predict" else goal,
+                by,
+                find,
+                optimize,
+                require,
+                size,
+                compare,
+                replicates,
+            )
             state, made = first_state(
                 given, rows, task, aim, method=method, seed=seed, xlsx=bool(xlsx)
             )
@@ -224,7 +236,7 @@ class Study:
                 state, made = with_copy(state)
             _ = state.labels  # Unreadable labels must stop the study before its folder exists.
             with naming_rows(state.pool.row_names):
-                new = next_batch(state, size) if size else None
+                new = next_batch(state, amount) if amount else None
         if new:
             state, made = new.after, made | {new.batch.sheet: new.sheet}
         files.create(home, state.stored, made, given.path)
@@ -265,6 +277,8 @@ class Study:
         find: Class | None = None,
         optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
+        size: str | None = None,
+        compare: Sequence[str] | None = None,
         replicates: bool | None = None,
         task: Tasks = None,
         check: bool = False,
@@ -274,7 +288,8 @@ class Study:
         That, a ``goal`` and what goes with it hold for the study from then on. With ``check``, the
         rows are random, and their labels only judge the model until ``release_check``.
         """
-        aim = _aim(goal, by, find, optimize, require, replicates)
+        goal = "mean" if goal is None and compare and any(compare) else goal
+        aim = _aim(goal, by, find, optimize, require, size, compare, replicates)
         self.last_batch = ask_batch(
             self._session, Size(budget, epsilon, max_cost), task, aim, check
         )
@@ -359,6 +374,8 @@ class Study:
         find: Class | None = None,
         optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
+        size: str | None = None,
+        compare: Sequence[str] | None = None,
         replicates: bool | None = None,
         wanted_rmse: Wanting = None,
         wanted_margin: Wanting = None,
@@ -368,6 +385,10 @@ class Study:
         precision: float | None = None,
         label: Class | None = None,
         confirm: ArrayLike | None = None,
+        above: Wanting = None,
+        below: Wanting = None,
+        materiality: Wanting = None,
+        level: float | None = None,
     ) -> Any:
         """Fit the labels so far, and write the model, predictions and report.
 
@@ -376,6 +397,8 @@ class Study:
         by which the model predicts, and 0 removes it. A ``goal`` is as in ``ask``.
         The ``task``, ``scale``, ``bounds`` and wanted errors may be mappings by target.
         ``confirm`` has the positions of labels that you have checked, which are flagged no more.
+        The report gives the pool's share ``above`` or ``below`` a limit, and an audit's verdict
+        against a ``materiality``. The ``level`` is that of its intervals, and of the model's own.
         Every setting holds for the study from then on, and so does a ``model`` that is a name.
 
         Returns
@@ -384,9 +407,10 @@ class Study:
         """
         wishes = wishes_of(self.targets, wanted_rmse, wanted_margin, wanted_total_margin)
         wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
-        aim = _aim(goal, by, find, optimize, require, replicates)
+        aim = _aim(goal, by, find, optimize, require, size, compare, replicates)
         with self._session.step(task, aim) as state:
             state = with_options(released(state) if release_check else state, scale, bounds)
+            state = with_limits(state, level, above=above, below=below, materiality=materiality)
             self.last_fit = fit_study(self._session, with_confirmed(state, confirm), wishes, model)
         return self._models(self.last_fit, [])
 
@@ -402,12 +426,15 @@ class Study:
         wanted_margin: Wanting = None,
         retry_failed: bool = False,
         keep_going: bool = False,
+        level: float | None = None,
         task: Tasks = None,
         goal: str | None = None,
         by: str | None = None,
         find: Class | None = None,
         optimize: Objectives = None,
         require: str | Sequence[str] | None = None,
+        size: str | None = None,
+        compare: Sequence[str] | None = None,
         replicates: bool | None = None,
     ) -> Any:
         """Ask for batches and label them with ``function``, until the study has had its budget.
@@ -430,8 +457,10 @@ class Study:
         orders = Orders(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
         function = as_function(function, orders)
         # An aim that cannot apply is refused before any run is paid for.
-        with session.step(task, _aim(goal, by, find, optimize, require, replicates)) as state:
-            session.commit(state)
+        with session.step(
+            task, _aim(goal, by, find, optimize, require, size, compare, replicates)
+        ) as state:
+            session.commit(with_limits(state, level))
 
         with closing(self):
             self.last_run = run_study(session, function, orders)
@@ -444,6 +473,7 @@ class Study:
         out: str | PathLike[str],
         *,
         overwrite: bool = False,
+        level: float | None = None,
         **reading: Any,
     ) -> Predictions:
         """Apply the last fit to a file, and write its predictions as ``fewlabels predict`` does.
@@ -453,7 +483,7 @@ class Study:
         record, executor = self._session.store.read().record, self._session.executor
         how = Reading(blank=blank_options(reading.pop("blank", None)), **reading)
         predicted = predict_file(
-            self.folder, record, Path(table), how, Path(out), overwrite, executor
+            self.folder, record, Path(table), how, Path(out), overwrite, executor, level
         )
         notes = files.stopped_fit_notes(self.folder)
         try:
@@ -577,7 +607,7 @@ class Study:
 
 
 def _aim(*values: Any) -> dict[str, Any]:
-    names = "goal", "by", "find", "optimize", "require", "replicates"
+    names = "goal", "by", "find", "optimize", "require", "size", "compare", "replicates"
     return dict(zip(names, values, strict=True))
 
 

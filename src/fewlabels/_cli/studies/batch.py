@@ -53,6 +53,9 @@ def show_batch(study: Study, folder: Path, json: bool, verbose: bool = False) ->
     if new.n_repeats:
         chosen = f"{counted(len(selection.rows), 'measurement')} on {chosen}"
     say(f"Chose {chosen}{price}.")
+    if batch.sized_by:
+        where = "in proportion to" if len(batch.sized_by) == 1 else "mostly by the differences of"
+        say(f"They were drawn at random, {where} {listed(batch.sized_by)}.")
     if verbose:
         say(f"Method {method}, seed {record.seed}, {counted(selection.draws, 'draw')}.")
     for target, count in counts.items():

@@ -11,13 +11,15 @@ from fewlabels._cli.options import (
     GoalOptions,
     Json,
     LabelDecimal,
+    Level,
+    Limits,
     ModelName,
     Scheduler,
     SheetEncoding,
     Task,
     by_target,
     number,
-    wanted,
+    numbers_by_target,
 )
 from fewlabels._cli.output import heading, print_json, say, table, warn
 from fewlabels._core.errors import InputError
@@ -39,6 +41,10 @@ def fit(
     wanted_rmse: list[str] | None = None,
     wanted_margin: list[str] | None = None,
     wanted_total_margin: list[str] | None = None,
+    level: Level = None,
+    above: Limits = None,
+    below: Limits = None,
+    materiality: Limits = None,
     recall: float | None = None,
     precision: float | None = None,
     label: Annotated[str | None, Parameter(name="--class", allow_leading_hyphen=True)] = None,
@@ -74,6 +80,14 @@ def fit(
         The same for the mean, or a class's share: how far its interval may reach either way.
     wanted_total_margin
         The same for the total, or a class's count.
+    above
+        A limit, to be told the share of the pool whose label is above it. With several targets,
+        write TARGET=LIMIT. The word none takes it back.
+    below
+        The same for the share below a limit.
+    materiality
+        In an audit with --size, the total error that must not be passed. Its bound is one-sided,
+        at 0.95 or else at --level.
     recall
         Set a threshold that finds this share of a class, such as 0.95. Predictions then follow
         it. The study remembers the demand, and 0 removes it.
@@ -106,8 +120,15 @@ def fit(
             label=label,
             release_check=release_check,
             confirm=[_position(row, opened.status.pool_size) for row in confirm or []],
-            **wanted(
-                targets, rmse=wanted_rmse, margin=wanted_margin, total_margin=wanted_total_margin
+            level=level,
+            **numbers_by_target(
+                targets,
+                wanted_rmse=wanted_rmse,
+                wanted_margin=wanted_margin,
+                wanted_total_margin=wanted_total_margin,
+                above=above,
+                below=below,
+                materiality=materiality,
             ),
             **asdict(aim),
         )
@@ -137,14 +158,16 @@ def show_results(
         return
     for findings in results.findings:
         say(f"{findings.target}: {findings.progress}.")
-        say(findings.choice, indent=2)
+        if findings.rests_on_model:
+            say(findings.choice, indent=2)
         answers = [answer for answer in findings.answers if answer.is_shown]
         for answer in answers:
             say(f"{answer.question} {answer.text}", indent=2)
-        say(f"How good is the model? {findings.quality}", indent=2)
+        if findings.rests_on_model:
+            say(f"How good is the model? {findings.quality}", indent=2)
         say(f"Should you label more? {' '.join(findings.advice)}", indent=2)
         tables = [each for answer in answers for each in answer.tables]
-        for details in filter(None, [*tables, None if findings.goal_answer else findings.details]):
+        for details in filter(None, [*tables, findings.details]):
             heading(details.title)
             table(details.rows)
             if details.footnote:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Overwrite, Scheduler, Vectors
+from fewlabels._cli.options import AS_FOUND, FileOptions, Json, Level, Overwrite, Scheduler, Vectors
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.errors import counted
 
@@ -15,6 +15,7 @@ def predict(
     *,
     out: Path,
     overwrite: Overwrite = False,
+    level: Level = None,
     scheduler: Scheduler = None,
     vectors: Vectors = None,
     json: Json = False,
@@ -36,7 +37,9 @@ def predict(
 
     with connected(scheduler) as executor:
         opened = Study(study, executor=executor)
-        predicted = opened.predict(table, out, overwrite=overwrite, vectors=vectors, **asdict(file))
+        predicted = opened.predict(
+            table, out, overwrite=overwrite, level=level, vectors=vectors, **asdict(file)
+        )
     warn(notes := predicted.notes)
     if json:
         far = {target: rows + 1 for target, rows in predicted.far.items()}

@@ -11,9 +11,10 @@ from fewlabels._cli.options import (
     GoalOptions,
     Json,
     LabelDecimal,
+    Level,
     Task,
     by_target,
-    wanted,
+    numbers_by_target,
 )
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._cli.studies.fit import show_results
@@ -39,6 +40,7 @@ def run(
     wanted_margin: list[str] | None = None,
     retry_failed: bool = False,
     keep_going: bool = False,
+    level: Level = None,
     task: Task = None,
     decimal: LabelDecimal = None,
     json: Json = False,
@@ -84,7 +86,8 @@ def run(
         retry_failed=retry_failed,
         keep_going=keep_going,
         task=by_target(task, opened.targets),
-        **wanted(opened.targets, rmse=wanted_rmse, margin=wanted_margin),
+        level=level,
+        **numbers_by_target(opened.targets, wanted_rmse=wanted_rmse, wanted_margin=wanted_margin),
         **asdict(aim),
     )
     outcome = opened.last_run

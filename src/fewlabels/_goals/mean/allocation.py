@@ -12,7 +12,7 @@ from fewlabels._core.linalg import squared_norms
 from fewlabels._goals.goal import BY, Evidence
 from fewlabels._goals.inquiry import MOST_PICKS, best_buys, inquiries_about, steering
 from fewlabels._goals.mean.pairs import paired_differences
-from fewlabels._goals.proportional import draw, sized_by, sizes_of
+from fewlabels._goals.proportional import draw, sizes_of
 from fewlabels._models.joint import Joint
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._pools.grouping import Grouping
@@ -23,11 +23,11 @@ from fewlabels._tables.table import Table
 
 
 def for_a_mean(evidence: Evidence) -> Guidance:
-    if columns := sized_by(evidence.aim, evidence.targets):
+    if columns := evidence.aim.sized_by:
         return Guidance(
             pick=partial(draw, sizes_of(evidence.prepared.pool, columns), evidence.seed)
         )
-    if evidence.aim.compare:
+    if evidence.aim.compare and evidence.targets:
         gaps = paired_differences(evidence.targets, evidence.aim.compare)
         evidence = replace(evidence, targets={"": gaps}, options={})
     allocation = _Allocation(evidence)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._labels.class_names import is_success
 from fewlabels._labels.labels import Labels, Status
@@ -25,7 +25,12 @@ def paired_differences(targets: Mapping[str, Labels], names: tuple[str, ...]) ->
     return Labels(rows, first - second, status, NumberTarget())
 
 
-def success_of(labels: Labels, name: str) -> int | None:
+def is_binary(labels: Labels) -> bool:
+    """Whether each says right or wrong, as a class or as 1 or 0."""
+    return bool(np.isin(labels.for_fit().values, (0, 1)).all())
+
+
+def _success(labels: Labels, name: str) -> int | None:
     """The index of the class that counts as 1. None for numbers, or while none has it."""
     if not isinstance(labels.target, ClassTarget):
         return None
@@ -39,12 +44,12 @@ def success_of(labels: Labels, name: str) -> int | None:
     return found[0] if found else None
 
 
-def _means(labels: Labels, name: str, rows: np.ndarray) -> FloatArray:
+def _means(labels: Labels, name: str, rows: IntArray) -> FloatArray:
     """Of each row's replicates, and NaN where it has none."""
     labels = labels.for_fit()
     values = labels.values
     if isinstance(labels.target, ClassTarget):
-        values = (values == success_of(labels, name)).astype(np.float64)
+        values = (values == _success(labels, name)).astype(np.float64)
     at = rows.searchsorted(labels.rows)
     counts = np.bincount(at, minlength=len(rows))
     return np.bincount(at, values, len(rows)) / np.where(counts, counts, np.nan)

@@ -34,7 +34,8 @@ def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
     totals, aim = _Totals(findings, *margins), findings.aim
     has_classes, audit = findings.model.task == "classification", findings.audit
     is_audit = audit is not None and (audit.is_evident or findings.target in wishes.materiality)
-    is_goal = aim.goal == "mean" and not aim.compare and not is_audit
+    is_compared = findings.target in aim.compare if findings.compares_targets else bool(aim.compare)
+    is_goal = aim.goal == "mean" and not is_compared and not is_audit
     plan = [] if is_goal or not totals.has_wish else [totals.advice[1]]
     return Answer(
         "How common is each class?" if has_classes else "What are the mean and the total?",
@@ -46,7 +47,7 @@ def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
         totals.cautions,
         totals.advice if is_goal else None,
         "Counting" if has_classes else "Mean and total of",
-        is_shown=is_goal or bool(aim.by and not aim.compare) or totals.has_wish,
+        is_shown=is_goal or bool(aim.by and not is_compared) or totals.has_wish,
         tracked=totals.tracked,
     )
 

@@ -88,9 +88,9 @@ class _Opinion:
         examined = counted(len(self.findings.labels.measured), "examined row")
         error = "The book values' total excess" if self.audit.is_of_values else "The total error"
         text = (
-            f"Of {examined}, {len(self._wrong):,} differ. {error} is estimated at "
-            f"{figure(self.value)}. With {level_name(self.confidence)} confidence it is at most "
-            f"{figure(self.upper)}, and with the same at least {figure(self.lower)}."
+            f"{counted(len(self._wrong), 'error')} turned up in {examined}. {error} is estimated "
+            f"at {figure(self.value)}. It is at most {figure(self.upper)} and at least "
+            f"{figure(self.lower)}, each with {level_name(self.confidence)} confidence."
         )
         return text + (f" Materiality is {self.materiality:,.10g}." if self.materiality else "")
 
@@ -144,14 +144,14 @@ class _Opinion:
         lines = [
             (batch.sheet, f"{len(rows):,}", batch.drawn_at, batch.seed, batch.version)
             for batch, rows in zip(self.findings.records, self.findings.batches, strict=True)
-            if batch.sized_by == self.audit.column
+            if batch.sized_by == (self.audit.column,)
         ]
         whole = np.count_nonzero(self.audit.weights[: len(self.findings.labels.measured)] == 0)
         footnote = (
             f"Rows were drawn at random in proportion to the size of {quoted(self.audit.column)}, "
-            f"one for about every {figure(self.audit.interval)}. The largest were certain to be "
-            f"drawn, and {counted(whole, 'examined row')} stand only for themselves. The bounds "
-            "are Gaffke's, and take no row to be wrong by more than its size, or than any found."
+            f"one for about every {figure(self.audit.interval)}. The largest were taken for "
+            f"certain. Examined rows that stand only for themselves: {whole:,}. The bounds are "
+            "Gaffke's, and take no row to be wrong by more than its size, or than any found."
         )
         header = "", "rows", "drawn at (UTC)", "seed", "fewlabels"
         return Details("How the sample was drawn", [header, *lines], footnote)

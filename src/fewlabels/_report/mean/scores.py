@@ -60,7 +60,7 @@ def share_answer(findings: Findings, wishes: Wishes) -> Answer | None:
 def comparison_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     """Of two columns that predict the target."""
     names, model = findings.aim.compare, findings.model
-    if not names or findings.target in names or findings.compares_targets:
+    if not names or findings.compares_targets:
         return None
     pool = model._population.live_pool(model._posterior)
     each = [[names[0]], [names[1]], names]
@@ -70,14 +70,19 @@ def comparison_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     return _comparison(findings, lines, "mean squared error", "better", -1)
 
 
-def paired_answer(both: list[Findings], differences: Model) -> Answer:
-    """Of two targets, from the model of their differences."""
-    lines = [_means(both[0], model) for model in (both[0].model, both[1].model, differences)]
-    is_share = differences.bounds == (-1, 1)
-    return _comparison(both[0], lines, *(("share right", "better") if is_share else _OF_NUMBERS), 1)
-
-
-_OF_NUMBERS = "mean", "higher"
+def paired_answer(findings: Findings, models: list[Model]) -> Answer:
+    """Of two targets, from their ``models`` and that of their differences."""
+    measure, adjective = (
+        ("accuracy", "better") if models[2].bounds == (-1, 1) else ("mean", "higher")
+    )
+    if findings.target == findings.aim.compare[0]:
+        return _comparison(findings, [_means(findings, m) for m in models], measure, adjective, 1)
+    text = f"It is compared with {quoted(findings.aim.compare[0])}, where the verdict stands."
+    advice = "Go by the comparison.", "The next batch is chosen for that."
+    advised = advice if findings.aim.goal == "mean" else None
+    return Answer(
+        "What is its part?", "The second side", text, {}, advice=advised, title="Measuring"
+    )
 
 
 def _comparison(

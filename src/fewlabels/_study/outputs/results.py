@@ -14,7 +14,7 @@ from fewlabels._api.model import Model
 from fewlabels._api.save_load import storable
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.atomic import replacing_together
-from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._core.study_files import BEST, FLAGS, MODEL, PREDICTIONS, REPORT
@@ -22,14 +22,17 @@ from fewlabels._goals.best.criteria import without_penalties
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import fittable
+from fewlabels._goals.mean.pairs import is_binary, paired_differences
+from fewlabels._goals.tally import LEAST_DRAWN
 from fewlabels._labels.labels import Labels
 from fewlabels._models.kinds import Kind
-from fewlabels._models.options import Options
+from fewlabels._models.options import LEVEL, Options
 from fewlabels._report.answer import Answer, Wishes
 from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.best.leaderboard import is_best_file
 from fewlabels._report.best.trade_offs import trade_off_answer
 from fewlabels._report.findings import Findings
+from fewlabels._report.mean.scores import paired_answer
 from fewlabels._report.trust.agreement import agreement
 from fewlabels._storage.model_file import write_model
 from fewlabels._storage.study_record import StoredDemand, as_stored
@@ -104,7 +107,14 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
         for t, own in record.wanted_rmse.items()
         if t in models and _can_plan(t, models[t], own, given)
     }
-    wishes = Wishes(wanted, record.wanted_margin, record.wanted_total_margin, given.threshold)
+    wishes = replace(
+        Wishes(wanted, record.wanted_margin, record.wanted_total_margin, given.threshold),
+        above=record.above,
+        below=record.below,
+        materiality=record.materiality if record.size else {},
+        confidence=record.level or Wishes.confidence,
+    )
+    paired = _paired(state, models, left_out)
     demands = demanded(record, wishes.threshold, models)
     models = {t: with_threshold(model, demands.get(t)) for t, model in models.items()}
     if kind.is_foreign:
@@ -148,8 +158,17 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
                 demand=demands.get(target),
                 batches=[stored.asked[stored.span(batch)] for batch in stored.batches],
                 searched=searched_rows(stored),
+                records=stored.batches,
+                targets=record.roles.targets,
             )
+            if target in wishes.materiality and not own.audit:
+                raise InputError(
+                    f"A verdict needs {LEAST_DRAWN} labelled rows that were drawn by "
+                    f"{quoted(record.size)} from the pool as it is now. Draw them with "
+                    f"{command('more', shown(folder))} --budget N, or give --materiality none."
+                )
             more = [drifts[target]]
+            more += [paired_answer(own, paired)] if paired and target in record.compare else []
             if criteria and criteria.against and target == criteria.objective.target:
                 more.append(trade_off_answer(own, criteria, targets, posteriors))
             answers = answers_for(own, wishes, more) + agreement(own, stored.standing)
@@ -208,23 +227,40 @@ def _fitted(
     """Fit the targets that have enough labels, and say why any other is left out."""
     record, models, reasons = state.record, {}, list[str]()
     stated, drifts = state.options(), {}
-
-    def fit(target: str, labels: Labels) -> Model:
-        options = replace(stated.get(target, Options()), sought=record.aim.sought(target))
-        progress(f"Fitting {counted(len(labels.measured), 'label')}")
-        return fit_design(
-            design_behind(state, labels), labels, kind, options, origin_of(state, target)
-        )
-
     for target, labels in targets.items():
         reasons += labels.notes[len(state.labels.targets[target].notes) :]
         if reason := fittable(labels, record.aim).shortfall(state.pool.prepared.features.rank):
             reasons.append(f"The target {quoted(target)} has {reason}. {_remedy(state, target)}")
         else:
-            models[target], drifts[target] = fit_with_drift(state, labels, partial(fit, target))
+            fit = partial(_fit, state, kind, stated.get(target, Options()), target)
+            models[target], drifts[target] = fit_with_drift(state, labels, fit)
     if not models:
         raise InputError(" ".join([reasons[0], *state.labels.notes]))
     return models, drifts, reasons
+
+
+def _fit(state: State, kind: Kind, options: Options, target: str, labels: Labels) -> Model:
+    record = state.record
+    options = replace(options, sought=record.aim.sought(target), level=record.level or LEVEL)
+    progress(f"Fitting {counted(len(labels.measured), 'label')}")
+    design, origin = design_behind(state, labels), origin_of(state, target, labels)
+    return fit_design(design, labels, kind, options, origin)
+
+
+def _paired(state: State, models: dict[str, Model], notes: list[str]) -> list[Model]:
+    """Where two targets are compared: their models, and one of their differences."""
+    names, targets = state.record.compare, state.labels.targets
+    if not names or names[0] not in targets:
+        return []
+    gaps = paired_differences(targets, names)
+    reason = gaps.for_fit().shortfall(state.pool.prepared.features.rank)
+    if reason or not {*names} <= {*models}:
+        notes.append(f"{listed(names)} cannot be compared yet. Label more rows with both.")
+        return []
+    options = Options(
+        bounds=(-1.0, 1.0) if all(is_binary(targets[n]) for n in names) else (None, None)
+    )
+    return [*(models[name] for name in names), _fit(state, Kind.of("auto"), options, "", gaps)]
 
 
 def _tilt(state: State) -> list[str]:

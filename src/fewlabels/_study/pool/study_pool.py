@@ -23,6 +23,7 @@ from fewlabels._features.encoding.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._goals.best.criteria import parts_of
+from fewlabels._goals.goal import Aim
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.grouping import AS_GROUPS, Grouping
 from fewlabels._pools.inputs import mapped_pool
@@ -169,10 +170,10 @@ class StudyPool:
         texts = {names.get(column.name, column.name): as_text(column) for column in cells}
         return stored.with_cells(rows, RowCells.of_table(with_texts(self.table.take(rows), texts)))
 
-    def as_parquet(self, require: Sequence[str]) -> bytes:
-        """A copy of a table in memory, without the hidden columns that no requirement names."""
+    def as_parquet(self, aim: Aim) -> bytes:
+        """A copy of a table in memory, without the hidden columns that the aim does not name."""
         frame = self.source.frame
-        hidden = self._hidden_columns - {parts_of(text, frame.columns)[0] for text in require}
+        hidden = self._hidden_columns - columns_in(aim, frame.columns)
         frame[[name for name in frame.columns if name not in hidden]].write_parquet(
             file := io.BytesIO()
         )
@@ -373,6 +374,12 @@ def _of_block(size: int, wanted: IntArray, block: Table, rows: IntArray) -> tupl
 
 def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums, Table]:
     return first[0].merged(second[0]), first[1].stacked_on(second[1])
+
+
+def columns_in(aim: Aim, names: Sequence[str]) -> set[str | None]:
+    """Those of the names that it bounds, compares or draws by."""
+    bounded = {parts_of(text, names)[0] for text in aim.require}
+    return bounded | {name for name in (*aim.compare, *aim.sized_by) if name in names}
 
 
 def _texts(

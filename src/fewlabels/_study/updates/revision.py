@@ -16,7 +16,6 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.encoding.column_encoders import Encoders, method_of
 from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.family import Family
-from fewlabels._goals.best.criteria import parts_of
 from fewlabels._labels.labels import Status
 from fewlabels._labels.parser import read_cells
 from fewlabels._labels.typed import TypedColumn
@@ -28,7 +27,7 @@ from fewlabels._study.creation import GivenPool
 from fewlabels._study.gathering import stated_task
 from fewlabels._study.pool.ids import Ids
 from fewlabels._study.pool.roles import filled_cells
-from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.pool.study_pool import StudyPool, columns_in
 from fewlabels._study.state import State
 from fewlabels._study.updates.pairing import Changed
 from fewlabels._tables.cells import Cell
@@ -177,7 +176,7 @@ def appended(state: State, new: GivenPool) -> GivenPool:
     kinds: dict[Any, Kind] = {first.find(n): k for n, k in old.kinds.items() if n not in unused}
     kinds |= {first.find(roles.cost): "number"} if roles.cost else {}
     needed = {*kinds, first.find(roles.id or ""), first.find(roles.group or "")}
-    needed |= {parts_of(text, first.frame.columns)[0] for text in record.require}
+    needed |= columns_in(record.aim, first.frame.columns)
     needed -= {*map(first.find, roles.targets)}
     pictures = {c.name for c in record.columns if method_of(c.embedding) is Pictures}
     columns, blanks = {}, pl.Series([None] * len(new.cells))

@@ -164,7 +164,7 @@ def with_pool(
     start = int(re.sub(r"\D", "", record.pool.path) or 1) + 1 if record.pool.is_copy else 2
     names = (f"pool-{number}.parquet" for number in count(start))
     place, files = given.stored(
-        pool, next(n for n in names if not (folder / n).exists()), record.require
+        pool, next(n for n in names if not (folder / n).exists()), record.aim
     )
     if record.pool.is_copy and (folder / record.pool.path).resolve() != given.path:
         stored = stored.with_settings(renames={record.pool.path: None})
