@@ -109,8 +109,9 @@ def comparison(data, seeds):
         rows[f"two columns, {batches} batches"] = scored(ends, gaps.mean())
         ends = [(e.lower, e.upper) for e in (model.evaluate(pair[0]) for model in models)]
         rows[f"the first's accuracy, {batches} batches"] = scored(ends, table.a_ok.mean())
-    means = [campaign(pool, gaps, 150, 3, seed, goal="mean").mean() for seed in seeds]
-    rows["two targets, 3 batches"] = scored([(e.lower, e.upper) for e in means], gaps.mean())
+    # A study of two targets draws by the answers' columns, and takes the mean of the differences.
+    means = [campaign(pool, gaps, 150, 1, seed, compare=pair).mean() for seed in seeds]
+    rows["two targets"] = scored([(e.lower, e.upper) for e in means], gaps.mean())
     orders = (
         np.split(np.random.default_rng(seed).permutation(5000), [150]) for seed in range(1000)
     )
