@@ -42,6 +42,10 @@ from fewlabels._study.state import State
 from fewlabels._tables.writing import csv_bytes, distinct_names
 
 
+class TooFewLabels(InputError):
+    """No target can be fitted yet. The settings were accepted, and hold for the first fit."""
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     findings: list[Findings]
@@ -67,14 +71,19 @@ class Results:
 def fit_study(session: Session, state: State, wishes: Wishes, model: Any = None) -> Results:
     """End a step by replacing the results, and committing what they were fitted to."""
     kind, record = Kind.of(state.record.model if model is None else model), state.record
-    state = _with_fit_noted(with_wishes(state, wishes), kind.name)
+    settled = with_wishes(state.changed(model=model) if isinstance(model, str) else state, wishes)
+    state = _with_fit_noted(settled, kind.name)
     # An estimator's task holds only for its own fit.
     tasks = by_target(kind.implied_task, record.roles.targets, "task") | record.tasks
     implied = state if tasks == record.tasks else state.changed(tasks=tasks).with_inputs()
-    results = _write_results(implied, kind, wishes)
+    try:
+        results = _write_results(implied, kind, wishes)
+    except TooFewLabels:
+        session.commit(settled)
+        raise
     demands = as_stored(results.demands, dict[str, StoredDemand])
     state = state.changed(stored_demands=demands, fitted=state.labels.digest)
-    session.commit(state.changed(model=model) if isinstance(model, str) else state)
+    session.commit(state)
     (state.folder / FITTING).unlink(missing_ok=True)
     return results
 
@@ -211,7 +220,7 @@ def _fitted(
             design, origin = design_behind(state, labels), origin_of(state, target)
             models[target] = fit_design(design, labels, kind, options, origin)
     if not models:
-        raise InputError(" ".join([reasons[0], *state.labels.notes]))
+        raise TooFewLabels(" ".join([reasons[0], *state.labels.notes]))
     return models, reasons
 
 
