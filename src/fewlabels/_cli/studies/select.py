@@ -2,6 +2,9 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from fewlabels._cli.options import (
     AS_BEFORE,
@@ -57,6 +60,8 @@ def select(
     verbose: Verbose = False,
     aim: GoalOptions = AS_BEFORE,
     file: FileOptions = AS_FOUND,
+    # For the page, whose uploads do not last.
+    copy: Annotated[bool, Parameter(parse=False)] = False,
 ) -> None:
     """Choose the rows worth labelling, and write a sheet to fill in.
 
@@ -123,6 +128,7 @@ def select(
             spectrum=spectrum,
             task=by_target(task, target),
             xlsx=xlsx,
+            copy=copy,
             random_state=seed,
             executor=executor,
             vectors=vectors,
