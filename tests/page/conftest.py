@@ -1,11 +1,18 @@
 import threading
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
+from fewlabels._cli.labelling.commands import PageCommands
 from fewlabels._web import refits
 from fewlabels._web.server import Server
 from fewlabels._web.settings import Settings
-from tests.page.serving import Client
+from fewlabels._web.workbench import Workbench
+from tests.page.serving import Client, launch
+
+PATIENCE = 8_000
+
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture
@@ -13,15 +20,16 @@ def serve(monkeypatch, blank_plots):
     """Serve a folder on a free port. Only with ``fits`` is it fitted, and then on a thread."""
     running, fitted, fitting = [], set(), threading.Lock()
 
-    def fit(fitter):
+    def fit(fitter, given):
         settings = fitter.settings
         with fitting:
             is_wanted = settings.folder in fitted
-            return refits.fit_at_a_glance(settings.open(), settings) if is_wanted else []
+            return refits.fit_at_a_glance(settings.open(), settings, given) if is_wanted else []
 
     def serve(folder, fits=False, port=0, host="127.0.0.1", **settings):
+        linear = {"fit_options": {"model": [["linear"]]}}
         fitted.update([folder] * fits)
-        server = Server(Settings(folder, model="linear", **settings), host, port)
+        server = Server(Settings(folder, PageCommands(), **linear, **settings), host, port)
         thread = threading.Thread(target=server.run)
         thread.start()
         client = Client(server.address)
@@ -35,3 +43,42 @@ def serve(monkeypatch, blank_plots):
         client.stop()
     with fitting:
         fitted.clear()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Open a tab. No page may raise an error, show an alert or call another address."""
+    context, faults, served = browser.new_context(), [], []
+    context.set_default_timeout(PATIENCE)
+    context.on("weberror", lambda error: faults.append(error.error))
+    context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    context.on("console", lambda note: "Failed to load" in note.text or faults.append(note.text))
+    context.on("request", lambda r: r.url.startswith(tuple(served)) or faults.append(r.url))
+
+    def visit(client):
+        served.append(f"http://127.0.0.1:{client.port}/")
+        page = context.new_page()
+        page.goto(client.address)
+        return page
+
+    yield visit
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """While it is cleared, the server takes no label and hands out no row."""
+    gate = threading.Event()
+    gate.set()
+    for name in "save", "rows":
+        method = getattr(Workbench, name)
+        monkeypatch.setattr(Workbench, name, lambda *own, m=method: gate.wait(120) and m(*own))
+    yield gate
+    gate.set()

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import numpy as np
 import polars as pl
+from playwright.sync_api import expect
 
 from fewlabels import Study
 from tests.helpers import history
@@ -44,6 +45,39 @@ def launch(playwright):
     )
 
 
+def shown(page, *not_these, ids=None):
+    """The position of the row on show, once it is none of these."""
+    names = [f"Row {name}" for name in (range(1, 1000) if ids is None else ids)]
+    heading = page.locator("#row h2")
+    expect(heading).to_be_visible()
+    for row in not_these:
+        expect(heading).not_to_have_text(names[row])
+    return names.index(" ".join(heading.inner_text().split()[:2]))
+
+
+def settle(page):
+    expect(page.locator("#saved")).to_have_text("All saved")
+
+
+def enter(page, text):
+    page.keyboard.type(str(text))
+    page.keyboard.press("Enter")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def cell(page, row):
+    return page.get_by_label(f"y for row {row + 1}", exact=True)
+
+
+def given(**options):
+    """Options as the page sends them, from a word or a list of words for each."""
+    words = {name: own if isinstance(own, list) else [own] for name, own in options.items()}
+    return {name.replace("_", "-"): [[str(word)] for word in own] for name, own in words.items()}
+
+
 class Client:
     def __init__(self, address):
         parts = urlsplit(address)
@@ -78,10 +112,19 @@ class Client:
         ]
         return self.call("POST", "labels", {"who": who, "labels": changes}, status)
 
+    def classes(self, *names, status=200, **more):
+        reply = self.call("PATCH", "study", {"target": "y", "add": names} | more, status)
+        return reply["targets"][0]["classes"] if status == 200 else reply
+
+    def run(self, command, status=200, after=None, **options):
+        body = {"command": command, "options": given(**options), "after": after}
+        return self.call("POST", "commands", body, status)
+
     def table(self, who="ann"):
         """The first target's cell, by position, in the table's order."""
         rows = self.call("GET", "labels", who=who)["rows"]
-        return {row["pool_row"] - 1: row["labels"][0] for row in rows}
+        cells = {row["pool_row"] - 1: row["labels"][0] for row in rows}
+        return {row: own | {"ids": [c["id"] for c in own["claims"]]} for row, own in cells.items()}
 
     def fitted(self):
         for _ in range(1200):

@@ -1,68 +1,28 @@
 """The page in a real browser. Without one these tests fail, and ``make test`` installs one."""
 
 import re
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-import pytest
 from matplotlib.image import imsave
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fewlabels import Study
-from fewlabels._web.workbench import Workbench
 from tests.helpers import failing_disk, fill_in
-from tests.page.serving import CLASSES, NUMBERS, TABLE, journal, labels_of, launch, new_study
+from tests.page.serving import (
+    CLASSES,
+    NUMBERS,
+    TABLE,
+    button,
+    enter,
+    journal,
+    labels_of,
+    new_study,
+    settle,
+    shown,
+)
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield launch(playwright)
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Open a tab. No page may raise an error, show an alert or call another address."""
-    context, faults, served = browser.new_context(), [], []
-    context.set_default_timeout(60_000)
-    context.on("weberror", lambda error: faults.append(error.error))
-    context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    context.on("console", lambda note: "Failed to load" in note.text or faults.append(note.text))
-    context.on("request", lambda r: r.url.startswith(tuple(served)) or faults.append(r.url))
-
-    def visit(client):
-        served.append(f"http://127.0.0.1:{client.port}/")
-        page = context.new_page()
-        page.goto(client.address)
-        return page
-
-    yield visit
-    context.close()
-    assert faults == []
-
-
-def shown(page, *not_these, ids=None):
-    """The position of the row on show, once it is none of these."""
-    names = [f"Row {name}" for name in (range(1, 1000) if ids is None else ids)]
-    heading = page.locator("#row h2")
-    expect(heading).to_be_visible()
-    for row in not_these:
-        expect(heading).not_to_have_text(names[row])
-    return names.index(" ".join(heading.inner_text().split()[:2]))
-
-
-def settle(page):
-    expect(page.locator("#saved")).to_have_text("All saved")
-
-
-def enter(page, text):
-    page.keyboard.type(str(text))
-    page.keyboard.press("Enter")
 
 
 def test_a_whole_batch_of_classes_from_the_keyboard(serve, visit, tmp_path):
@@ -116,7 +76,8 @@ def test_a_whole_batch_of_classes_from_the_keyboard(serve, visit, tmp_path):
         page.get_by_role("link", name="Open the report").click()
     expect(report.value.get_by_text("How good is the model?")).to_be_visible()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download predictions").click()
+        page.get_by_text("Downloads").click()
+        page.get_by_role("link", name="predictions.csv").click()
     assert download.value.suggested_filename == "predictions.csv"
 
 
@@ -130,7 +91,7 @@ def test_from_a_table_to_labels_for_several_targets_on_a_phone(serve, visit, tmp
     page.get_by_label("Target:").fill("mass")
     page.get_by_role("button", name="Another target").click()
     page.get_by_label("Target 2").fill("colour")
-    page.get_by_label("Rows in the first batch").fill("6")
+    page.get_by_label("Rows in the batch").fill("6")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.get_by_role("button", name="Start labelling").click()
 
@@ -140,14 +101,14 @@ def test_from_a_table_to_labels_for_several_targets_on_a_phone(serve, visit, tmp
     second = shown(page, first, ids=TABLE["name"])
     expect(page.get_by_role("button", name="red", exact=True)).to_be_visible()
     enter(page, "12 kg")
-    page.keyboard.press("1")
-    expect(page.locator("#refusal")).to_contain_text("'12 kg' is not a number")
-    assert shown(page, ids=TABLE["name"]) == second
-    enter(page, "12")
-    shown(page, second, ids=TABLE["name"])
+    button(page, "red").click()
+    expect(page.locator("#refused")).to_contain_text("'12 kg' is not a number")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    unnamed = "[...document.querySelectorAll('input, select')].filter(e => !e.labels.length).length"
-    assert page.evaluate(unnamed) == 0
+    page.get_by_label("Change mass").fill("12")
+    page.keyboard.press("Enter")
+    settle(page)
+    fields = "[...document.querySelectorAll('input, select')]"
+    assert page.evaluate(f"{fields}.every(e => e.labels.length || e.ariaLabel)")
     study = Study.open(tmp_path / "new")
     assert labels_of(study, "mass") == {first: ["<0.5"], second: [12.0]}
     assert labels_of(study, "colour") == {first: ["red"], second: ["red"]}
@@ -186,28 +147,29 @@ def test_the_table_takes_a_pasted_column_corrections_and_a_choice(serve, visit, 
 def test_nothing_is_lost_to_a_full_disk_or_a_restart(serve, visit, tmp_path):
     study = new_study(tmp_path / "s", 12)
     client = serve(study.folder)
-    client.call("PATCH", "study", {"classes": {"y": ["yes", "no"]}})
+    client.classes("yes", "no")
     page = visit(client)
     first = shown(page)
     with failing_disk():
         page.keyboard.press("1")
         expect(page.locator("#unsaved")).to_contain_text(re.compile("No space.*yes for row"))
-        page.keyboard.press("1")
+        next_one = shown(page, first)
+        page.keyboard.press("2")
         expect(page.locator("#saved")).to_have_text("Not saved")
         assert labels_of(study) == {}
     settle(page)
-    assert labels_of(study) == {first: ["yes"]}
+    assert labels_of(study) == {first: ["yes"], next_one: ["no"]}
 
-    second = shown(page, first)
+    second = shown(page, first, next_one)
     client.stop()
     page.keyboard.press("2")
     expect(page.locator("#unsaved")).to_contain_text("does not answer")
     page.close()
     page = visit(serve(study.folder, port=client.port))
     expect(page.locator("#last")).to_contain_text("Saved what was left from before")
-    assert labels_of(study) == {first: ["yes"], second: ["no"]}
+    assert labels_of(study) == {first: ["yes"], next_one: ["no"], second: ["no"]}
     page.reload()
-    expect(page.locator("#count")).to_have_text("2 of 12")
+    expect(page.locator("#count")).to_have_text("3 of 12")
 
 
 def test_two_tabs_get_different_rows_and_their_pictures(serve, visit, tmp_path):
@@ -224,19 +186,5 @@ def test_two_tabs_get_different_rows_and_their_pictures(serve, visit, tmp_path):
     second = shown(other)
     assert first != second
     enter(other, 5)
-    shown(other, second)
+    settle(other)
     assert [(line["row"], line["who"]) for line in journal(study)] == [(second, "Ann")]
-
-
-def test_a_label_that_the_server_cannot_save_can_be_changed(serve, visit, tmp_path):
-    study = new_study(tmp_path / "s")
-    page = visit(serve(study.folder))
-    row = shown(page)
-
-    with patch.object(Workbench, "save", side_effect=RuntimeError("Broken.")):
-        page.keyboard.type("1\n")
-        expect(page.locator("#refusal")).to_contain_text("Broken.")
-    page.keyboard.type("2\n")
-    shown(page, row)
-
-    assert labels_of(study) == {row: [2.0]}

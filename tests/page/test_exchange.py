@@ -163,7 +163,7 @@ def test_a_conflict_is_reported_and_stays_settled(run, study, serve):
     assert "settle 1 conflict" in outcome.out
     client = serve(study.folder)
     cell = client.table()[row]
-    client.save({row: NUMBERS[row]}, replaces=cell["replaces"])
+    client.save({row: NUMBERS[row]}, replaces=cell["ids"])
     run("import s done.jsonl")
     assert labels_of(study)[row] == [NUMBERS[row]]
 

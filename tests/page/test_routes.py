@@ -15,7 +15,7 @@ from fewlabels._study import folder
 from fewlabels._study.labelling import leases
 from fewlabels._web import app
 from tests.helpers import failing_disk, fill_in, read_rows
-from tests.page.serving import CLASSES, NUMBERS, TABLE, Client, journal, labels_of, new_study
+from tests.page.serving import CLASSES, NUMBERS, TABLE, Client, given, journal, labels_of, new_study
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_only_pictures_that_the_pool_names_under_the_chosen_folder_are_served(se
     assert fetched(serve(study.folder, images=images)) == [b"a.png"] * 3
     unchosen = serve(study.folder)
     assert fetched(unchosen) == []
-    unchosen.call("PATCH", "study", {"pictures": True})
+    unchosen.call("PATCH", "study", {"pictures": ""})
     assert set(fetched(unchosen)) == {b"a.png", b"out.png"}
 
 
@@ -99,8 +99,8 @@ def test_what_is_typed_is_read_as_in_a_sheet(serve, study):
 
 def test_classes_keep_their_keys_and_may_look_like_numbers(serve, study):
     client, rows = serve(study.folder), study.pending.tolist()
-    client.call("PATCH", "study", {"classes": {"y": ["3", "1", "Spam"]}})
-    assert "cannot name a class" in client.call("PATCH", "study", {"classes": {"y": ["n/a"]}}, 422)
+    client.classes("3", "1", "Spam")
+    assert "cannot name a class" in client.classes("n/a", status=422)
     client.save({rows[0]: 3, rows[1]: "1"})
     assert json.dumps(list(labels_of(study).values())) == "[[3], [1]]"
     client.save({rows[2]: "spam ", rows[3]: "aardvark"})
@@ -116,11 +116,10 @@ def test_no_label_moves_a_class_to_another_key(serve, study):
         client.call("GET", "study")
     client.save({rows[1]: None}, replaces=[str({rows[1]: "eggs"})])
     assert client.call("GET", "study")["targets"][0]["classes"] == ["ham", "spam", "eggs", "bacon"]
-    assert client.call("PATCH", "study", {"classes": {"y": ["spam"]}})["y"] == [
-        "spam",
-        "bacon",
-        "ham",
-    ]
+    assert "new keys" in client.classes(remove="eggs", status=422)
+    assert client.classes("toast", remove="eggs") == ["ham", "spam", "toast", "bacon"]
+    client.classes("tea")
+    assert client.classes(remove="tea") == ["ham", "spam", "toast", "bacon"]
 
 
 def test_a_label_is_saved_while_the_study_is_locked_and_counts_once(serve, study):
@@ -172,15 +171,15 @@ def test_a_conflict_with_a_sheet_is_shown_and_settled_without_rewriting_it(serve
     assert "fewlabels label s" in refused("fit s")
     row, cell = next(iter(client.table().items()))
     assert (row, cell["flag"]) == (rows[3], "conflict")
-    claims = [(claim["label"], claim["source"]) for claim in cell["claims"]]
+    claims = [(*claim["labels"], claim["source"]) for claim in cell["claims"]]
     assert claims == [(NUMBERS[row], "batch-1.csv"), (99, "page")]
     assert all(claim["who"] and claim["when"] for claim in cell["claims"])
 
-    client.save({row: 99}, replaces=cell["replaces"])
+    client.save({row: 99}, replaces=cell["ids"])
     assert labels_of(study)[row] == [99]
     assert sheet.read_bytes() == typed
     # A tab that has not seen that choice cannot undo it in silence.
-    client.save({row: 5}, "bob", replaces=cell["replaces"])
+    client.save({row: 5}, "bob", replaces=cell["ids"])
     assert client.call("GET", "study")["conflicts"] == 1
 
 
@@ -192,7 +191,7 @@ def test_the_table_lists_the_pools_own_labels_a_page_at_a_time(serve, tmp_path, 
     assert list(client.table()) == [*study.pending, 0]
     (last,) = client.call("GET", "labels", start=6)["rows"]
     assert (last["pool_row"], last["labels"][0]["text"]) == (2, "2.5")
-    client.save({1: "25"}, replaces=last["labels"][0]["replaces"])
+    client.save({1: "25"}, replaces=[last["labels"][0]["claims"][0]["id"]])
     assert labels_of(study) == {0: [1.5], 1: [25.0]}
 
 
@@ -283,9 +282,9 @@ def test_the_loop_shows_fits_guesses_and_suspects_and_draws_batches(serve, tmp_p
     assert [(row["is_check"], row["guesses"]) for row in client.rows(guesses=True)] == [
         (True, {})
     ] * 2
-    drawn = client.call("POST", "batches", {"budget": 5, "after": 2})["pool_rows"]
-    assert "just been drawn" in client.call("POST", "batches", {"budget": 5, "after": 2}, 422)
-    assert study.pending.tolist() == sorted([*checks, *(row - 1 for row in drawn)])
+    assert client.run("more", budget=5, after=2)["said"][0] == "Drew 5 rows."
+    assert "just been drawn" in client.run("more", 422, budget=5, after=2)
+    assert len({*study.pending} - {*checks}) == 5
 
 
 def test_the_curve_follows_the_goal(serve, tmp_path):
@@ -294,32 +293,34 @@ def test_the_curve_follows_the_goal(serve, tmp_path):
     client.save({row: NUMBERS[row] for row in study.pending})
     (fit,) = client.fitted()["fits"]
     mean = load(study.folder / "model.npz").mean()
-    assert fit["cards"][0][1].startswith("Mean")
+    assert fit["cards"][0]["headline"].startswith("Mean")
     assert fit["curve"]["points"] == [pytest.approx([20, mean.value, mean.lower, mean.upper])]
 
 
 def test_a_search_that_starts_on_the_page_shows_its_best_row(serve, tmp_path):
     client = serve(tmp_path / "new", fits=True)
     client.call("PUT", "pool", TABLE.write_csv().encode(), name="pool.csv")
-    client.call("POST", "study", {"targets": ["y", "z"], "budget": 12, "goal": "min"})
+    client.call(
+        "POST", "study", {"options": given(target=["y", "z"], budget=12, goal="min", optimize="y")}
+    )
     rows = list(client.table())
     client.save({row: NUMBERS[row] for row in rows})
     client.save({row: -NUMBERS[row] for row in rows}, target="z")
     fit = client.fitted()["fits"][0]
-    assert f"pool_row {min(rows, key=NUMBERS.__getitem__) + 1}" in " ".join(fit["cards"][0])
+    assert f"pool_row {min(rows, key=NUMBERS.__getitem__) + 1}" in fit["cards"][0]["text"]
     assert "RMSE" not in fit["curve"]["measure"]
 
 
 def test_a_row_that_is_asked_for_again_takes_a_label_each_time(serve, tmp_path):
     study = Study.create(tmp_path / "s", TABLE[:4], "y", replicates=True, random_state=0)
     asked = [*study.ask(6).rows, *study.ask(3).rows]
-    client, given = serve(study.folder), {}
+    client, typed = serve(study.folder), {}
     while rows := client.rows():
-        row, label = rows[0]["pool_row"] - 1, float(sum(map(len, given.values())))
+        row, label = rows[0]["pool_row"] - 1, float(sum(map(len, typed.values())))
         client.save({row: label}, repeat=rows[0]["repeat"])
-        given.setdefault(row, []).append(label)
-    assert {row: len(own) for row, own in given.items()} == Counter(asked)
-    assert labels_of(study) == given
+        typed.setdefault(row, []).append(label)
+    assert {row: len(own) for row, own in typed.items()} == Counter(asked)
+    assert labels_of(study) == typed
     assert len(client.call("GET", "labels")["rows"]) == 9
 
 
@@ -371,14 +372,17 @@ def test_an_upload_starts_a_study_that_keeps_its_table(serve, tmp_path, monkeypa
     client.call("PUT", "pool", content, name="../../study.CSV")
     columns = client.call("POST", "pool", {})["columns"]
     assert [each["treatment"][:8] for each in columns] == ["left out", "used as ", "used as "]
-    assert "no goal" in client.call("POST", "study", {"targets": ["y"], "goal": "?"}, 422)
+    assert "--goal" in client.call("POST", "study", {"options": given(target="y", goal="?")}, 422)
+    for withheld in "scheduler", "study", "copy":
+        start = {"options": given(target="y", **{withheld: "x"})}
+        assert "no such setting" in client.call("POST", "study", start, 422)
     assert list(tmp_path.iterdir()) == []
     with monkeypatch.context() as patch:
         patch.setattr(app, "MAX_UPLOAD_BYTES", 1000)
         for body in b"a" * 1001, iter([b"a" * 1001]):
             assert "0.001 MB" in client.call("PUT", "pool", body, 413)
 
-    client.call("POST", "study", {"targets": ["y"], "budget": 6, "id": "name"})
+    client.call("POST", "study", {"options": given(target="y", budget=6, id="name")})
     client.call("PUT", "pool", b"", 409)
     client.stop()
     moved = (tmp_path / "new").rename(tmp_path / "moved")
@@ -421,11 +425,11 @@ def test_a_killed_server_loses_no_label(study):
 @pytest.mark.parametrize("names", [("spam", "scam"), ("grade A", "grade B"), ("ham", "hma")])
 def test_classes_that_are_one_letter_apart_are_saved(serve, study, names):
     client, rows = serve(study.folder), study.pending.tolist()
-    given = dict(zip(rows, [*names, *names, "other", names[1]], strict=False))
-    for row, label in given.items():
+    typed = dict(zip(rows, [*names, *names, "other", names[1]], strict=False))
+    for row, label in typed.items():
         client.save({row: label})
         client.call("GET", "study")
-    assert labels_of(study) == {row: [label] for row, label in given.items()}
+    assert labels_of(study) == {row: [label] for row, label in typed.items()}
 
 
 def test_the_page_shows_no_ignored_column(serve, tmp_path):

@@ -5,26 +5,23 @@ import io
 import numpy as np
 import polars as pl
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from fewlabels import Study
 from tests.helpers import draw_pictures
-from tests.page.serving import launch
+from tests.page.serving import given
 
 
-def test_the_page_starts_from_a_folder_and_shows_its_pictures(serve, tmp_path):
+def test_the_page_starts_from_a_folder_and_shows_its_pictures(serve, visit, tmp_path):
     draw_pictures(tmp_path / "photos", 5)
     (tmp_path / "photos/bad.png").write_text("no picture")
-    client = serve(tmp_path / "s")
-    with sync_playwright() as playwright:
-        page = launch(playwright).new_page()
-        page.goto(client.address)
-        page.get_by_label("a folder of pictures").fill(str(tmp_path / "photos"))
-        page.keyboard.press("Enter")
-        expect(page.locator("#notes")).to_contain_text("'bad.png'", timeout=60_000)
-        page.get_by_label("Target: a new name").fill("kind")
-        page.get_by_role("button", name="Start labelling").click()
-        expect(page.locator("#row img")).to_have_js_property("naturalWidth", 64, timeout=120_000)
+    page = visit(serve(tmp_path / "s"))
+    page.get_by_label("a folder of pictures").fill(str(tmp_path / "photos"))
+    page.keyboard.press("Enter")
+    expect(page.locator("#notes")).to_contain_text("'bad.png'")
+    page.get_by_label("Target: a new name").fill("kind")
+    page.get_by_role("button", name="Start labelling").click()
+    expect(page.locator("#row img")).to_have_js_property("naturalWidth", 64, timeout=120_000)
     assert len(Study.open(tmp_path / "s").pending) == 5
 
 
@@ -33,9 +30,13 @@ def test_a_shared_page_starts_only_from_the_folder_that_it_was_given(serve, tmp_
         draw_pictures(tmp_path / name, 2)
     client = serve(tmp_path / "s", second_opinion=0.1, images=tmp_path / "photos")
     for route in "pool", "study":
-        start = {"targets": ["y"], "pictures": str(tmp_path / "private")}
-        assert "--images" in client.call("POST", route, start, 422)
-    assert client.call("POST", "pool", {"pictures": str(tmp_path / "photos")})["rows"] == 2
+        for path, options in ("private", {}), ("photos", given(encoder=tmp_path)):
+            start = {"options": given(target="y") | options, "path": str(tmp_path / path)}
+            assert "A shared page" in client.call("POST", route, start, 422)
+    assert client.call("POST", "pool", {"path": str(tmp_path / "photos")})["rows"] == 2
+    assert "A shared page" in client.call("PATCH", "study", {"pictures": str(tmp_path)}, 422)
+    update = {"command": "update", "path": str(tmp_path / "private")}
+    assert "A shared page" in client.call("POST", "commands", update, 422)
 
 
 def test_a_tiff_is_shown_as_a_png(serve, tmp_path):
@@ -49,7 +50,7 @@ def test_a_tiff_is_shown_as_a_png(serve, tmp_path):
 def test_an_uploaded_column_may_be_molecules(serve, tmp_path):
     client = serve(tmp_path / "s")
     client.call("PUT", "pool", b"smiles\nCCO\nCCN\nC1CC\nc1ccccc1\n", name="pool.csv")
-    start = {"targets": ["y"], "budget": 3, "molecules": ["smiles"]}
+    start = {"options": given(target="y", budget=3, molecules="smiles")}
     assert "RDKit" in client.call("POST", "pool", start)["columns"][0]["treatment"]
     client.call("POST", "study", start)
     assert Study.open(tmp_path / "s").pending.tolist() == [0, 1, 3]

@@ -2,7 +2,7 @@
 
 import csv
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from fewlabels._cli.labelling.digits import label_digits
@@ -34,10 +34,11 @@ def demo(
     page
         Instead, open the labelling page, and label pictures of handwritten digits yourself.
     """
+    if page:
+        # The page says that the labels are saved, so their folder must outlast the command.
+        label_digits(study or Path(mkdtemp(prefix="fewlabels-")) / "digits", budget, seed, json)
+        return
     with TemporaryDirectory() as scratch:
-        if page:
-            label_digits(study or Path(scratch) / "digits", budget, seed, json)
-            return
         summary = _run(study or Path(scratch) / "study", budget, seed)
     if json:
         print_json(summary)

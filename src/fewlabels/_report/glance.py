@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field, replace
+from hashlib import sha256
 
 import numpy as np
 
 from fewlabels._core.errors import quoted
 from fewlabels._models.accuracy import LEVEL
-from fewlabels._report.answer import Tracked
+from fewlabels._report.answer import Answer, Details, Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, percentage
 
@@ -19,14 +20,40 @@ Point = tuple[int, float, float, float]
 
 
 @dataclass(frozen=True)
+class Card:
+    """An answer to show. Each plot has a title, a caption and the digest of its picture."""
+
+    question: str
+    headline: str
+    text: str
+    tables: list[Details] = field(default_factory=list)
+    plots: list[tuple[str, str, str]] = field(default_factory=list)
+    is_shown: bool = True
+
+    def without_rows(self, text: str) -> Card:
+        """Without the tables and plots, and with any ``text`` in place of its own words."""
+        return replace(
+            self,
+            headline=text or self.headline,
+            text="" if text else self.text,
+            tables=[],
+            plots=[],
+        )
+
+
+@dataclass(frozen=True)
 class Glance:
     """What one fit found.
 
     Attributes
     ----------
     cards : list
-        Each question with its headline and text. The first answers the study's goal.
-    measure : str
+        The first answers the study's goal.
+    pictures, files
+        The plots as PNG, by digest, and the names of the answers' own files.
+    slips : list of str
+        On the suspect numbers, any one of which can move the headline.
+    measure, interval : str
         What the curve follows. Its points hold a number of labels, a value and an interval.
     now, forecast
         Today's point, unless it is unknown, and those to expect from more labels.
@@ -37,10 +64,14 @@ class Glance:
 
     target: str
     n_labels: int
-    cards: list[tuple[str, str, str]]
+    cards: list[Card]
+    pictures: dict[str, bytes]
+    files: list[str]
     advice: tuple[str, str]
     cautions: list[str]
+    slips: list[str]
     measure: str
+    interval: str
     now: Point | None
     forecast: list[Point]
     suspects: dict[int, str]
@@ -49,10 +80,11 @@ class Glance:
 
 def glance(findings: Findings) -> Glance:
     model, goal = findings.model, findings.goal_answer
-    cards = [
-        (each.question, each.headline, each.text) for each in findings.answers if each.is_shown
-    ]
-    cards.insert(bool(goal), ("How good is the model?", findings.headline, findings.quality))
+    pictures: dict[str, bytes] = {}
+    cards = [_card(answer, pictures) for answer in findings.answers]
+    quality = f"{findings.quality} {findings.choice}"
+    tables = [findings.details] if findings.details and not goal else []
+    cards.insert(bool(goal), Card("How good is the model?", findings.headline, quality, tables))
     forecast: list[Point] = []
     if goal and goal.tracked:
         tracked = goal.tracked
@@ -69,14 +101,41 @@ def glance(findings: Findings) -> Glance:
         findings.target,
         model.n_labels,
         cards,
+        pictures,
+        [name for answer in findings.answers for name in answer.files],
         findings.advice,
         findings.cautions,
+        _slips(findings),
         tracked.name,
+        findings.interval,
         now if is_known else None,
         forecast if is_known and np.isfinite(forecast).all() else [],
         _suspects(findings),
         _guesses(findings),
     )
+
+
+def _card(answer: Answer, pictures: dict[str, bytes]) -> Card:
+    """Its plots are added to ``pictures``."""
+    from fewlabels._report.plots import png
+
+    plots = []
+    for plot in answer.plots:
+        picture = png(plot.draw())
+        pictures[digest := sha256(picture).hexdigest()[:16]] = picture
+        plots.append((plot.title, plot.caption, digest))
+    # The cautions of an answer that is shown are among those of the fit.
+    text = " ".join([answer.text, *([] if answer.is_shown else answer.cautions)])
+    return Card(answer.question, answer.headline, text, answer.tables, plots, answer.is_shown)
+
+
+def _slips(findings: Findings) -> list[str]:
+    is_numbers = findings.model.task == "regression"
+    return [
+        f"The label of {findings.pool.row_name(each.row)} is {each.label:,.10g}, and the others "
+        f"suggest {figure(each.expected)}."
+        for each in (findings.model._posterior.suspects if is_numbers else ())
+    ]
 
 
 def _suspects(findings: Findings) -> dict[int, str]:

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import io
 import secrets
-import shutil
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,20 +15,20 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
 from fewlabels._core.errors import InputError
-from fewlabels._core.study_files import PREDICTIONS, REPORT, is_study
-from fewlabels._goals.goals import GOALS
+from fewlabels._core.study_files import JOURNAL, REPORT, is_study
 from fewlabels._storage.study_record import user_name
+from fewlabels._study.exchange.exporting import history_lines
 from fewlabels._study.folder import check_unused
 from fewlabels._tables.formats.pictures import read_picture
 from fewlabels._web.guard import Guard
-from fewlabels._web.settings import Settings
-from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, begin, columns_as_read, upload_name
-from fewlabels._web.workbench import Asking, Choosing, Listing, Saving, Wanting, Workbench
+from fewlabels._web.settings import Given, Settings
+from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, Uploads, begin, columns_as_read
+from fewlabels._web.workbench import Choosing, Listing, Running, Saving, Wanting, Workbench
 
 MAX_REQUEST_BYTES = 5_000_000
 
@@ -45,14 +42,18 @@ class _Picture(Struct):
     column: str
 
 
+class _Plot(Struct):
+    digest: str
+
+
 class Site:
     """One folder, before and after it has a study. ``asks_name`` is for pages that people share."""
 
     def __init__(self, settings: Settings, asks_name: bool) -> None:
         self._settings, self._asks_name = settings, asks_name
-        self._lock = threading.Lock()
+        self._lock, self._starting = threading.Lock(), threading.Lock()
         self._bench: Workbench | None = None
-        self._upload: Path | None = None
+        self._uploads = Uploads()
         self._templates = Environment(
             loader=PackageLoader("fewlabels._web", "assets"),
             autoescape=True,
@@ -62,40 +63,34 @@ class Site:
             check_unused(settings.folder)
 
     def app(self, key: str, names: Collection[str]) -> Starlette:
-        @asynccontextmanager
-        async def lifespan(_app: Starlette) -> AsyncIterator[None]:
-            yield
-            self.close()
-
         def api(path: str, method: str, kind: Any, answer: Callable[[Any], Any]) -> Route:
             return Route(f"/api/{path}", _endpoint(kind, answer), methods=[method])
 
         routes = [
             Route("/", self._page),
-            Route(f"/{REPORT}", lambda _: self._result(REPORT)),
-            Route(f"/{PREDICTIONS}", lambda _: self._result(PREDICTIONS)),
             api("study", "GET", Listing, lambda listing: self.bench.study(listing.who)),
             api("study", "POST", Start, self._start),
-            api("study", "PATCH", Choosing, lambda choosing: self.bench.choose(choosing)),
+            api("study", "PATCH", Choosing, self._choose),
             Route("/api/pool", self._take_upload, methods=["PUT"]),
-            api("pool", "POST", Start, lambda start: columns_as_read(self._pool(start), start)),
+            api("pool", "POST", Start, self._read),
             api("rows", "POST", Wanting, lambda wanting: self.bench.rows(wanting)),
             api("labels", "GET", Listing, lambda listing: self.bench.table(listing)),
             api("labels", "POST", Saving, lambda saving: self.bench.save(saving)),
-            api("batches", "POST", Asking, lambda asking: self.bench.ask(asking)),
+            api("commands", "POST", Running, self._run),
             api("picture", "GET", _Picture, self._picture),
+            api("plot", "GET", _Plot, self._plot),
+            Route("/{name}", self._output),
         ]
         return Starlette(
             routes=routes,
             middleware=[Middleware(Guard, key=key, names=names)],
             exception_handlers=dict.fromkeys(
-                [HTTPException, InputError, OSError, Exception], _failure
+                [HTTPException, ClientDisconnect, InputError, OSError, Exception], _failure
             ),
-            lifespan=lifespan,
         )
 
     def close(self) -> None:
-        self._forget_upload()
+        self._uploads.clear()
         if self._bench:
             self._bench.close()
 
@@ -117,7 +112,8 @@ class Site:
         html = self._templates.get_template(f"{'label' if bench else 'start'}.html.jinja").render(
             nonce=nonce,
             folder=self._settings.folder.resolve().name,
-            goals=list(GOALS),
+            options=json.encode(self._settings.commands.options()).decode(),
+            is_shared=self._asks_name,
             pictures=self._settings.images or "",
             limit=MAX_UPLOAD_BYTES,
             who="" if self._asks_name else user_name(),
@@ -129,13 +125,23 @@ class Site:
         )
         return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
-    def _result(self, name: str) -> Response:
-        if not (path := self._settings.folder / name).is_file():
-            raise HTTPException(404, f"There is no {name} until the first fit.")
+    def _output(self, request: Request) -> Response:
+        name, worklist = request.path_params["name"], self.bench.worklist()
+        if name not in self.bench.outputs(worklist):
+            raise HTTPException(404, "The study has no such file.")
+        if name == JOURNAL:
+            return Response(history_lines(worklist.state.stored), media_type="application/jsonl")
+        path = self._settings.folder / name
         if name != REPORT:
-            return FileResponse(path, media_type="text/csv", filename=name)
+            return FileResponse(path, filename=name)
         policy = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
         return HTMLResponse(path.read_bytes(), headers={"Content-Security-Policy": policy})
+
+    def _plot(self, wanted: _Plot) -> Response:
+        for each in self.bench.refits.glances:
+            if wanted.digest in each.pictures:
+                return Response(each.pictures[wanted.digest], media_type="image/png")
+        raise HTTPException(404, "That plot is from an earlier fit.")
 
     def _picture(self, wanted: _Picture) -> Response:
         bench = self.bench
@@ -151,36 +157,43 @@ class Site:
         return FileResponse(found, media_type=f"image/{kind}", headers=headers)
 
     async def _take_upload(self, request: Request) -> Response:
-        if await run_in_threadpool(self._opened):
-            raise HTTPException(409, "This folder already has a study. Reload the page.")
+        await run_in_threadpool(self._check_new)
+        tab, name = (request.query_params.get(each, "") for each in ("tab", "name"))
         content = await _body(request, MAX_UPLOAD_BYTES)
-        self._forget_upload()
-        self._upload = Path(mkdtemp()) / upload_name(request.query_params.get("name", ""))
-        await run_in_threadpool(self._upload.write_bytes, content)
-        return _json({"name": self._upload.name})
+        await run_in_threadpool(self._uploads.put, tab, name, content)
+        return _json({})
+
+    def _read(self, start: Start) -> dict[str, Any]:
+        return columns_as_read(self._settings, self._pool(start), start)
 
     def _start(self, start: Start) -> dict[str, Any]:
-        check_unused(self._settings.folder)
-        begin(self._settings.folder, self._pool(start), start)
-        self._forget_upload()
-        return {"targets": self.bench.worklist().targets}
+        with self._starting:
+            begin(self._settings, self._pool(start), start)
+            self._uploads.clear()
+        return {}
+
+    def _run(self, running: Running) -> dict[str, Any]:
+        self._check_private(running.path, running.options)
+        return self.bench.run(running)
+
+    def _choose(self, choosing: Choosing) -> dict[str, Any]:
+        self._check_private(choosing.pictures or "", {})
+        return self.bench.choose(choosing)
 
     def _pool(self, start: Start) -> Path:
-        if not start.pictures:
-            if self._upload is None:
-                raise InputError("No table has been uploaded. Choose one first.")
-            return self._upload
-        folder = Path(start.pictures).expanduser()
-        if self._asks_name and folder != self._settings.images:
-            raise InputError("A shared page can start only from the folder given with --images.")
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder. Give the one that has the pictures.")
-        return folder
+        self._check_new()
+        self._check_private(start.path, start.options)
+        return Path(start.path).expanduser() if start.path else self._uploads.get(start.tab)
 
-    def _forget_upload(self) -> None:
-        if self._upload:
-            shutil.rmtree(self._upload.parent, ignore_errors=True)
-        self._upload = None
+    def _check_new(self) -> None:
+        if self._opened():
+            raise HTTPException(409, "A study has meanwhile been started here. Reload to see it.")
+
+    def _check_private(self, path: str, given: Given) -> None:
+        """Whoever has a shared page's address must not choose which files this machine reads."""
+        is_other = path and Path(path) != self._settings.images
+        if self._asks_name and (is_other or given.keys() & {"encoder", "vectors"}):
+            raise InputError("A shared page opens no path but the folder that it was started with.")
 
 
 def _endpoint(kind: Any, answer: Callable[[Any], Any]) -> _Endpoint:
@@ -216,6 +229,8 @@ async def _body(request: Request, limit: int) -> bytearray:
 def _failure(_request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _json({"error": error.detail}, error.status_code)
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=400)
     if isinstance(error, OSError):
         name, remedy = Path(error.filename or "A file").name, "Check the folder and the free space."
         return _json({"error": f"{name} could not be written: {error.strerror}. {remedy}"}, 507)

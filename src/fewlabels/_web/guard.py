@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -20,15 +21,12 @@ _HEADERS = {
 }
 
 
-def host_and_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 @dataclass(frozen=True)
 class Guard:
     """``names`` are those of this machine, beside the address that a request arrives at.
 
-    The key is in no cookie, since a browser would send that to every port of the host.
+    Any port will do, since a tunnel may forward another. The key is in no cookie, since a browser
+    would send that to every port of the host.
     """
 
     app: ASGIApp
@@ -47,10 +45,9 @@ class Guard:
         await app(scope, receive, send_guarded)
 
     def _refusal(self, request: HTTPConnection) -> str | None:
-        address, port = request.scope["server"]
-        hosts = {host_and_port(name.lower(), port) for name in (address, *self.names)}
+        names = {name.lower() for name in (request.scope["server"][0], *self.names)}
         host = request.headers.get("host", "").lower()
-        is_own = host in hosts or f"{host}:80" in hosts
+        is_own = re.sub(r":\d+$", "", host).strip("[]") in names
         if not is_own or request.headers.get("origin") not in (None, f"http://{host}"):
             return "This page answers only at the address that fewlabels label printed."
         if not secrets.compare_digest(

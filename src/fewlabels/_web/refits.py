@@ -14,26 +14,38 @@ from multiprocessing.process import BaseProcess
 from time import monotonic
 from typing import Any
 
+from msgspec import structs
+
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
 from fewlabels._goals.goal import can_fit
 from fewlabels._report.glance import Glance, glance
 from fewlabels._storage.study_record import Curve
 from fewlabels._study.labelling.worklist import Worklist
+from fewlabels._study.outputs.results import TooFewLabels
 from fewlabels._study.study import Study
-from fewlabels._web.settings import Settings
+from fewlabels._web.settings import Given, Settings
 
 _PAUSE_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 10.0
 _RETRY_SECONDS = 30.0
+# The fields of a study's record on which no fit depends.
+_BOOKKEEPING = {"classes", "curves", "checked_fits", "fitted", "renames"}
+
+# Text says why no fit was possible, and an empty list that the labels are too few.
+Outcome = list[Glance] | str
 
 
-def fit_at_a_glance(study: Study, settings: Settings) -> list[Glance] | str:
-    """Do what ``fewlabels fit`` does. Text says why that was not possible."""
+def fit_at_a_glance(study: Study, settings: Settings, given: Given) -> Outcome:
+    """Do what ``fewlabels fit`` does with these options."""
     try:
-        study.fit(settings.model, **settings.wanted)
+        if given:
+            settings.commands.run("fit", [str(study.folder)], given)
+        study.fit()
         assert study.last_fit
         return [glance(each) for each in study.last_fit.findings]
+    except TooFewLabels:
+        return []
     except InputError as error:
         return str(error)
     except OSError as error:
@@ -47,7 +59,7 @@ class Fitter:
         self.settings = settings
         self._process: BaseProcess | None = None
 
-    def __call__(self) -> list[Glance] | str:
+    def __call__(self, given: Given) -> Outcome:
         if self._process is None or not self._process.is_alive():
             # A fork would copy the locks of the server's threads.
             context = multiprocessing.get_context("spawn")
@@ -57,7 +69,7 @@ class Fitter:
             self._process = process
             theirs.close()
         try:
-            self._pipe.send(None)
+            self._pipe.send(given)
             return self._pipe.recv()
         except (EOFError, OSError):
             return "The fit was stopped, perhaps for lack of memory. The labels are safe."
@@ -77,9 +89,10 @@ def _work(pipe: Connection[Any, Any], settings: Settings) -> None:
     warnings.simplefilter("ignore")
     study = settings.open()
     with suppress(EOFError, OSError):
-        while pipe.recv() is None:
+        while True:
+            given = pipe.recv()
             try:
-                outcome = fit_at_a_glance(study, settings)
+                outcome = fit_at_a_glance(study, settings, given)
             except Exception as error:
                 traceback.print_exc()
                 outcome = f"The fit failed ({error!r}). The labels are safe."
@@ -87,11 +100,17 @@ def _work(pipe: Connection[Any, Any], settings: Settings) -> None:
 
 
 class Refits:
-    """``glances`` are from the last fit that worked, and ``problem`` from one that did not."""
+    """``glances`` are from the last fit that worked, and ``problem`` from one that did not.
+
+    Options that came before enough labels did are given again at the first fit. ``refusal`` says
+    why it did not take them.
+    """
 
     def __init__(self, study: Study, settings: Settings) -> None:
         self.glances: list[Glance] = []
-        self.problem = ""
+        self.problem = self.refusal = ""
+        self.count = 0
+        self._waiting, self._fitting = settings.fit_options, threading.Lock()
         self.curves = study.worklist().state.record.curves
         self._study, self._fitted = study, ""
         self._fitter = Fitter(settings)
@@ -100,6 +119,16 @@ class Refits:
 
     def is_behind(self, worklist: Worklist) -> bool:
         return _digest(worklist) != self._fitted
+
+    def configure(self, given: Given) -> None:
+        """Fit with these options, which the study then remembers."""
+        with self._fitting:
+            self._waiting = {name: own for name, own in self._waiting.items() if name not in given}
+            if isinstance(outcome := self._fitter(given), str):
+                raise InputError(outcome)
+            self._waiting |= {} if outcome else given
+            self.refusal = ""
+            self._take(outcome)
 
     def close(self) -> None:
         self._stop.set()
@@ -116,7 +145,8 @@ class Refits:
             # What stopped a fit, such as a full disk, may pass.
             is_due = self.is_behind(worklist) or (self.problem and start > tried + _RETRY_SECONDS)
             if is_due and not worklist.problem and not any(worklist.labels.conflicts.values()):
-                self._refit(worklist)
+                with self._fitting:
+                    self._refit(worklist)
                 tried = monotonic()
             # Resting gives commands their turn with the study.
             rest = min(max(monotonic() - start, _PAUSE_SECONDS), _LONGEST_REST_SECONDS)
@@ -124,16 +154,24 @@ class Refits:
     def _refit(self, worklist: Worklist) -> None:
         # Three labels do for any rank, which would be slow to work out here.
         is_early = not can_fit(worklist.labels.targets.values(), worklist.state.record.aim, 3)
-        outcome = [] if is_early else self._fitter()
+        outcome = [] if is_early else self._fitter(self._waiting)
+        if isinstance(outcome, str) and self._waiting:
+            refusal, outcome = outcome, self._fitter({})
+            self.refusal = "" if isinstance(outcome, str) else refusal
+        if outcome and not isinstance(outcome, str):
+            self._waiting = {}
+        self._take(outcome)
+        self._fitted = _digest(worklist)
+
+    def _take(self, outcome: Outcome) -> None:
         if isinstance(outcome, str):
             self.problem = outcome
         else:
             self.curves = self.curves | {each.target: self._curve(each) for each in outcome}
-            self.glances, self.problem = outcome, ""
+            self.glances, self.problem, self.count = outcome, "", self.count + 1
             with suppress(OSError, InputError):  # The curve is saved again after the next fit.
                 if outcome:
                     self._study.remember(curves=self.curves)
-        self._fitted = _digest(worklist)
 
     def _curve(self, latest: Glance) -> Curve:
         curve = self.curves.get(latest.target)
@@ -146,5 +184,5 @@ def _digest(worklist: Worklist) -> str:
     """Of all that a glance depends on."""
     stored, record = worklist.state.stored, worklist.state.record
     opinions = [entry.id for entry in stored.standing if entry.kind == "opinion"]
-    options = record.scales, record.bounds, len(stored.batches), len(stored.held_out)
-    return repr((worklist.labels.digest, record.pool.fingerprint.columns, options, opinions))
+    settings = [own for name, own in structs.asdict(record).items() if name not in _BOOKKEEPING]
+    return repr((worklist.labels.digest, settings, len(stored.batches), opinions))

@@ -6,13 +6,12 @@ import errno
 import ipaddress
 import secrets
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import uvicorn
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._web.app import Site
-from fewlabels._web.guard import host_and_port
 from fewlabels._web.settings import Settings
 
 # Browsers keep unsaved labels by port, so a restart should come back to the same one.
@@ -35,21 +34,22 @@ class Server:
             raise
         name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
         key = secrets.token_urlsafe(24)
-        self.address = f"http://{host_and_port(name, port)}/?key={key}"
+        self.address = f"http://{f'[{name}]' if ':' in name else name}:{port}/?key={key}"
         # A log of requests would hold the key.
         config = uvicorn.Config(
-            self.site.app(key, {name, "localhost"}),
+            self.site.app(key, {name, "localhost", "127.0.0.1"}),
             log_config=None,
             access_log=False,
             proxy_headers=False,
             ws="none",
+            lifespan="off",
             timeout_graceful_shutdown=3,
         )
         self._uvicorn = uvicorn.Server(config)
 
     def run(self) -> None:
         """Until Ctrl-C or ``stop``."""
-        with self._socket, suppress(KeyboardInterrupt):
+        with self._socket, suppress(KeyboardInterrupt), closing(self.site):
             self._uvicorn.run([self._socket])
 
     def stop(self) -> None:

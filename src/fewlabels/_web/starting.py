@@ -1,24 +1,31 @@
-"""Start a study from a table that the page uploads, or from a folder of pictures."""
+"""Start a study from a table that the page uploads, or from a path on this machine."""
 
 from __future__ import annotations
 
 import re
+import shutil
 from dataclasses import asdict
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from tempfile import mkdtemp
+from typing import Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
+from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.families.family import Linear
-from fewlabels._labels.targets import Task
+from fewlabels._labels.class_names import find_class
+from fewlabels._labels.targets import Class
 from fewlabels._storage.study_record import Roles
+from fewlabels._study.creation import GivenPool
+from fewlabels._study.labelling.answers import check_classes
+from fewlabels._study.pool.roles import filled_cells
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.study import Study
 from fewlabels._tables.formats.pictures import PICTURE
 from fewlabels._tables.parsing.text import as_text
-from fewlabels._tables.reader import open_table
-from fewlabels._tables.source import Reading
+from fewlabels._tables.source import Reading, folded
+from fewlabels._web.settings import Given, Settings
 
 MAX_UPLOAD_BYTES = 200_000_000
 
@@ -27,40 +34,51 @@ _SOME_TARGET = "\u2063"
 
 
 class Start(Struct, frozen=True, forbid_unknown_fields=True):
-    """As ``fewlabels select`` takes them."""
+    """The options of ``select`` and each target's classes, for a ``path`` or the tab's upload."""
 
-    targets: list[str] = field(default_factory=list)
-    budget: Annotated[int, Meta(ge=1, le=10**9)] = 1
-    goal: str = "predict"
-    find: str | None = None
-    task: Task | None = None
-    id: str | None = None
-    ignore: list[str] = field(default_factory=list)
-    text: list[str] = field(default_factory=list)
-    molecules: list[str] = field(default_factory=list)
-    pictures: str = ""
-    reading: Reading = field(default_factory=Reading)
-
-    def roles(self, targets: list[str]) -> Roles:
-        return Roles(targets, self.id, None, self.ignore, self.text)
+    options: Given = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    path: str = ""
+    tab: str = ""
 
 
-def upload_name(name: str) -> str:
-    """A name that is safe in any folder.
+class Uploads:
+    """Each tab's latest file."""
 
-    >>> upload_name("../a b.csv"), upload_name("..")
-    ('a b.csv', 'table')
-    """
-    return re.sub(r"[^\w .-]", "_", re.split(r"[/\\]", name)[-1])[-60:].strip(" .") or "table"
+    def __init__(self) -> None:
+        self._paths: dict[str, Path] = {}
+
+    def put(self, tab: str, name: str, content: bytearray) -> None:
+        self._forget(tab)
+        safe = re.sub(r"[^\w .-]", "_", re.split(r"[/\\]", name)[-1])[-60:].strip(" .")
+        self._paths[tab] = path = Path(mkdtemp(prefix="fewlabels-upload-")) / (safe or "table")
+        path.write_bytes(content)
+
+    def get(self, tab: str) -> Path:
+        if tab not in self._paths:
+            raise InputError("No table has been uploaded. Choose one first.")
+        return self._paths[tab]
+
+    def clear(self) -> None:
+        for tab in [*self._paths]:
+            self._forget(tab)
+
+    def _forget(self, tab: str) -> None:
+        if path := self._paths.pop(tab, None):
+            shutil.rmtree(path.parent, ignore_errors=True)
 
 
-def columns_as_read(path: Path, start: Start) -> dict[str, Any]:
-    cells = open_table(path, start.reading)
-    roles = start.roles(start.targets or [_SOME_TARGET])
-    pool = StudyPool.new(cells, roles, Linear(), encoders=Encoders(molecules=(*start.molecules,)))
-    top, treatments, notes = pool.source.frame.head(50), {PICTURE: "embedded"}, pool.source.notes
-    if not pool.source.is_listing:
-        treatments, notes = pool.treatments, pool.notes
+def columns_as_read(settings: Settings, path: Path, start: Start) -> dict[str, Any]:
+    """The columns come even with a ``problem`` in their cells, since a column's part settles it."""
+    given, roles, molecules = _opened(settings, path, start)
+    head, problem = given.cells.head, ""
+    treatments, notes = {PICTURE: "embedded"} if head.is_listing else {}, head.notes
+    try:
+        pool = StudyPool.new(given.cells, roles, Linear(), encoders=Encoders(molecules=molecules))
+        if not head.is_listing:
+            treatments, notes = pool.treatments, pool.notes
+    except InputError as error:
+        problem = str(error)
     columns = [
         {
             "name": column.name,
@@ -69,20 +87,61 @@ def columns_as_read(path: Path, start: Start) -> dict[str, Any]:
             ],
             "treatment": treatments.get(column.name, ""),
         }
-        for column in top
+        for column in head.frame.head(50)
     ]
-    return {"name": pool.source.name, "rows": len(pool), "columns": columns, "notes": notes}
+    others = {folded(name): name for name in head.frame.columns if name not in roles.targets}
+    near = {
+        target: others[close]
+        for target in roles.targets
+        for close in get_close_matches(folded(target), others, 1, 0.8)
+        if head.find(target) is None
+    }
+    return {
+        "rows": len(given.cells),
+        "columns": columns,
+        "notes": [note for note in notes if not any(quoted(target) in note for target in near)],
+        "problem": problem,
+        "near": near,
+        "is_pictures": head.is_listing,
+    }
 
 
-def begin(folder: Path, path: Path, start: Start) -> None:
-    is_search = len(start.targets) > 1 and start.goal in ("max", "min")
-    options = {
-        name: getattr(start, name)
-        for name in ("id", "ignore", "text", "molecules", "goal", "find", "task", "budget")
-    }
-    options |= {
-        name: own for name, own in asdict(start.reading).items() if own and name != "plain_layout"
-    }
-    options |= {"embed" if start.pictures else "copy": True}
-    optimize = start.targets[0] if is_search else None
-    Study.create(folder, path, start.targets, optimize=optimize, random_state=0, **options)
+def begin(settings: Settings, path: Path, start: Start) -> None:
+    """All that can be refused is, before the study exists."""
+    given, roles, _ = _opened(settings, path, start)
+    known: list[Class] = []
+    for target in roles.targets:
+        check_classes(names := start.classes.get(target, []))
+        known += names
+        if "find" in start.options and (column := given.cells.head.find(target)):
+            known += as_text(filled_cells(given.cells, column).frame[column]).unique().sort()
+    check_find(start.options, known)
+    settings.commands.run("select", _words(settings, path), start.options, copy=not start.path)
+    study = settings.open()
+    by_name = {folded(target): names for target, names in start.classes.items() if names}
+    study.remember(classes={t: by_name[folded(t)] for t in study.targets if folded(t) in by_name})
+
+
+def check_find(given: Given, classes: list[Class]) -> None:
+    """A search for a misspelt class would never find a row."""
+    for name in (word for use in given.get("find", []) for word in use if word):
+        if classes and not any(find_class(name, (each,)) == 0 for each in classes):
+            raise InputError(
+                f"--find {quoted(name)} is none of the classes, which are {listed(classes)}. "
+                "Correct it, or add it to them."
+            )
+
+
+def _words(settings: Settings, path: Path) -> list[str]:
+    return [str(path.absolute()), f"--study={settings.folder}"]
+
+
+def _opened(settings: Settings, path: Path, start: Start) -> tuple[GivenPool, Roles, tuple[str]]:
+    options = {"target": [[_SOME_TARGET]]} | start.options
+    own = settings.commands.parse("select", _words(settings, path), options)
+    ignore, text, molecules = (own.get(name, ()) for name in ("ignore", "text", "molecules"))
+    roles = Roles(
+        own["target"], own.get("id"), own.get("cost"), [*ignore], [*text], own.get("group")
+    )
+    reading = Reading(**(asdict(own["file"]) if "file" in own else {}), vectors=own.get("vectors"))
+    return GivenPool.of(settings.folder, path, reading, roles, None), roles, molecules

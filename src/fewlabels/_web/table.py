@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from fewlabels._labels.targets import ClassTarget, NumberTarget
 from fewlabels._report.glance import Glance
-from fewlabels._storage.study_record import PAGE
+from fewlabels._storage.study_record import Entry
+from fewlabels._study.labelling.leases import is_by
 from fewlabels._study.labelling.worklist import Claim, Slot, Worklist
 from fewlabels._tables.parsing.text import cell_text
 from fewlabels._web.cards import Cards
@@ -29,7 +31,9 @@ def label_table(
     flags = {key: flag for key, flag in _flags(worklist, glances).items() if key[0] not in hidden}
     first = [] if by_sheet else [slot for slot, _ in flags]
     asked = [slot for batch in worklist.batches for slot in batch]
-    slots = list(dict.fromkeys([*first, *asked, *map(Slot, worklist.labelled_rows.tolist())]))
+    in_order = dict.fromkeys([*asked, *map(Slot, worklist.labelled_rows.tolist())])
+    places = {slot: place for place, slot in enumerate(in_order)}
+    slots = list(dict.fromkeys([*first, *in_order]))
     shown = slots[start : start + PAGE_ROWS]
     cards.fetch(worklist, [slot.row for slot in shown if slot.row < len(worklist.state.pool)])
     rows = [
@@ -37,6 +41,7 @@ def label_table(
             "pool_row": slot.row + 1,
             "repeat": slot.repeat,
             "key": worklist.key(slot),
+            "place": places.get(slot),
             "name": cards.name(worklist, slot.row),
             "summary": cards.summary(worklist, slot.row),
             "pictures": cards.pictures(worklist, slot.row),
@@ -74,52 +79,54 @@ def _flags(worklist: Worklist, glances: list[Glance]) -> _Flags:
 
 
 def _cell(worklist: Worklist, slot: Slot, target: str, flag: str, reason: str) -> dict[str, Any]:
-    claims, entries = worklist.claims(slot, target), worklist.entries(slot, target)
-    measured = [claim for claim in claims if claim.label is not None]
-    own = [claim.entry for claim in claims]
-    opinions = [entry for entry in entries if entry.kind == "opinion"]
-    shown = [] if flag == "conflict" else [*dict.fromkeys(c.label for c in measured or claims)]
+    """The claims' ids are those that a label typed over this cell replaces."""
+    claims = _claims(worklist, target, worklist.claims(slot, target))
+    entries = worklist.entries(slot, target)
+    # Sources that agree may differ in how many of the replicates they have.
+    fullest = max(claims, key=lambda claim: len(claim["labels"]), default={"text": ""})
     return {
-        "text": "; ".join(_text(worklist, target, label) for label in shown),
+        "text": "" if flag == "conflict" else fullest["text"],
         "flag": flag,
         "reason": reason,
-        "claims": [_claim(worklist, target, claim) for claim in claims],
-        "opinions": [_claim(worklist, target, Claim(entry.cells[0], entry)) for entry in opinions],
+        "claims": claims,
+        "opinions": _opinions(worklist, target, entries),
         "remarks": list(dict.fromkeys(entry.remark for entry in entries if entry.remark)),
-        "own_remark": next((entry.remark for entry in own if entry.remark), ""),
-        "is_elsewhere": all(entry.source != PAGE for entry in own) and bool(own),
-        "replaces": list(dict.fromkeys(entry.id for entry in own)),
     }
 
 
 def _blind(worklist: Worklist, slot: Slot, target: str, who: str) -> dict[str, Any]:
-    own = [e for e in worklist.entries(slot, target) if e.kind == "opinion" and e.who == who]
+    own = _opinions(worklist, target, [e for e in worklist.entries(slot, target) if is_by(e, who)])
     return {
-        "text": "; ".join(_text(worklist, target, entry.cells[0]) for entry in own),
+        "text": "; ".join(claim["text"] for claim in own),
         "flag": "",
         "reason": "",
-        "claims": [_claim(worklist, target, Claim(entry.cells[0], entry)) for entry in own],
+        "claims": own,
         "opinions": [],
-        "remarks": [entry.remark for entry in own if entry.remark],
-        "own_remark": next((entry.remark for entry in own), ""),
-        "is_elsewhere": False,
-        "replaces": [entry.id for entry in own],
+        "remarks": [claim["remark"] for claim in own if claim["remark"]],
         "second": True,
     }
 
 
-def _claim(worklist: Worklist, target: str, claim: Claim) -> dict[str, Any]:
-    entry, text = claim.entry, _text(worklist, target, claim.label)
-    source = entry.file or entry.source
-    return {
-        "label": claim.label,
-        "text": text,
-        "source": source,
-        "who": entry.who,
-        "when": entry.when,
-    }
+def _opinions(worklist: Worklist, target: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    own = [Claim(cell, e) for e in entries if e.kind == "opinion" for cell in e.cells]
+    return _claims(worklist, target, own)
 
 
-def _text(worklist: Worklist, target: str, label: object) -> str:
+def _claims(worklist: Worklist, target: str, claims: list[Claim]) -> list[dict[str, Any]]:
+    """One for each entry, with its replicates together."""
     kind = ClassTarget if worklist.task(target) == "classification" else NumberTarget
-    return kind.failure_mark if label is None else cell_text(label)
+    found = []
+    for entry in {claim.entry.id: claim.entry for claim in claims}.values():
+        labels = [c.label for c in claims if c.entry is entry and c.label is not None]
+        found.append(
+            {
+                "id": entry.id,
+                "labels": labels,
+                "text": "; ".join(map(cell_text, labels)) or kind.failure_mark,
+                "source": entry.file or entry.source,
+                "who": entry.who,
+                "when": entry.when,
+                "remark": entry.remark,
+            }
+        )
+    return found

@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from fewlabels._core.errors import InputError
+from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.study_files import JOURNAL, RESULTS, RUNS
 from fewlabels._features.encoding.column_encoders import method_of
 from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._goals.goal import SIGNS
 from fewlabels._labels.targets import Class
-from fewlabels._storage.study_record import Count
-from fewlabels._study.labelling.answers import Answer
+from fewlabels._storage.study_record import Count, Record
+from fewlabels._study.folder import pool_path
+from fewlabels._study.labelling.answers import Answer, read_classes
 from fewlabels._study.labelling.leases import Leases
-from fewlabels._study.labelling.worklist import Slot, Worklist
-from fewlabels._web.cards import Cards, pool_folder
+from fewlabels._study.labelling.worklist import Slot, Worklist, class_keys
+from fewlabels._tables.parsing.text import cell_text
+from fewlabels._web.cards import MOST_COLUMNS, Cards, pool_folder
 from fewlabels._web.refits import Refits
-from fewlabels._web.settings import Settings
+from fewlabels._web.settings import Given, Option, Settings
+from fewlabels._web.starting import check_find
 from fewlabels._web.table import label_table
 
 Who = Annotated[str, Meta(min_length=1, max_length=100)]
 
 _WITHHELD = "This may be about a row for your second opinion, so it is hidden until you give that."
+# The options of fit that the study remembers under another name.
+_REMEMBERED_AS = {
+    "task": "tasks",
+    "scale": "scales",
+    "decimal": "sheet_decimal",
+    "encoding": "sheet_encoding",
+}
 
 
 class _Request(Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,12 +50,13 @@ class Saving(_Request, frozen=True):
 
 
 class Wanting(_Request, frozen=True):
-    """A tab's call for rows. ``held`` and ``skipped`` have pairs of a row's key and a repeat."""
+    """A tab's call for rows. The lists have pairs of a row's key and a repeat."""
 
     who: Who
     tab: Annotated[str, Meta(max_length=64)]
     held: list[tuple[int, int]] = field(default_factory=list)
     skipped: list[tuple[int, int]] = field(default_factory=list)
+    unsaved: list[tuple[int, int]] = field(default_factory=list)
     guesses: bool = False
     most: Annotated[int, Meta(ge=0, le=50)] = 6
 
@@ -53,23 +67,34 @@ class Listing(_Request, frozen=True):
     by_sheet: bool = False
 
 
-class Asking(_Request, frozen=True):
-    """``after`` is how many batches the user saw, so that two clicks draw only one."""
+class Running(_Request, frozen=True):
+    """``after`` is how many batches the user saw, so that two clicks draw only one.
 
-    budget: Annotated[int, Meta(ge=1, le=10**9)]
+    ``path`` is the table for an update, by default the study's own.
+    """
+
+    command: Literal["fit", "more", "update"]
+    options: Given = field(default_factory=dict)
     after: Count | None = None
+    path: str = ""
 
 
 class Choosing(_Request, frozen=True):
-    """Classes by target, and whether pictures may come from the pool's own folder."""
+    """Classes to add or remove, where doing both renames one, or the folder of the pictures.
 
-    classes: dict[str, list[Class]] = field(default_factory=dict)
-    pictures: bool = False
+    An empty name for that folder means the pool's own.
+    """
+
+    target: str = ""
+    add: list[Class] = field(default_factory=list)
+    remove: Class | None = None
+    pictures: str | None = None
 
 
 class Workbench:
     def __init__(self, settings: Settings) -> None:
-        self._study = settings.open()
+        self._study, self._commands = settings.open(), settings.commands
+        self._choosing, self._drawing = threading.Lock(), threading.Lock()
         self.cards = Cards(settings.images)
         self._leases = Leases(settings.second_opinion)
         self.refits = Refits(self._study, settings)
@@ -97,47 +122,48 @@ class Workbench:
             {
                 "target": each.target,
                 "n_labels": each.n_labels,
-                "cards": [discreet(card, record.goal in SIGNS) for card in each.cards],
+                # A table or a plot may show any row's label, and so may a search's headline.
+                "cards": [
+                    card.without_rows(_WITHHELD * (record.goal in SIGNS)) if is_blinded else card
+                    for card in each.cards
+                ],
                 "advice": discreet(each.advice, record.goal in SIGNS),
                 "cautions": discreet(each.cautions),
+                "slips": discreet(each.slips),
                 "curve": refits.curves[each.target],
+                "interval": each.interval,
                 "forecast": each.forecast,
             }
             for each in refits.glances
         ]
         return {
-            "name": worklist.state.folder.resolve().name,
             "mark": record.mark,
-            "targets": [
-                {
-                    "name": target,
-                    "task": worklist.task(target),
-                    "classes": worklist.classes(target),
-                    "used": worklist.used_classes(target),
-                }
-                for target in worklist.targets
-            ],
+            "version": [worklist.state.stored.token, refits.count],
+            "targets": self._targets(worklist),
+            "settings": {o.name: _remembered(record, o) for o in self._commands.options()["fit"]},
+            "columns": [column.name for column in record.schema[:MOST_COLUMNS]],
+            "outputs": self.outputs(worklist),
             "progress": self._progress(worklist),
             "conflicts": sum(map(len, labels.conflicts.values())),
             "problem": worklist.problem,
             "notes": discreet(labels.notes),
             "fits": fits,
-            "fit_problem": refits.problem,
+            "fit_problem": refits.problem or refits.refusal,
             "is_fitting": refits.is_behind(worklist) and not any(labels.conflicts.values()),
         }
 
     def rows(self, wanting: Wanting) -> dict[str, Any]:
         worklist = self.worklist()
         stored = worklist.state.stored
-        held, skipped = (
+        held, skipped, unsaved = (
             [Slot(int(stored.rows[key]), n) for key, n in pairs if 0 <= key < len(stored.rows)]
-            for pairs in (wanting.held, wanting.skipped)
+            for pairs in (wanting.held, wanting.skipped, wanting.unsaved)
         )
         jobs = self._leases.jobs(worklist, wanting.who)
         free = dict(jobs)
-        for slot in skipped:
+        for slot in *skipped, *unsaved:
             free.pop(slot, None)
-        slots = self._leases.lease(wanting.tab, free, held, wanting.most)
+        slots = self._leases.lease(wanting.tab, free, held, unsaved, wanting.most)
         self.cards.fetch(worklist, [slot.row for slot in jobs])
         guesses = {each.target: each.guesses for each in self.refits.glances if wanting.guesses}
         checks = {*stored.asked_in([batch.is_check for batch in stored.batches]).tolist()}
@@ -159,7 +185,11 @@ class Workbench:
                     **self.cards.card(worklist, slot.row),
                 }
             )
-        return {"rows": rows, "skipped": len(jobs) - len(free), "others": len(free) - len(slots)}
+        return {
+            "rows": rows,
+            "skipped": len(jobs.keys() & skipped),
+            "others": len(free) - len(slots),
+        }
 
     def save(self, saving: Saving) -> dict[str, Any]:
         return {"saved": self._study.annotate(saving.labels, saving.who)}
@@ -171,17 +201,54 @@ class Workbench:
             worklist, self.cards, glances, hidden, listing.who, listing.start, listing.by_sheet
         )
 
-    def ask(self, asking: Asking) -> dict[str, Any]:
-        if asking.after not in (None, len(self.worklist().batches)):
-            raise InputError("Another batch has just been drawn. Draw again if you want more.")
-        chosen = self._study.ask(asking.budget)
-        return {"pool_rows": (chosen.rows + 1).tolist(), "notes": chosen.notes}
+    def run(self, running: Running) -> dict[str, Any]:
+        """The reply has what the command said."""
+        worklist, words = self.worklist(), [str(self._study.folder)]
+        check_find(running.options, [c for t in worklist.targets for c in worklist.classes(t)])
+        if running.command == "fit":
+            self.refits.configure(running.options)
+            return {"said": ["Saved."]}
+        if running.command == "update":
+            record, path = worklist.state.record, Path(running.path).expanduser().absolute()
+            words.append(str(path if running.path else pool_path(self._study.folder, record)))
+            changes = self._commands.run("update", words, running.options)
+            return {"said": ["The table was read again.", *changes["notes"]]}
+        with self._drawing:
+            if running.after not in (None, len(self.worklist().batches)):
+                raise InputError("Another batch has just been drawn. Draw again if you want more.")
+            batch = self._commands.run("more", words, running.options)
+        return {"said": [f"Drew {counted(len(batch['pool_rows']), 'row')}.", *batch["notes"]]}
 
     def choose(self, choosing: Choosing) -> dict[str, Any]:
-        self._study.remember(classes=choosing.classes)
-        if choosing.pictures and not self.cards.images:
-            self.cards.images = pool_folder(self.worklist())
-        return {target: self.worklist().classes(target) for target in choosing.classes}
+        if choosing.pictures is not None:
+            folder = Path(choosing.pictures or pool_folder(self.worklist())).expanduser()
+            if not folder.is_dir():
+                raise InputError(f"{folder} is not a folder. Give the one that has the pictures.")
+            self.cards.images = folder.resolve()
+        if choosing.target:
+            with self._choosing:
+                classes = _changed_classes(self.worklist(), choosing)
+                self._study.remember(classes={choosing.target: classes})
+        return {"targets": self._targets(self.worklist())}
+
+    def outputs(self, worklist: Worklist) -> list[str]:
+        """The files to download. The history of the labels is written when it is asked for."""
+        tables = [name for each in self.refits.glances for name in each.files]
+        sheets = [batch.sheet for batch in worklist.state.stored.batches]
+        names = dict.fromkeys([*RESULTS, *tables, RUNS, *sheets])
+        return [*(name for name in names if (self._study.folder / name).is_file()), JOURNAL]
+
+    def _targets(self, worklist: Worklist) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": target,
+                "task": worklist.task(target),
+                "classes": (classes := worklist.classes(target)),
+                "keys": [*class_keys(classes).values()],
+                "used": worklist.used_classes(target),
+            }
+            for target in worklist.targets
+        ]
 
     def _progress(self, worklist: Worklist) -> dict[str, int]:
         """The bar spans the batches from the first that is unfinished."""
@@ -202,3 +269,35 @@ class Workbench:
             "unasked": worklist.labels.n_open,
             "last_size": len(batches[-1]) if batches else 0,
         }
+
+
+def _changed_classes(worklist: Worklist, choosing: Choosing) -> list[Class]:
+    """The change is made to the study's list, and not to a tab's, which may be behind."""
+    before, removed = worklist.classes(choosing.target), choosing.remove
+    at = before.index(removed) if removed is not None and removed in before else len(before)
+    after = read_classes(
+        worklist, choosing.target, [*before[:at], *choosing.add, *before[at + 1 :]]
+    )
+    keys = class_keys(after)
+    if any(keys.get(name) != key for name, key in class_keys(before).items() if name != removed):
+        raise InputError(
+            f"Without {quoted(removed)}, other classes would get new keys. Rename it instead."
+        )
+    return after
+
+
+def _remembered(record: Record, option: Option) -> list[list[str]] | dict[str, list[str]]:
+    """The words of each use of an option, by target if it is so remembered."""
+
+    def words(value: Any) -> list[str]:
+        parts = value if isinstance(value, tuple) else [value]
+        return ["" if part is None else cell_text(part) for part in parts]
+
+    value = getattr(record, _REMEMBERED_AS.get(option.keyword, option.keyword), None)
+    for target, demand in record.demands.items():
+        label = f"{target}={demand.label}" if record.roles.targets[1:] else demand.label
+        value = {demand.measure: demand.share, "label": label}.get(option.keyword, value)
+    if isinstance(value, dict):
+        return {target: words(value.get(target)) for target in record.roles.targets}
+    uses = value if option.is_repeated and isinstance(value, tuple) else [value]
+    return [words(use) for use in uses if use is not None]

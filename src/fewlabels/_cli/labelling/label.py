@@ -13,6 +13,8 @@ from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.bar import clear_progress
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
+from fewlabels._core.shell import shell_word
+from fewlabels._core.study_files import is_study
 
 
 def label(
@@ -64,16 +66,21 @@ def label(
         raise InputError(f"--images {images} is not a folder. Give the one that has the pictures.")
     import webbrowser
 
-    from fewlabels._study.study import Study
+    from fewlabels._cli.labelling.commands import PageCommands
     from fewlabels._web.server import Server
     from fewlabels._web.settings import Settings
 
-    has_wish = wanted_rmse or wanted_margin or wanted_total_margin
-    targets = Study(study).targets if has_wish else ()
-    wishes = wanted(
-        targets, rmse=wanted_rmse, margin=wanted_margin, total_margin=wanted_total_margin
-    )
-    server = Server(Settings(study, images, second_opinion, model, decimal, wishes), host, port)
+    # A word that is no number is refused now, and not at the first fit.
+    wanted((), rmse=wanted_rmse, margin=wanted_margin, total_margin=wanted_total_margin)
+    for_fit = {
+        "model": [model] if model else None,
+        "wanted-rmse": wanted_rmse,
+        "wanted-margin": wanted_margin,
+        "wanted-total-margin": wanted_total_margin,
+    }
+    given = {name: [[word] for word in words] for name, words in for_fit.items() if words}
+    settings = Settings(study, PageCommands(), images, second_opinion, decimal, given)
+    server = Server(settings, host, port)
     if not server.is_local:
         warn(["Anyone on this network who has the address can read and change the study."])
     if json:
@@ -93,3 +100,6 @@ def label(
             server.run()
     finally:
         logger.disabled = False
+    if is_study(study) and not json:
+        pictures = f" --images {shell_word(images)}" if images else ""
+        say(f"The labels are in {study}. To go on: fewlabels label {shell_word(study)}{pictures}")

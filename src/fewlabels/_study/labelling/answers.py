@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -13,13 +13,14 @@ from msgspec import Meta, Struct, structs
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.row_names import POOL_ROW, naming_rows
+from fewlabels._labels.class_names import ClassNames, find_class
 from fewlabels._labels.given import GivenColumn
 from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.parser import LabelColumn, read_cells
 from fewlabels._labels.targets import Class
 from fewlabels._models.options import Options
 from fewlabels._storage.snapshot import Snapshot
-from fewlabels._storage.study_record import PAGE, Entry
+from fewlabels._storage.study_record import PAGE, Entry, Label, timestamp
 from fewlabels._study.gathering import typed_column
 from fewlabels._study.labelling.worklist import Worklist
 
@@ -27,6 +28,9 @@ MAX_LABEL_LENGTH = 200
 _REMEDY = "Enter a plain number such as 12.5 or a limit such as <0.1."
 
 _PLAIN = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+_BETWEEN = re.compile(r"\s*;\s*")
+# An entry that an undo has brought back has its first id, this mark and the undo's id.
+_RESTORED = "~"
 
 
 class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -38,12 +42,15 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
         The row's number today or, which holds through updates too, its key.
     label : number, text or boolean, optional
         Without one, and unless the row ``failed``, only the remark and ``replaces`` count.
+        Among numbers, semicolons separate replicates.
     second : bool
         Whether the row was handed out for a second opinion.
     id : str, optional
         Sending the same id again saves nothing new.
     replaces : tuple of str
         The entries that the person saw and set aside. Any other label becomes a conflict.
+    undoes : str, optional
+        The id of an earlier answer to take back. What that answer replaced then stands again.
     """
 
     pool_row: Annotated[int, Meta(ge=1, le=PER_REPEAT)]
@@ -56,6 +63,7 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     second: bool = False
     id: Annotated[str, Meta(max_length=64)] = ""
     replaces: tuple[str, ...] = ()
+    undoes: str = ""
 
 
 def page_entries(
@@ -72,11 +80,7 @@ def page_entries(
                 f"{POOL_ROW} {answer.pool_row} was not asked for. "
                 "Labels for other rows belong in the pool's target column."
             )
-    labels: dict[int, tuple[Class | None, bool]] = {}
-
-    def place(own: list[int], index: int) -> str:
-        return stored.row_names([stored.rows[keys[own[index]]]])
-
+    labels: dict[int, tuple[Label, bool]] = {}
     for target in worklist.targets:
         given = {
             at: a.label
@@ -84,18 +88,74 @@ def page_entries(
             if a.target == target and a.label is not None and not a.failed
         }
         if given:
-            read, is_class = read_answers(
-                worklist, target, [*given.values()], partial(place, [*given])
-            )
-            labels |= {at: (label, is_class) for at, label in zip(given, read, strict=True)}
-    return [
-        _entry(stored, keys[at], answer, who, *labels.get(at, (None, False)))
-        for at, answer in enumerate(answers)
+            labels |= _read(worklist, target, given, lambda at: _row_name(stored, keys[at]))
+    entries = []
+    for at, answer in enumerate(answers):
+        entry = _entry(stored, keys[at], answer, who, *labels.get(at, (None, False)))
+        entries += _undoing(stored, entry, answer.undoes) if answer.undoes else [entry]
+    return entries
+
+
+def _row_name(stored: Snapshot, key: int) -> str:
+    return stored.row_names([stored.rows[key]])
+
+
+def _read(
+    worklist: Worklist, target: str, given: dict[int, Class], place: Callable[[int], str]
+) -> dict[int, tuple[Label, bool]]:
+    """Each answer's label, and whether it is a class."""
+    record, task, known = worklist.state.record, worklist.task(target), worklist.classes(target)
+    if known and target not in record.tasks and target not in record.classes:
+        # One stray word, typed first, must not turn all the numbers after it into classes.
+        for at in (at for at, own in given.items() if _PLAIN.fullmatch(str(own))):
+            if find_class(given[at], (*known,)) is None:
+                raise InputError(
+                    f"{place(at)}: {given[at]} is a number, but the labels so far are words, such "
+                    f"as {quoted(known[0])}. Clear those, or add {given[at]} as a class."
+                )
+    parts = [
+        (at, part)
+        for at, own in given.items()
+        for part in (
+            _BETWEEN.split(own) if task == "regression" and isinstance(own, str) else [own]
+        )
     ]
+    values = [value for _, value in parts]
+    read, is_class = read_answers(worklist, target, values, lambda index: place(parts[index][0]))
+    found: dict[int, list[Class]] = {at: [] for at in given}
+    for (at, _), label in zip(parts, read, strict=True):
+        found[at] += [] if label is None else [label]
+    return {at: (own if own[1:] else next(iter(own), None), is_class) for at, own in found.items()}
+
+
+def _first_id(entry: Entry) -> str:
+    return entry.id.partition(_RESTORED)[0]
+
+
+def _undoing(stored: Snapshot, note: Entry, undone: str) -> list[Entry]:
+    """The note that withdraws an entry, and copies of the page's entries that it had replaced."""
+    own = [e for e in stored.entries if e.slot == note.slot and e.source == PAGE]
+    ids = [entry.id for entry in own]
+    if note.id in ids or undone not in ids:
+        return []
+    current = [e.id for e in stored.current if e.slot == note.slot and _first_id(e) == undone]
+    if not current:
+        raise InputError(
+            f"The label of {_row_name(stored, note.key)} has been changed since, so it was not "
+            "undone. Correct it among all the labels."
+        )
+    *earlier, entry = own[: ids.index(undone) + 1]
+    back = {*entry.replaces} - {each for e in earlier for each in e.replaces}
+    copies = [
+        structs.replace(e, id=f"{_first_id(e)}{_RESTORED}{note.id}", when=timestamp())
+        for e in earlier
+        if e.id in back
+    ]
+    return [structs.replace(note, replaces=(*current,)), *copies]
 
 
 def _entry(
-    stored: Snapshot, key: int, answer: Answer, who: str, label: Class | None, is_class: bool
+    stored: Snapshot, key: int, answer: Answer, who: str, label: Label, is_class: bool
 ) -> Entry:
     is_note, slot = answer.label is None and not answer.failed, (key, answer.repeat, answer.target)
     firsts, replaces = list[Class | None](), answer.replaces
@@ -105,7 +165,8 @@ def _entry(
         firsts = [e.cells[0] for e in standing if e.kind == "label"] * answer.second
         # A label goes on overruling what the one before it did, and a blank only takes it back.
         seen = {*replaces, *(each for e in own if e.id in replaces for each in e.replaces)}
-        replaces = tuple(e.id for e in own if e.id in seen and (e.source == PAGE or not is_note))
+        own = [e for e in own if e.id in seen or _first_id(e) in seen]
+        replaces = tuple(e.id for e in own if e.source == PAGE or not is_note)
     entry = Entry(
         key=key,
         repeat=answer.repeat,
@@ -180,10 +241,23 @@ def read_classes(worklist: Worklist, target: str, names: Sequence[Class]) -> lis
     if worklist.task(target) == "regression":
         raise InputError(f"The labels for {quoted(target)} are numbers, so it takes no classes.")
     classes, _ = read_answers(worklist, target, names, lambda _: "Classes", True)
-    for name, read in zip(names, classes, strict=True):
-        if read is None:
-            raise InputError(
-                f"{quoted(name)} cannot name a class, since it marks a row that failed. "
-                "Choose another name."
-            )
+    _refuse_failures([name for name, read in zip(names, classes, strict=True) if read is None])
     return list(dict.fromkeys(name for name in classes if name is not None))
+
+
+def check_classes(names: Sequence[str]) -> None:
+    """Refuse what ``read_classes`` would, before there is a study."""
+    for name in (name for name in names if len(name) > MAX_LABEL_LENGTH):
+        raise InputError(
+            f"{quoted(name)} is too long. A class takes {MAX_LABEL_LENGTH} characters."
+        )
+    read = ClassNames.of(Counter(names), ())
+    _refuse_failures([name for name in names if name not in read.indices])
+
+
+def _refuse_failures(names: Sequence[Class]) -> None:
+    if names:
+        raise InputError(
+            f"{quoted(names[0])} cannot name a class, since it marks a row that failed. "
+            "Choose another name."
+        )

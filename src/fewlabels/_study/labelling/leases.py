@@ -10,12 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._storage.study_record import PAGE
+from fewlabels._storage.study_record import PAGE, Entry
 from fewlabels._study.labelling.worklist import Slot, Worklist
+from fewlabels._tables.source import folded
 
 # Browsers let a hidden tab call only once a minute.
 _LEASE_SECONDS = 90.0
-_MOST_AHEAD = 6
+
+
+def is_by(entry: Entry, who: str) -> bool:
+    """Names that differ only in case or spaces are one person's."""
+    return folded(entry.who) == folded(who)
 
 
 class Job(NamedTuple):
@@ -37,14 +42,22 @@ class Leases:
         """All that this person could do, in order."""
         jobs = {slot: Job(targets, False) for slot, targets in worklist.waiting.items()}
         for slot, (people, targets) in self.awaiting_second(worklist).items():
-            if who not in people:
+            if folded(who) not in people:
                 jobs[slot] = Job(targets, True)
         return {slot: jobs[slot] for slot in worklist.slots if slot in jobs}
 
     def lease(
-        self, tab: str, free: Collection[Slot], held: Sequence[Slot], most: int = _MOST_AHEAD
+        self,
+        tab: str,
+        free: Collection[Slot],
+        held: Sequence[Slot],
+        unsaved: Collection[Slot],
+        most: int,
     ) -> list[Slot]:
-        """The next of the ``free`` slots for one tab, which keeps those that it ``held``."""
+        """The next of the ``free`` slots for one tab, which keeps those that it ``held``.
+
+        Nobody else gets those whose labels it has yet to save.
+        """
         with self._lock:
             now = monotonic()
             self._leases = {t: own for t, own in self._leases.items() if own[0] > now and t != tab}
@@ -52,7 +65,7 @@ class Leases:
             slots = [s for s in dict.fromkeys([*held, *free]) if s in free and s not in taken]
             # Near the end of a batch, others must still find work.
             slots = slots[: min(most, max(len(slots) // 3, 1 + (len(slots) > 2)))]
-            self._leases[tab] = now + _LEASE_SECONDS, slots
+            self._leases[tab] = now + _LEASE_SECONDS, [*slots, *unsaved]
             return slots
 
     def awaiting_second(self, worklist: Worklist) -> dict[Slot, tuple[set[str], list[str]]]:
@@ -64,7 +77,7 @@ class Leases:
             for target in worklist.targets:
                 entries = worklist.entries(slot, target)
                 given = (e for e in entries if e.kind == "label" and e.label is not None)
-                people = {entry.who for entry in given if entry.source == PAGE}
+                people = {folded(entry.who) for entry in given if entry.source == PAGE}
                 if people and not any(entry.kind == "opinion" for entry in entries):
                     found.setdefault(slot, (set(), []))[0].update(people)
                     found[slot][1].append(target)
@@ -72,11 +85,12 @@ class Leases:
 
     def is_blinded(self, worklist: Worklist, who: str) -> bool:
         """Whether this person may yet be asked for a second opinion."""
-        return any(who not in people for people, _ in self.awaiting_second(worklist).values())
+        waiting = self.awaiting_second(worklist).values()
+        return any(folded(who) not in people for people, _ in waiting)
 
     def hidden_from(self, worklist: Worklist, who: str) -> set[Slot]:
         """The slots whose first label this person must not see."""
         waiting = self.awaiting_second(worklist).items()
-        own = (e for e in worklist.state.stored.standing if e.kind == "opinion" and e.who == who)
-        hidden = {slot for slot, (people, _) in waiting if who not in people}
+        own = (e for e in worklist.state.stored.standing if e.kind == "opinion" and is_by(e, who))
+        hidden = {slot for slot, (people, _) in waiting if folded(who) not in people}
         return hidden | {worklist.slot(entry) for entry in own if entry.source == PAGE}

@@ -111,7 +111,8 @@ class Worklist:
         if self.task(target) != "classification":
             return []
         used, names = self.used_classes(target), []
-        for name in *self.state.record.classes.get(target, []), *self.shown.get(target, []), *used:
+        listed = *self.state.record.classes.get(target, []), *self.shown.get(target, [])
+        for name in *listed, *self._by_first_use[target], *used:
             names.append(name if (at := find_class(name, used)) is None else used[at])
         return list(dict.fromkeys(names))
 
@@ -147,11 +148,34 @@ class Worklist:
         return [slots[at] for at in order]
 
     @cached_property
+    def _by_first_use(self) -> dict[str, list[Class]]:
+        """Each target's classes in use. The history only grows, so a restart keeps this order."""
+        given = dict.fromkeys((e.target, e.cells[0]) for e in self.state.stored.entries)
+        found: dict[str, list[Class]] = {target: [] for target in self.targets}
+        for target, name in given:
+            used = self.used_classes(target)
+            if used and name is not None and find_class(name, used) is not None:
+                found[target].append(name)
+        return found
+
+    @cached_property
     def _entries(self) -> dict[tuple[Slot, str], list[Entry]]:
         found: dict[tuple[Slot, str], list[Entry]] = {}
         for entry in self.state.stored.standing:
             found.setdefault((self.slot(entry), entry.target), []).append(entry)
         return found
+
+
+def class_keys(classes: Sequence[Class]) -> dict[Class, str]:
+    """The digit that gives each class. No class depends on those after it, so it keeps its key.
+
+    >>> class_keys([3, "cat", 0, "dog"])
+    {3: '3', 'cat': '1', 0: '0', 'dog': '2'}
+    """
+    free, keys = list("1234567890"), {}
+    for name in classes[: len(free)]:
+        keys[name] = free.pop(free.index(str(name)) if str(name) in free else 0)
+    return keys
 
 
 def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:

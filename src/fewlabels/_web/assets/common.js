@@ -2,6 +2,8 @@
 
 const $ = (id) => document.getElementById(id);
 const KEY = new URLSearchParams(location.search).get("key");
+const newId = () => [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+const TAB = newId();
 
 function h(tag, attributes = {}, ...children) {
   const element = tag.startsWith("svg:")
@@ -17,6 +19,12 @@ function h(tag, attributes = {}, ...children) {
 function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child));
   return element;
+}
+
+// Those that are there already stay untouched, and new ones go last.
+function arrange(element, children) {
+  for (const child of [...element.children]) if (!children.includes(child)) child.remove();
+  element.append(...children.filter((child) => child.parentNode !== element));
 }
 
 // Drawing again would take away the focus and whatever was being typed.

@@ -1,69 +1,86 @@
 // One row at a time. The next few are fetched ahead, and the first of the queue is on show.
+// The form outlasts the rows and never waits for the server, so no key is lost between two of them.
+
+// A second tap within this many milliseconds was meant for the row before.
+const DOUBLE_TAP = 350;
 
 let queue = [];
 let skipped = [];
-let elsewhere = { skipped: 0, others: 0 };
-let draft = new Map();
-let isChecking = false;
-let classTarget = null;
-let classesAt = 0;
+let elsewhere = { skipped: 0, others: 0, isPartial: true };
+let advancedAt = 0;
+let tappedAt = -Infinity;
+let classTarget = 0;
+// Answers that were typed faster than rows came.
+const typedAhead = [];
 const undoable = [];
-// When each row was last saved or skipped, since a reply that left earlier may still list it.
-const leftAt = new Map();
+// What had been typed for a row when an undo put another before it.
+const drafts = new Map();
 
-const slotOf = (row) => [row.key, row.repeat];
-const nameOf = (row) => String(slotOf(row));
-const placeOf = ({ pool_row, key, repeat }) => ({ pool_row, key, repeat });
-const targetsOf = (row) => study.targets.filter((target) => row.targets.includes(target.name));
 const pictureOf = (row, column) => address("api/picture", { row: row.key, column });
-const canAct = () => queue.length && !isChecking && !cannotSave;
+// A target's field holds its answer, even where it is hidden behind the buttons of classes.
+const fields = () => [...$("targets").querySelectorAll("input")];
+const isTyped = () => fields().some((field) => !field.hidden);
+const draft = () => ({ texts: fields().map((field) => field.value.trim()), remark: $("remark").value });
+const hasDraft = () => draft().texts.some(Boolean);
+const say = (...text) => fill($("last"), text);
 
 function takeRows(reply, askedAt) {
-  const rows = reply.rows.filter((row) => !(leftAt.get(nameOf(row)) >= askedAt));
+  const rows = reply.rows.filter((row) => !isUnsettled(row, askedAt));
   // The row on show is never swapped, or a key meant for it would reach another.
-  const isGone = !outbox.length && askedAt > savedAt;
-  const isUnwatched = (document.hidden || $("row-view").hidden) && !draft.size;
+  const isUnwatched = (document.hidden || $("row-view").hidden) && !hasDraft();
   const shown = queue.slice(0, 1)
-    .map((row) => rows.find((each) => nameOf(each) === nameOf(row)) ?? { ...row, isGone })
+    .map((row) => rows.find((each) => nameOf(each) === nameOf(row)) ?? { ...row, isGone: askedAt > advancedAt && !isUnsettled(row, askedAt) })
     .filter((row) => !(row.isGone && isUnwatched));
   const known = new Set(queue.map(nameOf));
   queue = [...shown, ...rows.filter((row) => !shown.includes(row))];
-  elsewhere = { ...reply, isPartial: rows.length < reply.rows.length };
+  elsewhere = { ...reply, isPartial: askedAt <= advancedAt || rows.length < reply.rows.length };
   for (const row of queue.filter((row) => !known.has(nameOf(row)))) {
     for (const column of row.pictures) new Image().src = pictureOf(row, column);
   }
+  drain();
 }
 
 function showRow() {
   const row = queue[0];
-  $("work").hidden = !row;
+  $("row").hidden = !row;
   $("rest").hidden = Boolean(row);
-  $("undo").disabled = !undoable.length;
-  if (!row) return showRest();
-  whenChanged($("row"), [row.pictures, row.unseen, row.isGone, row.name, row.cells, nameOf(row)], (element) => fill(element, rowContent(row)));
-  const shape = targetsOf(row).map(({ name, task, classes }) => [name, task, classes]);
-  whenChanged($("answer"), [nameOf(row), shape, undoable.length], (form) => {
-    const hasFields = targetsOf(row).some((target) => target.task !== "classification");
-    form.className = row.targets.length > 1 ? "several" : "";
-    fill(form, targetsOf(row).map(control), (hasFields || row.targets.length > 1) && h("button", { class: "primary save" }, "Save"));
-    focusNext();
-  });
-  for (const [at, element] of document.querySelectorAll(".guess").entries()) {
-    const guess = row.guesses[targetsOf(row)[at].name];
-    const none = row.is_check ? "No guess is shown for a check row." : "No guess for this row.";
-    element.textContent = !$("guesses").checked ? "" : typeof guess === "string" ? `The model guesses ${guess}.` : none;
+  $("undo").disabled = !undoable.length && !typedAhead.length;
+  if (row) whenChanged($("row"), { ...row, guesses: null }, (element) => fill(element, rowContent(row)));
+  else showRest();
+  showForm(row);
+}
+
+function showForm(row) {
+  if (!fields().length) fill($("targets"), study.targets.map(control));
+  for (const [at, target] of study.targets.entries()) {
+    const [element, field] = [$(`answer-${at}`), fields()[at]];
+    // A field stays when the first words make classes of its target, since more may be on their way.
+    field.hidden &&= target.task === "classification";
+    field.placeholder = { regression: "A number, or a limit such as <0.1", classification: "The name of a class" }[target.task] ?? "A number, or the name of a class";
+    element.hidden = Boolean(row) && !row.targets.includes(target.name) && !field.value;
+    whenChanged(element, [target.task, target.classes, field.hidden], () => fill(element.querySelector(".classes"), classButtons(target, at)));
+    for (const button of element.querySelectorAll(".choice")) button.ariaPressed = button.value === field.value;
+    const guess = row?.guesses[target.name];
+    const none = row?.is_check ? "No guess is shown for a check row." : "No guess for this row.";
+    element.querySelector(".guess").textContent = !row || !$("guesses").checked ? "" : typeof guess === "string" ? `The model guesses ${guess}.` : none;
   }
+  document.body.classList.toggle("typed", isTyped());
+  $("answer").className = study.targets.length > 1 ? "several" : "";
+  $("save").hidden = !isTyped() && study.targets.length === 1;
+  // A class is given on sight, so it waits for its row. A value may be typed ahead.
+  $("controls").hidden = !row && !isTyped();
+  whenChanged($("answer"), row && nameOf(row), () => hasDraft() || document.activeElement.closest(".banner, .draw") || focusNext());
 }
 
 function rowContent(row) {
+  const folder = h("input", { "aria-label": "The folder of the pictures", placeholder: "such as ~/photos" });
+  const ask = !document.body.dataset.shared && [" Their folder: ", folder, " ", h("button", { click: () => allowPictures(folder.value.trim()) }, "Show")];
   const hint = row.offer
-    ? ["This row names a picture. ", h("button", { click: allowPictures }, `Show pictures from ${row.images}`)]
-    : row.images
-      ? `There is no picture ${row.unseen[0]} under ${row.images}.`
-      : "This row names a picture. To see it, start fewlabels label with --images FOLDER.";
+    ? ["This row names a picture. ", h("button", { click: () => allowPictures("") }, `Show pictures from ${row.images}`)]
+    : [row.images ? `There is no picture ${row.unseen[0]} under ${row.images}.` : "This row names a picture, but the page does not know where the pictures are.", ask];
   return [
     h("h2", {}, `Row ${row.name}`, row.repeat && h("span", { class: "tag" }, `measurement ${row.repeat + 1}`), row.is_check && h("span", { class: "tag" }, "check")),
-    row.isGone && h("p", { class: "hint" }, "This row has meanwhile been labelled elsewhere, or given to somebody else. ", h("button", { click: () => submit("skip") }, "Go on")),
+    row.isGone && h("p", { class: "hint" }, "This row has meanwhile been labelled elsewhere, or given to somebody else. ", h("button", { click: tap(() => submit("skip")) }, "Go on")),
     row.pictures.length && h("div", { class: "pictures" }, row.pictures.map((column) => h("img", { src: pictureOf(row, column), alt: `The picture in the column ${column}` }))),
     row.unseen.length && h("p", { class: "hint" }, hint),
     row.texts.map(([name, text]) => [h("h3", {}, name), h("p", { class: "prose", dir: "auto" }, text || "—")]),
@@ -75,138 +92,131 @@ function rowContent(row) {
 }
 
 function control(target, at) {
-  const add = h("button", { type: "button", class: "plain add", "aria-keyshortcuts": "A", click: () => openClasses(target) }, target.task && h("kbd", {}, "A"), " Add a class");
-  const guess = h("p", { class: "guess" });
-  if (target.task === "classification") {
-    const buttons = target.classes.map((name) =>
-      h("button", { type: "button", class: "choice", "aria-pressed": String(draft.get(target.name) === name), "aria-keyshortcuts": keyFor(target, name), click: () => choose(target, name) },
-        ![undefined, String(name)].includes(keyFor(target, name)) && h("kbd", {}, keyFor(target, name)), h("span", {}, String(name))));
-    return h("fieldset", { id: `answer-${at}`, tabindex: -1 }, h("legend", {}, target.name), h("div", { class: "choices" }, buttons, add), guess);
-  }
-  const input = h("input", {
-    id: `answer-${at}`,
-    value: draft.get(target.name),
-    maxlength: 200,
-    enterkeyhint: "next",
-    placeholder: target.task ? "A number, or a limit such as <0.1" : "A number, or the name of a class",
-    "data-numbers": Boolean(target.task),
-    input: () => (input.value.trim() ? draft.set(target.name, input.value.trim()) : draft.delete(target.name)),
+  const field = h("input", {
+    id: `field-${at}`, hidden: target.task === "classification", maxlength: 200, enterkeyhint: "next", autocapitalize: "off",
     keydown: (event) => {
       if (event.key !== "Enter" || event.isComposing) return;
       event.preventDefault();
       if (!event.repeat && !focusNext(at + 1, true)) submit();
     },
   });
-  return h("div", { class: "typed" }, h("label", { for: input.id }, target.name), h("div", { class: "choices" }, input, !target.task && add), guess);
+  return h("div", { id: `answer-${at}`, class: "target", role: "group", tabindex: -1, "aria-label": `Answer for ${target.name}` },
+    h("label", { for: field.id }, target.name), field, h("div", { class: "classes" }), h("p", { class: "guess" }));
 }
 
-// Classes that are digits are their own keys.
-function keyFor(target, name) {
-  if (target.classes.every((each) => /^\d$/.test(each))) return String(name);
-  return "1234567890"[target.classes.indexOf(name)];
+function classButtons(target, at) {
+  const buttons = target.classes.map((name, place) => {
+    const key = fields()[at].hidden && target.keys[place];
+    return h("button", { type: "button", class: "choice", value: name, "aria-keyshortcuts": key, click: tap(() => choose(at, name)) },
+      key && key !== String(name) && h("kbd", {}, key), h("span", {}, String(name)));
+  });
+  const add = h("button", { type: "button", class: "plain add", click: () => openClasses(at) }, h("kbd", { class: "letter" }, "A"), " Add a class");
+  return target.task !== "regression" && [buttons, add];
+}
+
+// The action of a button that moves on to another row.
+function tap(action) {
+  return (event) => {
+    if (event.detail && event.timeStamp - tappedAt < DOUBLE_TAP) return focusNext();
+    const before = queue[0];
+    action();
+    if (event.detail && queue[0] !== before) tappedAt = event.timeStamp;
+  };
 }
 
 function focusNext(from = 0, onlyEmpty = false) {
-  if (!queue.length || $("row-view").hidden || document.querySelector("dialog[open]")) return false;
-  const empty = targetsOf(queue[0]).findIndex((target, at) => at >= from && !draft.has(target.name));
-  if (empty < 0 && onlyEmpty) return false;
-  const element = $(`answer-${Math.max(empty, 0)}`);
-  element.focus({ preventScroll: true });
-  element.select?.();
+  if ($("row-view").hidden || $("controls").hidden || document.querySelector("dialog[open]")) return false;
+  const open = fields().filter((field, at) => at >= from && !field.parentElement.hidden);
+  const field = open.find((each) => !each.value.trim()) ?? (!onlyEmpty && open[0]);
+  if (!field) return false;
+  (field.hidden ? field.parentElement : field).focus({ preventScroll: true });
+  if (!field.hidden) field.select();
   return true;
 }
 
+// The place of the target whose classes the keys give, or -1.
 function focusedTarget() {
-  const targets = queue.length ? targetsOf(queue[0]) : [];
-  const inFocus = targets.find((target, at) => $(`answer-${at}`).contains(document.activeElement));
-  return [inFocus, ...targets].find((target) => target && target.task !== "regression");
+  const canTake = (at) => study.targets[at].task !== "regression" && !$(`answer-${at}`).hidden;
+  const places = [...study.targets.keys()].filter(canTake);
+  return places.find((at) => $(`answer-${at}`).contains(document.activeElement)) ?? places[0] ?? -1;
 }
 
-function choose(target, name) {
-  if (!canAct()) return;
-  draft.set(target.name, name);
-  const at = queue[0].targets.length > 1 ? targetsOf(queue[0]).findIndex((each) => each.name === target.name) : 0;
-  for (const [index, button] of $(`answer-${at}`).querySelectorAll(".choice").entries()) {
-    button.setAttribute("aria-pressed", target.classes[index] === name);
-  }
-  if (!focusNext(0, true)) submit();
+function choose(at, name) {
+  if ($("controls").hidden) return say("No row is on show, so that key was not used.");
+  fields()[at].value = name;
+  if (focusNext(0, true)) showRow();
+  else submit();
 }
 
 // With "fail", the targets that have no answer are marked as failed. With "skip", none is saved.
-async function submit(how) {
-  if (!canAct()) return;
-  const row = queue[0];
-  const step = { row, draft, remark: $("remark").value };
-  const common = { ...placeOf(row), remark: step.remark, second: row.second };
-  const given = how === "skip" ? [] : targetsOf(row).filter(({ name }) => how === "fail" || draft.has(name));
-  if (!given.length && !how) return ($("refusal").textContent = "Give a label first, or skip the row.");
-  const isLost = (name) => how === "fail" && (given.every((each) => draft.has(each.name)) || !draft.has(name));
-  const labels = given.map(({ name }) => ({ ...common, target: name, ...(isLost(name) ? { failed: true } : { label: draft.get(name) }) }));
-  const words = (labels) => labels.map((each) => each.label ?? "failed").join(", ");
-  const notes = !labels.length && step.remark.trim() ? [{ ...common, target: row.targets[0] }] : [];
-  const changes = [...labels, ...notes].map((change) => ({ ...change, id: newId() }));
-  step.changes = changes;
-  step.isSkip = given.length < row.targets.length;
+function submit(how) {
+  if ($("controls").hidden) return;
+  if (!how && !hasDraft()) return ($("refusal").textContent = "Give a label first, or skip the row.");
+  typedAhead.push({ ...draft(), how });
+  setDraft(queue[1] && drafts.get(nameOf(queue[1])));
+  drain();
+  focusNext();
+  if ($("work").getBoundingClientRect().top < 0) $("work").scrollIntoView();
+}
 
-  // Typed text may be refused, so its row stays until it is saved. A class needs no waiting.
-  isChecking = given.some((target) => target.task !== "classification" && !isLost(target.name));
-  leftAt.set(nameOf(row), Infinity);
-  if (!isChecking) advance(step);
-  try {
-    const saved = changes.length ? await save(changes, `${words(labels) || "a remark"} for row ${row.name}`) : [];
-    $("last").textContent = labels.length ? `Saved ${words(saved)} for row ${row.name}.` : `Skipped row ${row.name}.`;
-    if (isChecking && queue[0] && nameOf(queue[0]) === nameOf(row)) {
-      isChecking = false;
-      advance(step);
-    }
-  } catch (error) {
-    if (undoable.includes(step)) goBack(step);
-    isChecking = false;
-    $("refusal").textContent = error.message;
-    focusNext();
-  }
-  leftAt.set(nameOf(row), performance.now());
+// Answers meet their rows in order. Once no row is to come, they are set aside.
+function drain() {
+  while (typedAhead.length && (queue.length || !elsewhere.isPartial)) give(typedAhead.shift(), queue.shift());
+  showSaving();
+  showRow();
+}
+
+function give(answer, row) {
+  const { how, texts, remark } = answer;
+  const all = study.targets.map(({ name, classes }, at) => ({ name, text: texts[at], label: classes.find((each) => String(each) === texts[at]) ?? texts[at] }));
+  const stray = all.filter(({ name, text }) => text && how !== "skip" && !row?.targets.includes(name));
+  if (stray.length) setAside({ text: stray.map(({ text }) => text).join(", "), body: { labels: [] } }, "No row was waiting for it.");
+  if (!row) return;
+  const given = all.filter(({ name, text }) => row.targets.includes(name) && (how ? how === "fail" : text));
+  const isLost = ({ text }) => how === "fail" && (!text || given.every((each) => each.text));
+  const changes = given.map((each) => ({ target: each.name, ...(isLost(each) ? { failed: true } : { label: each.label }) }));
+  if (!given.length && remark.trim()) changes.push({ target: row.targets[0] });
+  const labels = changes.map((change) => ({ ...placeOf(row), ...change, remark, second: row.second, id: newId() }));
+  const text = `${given.map((each) => (isLost(each) ? "failed" : each.text)).join(", ") || "a remark"} for row ${row.name}`;
+  undoable.push({ labels, text: `row ${row.name}`, row, answer });
+  drafts.delete(nameOf(row));
+  if (given.length < row.targets.length) setSkipped([...skipped, slotOf(row)]);
+  if (labels.length) save(labels, text, labels.map(() => row.name)).then((isSaved) => isSaved && say(`Saved ${text}.`));
+  else say(`Skipped row ${row.name}.`);
+  leave(row);
+}
+
+function leave(row) {
+  queue = queue.filter((each) => nameOf(each) !== nameOf(row));
+  changedAt.set(nameOf(row), (advancedAt = performance.now()));
+  elsewhere.isPartial = true;
   refresh();
 }
 
-function advance(step) {
-  undoable.push(step);
-  if (step.isSkip) setSkipped([...skipped, slotOf(step.row)]);
-  queue.shift();
-  elsewhere.isPartial = true;
-  startOn(new Map(), "");
-}
-
-function goBack(step) {
-  undoable.splice(undoable.indexOf(step), 1);
-  setSkipped(skipped.filter((slot) => String(slot) !== String(slotOf(step.row))));
-  queue = [step.row, ...queue.filter((row) => nameOf(row) !== nameOf(step.row))];
-  // A class that was undone must not look chosen, while a number is there to be corrected.
-  const typed = targetsOf(step.row).filter((target) => target.task !== "classification" && step.draft.has(target.name));
-  startOn(new Map(typed.map(({ name }) => [name, step.draft.get(name)])), step.remark);
-}
-
-function startOn(answers, remark) {
-  draft = answers;
+// A class must not look chosen, while a value is there to be corrected.
+function setDraft({ texts = [], remark = "" } = {}) {
+  for (const [at, field] of fields().entries()) field.value = (!field.hidden && texts[at]) || "";
   $("remark").value = remark;
   $("remark-field").hidden = !remark;
   $("refusal").textContent = "";
-  showRow();
-  if ($("row").getBoundingClientRect().top < 0) scrollTo(0, 0);
 }
 
-async function undo() {
-  const step = undoable.at(-1);
-  if (!step || isChecking || cannotSave) return;
-  goBack(step);
-  const notes = step.changes.map(({ id, target }) => ({ ...placeOf(step.row), target, replaces: [id] }));
-  try {
-    if (notes.length) await save(notes, `undoing row ${step.row.name}`);
-    $("last").textContent = `Undid row ${step.row.name}.`;
-  } catch (error) {
-    $("refusal").textContent = error.message;
+// It takes back this tab's last step, in whichever view that was.
+function undo() {
+  const { labels = [], text, row, answer } = typedAhead.length ? { answer: typedAhead.pop() } : (undoable.pop() ?? {});
+  if (!text && !answer) return say("There is nothing to undo.");
+  if (row) {
+    if (queue.length) drafts.set(nameOf(queue[0]), draft());
+    setSkipped(skipped.filter((slot) => String(slot) !== nameOf(row)));
+    leave(row);
+    queue.unshift(row);
   }
-  refresh();
+  if (answer) setDraft(answer);
+  const notes = labels.map((label) => ({ ...placeOf(label), target: label.target, undoes: label.id, id: newId() }));
+  if (notes.length) save(notes, `the undo of ${text}`).then((isSaved) => isSaved && say(`Undid ${text}.`));
+  else say(text ? `Back at ${text}.` : "");
+  drain();
+  focusNext();
 }
 
 function setSkipped(slots) {
@@ -219,33 +229,33 @@ function openRemark() {
   $("remark").focus();
 }
 
-function openClasses(target) {
-  if (!target || !canAct()) return;
-  classTarget = target;
+function openClasses(at) {
+  if (at < 0) return;
+  const { classes, used } = study.targets[(classTarget = at)];
+  const typed = () => [$("class-name").value.trim()].filter(Boolean);
   $("class-name").value = $("class-refusal").textContent = "";
-  fill($("class-names"), target.classes.map((name) => h("option", { value: String(name) })));
-  fill($("unused"), target.classes.filter((name) => !target.used.includes(name)).map((name) =>
-    h("button", { type: "button", class: "plain", click: () => setClasses(target.classes.filter((each) => each !== name)) }, `Remove ${name}`)));
+  fill($("class-names"), classes.map((name) => h("option", { value: String(name) })));
+  fill($("unused"), classes.filter((name) => !used.includes(name)).map((name) =>
+    h("button", { type: "button", class: "plain", click: () => changeClasses({ add: typed(), remove: name }) }, String(name))));
+  $("unused").parentElement.hidden = !$("unused").children.length;
   $("class-dialog").showModal();
 }
 
-async function setClasses(classes) {
+async function changeClasses(change) {
   try {
-    const { name } = classTarget;
-    const listed = await api("PATCH", "study", { classes: { [name]: classes } });
-    Object.assign(study.targets.find((target) => target.name === name), { classes: listed[name], task: "classification" });
+    study.targets = (await api("PATCH", "study", { target: study.targets[classTarget].name, ...change })).targets;
     classesAt = performance.now();
-    draft.delete(name);
+    Object.assign(fields()[classTarget], { hidden: true, value: "" });
     $("class-dialog").close();
     showRow();
-    refresh();
+    focusNext();
   } catch (error) {
-    $("class-refusal").textContent = error.message;
+    fill($("class-refusal"), worded(error.message));
   }
 }
 
-async function allowPictures() {
-  await api("PATCH", "study", { pictures: true }).catch(() => {});
+async function allowPictures(pictures) {
+  await api("PATCH", "study", { pictures }).catch((error) => ($("refusal").textContent = error.message));
   await refresh();
   focusNext();
 }
@@ -253,22 +263,19 @@ async function allowPictures() {
 $("class-form").onsubmit = (event) => {
   event.preventDefault();
   const text = $("class-name").value.trim();
-  const known = classTarget.classes.find((name) => String(name) === text);
-  if (text && known === undefined) return setClasses([...classTarget.classes, text]);
+  const isKnown = study.targets[classTarget].classes.some((name) => String(name) === text);
+  if (text && !isKnown) return changeClasses({ add: [text] });
   $("class-dialog").close();
-  if (text) choose(classTarget, known);
-};
-$("answer").onsubmit = (event) => {
-  event.preventDefault();
-  submit();
+  if (text) choose(classTarget, text);
 };
 $("remark").onkeydown = (event) => {
   if (event.key !== "Enter" || event.isComposing) return;
   event.preventDefault();
   focusNext();
 };
-$("skip").onclick = () => submit("skip");
-$("fail").onclick = () => submit("fail");
+$("save").onclick = tap(() => submit());
+$("skip").onclick = tap(() => submit("skip"));
+$("fail").onclick = tap(() => submit("fail"));
 $("undo").onclick = undo;
 $("add-remark").onclick = openRemark;
 $("guesses").onchange = () => refresh();

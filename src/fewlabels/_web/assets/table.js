@@ -1,111 +1,133 @@
-// All labels, for correction. Rows keep their places until the table is opened again.
+// All labels, for correction. Rows keep their places until the table is opened again, and new ones go last.
 
 let listing = { rows: [], start: 0 };
 let pasted = [];
 
-const labelInput = (at, column) => $(`label-${at}-${column}`);
-
-async function loadTable(start = 0, keepOrder = false) {
-  let reply;
-  try {
-    reply = await api("GET", "labels", undefined, { who, start, by_sheet: Boolean($("order").value) });
-  } catch (error) {
-    return ($("table-refusal").textContent = error.message);
-  }
-  const fresh = new Map(reply.rows.map((row) => [nameOf(row), row]));
-  if (keepOrder && listing.rows.every((row) => fresh.has(nameOf(row)))) {
-    listing.rows = listing.rows.map((row) => fresh.get(nameOf(row)));
-  } else {
-    listing = reply;
-    drawTable();
-  }
-  listing.rows.forEach((row, at) => row.labels.forEach((cell, column) => showCell(cell, at, column)));
+function openTable(start = 0) {
+  listing = { rows: [], start };
+  $("table-refusal").textContent = "";
+  fill($("labels"));
+  refresh();
 }
 
-function drawTable() {
-  const { rows, start, count, step } = listing;
-  const input = (row, at, target, column) => h("input", {
-    id: `label-${at}-${column}`, "aria-label": `${target.name} for row ${row.name}`, maxlength: 200, autocomplete: "off",
-    list: target.classes.length > 0 && `classes-${column}`,
-    change: (event) => correct([[at, column, event.target.value]]),
-    paste: (event) => paste(event, at, column),
+async function loadTable() {
+  const [own, version, askedAt] = [listing, String(study.version), performance.now()];
+  if (own.version === version) return;
+  own.version = version;
+  const reply = await api("GET", "labels", undefined, { who, start: own.start, by_sheet: Boolean($("order").value) }).catch((error) => {
+    own.version = null;
+    throw error;
+  });
+  if (own !== listing) return;
+  const fresh = new Map(reply.rows.map((row) => [nameOf(row), row]));
+  const known = new Set(own.rows.map(nameOf));
+  own.rows = [...own.rows.filter((row) => fresh.has(nameOf(row))), ...reply.rows.filter((row) => !known.has(nameOf(row))).map(withElements)];
+  arrange($("labels"), own.rows.map((row) => row.element));
+  for (const row of own.rows) {
+    const { labels, ...about } = fresh.get(nameOf(row));
+    showLine(Object.assign(row, about));
+    for (const [column, input] of row.inputs.entries()) {
+      // What is being typed or saved stays, and so do the labels that the person saw before typing it.
+      const isBusy = input.value !== input.defaultValue || (known.has(nameOf(row)) && isUnsettled(row, askedAt));
+      if (!isBusy) showCell(row, column, labels[column]);
+      input.ariaInvalid = labelsIn(refused).some((label) => nameOf(label) === nameOf(row)) || null;
+    }
+  }
+  showTableFrame(reply);
+}
+
+function showTableFrame({ start, count, step, rows }) {
+  $("no-labels").hidden = count > 0;
+  whenChanged($("label-names"), study.targets, (element) => fill(element, h("th", {}, "Row"), study.targets.map((target, column) =>
+    h("th", {}, target.name, h("datalist", { id: `classes-${column}` }, target.classes.map((name) => h("option", { value: String(name) })))))));
+  whenChanged($("pages"), [start, count], (element) => fill(element, count > step && [
+    h("button", { disabled: !start, click: () => openTable(start - step) }, "Previous"),
+    h("span", { class: "quiet" }, `${whole(start + 1)} to ${whole(start + rows.length)} of ${whole(count)}`),
+    h("button", { disabled: start + step >= count, click: () => openTable(start + step) }, "Next"),
+  ]));
+}
+
+function withElements(given) {
+  const row = { ...given };
+  const input = (target, column) => h("input", {
+    maxlength: 200, autocomplete: "off", list: target.classes.length > 0 && `classes-${column}`,
+    // A field stays active while another window has the focus, and its text may then be half typed.
+    blur: ({ target: own }) => own !== document.activeElement && own.value !== own.defaultValue && correct([[row, column, own.value]]),
+    paste: (event) => paste(event, listing.rows.indexOf(row), column),
     keydown: (event) => {
+      if (event.key === "Escape") [event.target.value, listing.version] = [event.target.defaultValue, null];
       const move = { Enter: 1, ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (!move || event.isComposing) return;
       event.preventDefault();
-      const next = labelInput(at + move, column) ?? event.target;
       event.target.blur();
+      const next = (listing.rows[listing.rows.indexOf(row) + move] ?? row).inputs[column];
       next.focus();
       next.select();
     },
   });
-  fill($("table"), !rows.length ? h("p", { class: "rest quiet" }, "No row has been asked for yet, so there is no label to list.") : [
-    h("table", { class: "labels" },
-      h("thead", {}, h("tr", {}, h("th", {}, "Row"), study.targets.map((target) => h("th", {}, target.name)))),
-      h("tbody", {}, rows.map((row, at) => h("tr", {},
-        h("th", { scope: "row", class: row.labels.some((cell) => cell.flag) && "whole", click: (event) => event.currentTarget.classList.add("whole") },
-          row.pictures.slice(0, 1).map((column) => h("img", { loading: "lazy", src: pictureOf(row, column), alt: "" })),
-          h("b", {}, row.name), h("span", { dir: "auto" }, row.repeat && `(measurement ${row.repeat + 1}) `, row.summary)),
-        study.targets.map((target, column) => h("td", {}, h("div", { class: "cell" }, input(row, at, target, column), h("div", { id: `about-${at}-${column}`, class: "about" })))))))),
-    study.targets.map((target, column) => h("datalist", { id: `classes-${column}` }, target.classes.map((name) => h("option", { value: String(name) })))),
-  ]);
-  fill($("pages"), count > step && [
-    h("button", { disabled: !start, click: () => loadTable(start - step) }, "Previous"),
-    h("span", { class: "quiet" }, `${whole(start + 1)} to ${whole(start + rows.length)} of ${whole(count)}`),
-    h("button", { disabled: start + step >= count, click: () => loadTable(start + step) }, "Next"),
-  ]);
+  row.inputs = study.targets.map(input);
+  row.element = h("tr", {}, h("th", { scope: "row", class: row.labels.some((cell) => cell.flag) && "whole", click: (event) => event.currentTarget.classList.add("whole") }),
+    row.inputs.map((each) => h("td", {}, h("div", { class: "cell" }, each, h("div", { class: "about" })))));
+  return row;
 }
 
-function showCell(cell, at, column) {
-  const input = labelInput(at, column);
-  // What is being typed stays. Otherwise the input shows what the study holds.
-  if (input.value === input.defaultValue || input.dataset.sent === input.value) input.value = cell.text;
-  input.defaultValue = cell.text;
-  delete input.dataset.sent;
+function showLine(row) {
+  whenChanged(row.element, [row.name, row.summary, row.pictures], () => fill(row.element.firstChild,
+    row.pictures.slice(0, 1).map((column) => h("img", { loading: "lazy", src: pictureOf(row, column), alt: "" })),
+    h("b", {}, row.name), h("span", { dir: "auto" }, row.repeat && `(measurement ${row.repeat + 1}) `, row.summary)));
+  for (const [column, input] of row.inputs.entries()) input.setAttribute("aria-label", `${study.targets[column].name} for row ${row.name}`);
+}
+
+function showCell(row, column, cell) {
+  const input = row.inputs[column];
+  row.labels[column] = cell;
+  if (input.value !== cell.text) {
+    input.value = input.defaultValue = cell.text;
+    if (input === document.activeElement) input.select();
+  }
   const time = (when) => when && new Date(when).toLocaleString("en-GB", { ...(!when.startsWith(new Date().getFullYear()) && { year: "numeric" }), month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
   const origin = (claim) => [claim.source !== "page" && claim.source, claim.who, time(claim.when)].filter(Boolean).join(" · ");
-  whenChanged($(`about-${at}-${column}`), cell, (element) => fill(element,
+  // Where only the page disagrees, its labels are withdrawn, and nothing is overruled.
+  const isAlone = (claim) => cell.claims.every((each) => (each === claim) !== (each.source === "page"));
+  const keepClaim = (claim) => correct([[row, column, isAlone(claim) ? "" : claim.labels.length === 1 ? claim.labels[0] : claim.text]]);
+  const canConfirm = cell.flag === "suspect" && study.targets[column].task === "regression";
+  const confirm = (event) => runCommand(event, "fit", { confirm: [[String(row.pool_row)]] });
+  whenChanged(input.nextSibling, cell, (element) => fill(element,
     cell.flag && h("p", {}, h("span", { class: `tag ${cell.flag}` }, cell.flag), ` ${cell.reason}`),
+    canConfirm && h("form", { class: "claim", submit: confirm }, h("button", {}, "It is right"), h("div", {}, h("p", { class: "refusal" }))),
     cell.flag === "conflict"
-      ? cell.claims.map((claim) => h("p", { class: "claim" }, h("button", { click: () => correct([[at, column, claim.label ?? claim.text]]) }, `Keep ${claim.text}`), h("span", {}, origin(claim))))
+      ? cell.claims.map((claim) => h("p", { class: "claim" }, h("button", { click: (event) => event.detail > 1 || keepClaim(claim) }, `Keep ${claim.text}`), h("span", {}, origin(claim))))
       : [...new Set(cell.claims.map(origin))].map((text) => h("p", {}, text)),
     cell.second && h("p", {}, "A second opinion. The first label is hidden from you."),
     cell.opinions.map((claim) => h("p", {}, `Opinion: ${claim.text} · ${origin(claim)}`)),
     cell.remarks.map((remark) => h("p", { class: "remark" }, remark))));
 }
 
-// Each edit is a place in the table and a label. A blank withdraws the page's own label.
-async function correct(edits) {
+// Each edit is a row, a column and a label. A blank withdraws the page's own label.
+function correct(edits) {
   $("table-refusal").textContent = "";
-  const changes = [];
-  for (const [at, column, given] of edits) {
-    const row = listing.rows[at];
-    const { replaces, second, own_remark: remark, is_elsewhere: isElsewhere } = row.labels[column];
-    const isBlank = String(given).trim() === "";
-    const input = labelInput(at, column);
-    input.dataset.sent = input.value;
-    input.ariaInvalid = null;
-    if (isBlank && isElsewhere) {
-      $("table-refusal").textContent = `The label of row ${row.name} is not the page's own, so it cannot be cleared here. Type another, or mark it as failed.`;
-    } else {
-      changes.push({ ...placeOf(row), target: study.targets[column].name, label: isBlank ? null : given, id: newId(), replaces, second, remark });
-      // A further correction may be typed before the table has caught up.
-      row.labels[column] = { ...row.labels[column], replaces: [...replaces, changes.at(-1).id], is_elsewhere: false };
+  const labels = [];
+  for (const [row, column, given] of edits) {
+    const { claims, second } = row.labels[column];
+    const [input, label] = [row.inputs[column], String(given).trim() === "" ? null : given];
+    const place = { ...placeOf(row), target: study.targets[column].name };
+    const own = ownIds.get(who + cellOf(place)) ?? [];
+    if (label === null && !own.length && claims.length && claims.every((claim) => claim.source !== "page")) {
+      input.value = input.defaultValue;
+      return ($("table-refusal").textContent = `The label of row ${row.name} is not the page's own, so it cannot be cleared here. Type another, or mark it as failed.`);
     }
+    input.value = input.defaultValue = given;
+    const remark = claims.find((claim) => claim.remark)?.remark;
+    labels.push({ ...place, label, id: newId(), replaces: [...claims.map((claim) => claim.id), ...own], second, remark });
+    // A row that was labelled here must not come up again, even if it was on show.
+    if (queue.length && nameOf(queue[0]) === nameOf(row)) setDraft();
+    leave(row);
   }
-  const [one] = changes;
-  try {
-    if (one) await save(changes, changes.length > 1 ? counted(changes.length, "label") : `${one.label ?? "a blank"} for row ${listing.rows.find((row) => row.key === one.key).name}`);
-  } catch (error) {
-    $("table-refusal").textContent = `${error.message} Nothing was changed.`;
-    if (edits.length === 1) delete Object.assign(labelInput(...edits[0]), { ariaInvalid: "true" }).dataset.sent;
-  }
-  // A row that was labelled here must not come up again, even if it was on show.
-  const names = $("table-refusal").textContent ? [] : changes.map(nameOf);
-  if (queue.length && names.includes(nameOf(queue[0]))) draft = new Map();
-  queue = queue.filter((row) => !names.includes(nameOf(row)));
-  for (const name of names) leftAt.set(name, performance.now());
-  await Promise.all([loadTable(listing.start, true), refresh()]);
+  if (!labels.length) return;
+  const text = labels.length > 1 ? counted(labels.length, "label") : `${labels[0].label ?? "a blank"} for row ${edits[0][0].name}`;
+  undoable.push({ labels, text });
+  $("undo").disabled = false;
+  save(labels, text, edits.map(([row]) => row.name)).then((isSaved) => isSaved && say(`Saved ${text}.`));
 }
 
 function paste(event, start, first) {
@@ -119,13 +141,13 @@ function paste(event, start, first) {
     $("table-refusal").textContent = `Nothing was pasted: it has ${size(lines.length, width)}, and from here the table has ${size(room, study.targets.length - first)}.`;
     return;
   }
-  pasted = lines.flatMap((cells, down) => cells.map((text, across) => [start + down, first + across, text.trim()])).filter((edit) => edit[2]);
-  const isSorted = !$("order").value && listing.rows[0].labels.some((cell) => cell.flag);
+  pasted = lines.flatMap((cells, down) => cells.map((text, across) => [listing.rows[start + down], first + across, text.trim()])).filter((edit) => edit[2]);
+  const isSorted = lines.some((_, down) => listing.rows[start + down].place !== listing.rows[start].place + down) || listing.rows[0].place !== listing.start;
   $("paste-title").textContent = `Save ${counted(pasted.length, "label")}?`;
   fill($("paste-rows"),
-    isSorted && h("p", { class: "hint" }, "Suspect labels are listed first, so these rows are not in the order of the sheets."),
+    isSorted && h("p", { class: "hint" }, "Suspect labels were listed first, so these rows may not be in the order of the sheets."),
     h("table", {}, h("thead", {}, h("tr", {}, ["Row", "Target", "Label", "In place of"].map((name) => h("th", {}, name)))),
-      h("tbody", {}, pasted.map(([at, column, text]) => h("tr", {}, [listing.rows[at].name, study.targets[column].name, text, listing.rows[at].labels[column].text].map((cell) => h("td", {}, cell)))))));
+      h("tbody", {}, pasted.map(([row, column, text]) => h("tr", {}, [row.name, study.targets[column].name, text, row.labels[column].text].map((cell) => h("td", {}, cell)))))));
   $("paste-dialog").showModal();
 }
 
@@ -134,4 +156,4 @@ $("paste-form").onsubmit = (event) => {
   $("paste-dialog").close();
   correct(pasted);
 };
-$("order").onchange = () => loadTable();
+$("order").onchange = () => openTable();
