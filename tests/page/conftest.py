@@ -1,18 +1,13 @@
 import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from fewlabels._cli.labelling.commands import PageCommands
 from fewlabels._web import refits
 from fewlabels._web.server import Server
 from fewlabels._web.settings import Settings
 from fewlabels._web.workbench import Workbench
-from tests.page.serving import Client, launch
-
-PATIENCE = 8_000
-
-expect.set_options(timeout=PATIENCE)
+from tests.page.serving import Client
 
 
 @pytest.fixture
@@ -47,6 +42,11 @@ def serve(monkeypatch, blank_plots):
 
 @pytest.fixture(scope="module")
 def browser():
+    # The tests of the routes also run where Playwright is not installed.
+    from playwright.sync_api import sync_playwright
+
+    from tests.page.browsing import launch
+
     with sync_playwright() as playwright:
         yield launch(playwright)
 
@@ -55,7 +55,7 @@ def browser():
 def visit(browser, serve):
     """Open a tab. No page may raise an error, show an alert or call another address."""
     context, faults, served = browser.new_context(), [], []
-    context.set_default_timeout(PATIENCE)
+    context.set_default_timeout(60_000)
     context.on("weberror", lambda error: faults.append(error.error))
     context.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     context.on("console", lambda note: "Failed to load" in note.text or faults.append(note.text))

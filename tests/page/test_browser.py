@@ -9,18 +9,8 @@ from playwright.sync_api import expect
 
 from fewlabels import Study
 from tests.helpers import failing_disk, fill_in
-from tests.page.serving import (
-    CLASSES,
-    NUMBERS,
-    TABLE,
-    button,
-    enter,
-    journal,
-    labels_of,
-    new_study,
-    settle,
-    shown,
-)
+from tests.page.browsing import button, enter, paste, settle, shown
+from tests.page.serving import CLASSES, NUMBERS, TABLE, journal, labels_of, new_study
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
 
@@ -120,14 +110,7 @@ def test_the_table_takes_a_pasted_column_corrections_and_a_choice(serve, visit, 
     shown(page)
     page.get_by_role("button", name="All labels").click()
     cells = [page.get_by_label(f"y for row {row + 1}", exact=True) for row in rows]
-    cells[1].evaluate(
-        """(input, text) => {
-            const clipboardData = new DataTransfer();
-            clipboardData.setData("text/plain", text);
-            input.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
-        }""",
-        f"y\r\n{NUMBERS[rows[1]]}\r\n\r\n7\r\n8\r\n",
-    )
+    paste(cells[1], f"y\r\n{NUMBERS[rows[1]]}\r\n\r\n7\r\n8\r\n")
     page.get_by_role("button", name="Save them").click()
     expect(cells[4]).to_have_value("8")
     for cell, text in (cells[3], "70"), (cells[4], ""):

@@ -1,8 +1,12 @@
 import json
+import os
+import signal
 import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.client import HTTPConnection
 from itertools import groupby
 from pathlib import Path
 
@@ -437,3 +441,70 @@ def test_the_page_shows_no_ignored_column(serve, tmp_path):
     client = serve(new_study(tmp_path / "s", table=tmp_path / "pool.csv", ignore="ssn").folder)
     shown = json.dumps([client.rows(), client.call("GET", "labels")])
     assert ("S0" in shown, "078-05" in shown) == (True, False)
+
+
+def test_a_name_is_one_person_in_any_case(serve, study):
+    client, row = serve(study.folder, second_opinion=1), study.pending[0]
+    client.save(dict.fromkeys(study.pending, 1), "ann")
+    assert (client.rows("Ann "), client.table("ANN")[row]["text"]) == ([], "1")
+    assert client.rows("bob")
+
+
+def test_a_tunnel_may_forward_another_port(serve, study):
+    own = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
+    assert serve(study.folder).send("GET", "/api/study", headers=own)[0] == 200
+
+
+def test_the_table_can_be_read_again_with_a_code_for_blanks(serve, tmp_path):
+    client = serve(tmp_path / "s")
+    table = TABLE.with_columns(a=pl.Series([-999, *TABLE["a"][1:]], dtype=pl.Float64))
+    client.call("PUT", "pool", table.write_csv().encode(), name="pool.csv")
+    client.call("POST", "study", {"options": given(target="y", budget=5, id="name")})
+    client.run("update", blank=-999)
+    assert Study.open(tmp_path / "s").worklist().state.record.pool.reading.blank == ("-999",)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGINT to send.")
+def test_a_cancelled_upload_and_two_interrupts_leave_nothing_behind(tmp_path):
+    (scratch := tmp_path / "tmp").mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "fewlabels",
+        "label",
+        tmp_path / "s",
+        "--port",
+        "0",
+        "--no-browser",
+    ]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, **pipes) as server:
+        try:
+            client = Client(server.stdout.readline().split()[-1])
+            cancelled, unfinished = (HTTPConnection(client.host, client.port) for _ in range(2))
+            for upload in cancelled, unfinished:
+                upload.request("PUT", f"/api/pool?key={client.key}", b"a", {"Content-Length": "9"})
+            cancelled.close()
+            client.call("PUT", "pool", b"a\n1\n", name="pool.csv")
+            assert list(scratch.iterdir())
+            server.send_signal(signal.SIGINT)
+            # The server has had the first signal once it takes no more calls.
+            with suppress(ConnectionError):
+                while True:
+                    client.send("GET", "/api/none")
+            server.send_signal(signal.SIGINT)
+            assert server.communicate(timeout=120)[1] == ""
+            unfinished.close()
+        finally:
+            server.kill()
+    assert list(scratch.iterdir()) == []
+
+
+def test_the_demo_says_where_its_labels_stay(run, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("matplotlib.image.imsave", lambda *_, **__: None)
+    monkeypatch.setattr("webbrowser.open", lambda _: None)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    said = run("demo --page --budget 5").out
+    (store,) = tmp_path.glob("*/digits/study.db")
+    assert f"The labels are in {store.parent}." in said

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import ipaddress
+import logging
 import secrets
 import socket
 from contextlib import closing, suppress
@@ -49,8 +50,12 @@ class Server:
 
     def run(self) -> None:
         """Until Ctrl-C or ``stop``."""
+        # Requests that are cut short by stopping are no faults to report.
+        log, is_wanted = logging.getLogger("uvicorn.error"), lambda _: not self._uvicorn.should_exit
+        log.addFilter(is_wanted)
         with self._socket, suppress(KeyboardInterrupt), closing(self.site):
             self._uvicorn.run([self._socket])
+        log.removeFilter(is_wanted)
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True

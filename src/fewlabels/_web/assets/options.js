@@ -86,7 +86,7 @@ function refuse(form, message, elsewhere = form.lastElementChild) {
   if (!message) return;
   const changed = [...form.querySelectorAll(".option")].filter((field) => field.given().length);
   const named = [...message.matchAll(COMMAND_TALK)].map((match) => match[2] && fieldOf(match[2], form)).find(Boolean);
-  const quoting = [...form.querySelectorAll("[data-option] input")].find(({ value }) => value && message.includes(`'${value.trim()}'`));
+  const quoting = [...form.querySelectorAll("[data-option] input")].find(({ value }) => value.split(",").some((part) => part && message.includes(`'${part.trim()}'`)));
   const field = named ?? quoting?.closest("[data-option]") ?? (changed.length === 1 && form.id !== "start" ? changed[0] : elsewhere);
   fill(field.querySelector(":scope > .refusal"), worded(message, form));
   reveal(field);
