@@ -103,7 +103,7 @@ def test_a_double_tap_gives_one_label_and_a_class_keeps_its_key(serve, visit, tm
         expected[row := shown(page, row)] = [name]
         page.keyboard.press(key)
     settle(page)
-    assert labels_of(study) == expected, page.locator("main").inner_text()
+    assert labels_of(study) == expected
 
 
 def test_the_table_cancels_and_undoes(serve, visit, gate, tmp_path):

@@ -243,8 +243,8 @@ function openClasses(at) {
 
 async function changeClasses(change) {
   try {
-    study.targets = (await api("PATCH", "study", { target: study.targets[classTarget].name, ...change })).targets;
-    classesAt = performance.now();
+    const { targets } = await api("PATCH", "study", { target: study.targets[classTarget].name, ...change });
+    [study.targets, classesAt] = [targets, performance.now()];
     Object.assign(fields()[classTarget], { hidden: true, value: "" });
     $("class-dialog").close();
     showRow();
