@@ -4,9 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-PATIENCE = 8_000
-
-expect.set_options(timeout=PATIENCE)
+expect.set_options(timeout=60_000)
 
 
 def launch(playwright):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field
 from hashlib import sha256
 
 import numpy as np
@@ -16,6 +16,8 @@ from fewlabels._report.wording import figure, percentage
 # A class is suspect where the other labels leave it less chance than this.
 _UNLIKELY = 0.1
 
+WITHHELD = "This may be about a row for your second opinion, so it is hidden until you give that."
+
 Point = tuple[int, float, float, float]
 
 
@@ -28,17 +30,10 @@ class Card:
     text: str
     tables: list[Details] = field(default_factory=list)
     plots: list[tuple[str, str, str]] = field(default_factory=list)
-    is_shown: bool = True
 
-    def without_rows(self, text: str) -> Card:
-        """Without the tables and plots, and with any ``text`` in place of its own words."""
-        return replace(
-            self,
-            headline=text or self.headline,
-            text="" if text else self.text,
-            tables=[],
-            plots=[],
-        )
+    def blinded(self, is_search: bool) -> Card:
+        """Without all that may show a row's label, as a search's headline does."""
+        return Card(self.question, "Hidden for now" if is_search else self.headline, WITHHELD)
 
 
 @dataclass(frozen=True)
@@ -126,7 +121,7 @@ def _card(answer: Answer, pictures: dict[str, bytes]) -> Card:
         plots.append((plot.title, plot.caption, digest))
     # The cautions of an answer that is shown are among those of the fit.
     text = " ".join([answer.text, *([] if answer.is_shown else answer.cautions)])
-    return Card(answer.question, answer.headline, text, answer.tables, plots, answer.is_shown)
+    return Card(answer.question, answer.headline, text, answer.tables, plots)
 
 
 def _slips(findings: Findings) -> list[str]:

@@ -102,14 +102,12 @@ def _work(pipe: Connection[Any, Any], settings: Settings) -> None:
 class Refits:
     """``glances`` are from the last fit that worked, and ``problem`` from one that did not.
 
-    Options that came before enough labels did are given again at the first fit. ``refusal`` says
-    why it did not take them.
+    Options that came before enough labels did are given again at the first fit.
     """
 
     def __init__(self, study: Study, settings: Settings) -> None:
         self.glances: list[Glance] = []
-        self.problem = self.refusal = ""
-        self.count = 0
+        self.problem, self.count = "", 0
         self._waiting, self._fitting = settings.fit_options, threading.Lock()
         self.curves = study.worklist().state.record.curves
         self._study, self._fitted = study, ""
@@ -127,7 +125,6 @@ class Refits:
             if isinstance(outcome := self._fitter(given), str):
                 raise InputError(outcome)
             self._waiting |= {} if outcome else given
-            self.refusal = ""
             self._take(outcome)
 
     def close(self) -> None:
@@ -155,11 +152,7 @@ class Refits:
         # Three labels do for any rank, which would be slow to work out here.
         is_early = not can_fit(worklist.labels.targets.values(), worklist.state.record.aim, 3)
         outcome = [] if is_early else self._fitter(self._waiting)
-        if isinstance(outcome, str) and self._waiting:
-            refusal, outcome = outcome, self._fitter({})
-            self.refusal = "" if isinstance(outcome, str) else refusal
-        if outcome and not isinstance(outcome, str):
-            self._waiting = {}
+        self._waiting = {} if outcome else self._waiting
         self._take(outcome)
         self._fitted = _digest(worklist)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from fewlabels._storage.study_record import Record
 from fewlabels._study.study import Study
 from fewlabels._tables.source import DecimalMark
 
@@ -39,6 +40,9 @@ class Commands(Protocol):
 
     def options(self) -> dict[str, list[Option]]:
         """By command."""
+
+    def remembered(self, record: Record) -> dict[str, Any]:
+        """By option of ``fit``, the words of each use: in a list, or by target."""
 
     def parse(self, command: str, words: Sequence[str], given: Given) -> dict[str, Any]:
         """The command's keywords. ``words`` come before the options."""

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import re
-import shutil
 from dataclasses import asdict
 from difflib import get_close_matches
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from msgspec import Struct, field
 
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, quoted
 from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.families.family import Linear
-from fewlabels._labels.class_names import find_class
 from fewlabels._labels.targets import Class
 from fewlabels._storage.study_record import Roles
 from fewlabels._study.creation import GivenPool
-from fewlabels._study.labelling.answers import check_classes
+from fewlabels._study.labelling.classes import check_classes, check_find
 from fewlabels._study.pool.roles import filled_cells
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.formats.pictures import PICTURE
@@ -43,29 +41,27 @@ class Start(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Uploads:
-    """Each tab's latest file."""
+    """Each tab's latest file, until ``clear``."""
 
     def __init__(self) -> None:
-        self._paths: dict[str, Path] = {}
+        self._files: dict[str, tuple[TemporaryDirectory[str], Path]] = {}
 
     def put(self, tab: str, name: str, content: bytearray) -> None:
-        self._forget(tab)
+        folder = TemporaryDirectory(prefix="fewlabels-")
         safe = re.sub(r"[^\w .-]", "_", re.split(r"[/\\]", name)[-1])[-60:].strip(" .")
-        self._paths[tab] = path = Path(mkdtemp(prefix="fewlabels-upload-")) / (safe or "table")
-        path.write_bytes(content)
+        (path := Path(folder.name, safe or "table")).write_bytes(content)
+        if tab in self._files:
+            self._files[tab][0].cleanup()
+        self._files[tab] = folder, path
 
     def get(self, tab: str) -> Path:
-        if tab not in self._paths:
+        if tab not in self._files:
             raise InputError("No table has been uploaded. Choose one first.")
-        return self._paths[tab]
+        return self._files[tab][1]
 
     def clear(self) -> None:
-        for tab in [*self._paths]:
-            self._forget(tab)
-
-    def _forget(self, tab: str) -> None:
-        if path := self._paths.pop(tab, None):
-            shutil.rmtree(path.parent, ignore_errors=True)
+        while self._files:
+            self._files.popitem()[1][0].cleanup()
 
 
 def columns_as_read(settings: Settings, path: Path, start: Start) -> dict[str, Any]:
@@ -78,7 +74,7 @@ def columns_as_read(settings: Settings, path: Path, start: Start) -> dict[str, A
         if not head.is_listing:
             treatments, notes = pool.treatments, pool.notes
     except InputError as error:
-        problem = str(error)
+        problem, notes = str(error), []
     columns = [
         {
             "name": column.name,
@@ -115,21 +111,11 @@ def begin(settings: Settings, path: Path, start: Start) -> None:
         known += names
         if "find" in start.options and (column := given.cells.head.find(target)):
             known += as_text(filled_cells(given.cells, column).frame[column]).unique().sort()
-    check_find(start.options, known)
+    check_find(start.options.get("find", []), known)
     settings.commands.run("select", _words(settings, path), start.options, copy=not start.path)
     study = settings.open()
     by_name = {folded(target): names for target, names in start.classes.items() if names}
     study.remember(classes={t: by_name[folded(t)] for t in study.targets if folded(t) in by_name})
-
-
-def check_find(given: Given, classes: list[Class]) -> None:
-    """A search for a misspelt class would never find a row."""
-    for name in (word for use in given.get("find", []) for word in use if word):
-        if classes and not any(find_class(name, (each,)) == 0 for each in classes):
-            raise InputError(
-                f"--find {quoted(name)} is none of the classes, which are {listed(classes)}. "
-                "Correct it, or add it to them."
-            )
 
 
 def _words(settings: Settings, path: Path) -> list[str]:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from fewlabels._labels.targets import ClassTarget, NumberTarget
 from fewlabels._report.glance import Glance
-from fewlabels._storage.study_record import Entry
 from fewlabels._study.labelling.leases import is_by
 from fewlabels._study.labelling.worklist import Claim, Slot, Worklist
 from fewlabels._tables.parsing.text import cell_text
@@ -46,9 +44,7 @@ def label_table(
             "summary": cards.summary(worklist, slot.row),
             "pictures": cards.pictures(worklist, slot.row),
             "labels": [
-                _blind(worklist, slot, target, who)
-                if slot in hidden
-                else _cell(worklist, slot, target, *flags.get((slot, target), ("", "")))
+                _cell(worklist, slot, target, flags, who if slot in hidden else None)
                 for target in worklist.targets
             ],
         }
@@ -78,10 +74,16 @@ def _flags(worklist: Worklist, glances: list[Glance]) -> _Flags:
     }
 
 
-def _cell(worklist: Worklist, slot: Slot, target: str, flag: str, reason: str) -> dict[str, Any]:
-    """The claims' ids are those that a label typed over this cell replaces."""
-    claims = _claims(worklist, target, worklist.claims(slot, target))
-    entries = worklist.entries(slot, target)
+def _cell(
+    worklist: Worklist, slot: Slot, target: str, flags: _Flags, second: str | None
+) -> dict[str, Any]:
+    """A label typed over it replaces its claims. A ``second`` person sees only their own."""
+    entries = [e for e in worklist.entries(slot, target) if second is None or is_by(e, second)]
+    opinions = [Claim(cell, e) for e in entries if e.kind == "opinion" for cell in e.cells]
+    claims = _claims(
+        worklist, target, worklist.claims(slot, target) if second is None else opinions
+    )
+    flag, reason = flags.get((slot, target), ("", ""))
     # Sources that agree may differ in how many of the replicates they have.
     fullest = max(claims, key=lambda claim: len(claim["labels"]), default={"text": ""})
     return {
@@ -89,27 +91,10 @@ def _cell(worklist: Worklist, slot: Slot, target: str, flag: str, reason: str) -
         "flag": flag,
         "reason": reason,
         "claims": claims,
-        "opinions": _opinions(worklist, target, entries),
+        "opinions": _claims(worklist, target, opinions) if second is None else [],
         "remarks": list(dict.fromkeys(entry.remark for entry in entries if entry.remark)),
+        "second": second is not None,
     }
-
-
-def _blind(worklist: Worklist, slot: Slot, target: str, who: str) -> dict[str, Any]:
-    own = _opinions(worklist, target, [e for e in worklist.entries(slot, target) if is_by(e, who)])
-    return {
-        "text": "; ".join(claim["text"] for claim in own),
-        "flag": "",
-        "reason": "",
-        "claims": own,
-        "opinions": [],
-        "remarks": [claim["remark"] for claim in own if claim["remark"]],
-        "second": True,
-    }
-
-
-def _opinions(worklist: Worklist, target: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
-    own = [Claim(cell, e) for e in entries if e.kind == "opinion" for cell in e.cells]
-    return _claims(worklist, target, own)
 
 
 def _claims(worklist: Worklist, target: str, claims: list[Claim]) -> list[dict[str, Any]]:

@@ -10,34 +10,25 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.errors import InputError, counted
 from fewlabels._core.study_files import JOURNAL, RESULTS, RUNS
 from fewlabels._features.encoding.column_encoders import method_of
 from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._goals.goal import SIGNS
 from fewlabels._labels.targets import Class
-from fewlabels._storage.study_record import Count, Record
+from fewlabels._report.glance import WITHHELD
+from fewlabels._storage.study_record import Count
 from fewlabels._study.folder import pool_path
-from fewlabels._study.labelling.answers import Answer, read_classes
+from fewlabels._study.labelling.answers import Answer
+from fewlabels._study.labelling.classes import changed_classes, check_find, class_keys
 from fewlabels._study.labelling.leases import Leases
-from fewlabels._study.labelling.worklist import Slot, Worklist, class_keys
-from fewlabels._tables.parsing.text import cell_text
+from fewlabels._study.labelling.worklist import Slot, Worklist
 from fewlabels._web.cards import MOST_COLUMNS, Cards, pool_folder
 from fewlabels._web.refits import Refits
-from fewlabels._web.settings import Given, Option, Settings
-from fewlabels._web.starting import check_find
+from fewlabels._web.settings import Given, Settings
 from fewlabels._web.table import label_table
 
 Who = Annotated[str, Meta(min_length=1, max_length=100)]
-
-_WITHHELD = "This may be about a row for your second opinion, so it is hidden until you give that."
-# The options of fit that the study remembers under another name.
-_REMEMBERED_AS = {
-    "task": "tasks",
-    "scale": "scales",
-    "decimal": "sheet_decimal",
-    "encoding": "sheet_encoding",
-}
 
 
 class _Request(Struct, frozen=True, forbid_unknown_fields=True):
@@ -112,22 +103,18 @@ class Workbench:
     def study(self, who: str) -> dict[str, Any]:
         worklist, refits = self.worklist(), self.refits
         record, labels = worklist.state.record, worklist.labels
-        is_blinded = self._leases.is_blinded(worklist, who)
+        is_blinded, is_search = self._leases.is_blinded(worklist, who), record.goal in SIGNS
 
         def discreet(texts: Sequence[str], names_rows: bool = True) -> Sequence[str]:
             """A text about a row may give its label away to the second person."""
-            return [_WITHHELD] * len(texts) if is_blinded and names_rows else texts
+            return [WITHHELD] * len(texts) if is_blinded and names_rows else texts
 
         fits = [
             {
                 "target": each.target,
                 "n_labels": each.n_labels,
-                # A table or a plot may show any row's label, and so may a search's headline.
-                "cards": [
-                    card.without_rows(_WITHHELD * (record.goal in SIGNS)) if is_blinded else card
-                    for card in each.cards
-                ],
-                "advice": discreet(each.advice, record.goal in SIGNS),
+                "cards": [card.blinded(is_search) if is_blinded else card for card in each.cards],
+                "advice": discreet(each.advice, is_search),
                 "cautions": discreet(each.cautions),
                 "slips": discreet(each.slips),
                 "curve": refits.curves[each.target],
@@ -140,7 +127,7 @@ class Workbench:
             "mark": record.mark,
             "version": [worklist.state.stored.token, refits.count],
             "targets": self._targets(worklist),
-            "settings": {o.name: _remembered(record, o) for o in self._commands.options()["fit"]},
+            "settings": self._commands.remembered(record),
             "columns": [column.name for column in record.schema[:MOST_COLUMNS]],
             "outputs": self.outputs(worklist),
             "progress": self._progress(worklist),
@@ -148,7 +135,7 @@ class Workbench:
             "problem": worklist.problem,
             "notes": discreet(labels.notes),
             "fits": fits,
-            "fit_problem": refits.problem or refits.refusal,
+            "fit_problem": refits.problem,
             "is_fitting": refits.is_behind(worklist) and not any(labels.conflicts.values()),
         }
 
@@ -204,7 +191,8 @@ class Workbench:
     def run(self, running: Running) -> dict[str, Any]:
         """The reply has what the command said."""
         worklist, words = self.worklist(), [str(self._study.folder)]
-        check_find(running.options, [c for t in worklist.targets for c in worklist.classes(t)])
+        classes = [name for target in worklist.targets for name in worklist.classes(target)]
+        check_find(running.options.get("find", []), classes)
         if running.command == "fit":
             self.refits.configure(running.options)
             return {"said": ["Saved."]}
@@ -227,7 +215,9 @@ class Workbench:
             self.cards.images = folder.resolve()
         if choosing.target:
             with self._choosing:
-                classes = _changed_classes(self.worklist(), choosing)
+                classes = changed_classes(
+                    self.worklist(), choosing.target, choosing.add, choosing.remove
+                )
                 self._study.remember(classes={choosing.target: classes})
         return {"targets": self._targets(self.worklist())}
 
@@ -269,35 +259,3 @@ class Workbench:
             "unasked": worklist.labels.n_open,
             "last_size": len(batches[-1]) if batches else 0,
         }
-
-
-def _changed_classes(worklist: Worklist, choosing: Choosing) -> list[Class]:
-    """The change is made to the study's list, and not to a tab's, which may be behind."""
-    before, removed = worklist.classes(choosing.target), choosing.remove
-    at = before.index(removed) if removed is not None and removed in before else len(before)
-    after = read_classes(
-        worklist, choosing.target, [*before[:at], *choosing.add, *before[at + 1 :]]
-    )
-    keys = class_keys(after)
-    if any(keys.get(name) != key for name, key in class_keys(before).items() if name != removed):
-        raise InputError(
-            f"Without {quoted(removed)}, other classes would get new keys. Rename it instead."
-        )
-    return after
-
-
-def _remembered(record: Record, option: Option) -> list[list[str]] | dict[str, list[str]]:
-    """The words of each use of an option, by target if it is so remembered."""
-
-    def words(value: Any) -> list[str]:
-        parts = value if isinstance(value, tuple) else [value]
-        return ["" if part is None else cell_text(part) for part in parts]
-
-    value = getattr(record, _REMEMBERED_AS.get(option.keyword, option.keyword), None)
-    for target, demand in record.demands.items():
-        label = f"{target}={demand.label}" if record.roles.targets[1:] else demand.label
-        value = {demand.measure: demand.share, "label": label}.get(option.keyword, value)
-    if isinstance(value, dict):
-        return {target: words(value.get(target)) for target in record.roles.targets}
-    uses = value if option.is_repeated and isinstance(value, tuple) else [value]
-    return [words(use) for use in uses if use is not None]

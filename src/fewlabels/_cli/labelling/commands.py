@@ -16,6 +16,8 @@ from fewlabels._cli.studies.more import more
 from fewlabels._cli.studies.select import select
 from fewlabels._cli.studies.update import update
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._storage.study_record import Record
+from fewlabels._tables.parsing.text import cell_text
 from fewlabels._web.settings import Given, Option
 
 _COMMANDS = {command.__name__: command for command in (select, fit, more, update)}
@@ -25,6 +27,13 @@ _WITHHELD = {"study", "ranges", "scheduler", "json", "verbose"}
 _UNSET = {"recall": "0", "precision": "0"}
 # These may have a target before them, so their annotations list no choices.
 _CHOICES = {"task": ["regression", "classification"], "scale": ["auto", "linear", "log"]}
+# The options of fit that the study remembers under another name.
+_REMEMBERED_AS = {
+    "task": "tasks",
+    "scale": "scales",
+    "decimal": "sheet_decimal",
+    "encoding": "sheet_encoding",
+}
 # A sentence of help on how to spell something, which a control makes needless.
 _SPELLING = re.compile(r'TARGET=(?!CLASS)|""|[Ww]rite none|word none|[Rr]epeat(ed| it)|remembers')
 
@@ -39,6 +48,9 @@ class PageCommands:
 
     def options(self) -> dict[str, list[Option]]:
         return {command: [*_options(command).values()] for command in _COMMANDS}
+
+    def remembered(self, record: Record) -> dict[str, Any]:
+        return {name: _remembered(record, option) for name, option in _options("fit").items()}
 
     def parse(self, command: str, words: Sequence[str], given: Given) -> dict[str, Any]:
         words = [command, *words]
@@ -96,6 +108,23 @@ def _option(argument: Argument) -> Option:
         is_repeated=is_repeated,
         unset=_UNSET.get(name, ""),
     )
+
+
+def _remembered(record: Record, option: Option) -> list[list[str]] | dict[str, list[str]]:
+    """The words of each use of an option, by target if it is so remembered."""
+
+    def words(value: Any) -> list[str]:
+        parts = value if isinstance(value, tuple) else [value]
+        return ["" if part is None else cell_text(part) for part in parts]
+
+    value = getattr(record, _REMEMBERED_AS.get(option.keyword, option.keyword), None)
+    for target, demand in record.demands.items():
+        label = f"{target}={demand.label}" if record.roles.targets[1:] else demand.label
+        value = {demand.measure: demand.share, "label": label}.get(option.keyword, value)
+    if isinstance(value, dict):
+        return {target: words(value.get(target)) for target in record.roles.targets}
+    uses = value if option.is_repeated and isinstance(value, tuple) else [value]
+    return [words(use) for use in uses if use is not None]
 
 
 def _choices(hint: Any) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
@@ -13,7 +12,7 @@ from msgspec import Meta, Struct, structs
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.row_names import POOL_ROW, naming_rows
-from fewlabels._labels.class_names import ClassNames, find_class
+from fewlabels._labels.class_names import find_class
 from fewlabels._labels.given import GivenColumn
 from fewlabels._labels.labels import PER_REPEAT
 from fewlabels._labels.parser import LabelColumn, read_cells
@@ -241,21 +240,11 @@ def read_classes(worklist: Worklist, target: str, names: Sequence[Class]) -> lis
     if worklist.task(target) == "regression":
         raise InputError(f"The labels for {quoted(target)} are numbers, so it takes no classes.")
     classes, _ = read_answers(worklist, target, names, lambda _: "Classes", True)
-    _refuse_failures([name for name, read in zip(names, classes, strict=True) if read is None])
+    refuse_failures([name for name, read in zip(names, classes, strict=True) if read is None])
     return list(dict.fromkeys(name for name in classes if name is not None))
 
 
-def check_classes(names: Sequence[str]) -> None:
-    """Refuse what ``read_classes`` would, before there is a study."""
-    for name in (name for name in names if len(name) > MAX_LABEL_LENGTH):
-        raise InputError(
-            f"{quoted(name)} is too long. A class takes {MAX_LABEL_LENGTH} characters."
-        )
-    read = ClassNames.of(Counter(names), ())
-    _refuse_failures([name for name in names if name not in read.indices])
-
-
-def _refuse_failures(names: Sequence[Class]) -> None:
+def refuse_failures(names: Sequence[Class]) -> None:
     if names:
         raise InputError(
             f"{quoted(names[0])} cannot name a class, since it marks a row that failed. "

@@ -166,18 +166,6 @@ class Worklist:
         return found
 
 
-def class_keys(classes: Sequence[Class]) -> dict[Class, str]:
-    """The digit that gives each class. No class depends on those after it, so it keeps its key.
-
-    >>> class_keys([3, "cat", 0, "dog"])
-    {3: '3', 'cat': '1', 0: '0', 'dog': '2'}
-    """
-    free, keys = list("1234567890"), {}
-    for name in classes[: len(free)]:
-        keys[name] = free.pop(free.index(str(name)) if str(name) in free else 0)
-    return keys
-
-
 def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:
     """The ID comes first. The pool's own labels are left out, so that they sway nobody."""
     frame = pool.readable(rows)

@@ -3,6 +3,7 @@
 
 // A second tap within this many milliseconds was meant for the row before.
 const DOUBLE_TAP = 350;
+const NO_ROW = "No row is on show, so that key was not used.";
 
 let queue = [];
 let skipped = [];
@@ -69,7 +70,7 @@ function showForm(row) {
   $("save").hidden = !isTyped() && study.targets.length === 1;
   // A class is given on sight, so it waits for its row. A value may be typed ahead.
   $("controls").hidden = !row && !isTyped();
-  whenChanged($("answer"), row && nameOf(row), () => hasDraft() || document.activeElement.closest(".banner, .draw") || focusNext());
+  whenChanged($("answer"), row && nameOf(row), () => hasDraft() || document.activeElement.closest(".banner, .draw, .field") || focusNext());
 }
 
 function rowContent(row) {
@@ -130,7 +131,6 @@ function focusNext(from = 0, onlyEmpty = false) {
   const field = open.find((each) => !each.value.trim()) ?? (!onlyEmpty && open[0]);
   if (!field) return false;
   (field.hidden ? field.parentElement : field).focus({ preventScroll: true });
-  if (!field.hidden) field.select();
   return true;
 }
 
@@ -142,7 +142,7 @@ function focusedTarget() {
 }
 
 function choose(at, name) {
-  if ($("controls").hidden) return say("No row is on show, so that key was not used.");
+  if ($("controls").hidden) return say(NO_ROW);
   fields()[at].value = name;
   if (focusNext(0, true)) showRow();
   else submit();
@@ -150,7 +150,7 @@ function choose(at, name) {
 
 // With "fail", the targets that have no answer are marked as failed. With "skip", none is saved.
 function submit(how) {
-  if ($("controls").hidden) return;
+  if (how && !queue.length) return say(NO_ROW);
   if (!how && !hasDraft()) return ($("refusal").textContent = "Give a label first, or skip the row.");
   typedAhead.push({ ...draft(), how });
   setDraft(queue[1] && drafts.get(nameOf(queue[1])));
@@ -195,7 +195,10 @@ function leave(row) {
 
 // A class must not look chosen, while a value is there to be corrected.
 function setDraft({ texts = [], remark = "" } = {}) {
-  for (const [at, field] of fields().entries()) field.value = (!field.hidden && texts[at]) || "";
+  for (const [at, field] of fields().entries()) {
+    field.value = (!field.hidden && texts[at]) || "";
+    field.setSelectionRange(0, field.value.length);
+  }
   $("remark").value = remark;
   $("remark-field").hidden = !remark;
   $("refusal").textContent = "";

@@ -8,11 +8,11 @@ const TITLES = {
   group: "Label whole groups", xlsx: "Excel sheets", "wanted-rmse": "Wanted error",
 };
 const CHOICES = {
-  predict: "Predict every row", mean: "Estimate a mean, a total or shares", max: "Find the highest, or a class", min: "Find the lowest",
+  predict: "Predict every row", mean: "Mean, total or shares", max: "Find highest, or a class", min: "Find lowest",
   regression: "Numbers", classification: "Classes", ".": "Point", ",": "Comma", dmy: "Day first", mdy: "Month first",
 };
 // In turn: the user's own text in quotes, asides for programmers, the update command, and a flag.
-const COMMAND_TALK = /(?<!\w)'[^']*'(?!\w)| \([^()]*(?:in Python|=True)\)|,? which --json lists|(?: by running| with): fewlabels (update) .*|(?:fit |more (?:with )?)?--([a-z][a-z-]*)(?: ""| [A-Z]{4,}\b)?/g;
+const COMMAND_TALK = /(?<!\w)'[^']*'(?!\w)| \([^()]*(?:in Python|=True)\)|,? which --json lists| To choose on the page, run: .*|(?: by running| with): fewlabels (update) .*|(?:fit |more (?:with )?)?--([a-z][a-z-]*)(?: ""| [A-Z]{4,}\b)?/g;
 
 const titleOf = (name) => TITLES[name] ?? name[0].toUpperCase() + name.slice(1).replaceAll("-", " ");
 const fieldOf = (name, within = document) => within.querySelector(`[data-option~="${name}"]`);

@@ -101,7 +101,7 @@ function drawForm(isMain) {
   const { last_size: size, unasked } = study.progress;
   const input = h("input", { type: "number", min: 1, required: true, value: Math.min(size || 30, unasked) });
   const button = h("button", { class: isMain && "primary" }, !isMain ? "Draw more" : study.progress.batches ? "Draw the next batch" : "Draw the first batch");
-  const draw = async (event) => (await runCommand(event, "more", { budget: [[input.value]] })) && focusNext();
+  const draw = async (event) => (await runCommand(event, "more", { budget: [[input.value]] })) && !hasDraft() && focusNext();
   return h("form", { class: "draw", submit: draw }, h("label", {}, input, " rows"), button, h("div", { class: "outcome" }, h("p", { class: "refusal", role: "alert" })));
 }
 

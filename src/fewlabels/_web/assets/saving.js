@@ -100,7 +100,7 @@ function refusedForm(item) {
   }
   return h("form", { class: "banner bad", role: "alert", submit: resend },
     h("p", {}, h("strong", {}, `Not saved: ${item.text}. `), worded(item.error)),
-    h("div", { class: "mend" }, inputs, inputs.length && h("button", {}, "Save again"), h("button", { type: "button", click: () => (discard(item), focusNext()) }, "Discard")));
+    h("div", { class: "mend" }, inputs, inputs.length && h("button", {}, "Save again"), h("button", { type: "button", click: (event) => event.detail > 1 || (discard(item), focusNext()) }, "Discard")));
 }
 
 const refusedForms = new WeakMap();
