@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from fewlabels._cli.labelling.commands import PageCommands
+from fewlabels._models.kinds import KINDS
 from fewlabels._web import refits
 from fewlabels._web.server import Server
 from fewlabels._web.settings import Settings
@@ -12,7 +13,7 @@ from tests.page.serving import Client
 
 @pytest.fixture
 def serve(monkeypatch, blank_plots):
-    """Serve a folder on a free port. Only with ``fits`` is it fitted, and then on a thread."""
+    """Serve a folder on a free port. Only with ``fits`` is it fitted, linearly and on a thread."""
     running, fitted, fitting = [], set(), threading.Lock()
 
     def fit(fitter, given):
@@ -22,9 +23,8 @@ def serve(monkeypatch, blank_plots):
             return refits.fit_at_a_glance(settings.open(), settings, given) if is_wanted else []
 
     def serve(folder, fits=False, port=0, host="127.0.0.1", **settings):
-        linear = {"fit_options": {"model": [["linear"]]}}
         fitted.update([folder] * fits)
-        server = Server(Settings(folder, PageCommands(), **linear, **settings), host, port)
+        server = Server(Settings(folder, PageCommands(), **settings), host, port)
         thread = threading.Thread(target=server.run)
         thread.start()
         client = Client(server.address)
@@ -32,6 +32,7 @@ def serve(monkeypatch, blank_plots):
         running.append(client)
         return client
 
+    monkeypatch.setitem(KINDS, "auto", KINDS["linear"])
     monkeypatch.setattr(refits.Fitter, "__call__", fit)
     yield serve
     for client in running:

@@ -1,6 +1,5 @@
 """What is typed and tapped reaches the store, in order, however slow the server is."""
 
-import re
 import time
 from collections import defaultdict
 from random import Random
@@ -18,6 +17,15 @@ from tests.page.serving import labels_of, new_study
 def in_order(study):
     """The rows in the order in which one tab gets them."""
     return [slot.row for slot in study.worklist().slots]
+
+
+def tap(page, name, moment):
+    """The tap carries its own time, which a busy machine cannot change."""
+    box = page.locator("#answer").get_by_role("button", name=name).bounding_box()
+    session = page.context.new_cdp_session(page)
+    event = {"x": box["x"] + 9, "y": box["y"] + 9, "timestamp": moment, "clickCount": 1}
+    for kind in "mousePressed", "mouseReleased":
+        session.send("Input.dispatchMouseEvent", event | {"type": kind, "button": "left"})
 
 
 def test_a_balance_may_type_past_the_rows_at_hand_and_past_the_batch(serve, visit, gate, tmp_path):
@@ -85,19 +93,9 @@ def test_a_double_tap_gives_one_label_and_a_class_keeps_its_key(serve, visit, tm
         tab.keyboard.press("a")
         enter(tab, name)
         expect(tab.get_by_role("dialog")).to_be_hidden()
-    # The taps carry their own times, so a busy machine cannot pull them apart.
-    box, touch, now = (
-        button(page, "0").bounding_box(),
-        page.context.new_cdp_session(page),
-        time.time(),
-    )
+    now = time.time()
     for delay in 0, 0.15:
-        for kind in "mousePressed", "mouseReleased":
-            place = {"x": box["x"] + 9, "y": box["y"] + 9, "timestamp": now + delay}
-            touch.send(
-                "Input.dispatchMouseEvent",
-                {"type": kind, "button": "left", "clickCount": 1} | place,
-            )
+        tap(page, "0", now + delay)
     expected = {(row := first): [0]}
     for key, name in ("2", 2), ("1", "cat"), ("3", "dog"):
         expected[row := shown(page, row)] = [name]
@@ -161,6 +159,7 @@ def test_the_store_holds_what_two_tabs_gave_at_random(
     client = serve(study.folder)
     client.classes(*classes) if classes else None
     tabs, steps, typed = [visit(client), visit(client)], [[], []], defaultdict(list)
+    start = time.time()
     for count in range(60):
         page, own = tabs[at := random.randrange(2)], steps[at]
         action = random.choice(["type"] * 5 + ["tap", "tap", "undo", "undo", "skip", "reload"])
@@ -180,11 +179,8 @@ def test_the_store_holds_what_two_tabs_gave_at_random(
             if not classes:
                 page.keyboard.type(f"{label}\n" if action == "type" else str(label))
             if action != "type":
-                # A tap may be taken for the second half of a double one, and is then made again.
-                while page.locator(
-                    "#row:visible h2", has_text=re.compile(f"Row {row + 1}$")
-                ).count():
-                    page.get_by_role("button", name=label if classes else "Save").click()
+                # Each tap comes a second after the last by its own clock, so none is a double one.
+                tap(page, label if classes else "Save", start + count)
             elif classes:
                 page.keyboard.press(str(classes.index(label) + 1))
             own.append((row, label))

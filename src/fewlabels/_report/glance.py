@@ -77,9 +77,7 @@ def glance(findings: Findings) -> Glance:
     model, goal = findings.model, findings.goal_answer
     pictures: dict[str, bytes] = {}
     cards = [_card(answer, pictures) for answer in findings.answers]
-    quality = f"{findings.quality} {findings.choice}"
-    tables = [findings.details] if findings.details and not goal else []
-    cards.insert(bool(goal), Card("How good is the model?", findings.headline, quality, tables))
+    cards.insert(bool(goal), Card("How good is the model?", findings.headline, findings.quality))
     forecast: list[Point] = []
     if goal and goal.tracked:
         tracked = goal.tracked
