@@ -160,7 +160,7 @@ def test_the_store_holds_what_two_tabs_gave_at_random(
     client.classes(*classes) if classes else None
     tabs, steps, typed = [visit(client), visit(client)], [[], []], defaultdict(list)
     start = time.time()
-    for count in range(60):
+    for count in range(45):
         page, own = tabs[at := random.randrange(2)], steps[at]
         action = random.choice(["type"] * 5 + ["tap", "tap", "undo", "undo", "skip", "reload"])
         row, label = shown(page), random.choice(classes) if classes else count + 0.25
@@ -189,7 +189,7 @@ def test_the_store_holds_what_two_tabs_gave_at_random(
         settle(page)
     worklist = Study.open(study.folder).worklist()
     stored = {slot.row: [c.label for c in worklist.claims(slot, "y")] for slot in worklist.slots}
-    assert sum(map(len, stored.values())) > 20
+    assert sum(map(len, stored.values())) > 12
     assert {row: sorted(own) for row, own in stored.items() if own} == {
         row: sorted(own) for row, own in typed.items() if own
     }

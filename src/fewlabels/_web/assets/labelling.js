@@ -58,7 +58,7 @@ function showForm(row) {
     // A field stays when the first words make classes of its target, since more may be on their way.
     field.hidden &&= target.task === "classification";
     field.placeholder = { regression: "A number, or a limit such as <0.1", classification: "The name of a class" }[target.task] ?? "A number, or the name of a class";
-    element.hidden = Boolean(row) && !row.targets.includes(target.name) && !field.value;
+    if (row) element.hidden = !row.targets.includes(target.name) && !field.value;
     whenChanged(element, [target.task, target.classes, field.hidden], () => fill(element.querySelector(".classes"), classButtons(target, at)));
     for (const button of element.querySelectorAll(".choice")) button.ariaPressed = button.value === field.value;
     const guess = row?.guesses[target.name];
@@ -169,10 +169,10 @@ function drain() {
 function give(answer, row) {
   const { how, texts, remark } = answer;
   const all = study.targets.map(({ name, classes }, at) => ({ name, text: texts[at], label: classes.find((each) => String(each) === texts[at]) ?? texts[at] }));
-  const stray = all.filter(({ name, text }) => text && how !== "skip" && !row?.targets.includes(name));
-  if (stray.length) setAside({ text: stray.map(({ text }) => text).join(", "), body: { labels: [] } }, "No row was waiting for it.");
+  const isStray = all.some(({ name, text }) => text && how !== "skip" && !row?.targets.includes(name));
+  if (isStray) setAside({ text: texts.filter(Boolean).join(", "), body: { labels: [] } }, "No row was waiting for it.");
   if (!row) return;
-  const given = all.filter(({ name, text }) => row.targets.includes(name) && (how ? how === "fail" : text));
+  const given = all.filter(({ name, text }) => !isStray && row.targets.includes(name) && (how ? how === "fail" : text));
   const isLost = ({ text }) => how === "fail" && (!text || given.every((each) => each.text));
   const changes = given.map((each) => ({ target: each.name, ...(isLost(each) ? { failed: true } : { label: each.label }) }));
   if (!given.length && remark.trim()) changes.push({ target: row.targets[0] });
