@@ -1,7 +1,6 @@
 """A client for the page's routes, the browser, and studies to label."""
 
 import json
-import shutil
 import time
 from http.client import HTTPConnection
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -35,13 +34,10 @@ def labels_of(study, target="y"):
     return {row: labels.as_given(row) for row in np.setdiff1d(labels.rows, labels.pending).tolist()}
 
 
-def launch(playwright):
-    """The system's Chromium, or else Playwright's own. It can look up no name."""
-    found = map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])
-    return playwright.chromium.launch(
-        executable_path=next(filter(None, found), None),
-        args=["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-gpu"],
-    )
+def given(**options):
+    """Options as the page sends them, from a word or a list of words for each."""
+    words = {name: own if isinstance(own, list) else [own] for name, own in options.items()}
+    return {name.replace("_", "-"): [[str(word)] for word in own] for name, own in words.items()}
 
 
 class Client:
@@ -78,10 +74,19 @@ class Client:
         ]
         return self.call("POST", "labels", {"who": who, "labels": changes}, status)
 
+    def classes(self, *names, status=200, **more):
+        reply = self.call("PATCH", "study", {"target": "y", "add": names} | more, status)
+        return reply["targets"][0]["classes"] if status == 200 else reply
+
+    def run(self, command, status=200, after=None, **options):
+        body = {"command": command, "options": given(**options), "after": after}
+        return self.call("POST", "commands", body, status)
+
     def table(self, who="ann"):
         """The first target's cell, by position, in the table's order."""
         rows = self.call("GET", "labels", who=who)["rows"]
-        return {row["pool_row"] - 1: row["labels"][0] for row in rows}
+        cells = {row["pool_row"] - 1: row["labels"][0] for row in rows}
+        return {row: own | {"ids": [c["id"] for c in own["claims"]]} for row, own in cells.items()}
 
     def fitted(self):
         for _ in range(1200):

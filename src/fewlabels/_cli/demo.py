@@ -2,11 +2,11 @@
 
 import csv
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 from fewlabels._cli.labelling.digits import label_digits
-from fewlabels._cli.options import Json
+from fewlabels._cli.options import Json, Level
 from fewlabels._cli.output import heading, print_json, say, table
 
 _TARGET = "progression"
@@ -19,6 +19,7 @@ def demo(
     seed: int = 0,
     study: Path | None = None,
     page: bool = False,
+    level: Level = None,
     json: Json = False,
 ) -> None:
     """Choose, label, fit and predict on real data, beside random labelling.
@@ -34,14 +35,17 @@ def demo(
     page
         Instead, open the labelling page, and label pictures of handwritten digits yourself.
     """
+    if page:
+        # The page says that the labels are saved, so their folder must outlast the command.
+        label_digits(study or Path(mkdtemp(prefix="fewlabels-")) / "digits", budget, seed, json)
+        return
     with TemporaryDirectory() as scratch:
-        if page:
-            label_digits(study or Path(scratch) / "digits", budget, seed, json)
-            return
-        summary = _run(study or Path(scratch) / "study", budget, seed)
+        summary = _run(study or Path(scratch) / "study", budget, seed, level)
     if json:
         print_json(summary)
         return
+    from fewlabels._report.wording import level_name
+
     run, chosen, random = summary["run"], summary["chosen"], summary["random"]
     say(f"{summary['rows']} diabetes patients (Efron, Hastie, Johnstone and Tibshirani, 2004).")
     say("The label is how far the disease went in a year. Suppose that each one is costly.")
@@ -50,7 +54,7 @@ def demo(
     estimate = run["estimate"]
     say(
         f"3. fit      estimated its own error (RMSE) at {estimate.value:.1f}, "
-        f"90% interval {estimate.lower:.1f} to {estimate.upper:.1f}"
+        f"{level_name(run['level'])} interval {estimate.lower:.1f} to {estimate.upper:.1f}"
     )
     say(f"4. predict  all {summary['rows']} patients: the true error is {run['rmse']:.1f}")
     heading(f"One run can be lucky, so here is the true error over {_SEEDS} seeds:")
@@ -68,7 +72,7 @@ def demo(
     say("To label rows yourself, on a page in your browser: fewlabels demo --page")
 
 
-def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
+def _run(folder: Path, budget: int, seed: int, level: float | None) -> dict[str, Any]:
     import numpy as np
     import polars as pl
     from sklearn.datasets import load_diabetes
@@ -87,7 +91,7 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
     roles = Roles([_TARGET])
     study = Study.create(folder, pool, _TARGET, budget=budget, random_state=seed)
     _fill_in(folder / "batch-1.csv", truth.tolist())
-    model = study.fit("linear")
+    model = study.fit("linear", level=level)
     error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
 
     labelled = read_table(pool.with_columns(pl.Series(_TARGET, truth)), name="The demo's table")
@@ -99,13 +103,14 @@ def _run(folder: Path, budget: int, seed: int) -> dict[str, Any]:
         seed,
         KINDS["linear"],
         points=1,
+        level=model._posterior.level,
     )
     (ours, _, our_worst), (theirs, _, their_worst) = result.ours.bands[0], result.random.bands[0]
     return {
         "rows": len(truth),
         "budget": budget,
         "seeds": _SEEDS,
-        "run": {"rmse": error, "estimate": model.rmse},
+        "run": {"rmse": error, "estimate": model.rmse, "level": model._posterior.level},
         "chosen": {"median": ours, "worst": our_worst},
         "random": {"median": theirs, "worst": their_worst},
         "full_rmse": result.full_error,

@@ -223,7 +223,3 @@ def numbers_by_target(targets: Sequence[str], **options: list[str] | None) -> di
             {t: read(v) for t, v in own.items()} if isinstance(own, dict) else own and read(own)
         )
     return found
-
-
-def wanted(targets: Sequence[str], **options: list[str] | None) -> dict[str, Any]:
-    return numbers_by_target(targets, **{f"wanted_{name}": own for name, own in options.items()})

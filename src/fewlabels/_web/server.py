@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import errno
 import ipaddress
+import logging
 import secrets
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import uvicorn
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._web.app import Site
-from fewlabels._web.guard import host_and_port
 from fewlabels._web.settings import Settings
 
 # Browsers keep unsaved labels by port, so a restart should come back to the same one.
@@ -35,22 +35,27 @@ class Server:
             raise
         name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
         key = secrets.token_urlsafe(24)
-        self.address = f"http://{host_and_port(name, port)}/?key={key}"
+        self.address = f"http://{f'[{name}]' if ':' in name else name}:{port}/?key={key}"
         # A log of requests would hold the key.
         config = uvicorn.Config(
-            self.site.app(key, {name, "localhost"}),
+            self.site.app(key, {name, "localhost", "127.0.0.1"}),
             log_config=None,
             access_log=False,
             proxy_headers=False,
             ws="none",
+            lifespan="off",
             timeout_graceful_shutdown=3,
         )
         self._uvicorn = uvicorn.Server(config)
 
     def run(self) -> None:
         """Until Ctrl-C or ``stop``."""
-        with self._socket, suppress(KeyboardInterrupt):
+        # Requests that are cut short by stopping are no faults to report.
+        log, is_wanted = logging.getLogger("uvicorn.error"), lambda _: not self._uvicorn.should_exit
+        log.addFilter(is_wanted)
+        with self._socket, suppress(KeyboardInterrupt), closing(self.site):
             self._uvicorn.run([self._socket])
+        log.removeFilter(is_wanted)
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True

@@ -111,7 +111,8 @@ class Worklist:
         if self.task(target) != "classification":
             return []
         used, names = self.used_classes(target), []
-        for name in *self.state.record.classes.get(target, []), *self.shown.get(target, []), *used:
+        listed = *self.state.record.classes.get(target, []), *self.shown.get(target, [])
+        for name in *listed, *self._by_first_use[target], *used:
             names.append(name if (at := find_class(name, used)) is None else used[at])
         return list(dict.fromkeys(names))
 
@@ -145,6 +146,17 @@ class Worklist:
             shuffled_order(self.state.pool, self.state.record, rows) if len(rows) > 1 else rows * 0
         )
         return [slots[at] for at in order]
+
+    @cached_property
+    def _by_first_use(self) -> dict[str, list[Class]]:
+        """Each target's classes in use. The history only grows, so a restart keeps this order."""
+        given = dict.fromkeys((e.target, e.cells[0]) for e in self.state.stored.entries)
+        found: dict[str, list[Class]] = {target: [] for target in self.targets}
+        for target, name in given:
+            used = self.used_classes(target)
+            if used and name is not None and find_class(name, used) is not None:
+                found[target].append(name)
+        return found
 
     @cached_property
     def _entries(self) -> dict[tuple[Slot, str], list[Entry]]:
