@@ -189,21 +189,21 @@ def test_fit_copes_at_the_extremes(run, budget, constant, phrase):
 def test_the_report_is_self_contained_and_leads_with_the_answer(fitted):
     page = Path("s/report.html").read_text()
     parts = [
-        *("How good is the model?", "Should I label more?", "Where the chosen rows lie"),
-        *("Predicted against measured", "Learning curve", "Coefficients", "What was done to each"),
+        *("How good is the model?", "Should I label more?", "What drives it?"),
+        "Where the chosen rows lie",
+        *("Predicted against measured", "Learning curve", "What was done to each"),
     ]
     places = [page.index(part) for part in parts]
     assert places == sorted(places)
     assert re.search(r"The typical error.*?\)\.", fitted.out)[0] in page
     assert [link[:22] for link in re.findall(r'(?:src|href)="(.*?)"', page)] == [
         "data:image/png;base64,"
-    ] * 3
+    ] * 6
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--budget 0", "from 1 to 120"),
         ("--budget -5", "from 1 to 120"),
         ("--budget 30 --features cubic", "polynomial:DEGREE"),
         ("--budget 30 --features polynomial:40", "Use degree"),

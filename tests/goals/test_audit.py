@@ -96,9 +96,10 @@ def test_groups_add_up_and_a_stored_model_keeps_them(ledger, tmp_path):
     assert (stored.total(), stored.total(by="region")) == (model.total(), groups)
 
 
-def test_labels_that_grow_with_the_size_get_the_models_estimate(ledger):
+@pytest.mark.parametrize(("power", "noise"), [(1, 0.3), (0.5, 0)])
+def test_labels_that_grow_with_the_size_get_the_models_estimate(ledger, power, noise):
     table = ledger.assign(book=ledger.book.abs())
-    labels = table.book / 1000 * np.random.default_rng(0).lognormal(0, 0.3, 1500)
+    labels = table.book**power * np.random.default_rng(1).lognormal(0, noise, 1500)
     totals = [audited(table, labels, 60, seed, "auto").total() for seed in range(20)]
     assert np.mean([each.lower <= labels.sum() <= each.upper for each in totals]) >= 0.8
     assert np.median([each.margin for each in totals]) < 0.12 * labels.sum()

@@ -116,3 +116,19 @@ def test_twenty_classes_leave_a_picture_in_sight_on_a_phone(serve, visit, tmp_pa
     assert picture["height"] > 140
     assert picture["y"] + picture["height"] <= controls["y"]
     assert page.evaluate(_OUT_OF_SIGHT) == 0
+
+
+def test_the_report_fits_a_phone_in_the_dark_and_tells_long_texts_apart(browser, tmp_path):
+    chains = pl.Series([f"{'C' * 60}N{n:02}{'O' * 60}" for n in range(80)])
+    table = REGIONS.with_columns(name=chains)
+    study = Study.create(tmp_path / "s", table, "y", budget=30, goal="max", random_state=0)
+    study.tell(study.pending, [NUMBERS[row] for row in study.pending])
+    study.fit("linear")
+    page = browser.new_page(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    page.set_content((study.folder / "report.html").read_text())
+    names = page.locator("td[data-name=name]").all_inner_texts()
+    assert len({*names}) == len(names) == 10
+    assert page.evaluate(_OUT_OF_SIGHT) == 0
+    colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert max(map(int, re.findall(r"\d+", colour))) < 40
+    page.close()

@@ -508,3 +508,22 @@ def test_the_demo_says_where_its_labels_stay(run, monkeypatch, tmp_path):
     said = run("demo --page --budget 5").out
     (store,) = tmp_path.glob("*/digits/study.db")
     assert f"The labels are in {store.parent}." in said
+
+
+@pytest.mark.parametrize(
+    ("name", "uses", "cleared", "left"),
+    [
+        ("optimize", [["y:max"], ["z:min"]], [["y:max"]], [["y"]]),
+        ("compare", [["y", "z"]], [["", ""]], []),
+        ("size", [["a"]], [[""]], []),
+        ("level", [["0.95"]], [["0.9"]], [["0.9"]]),
+    ],
+)
+def test_a_setting_shows_as_it_was_given_and_can_be_taken_back(
+    serve, tmp_path, name, uses, cleared, left
+):
+    study = Study.create(tmp_path / "s", TABLE, ["y", "z"], budget=8)
+    client = serve(study.folder, fits=True)
+    for sent, shown in (uses, uses), (cleared, left):
+        client.call("POST", "commands", {"command": "fit", "options": {name: sent}})
+        assert client.call("GET", "study")["settings"][name] == shown

@@ -46,13 +46,13 @@ def test_each_family_and_model_serves_a_whole_campaign(run, options):
     assert read_rows("new.csv") == read_rows("s/predictions.csv")
 
 
-def test_the_default_says_what_it_chose_and_keeps_the_linear_coefficients(run):
+def test_the_default_says_what_it_chose_and_shows_no_other_models_coefficients(run):
     POOL.to_csv("pool.csv", index=False)
     run("select pool.csv --target y --budget 50 --study s")
     fill_in("s/batch-1.csv", CURVED)
     shown = run("fit s").out
     assert "Gaussian process" in shown
-    assert "Coefficients of the plain linear fit" in shown
+    assert "Coefficients" not in shown
     assert "labelling every row" not in shown
     assert "Gaussian process" in Path("s/report.html").read_text()
     assert error_of("s/predictions.csv", CURVED) < 0.1

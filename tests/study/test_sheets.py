@@ -213,6 +213,8 @@ def test_text_never_becomes_a_formula_or_markup(run):
     assert rows[0]["size"] == "-9.5"
     assert read_rows("s/predictions.csv")[3]["id"] == "'=0"
     report = Path("s/report.html").read_text()
+    run("fit s --model linear")
+    report += Path("s/report.html").read_text()
     assert "&lt;script&gt;" in report
     assert "<script" not in report
     assert "<b>" not in report

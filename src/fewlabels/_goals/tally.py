@@ -93,8 +93,13 @@ class Tally:
         gaps[is_limit] = np.abs(values[is_limit, 0] - limits.values_at(labelled.rows[is_limit]))
         clusters = labelled.rows if labelled.groups is None else labelled.groups
         tally = cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
-        if is_sized or not isinstance(posterior, Regression):
+        if not isinstance(posterior, Regression):
             return replace(tally, is_sized=is_sized)
+        if is_sized:
+            # However well the model fits, the small rows are hardly drawn, and may differ wholly.
+            own = weights[is_drawn]
+            case = float(np.abs(values[is_drawn, 0]) @ own / (np.sqrt(len(own) * own @ own) or 1))
+            return replace(tally, is_sized=True, rare_case=(case, case))
         # Balance cancels the usual misses, and not the rare large ones.
         effect = 1 - (1 - effect) * min(tally._bulk / (np.sqrt(np.mean(tally.errors**2)) or 1), 1)
         rare_case = _rare_case(posterior, labelled, values[:, 0])

@@ -60,18 +60,21 @@ def drivers_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
         text,
         {"importance": shares, "effects": {name: asdict(each) for name, each in effects.items()}},
         [Details("Each column's importance", [header, *rows[:_MOST_LINES]], footnote)],
-        [Plot(f"The effect of {n}", caption, partial(_curve, own)) for n, own in effects.items()],
+        [
+            Plot(f"The effect of {n}", caption, partial(_curve, n, own))
+            for n, own in effects.items()
+        ],
     )
 
 
-def _curve(effect: Effect) -> Figure:
+def _curve(name: str, effect: Effect) -> Figure:
     from fewlabels._report import plots
 
     if effect.values.dtype.kind not in "if":
         ends = np.c_[effect.mean, effect.lower, effect.upper]
         names = ["(blank)" if value is None else str(value) for value in effect.values]
         return plots.named_intervals(names, ends, "mean prediction")
-    figure, axes = plots.new_axes("the column's value", "mean prediction")
+    figure, axes = plots.new_axes(name, "mean prediction")
     axes.fill_between(effect.values, effect.lower, effect.upper, color=plots.BLUE, alpha=0.15, lw=0)
     axes.plot(effect.values, effect.mean, c=plots.BLUE, marker=".")
     return figure

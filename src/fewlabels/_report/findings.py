@@ -146,6 +146,11 @@ class Findings(ABC):
         return next((answer for answer in self.answers if answer.advice), None)
 
     @property
+    def reported(self) -> list[Answer]:
+        """What the report and the page show. A goal calls only for the answers that bear on it."""
+        return [each for each in self.answers if each.is_shown or not self.goal_answer]
+
+    @property
     def advice(self) -> tuple[str, str]:
         answer, why = (self.goal_answer and self.goal_answer.advice) or self.advice_for_predictions
         if self.n_groups and self.unlabelled:

@@ -75,8 +75,10 @@ class Glance:
 def glance(findings: Findings) -> Glance:
     model, goal = findings.model, findings.goal_answer
     pictures: dict[str, bytes] = {}
-    cards = [_card(answer, pictures) for answer in findings.answers]
-    cards.insert(bool(goal), Card("How good is the model?", findings.headline, findings.quality))
+    cards = [_card(answer, pictures) for answer in findings.reported]
+    if findings.rests_on_model:
+        own = Card("How good is the model?", findings.headline, findings.quality)
+        cards.insert(bool(goal), own)
     forecast: list[Point] = []
     if goal and goal.tracked:
         tracked = goal.tracked

@@ -38,7 +38,6 @@ def report_html(
         sections=[
             {
                 "findings": each,
-                "answers": [own for own in each.answers if own.is_shown or is_predicting],
                 "figures": ({"map": _pool_map(each)} if is_predicting else {})
                 | (each.figures() if each.rests_on_model else {}),
                 "coefficients": _coefficients(each) if each.coefficients else [],

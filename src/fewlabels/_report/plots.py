@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import thin_svd
 from fewlabels._report.ticks import make_legible
+from fewlabels._report.wording import shortened
 
 BLUE, ORANGE, GREY, INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
 
@@ -90,11 +92,7 @@ def named_intervals(
     axes.scatter(ends[:, 0], places, s=18, c=BLUE)
     if mark is not None:
         axes.axvline(mark, c=INK, lw=1, ls=":")
-    shown = [
-        name if len(name) <= 24 else f"{name[:11]}\N{HORIZONTAL ELLIPSIS}{name[-11:]}"
-        for name in names
-    ]
-    axes.set_yticks(places, shown, parse_math=False)
+    axes.set_yticks(places, [fill(name, 32) for name in shortened(names, 11)], parse_math=False)
     axes.set_ylim(places[-1] - 0.6, 0.6)
     return figure
 
@@ -109,8 +107,8 @@ def new_axes(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["bottom", "left"]].set_color(GREY)
     axes.tick_params(colors=INK, labelsize=9)
-    axes.set_xlabel(x_label, color=INK)
-    axes.set_ylabel(y_label, color=INK)
+    axes.set_xlabel(x_label, color=INK, parse_math=False)
+    axes.set_ylabel(y_label, color=INK, parse_math=False)
     return figure, axes
 
 

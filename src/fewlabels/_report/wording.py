@@ -1,6 +1,6 @@
 """Numbers, shares and intervals as people read them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import floor, isfinite, isnan, log10
 
 from fewlabels._models.accuracy import Estimate
@@ -18,6 +18,19 @@ def figure(value: float, digits: int = 3) -> str:
         return f"{value:.{digits}g}"
     decimals = digits - 1 - floor(log10(abs(value)))
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+def shortened(texts: Sequence[str], end: int) -> list[str]:
+    """Keep ``end`` characters at either end of each text, or more until no two look alike.
+
+    >>> shortened(["a long name of one thing", "a long name of two thing"], 4)
+    ['a long ...e thing', 'a long ...o thing']
+    """
+    while True:
+        cut = [t if len(t) <= 2 * end + 3 else f"{t[:end]}...{t[-end:]}" for t in texts]
+        if len({*cut}) == len({*texts}):
+            return cut
+        end += 1 + end // 8
 
 
 def percentage(share: float) -> str:

@@ -24,7 +24,7 @@ _COMMANDS = {command.__name__: command for command in (select, fit, more, update
 # These say where a command runs, reads and prints, which the page decides.
 _WITHHELD = {"study", "ranges", "scheduler", "json", "verbose"}
 # Any other option is taken back by an empty word or, if it is by target, by "none".
-_UNSET = {"recall": "0", "precision": "0"}
+_UNSET = {"recall": "0", "precision": "0", "level": "0.9"}
 # These may have a target before them, so their annotations list no choices.
 _CHOICES = {"task": ["regression", "classification"], "scale": ["auto", "linear", "log"]}
 # The options of fit that the study remembers under another name.
@@ -121,10 +121,12 @@ def _remembered(record: Record, option: Option) -> list[list[str]] | dict[str, l
     for target, demand in record.demands.items():
         label = f"{target}={demand.label}" if record.roles.targets[1:] else demand.label
         value = {demand.measure: demand.share, "label": label}.get(option.keyword, value)
+    if option.name == "optimize" and record.against:
+        value = tuple(f"{name}:{goal}" for name, goal in [(value, record.goal), *record.against])
     if isinstance(value, dict):
         return {target: words(value.get(target)) for target in record.roles.targets}
     uses = value if option.is_repeated and isinstance(value, tuple) else [value]
-    return [words(use) for use in uses if use is not None]
+    return [words(use) for use in uses if use not in (None, ())]
 
 
 def _choices(hint: Any) -> list[str]:

@@ -42,7 +42,7 @@ def best_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     figure_now = (
         len(best.measured) if aim.find else standings.criteria.objective.sign * standings.record
     )
-    name = "rows found" if aim.find else "best label"
+    name = "The rows found" if aim.find else "The best label"
     return Answer(
         f"Which rows are {quoted(aim.find)}?" if aim.find else "Which rows are best?",
         best.headline,

@@ -50,11 +50,13 @@ def contenders(rows: IntArray, values: FloatArray, intervals: FloatArray, record
     return plots.with_legend(figure)
 
 
-def front(count: int, every: FloatArray, values: FloatArray, ends: FloatArray) -> Figure:
+def front(
+    names: tuple[str, str], count: int, every: FloatArray, values: FloatArray, ends: FloatArray
+) -> Figure:
     """In two objectives: ``every`` measured row, and the front, whose first ``count`` are too."""
     from fewlabels._report import plots
 
-    figure, axes = plots.new_axes("first objective", "other objective")
+    figure, axes = plots.new_axes(*names)
     axes.hlines(values[:, 1], *ends[:, 0].T, color=plots.ORANGE, alpha=0.2, lw=1)
     axes.vlines(values[:, 0], *ends[:, 1].T, color=plots.ORANGE, alpha=0.2, lw=1)
     axes.scatter(every[:, 0], every[:, 1], 14, plots.GREY, lw=0, label="measured")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,11 +17,13 @@ from fewlabels._core.study_files import BEST
 from fewlabels._goals.best.ranking import Leaders, Standings
 from fewlabels._report.answer import Details
 from fewlabels._report.findings import Findings
-from fewlabels._report.wording import chance_in_words, figure
+from fewlabels._report.wording import chance_in_words, figure, shortened
 from fewlabels._tables.writing import distinct_frame
 
 SHOWN, LISTED = 5, 100
-_MOST_COLUMNS, _CELL_END = 6, 6
+_MOST_COLUMNS = 6
+# The columns of text share about this many characters of a line.
+_TEXT_WIDTH = 72
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,17 +117,20 @@ class Leaderboard:
         return f"{value:,.10g}" if len(given) == 1 else f"{value:,.5g} (mean of {len(given)})"
 
     def _lines(self, rows: IntArray, columns: dict[str, list[str]]) -> list[tuple[str, ...]]:
-        cells = self.findings.pool.frame(rows)
+        # Both tables' cells are cut together, so that no row of one looks like a row of the other.
+        others = self.measured[:SHOWN], self.leaders.rows[self._hopefuls[:SHOWN]]
+        cells = self.findings.pool.frame(np.concatenate([rows, *others]))
         return lines(rows, columns, cells.drop(self.findings.target, strict=False))
 
 
 def lines(
     rows: IntArray, columns: dict[str, list[str]], cells: pl.DataFrame
 ) -> list[tuple[str, ...]]:
-    """A table of these rows, with the first of their cells."""
+    """A table of these rows, with the first columns of ``cells``, which may have more rows."""
     cells = cells[:, :_MOST_COLUMNS]
-    header = POOL_ROW, *columns, *map(_short, cells.columns)
-    body = zip(rows + 1, *columns.values(), *(map(_short, c) for c in cells), strict=True)
+    end = _TEXT_WIDTH // 2 // max(sum(not dtype.is_numeric() for dtype in cells.dtypes), 1)
+    header = POOL_ROW, *columns, *_short(cells.columns, end)
+    body = zip(rows + 1, *columns.values(), *(_short(own, end) for own in cells), strict=False)
     return [header, *(tuple(map(str, line)) for line in body)]
 
 
@@ -136,7 +142,6 @@ def is_best_file(path: Path) -> bool:
         return bool(re.search(rb"pool_row.status.chance", file.read(40)))
 
 
-def _short(cell: object) -> str:
-    text = "" if cell is None else f"{cell:.5g}" if isinstance(cell, float) else str(cell)
-    # Long names often differ only at their ends.
-    return text if len(text) <= 2 * _CELL_END + 3 else f"{text[:_CELL_END]}...{text[-_CELL_END:]}"
+def _short(cells: Iterable[object], end: int) -> list[str]:
+    texts = ["" if c is None else f"{c:.5g}" if isinstance(c, float) else str(c) for c in cells]
+    return shortened(texts, end)

@@ -123,10 +123,12 @@ def trade_off_answer(
         return Details(title, lines(rows[at], own, cells[at]), footnote)
 
     def plot(j: int) -> Plot:
-        caption = f"Across: {names[0]}. Up: {names[j]}. Bars are {findings.interval}s."
+        caption = f"Bars are {findings.interval}s."
         pairs = (each[:, [0, j]] for each in (every * signs, values, ends))
         return Plot(
-            f"{names[0]} against {names[j]}", caption, partial(figures.front, count, *pairs)
+            f"{names[0]} against {names[j]}",
+            caption,
+            partial(figures.front, (names[0], names[j]), count, *pairs),
         )
 
     footnote = f"The chance is that the row will widen the front. {BEST} lists more, in full."

@@ -165,8 +165,8 @@ class _Totals:
         interval = self.findings.interval
         header = ["", "rows", "labels", kinds[0], interval, kinds[1], interval]
         rows = [(*header, *["more labels"] * self.has_wish)]
-        for number, (name, total) in enumerate(self._lines[:_MOST_LINES], 1):
-            cells = [f"{number}. {name}", f"{total.n_rows:,}"]
+        for name, total in self._lines[:_MOST_LINES]:
+            cells = [name, f"{total.n_rows:,}"]
             cells.append(f"{total.n_labels:,}{'*' * total.too_few_labels}")
             for estimate, is_mean in (total.per_row(), True), (total, False):
                 value, lower, upper = self._ends(estimate, is_mean)
@@ -181,9 +181,9 @@ class _Totals:
     @property
     def plots(self) -> list[Plot]:
         total, plots = self._main[1], []
-        if len(lines := [each.per_row() for _, each in self._lines[:_MOST_LINES]]) > 1:
-            caption = f"Each line of the table by its number, with its {self.findings.interval}."
-            draw = partial(figures.intervals, lines, None not in self.whole)
+        if len(lines := [(name, own.per_row()) for name, own in self._lines[:_MOST_LINES]]) > 1:
+            caption = f"Each estimate, with its {self.findings.interval}."
+            draw = partial(figures.intervals, lines, "mean" if None in self.whole else "share")
             plots.append(Plot("The estimates side by side", caption, draw))
         if 0 < total.margin < np.inf and total.n_labels < total.n_rows:
             caption = "How the interval of the total would narrow, if the model got no better."

@@ -6,30 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabels._goals.mean.estimates import (
-    PoolEstimate,
-)
+from fewlabels._goals.mean.estimates import PoolEstimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def intervals(lines: list[PoolEstimate], are_shares: bool) -> Figure:
+def intervals(
+    lines: list[tuple[str, PoolEstimate]], axis: str, mark: float | None = None
+) -> Figure:
     from fewlabels._report import plots
 
-    drawn, axes = plots.new_axes("share" if are_shares else "mean", "line of the table")
-    for is_thin, colour, label in (
-        (False, plots.BLUE, "estimate"),
-        (True, plots.ORANGE, "few labels"),
-    ):
-        own = [(at, each) for at, each in enumerate(lines, 1) if each.too_few_labels == is_thin]
-        if own:
-            places = [at for at, _ in own]
-            values, lower, upper = np.transpose([(e.value, e.lower, e.upper) for _, e in own])
-            axes.hlines(places, lower, upper, color=colour)
-            axes.scatter(values, places, s=18, c=colour, label=label)
-    axes.set(ylim=(len(lines) + 0.6, 0.4), yticks=range(1, len(lines) + 1, len(lines) // 15 + 1))
-    return plots.with_legend(drawn)
+    names = [f"{name}{'*' * own.too_few_labels}" for name, own in lines]
+    ends = np.array([(own.value, own.lower, own.upper) for _, own in lines])
+    return plots.named_intervals(names, ends, axis, mark)
 
 
 def funnel(total: PoolEstimate) -> Figure:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from math import isfinite
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from fewlabels._api.model import Model
 from fewlabels._core.errors import counted, quoted
@@ -17,10 +15,8 @@ from fewlabels._labels.class_names import is_success
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
 from fewlabels._report.findings import Findings
+from fewlabels._report.mean.figures import intervals
 from fewlabels._report.wording import figure, in_sentence, with_interval
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # The whole pool comes first, and then any groups.
 Lines = list[tuple[GroupName, PoolEstimate]]
@@ -161,9 +157,9 @@ def _summary(lines: Lines) -> dict[str, Any]:
     return {**vars(lines[0][1]), "groups": groups}
 
 
-def _names(lines: Lines) -> list[str]:
-    groups = ["(blank)" if name is None else str(name) for name, _ in lines[1:_MOST_LINES]]
-    return ["all rows", *groups]
+def _named(lines: Lines) -> list[tuple[str, PoolEstimate]]:
+    groups = [("(blank)" if n is None else str(n), own) for n, own in lines[1:_MOST_LINES]]
+    return [("all rows", lines[0][1]), *groups]
 
 
 def _table(findings: Findings, columns: dict[str, Lines], shown: Callable[[float], str]) -> Details:
@@ -174,7 +170,7 @@ def _table(findings: Findings, columns: dict[str, Lines], shown: Callable[[float
             f"{last[at][1].n_labels:,}{'*' * last[at][1].too_few_labels}",
             *(with_interval(own[at][1], shown) for own in columns.values()),
         )
-        for at, name in enumerate(_names(last))
+        for at, (name, _) in enumerate(_named(last))
     ]
     notes = [f"* Under {ENOUGH_LABELS} labels bear on it."] * any("*" in row[1] for row in rows)
     if hidden := len(last) - len(rows):
@@ -186,10 +182,5 @@ def _table(findings: Findings, columns: dict[str, Lines], shown: Callable[[float
 def _plot(
     findings: Findings, title: str, lines: Lines, axis: str, mark: float | None = None
 ) -> Plot:
-    def draw() -> Figure:
-        from fewlabels._report.plots import named_intervals
-
-        ends = np.array([(own.value, own.lower, own.upper) for _, own in lines[:_MOST_LINES]])
-        return named_intervals(_names(lines), ends, axis, mark)
-
+    draw = partial(intervals, _named(lines), axis, mark)
     return Plot(title, f"The estimate, with its {findings.interval}.", draw)

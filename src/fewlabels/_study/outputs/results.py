@@ -85,7 +85,8 @@ def fit_study(session: Session, state: State, wishes: Wishes, model: Any = None)
     try:
         results = _write_results(implied, kind, wishes)
     except TooFewLabels:
-        session.commit(settled)
+        if settled.record != session.store.read().record:
+            session.commit(settled)
         raise
     demands = as_stored(results.demands, dict[str, StoredDemand])
     state = state.changed(stored_demands=demands, fitted=state.labels.digest)

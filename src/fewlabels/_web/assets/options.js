@@ -86,9 +86,10 @@ function refuse(form, message, elsewhere = form.lastElementChild) {
   if (!message) return;
   const changed = [...form.querySelectorAll(".option")].filter((field) => field.given().length);
   const named = [...message.matchAll(COMMAND_TALK)].map((match) => match[2] && fieldOf(match[2], form)).find(Boolean);
-  const quoting = [...form.querySelectorAll("[data-option] input")].find(({ value }) => value.split(",").some((part) => part && message.includes(`'${part.trim()}'`)));
+  const quotes = (field) => [...field.querySelectorAll("input")].some(({ value }) => [value, ...value.split(/[,:=<>]/)].some((part) => part && message.includes(`'${part.trim()}'`)));
+  const quoting = [...form.querySelectorAll("[data-option]")].find(quotes);
   const meant = changed.find(({ dataset }) => new RegExp(`\\b(the|a) ${dataset.option}\\b`, "i").test(message));
-  const field = named ?? quoting?.closest("[data-option]") ?? meant ?? (changed.length === 1 && form.id !== "start" ? changed[0] : elsewhere);
+  const field = (changed.includes(named) ? named : changed.find(quotes)) ?? named ?? quoting ?? meant ?? (changed.length === 1 && form.id !== "start" ? changed[0] : elsewhere);
   fill(field.querySelector(":scope > .refusal"), worded(message, form));
   reveal(field);
 }

@@ -52,7 +52,7 @@ function fitPanel(fit) {
 function parts({ tables, plots }, more) {
   return h("div", { class: "parts" },
     tables.map(({ title, rows: [header, ...rows], footnote }) => h("div", { class: "figures" }, h("h3", {}, title),
-      h("table", { class: header.length > 3 && "stacks" }, h("thead", {}, h("tr", {}, header.map((name) => h("th", {}, name)))),
+      h("table", { class: (header.length > 3 || rows.some((cells) => cells.join("").length > 40)) && "stacks" }, h("thead", {}, h("tr", {}, header.map((name) => h("th", {}, name)))),
         h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, at) => h("td", { "data-name": header[at] }, cell)))))),
       footnote && h("p", { class: "quiet" }, worded(footnote)))),
     more,
