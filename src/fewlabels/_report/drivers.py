@@ -11,6 +11,7 @@ import numpy as np
 from fewlabels._core.errors import listed, quoted
 from fewlabels._goals.drivers import Effect
 from fewlabels._models.classification import Classification
+from fewlabels._features.encoding.columns import treatments
 from fewlabels._report.answer import Answer, Details, Plot, Wishes
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import in_sentence, percentage
@@ -23,7 +24,10 @@ _MOST_LINES, _MOST_CURVES = 12, 3
 
 def drivers_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     model, fitted, aim = findings.model, findings.model._posterior, findings.aim
-    if aim.goal == "mean" or not np.ptp(fitted.training.labels):
+    used = treatments(c for c in fitted.training.features.encoder.columns if c.role != "unused")
+    # A lone column leaves nothing to rank.
+    is_lone = len(used) == 1 and not model._drivers.has_curve(*used)
+    if aim.goal == "mean" or is_lone or not np.ptp(fitted.training.labels):
         return None
     shares = model.importance(findings.level)
     # Under half a percent would be printed as none.
