@@ -217,3 +217,47 @@ def test_a_file_that_the_system_cannot_start_marks_no_row(study, run):
 def test_a_second_run_of_one_study_is_refused(study):
     with pytest.raises(InputError, match="Another run is working"):
         study.run(lambda row: Study.open("s").run(line, 3), 3)
+
+
+def test_a_word_after_the_label_stops_the_first_batch_and_costs_no_budget(study, run):
+    error = run("run s --budget 30 --", *script("print(row['a']); print('Done')"), status=2).err
+    assert f"{lines_of('calls')[0]['a']}\\nDone" in error
+    assert len(lines_of("calls")) == 10
+    assert "30 labels" in run("run s --budget 30 --", *script("print(row['a'])")).out
+
+
+def test_a_misnamed_target_stops_the_first_batch(run):
+    study = Study.create("s", BOX, ["y", "z"])
+    command = script("print(json.dumps({'y': row['a'], 'Z': 1}))")
+    assert "'y' and 'Z', and no 'z'" in run("run s --budget 30 --", *command, status=2).err
+    assert len(lines_of("calls")) == len(study.pending) == 10
+
+
+def test_a_class_is_decoded_as_the_system_does_or_refused(study, run, monkeypatch):
+    command = script("sys.stdout.buffer.write(b'tr\\xfcb' if row['a'] > 0.5 else b'gr\\xfcn')")
+    monkeypatch.setattr("locale.getencoding", lambda: "utf-8")
+    assert "not UTF-8" in run("run s --budget 20 --", *command, status=2).err
+    monkeypatch.setattr("locale.getencoding", lambda: "cp1252")
+    run("run s --budget 20 --", *command)
+    assert {entry["label"] for entry in journal()} == {"grün", "trüb", None}
+
+
+@on_posix
+@pytest.mark.parametrize("ending", ["os.kill(os.getpid(), 15)", "sys.exit(143)"])
+def test_a_run_that_a_scheduler_ends_is_repeated(study, run, ending):
+    command = script(f"if len(open('calls').readlines()) == 3: {ending}\nprint(row['a'])")
+    assert "told to stop" in run("run s --budget 10 --", *command, status=2).err
+    assert "Made 8 runs, of which 0 failed" in run("run s --budget 10 --", *command).out
+
+
+def test_a_program_that_exits_on_the_signal_before_we_get_it_is_repeated(study, run, monkeypatch):
+    def interrupt(future):
+        future.result()
+        raise KeyboardInterrupt
+
+    # Otherwise a busy machine could put the failure long before the signal.
+    monkeypatch.setattr("fewlabels._study.running.loop.monotonic", lambda: 0)
+    monkeypatch.setattr("fewlabels._study.running.loop.awaited", interrupt)
+    run("run s --budget 10 --", *script("sys.exit('shutting down')"), status=130)
+    assert lines_of("calls")
+    assert len(study.pending) == 10

@@ -10,10 +10,12 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from fewlabels import Study
+from fewlabels._core.atomic import write_atomically
 from fewlabels._report import page
 from fewlabels._study import folder
 from tests.helpers import Killed, failing_disk, fill_in, history, lab_table, labels_of, positions_in
@@ -238,3 +240,26 @@ def test_writers_at_once_lose_nothing():
     assert [writer.returncode for writer in writers] == [0] * 4
     assert all(found[row] == row + 0.5 for _, rows in jobs for row in rows)
     assert len(history("s")) == len(found) == 100
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_a_folder_without_locks_is_named_at_once(run, refused, monkeypatch, number):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    Study.create("far", np.random.default_rng(0).random((30, 2)), "y", budget=5)
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    assert "file system without locks" in refused("more far --budget 5")
+
+
+def test_a_rename_waits_for_a_scanner(tmp_path, monkeypatch):
+    held, rename = [PermissionError(errno.EACCES, "Access is denied")] * 2, Path.replace
+
+    def replace(source, target):
+        if held:
+            raise held.pop()
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace)
+    write_atomically(tmp_path / "a", b"new")
+    assert (tmp_path / "a").read_bytes() == b"new"

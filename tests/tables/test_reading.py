@@ -213,8 +213,8 @@ def test_odd_but_clear_tables_lose_nothing(read, content, expected):
         ("x\n12%\n13\n", "no percent sign"),
         ("x\n2024-01-31\n2024-02-31\n", "row 3.*not a date"),
         (b"a,b\n\x81\x8d,1\n", "line 2.*--encoding"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(99), "not a text file"),
-        (b"a\0\n\0" + np.arange(-9, 40, dtype="<i2").tobytes(), "not a text file"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(99), "is no table"),
+        (b"a\0\n\0" + np.arange(-9, 40, dtype="<i2").tobytes(), "is no table"),
         (b"\xd0\xcf\x11\xe0" + bytes(99), "old or password-protected"),
         (b"PK\x03\x04 cut", "cannot be read as a workbook"),
         (b"PAR1\x15 cut", "cut short"),
@@ -266,7 +266,7 @@ def test_workbook_cells_keep_their_own_values(read):
 def test_workbook_errors_and_uncalculated_formulas_are_not_silent_blanks(read):
     assert read(xlsx([["n", "x"], [1, 5], [2, "#DIV/0!"]]))["x"] == [5, None]
     assert "'#DIV/0!' taken as blank" in read.notes
-    with pytest.raises(InputError, match="row 4, column 'x': '=A2<1'"):
+    with pytest.raises(InputError, match="row 4: the formula '=A2<1' was never"):
         read(xlsx([["n", "x"], [1, 5], [2, 6], [3, "=A2<1"], [4, 7]]))
 
 

@@ -16,6 +16,8 @@ from fewlabels._core.study_files import STORE, study_of
 
 # The seconds after which a hidden file that has not grown counts as abandoned.
 _LONGEST_PAUSE = 3600
+# On Windows, a virus scanner or an indexer holds a new file for a moment.
+_SCANNER_PAUSES = 0.01, 0.05, 0.2, 0.5, 1.0
 
 
 class FileInUse(PermissionError):
@@ -80,7 +82,9 @@ class Replacement:
         try:
             durable_rename(content, path) if content else path.unlink()
         except PermissionError as error:
-            cause = "a program such as Excel seems to have it open. Close it, and try again"
+            cause = (
+                "a program has it open, such as Excel or a virus scanner. Close it, and try again"
+            )
             raise FileInUse(error.errno, cause, str(path)) from error
 
 
@@ -165,7 +169,14 @@ def _is_at_work(process: str | None, entry: os.DirEntry[str]) -> bool:
 
 def durable_rename(source: Path, target: Path) -> None:
     """Rename, and have the new name survive a power cut where the system allows it."""
-    source.replace(target)
+    for pause in *_SCANNER_PAUSES, None:
+        try:
+            source.replace(target)
+            break
+        except PermissionError:
+            if pause is None:
+                raise
+            time.sleep(pause)
     # Windows and some network file systems cannot sync a folder.
     with suppress(OSError):
         folder = os.open(target.parent, os.O_RDONLY)

@@ -60,6 +60,20 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def condensed(notes: Iterable[str], most: int = 3) -> list[str]:
+    """Of notes that differ only in their numbers and quoted texts, keep a few and count the rest.
+
+    >>> condensed(["Row 1 has 'a'.", "Row 2 has 'b'.", "Hm.", "Row 3 has 'c'."], most=1)
+    ["Row 1 has 'a'. There are 2 more notes like this.", 'Hm.']
+    """
+    kinds: dict[str, list[str]] = {}
+    for note in notes:
+        kinds.setdefault(re.sub(r"'[^']*'|-?\d[\d.,e+-]*", "", note), []).append(note)
+    for own in (own for own in kinds.values() if len(own) > most + 1):
+        own[most - 1 :] = [f"{own[most - 1]} There are {len(own) - most:,} more notes like this."]
+    return [note for own in kinds.values() for note in own]
+
+
 def bad_cells(table: str, faults: Sequence[str], remedy: str) -> InputError:
     """List a screenful of faults at once, so that one sitting corrects them all."""
     if len(faults) == 1:

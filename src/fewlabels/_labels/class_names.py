@@ -19,6 +19,10 @@ _WHOLE = re.compile(r"(0|[-+]?[1-9]\d{0,14})([.,]0{1,2})?")
 
 # Among numbers these say "no value", but they also name classes: none or mild, - or +.
 _ALSO_CLASSES = ("none", "missing", "-", "--", "\u2013", "\u2014")
+PENDING_WORDS = (
+    *("pending", "tbd", "tbc", "todo", "to do", "not yet", "queued", "waiting", "in progress"),
+    *("not measured", "not tested", "untested", "unlabelled", "unlabeled"),
+)
 _NO_LABEL = set(MISSING_WORDS) - set(_ALSO_CLASSES)
 
 # Shorter names, such as the genotypes AA and Aa, may differ by case alone.
@@ -71,7 +75,7 @@ class ClassNames:
                 if "NA" in indices
                 else "'NA' is read as no label. For a class, write its name in full."
             )
-        if doubtful := [names[key] for key in spellings if key in _ALSO_CLASSES]:
+        if doubtful := [names[key] for key in spellings if key in (*_ALSO_CLASSES, *PENDING_WORDS)]:
             notes.append(f"{quoted(doubtful[0])} is read as a class. For no label, clear the cell.")
         return cls(classes, indices, notes)
 

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray, first_where
-from fewlabels._core.errors import SCREENFUL, bad_cells, counted, listed, quoted
-from fewlabels._labels.class_names import ClassNames
+from fewlabels._core.errors import SCREENFUL, InputError, bad_cells, counted, listed, quoted
+from fewlabels._labels.class_names import PENDING_WORDS, ClassNames
 from fewlabels._labels.parser import ABOVE, BELOW, FAILURE_WORDS, check_detected
 from fewlabels._labels.targets import Class
 from fewlabels._tables.parsing.ambiguity import (
@@ -28,6 +28,9 @@ from fewlabels._tables.table import guarded
 
 # In a sheet these were typed on purpose. In a pool they are how programs export a blank.
 _FAILURES_IN_SHEETS = (*FAILURE_WORDS, "na", "n/a", "n.a.", "#n/a", "nan")
+# Labelling tools export a row's labels as a list, which is empty until it has one.
+_LIST_OF_ONE = r"""^\[\s*(?:"([^"]*)"|'([^']*)'|(-?[0-9]*\.?[0-9]+(?:e[-+]?[0-9]+)?))?\s*\]$"""
+_LIST_OF_SEVERAL = r"""^\[\s*["'].*["']\s*,\s*["'].*["']\s*\]$"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +69,19 @@ class TypedColumn:
         if self.cells_as_typed.dtype == pl.Boolean:
             return cells
         texts = pl.Series(list(cells), dtype=pl.String)
-        texts = texts.filter(~is_missing(texts) & ~says(texts, FAILURE_WORDS))
+        texts = texts.filter(~is_missing(texts) & ~says(texts, (*FAILURE_WORDS, *PENDING_WORDS)))
         if read_numbers(texts).readable.any():
             return None
         return Counter({text: cells[text] for text in texts})
 
     def numbers(self) -> tuple[FloatArray, BoolArray, IntArray]:
         column, is_sheet = guarded(self.source.frame[self.name]), self.sheet_marks is not None
-        cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else column)
+        cells = as_text(column.cast(pl.Float64) if column.dtype.is_float() else self.cells_as_typed)
         below, above = (cells.str.contains(s).fill_null(False).to_numpy() for s in (BELOW, ABOVE))
         values = self._values(cells.str.replace(f"{BELOW}|{ABOVE}", ""), column.dtype.is_numeric())
         failed = says(cells, _FAILURES_IN_SHEETS if is_sheet else FAILURE_WORDS)
         blank = cells.is_null().to_numpy() if is_sheet else is_missing(cells)
+        blank = blank | says(cells, PENDING_WORDS)
         faults = []
         wrong = np.flatnonzero(~(np.abs(values) <= LARGEST_VALUE) & ~failed & ~blank)
         for row in wrong[: SCREENFUL + 1].tolist():
@@ -111,7 +115,17 @@ class TypedColumn:
     def cells_as_typed(self) -> pl.Series:
         """Text, or booleans where the file has types."""
         column = guarded(self.source.frame[self.name])
-        return column if column.dtype == pl.Boolean else as_text(column)
+        if column.dtype == pl.Boolean:
+            return column
+        cells = as_text(column)
+        if not cells.str.starts_with("[").any():
+            return cells
+        for row in cells.str.contains(_LIST_OF_SEVERAL).arg_true():
+            raise InputError(
+                f"{self.source.place(row, self.name)}: {quoted(cells[row])} is several classes, "
+                "and a row takes one. Keep one, or make each class a target of yes or no."
+            )
+        return as_text(cells.str.replace(_LIST_OF_ONE, "${1}${2}${3}"))
 
     def _values(self, cells: pl.Series, is_numeric: bool) -> FloatArray:
         """Read labels such as 1,234 as decimals where their mark is one that the file uses so.

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.errors import InputError, condensed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._features.basis import Features
 from fewlabels._features.encoding.column_encoders import Encoders
@@ -158,7 +158,7 @@ class Prepared:
         if self.pool.profile and not self.mapping:
             notes += misreadings(self.features.encoder.used, self.pool.profile)
             notes += smiles_notes(self.features.encoder.columns, self.sample)
-        return notes + self.faults + self.ranges_notes
+        return condensed(notes) + self.faults + self.ranges_notes
 
     @property
     def ranges_notes(self) -> list[str]:

@@ -88,7 +88,7 @@ class StoredReading(_Stored, frozen=True):
     sheet: str | None
     blank: tuple[Name, ...] = ()
     vectors: Name | None = None
-    plain_layout: bool = False
+    rules: Literal[1, 2, 3] = 3
 
 
 class StoredDialect(_Stored, frozen=True):

@@ -51,9 +51,10 @@ class Reading:
         Codes for a missing value, each as VALUE or COLUMN=VALUE.
     vectors
         A .npy file beside the table, with a row of numbers for each of its rows.
-    plain_layout
-        Look for no merged cells, no second header row, no spaces as separators and no log of
-        deleted files.
+    rules
+        A study goes on reading its pool as it did in the format in which it was begun. Format 2
+        knew no subtotals, plates, UUIDs or rows of times under the header. Nor did format 1 look
+        for merged cells, a second header row, spaces as separators or a log of deleted files.
     """
 
     separator: str | None = None
@@ -64,7 +65,7 @@ class Reading:
     sheet: str | None = None
     blank: tuple[str, ...] = ()
     vectors: str | None = None
-    plain_layout: bool = False
+    rules: int = 3
 
     def __post_init__(self) -> None:
         for name, allowed in ("decimal", get_args(DecimalMark)), ("dates", get_args(DateOrder)):

@@ -54,7 +54,7 @@ class Cards:
         pictures = self.pictures(worklist, row)
         unseen = [cells[name] for name in named if name not in pictures]
         beside = not self.images and any(
-            _found(worklist, cell, pool_folder(worklist)) for cell in unseen
+            _found(worklist, cell, worklist.pool_folder) for cell in unseen
         )
         prose = [name for name in cells if name in self._prose and name not in named]
         return {
@@ -64,7 +64,7 @@ class Cards:
             "cells": [cell for cell in cells.items() if cell[0] not in prose],
             "more": self._width - len(cells),
             "unseen": unseen[:1],
-            "images": str(pool_folder(worklist) if beside else self.images or ""),
+            "images": str(worklist.pool_folder if beside else self.images or ""),
             "offer": beside,
         }
 
@@ -97,13 +97,9 @@ class Cards:
         return _found(worklist, self.fetch(worklist, [row])[row].get(column, ""), self.images)
 
 
-def pool_folder(worklist: Worklist) -> Path:
-    return worklist.state.pool.source.folder or worklist.state.folder.resolve()
-
-
 def _found(worklist: Worklist, cell: str, images: Path | None) -> Path | None:
     """A path may start at the images' folder or at the pool's. No link leads out of the first."""
-    for start in (images, pool_folder(worklist)) if images and is_picture(cell) else ():
+    for start in (images, worklist.pool_folder) if images and is_picture(cell) else ():
         with suppress(OSError, ValueError, RuntimeError):
             # Merely resolving a Windows share would call the machine that it names.
             if not cell.replace("\\", "/").startswith("//"):

@@ -23,7 +23,7 @@ from fewlabels._study.labelling.answers import Answer
 from fewlabels._study.labelling.classes import changed_classes, check_find, class_keys
 from fewlabels._study.labelling.leases import Leases
 from fewlabels._study.labelling.worklist import Slot, Worklist
-from fewlabels._web.cards import MOST_COLUMNS, Cards, pool_folder
+from fewlabels._web.cards import MOST_COLUMNS, Cards
 from fewlabels._web.refits import Refits
 from fewlabels._web.settings import Given, Settings
 from fewlabels._web.table import label_table
@@ -97,7 +97,7 @@ class Workbench:
     def worklist(self) -> Worklist:
         worklist = self._study.worklist(tolerant=True)
         if any(method_of(c.embedding) is Pictures for c in worklist.state.record.schema):
-            self.cards.images = self.cards.images or pool_folder(worklist)
+            self.cards.images = self.cards.images or worklist.pool_folder
         return worklist
 
     def study(self, who: str) -> dict[str, Any]:
@@ -209,7 +209,7 @@ class Workbench:
 
     def choose(self, choosing: Choosing) -> dict[str, Any]:
         if choosing.pictures is not None:
-            folder = Path(choosing.pictures or pool_folder(self.worklist())).expanduser()
+            folder = Path(choosing.pictures or self.worklist().pool_folder).expanduser()
             if not folder.is_dir():
                 raise InputError(f"{folder} is not a folder. Give the one that has the pictures.")
             self.cards.images = folder.resolve()

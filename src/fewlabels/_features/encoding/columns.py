@@ -162,12 +162,16 @@ def plan_wide(n_columns: int) -> Column:
     return Column("(all columns)", "number", "wide", treatment, extent=n_columns)
 
 
+def as_words(name: str) -> Column:
+    return Column(name, "text", "words", "used as free text, hashed into words")
+
+
 def plan_text(name: str, counts: dict[str, int] | None, n_rows: int, sample: pl.Series) -> Column:
     """Decide the part of a text column from its values' counts (None: too many to count)."""
     if SAVED_INDEX.fullmatch(name):
         return unused(name, "text", _INDEX)
     if (is_varied := _is_varied(counts, n_rows)) and is_prose(sample):
-        return Column(name, "text", "words", "used as free text, hashed into words")
+        return as_words(name)
     if (is_varied or sample.is_unique().all()) and names_pictures(sample):
         return unused(name, "text", "it names pictures, which need --embed (embed=True)")
     if counts is None:

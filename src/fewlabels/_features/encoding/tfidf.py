@@ -24,15 +24,17 @@ _LEAST_WORDS = 4
 _LEAST_SHARED_WORDS = 20
 
 
-def is_prose(cells: pl.Series) -> bool:
-    """Whether most rows have several words, from a vocabulary that the rows share."""
+def is_prose(
+    cells: pl.Series, words: int = _LEAST_WORDS, shared: int = _LEAST_SHARED_WORDS
+) -> bool:
+    """Whether most rows have so many ``words``, and so many others are ``shared`` among rows."""
     filled = cells.drop_nulls()
     if len(filled) < _LEAST_FILLED * len(cells) or not len(filled):
         return False
-    if np.median(filled.str.count_matches(_SPACED).to_numpy()) < _LEAST_WORDS - 1:
+    if np.median(filled.str.count_matches(_SPACED).to_numpy()) < words - 1:
         return False
     _, rows_with = np.unique(_counts(filled).indices, return_counts=True)
-    return bool(np.count_nonzero(rows_with > 1) >= _LEAST_SHARED_WORDS)
+    return bool(np.count_nonzero((rows_with > 1) & (rows_with < len(filled))) >= shared)
 
 
 @dataclass(frozen=True, eq=False)

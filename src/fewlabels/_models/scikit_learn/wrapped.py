@@ -163,11 +163,15 @@ def _asks_by_routing(estimator: Any) -> bool:
 
 def _request(part: Any) -> None:
     """Routing refuses weights where a part has not said whether it wants them. Predictors do."""
-    from sklearn.utils.metadata_routing import get_routing_for_object
+    from sklearn.exceptions import UnsetMetadataPassedError
+    from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-    stated = get_routing_for_object(part)
     for method, is_wanted in ("fit", hasattr(part, "predict")), ("score", True):
         request = getattr(part, f"set_{method}_request", None)
-        is_stated = getattr(getattr(stated, method, None), "requests", {}).get(_WEIGHT) is not None
-        if request and _WEIGHT in signature(request).parameters and not is_stated:
-            request(sample_weight=is_wanted)
+        if request and _WEIGHT in signature(request).parameters:
+            mapping = MethodMapping().add(caller="fit", callee=method)
+            router = MetadataRouter("fewlabels").add(part=part, method_mapping=mapping)
+            try:
+                router.route_params(caller="fit", params={_WEIGHT: 1})
+            except UnsetMetadataPassedError:
+                request(sample_weight=is_wanted)

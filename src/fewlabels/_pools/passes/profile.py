@@ -16,11 +16,13 @@ from fewlabels._features.encoding.columns import (
     MAX_DISTINCT_TEXTS,
     Column,
     NumberSummary,
+    as_words,
     plan_numeric,
     plan_text,
     plan_vector,
     plan_wide,
 )
+from fewlabels._features.encoding.tfidf import is_prose
 from fewlabels._pools.passes.moments import Moments
 from fewlabels._pools.passes.shortlist import Shortlist
 from fewlabels._pools.pool import Pool, Summary
@@ -78,6 +80,10 @@ class Profile:
                 else plan_numeric(name, kind, self._summary(position[name]), self.n_rows)
                 for name in names
             ]
+        if all(column.role == "unused" for column in columns):
+            # With nothing else to go by, texts need not be long or many to count as words.
+            texts = {name for name, cells in self.sample.texts.items() if is_prose(cells, 2, 1)}
+            return tuple(as_words(c.name) if c.name in texts else c for c in columns)
         return tuple(columns)
 
     def _summary(self, index: int) -> NumberSummary:

@@ -226,7 +226,8 @@ def _column(cells: pl.Series, factor: Factor) -> Column:
             name, kind, "category", factor.treatment, levels=levels, shares=shares, spacing="linear"
         )
     values = np.log(values) if factor.is_log else values.astype(np.float64)
-    scale = float(values.std())
+    # The squares of tiny values would be zero.
+    scale = float(np.ptp(values) * (values / np.ptp(values)).std())
     rounding, extent = EPSILON * float(np.abs(values).max()) / scale, float(np.ptp(values)) / scale
     shape = float(values.mean()), scale, rounding
     spacing: Any = "log" if factor.is_log else "linear"

@@ -46,7 +46,8 @@ def waiting_rows(worklist: Worklist, format: str) -> tuple[list[bytes], list[str
         return [json_lines(worklist)], worklist.labels.notes
     unknown = [target for target in worklist.targets if worklist.task(target) is None]
     hint = [f"A text field takes {listed(unknown)}. For choices, name each with --class."]
-    return [*tasks_and_configuration(worklist)], worklist.labels.notes + hint * bool(unknown)
+    files, notes = tasks_and_configuration(worklist)
+    return files, worklist.labels.notes + hint * bool(unknown) + notes
 
 
 def history_lines(stored: Snapshot) -> bytes:

@@ -5,7 +5,10 @@ The formats are those of https://labelstud.io/guide/task_format and https://labe
 
 from __future__ import annotations
 
+import os
 import re
+from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -14,6 +17,7 @@ import polars as pl
 from msgspec import Struct, ValidationError, convert, field, json
 
 from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.shell import shell_word
 from fewlabels._study.exchange.tasks import (
     Annotation,
     as_time,
@@ -25,6 +29,7 @@ from fewlabels._study.exchange.tasks import (
 from fewlabels._study.labelling.worklist import Worklist, long_columns
 from fewlabels._tables.formats.pictures import is_picture
 from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.pieces import loaded
 
 _FAILED, _REMARK = "fewlabels_failed", "fewlabels_remark"
 _TABLE = "fewlabels_columns"
@@ -47,7 +52,8 @@ class _Annotation(Struct):
     updated_at: Any = None
 
 
-def tasks_and_configuration(worklist: Worklist) -> tuple[bytes, bytes]:
+def tasks_and_configuration(worklist: Worklist) -> tuple[list[bytes], list[str]]:
+    """The two files, and a note on how to serve any pictures."""
     names, cells = pending_tasks(worklist)
     cells = pl.DataFrame([as_text(column) for column in cells])
     view, shown = ElementTree.Element("View"), dict[str, str]()
@@ -63,13 +69,24 @@ def tasks_and_configuration(worklist: Worklist) -> tuple[bytes, bytes]:
         _add(view, "Table", name=_TABLE, value=f"${_TABLE}")
     _add_controls(view, worklist)
 
+    start = worklist.pool_folder
+    storage = _storage(worklist, pictures, start)
+    url = partial(_url, start, storage)
     tasks = []
     for name_fields, row in zip(names, cells.fill_null("").iter_rows(named=True), strict=True):
         data = name_fields | {"fewlabels_row": f"Row {name_fields['pool_row']}"}
-        data |= {name: _url(row[c]) if c in pictures else row[c] for c, name in shown.items()}
+        data |= {name: url(row[c]) if c in pictures else row[c] for c, name in shown.items()}
         tasks.append({"data": data | {_TABLE: {c: v for c, v in row.items() if c not in shown}}})
     ElementTree.indent(view)
-    return json.format(json.encode(tasks), indent=1), ElementTree.tostring(view, "utf-8") + b"\n"
+    files = [json.format(json.encode(tasks), indent=1), ElementTree.tostring(view, "utf-8") + b"\n"]
+    if not storage:
+        return files, []
+    return files, [
+        "To show the pictures, start Label Studio with "
+        "LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+        f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={shell_word(storage.parent)}. In the project, "
+        f"add {storage} as a source storage of local files, and do not sync it."
+    ]
 
 
 def task_annotations(worklist: Worklist, task: dict[str, Any], place: str) -> list[Annotation]:
@@ -175,13 +192,27 @@ def _person(user: Any) -> str:
     return f"Label Studio user {number[1]}" if number else str(user or "")
 
 
-def _url(path: str) -> str:
-    is_local = path and not re.match(r"https?://", path)
-    return (
-        f"/data/local-files/?d={quote(path.replace(chr(92), '/').lstrip('/'))}"
-        if is_local
-        else path
-    )
+def _local(start: Path, cell: str | None) -> Path | None:
+    if not cell or re.match(r"https?://", cell):
+        return None
+    return Path(os.path.normpath(start / cell.replace("\\", "/")))
+
+
+def _storage(worklist: Worklist, columns: list[str], start: Path) -> Path | None:
+    """The folder of all the pool's pictures, so that every batch has the same.
+
+    Label Studio serves only a storage that lies below its document root.
+    """
+    parts = worklist.state.pool.cells.parts(columns, lambda part: part.frame) if columns else ()
+    cells = (cell for part in map(loaded, parts) for own in part for cell in as_text(own))
+    folders = {path.parent for cell in cells if (path := _local(start, cell))}
+    return Path(os.path.commonpath([*folders])) if folders else None
+
+
+def _url(start: Path, storage: Path | None, cell: str) -> str:
+    if not storage or not (path := _local(start, cell)):
+        return cell
+    return f"/data/local-files/?d={quote(path.relative_to(storage.parent).as_posix())}"
 
 
 def _literal(text: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -146,6 +147,11 @@ class Worklist:
             shuffled_order(self.state.pool, self.state.record, rows) if len(rows) > 1 else rows * 0
         )
         return [slots[at] for at in order]
+
+    @property
+    def pool_folder(self) -> Path:
+        """Where the relative paths in the pool's cells start."""
+        return self.state.pool.source.folder or self.state.folder.resolve()
 
     @cached_property
     def _by_first_use(self) -> dict[str, list[Class]]:

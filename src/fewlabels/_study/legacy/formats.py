@@ -161,7 +161,7 @@ def read_record(folder: Path) -> tuple[OldRecord, Document]:
     with naming_damage(path := folder / OLD_RECORD):
         fields = migrated(loads(path.read_bytes()), [_to_version_2], str(path))
         reading = fields["pool"]["reading"]
-        reading["plain_layout"] = reading.pop("as_first_release", False)
+        reading["rules"] = 1 if reading.pop("as_first_release", False) else 2
         others = {
             name: own for name, own in fields.items() if name not in OldRecord.__struct_fields__
         }

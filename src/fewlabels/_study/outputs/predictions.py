@@ -187,9 +187,9 @@ def predict_file(
 
     kept, is_pool = record.pool.reading, path.resolve() in [place.resolve() for place in pool]
     # The model knows columns by the names that the pool's layout gave them.
-    is_plain = kept.plain_layout and (is_pool or not path.is_dir())
+    rules = kept.rules if is_pool or not path.is_dir() else reading.rules
     reading = kept if reading == Reading() and is_pool else reading
-    reading = replace(reading, plain_layout=is_plain)
+    reading = replace(reading, rules=rules)
     cells = (
         open_pool(folder, path, reading, executor, record.hidden)
         if is_pool

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._core.errors import InputError, condensed, counted, quoted
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import in_pool
@@ -279,7 +279,7 @@ class StudyPool:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.source.notes, *self.prepared.notes(self.row_name)]
+        return [*condensed(self.source.notes), *self.prepared.notes(self.row_name)]
 
     @property
     def treatments(self) -> dict[str, str]:

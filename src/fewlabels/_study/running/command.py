@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import locale
 import os
 import shutil
 import signal
@@ -20,10 +21,16 @@ from fewlabels._core.errors import InputError, quoted
 # Only the end of what a program prints is read, and only the end of that is kept.
 _TAIL_BYTES, _KEPT_SIGNS = 1_000_000, 2000
 _POLL_SECONDS, _GRACE_SECONDS = 0.1, 2.0
+# The statuses after SIGHUP, Ctrl-C or SIGTERM: directly, through a shell, and on Windows.
+_TOLD_TO_STOP = -1, -2, -15, 129, 130, 143, 0xC000013A
 
 
 class Failure(Exception):
     """One run gave no label. The message says why."""
+
+
+class Terminated(Failure):
+    """Something else told the program to stop, as a scheduler does."""
 
 
 class Abandoned(Exception):
@@ -31,11 +38,14 @@ class Abandoned(Exception):
 
 
 class Command:
-    """Calls may overlap. Once ``stopped`` is set, those under way are abandoned."""
+    """Calls may overlap. Once ``stopped`` is set, those under way are abandoned.
+
+    ``outputs`` has the first two different things that it has printed.
+    """
 
     def __init__(self, words: Sequence[Any], timeout: float | None) -> None:
         self._words, self._timeout = [str(word) for word in words], timeout
-        self.stopped = threading.Event()
+        self.stopped, self.outputs = threading.Event(), list[str]()
         if not words:
             raise InputError("There is no command to run. Give the program, then its arguments.")
         if not shutil.which(self._words[0]):
@@ -49,20 +59,30 @@ class Command:
             try:
                 # In a session of its own, Ctrl-C does not reach it and pass for a crash.
                 process = subprocess.Popen(
-                    self._words, stdin=given, stdout=out, stderr=errors, start_new_session=True
+                    self._words,
+                    stdin=given,
+                    stdout=out,
+                    stderr=errors,
+                    start_new_session=True,
+                    creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
             except OSError as error:
                 raise Abandoned(self._cannot_start(error.strerror)) from None
             try:
-                ending = self._ending(process)
+                ending, is_over = self._ending(process), process.returncode is not None
             finally:
                 if process.returncode != 0:
                     _stop(process)
             printed = _tail(out)
             if ending or not printed:
                 said = (_tail(errors) or printed)[-_KEPT_SIGNS:]
-                raise Failure((ending or "It printed no label.") + (said and f" It said: {said}"))
-        return _label_in(printed)
+                kind = Terminated if process.poll() in _TOLD_TO_STOP and is_over else Failure
+                raise kind((ending or "It printed no label.") + (said and f" It said: {said}"))
+        if len(self.outputs) < 2 and printed not in self.outputs:
+            self.outputs.append(printed)
+        if "\ufffd" in str(label := _label_in(printed)):
+            raise Failure(f"It printed {quoted(label)}, which is not UTF-8. Have it print that.")
+        return label
 
     def _ending(self, process: subprocess.Popen[bytes]) -> str:
         """Wait for it, and say what went wrong, if anything did."""
@@ -101,7 +121,11 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 def _tail(file: IO[bytes]) -> str:
     file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-    return file.read().decode("utf-8-sig", "replace").strip()
+    data = file.read()
+    for encoding in "utf-8-sig", locale.getencoding():
+        with suppress(UnicodeError):
+            return data.decode(encoding).strip()
+    return data.decode("utf-8-sig", "replace").strip()
 
 
 def _label_in(printed: str) -> Any:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -28,15 +29,23 @@ from fewlabels._storage.study_record import Entry
 from fewlabels._study.batches import ask_batch
 from fewlabels._study.folder import shown
 from fewlabels._study.outputs.results import Results, fit_study
-from fewlabels._study.running.command import Abandoned, Command, Failure
+from fewlabels._study.running.command import Abandoned, Command, Failure, Terminated
 from fewlabels._study.running.jobs import Job, room, spent, waiting_jobs
-from fewlabels._study.running.recorder import Recorder, entries_of_runs, reopen, write_runs
+from fewlabels._study.running.recorder import (
+    LEAST_ALIKE,
+    Recorder,
+    entries_of_runs,
+    reopen,
+    write_runs,
+)
 from fewlabels._study.session import Session
 from fewlabels._study.state import State
 
 _MOST_JOBS = 256
 # So many failures in a row mean a broken simulator. One that has worked is given twice as many.
 _STREAK = 10
+# A scheduler signals every process at about the same time, and programs may then end in any way.
+_SAME_SIGNAL_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -120,6 +129,7 @@ class _Run:
         self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
         self.lock, self.streak = threading.Lock(), list[list[Entry]]()
         self.cause: Exception | None = None
+        self.failed_at: list[tuple[float, Entry]] = []
         self.has_groups = bool(self.outcome.stored.record.roles.group)
 
     def finish(self) -> Outcome:
@@ -139,7 +149,7 @@ class _Run:
                 continue
             space, wishes = room(state), orders.wishes
             is_last = not left or not space
-            if is_last and not len(state.labels.measured):
+            if is_last and not all(len(own.measured) for own in state.labels.everything.values()):
                 self._give_up()
             if (is_last or wishes != Wishes()) and _can_fit(state):
                 with as_one_stage("Fitting"), session.step() as latest:
@@ -174,11 +184,14 @@ class _Run:
             else:
                 for future in [threads.submit(self._run_one, job, recorder) for job in jobs]:
                     awaited(future)
-        except BaseException:
+        except BaseException as error:
             self.stopped.set()
-            raise
-        finally:
+            since = monotonic() - _SAME_SIGNAL_SECONDS
             threads.shutdown()
+            if isinstance(error, KeyboardInterrupt) and isinstance(self.function, Command):
+                reopen(self.session.store, [entry for at, entry in self.failed_at if at > since])
+            raise
+        threads.shutdown()
         if self.stopped.is_set():
             self._give_up()
 
@@ -194,6 +207,12 @@ class _Run:
             return
         except Failure as failure:
             result = failure
+            if isinstance(failure, Terminated) and not self.orders.keep_going:
+                self.stopped.set()
+                raise InputError(
+                    f"The program was told to stop. {failure} Its row waits again, so run again. "
+                    "To count such runs as failures, give --keep-going (keep_going=True in Python)."
+                ) from None
         except Exception as error:
             result, self.cause = Failure(f"{type(error).__name__}: {error}"), error
         try:
@@ -202,16 +221,32 @@ class _Run:
             self.stopped.set()
             raise
         with self.lock:
-            self._count(entries)
+            self._count(entries, recorder.unanswered)
+        if isinstance(self.function, Command) and not self.orders.keep_going:
+            least = max(min(_STREAK, self.orders.batch, self.orders.budget), LEAST_ALIKE)
+            self._check_last_line(self.function.outputs, recorder.only_word(least))
 
-    def _count(self, entries: list[Entry]) -> None:
+    def _check_last_line(self, outputs: list[str], word: str | None) -> None:
+        """Where all that varies comes before the last line, that line is hardly the label."""
+        if word and len(outputs) > 1:
+            self.stopped.set()
+            raise InputError(
+                f"Every run so far has ended in {quoted(word)}, and the last line counts as the "
+                f"label. One printed: {outputs[0][-300:]!r}. Print the label last, and run again: "
+                "those rows are then repeated, and use none of the budget. If the word is a class, "
+                "give --keep-going (keep_going=True in Python)."
+            )
+
+    def _count(self, entries: list[Entry], unanswered: set[str]) -> None:
         outcome, failed = self.outcome, [entry for entry in entries if entry.label is None]
         outcome.runs, outcome.spent = outcome.runs + 1, outcome.spent + (not self.has_groups)
         outcome.failures += failed[:1]
+        self.failed_at += [(monotonic(), entry) for entry in failed]
         if failed:
             progress(f"Failed: {_described(outcome.stored, failed[0])}")
         advance(min(outcome.spent, self.orders.budget), self.orders.budget)
-        if len(failed) == len(entries) or self.stopped.is_set():
+        is_void = len(failed) == len(entries) or any(e.target in unanswered for e in failed)
+        if is_void or self.stopped.is_set():
             self.streak += [failed] if failed else []
         else:
             self.streak.clear()

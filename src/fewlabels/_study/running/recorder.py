@@ -26,6 +26,9 @@ from fewlabels._study.state import State
 from fewlabels._tables.parsing.text import as_text, cell_text
 from fewlabels._tables.writing import csv_bytes, distinct_frame
 
+# Fewer runs may well agree by chance.
+LEAST_ALIKE = 3
+
 
 class Recorder:
     """It may be called from several threads. Nothing that it stores can stop a later fit."""
@@ -35,6 +38,8 @@ class Recorder:
         self._tasks: dict[str, Task | None] = {}
         # Words are classes, unless a number turns up and shows them to have been complaints.
         self._words: dict[str, list[Entry]] = {}
+        # The targets that have no label yet.
+        self.unanswered = {t for t, own in state.labels.everything.items() if not len(own.measured)}
         for target, labels in state.labels.everything.items():
             own = entries_of_runs(state) if labels.target.task != "regression" else []
             words = [e for e in own if e.target == target and isinstance(e.label, str | bool)]
@@ -55,9 +60,19 @@ class Recorder:
                 is_class = self._tasks[target] == "classification"
                 fields = {"label": label, "remark": remark, "is_class": is_class, "source": RUN}
                 entries.append(Entry(key=job.key, repeat=job.repeat, target=target, **fields))
+            self.unanswered -= {entry.target for entry in entries if entry.label is not None}
             complaints = self._complaints(entries)
             self._store.append(lambda _: [*entries, *complaints])
         return entries
+
+    def only_word(self, least: int) -> str | None:
+        """The word that ``least`` runs or more have all given, where it may not be a class."""
+        with self._lock:
+            for target, words in self._words.items():
+                is_same = len(words) >= least and len({each.label for each in words}) == 1
+                if is_same and not self._tasks[target] and isinstance(words[0].label, str):
+                    return words[0].label
+        return None
 
     def _part(self, result: Any, target: str) -> Any:
         targets = self._record.roles.targets
@@ -107,7 +122,10 @@ class Recorder:
             else:
                 self._tasks[entry.target] = "regression"
                 remark = "It gave {}, where other runs give numbers.".format
-                found += [each.withdrawn(remark=remark(quoted(each.label))) for each in words]
+                # One word from the start was the program's fault, so its rows are run again.
+                is_mended = len(words) >= LEAST_ALIKE and len({each.label for each in words}) == 1
+                kind = "note" if is_mended else "label"
+                found += [e.withdrawn(kind=kind, remark=remark(quoted(e.label))) for e in words]
         return found
 
 

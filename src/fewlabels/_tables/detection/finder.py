@@ -7,10 +7,10 @@ import polars as pl
 
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.errors import SCREENFUL, InputError, bad_cells, counted, listed, quoted
-from fewlabels._tables.detection.footer import column_sums, footer_start
 from fewlabels._tables.detection.grid import HEAD_ROWS, Grid
-from fewlabels._tables.detection.header import find_header, holds_units
+from fewlabels._tables.detection.header import find_header, holds_units, refuse_plates
 from fewlabels._tables.detection.naming import Header, read_header, unnamed
+from fewlabels._tables.detection.totals import Subtotals, column_sums, footer_start
 from fewlabels._tables.source import Reading, Source
 
 
@@ -31,10 +31,11 @@ def find_table(
     header, body = _split_header(next(grids), name, reading, notes, landmark)
     columns: list[str] = []
     sums, has_strays = np.zeros(body.cells.width), False
+    subtotals = Subtotals.find(body if reading.rules > 2 else body[:0])
 
     def chunk(grid: Grid, end: int) -> Source:
         nonlocal has_strays
-        grid = _data_rows(header, grid, end, name, notes)
+        grid = _data_rows(header, grid, end, subtotals, name, notes)
         has_strays = has_strays or _note_strays(header, grid, name, notes)
         grid = unmerged(grid)
         frame = _named(header, grid.cells)
@@ -60,12 +61,14 @@ def _split_header(
         raise InputError(f"{name} is empty. Give a table with column names and rows below them.")
     if reading.header_row is None:
         head = grid[:HEAD_ROWS]
+        if reading.rules > 2:
+            refuse_plates(head, name)
         index = find_header(head.cells, head.rows, name, landmark)
     elif reading.header_row - 1 in grid.rows:
         index = int(np.searchsorted(grid.rows, reading.header_row - 1))
     else:
         raise InputError(f"{name} has nothing in row {reading.header_row}. Correct --header-row.")
-    header = read_header(grid, index, not reading.plain_layout, name, notes)
+    header = read_header(grid, index, reading.rules, name, notes)
     above = int(np.searchsorted(grid.rows, header.rows.rows[0]))
     if above and reading.header_row is None:
         notes.append(
@@ -73,17 +76,19 @@ def _split_header(
             f"{counted(above, 'row')} above it (--header-row chooses another)."
         )
     body = grid[above + len(header.rows) :]
-    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS], not reading.plain_layout):
+    if len(body) > 2 and holds_units(body.cells[:HEAD_ROWS], reading.rules):
         notes.append(f"{name}: skipped row {body.rows[0] + 1}, which seems to hold units.")
         body = body[1:]
     return header, body
 
 
-def _data_rows(header: Header, body: Grid, end: int, name: str, notes: list[str]) -> Grid:
-    """The rows before ``end``, less those that repeat the header."""
+def _data_rows(
+    header: Header, body: Grid, end: int, subtotals: Subtotals, name: str, notes: list[str]
+) -> Grid:
+    """The rows before ``end``, less subtotals and those that repeat the header."""
     padding = (None,) * (body.cells.width - header.rows.cells.width)
     repeats = [_repeats(body.cells, row + padding) for row in header.rows.cells.rows()]
-    skipped = np.logical_or.reduce(repeats)
+    skipped = np.logical_or.reduce([*repeats, subtotals.among(body)])
     skipped[end:] = True
     if skipped.any():
         notes.append(

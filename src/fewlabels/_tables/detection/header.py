@@ -1,10 +1,13 @@
 """Tell a table's column names from the titles above them and the data below."""
 
+from string import ascii_uppercase
+
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError
+from fewlabels._tables.detection.grid import Grid
 from fewlabels._tables.parsing.numbers import is_missing, read_numbers
 from fewlabels._tables.parsing.times import read_times
 from fewlabels._tables.source import folded
@@ -52,11 +55,13 @@ def find_header(head: pl.DataFrame, rows: IntArray, name: str, landmark: str | N
     )
 
 
-def holds_units(head: pl.DataFrame, with_times: bool) -> bool:
+def holds_units(head: pl.DataFrame, rules: int) -> bool:
     """Whether the first row has words such as kg, or dashes, above the columns of numbers."""
+    if rules > 2 and holds_axis(head):
+        return True
     _, informative, values = kinds_of_cells(head)
     is_number = ~np.isnan(values)
-    if with_times and not is_number[0].any():
+    if rules > 1 and not is_number[0].any():
         times = read_times(pl.concat(head.get_columns(), rechunk=True))
         is_number |= ~np.isnan(times.reshape(head.width, head.height).T)
     numeric = is_number[1:].sum(axis=0) > informative[1:].sum(axis=0) / 2
@@ -69,6 +74,40 @@ def holds_units(head: pl.DataFrame, with_times: bool) -> bool:
         informative[0, numeric].sum() >= 2
         or (not informative[0, ~numeric].any() and (~numeric).any())
     )
+
+
+def holds_axis(head: pl.DataFrame) -> bool:
+    """Whether the first row has the times or wavelengths of the readings below it.
+
+    Those rise or fall all along the row, are far from most columns' readings, and name no sample.
+    """
+    filled, _, values = kinds_of_cells(head)
+    numeric = np.isfinite(values[0]) & (np.isfinite(values[1:]).sum(axis=0) >= 2)
+    if not _is_axis(axis := values[0, numeric]):
+        return False
+    readings = np.where(np.isfinite(values[1:, numeric]), values[1:, numeric], np.nan)
+    low, high = np.nanmin(readings, axis=0), np.nanmax(readings, axis=0)
+    is_far = np.maximum(low - axis, axis - high) > high - low
+    is_unnamed = (~filled[0] & filled[1:].all(axis=0)).any()
+    return bool(is_far.mean() > 0.5 and (is_unnamed or np.ptp(np.diff(axis)) == 0))
+
+
+def refuse_plates(head: Grid, name: str) -> None:
+    """A plate's layout has the columns 1, 2, 3 and so on over the rows A, B, C and so on."""
+    for corner, letters in enumerate(head.cells[:, :3]):
+        for top in (letters.slice(1) == "A").arg_true():
+            titles = [cell.lstrip("0") for cell in head.cells.row(top)[corner + 1 :] if cell]
+            for height, width in (32, 48), (16, 24), (8, 12), (6, 8), (4, 6):
+                is_lettered = letters.slice(top + 1, min(height, 26)).to_list() == [
+                    *ascii_uppercase[:height]
+                ]
+                if is_lettered and titles[:width] == [str(n + 1) for n in range(width)]:
+                    raise InputError(
+                        f"{name}, row {head.rows[top] + 1}: this is the layout of a plate of "
+                        f"{height * width:,} wells, and not a table. Export a list with a row for "
+                        "each well and a column for each quantity. If each letter does name one "
+                        f"thing to label, give --header-row {head.rows[top] + 1}."
+                    )
 
 
 def kinds_of_cells(head: pl.DataFrame) -> tuple[BoolArray, BoolArray, FloatArray]:

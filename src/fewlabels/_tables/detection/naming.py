@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.errors import listed
 from fewlabels._tables.detection.grid import HEAD_ROWS, Grid
-from fewlabels._tables.detection.header import kinds_of_cells
+from fewlabels._tables.detection.header import holds_axis, kinds_of_cells
 from fewlabels._tables.names import other_names, told_apart
 from fewlabels._tables.parsing.numbers import MISSING_WORDS
 
@@ -23,12 +23,14 @@ class Header:
     other_names: dict[str, list[str]]
 
 
-def read_header(grid: Grid, index: int, may_join: bool, table: str, notes: list[str]) -> Header:
+def read_header(grid: Grid, index: int, rules: int, table: str, notes: list[str]) -> Header:
     """The header that includes the grid's row at ``index``."""
     rows, titles = grid[index : index + 1], _titles(grid, index)
     joined = titles
-    for top in (index - 1, index) if may_join else ():
-        if 0 <= top < len(grid) - 2 and (both := _joined(grid[top : top + HEAD_ROWS], top < index)):
+    for top in (index - 1, index) if rules > 1 else ():
+        if 0 <= top < len(grid) - 2 and (
+            both := _joined(grid[top : top + HEAD_ROWS], top < index, rules)
+        ):
             rows, joined = grid[top : top + 2], both
             examples = [name for name, one in zip(both, titles, strict=True) if name != one]
             notes.append(
@@ -56,7 +58,7 @@ def _titles(grid: Grid, index: int) -> list[str]:
     return [cell or "" for cell in grid.cells.row(index)]
 
 
-def _joined(head: Grid, lower_is_header: bool) -> list[str] | None:
+def _joined(head: Grid, lower_is_header: bool, rules: int) -> list[str] | None:
     """Names from the first two rows, if they tell more columns apart than either row alone."""
     upper, lower = _titles(head, 0), _titles(head, 1)
     counts, names, group = Counter(lower), [], ""
@@ -73,7 +75,8 @@ def _joined(head: Grid, lower_is_header: bool) -> list[str] | None:
     is_title = above_alone < 2 and bool(upper[0])
     if distinct <= max(above_alone, below_alone) or is_title or head.rows[1] > head.rows[0] + 1:
         return None
-    return names if lower_is_header or _holds_names(head[1:], upper) else None
+    is_header = lower_is_header or (rules > 2 and holds_axis(head.cells[1:]))
+    return names if is_header or _holds_names(head[1:], upper) else None
 
 
 def _holds_names(body: Grid, upper: list[str]) -> bool:

@@ -89,7 +89,7 @@ def _guess_separator(text: str, reading: Reading) -> str:
             return ";"
     shares = {s: _even_rows(_filled_lines(text), s)[0] if s in text else 0 for s in SEPARATORS}
     best = max(shares, key=shares.__getitem__)
-    if shares[best] < 1 and not reading.plain_layout and _is_spaced(lines, shares[best]):
+    if shares[best] < 1 and reading.rules > 1 and _is_spaced(lines, shares[best]):
         return _SPACES
     return best if shares[best] > 1 / 4 else ","
 

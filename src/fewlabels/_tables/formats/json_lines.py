@@ -1,7 +1,8 @@
 """Read JSON Lines: an object on each line, whose keys name the columns.
 
 Single values become text, to be typed as a CSV file's cells are. So a column's kind does not
-depend on which lines come first, and a number keeps the digits that it was written with.
+depend on which lines come first, and a number keeps the digits that it was written with. Only
+strings that would pass for numbers are marked as categories.
 """
 
 import json
@@ -16,6 +17,8 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.detection.grid import check_size, too_long
 from fewlabels._tables.formats.bytestream import ByteStream
 from fewlabels._tables.formats.decoding import Block, line_blocks
+from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source
 
 _START = re.compile(rb'\s*(?:\[\s*)?\{\s*(?:"[^\n]*"\s*:|\})')
@@ -92,7 +95,20 @@ def _is_vector(cell: Any) -> bool:
 
 def _type(cells: list[Any]) -> pl.DataType:
     filled = [cell for cell in cells if cell is not None]
-    return _VECTOR if any(filled) and all(map(_is_vector, filled)) else pl.String()
+    if any(filled) and all(map(_is_vector, filled)):
+        return _VECTOR
+    if {*map(type, filled)} != {str}:
+        return pl.String()
+    texts = as_text(pl.Series(filled))
+    texts = texts.filter(~is_missing(texts))
+    readable = read_numbers(texts).readable
+    # Exact decimals, such as prices, are written as strings because JSON's numbers may be rounded.
+    are_decimals = readable.all() and texts.str.contains(r"[.,]").any()
+    return (
+        pl.Categorical()
+        if 2 * readable.sum() >= len(texts) > 0 and not are_decimals
+        else pl.String()
+    )
 
 
 def _column(
@@ -112,7 +128,7 @@ def _column(
     column = pl.Series(texts, dtype=pl.String).str.strip_chars().replace("", None)
     if len(long := (column.str.len_chars() > MAX_CELL_LENGTH).arg_true()):
         raise too_long(name, list(records)[long[0]], f"{len(column[long[0]]):,}")
-    return column.rename(title)
+    return column.cast(dtype).rename(title)
 
 
 def _text(cell: Any) -> str:

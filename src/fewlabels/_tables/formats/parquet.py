@@ -71,7 +71,7 @@ def folder_pieces(folder: Path, reading: Reading) -> Pieces:
     try:
         check_plain(folder, paths)
     except InputError as error:
-        if not reading.plain_layout:
+        if reading.rules > 1:
             raise
         notes.append(f"This study has always counted every row in the folder. {error}")
     for path in paths:
@@ -112,7 +112,9 @@ def _pieces(
     check_width(name, len(schema))
     pieces = [
         Piece(
-            len(rows), partial(_read, file, schema, rows), None if file.keys is None else file.name
+            len(rows),
+            partial(_read, file, schema, rows, reading.rules),
+            None if file.keys is None else file.name,
         )
         for file, count in zip(files, counts, strict=True)
         for rows in row_ranges(count, len(schema) + width, n_cells)
@@ -122,7 +124,7 @@ def _pieces(
 
 
 def _read(
-    file: _File, schema: pl.Schema, rows: range, columns: list[str]
+    file: _File, schema: pl.Schema, rows: range, rules: int, columns: list[str]
 ) -> tuple[pl.DataFrame, IntArray]:
     with file.scanned() as scan:
         # By number, since polars takes a name such as * or ^a$ for a pattern.
@@ -135,7 +137,11 @@ def _read(
             frame = pl.DataFrame(frame.to_dict() | texts)[columns]
     if frame.height != len(rows):
         raise damaged(file.name)
-    return cast_to(schema, frame), np.arange(rows.start + 1, rows.stop + 1)
+    frame = cast_to(schema, frame)
+    if rules < 3:
+        spelt = partial(bytes.decode, errors="backslashreplace")
+        frame = frame.with_columns(pl.col(pl.Binary).map_elements(spelt, pl.String))
+    return frame, np.arange(rows.start + 1, rows.stop + 1)
 
 
 def is_parquet(path: Path) -> bool:

@@ -44,7 +44,7 @@ _DAMAGE = (
 def read_workbook(data: bytes, name: str, reading: Reading, landmark: str | None) -> Source:
     notes: list[str] = []
     lines, merges = _lines(data, name, reading.sheet, notes)
-    unmerged = partial(_unmerged, [] if reading.plain_layout else merges)
+    unmerged = partial(_unmerged, merges if reading.rules > 1 else [])
     grids = iter([Grid.of(lines, NUL, name)])
     (source,) = find_table(grids, name, None, reading, notes, landmark, unmerged)
     return replace(source, is_padded=True)
@@ -88,7 +88,12 @@ def _lines(
             f"{name} cannot be read as a workbook ({error}). "
             "Save it again as xlsx or CSV, or unpack it if it is an archive."
         ) from None
-    for row, column, text in outline.valueless:
+    for row, _, formula in outline.uncalculated:
+        raise InputError(
+            f"{name}, row {row + 1}: the formula {quoted(formula)} was never calculated, so it has "
+            "no value. Open the file in a spreadsheet program, have it recalculate, and save it."
+        )
+    for row, column, text in outline.errors:
         rows += [[] for _ in range(row + 1 - len(rows))]
         rows[row] += [""] * (column + 1 - len(rows[row]))
         rows[row][column] = text
@@ -147,5 +152,5 @@ def _check_archive(archive: zipfile.ZipFile, name: str) -> None:
             f"{name} unpacks to {size / 1e9:.1f} GB, and the limit is "
             f"{MAX_UNPACKED_BYTES / 1e9:.0f} GB. Save the table as CSV or Parquet."
         )
-    if "xl/workbook.xml" not in archive.namelist():
+    if not any(path.lower().endswith("workbook.xml") for path in archive.namelist()):
         raise zipfile.BadZipFile("it is not in the xlsx format")

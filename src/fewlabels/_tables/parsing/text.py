@@ -2,6 +2,7 @@
 
 import datetime
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -40,5 +41,8 @@ def cell_text(cell: Any) -> str:
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
+        text = cell.decode(errors="backslashreplace")
+        # Parquet keeps a UUID as its 16 bytes.
+        is_uuid = len(cell) == 16 and (text.encode() != cell or not text.isprintable())
+        return str(UUID(bytes=cell)) if is_uuid else text
     return str(cell)
