@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import ElasticNet, LogisticRegression, PoissonRegressor
+from sklearn.utils import murmurhash3_32
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fewlabels
@@ -266,3 +267,24 @@ print(kernel(colorsys.rgb_to_yiq)(0.0, 0.0, 0.0))
         [sys.executable, "-c", code], env=os.environ | nowhere, capture_output=True
     )
     assert done.stdout.strip() == b"(0.0, 0.0, 0.0)", done.stderr
+
+
+def test_a_damaged_cache_or_a_disabled_compiler_only_costs_time(tmp_path):
+    code = """
+import numpy as np
+from fewlabels._online.kernels.text.murmur import hash_texts
+hash_texts(np.frombuffer(b"hello", np.uint8), np.array([5]), 0, hashes := np.zeros(1, np.int64))
+print(hashes[0])
+"""
+
+    def hashed(**more):
+        own = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | more
+        return int(subprocess.check_output([sys.executable, "-c", code], env=own))
+
+    expected = murmurhash3_32("hello", positive=True)
+    assert hashed(NUMBA_DISABLE_JIT="1") == expected
+    for pattern in "*.nbc", "*.nbi":
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(b"")
+        assert hashed() == expected
+        assert path.stat().st_size

@@ -6,7 +6,6 @@ import json
 import subprocess
 import sys
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from threading import Thread
 
@@ -106,7 +105,7 @@ def test_neither_chunks_nor_saving_halfway_change_the_model(run, monkeypatch, cl
     run(f"learn all --target y --bits 12 --save whole {replay}")
     run(f"learn first --target y --bits 12 --save model {replay}")
     run(f"learn second --load model --save model {replay}")
-    monkeypatch.setattr(reader, "read_chunks", partial(reader.read_chunks, block_bytes=20_000))
+    monkeypatch.setattr(reader, "BLOCK_BYTES", 20_000)
     run(f"learn all --target y --bits 12 --save chunked {replay}")
 
     assert_array_equal(saved(), saved("whole"))

@@ -187,3 +187,31 @@ def test_the_suggested_command_works_for_a_study_named_like_an_option(run, no_re
     fill_in("-e2/batch-1.csv", np.arange(20.0))
     run("", *shlex.split(re.search("run: fewlabels (.*)", said)[1]))
     assert Path("-e2/predictions.csv").exists()
+
+
+def test_numbers_after_an_equals_sign_get_a_note_with_the_form_to_use(run):
+    lines = [f"{n} |f dose=0.5 user={n} size={n}.25 emb=[0.{n},-1]\n" for n in range(9)]
+    Path("rows.vw").write_text("0 |f a\n" + "".join(lines))
+    notes = re.findall("line 2: '(.*)' is read as one word.*as in '(.*)'", run("learn rows.vw").err)
+    assert notes == [("size=0.25", "size:0.25"), ("emb=[0.0,-1]", "emb0:0.0 emb1:-1")]
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize(
+    "odd", [None, "1,2", "1,2,3,4", ",,", '1,"a\nb",3', " 7 , é ,", "1,2\n1,2,3,4"]
+)
+def test_the_quick_reader_agrees_with_the_careful_one(read, monkeypatch, quote, odd):
+    def outcome():
+        try:
+            return read("\n".join(lines)), read.notes
+        except InputError as error:
+            return str(error)
+
+    lines = [
+        "a,b,c",
+        *(f"{n},{quote}w{n % 3}{',' * len(quote)}{quote},{n / 8}" for n in range(300)),
+    ]
+    lines[250:250] = [odd] if odd else []
+    quick = outcome()
+    monkeypatch.setattr("fewlabels._tables.formats.delimited._regular_cells", lambda *_: None)
+    assert quick == outcome()

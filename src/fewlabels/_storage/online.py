@@ -162,7 +162,7 @@ def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
         ngram=hashed.crosses.ngram if hashed else 1,
     )
     # Most hashes are never met, so only the features in use are stored.
-    used = np.flatnonzero(learner.slots.any(axis=(0, 2)))
+    used = learner.used()
     arrays = {"used": used, "slots": learner.slots[:, used]}
     arrays |= {"totals": learner.totals, "tally": learner.tally}
     if learner.window:
@@ -189,6 +189,7 @@ def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
         raise ValueError("spellings must have one entry for each of the classes")
     used = _positions(arrays, "used", record.n_features + 1)
     _fill(learner.slots, np.s_[:, used], arrays, "slots")
+    learner.is_met[used] = True
     _fill(learner.totals, ..., arrays, "totals")
     _fill(learner.tally, ..., arrays, "tally")
     if learner.window:

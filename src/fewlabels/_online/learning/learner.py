@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import LARGEST_VALUE, FloatArray
+from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, warn_user
 from fewlabels._labels.targets import ordered_classes
 from fewlabels._online.kernels import layout as at
@@ -35,6 +37,8 @@ class Learner(WritableState):
         In sorted order. Two share one output, and more have one each against the rest.
     is_self_tuning : bool
         Whether the adaptive rule has never been given a rate. No model of format 1 is.
+    is_met : ndarray of shape (n_features + 1,)
+        With several outputs, the features that may have slots filled.
     window : Window, optional
         What a self-tuning model of amounts keeps besides its weights.
     """
@@ -51,6 +55,7 @@ class Learner(WritableState):
         self.tally = np.zeros(at.N_TALLIES)
         self.classes: list[Any] = []
         self.classes_are_fixed = False
+        self.is_met = np.zeros(n_features + 1, bool)
 
     def adjust(self, settings: Settings) -> None:
         """Go on with another rate or decay. Giving a rate ends self-tuning for good."""
@@ -63,6 +68,13 @@ class Learner(WritableState):
     def arrays(self) -> at.ModelArrays:
         return self.slots, self.totals, self.settings.packed
 
+    def used(self) -> IntArray:
+        """The features that have any slot filled. Among many classes, a look at all is slow."""
+        if len(self.slots) == 1:
+            return np.flatnonzero(self.slots.any(axis=(0, 2)))
+        met = np.append(np.flatnonzero(self.is_met[:-1]), self.n_features)
+        return met[self.slots[:, met].any(axis=(0, 2))]
+
     def learn(
         self, rows: Rows, codes: FloatArray, importances: FloatArray, validates: bool = True
     ) -> FloatArray:
@@ -73,6 +85,9 @@ class Learner(WritableState):
         settings = self.settings
         given = rows.arrays(), read_only(codes), read_only(importances), tally, scores
         is_dense = not len(rows.features) and rows.longest == self.n_features
+        if len(self.slots) > 1:
+            own = rows.features[rows.starts[0] : rows.starts[-1]]
+            self.is_met[own if len(rows.features) else slice(rows.longest)] = True
         if is_dense and settings.is_bare:
             weights = self.weights()
             squares = learn_dense_rows((weights, self.totals, settings.packed), *given)
@@ -166,15 +181,22 @@ class Learner(WritableState):
             if earlier and self.codes(earlier)[0] != signs[0]:
                 self.slots[:, :, at.WEIGHT] *= -1
             return
-        slots = np.zeros((len(merged), *self.slots.shape[1:]))
+        slots, used = _untouched((len(merged), *self.slots.shape[1:])), self.used()
         totals = np.zeros((len(merged), at.N_TOTALS))
         for index, (name, sign) in enumerate(zip(earlier, signs, strict=True)):
             # Every loss is symmetric, so one output held both classes, with opposite signs.
             old, new = index if len(earlier) > 2 else 0, merged.index(name)
-            used = np.flatnonzero(self.slots[old, :, at.SCALE] + abs(self.slots[old, :, at.WEIGHT]))
             slots[new, used], totals[new] = self.slots[old, used], self.totals[old]
             slots[new, used, at.WEIGHT] *= sign
-        self.slots, self.totals = slots, totals
+        self.slots, self.totals, self.is_met[used] = slots, totals, True
+
+
+def _untouched(shape: tuple[int, ...]) -> FloatArray:
+    """Zeros that take memory only where written. NumPy's take 2 MB around each hashed weight."""
+    pages = mmap.mmap(-1, 8 * math.prod(shape), access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(pages).reshape(shape)
 
 
 def weighted_mean(total: float, mass: float) -> float:

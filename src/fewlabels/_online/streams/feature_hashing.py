@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import IntArray
 from fewlabels._online.kernels.text.murmur import hash_texts
 from fewlabels._online.learning.rows import Rows, read_only
 from fewlabels._tables.frames import frame_source
@@ -44,34 +44,33 @@ class Columns:
         return own.rows(types.table(frame_source(frame, "X")), n_features)
 
     def rows(self, table: Table, n_features: int) -> Rows:
-        entries = list(self._entries(table, n_features)) if len(table) else []
-        if not entries:
-            return Rows.sparse(np.zeros(len(table) + 1), (), ())
-        rows, features, values = map(np.concatenate, zip(*entries, strict=True))
-        # This sums any repeats, and makes the order of the columns immaterial.
-        matrix = csr_array((values, (rows, features % n_features)), shape=(len(table), n_features))
-        return Rows.sparse(matrix.indptr, matrix.indices, matrix.data)
-
-    def _entries(
-        self, table: Table, n_features: int
-    ) -> Iterator[tuple[IntArray, IntArray, FloatArray]]:
-        """Rows, hashes and values. A blank of any kind is its column's empty text."""
+        """Each column gives a row one feature. A blank of any kind is its column's empty text."""
+        # Rows whose features come in order need no sorting below.
+        places = sorted(column_places(table.kinds, n_features), key=lambda place: place[2])
+        shape, words = (len(table), len(places)), []
+        features, values = np.empty(shape, np.int64), np.empty(shape[::-1])
+        features[:] = [own for _, _, own in places]
         numbers = dict(zip(table.numeric_names, table.numbers.T, strict=True))
-        every = np.arange(len(table))
-        for name, seed, own in column_places(table.kinds, n_features):
+        for at, (name, seed, _) in enumerate(places):
             if name in table.texts:
                 cells = plain_text(table.texts[name]).fill_null("")
-                yield every, _hashes(cells, seed), np.ones(len(cells))
-                rows, words = _words(cells)
-                yield rows, _hashes(words, seed ^ 1), np.ones(len(rows))
+                features[:, at], values[at] = _hashes(cells, seed) % n_features, 1
+                rows, found = _words(cells)
+                words += [(rows, _hashes(found, seed ^ 1) % n_features)] if len(rows) else []
                 continue
-            values, blank = numbers[name], np.isnan(numbers[name])
+            values[at], blank = numbers[name], np.isnan(numbers[name])
             if table.kinds[name] == "date" and not blank.all():
-                values = values - self.origins.setdefault(name, float(values[~blank][0]))
-            rows = np.flatnonzero(~blank & (values != 0))
-            yield rows, np.full(len(rows), own), values[rows]
-            if count := int(blank.sum()):
-                yield every[blank], _hashes(pl.Series([""]), seed).repeat(count), np.ones(count)
+                values[at] -= self.origins.setdefault(name, float(values[at, ~blank][0]))
+            if blank.any():
+                features[blank, at] = _hashes(pl.Series([""]), seed) % n_features
+                values[at, blank] = 1
+        starts, size = np.arange(len(table) + 1) * len(places), (len(table), n_features)
+        matrix = csr_array((values.T.ravel(), features.ravel(), starts), size)
+        for rows, own in words:
+            matrix += csr_array((np.ones(len(rows)), (rows, own)), size)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return Rows.sparse(matrix.indptr, matrix.indices, matrix.data)
 
 
 def column_places(names: Iterable[str], n_features: int) -> Iterator[tuple[str, int, int]]:

@@ -23,6 +23,9 @@ from fewlabels._tables.source import Reading, Source, folded
 DEFAULT_BITS = 18
 MOST_BITS = 24
 
+# Fewer would spend their time on each column's setting up, and more take memory for no gain.
+_CHUNK_LINES = 12_000
+
 _LABEL_AND_BAR = re.compile(rb"[-+]?[0-9.]+ [^,;\t\n|]*\|[^|\n]* [^|\n]*:")
 
 
@@ -89,7 +92,7 @@ class FileStream:
         from fewlabels._labels.stream_columns import chunk_means_classes
         from fewlabels._online.streams.table_batches import table_batch
         from fewlabels._online.streams.table_schema import continued_columns, new_columns
-        from fewlabels._tables.reader import read_chunks
+        from fewlabels._tables.reader import BLOCK_BYTES, read_chunks
 
         saved = self.saved.columns if self.saved else None
         landmark = folded(self.roles.target or (saved.target if saved else ""))
@@ -98,7 +101,13 @@ class FileStream:
                 f"{stream.name} is Vowpal Wabbit text, not a table. Leave out --target, and any "
                 "model that has learned from a table."
             )
-        chunks = read_chunks(stream, self.reading, landmark)
+        size = _CHUNK_LINES * len(stream.head) // (stream.head.count(b"\n") + 1)
+        chunks = read_chunks(
+            stream,
+            self.reading,
+            landmark,
+            block_bytes=min(max(size, BLOCK_BYTES // 4), BLOCK_BYTES),
+        )
         first = next(chunks)
         if self.saved and saved:
             learner, columns = self.saved, continued_columns(first, self.roles, saved)

@@ -11,7 +11,7 @@ from itertools import cycle
 import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, condensed, listed, quoted
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.parser import is_failure
 from fewlabels._labels.stream_parser import batch_labels, typed_classes
@@ -50,6 +50,10 @@ _WARNINGS = {
     at.TEXT_BEFORE_TAB: "what comes before the tab is ignored, as in Vowpal Wabbit. If it is the "
     "label, use a space.",
 }
+# A name, an equals sign, and a decimal or a list of numbers.
+_EQUATION = re.compile(
+    rb"[ \t]([^\s:|=]+)=(\[[-+.0-9][^\s:]*|[-+]?[0-9]*\.[0-9]+(?:e[-+]?[0-9]+)?)(?=\s)"
+)
 _N = r"[-+]?[0-9.]+(?:e[-+]?[0-9]+)?"
 _OTHER_LABELS = {
     "contextual bandit": re.compile(rf"(?:\d+ +)*(?:ca +)?{_N}:{_N}:{_N}(?:[ ,]|$)"),
@@ -150,6 +154,8 @@ def parsed_blocks(
     matrix, absent = crosses.matrix(), set("".join(crosses.pairs))
     blocks = line_blocks(stream, encoding, notes, BLOCK_BYTES)
     for parsed in _parsed_ahead(blocks, stream.name, seen, bool(crosses)):
+        if parsed.block.first_line == 1:
+            notes += _equation_notes(stream.name, parsed.block.data[: BLOCK_BYTES // 16])
         for kind in [kind for kind in unsaid if parsed.numbers[kind].any()]:
             notes.append(f"{parsed.place(int(parsed.numbers[kind].argmax()))}: {unsaid.pop(kind)}")
         if not crosses:
@@ -164,6 +170,25 @@ def parsed_blocks(
             f"{stream.name} has no namespace that begins with {listed(sorted(absent))}, so -q "
             "multiplied nothing by it. Check the letters."
         )
+
+
+def _equation_notes(name: str, data: bytes) -> list[str]:
+    """A word such as size=1.23 is a category, which teaches nothing if it hardly repeats."""
+    by_name: dict[bytes, list[re.Match[bytes]]] = {}
+    for match in _EQUATION.finditer(data) if b"=" in data else ():
+        by_name.setdefault(match[1], []).append(match)
+    notes = []
+    for own in (own for own in by_name.values() if 2 * len({m[2] for m in own}) > len(own)):
+        line, (feature, value) = data.count(b"\n", 0, own[0].start()) + 1, own[0].groups()
+        word, entries = feature.decode(), value.decode().strip("[],").split(",")
+        form = " ".join(
+            f"{word}{at if value[:1] == b'[' else ''}:{x}" for at, x in enumerate(entries[:2])
+        )
+        notes.append(
+            f"{name}, line {line}: {quoted(own[0][0].decode().strip())} is read as one word, so "
+            f"its value teaches nothing. Give each number a name and a colon, as in {quoted(form)}."
+        )
+    return condensed(notes)
 
 
 def _parsed_ahead(

@@ -47,7 +47,7 @@ def find_table(
         # The last rows wait, since only the end of the file shows whether they are totals.
         if len(body) > 2 * HEAD_ROWS and len(grid):
             ready, body = body[:-HEAD_ROWS], body[-HEAD_ROWS:]
-            sums += column_sums(ready.cells[:, : len(sums)], separator)
+            sums = column_sums(ready.cells, separator, sums)
             yield chunk(ready, len(ready))
         body = body.stacked_on(grid)
     yield chunk(body, footer_start(body, np.pad(sums, (0, body.cells.width - len(sums)))))
@@ -127,6 +127,9 @@ def _named(header: Header, cells: pl.DataFrame) -> pl.DataFrame:
 
 def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
     """Header rows inside the table, as files joined end to end have."""
+    first = next((index for index, title in enumerate(titles) if title), 0)
+    if not cells.to_series(first).eq_missing(titles[first]).any():
+        return np.zeros(cells.height, bool)
     same = [pl.nth(index).eq_missing(title) for index, title in enumerate(titles)]
     return cells.select(pl.all_horizontal(same)).to_series().to_numpy() & (len(titles) > 1)
 

@@ -13,7 +13,7 @@ from fewlabels._tables.detection.grid import HEAD_ROWS, Grid
 from fewlabels._tables.detection.header import kinds_of_cells
 from fewlabels._tables.parsing.numbers import read_numbers
 
-_MOST_ROWS = 10
+_MOST_ROWS, _SUMMED = 10, 3
 _QUALIFIER = r"\.?\s*(\(.*\))?\s*:?"
 _TOTAL = re.compile(rf"(?i)(grand |sub ?)?(totals?|sum|summe|gesamt|average|mean){_QUALIFIER}")
 
@@ -121,11 +121,20 @@ def footer_start(body: Grid, sums_above: FloatArray) -> int:
     return start
 
 
-def column_sums(cells: pl.DataFrame, separator: str | None) -> FloatArray:
-    """The columns' sums over plainly written numbers, by which a row of totals is known."""
-    text = pl.all() if separator == "," else pl.all().str.replace(",", ".", literal=True)
-    numbers = text.cast(pl.Float64, strict=False)
-    return np.array(cells.select(numbers.filter(numbers.is_finite()).sum()).row(0))
+def column_sums(cells: pl.DataFrame, separator: str | None, before: FloatArray) -> FloatArray:
+    """Add the plainly written numbers to the sums ``before``, by which a row of totals is known.
+
+    That takes as long as reading them, so all but the first and last few columns get NaN.
+    """
+    sums = np.full(len(before), np.nan)
+    for place in np.flatnonzero(~np.isnan(before)).tolist():
+        text = cells.to_series(place)
+        text = text if separator == "," else text.str.replace(",", ".", literal=True)
+        numbers = text.cast(pl.Float64, strict=False).to_numpy()
+        sums[place] = before[place] + numbers.sum(where=np.isfinite(numbers))
+    places = np.flatnonzero(np.nan_to_num(sums))
+    sums[places[_SUMMED:-_SUMMED]] = np.nan
+    return sums
 
 
 def _adds_up(table: pl.DataFrame, sums_above: FloatArray) -> bool:
@@ -133,7 +142,7 @@ def _adds_up(table: pl.DataFrame, sums_above: FloatArray) -> bool:
     last = read_numbers(pl.Series(table.row(-1), dtype=pl.String))
     for mark in ".", ",":
         totals = last.values(mark)
-        columns = np.flatnonzero(np.nan_to_num(totals)).tolist()
+        columns = np.flatnonzero(np.nan_to_num(totals + 0 * sums_above)).tolist()
         sums = (
             sums_above[c] + np.nansum(read_numbers(table[:-1, c]).values(mark)) for c in columns
         )

@@ -8,11 +8,12 @@ from contextlib import suppress
 from inspect import GEN_CLOSED, getgeneratorstate
 from itertools import chain, islice
 
+import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._tables.detection.finder import find_table
-from fewlabels._tables.detection.grid import HEAD_ROWS, NUL, Grid, too_long
+from fewlabels._tables.detection.grid import HEAD_ROWS, NUL, Grid, check_size, too_long
 from fewlabels._tables.formats.bytestream import ByteStream
 from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, line_blocks
 from fewlabels._tables.parsing.numbers import read_numbers
@@ -133,6 +134,11 @@ def _grids(
     n_rows, rest = 0, ""
     for text in texts:
         text = rest + text
+        if not is_spaced and (cells := _regular_cells(text, separator, name)) is not None:
+            rows, rest = n_rows + np.arange(cells.height), ""
+            n_rows += cells.height
+            yield Grid(cells, rows, np.full(cells.height, cells.width))
+            continue
         if by_module := is_spaced or '"' in text:
             lines, rest = _unquoted(text, name, separator, notes, n_rows)
         else:
@@ -143,6 +149,37 @@ def _grids(
         yield grid
     if rest:
         raise _unclosed(name, n_rows + 1)
+
+
+def _regular_cells(text: str, separator: str, name: str) -> pl.DataFrame | None:
+    """The cells by polars' own reader, if each line is a row like the first, and needs no note."""
+    signs = np.frombuffer(data := text.encode(), np.uint8)
+    lengths = np.diff(np.flatnonzero(signs == ord("\n")), prepend=0)
+    if len(lengths) < HEAD_ROWS or lengths.max() > MAX_CELL_LENGTH or separator not in SEPARATORS:
+        return None
+    width = len(next(csv.reader([text[: text.index("\n")]], delimiter=separator)))
+    if has_quotes := '"' in text:
+        cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
+        lines = pl.Series([text]).str.split("\n")[0][:-1]
+        if not lines.str.contains(f"^{cell}(?:[{separator}]{cell})*$").all():
+            return None
+        signs = np.frombuffer(
+            pl.Series([text]).str.replace_all('"[^"]*"', "")[0].encode(), np.uint8
+        )
+    # Polars refuses a row that is too long, so with this count none is too short.
+    if width < 2 or np.count_nonzero(signs == ord(separator)) != (width - 1) * len(lengths):
+        return None
+    check_size(name, len(lengths), width)
+    schema = {f"field_{place}": pl.String for place in range(width)}
+    try:
+        cells = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    n_ends = len(lengths) * (width if separator == "\t" else 1)
+    if has_quotes or np.count_nonzero(signs.view(np.int8) <= ord(" ")) > n_ends:
+        cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    # An empty row has a null in every column.
+    return None if all(column.has_nulls() for column in cells) else cells
 
 
 def _unquoted(
