@@ -52,3 +52,27 @@ def first_largest(gains: FloatArray) -> int:
 def sums_by(codes: IntArray, values: FloatArray, count: int) -> FloatArray:
     """Add up the rows that share a code, for each code below ``count``."""
     return np.transpose([np.bincount(codes, column, count) for column in values.T])
+
+
+class Polylines:
+    """As ``np.interp`` for each row of an array, but comparing with every knot beats its search.
+
+    >>> Polylines([np.array([0.0, 2.0])], [np.array([0.0, 1.0])])(np.array([[-1.0, 0.5, 3.0]]))
+    array([[0.  , 0.25, 1.  ]])
+    """
+
+    def __init__(self, knots: list[FloatArray], heights: list[FloatArray]) -> None:
+        # Each segment's first value, height and slope. Flat ones lie before and after the knots.
+        firsts = np.arange(-1, max(map(len, knots), default=0))
+        self.knots, self._segments = knots, np.zeros((3, len(knots), len(firsts)))
+        for row, (at, own) in enumerate(zip(knots, heights, strict=True)):
+            self._segments[:2, row] = at.take(firsts, mode="clip"), own.take(firsts, mode="clip")
+            self._segments[2, row, 1 : len(at)] = np.diff(own) / np.diff(at)
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        (knots, starts, slopes), values = self._segments, np.ascontiguousarray(values)
+        passed = np.zeros(values.shape, np.uint8)
+        for knot in knots.T[1:, :, None]:
+            passed += (values >= knot).view(np.uint8)
+        at = passed + np.arange(0, knots.size, knots.shape[1])[:, None]
+        return starts.take(at) + slopes.take(at) * (values - knots.take(at))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +90,7 @@ class Grouping:
         if self.cells is not None or block.kinds[self.name] == "text":
             return _coded(block.texts[self.name] if self.cells is None else self.cells[rows])
         values, codes = np.unique(block.numeric([self.name])[:, 0], return_inverse=True)
-        return [_named(value, block.kinds[self.name]) for value in values], codes
+        return [_named(value, block.kinds[self.name]) for value in values.tolist()], codes
 
 
 def _coded(cells: pl.Series) -> tuple[list[GroupName], IntArray]:
@@ -124,6 +125,7 @@ def in_order(names: Any) -> list[GroupName]:
     return sorted(names, key=lambda name: (name is None, isinstance(name, str), name or 0))
 
 
+@lru_cache(maxsize=4096)
 def _named(value: Any, kind: str) -> GroupName:
     if np.isnan(value):
         return None

@@ -6,25 +6,53 @@ from textwrap import fill
 from typing import Any
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.linalg import thin_svd
-from fewlabels._report.ticks import make_legible
 from fewlabels._report.wording import shortened
 
 BLUE, ORANGE, GREY, INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
+# About so many characters fit along an axis.
+_AXIS_LETTERS = 36
 
 
 def png(figure: Figure) -> bytes:
     for axes in figure.axes:
-        make_legible(axes.xaxis)
-        make_legible(axes.yaxis)
+        _space_ticks(axes.xaxis)
+        _space_ticks(axes.yaxis)
     # A name in a script that the font lacks is also in the table beside the figure.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(content := io.BytesIO(), format="png", dpi=150, metadata={"Software": None})
     return content.getvalue()
+
+
+def _space_ticks(axis: Axis) -> None:
+    """Show whole values, and as many as fit. A factor or an offset in a corner is overlooked."""
+    if not isinstance(axis.get_major_formatter(), ticker.ScalarFormatter | ticker.LogFormatter):
+        return
+    if isinstance(locator := axis.get_major_locator(), ticker.FixedLocator):
+        return
+    low, high = sorted(axis.get_view_interval())
+    is_log = axis.get_scale() == "log" and high > 30 * low
+    # Digits beyond those that tell the ticks apart are the arithmetic's rounding.
+    digits = 6 if is_log else max(int(np.log10(max(-low, high) / (high - low))) + 4, 7)
+    if not is_log and not isinstance(locator, ticker.MaxNLocator):
+        locator = ticker.AutoLocator()
+    for count in range(7, 1, -1):
+        locator.set_params(**{"numticks" if is_log else "nbins": count})
+        ticks = [tick for tick in locator.tick_values(low, high) if low <= tick <= high]
+        labels = [f"{tick + 0:,.{digits}g}" for tick in ticks]
+        # On a log scale, even steps crowd at the upper end.
+        places = axis.get_transform().transform([low, high, *ticks])
+        gap = np.diff(places[2:]).min(initial=np.inf) / (places[1] - places[0])
+        if gap * _AXIS_LETTERS > max(map(len, labels), default=0) + 1:
+            break
+    axis.set_ticks(ticks, labels)
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def pool_map(pool: FloatArray, labelled: FloatArray, pending: FloatArray) -> Figure:

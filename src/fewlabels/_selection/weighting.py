@@ -24,7 +24,8 @@ from fewlabels._tables.table import Table
 
 Method = Literal["balanced", "bss", "leverage", "uniform"]
 
-_LEAST_SKETCH = 8192
+# Twice as many gave the same excess error on six tables, and half as many did too.
+_LEAST_SKETCH = 4096
 
 
 def usual_rate(method: Method, rank: int) -> Rate:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, Polylines
 from fewlabels._models.problem import Inputs
 
 _LEVELS = np.r_[0.002, 0.01, np.linspace(0.025, 0.975, 48), 0.99, 0.998]
@@ -119,6 +119,10 @@ class ColumnTerms:
     def n_groups(self) -> int:
         return int(self.place_groups.max()) + 1
 
+    @cached_property
+    def _ranked(self) -> Polylines:
+        return Polylines(self.knots, self.ranks)
+
     def of(self, inputs: Inputs) -> Terms:
         """The processes of a blend have the same terms, which are worked out once."""
         key = self.centers.tobytes() + self.sizes.tobytes()
@@ -141,7 +145,7 @@ class ColumnTerms:
         warped[skewed] = np.arcsinh(strengths * (plain[skewed] - origins))
         if not (is_wave := self.frequencies > 0).any():
             return np.vstack([warped, others, warped, others]).T
-        ranked = np.array(list(map(np.interp, plain, self.knots, self.ranks)))
+        ranked = self._ranked(plain)
         waves = (np.pi * ranked).astype(np.float32)[self.term_groups[is_wave]]
         waves *= self.frequencies[is_wave, None].astype(np.float32)
         np.cos(waves, out=waves)

@@ -87,17 +87,6 @@ def prefetch(_: Any, vector: Any, position: Any) -> Typed:
 
 
 @_instruction
-def rough_inverse_root(_: Any, value: Any) -> Typed:
-    """1 / sqrt(value) within 3.5%, by halving the exponent."""
-
-    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        half = builder.lshr(builder.bitcast(given[0], _LONG), _LONG(1))
-        return builder.bitcast(builder.sub(_LONG(0x5FE6EB50C7B537A9), half), ir.DoubleType())
-
-    return types.float64(types.float64), emit
-
-
-@_instruction
 def add_tile(_: Any, gram: Any, rows: Any, top: Any, left: Any, count: Any, kept: Any) -> Typed:
     """In one tile, make ``gram`` into ``kept * gram + rows[:count].T @ rows[:count]``.
 

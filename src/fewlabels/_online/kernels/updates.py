@@ -10,7 +10,6 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.compiling import helper, summing_helper
 from fewlabels._online.kernels.losses import LONGEST_STEP, invariant_step, loss_slope
-from fewlabels._online.kernels.machine import rough_inverse_root
 from fewlabels._online.kernels.penalties import advance_clock, is_penalised
 
 # Taking loss and penalty in turns errs by about penalty * time, so heavy rows are cut up.
@@ -75,18 +74,6 @@ def track_scales(slots: FloatArray, where: IntArray, x: FloatArray, spike: float
 
 
 @helper
-def _refined(root: float, value: float) -> float:
-    miss = 1 - value * root * root
-    return root + root * miss * (1 / 2 + miss * (3 / 8 + miss * (5 / 16)))
-
-
-@helper
-def _inverse_root(value: float) -> float:
-    """Exact to rounding, and without the divider, for which a row's features would queue."""
-    return _refined(_refined(rough_inverse_root(value), value), value)
-
-
-@helper
 def _fetch(slots: FloatArray, where: IntArray, x: FloatArray, work: FloatArray) -> bool:
     """Lay the row's scales and squares side by side, and say whether a scale needs tracking."""
     scales, squares, needs_tracking = work[2], work[3], False
@@ -108,7 +95,7 @@ def _aim(x: FloatArray, work: FloatArray, slope: float, importance: float) -> tu
         unit = x[i] * inverse
         pull = slope * unit
         total = squares[i] + importance * pull * pull
-        own = unit * inverse * _inverse_root(total) if _LEAST_SQUARES < total < inf else 0.0
+        own = unit * inverse / sqrt(total) if _LEAST_SQUARES < total < inf else 0.0
         squares[i], direction[i] = total, own
         norm += unit * unit
         q += own * x[i]

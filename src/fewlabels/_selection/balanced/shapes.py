@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray, Polylines
 from fewlabels._core.linalg import matern, squared_norms
 
 # Off the round numbers, so that equal shares never put a level between two rows.
@@ -22,42 +21,16 @@ _MOST_BENT_COLUMNS = 64
 _CENTRES = 128
 
 
-@dataclass(frozen=True, eq=False)
-class Ranks:
+def _ranks(points: FloatArray, shares: FloatArray) -> Polylines:
     """Each column's share of the pool below a value, by interpolation between a few values."""
-
-    knots: list[tuple[FloatArray, FloatArray]]
-
-    @classmethod
-    def learn(cls, points: FloatArray, shares: FloatArray) -> Ranks:
-        knots = []
-        for column in points.T:
-            order = np.argsort(column)
-            values, below = column[order], np.append(0.0, shares[order].cumsum())
-            at = np.unique(values[below.searchsorted(_LEVELS) - 1])
-            ends = below[values.searchsorted(at)], below[values.searchsorted(at, side="right")]
-            knots.append((at, (ends[0] + ends[1]) / 2))
-        return cls(knots)
-
-    def __call__(self, points: FloatArray) -> FloatArray:
-        """As ``np.interp`` for each column, but comparing with every knot beats its search."""
-        values, starts, slopes = self._segments
-        columns, passed = np.ascontiguousarray(points.T), np.zeros(points.T.shape, np.uint8)
-        for knot in values.T[1:, :, None]:
-            passed += (columns >= knot).view(np.uint8)
-        at = passed + np.arange(0, values.size, values.shape[1])[:, None]
-        return (starts.take(at) + slopes.take(at) * (columns - values.take(at))).T
-
-    @cached_property
-    def _segments(self) -> FloatArray:
-        """Each one's first value, rank and slope. Flat ones lie before and after the knots."""
-        firsts = np.arange(-1, len(_LEVELS))
-        segments = np.zeros((3, len(self.knots), len(firsts)))
-        for column, (at, ranks) in enumerate(self.knots):
-            segments[0, column] = at.take(firsts, mode="clip")
-            segments[1, column] = ranks.take(firsts, mode="clip")
-            segments[2, column, 1 : len(at)] = (ranks[1:] - ranks[:-1]) / (at[1:] - at[:-1])
-        return segments
+    knots, ranks = [], []
+    for column in points.T:
+        order = np.argsort(column)
+        values, below = column[order], np.append(0.0, shares[order].cumsum())
+        knots.append(at := np.unique(values[below.searchsorted(_LEVELS) - 1]))
+        ends = below[values.searchsorted(at)], below[values.searchsorted(at, side="right")]
+        ranks.append((ends[0] + ends[1]) / 2)
+    return Polylines(knots, ranks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +41,7 @@ class Shapes:
     other rows together nor passes for ordinary.
     """
 
-    ranks: Ranks
+    ranks: Polylines
     rank_scales: FloatArray
     bent: IntArray
     centres: FloatArray
@@ -77,11 +50,11 @@ class Shapes:
     @classmethod
     def learn(cls, points: FloatArray, shares: FloatArray) -> Shapes:
         """From a sample in random order."""
-        ranks = Ranks.learn(points, shares)
-        ranked = ranks(points)
+        ranks = _ranks(points, shares)
+        ranked = ranks(points.T).T
         spreads = [np.sqrt(shares @ (each - shares @ each) ** 2) for each in (points, ranked)]
         rank_scales = spreads[0] / np.maximum(spreads[1], 0.01)
-        bent = np.flatnonzero([len(values) > 2 for values, _ in ranks.knots])
+        bent = np.flatnonzero([len(values) > 2 for values in ranks.knots])
         bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
         centres = ((points + ranked * rank_scales) / 2)[:_CENTRES]
         among = _bumps(centres, centres) + 1e-3 * np.eye(len(centres))
@@ -98,7 +71,7 @@ class Shapes:
 
     def fill(self, values: NDArray[np.float32], points: FloatArray) -> FloatArray:
         """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""
-        ranked = self.ranks(points)
+        ranked = self.ranks(points.T).T
         places = (points + ranked * self.rank_scales) / 2
         bumps = _bumps(places, self.centres, np.float32) @ self.mixing.astype(np.float32)
         angles = np.ascontiguousarray(np.pi * ranked[:, self.bent], np.float32)
