@@ -30,6 +30,9 @@ def chunk_means_classes(source: Source, name: str) -> bool:
     Unlike ``means_classes``, that takes in codes such as 007, and 1, 2, "3+".
     """
     column = source.frame[name]
+    if column.dtype == pl.Categorical and as_text(column).str.contains(r"\d[.,]\d").any():
+        # A JSON file's strings, which among labels may be amounts and words such as failed.
+        source = replace(source, frame=(column := as_text(column)).to_frame())
     if column.dtype == pl.String and kind_of_cells(as_text(column)) == "number":
         source, _ = _without_failures(source, name)
     table = typed_table(replace(source, notes=[]), {name: None})

@@ -17,7 +17,7 @@ from fewlabels._report.wording import shortened
 
 BLUE, ORANGE, GREY, INK = "#1f66b3", "#d1600a", "#aab2bd", "#4a5260"
 # About so many characters fit along an axis.
-_AXIS_LETTERS = 36
+_AXIS_LETTERS = 30
 
 
 def png(figure: Figure) -> bytes:

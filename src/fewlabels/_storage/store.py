@@ -185,7 +185,7 @@ class Store:
 def _connect(path: Path) -> sqlite3.Connection:
     address = f"{path.absolute().as_uri().replace('file://', 'file:', 1)}?mode=rw"
     db = sqlite3.connect(
-        address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
     )
     try:
         # A rollback journal, since WAL fails on network folders. EXTRA is FULL, and also syncs
