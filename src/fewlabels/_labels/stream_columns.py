@@ -32,7 +32,7 @@ def chunk_means_classes(source: Source, name: str) -> bool:
     column = source.frame[name]
     if column.dtype == pl.Categorical and as_text(column).str.contains(r"\d[.,]\d").any():
         # A JSON file's strings, which among labels may be amounts and words such as failed.
-        source = replace(source, frame=(column := as_text(column)).to_frame())
+        source = replace(source, frame=pl.DataFrame({name: (column := as_text(column))}))
     if column.dtype == pl.String and kind_of_cells(as_text(column)) == "number":
         source, _ = _without_failures(source, name)
     table = typed_table(replace(source, notes=[]), {name: None})

@@ -51,6 +51,8 @@ def _space_ticks(axis: Axis) -> None:
         gap = np.diff(places[2:]).min(initial=np.inf) / (places[1] - places[0])
         if gap * _AXIS_LETTERS > max(map(len, labels), default=0) + 1:
             break
+    else:
+        ticks, labels = ticks[::2], labels[::2]
     axis.set_ticks(ticks, labels)
     axis.set_minor_locator(ticker.NullLocator())
 

@@ -86,8 +86,8 @@ def holds_axis(head: pl.DataFrame) -> bool:
     if not _is_axis(axis := values[0, numeric]):
         return False
     readings = np.where(np.isfinite(values[1:, numeric]), values[1:, numeric], np.nan)
-    low, high = np.nanmin(readings, axis=0), np.nanmax(readings, axis=0)
-    is_far = np.maximum(low - axis, axis - high) > high - low
+    low, high = np.nanquantile(readings, [0.1, 0.9], axis=0)
+    is_far = np.maximum(low - axis, axis - high) > 2 * (high - low)
     is_unnamed = (~filled[0] & filled[1:].all(axis=0)).any()
     return bool(is_far.mean() > 0.5 and (is_unnamed or np.ptp(np.diff(axis)) == 0))
 
@@ -113,7 +113,8 @@ def refuse_plates(head: Grid, name: str) -> None:
 def kinds_of_cells(head: pl.DataFrame) -> tuple[BoolArray, BoolArray, FloatArray]:
     """Which cells are filled, which say more than "missing", and their values as numbers."""
     flat = pl.concat(head.get_columns(), rechunk=True)
-    shape, values = (head.width, head.height), read_numbers(flat).values(".")
+    shape, numbers = (head.width, head.height), read_numbers(flat)
+    values = numbers.values("," if numbers.shown == {","} else ".")
     informative = ~np.isnan(values)
     informative[~informative] = ~is_missing(flat.filter(~informative))
     return (
