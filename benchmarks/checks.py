@@ -10,7 +10,7 @@ from models import as_typed
 from threadpoolctl import threadpool_limits
 
 import fewlabels
-from fewlabels._goals.check.intervals import Sample
+from fewlabels._goals.check.intervals import CheckSample
 
 TABLES = ["abalone", "airfoil", "california", "diamonds", "kc_house", "power_plant", "wine_white"]
 LABELS, SIZES = 120, (30, 100)
@@ -26,7 +26,7 @@ def covered(data, name, checks):
     inside = np.delete((lower <= labels) & (labels <= upper), chosen.rows)
     random, shares = np.random.default_rng(0), {}
     for size in SIZES:
-        sample = Sample.of(np.arange(size))
+        sample = CheckSample.of(np.arange(size))
         draws = [random.choice(len(errors), size, replace=False) for _ in range(checks)]
         for what, estimate, values, truth in (
             ("error", sample.root_mean_square, errors, np.sqrt(np.mean(errors**2))),

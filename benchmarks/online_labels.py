@@ -12,14 +12,14 @@ from fewlabels._labels.stream_parser import batch_labels
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
-from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.settings import LearnerSettings
 from fewlabels._online.learning.window import EXACT_FEATURES
-from fewlabels._online.runs.active_replay import Replay
+from fewlabels._online.runs.active_replay import ActiveReplay
 from fewlabels._online.runs.progressive import learn_batch
 from fewlabels._online.streams.file_stream import FileStream
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch
-from fewlabels._online.streams.roles import Roles
+from fewlabels._online.streams.minibatch import Minibatch
+from fewlabels._online.streams.roles import StreamRoles
 
 RATE = 0.1
 TRAINING_SHARE = 0.7
@@ -37,7 +37,7 @@ CASES = [
 def whole_file(path, loss):
     """The table as ``fewlabels learn`` hashes it, in one batch."""
     target = pl.read_csv(path, n_rows=0, infer_schema=False).columns[-1]
-    with FileStream(path, roles=Roles(target), choices={"loss": loss}).batches() as (_, batches):
+    with FileStream(path, roles=StreamRoles(target), choices={"loss": loss}).batches() as (_, batches):
         parts = list(batches)
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.rows.starts) for part in parts)]))
     features = np.concatenate([part.rows.features for part in parts])
@@ -60,10 +60,10 @@ def least_squares_error(matrix, labels):
 
 def batch_of(rows, answers, has_classes):
     if not has_classes:
-        return Batch(rows, batch_labels(answers), np.ones(len(rows)))
+        return Minibatch(rows, batch_labels(answers), np.ones(len(rows)))
     classes, indices = np.unique(answers, return_inverse=True)
     labels = batch_labels(indices.astype(float), target=ClassTarget(tuple(classes)))
-    return Batch(rows, labels, np.ones(len(rows)))
+    return Minibatch(rows, labels, np.ones(len(rows)))
 
 
 def one_split(rows, answers, width, settings, seed):
@@ -80,7 +80,7 @@ def one_split(rows, answers, width, settings, seed):
 
     results = []
     for weighted in False, True:
-        replay = Replay(HashedLearner(settings, width), RATE, seed, weighted)
+        replay = ActiveReplay(HashedLearner(settings, width), RATE, seed, weighted)
         list(replay.learn(stream, []))
         results.append((replay.labels / len(train), test_error(replay.learner)))
     draws = random.random(len(train))
@@ -113,7 +113,7 @@ def classification(folder, seeds):
     print("| --- " * 8 + "|")
     for path in sorted(folder.glob("*.csv.gz")):
         table = whole_file(path, "logistic")
-        results = np.mean([one_split(*table, Settings("logistic"), s) for s in seeds], axis=0)
+        results = np.mean([one_split(*table, LearnerSettings("logistic"), s) for s in seeds], axis=0)
         chosen, weighted, curve = results[0], results[1], results[2:]
         print(
             f"| {path.name.split('.')[0]} | {chosen[0]:.1%} | {curve[-1, 1]:.2%} "

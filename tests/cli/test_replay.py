@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fewlabels._cli.replay import verdict
-from fewlabels._replay.curves import Curve, Replay
+from fewlabels._replay.curves import ReplayCurve, Replay
 from tests.helpers import curved_labels, design, least_squares, skewed_pool
 
 REPLAY = "replay t.csv --target y --budget 40 --model linear"
@@ -57,7 +57,7 @@ def test_it_says_so_when_random_rows_do_as_well(run, noise):
     ],
 )
 def test_the_verdict_agrees_with_the_interval_beside_it(needs, phrase):
-    ours, theirs = (Curve(np.array([count]), np.ones((1, 5))) for count in (60, 240))
+    ours, theirs = (ReplayCurve(np.array([count]), np.ones((1, 5))) for count in (60, 240))
     result = Replay(1000, False, 0.5, ours, theirs, needs, [])
     assert phrase in verdict(result)
     assert result.random_does_as_well == ("on this table" in phrase)

@@ -4,7 +4,7 @@ from scipy import stats
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._goals.check.intervals import Sample
+from fewlabels._goals.check.intervals import CheckSample
 from tests.helpers import linear_fit
 
 RANDOM = np.random.default_rng(0)
@@ -36,7 +36,7 @@ def covered(estimates, truth):
     ids=lambda e: e.dist.name,
 )
 def test_intervals_cover_the_true_error_bias_and_share(errors):
-    runs, sample = errors.rvs((1000, 40), random_state=0), Sample.of(np.arange(40))
+    runs, sample = errors.rvs((1000, 40), random_state=0), CheckSample.of(np.arange(40))
     assert 0.85 < covered(map(sample.root_mean_square, runs), errors.moment(2) ** 0.5) < 0.97
     assert 0.87 < covered(map(sample.mean, runs), errors.mean()) < 0.94
     assert 0.86 < covered(map(sample.share, runs < errors.ppf(0.9)), 0.9) < 0.96
@@ -48,15 +48,15 @@ def test_intervals_allow_for_rows_that_were_drawn_in_groups():
         0, 0.6, (600, len(groups))
     )
     rows = np.arange(len(groups))
-    assert covered(map(Sample.of(rows).mean, runs), 0) < 0.7
-    sample = Sample.of(rows, groups)
+    assert covered(map(CheckSample.of(rows).mean, runs), 0) < 0.7
+    sample = CheckSample.of(rows, groups)
     assert 0.85 < covered(map(sample.mean, runs), 0) < 0.94
     assert 0.85 < covered(map(sample.root_mean_square, runs), 1) < 0.97
     assert 0.85 < covered(map(sample.share, runs > 0), 0.5) < 0.94
 
 
 def test_plain_cases_give_the_textbook_intervals():
-    sample, values = Sample.of(np.arange(9)), np.linspace(1, 5, 9)
+    sample, values = CheckSample.of(np.arange(9)), np.linspace(1, 5, 9)
     mean, share = sample.mean(values), sample.share(values > 4)
     expected = stats.ttest_1samp(values, 0).confidence_interval(0.9)
     assert (mean.lower, mean.upper) == pytest.approx(expected)

@@ -9,7 +9,7 @@ from sklearn import metrics
 import fewlabels
 from fewlabels import InputError
 from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.classes.scored import Confusion, Scored
+from fewlabels._goals.classes.scored import Confusion, ScoredPool
 from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff
 from fewlabels._models import calibration_curves as calibration
 from tests.helpers import linear_fit
@@ -39,7 +39,7 @@ def aimed_run(seed, n_classes=2, size=4000):
     rates = (1 - said.max(axis=1)) ** 2 + 0.01
     rows = random.choice(size, 250, replace=False, p=rates / rates.sum())
     rest = np.delete(said, rows, axis=0)
-    return Scored(truth[rows], said[rows], said[rows], rest, len(rest)), said, truth
+    return ScoredPool(truth[rows], said[rows], said[rows], rest, len(rest)), said, truth
 
 
 def test_the_sampler_agrees_with_weighting_draws_from_the_prior():
@@ -98,7 +98,7 @@ def test_the_intervals_cover_the_pool_though_the_labels_are_its_hardest_rows(n_c
 
 def test_a_sample_of_a_large_pool_stands_for_all_of_it():
     scored, _, _ = aimed_run(0)
-    large = Scored(scored.labels, scored.held_out, scored.fitted, scored.sample, 10**8)
+    large = ScoredPool(scored.labels, scored.held_out, scored.fitted, scored.sample, 10**8)
     counts = Confusion.of(large).counts
     assert sum(cell.value for row in counts for cell in row) == pytest.approx(1e8, rel=0.01)
     assert Tradeoff.of(large, 1).threshold(Demand(1, "recall", 0.9)).recall.value > 0.9

@@ -10,7 +10,7 @@ from scipy.stats import qmc
 import fewlabels
 from fewlabels import InputError, Study
 from fewlabels._cli.main import main
-from fewlabels._goals.best.front import Front, undominated
+from fewlabels._goals.best.front import ParetoFront, undominated
 
 AIMS = {"yield": "max", "cost": "min"}
 
@@ -34,7 +34,7 @@ def test_volumes_and_gains_agree_with_counting_random_points(count):
     random = np.random.default_rng(count)
     merits, mean = random.random((12, count)).round(1), np.full((1, count), 0.7)
     assert sorted(undominated(merits)) == unbeaten(merits)
-    front = Front.of(merits, list(merits.T))
+    front = ParetoFront.of(merits, list(merits.T))
     points = front.reference + (1.7 - front.reference) * qmc.Sobol(count, seed=0).random_base2(17)
     whole = np.prod((1.7 - front.reference) / front.span)
     is_under = (points[:, None] <= merits).all(axis=2).any(axis=1)

@@ -18,7 +18,7 @@ from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._models import blend
 from fewlabels._models.fitting import as_problem
-from fewlabels._models.gaussian_process.additive import Layout, additive_processes
+from fewlabels._models.gaussian_process.additive import LabelledTerms, additive_processes
 from fewlabels._models.joint import Conditioned
 from fewlabels._models.linear.logistic import newton
 from fewlabels._models.linear.ridge import RidgePath, ridge_at
@@ -99,7 +99,7 @@ def likelihood():
     table = pd.DataFrame(POOL[:, :2]).assign(side=np.where(POOL[:, 2] > 0, "left", "right"))
     problem = problem_of(table, LABELS, 40)
     labels, further = problem.targets[:, 0], skewed_pool(40, 2) / 3
-    found = Layout.of(problem).likelihood(np.arange(40), labels / labels.std())
+    found = LabelledTerms.of(problem).likelihood(np.arange(40), labels / labels.std())
     return replace(found, family=further @ further.T)
 
 

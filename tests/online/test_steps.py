@@ -16,7 +16,7 @@ from fewlabels._online.kernels.querying.iwal import query_probability
 from fewlabels._online.kernels.updates import integrated_rate
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
-from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.settings import LearnerSettings
 from tests.online.streams import CLASS_LOSSES, LOSSES, model_for, stream, weights_of
 
 SIZES = [1e-12, 0.1, 10, 1e30]
@@ -42,7 +42,7 @@ REFERENCE = [
 
 def step(loss, p, y, a):
     """The compiled step: from weight 0, with x = 1 and offset p, the new weight is the step."""
-    learner = Learner(Settings(loss, 1, "plain", decay=0, quantile=0.25, fit_intercept=False), 1)
+    learner = Learner(LearnerSettings(loss, 1, "plain", decay=0, quantile=0.25, fit_intercept=False), 1)
     learner.learn(Rows.sparse([0, 1], [0], [1], [p]), np.array([y]), np.array([a]))
     return learner.weights()[0, 0]
 

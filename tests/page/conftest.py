@@ -6,8 +6,8 @@ from fewlabels._cli.labelling.commands import PageCommands
 from fewlabels._models.kinds import KINDS
 from fewlabels._web import refits
 from fewlabels._web.server import Server
-from fewlabels._web.settings import Settings
-from fewlabels._web.workbench import Workbench
+from fewlabels._web.settings import PageSettings
+from fewlabels._web.workbench import StudyApi
 from tests.page.serving import Client
 
 
@@ -24,7 +24,7 @@ def serve(monkeypatch, blank_plots):
 
     def serve(folder, fits=False, port=0, host="127.0.0.1", **settings):
         fitted.update([folder] * fits)
-        server = Server(Settings(folder, PageCommands(), **settings), host, port)
+        server = Server(PageSettings(folder, PageCommands(), **settings), host, port)
         thread = threading.Thread(target=server.run)
         thread.start()
         client = Client(server.address)
@@ -79,7 +79,7 @@ def gate(monkeypatch):
     gate = threading.Event()
     gate.set()
     for name in "save", "rows":
-        method = getattr(Workbench, name)
-        monkeypatch.setattr(Workbench, name, lambda *own, m=method: gate.wait(120) and m(*own))
+        method = getattr(StudyApi, name)
+        monkeypatch.setattr(StudyApi, name, lambda *own, m=method: gate.wait(120) and m(*own))
     yield gate
     gate.set()

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fewlabels import Study
-from fewlabels._web.workbench import Workbench
+from fewlabels._web.workbench import StudyApi
 from tests.page.browsing import button, cell, enter, settle, shown
 from tests.page.serving import labels_of, new_study
 
@@ -48,7 +48,7 @@ def test_words_are_text_and_a_refused_label_holds_up_no_other(serve, visit, tmp_
     study = new_study(tmp_path / "s", 12)
     page, rows = visit(serve(study.folder)), in_order(study)
     shown(page)
-    with patch.object(Workbench, "save", side_effect=RuntimeError("Broken.")):
+    with patch.object(StudyApi, "save", side_effect=RuntimeError("Broken.")):
         enter(page, 1)
         expect(page.locator("#refused")).to_contain_text("Broken.")
     page.keyboard.type("2\nunknown\nn/a\nsample lost\n6\n7\n")
@@ -155,7 +155,7 @@ def test_the_store_holds_what_two_tabs_gave_at_random(
         return slow
 
     for name in "save", "rows", "study":
-        monkeypatch.setattr(Workbench, name, slowly(getattr(Workbench, name)))
+        monkeypatch.setattr(StudyApi, name, slowly(getattr(StudyApi, name)))
     client = serve(study.folder)
     client.classes(*classes) if classes else None
     tabs, steps, typed = [visit(client), visit(client)], [[], []], defaultdict(list)

@@ -7,7 +7,7 @@ from scipy.stats import gmean
 
 import fewlabels
 from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.passes.sketch import Rows, by_leverage, sketch_pool
+from fewlabels._pools.passes.sketch import SketchRows, by_leverage, sketch_pool
 from fewlabels._pools.prepared import Prepared
 from fewlabels._selection.balanced.calibration import calibrated_weights
 from fewlabels._selection.balanced.risk import Risk
@@ -21,7 +21,7 @@ NOISE = np.random.default_rng(1).normal(size=len(EVEN))
 def sketched(points, known):
     prepared = Prepared.of(as_pool(points, "pool")[0], "pool")
     arguments = prepared.pool, prepared.features, by_leverage
-    return sketch_pool(*arguments, len(points), 0), Rows.of(*arguments, np.arange(known))
+    return sketch_pool(*arguments, len(points), 0), SketchRows.of(*arguments, np.arange(known))
 
 
 def test_calibrated_weights_have_the_least_error_over_simulated_residuals():

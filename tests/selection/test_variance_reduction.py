@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import gmean
 
 import fewlabels
-from fewlabels._goals.inquiry import Inquiry
+from fewlabels._goals.inquiry import VarianceGains
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_a_gain_is_the_fall_in_variance_that_conditioning_gives(mixture, size):
         return np.trace(asked @ (covariance[8:, 8:] - crossed.T @ inverse @ crossed) @ asked.T)
 
     whitening = np.eye(size) / np.sqrt(noises[units])[:, None]
-    inquiry = Inquiry(joint, mixture, *([units, whitening] if size > 1 else []))
+    inquiry = VarianceGains(joint, mixture, *([units, whitening] if size > 1 else []))
     inquiry.observe(3)
     inquiry.observe(2)
     # The last is a repeat.

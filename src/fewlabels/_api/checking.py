@@ -11,7 +11,7 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray
 from fewlabels._core.errors import InputError
-from fewlabels._goals.check.verdict import Check, Trial, fitted_rows_in
+from fewlabels._goals.check.verdict import Check, CheckedRows, fitted_rows_in
 from fewlabels._labels.given import given_column
 from fewlabels._labels.parser import parse_labels
 from fewlabels._models.posterior import Posterior, forecast_pool
@@ -24,7 +24,7 @@ def check_on(posterior: Posterior, pool: Pool, given: Any) -> Check:
     if not len(labels):
         raise InputError("There is no label to check the model on. Give rows that were measured.")
     forecast = forecast_pool(posterior, pool, level=posterior.level)
-    check = Trial.of(posterior, labels, forecast, labels.rows).judged()
+    check = CheckedRows.of(posterior, labels, forecast, labels.rows).judged()
 
     # A few twins are usual in real tables. Many are the fit's own rows, given again.
     blocks = pool.widened(posterior.width)

@@ -16,7 +16,7 @@ from fewlabels._features.families.mapped import Mapped
 from fewlabels._goals.best.ranking import Standings
 from fewlabels._goals.check.verdict import Check
 from fewlabels._goals.classes.demand import Demand, measure_of
-from fewlabels._goals.classes.scored import Confusion, Scored
+from fewlabels._goals.classes.scored import Confusion, ScoredPool
 from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
 from fewlabels._goals.drivers import Drivers, Effect
 from fewlabels._goals.mean.estimates import Estimates, cautions_of, pool_totals, shaped
@@ -363,8 +363,8 @@ class Model:
         return self._known_population
 
     @cached_property
-    def _scored(self) -> Scored:
-        return Scored.of(self._posterior, self._population.census(self._posterior))
+    def _scored(self) -> ScoredPool:
+        return ScoredPool.of(self._posterior, self._population.census(self._posterior))
 
     @cached_property
     def _confusion(self) -> Confusion:

@@ -26,7 +26,7 @@ from fewlabels._cli.output import table as print_table
 from fewlabels._core.errors import InputError
 
 if TYPE_CHECKING:
-    from fewlabels._replay.curves import Curve, Replay
+    from fewlabels._replay.curves import ReplayCurve, Replay
 
 
 def replay(

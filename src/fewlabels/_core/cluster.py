@@ -10,12 +10,11 @@ from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
+from fewlabels._core.threads import Item, Result
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import advance, progress
 from fewlabels._core.threads import cores
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _BRANCHES = 4
 _CONNECT_SECONDS = 10

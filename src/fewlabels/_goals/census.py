@@ -22,7 +22,7 @@ _SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Predicted:
+class PredictedRows:
     """Some rows' positions, and for each output their predictions and the variance to expect."""
 
     rows: IntArray
@@ -30,18 +30,18 @@ class Predicted:
     variances: FloatArray
 
     @classmethod
-    def of(cls, rows: IntArray, forecast: Forecast) -> Predicted:
+    def of(cls, rows: IntArray, forecast: Forecast) -> PredictedRows:
         assert forecast.marginals is not None
         return cls(rows, forecast.values, forecast.marginals.variance)
 
-    def take(self, at: IntArray) -> Predicted:
-        return Predicted(self.rows[at], self.values[at], self.variances[at])
+    def take(self, at: IntArray) -> PredictedRows:
+        return PredictedRows(self.rows[at], self.values[at], self.variances[at])
 
-    def joined(self, other: Predicted) -> Predicted:
+    def joined(self, other: PredictedRows) -> PredictedRows:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Predicted(*map(np.concatenate, pairs))
+        return PredictedRows(*map(np.concatenate, pairs))
 
-    def sampled(self) -> Predicted:
+    def sampled(self) -> PredictedRows:
         """The same rows whichever way the pool is split."""
         if len(self.rows) <= _SAMPLE_ROWS:
             return self
@@ -69,7 +69,7 @@ class GroupSums:
 
     @classmethod
     def of(
-        cls, names: Sequence[GroupName], codes: IntArray, rows: Predicted, labelled: IntArray
+        cls, names: Sequence[GroupName], codes: IntArray, rows: PredictedRows, labelled: IntArray
     ) -> GroupSums:
         """The predictions of ``rows`` count, but for those at the indices ``labelled``."""
         others = np.delete(codes, labelled)
@@ -93,14 +93,14 @@ class GroupSums:
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class PoolPredictions:
     """The pool's rows as a model predicts them.
 
     Attributes
     ----------
-    labelled : Predicted
+    labelled : PredictedRows
         The rows that have labels, ascending.
-    sample : Predicted
+    sample : PredictedRows
         All the other rows, or in a large pool a random 20,000 of them.
     whole : GroupSums
         The pool as one group.
@@ -110,8 +110,8 @@ class Census:
         The best of the rows that have no label.
     """
 
-    labelled: Predicted
-    sample: Predicted
+    labelled: PredictedRows
+    sample: PredictedRows
     whole: GroupSums
     groups: dict[str, GroupSums]
     leaders: Leaders | None = None
@@ -120,10 +120,10 @@ class Census:
     def n_unlabelled(self) -> int:
         return int(self.whole.counts[0])
 
-    def merged(self, other: Census) -> Census:
+    def merged(self, other: PoolPredictions) -> PoolPredictions:
         both = (name for name in self.groups if name in other.groups)
         groups = {name: self.groups[name].merged(other.groups[name]) for name in both}
-        return Census(
+        return PoolPredictions(
             self.labelled.joined(other.labelled),
             self.sample.joined(other.sample).sampled(),
             self.whole.merged(other.whole),
@@ -133,7 +133,7 @@ class Census:
 
 
 @dataclass(frozen=True, eq=False)
-class Enumerator:
+class BlockPredictor:
     """Takes the census of one block. ``labelled`` are positions in the pool."""
 
     posterior: Posterior
@@ -141,16 +141,16 @@ class Enumerator:
     groupings: Sequence[Grouping]
     ranker: Ranker | None = None
 
-    def __call__(self, block: Table, rows: IntArray) -> Census:
+    def __call__(self, block: Table, rows: IntArray) -> PoolPredictions:
         forecast = self.posterior.forecast(block, level=self.posterior.level)
         return self.of_forecast(block, rows, forecast)
 
-    def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Census:
+    def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> PoolPredictions:
         """For a pass that has predicted the block already."""
-        predicted, is_labelled = Predicted.of(rows, forecast), np.isin(rows, self.labelled)
+        predicted, is_labelled = PredictedRows.of(rows, forecast), np.isin(rows, self.labelled)
         own = np.flatnonzero(is_labelled)
         splits = {each.name: each.split(block, rows) for each in self.groupings}
-        return Census(
+        return PoolPredictions(
             predicted.take(own),
             predicted.take(np.flatnonzero(~is_labelled)).sampled(),
             GroupSums.of([None], np.zeros(len(rows), np.int64), predicted, own),

@@ -12,7 +12,7 @@ from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.goal import Evidence
-from fewlabels._goals.inquiry import MOST_PICKS, Inquiry, Questions, before_any_label, best_buys
+from fewlabels._goals.inquiry import MOST_PICKS, VarianceGains, Estimands, before_any_label, best_buys
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.constraints import Constraints, Size
 from fewlabels._selection.groups import OpenGroups
@@ -88,7 +88,7 @@ def _inquiry(
     groups: OpenGroups,
     avoided: IntArray,
     offered: IntArray,
-) -> Inquiry:
+) -> VarianceGains:
     """About the ``offered`` groups, given the rows in hand."""
     in_hand = np.unique(groups.numbers[constraints.labeled])
     in_hand = in_hand[evenly_spaced(len(in_hand), MOST_PICKS)]
@@ -106,13 +106,13 @@ def _inquiry(
     places = np.arange(len(rows)) - (sizes.cumsum() - sizes)[units[order]]
     kept, places = order[places < most], places[places < most]
     questions, members = (
-        Questions.of(evidence, 300, guidance.score),
+        Estimands.of(evidence, 300, guidance.score),
         np.zeros((len(sizes), most), int),
     )
     members[units[kept], places] = np.arange(len(kept))
     table = evidence.prepared.pool.take(rows[kept]).stacked_on(questions.table)
     joint = before_any_label(evidence, table, _NOISE)
-    inquiry = Inquiry(joint, questions.mixture, members, _whitening(sizes, most))
+    inquiry = VarianceGains(joint, questions.mixture, members, _whitening(sizes, most))
     for unit in range(len(offered), len(sizes)):
         inquiry.observe(unit)
     return inquiry

@@ -65,7 +65,7 @@ def before_any_label(evidence: Evidence, table: Table, noise: float) -> Joint:
 
 
 @dataclass(frozen=True, eq=False)
-class Questions:
+class Estimands:
     """The quantities whose variances count.
 
     Each is a line of ``mixture`` times the labels of the ``table``'s rows. A ``mixture`` of one
@@ -78,7 +78,7 @@ class Questions:
     @classmethod
     def of(
         cls, evidence: Evidence, size: int = SAMPLE_ROWS, score: Score | None = None
-    ) -> Questions:
+    ) -> Estimands:
         """The means of the pool and of its groups, or else rows: with a ``score``, the highest."""
         sample, aim = evidence.prepared.sample, evidence.aim
         if score:
@@ -96,7 +96,7 @@ class Questions:
         return cls(table, np.vstack([whole, each]))
 
 
-class Inquiry:
+class VarianceGains:
     """What measuring each of some units would tell about the questions.
 
     Parameters
@@ -104,7 +104,7 @@ class Inquiry:
     joint : Joint
         Of the candidates, followed by the questions' rows.
     mixture : ndarray
-        As in ``Questions``.
+        As in ``Estimands``.
     units, whitening : ndarray of shape (n_units, size) and (n_units, size, size), optional
         The candidates that are measured together, as ``Joint.condition`` takes them. By default
         each is a unit.
@@ -153,7 +153,7 @@ class Inquiry:
 
 
 def best_buys(
-    inquiries: list[Inquiry],
+    inquiries: list[VarianceGains],
     prices: FloatArray,
     money: float,
     most: int,
@@ -185,11 +185,11 @@ def inquiries_about(
     in_hand: IntArray,
     sized: Callable[[Joint, Posterior, Table], Joint] = lambda joint, *_: joint,
     score: Score | None = None,
-) -> list[Inquiry]:
+) -> list[VarianceGains]:
     """One for each posterior with a process, in which the rows that await a label count as made."""
     measured = np.concatenate([each.measured for each in evidence.targets.values()])
     in_hand = np.concatenate([in_hand, *(each.pending for each in evidence.targets.values())])
-    pending, questions = np.setdiff1d(in_hand, measured), Questions.of(evidence, score=score)
+    pending, questions = np.setdiff1d(in_hand, measured), Estimands.of(evidence, score=score)
     if len(pending) > MOST_PICKS:
         return []
     table = evidence.prepared.pool.take(np.append(rows, pending)).stacked_on(questions.table)
@@ -199,5 +199,5 @@ def inquiries_about(
             joint = sized(joint, posterior, table)
             if len(pending):
                 joint.condition(len(rows) + np.arange(len(pending)))
-            found.append(Inquiry(joint, questions.mixture))
+            found.append(VarianceGains(joint, questions.mixture))
     return found

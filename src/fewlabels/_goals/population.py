@@ -14,7 +14,7 @@ from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
 from fewlabels._goals.audit import Audit
 from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
-from fewlabels._goals.census import Census, Enumerator, GroupSums, too_many_groups
+from fewlabels._goals.census import PoolPredictions, BlockPredictor, GroupSums, too_many_groups
 from fewlabels._goals.goal import BY, SIGNS, Aim
 from fewlabels._goals.proportional import (
     AS_SIZE,
@@ -23,7 +23,7 @@ from fewlabels._goals.proportional import (
     odds_against,
     sizes_of,
 )
-from fewlabels._goals.tally import LEAST_DRAWN, Tally, Totals
+from fewlabels._goals.tally import LEAST_DRAWN, DifferenceEstimator, Totals
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.posterior import Posterior
@@ -86,11 +86,11 @@ class Population:
     weights: FloatArray
     not_drawn: int
     few_valued: list[str]
-    taken: Census | None = None
+    taken: PoolPredictions | None = None
     pool: Pool | None = None
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
-    tallied: Tally | None = None
+    tallied: DifferenceEstimator | None = None
     unweighed: tuple[Excerpt, Labels, IntArray, Origin] | None = None
     standings: Standings | None = None
     audit: Audit | None = None
@@ -106,7 +106,7 @@ class Population:
         found = cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
         return replace(found, sample=labelled.sample)
 
-    def tally(self, posterior: Posterior) -> Tally:
+    def tally(self, posterior: Posterior) -> DifferenceEstimator:
         """Call it after ``census``, which says so if a stored model cannot answer."""
         if self.tallied is None:
             assert self.unweighed is not None
@@ -117,22 +117,22 @@ class Population:
                 rows, drawn = self.rows[self.rows < len(pool)], drawn[drawn < len(pool)]
                 arrivals = expected_arrivals(sizes, np.intersect1d(drawn, rows), rows)
                 weights = np.append(odds_against(arrivals[rows]), 0 * weights[len(rows) :])
-            self.tallied = Tally.of(posterior, weights, labelled, limits, is_drawn, is_sized)
+            self.tallied = DifferenceEstimator.of(posterior, weights, labelled, limits, is_drawn, is_sized)
             if is_sized and len(origin.sized_by) == 1 and isinstance(posterior, Regression):
                 labels, failed = self.tallied.values[: len(rows), 0], failed[failed < len(pool)]
                 self.audit = Audit.of(pool, origin.sized_by[0], rows, labels, drawn, failed)
             self.not_drawn, self.unweighed = int(np.count_nonzero(~is_drawn)), None
         return self.tallied
 
-    def enumerator(self, posterior: Posterior) -> Enumerator:
+    def enumerator(self, posterior: Posterior) -> BlockPredictor:
         assert self.pool is not None
         asked = [Grouping.of(self.pool, self.aim.by, BY)] if self.aim.by else []
         ranker = None
         if self.standings:
             ranker = Ranker(posterior, self.standings, self.rows, self.failures)
-        return Enumerator(posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker)
+        return BlockPredictor(posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker)
 
-    def census(self, posterior: Posterior) -> Census:
+    def census(self, posterior: Posterior) -> PoolPredictions:
         if self.taken is None:
             self.taken = self._take(self._pool(posterior), self.enumerator(posterior))
         return self.taken
@@ -145,7 +145,7 @@ class Population:
             return known[name]
         pool = self._pool(posterior, by)
         grouping = Grouping.of(pool, by, BY)
-        found = self._take(pool, Enumerator(posterior, self.rows, [grouping])).groups
+        found = self._take(pool, BlockPredictor(posterior, self.rows, [grouping])).groups
         if not found:
             raise too_many_groups(grouping.name)
         if isinstance(by, str | Integral):
@@ -229,9 +229,9 @@ class Population:
         return self.pool
 
     @staticmethod
-    def _take(pool: Pool, enumerator: Enumerator) -> Census:
+    def _take(pool: Pool, enumerator: BlockPredictor) -> PoolPredictions:
         progress("Predicting the pool")
-        return pool.widened(enumerator.posterior.width).summarise(enumerator, Census.merged)
+        return pool.widened(enumerator.posterior.width).summarise(enumerator, PoolPredictions.merged)
 
 
 def _few_valued(sample: Table) -> list[str]:

@@ -13,8 +13,8 @@ from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, generator
 from fewlabels._goals.goal import SIGNS, Evidence
-from fewlabels._goals.inquiry import Inquiry, Questions, before_any_label, best_buys, steering
-from fewlabels._labels.labels import Labels, Status
+from fewlabels._goals.inquiry import VarianceGains, Estimands, before_any_label, best_buys, steering
+from fewlabels._labels.labels import Labels, LabelStatus
 from fewlabels._models.joint import Joint
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._selection.constraints import Constraints
@@ -49,7 +49,7 @@ def allowance_with_repeats(constraints: Constraints) -> Allowance:
 def repeatable(constraints: Constraints, targets: dict[str, Labels]) -> IntArray:
     """The rows that may be measured again, each once for every label that it has or awaits."""
     rows = np.setdiff1d(constraints.labeled, constraints.excluded)
-    each = [own.rows[own.status != Status.FAILED] for own in targets.values()]
+    each = [own.rows[own.status != LabelStatus.FAILED] for own in targets.values()]
     ascending = map(np.sort, each or [constraints.labeled])
     counts = [own.searchsorted(rows, "right") - own.searchsorted(rows) for own in ascending]
     return np.repeat(rows, np.max(counts, axis=0))
@@ -90,10 +90,10 @@ def with_repeats(
     return np.repeat(rows, counts)
 
 
-def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[Inquiry]:
+def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[VarianceGains]:
     """One for each target, given the ``before`` measurements of each row, made or pending."""
     own, aim = evidence.prepared.pool.take(rows), evidence.aim
-    is_search, questions = aim.goal in SIGNS, Questions.of(evidence)
+    is_search, questions = aim.goal in SIGNS, Estimands.of(evidence)
     table = own.stacked_on(own if is_search else questions.table)
     targets = [name for name in evidence.targets if not is_search or aim.sought(name)]
     numbers, found = [name for name in targets if name in evidence.numeric], []
@@ -106,12 +106,12 @@ def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[Inq
                 if is_search
                 else questions.mixture
             )
-            found.append(Inquiry(_given(joint, pending), mixture))
+            found.append(VarianceGains(_given(joint, pending), mixture))
     # The prior knows nothing of why rows were aimed at a boundary or at the best.
     if found or (targets and (is_search or not numbers)):
         return found
     joint = before_any_label(evidence, own.stacked_on(questions.table), noise=0.5)
-    return [Inquiry(_given(joint, before), questions.mixture)]
+    return [VarianceGains(_given(joint, before), questions.mixture)]
 
 
 def _given(joint: Joint, counts: IntArray) -> Joint:

@@ -31,7 +31,7 @@ _UNSEEN = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class DifferenceEstimator:
     """One entry for each labelled row, with its replicates averaged.
 
     Attributes
@@ -74,7 +74,7 @@ class Tally:
         limits: Labels,
         is_drawn: BoolArray,
         is_sized: bool = False,
-    ) -> Tally:
+    ) -> DifferenceEstimator:
         training = posterior.training
         at, values = labelled.rows.searchsorted(training.rows), training.labels
         values, expected = (
@@ -145,7 +145,7 @@ class Tally:
         whole: FloatArray | None = None,
     ) -> Totals:
         """No label passes the ``bounds``. Groups' totals are made to add up to the ``whole``."""
-        parts = [_Part.of(self, groups, group, bounds) for group in range(len(groups.names))]
+        parts = [_GroupTotal.of(self, groups, group, bounds) for group in range(len(groups.names))]
         values = np.array([part.value for part in parts])
         if whole is not None:
             doubts = np.array([part.variance for part in parts])
@@ -257,7 +257,7 @@ class Totals:
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
+class _GroupTotal:
     """One group's total, with the variance and the third cumulant of its error.
 
     Attributes
@@ -276,7 +276,7 @@ class _Part:
     range: FloatArray
 
     @classmethod
-    def of(cls, tally: Tally, groups: GroupSums, group: int, bounds: tuple[float, float]) -> _Part:
+    def of(cls, tally: DifferenceEstimator, groups: GroupSums, group: int, bounds: tuple[float, float]) -> _GroupTotal:
         own, others = tally.take(np.flatnonzero(groups.of_labelled == group)), groups.counts[group]
         measured, errors = own.values.sum(axis=0), own.values - own.expected
         is_judged = own.is_judged
@@ -339,7 +339,7 @@ class _Part:
         return np.where(np.isinf(unseen), np.inf, arm)
 
 
-def _usual_variance(tally: Tally, groups: GroupSums, group: int) -> FloatArray:
+def _usual_variance(tally: DifferenceEstimator, groups: GroupSums, group: int) -> FloatArray:
     """Of one row's error: what the model expects here, unless that is far below the average."""
     expected = groups.variances[group] / max(groups.counts[group], 1)
     return np.maximum(expected, tally.mean_squared_error / 4)

@@ -36,7 +36,7 @@ def occurrences(rows: IntArray) -> IntArray:
     return counts
 
 
-class Status(IntEnum):
+class LabelStatus(IntEnum):
     """Where two sources speak of one row, the higher status holds."""
 
     PENDING = 0
@@ -55,7 +55,7 @@ class Labels:
     values : ndarray of shape (n_rows,)
         Each label as the target holds it. NaN unless the row is measured.
     status : ndarray of shape (n_rows,)
-        Each row's ``Status``.
+        Each row's ``LabelStatus``.
     notes : tuple of str
         What reading them did that the user should know of.
     sides : ndarray of shape (n_rows,)
@@ -87,20 +87,20 @@ class Labels:
 
     @property
     def measured(self) -> IntArray:
-        return np.unique(self.rows[self.status == Status.MEASURED])
+        return np.unique(self.rows[self.status == LabelStatus.MEASURED])
 
     @property
     def pending(self) -> IntArray:
-        return self.rows[self.status == Status.PENDING]
+        return self.rows[self.status == LabelStatus.PENDING]
 
     @property
     def failed(self) -> IntArray:
-        return self.rows[self.status == Status.FAILED]
+        return self.rows[self.status == LabelStatus.FAILED]
 
     @property
     def lost(self) -> IntArray:
         """The rows that have failed, with no replicate measured or still to come."""
-        return difference(self.failed, self.rows[self.status != Status.FAILED])
+        return difference(self.failed, self.rows[self.status != LabelStatus.FAILED])
 
     @property
     def inner_values(self) -> FloatArray:
@@ -134,13 +134,13 @@ class Labels:
     def only(self, is_kept: BoolArray) -> Labels:
         """These entries, with just the classes that they show."""
         kept = self.take(np.flatnonzero(is_kept))
-        values, is_measured = kept.values.copy(), kept.status == Status.MEASURED
+        values, is_measured = kept.values.copy(), kept.status == LabelStatus.MEASURED
         values[is_measured], target = self.target.narrowed(values[is_measured])
         return replace(kept, values=values, target=target)
 
     def for_fit(self, rows: IntArray | None = None) -> Labels:
         """Just the measured rows, or those of them that are among ``rows``."""
-        is_kept = self.status == Status.MEASURED
+        is_kept = self.status == LabelStatus.MEASURED
         return self.only(is_kept & (rows is None or np.isin(self.rows, rows)))
 
     def error_of(self, predicted: NDArray[Any]) -> float:
@@ -149,7 +149,7 @@ class Labels:
 
     def shortfall(self, rank: int) -> str | None:
         """Why the measured rows are too few for a fit with ``rank`` unknowns."""
-        exact = np.count_nonzero((self.status == Status.MEASURED) & (self.sides == 0))
+        exact = np.count_nonzero((self.status == LabelStatus.MEASURED) & (self.sides == 0))
         reason = self.target.shortfall(len(self.measured), rank)
         if not reason and self.sides.any() and exact < 3:
             return f"{counted(exact, 'exact label')} beside the limits, and a fit needs at least 3"

@@ -14,7 +14,7 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, difference
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.row_names import row_names
-from fewlabels._labels.labels import LIMIT_SIGNS, PER_REPEAT, Labels, Status
+from fewlabels._labels.labels import LIMIT_SIGNS, PER_REPEAT, Labels, LabelStatus
 from fewlabels._labels.misspellings import lone_class_notes
 from fewlabels._labels.targets import (
     Class,
@@ -130,7 +130,7 @@ def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> 
         target, read, notes = NumberTarget(), [each.numbers() for each in columns], []
 
     values, failed, sides = (np.concatenate(parts) for parts in zip(*read, strict=True))
-    status = np.where(np.isnan(values), failed * Status.FAILED, Status.MEASURED)
+    status = np.where(np.isnan(values), failed * LabelStatus.FAILED, LabelStatus.MEASURED)
     rows = np.concatenate([each.rows for each in columns])
     repeats = np.concatenate([c.rows * 0 if c.repeats is None else c.repeats for c in columns])
     cells = Cells(columns, Labels(rows, values, status, target, (), sides, repeats), name)
@@ -160,7 +160,7 @@ def reconcile(
     labels = Labels(
         np.append(found.rows, waiting % PER_REPEAT),
         np.append(found.values, np.full(len(waiting), np.nan)),
-        np.append(found.status, np.full(len(waiting), Status.PENDING)),
+        np.append(found.status, np.full(len(waiting), LabelStatus.PENDING)),
         found.target,
         (*found.notes, *overruled),
         np.append(found.sides, 0 * waiting),
@@ -183,7 +183,7 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
         return bool((alike & (sides[others] == sides[entry])).any())
 
     order = np.lexsort([-entries.status, keys := entries.keys])
-    order = order[entries.status[order] != Status.PENDING]
+    order = order[entries.status[order] != LabelStatus.PENDING]
     _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
     held, notes = [order[firsts[counts == 1]]], []
     for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.labels import Labels, LabelStatus
 from fewlabels._labels.targets import Class, ClassTarget, NumberTarget, Target
 
 # Names a row for a message.
@@ -27,7 +27,7 @@ def batch_labels(
     values: FloatArray, failed: BoolArray | bool = False, target: Target | None = None
 ) -> Labels:
     """A label for every row of a batch, with NaN for none. They are numbers by default."""
-    status = np.where(np.isnan(values), failed * Status.FAILED, Status.MEASURED)
+    status = np.where(np.isnan(values), failed * LabelStatus.FAILED, LabelStatus.MEASURED)
     return Labels(np.arange(len(values)), values, status, target or NumberTarget())
 
 

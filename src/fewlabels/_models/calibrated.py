@@ -12,7 +12,7 @@ from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.groups import design_effect
 from fewlabels._models.accuracy import LearningCurve, pace_of, pool_error
 from fewlabels._models.blend import Blend
-from fewlabels._models.error_model import Circumstances, ErrorModel
+from fewlabels._models.error_model import ErrorCovariates, ErrorModel
 from fewlabels._models.flags import outlying_scores
 from fewlabels._models.gaussian_process.additive import FREEDOM, MOST_CENTERS, standardisation
 from fewlabels._models.joint import Conditioned, Covariance, Joint
@@ -60,7 +60,7 @@ class Calibrated(Regression):
         labels, held_out = training.labels, clipped(blend.held_out[:, 0], bounds)
         # The first scale that suits is the mildest that evens the errors out.
         scale = candidates[0].scale if labels.min() >= 0 else LINEAR
-        around = Surroundings(leader.covariance, training, problem.copies)
+        around = CovariateBuilder(leader.covariance, training, problem.copies)
         labelled = around.of_labelled(scale(held_out))
         effect = design_effect(labels - held_out, problem.groups)
         widening = _for_few_groups(len(labels), effect)
@@ -76,7 +76,7 @@ class Calibrated(Regression):
             means = blend.predict(within_reach(inputs, training.points, leader.covariance))
             others = around.of(inputs, scale(clipped(means[:, 0], bounds)))
 
-        def expected(rows: Circumstances) -> FloatArray:
+        def expected(rows: ErrorCovariates) -> FloatArray:
             ends = errors.quantiles(rows, errors.sizes(rows), np.array([0.1, 0.9]), FREEDOM)
             return np.diff(clipped(ends, bounds))[:, 0] ** 2
 
@@ -111,7 +111,7 @@ class Calibrated(Regression):
             return np.c_[self.predict(some), self._surroundings.deviations(some)]
 
         (means, deviations), errors = np.hsplit(inputs.in_chunks(both), 2), self.errors
-        rows = Circumstances.of(errors.scale(means[:, 0]), inputs, deviations[:, 0])
+        rows = ErrorCovariates.of(errors.scale(means[:, 0]), inputs, deviations[:, 0])
         doubts = self._beyond_the_labels(inputs, rows.centers)
         if self.linear and (blanks := self._of_blanks(table)).any():
             doubts = np.hypot(doubts, errors.scale(means[:, 0] + np.sqrt(blanks)) - rows.centers)
@@ -125,7 +125,7 @@ class Calibrated(Regression):
         rows = self._surroundings.of_labelled(self.errors.scale(self.held_out[:, 0]))
         return Marginals(self.held_out, partial(self._quantiles, rows, self.errors.sizes(rows)))
 
-    def _quantiles(self, rows: Circumstances, sizes: FloatArray, levels: FloatArray) -> FloatArray:
+    def _quantiles(self, rows: ErrorCovariates, sizes: FloatArray, levels: FloatArray) -> FloatArray:
         return clipped(self.errors.quantiles(rows, sizes, levels, FREEDOM), self.bounds)
 
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
@@ -177,8 +177,8 @@ class Calibrated(Regression):
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
-    def _surroundings(self) -> Surroundings:
-        return Surroundings(self.covariance, self.training, self.copies)
+    def _surroundings(self) -> CovariateBuilder:
+        return CovariateBuilder(self.covariance, self.training, self.copies)
 
 
 def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | None) -> Inputs:
@@ -196,7 +196,7 @@ def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | 
     return inputs if np.array_equal(points, inputs.points) else replace(inputs, points=points)
 
 
-class Surroundings:
+class CovariateBuilder:
     """Gives rows their circumstances beside the labelled ones."""
 
     def __init__(self, covariance: Covariance | None, rows: TrainingSet, copies: IntArray) -> None:
@@ -207,10 +207,10 @@ class Surroundings:
         self._anchors = evenly_spaced(len(firsts), _MOST_NEIGHBOURS)
         self._process = covariance and Conditioned(covariance, rows.points[firsts[self._anchors]])
 
-    def of(self, inputs: Inputs, centers: FloatArray) -> Circumstances:
-        return Circumstances.of(centers, inputs, inputs.in_chunks(self.deviations))
+    def of(self, inputs: Inputs, centers: FloatArray) -> ErrorCovariates:
+        return ErrorCovariates.of(centers, inputs, inputs.in_chunks(self.deviations))
 
-    def of_labelled(self, centers: FloatArray) -> Circumstances:
+    def of_labelled(self, centers: FloatArray) -> ErrorCovariates:
         """Each as if it had no label."""
         rows = self.of(self._labelled, centers)
         if self._process:

@@ -35,7 +35,7 @@ _ROUNDS, _TRIALS, _LEADERS = 5, 600, 40
 
 
 @dataclass(frozen=True, eq=False)
-class Curves:
+class CalibrationCurves:
     """Each row of ``parameters`` has a shift, two slopes, a floor and a gap, as the prior does."""
 
     pivot: float
@@ -44,7 +44,7 @@ class Curves:
     def __call__(self, scores: FloatArray) -> FloatArray:
         """Each curve at each score, of shape (n_curves, n_scores).
 
-        >>> Curves(0.0, np.array([[0.0, 0, 0, -50, -50]]))(np.log([3.0])).round(6)
+        >>> CalibrationCurves(0.0, np.array([[0.0, 0, 0, -50, -50]]))(np.log([3.0])).round(6)
         array([[0.75]])
         """
         shift, low, high, floor, gap = np.clip(self.parameters, -50, 50).T[:, :, None]
@@ -63,7 +63,7 @@ class Curves:
         is_wide: bool,
         alike: float,
         count: int,
-    ) -> Curves:
+    ) -> CalibrationCurves:
         """From the labels' and the pool's probabilities. ``alike`` labels count as one."""
         random = np.random.default_rng(0)
         pivot = float(np.log((has_class.sum() + 0.5) / ((~has_class).sum() + 0.5)))
@@ -116,7 +116,7 @@ def posterior(
         # Student's t with 5 degrees of freedom, since the floors' posteriors have long tails.
         units = random.normal(size=(size, 5)) / np.sqrt(random.chisquare(5, (size, 1)) / 5)
         trials = center + units @ np.linalg.cholesky(covariance).T
-        chances = np.clip(Curves(pivot, trials)(steps * _STEP), 1e-12, 1 - 1e-12)
+        chances = np.clip(CalibrationCurves(pivot, trials)(steps * _STEP), 1e-12, 1 - 1e-12)
         logs = worth * (np.log(chances) @ hits + np.log1p(-chances) @ (totals - hits))
         logs -= ((trials - usual) @ inverse * (trials - usual)).sum(axis=1) / 2
         logs += 5 * np.log1p((units**2).sum(axis=1) / 5)

@@ -15,7 +15,7 @@ from fewlabels._core.linalg import log_softmax
 from fewlabels._labels.targets import Class, ClassTarget, class_array
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.blend import Blend
-from fewlabels._models.calibration_curves import Curves, log_odds
+from fewlabels._models.calibration_curves import CalibrationCurves, log_odds
 from fewlabels._models.gaussian_process.additive import MOST_CENTERS
 from fewlabels._models.joint import Conditioned, Covariance, Joint
 from fewlabels._models.options import tails
@@ -197,7 +197,7 @@ def _error_rate(problem: Problem, held_out: FloatArray, others: FloatArray) -> E
     """
     is_wrong, own = held_out.argmax(axis=1) != problem.targets.argmax(axis=1), 1 - held_out.max(1)
     pool = np.quantile(1 - others.max(axis=1), (np.arange(400) + 0.5) / 400)
-    curves = Curves.drawn(
+    curves = CalibrationCurves.drawn(
         own, is_wrong, pool, False, design_effect(is_wrong - own, problem.groups), 1000
     )
     count = problem.pool_size - len(problem) or len(problem)

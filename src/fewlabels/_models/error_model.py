@@ -21,7 +21,7 @@ _HEIGHTS = np.linspace(0, 1, 6)
 
 
 @dataclass(frozen=True, eq=False)
-class Circumstances:
+class ErrorCovariates:
     """What may foretell the size of some rows' errors.
 
     Attributes
@@ -39,7 +39,7 @@ class Circumstances:
     deviations: FloatArray
 
     @classmethod
-    def of(cls, centers: FloatArray, rows: Inputs, deviations: FloatArray) -> Circumstances:
+    def of(cls, centers: FloatArray, rows: Inputs, deviations: FloatArray) -> ErrorCovariates:
         """Of many columns, the labels could not tell which go with large errors."""
         return cls(centers, rows.points[:, : None if rows.points.shape[1] <= 30 else 0], deviations)
 
@@ -73,7 +73,7 @@ class ErrorModel:
     def of(
         cls,
         labels: FloatArray,
-        held_out: Circumstances,
+        held_out: ErrorCovariates,
         shares: FloatArray,
         scale: Scale,
         design_effect: float,
@@ -92,12 +92,12 @@ class ErrorModel:
         scores, heights = errors / np.exp(log_sizes), model._heights(centers)
         return cls(scale, knots, slopes[:-1], scores, shares, heights, 1 + float(slopes[-1]))
 
-    def sizes(self, rows: Circumstances) -> FloatArray:
+    def sizes(self, rows: ErrorCovariates) -> FloatArray:
         """What each row's score is multiplied by."""
         return np.exp(self._causes(rows) @ self.slopes) * rows.deviations**self.power
 
     def quantiles(
-        self, rows: Circumstances, sizes: FloatArray, levels: FloatArray, freedom: float
+        self, rows: ErrorCovariates, sizes: FloatArray, levels: FloatArray, freedom: float
     ) -> FloatArray:
         """In the labels' own units. Past the scores that were seen, the tails are Student's."""
         table, sides, inner = [], np.where(levels < 0.5, -1, 1), np.abs(2 * levels - 1)
@@ -125,7 +125,7 @@ class ErrorModel:
         """Half by rank and half by value, so that a few high predictions stand apart."""
         return (self._ranks(centers) + np.interp(centers, self.knots[[1, -2]], [0, 1])) / 2
 
-    def _causes(self, rows: Circumstances) -> FloatArray:
+    def _causes(self, rows: ErrorCovariates) -> FloatArray:
         waves = np.sqrt(2) * np.cos(np.pi * np.outer(self._ranks(rows.centers), [1, 2, 3]))
         scores = np.clip((rows.centers - self.knots.mean()) / (self.knots.std() or 1.0), -3, 3)
         return np.c_[np.ones(len(scores)), scores, waves, np.clip(rows.places, -2.5, 2.5)]

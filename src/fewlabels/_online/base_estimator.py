@@ -21,7 +21,7 @@ from fewlabels._online.kernels.layout import LOSS
 from fewlabels._online.learning.input_checks import check_length, importances_of, rows_of
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.rows import Rows
-from fewlabels._online.learning.settings import Settings, check_choice, checked_passes
+from fewlabels._online.learning.settings import LearnerSettings, check_choice, checked_passes
 from fewlabels._online.streams.hashed_learner import HashedLearner
 
 
@@ -101,10 +101,10 @@ class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
         with all_or_nothing(self):
             return learner.scores(self._rows(X))
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> LearnerSettings:
         check_choice("loss", self.loss, self._losses)
-        names = Settings.__dataclass_fields__
-        return Settings(**{name: value for name, value in vars(self).items() if name in names})
+        names = LearnerSettings.__dataclass_fields__
+        return LearnerSettings(**{name: value for name, value in vars(self).items() if name in names})
 
     def _rows_to_learn(self, X: Any, may_defer: bool = False) -> Rows:
         """Check the rows and the settings, and start a learner if there is none."""

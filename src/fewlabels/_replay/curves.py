@@ -12,7 +12,7 @@ from fewlabels._core.progress import advance, progress
 from fewlabels._labels.targets import Task
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import LEVEL, check_level, tails
-from fewlabels._replay.trial import Trial
+from fewlabels._replay.trial import LabelledTable
 from fewlabels._selection.weighting import Method
 from fewlabels._study.pool.study_pool import StudyPool
 
@@ -27,7 +27,7 @@ _CLEAR_RATIO = 1.1
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class ReplayCurve:
     """The RMSE or the error rate over the table, of shape (n_budgets, n_seeds)."""
 
     budgets: IntArray
@@ -54,8 +54,8 @@ class Replay:
     n_rows: int
     has_classes: bool
     full_error: float
-    ours: Curve
-    random: Curve
+    ours: ReplayCurve
+    random: ReplayCurve
     random_needs: tuple[float, float, float]
     notes: list[str]
 
@@ -96,7 +96,7 @@ def replay(
     if seeds < 5:
         raise InputError(f"{counted(seeds, 'seed')} cannot give an interval. Give 5 or more.")
     check_level(level)
-    trial = Trial.of(pool, task, kind, seed)
+    trial = LabelledTable.of(pool, task, kind, seed)
     prepared, n_rows = trial.prepared, len(trial.labels.values)
     if not _LEAST_BUDGET <= budget <= n_rows:
         raise InputError(
@@ -130,8 +130,8 @@ def replay(
 
     full = trial.full_error(budget)
     curves = (
-        Curve(budgets, np.array(ours).T, level),
-        Curve(random_budgets[: len(theirs)], np.array(theirs), level),
+        ReplayCurve(budgets, np.array(ours).T, level),
+        ReplayCurve(random_budgets[: len(theirs)], np.array(theirs), level),
     )
     labels = trial.labels.values
     rounding = 1e-9 * labels.std() + 1e-13 * np.abs(labels).max()
@@ -145,7 +145,7 @@ def replay(
 
 
 def _random_needs(
-    ours: Curve, theirs: Curve, full: float, rounding: float, random: np.random.Generator
+    ours: ReplayCurve, theirs: ReplayCurve, full: float, rounding: float, random: np.random.Generator
 ) -> tuple[float, float, float]:
     """Read the random curve at our error, and bootstrap the seeds for an interval."""
 

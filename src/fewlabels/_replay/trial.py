@@ -33,7 +33,7 @@ MOST_PREDICTED, MOST_FITTED = 5000, 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class LabelledTable:
     """The labelled rows of a table, as a pool of their own."""
 
     prepared: Prepared
@@ -43,7 +43,7 @@ class Trial:
     _encoded: dict[Features, Inputs] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, pool: StudyPool, task: Task | None, kind: Kind, seed: int) -> Trial:
+    def of(cls, pool: StudyPool, task: Task | None, kind: Kind, seed: int) -> LabelledTable:
         source, name = pool.source, pool.roles.targets[0]
         column = source.column(name, "a replay needs the true labels")
         filled = filled_cells(pool.cells, column)

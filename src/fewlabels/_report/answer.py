@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fewlabels._goals.classes.demand import Wanted
+from fewlabels._goals.classes.demand import GivenDemand
 
 if TYPE_CHECKING:
     import polars as pl
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class FitRequest:
     """What the user asks of a fit. The dicts are by target.
 
     Attributes
@@ -30,7 +30,7 @@ class Wishes:
     rmse: dict[str, float] = field(default_factory=dict)
     margin: dict[str, float] = field(default_factory=dict)
     total_margin: dict[str, float] = field(default_factory=dict)
-    threshold: Wanted | None = None
+    threshold: GivenDemand | None = None
     above: dict[str, float] = field(default_factory=dict)
     below: dict[str, float] = field(default_factory=dict)
     materiality: dict[str, float] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from fewlabels._labels.targets import Task
-from fewlabels._report.answer import Answer, Wishes
+from fewlabels._report.answer import Answer, FitRequest
 from fewlabels._report.best.answer import best_answer
 from fewlabels._report.class_findings import ClassFindings
 from fewlabels._report.drivers import drivers_answer
@@ -21,7 +21,7 @@ FINDINGS: dict[Task, type[Findings]] = {
 }
 
 # Each gives None where its question does not arise.
-_QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
+_QUESTIONS: list[Callable[[Findings, FitRequest], Answer | None]] = [
     best_answer,
     check_answer,
     threshold_answer,
@@ -35,7 +35,7 @@ _QUESTIONS: list[Callable[[Findings, Wishes], Answer | None]] = [
 
 
 def answers_for(
-    findings: Findings, wishes: Wishes, more: Sequence[Answer | None] = ()
+    findings: Findings, wishes: FitRequest, more: Sequence[Answer | None] = ()
 ) -> tuple[Answer, ...]:
     """The answer to the study's goal comes first. ``more`` are those that need the whole study."""
     answers = filter(None, [*more, *(answer(findings, wishes) for answer in _QUESTIONS)])

@@ -12,7 +12,7 @@ from fewlabels._core.errors import listed, quoted
 from fewlabels._features.encoding.columns import treatments
 from fewlabels._goals.drivers import Effect
 from fewlabels._models.classification import Classification
-from fewlabels._report.answer import Answer, Details, Plot, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, FitRequest
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import in_sentence, percentage
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_LINES, _MOST_CURVES = 12, 3
 
 
-def drivers_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+def drivers_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     model, fitted, aim = findings.model, findings.model._posterior, findings.aim
     used = treatments(c for c in fitted.training.features.encoder.columns if c.role != "unused")
     # A lone column leaves nothing to rank.

@@ -12,7 +12,7 @@ from fewlabels._models.scales import spans_orders
 
 
 @dataclass(frozen=True)
-class Factor:
+class ErrorFactor:
     """Half of the predictions are within this ratio of the truth, one way or the other.
 
     ``explained`` is the share of the variance of the labels' logarithms that they account for.
@@ -27,7 +27,7 @@ class Factor:
         return f"\N{MULTIPLICATION SIGN}{value:,.{2 if value < 3 else 1 if value < 10 else 0}f}"
 
 
-def error_factor(fitted: Regression) -> Factor | None:
+def error_factor(fitted: Regression) -> ErrorFactor | None:
     training, held_out = fitted.training, fitted.held_out[:, 0]
     # A prediction that is not positive has no ratio, and a model that makes many has no factor.
     usable = (training.labels > 0) & (held_out > 0)
@@ -37,4 +37,4 @@ def error_factor(fitted: Regression) -> Factor | None:
     errors = logs - np.log(held_out[usable])
     unexplained = np.cov(errors, aweights=shares) / np.cov(logs, aweights=shares)
     typical = size_quantile(np.abs(errors), shares, 0.5, len(errors) - 1)
-    return Factor(float(np.exp(typical)), float(1 - unexplained))
+    return ErrorFactor(float(np.exp(typical)), float(1 - unexplained))

@@ -36,7 +36,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Glance:
+class FitSummary:
     """What one fit found.
 
     Attributes
@@ -72,7 +72,7 @@ class Glance:
     guesses: dict[int, str]
 
 
-def glance(findings: Findings) -> Glance:
+def summarise_fit(findings: Findings) -> FitSummary:
     model, goal = findings.model, findings.goal_answer
     pictures: dict[str, bytes] = {}
     cards = [_card(answer, pictures) for answer in findings.reported]
@@ -91,7 +91,7 @@ def glance(findings: Findings) -> Glance:
         forecast = [(model.n_labels + n, *astuple(model.projected_rmse(n))) for n in steps]
     now = (model.n_labels, float(tracked.value), float(tracked.lower), float(tracked.upper))
     is_known = bool(np.isfinite(now).all())
-    return Glance(
+    return FitSummary(
         findings.target,
         model.n_labels,
         cards,

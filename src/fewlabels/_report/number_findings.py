@@ -13,7 +13,7 @@ from fewlabels._core.errors import counted
 from fewlabels._models.accuracy import Estimate, LabelsNeeded
 from fewlabels._models.linear.coefficients import Coefficient
 from fewlabels._report.answer import Details
-from fewlabels._report.factors import Factor, error_factor
+from fewlabels._report.factors import ErrorFactor, error_factor
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, in_sentence, level_name
 
@@ -63,7 +63,7 @@ class NumberFindings(Findings):
         return float(np.sqrt(shares @ (labels - shares @ labels) ** 2)) if np.ptp(labels) else 0.0
 
     @cached_property
-    def factor(self) -> Factor | None:
+    def factor(self) -> ErrorFactor | None:
         return error_factor(self.model._regression("RMSE"))
 
     @property

@@ -3,12 +3,12 @@
 import numpy as np
 
 from fewlabels._pools.passes.sketch import Sketch
-from fewlabels._selection.picks import Allowance, Basket, Picks, SketchTooShort, independent_draws
+from fewlabels._selection.picks import Allowance, DrawnRows, Picks, SketchTooShort, independent_draws
 
 
 def leverage_sample(sketch: Sketch, allowance: Allowance, seed: int) -> Picks:
     """Draw independently by leverage, and weight each draw by its inverse probability."""
-    basket = Basket(sketch, allowance)
+    basket = DrawnRows(sketch, allowance)
     mean_rate = sketch.total_rate / sketch.pool_size
     for index in independent_draws(sketch, seed):
         if not basket.add(index, mean_rate / sketch.rates[index]) or basket.is_full:

@@ -11,7 +11,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.basis import Features
 from fewlabels._features.families.family import Family
 from fewlabels._pools.passes.orthonormalize import features_over, unit_norm_basis
-from fewlabels._pools.passes.sketch import Rows, Sketch, sketch_pool
+from fewlabels._pools.passes.sketch import SketchRows, Sketch, sketch_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._selection.balanced.guidance import Guidance
 from fewlabels._selection.balanced.sampling import balanced_sample
@@ -95,7 +95,7 @@ def run_method(pool: Pool, features: Features, request: Request) -> Run:
             rate = balanced_rate(basis.rank, score)
         if (prices := constraints.unequal_prices) is not None:
             rate = discounted(rate, prices, request.price_power)
-        in_hand = Rows.of(pool, basis, rate, constraints.labeled[: 0 if score else None])
+        in_hand = SketchRows.of(pool, basis, rate, constraints.labeled[: 0 if score else None])
         # A text's leading directions hold little of it, and swaps would favour the few texts that
         # they hold well. Those are the clear cases, which flatter every estimate.
         guidance = request.guidance

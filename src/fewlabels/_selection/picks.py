@@ -67,7 +67,7 @@ class Allowance:
         return float(self.total / np.average(self.prices_of(sketch.rows), weights=mass))
 
 
-class Basket:
+class DrawnRows:
     """Rows drawn so far. A row drawn again is free, and its weights add up."""
 
     def __init__(self, sketch: Sketch, allowance: Allowance) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._features.basis import Features
-from fewlabels._pools.passes.sketch import Rate, Rows, Sketch, by_leverage, sketch_pool
+from fewlabels._pools.passes.sketch import Rate, SketchRows, Sketch, by_leverage, sketch_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._selection.balanced.calibration import (
     calibrated_weights,
@@ -70,7 +70,7 @@ class Weighting:
         if self.method == "uniform" or not len(rows):
             return np.ones(len(rows)) / max(len(rows), 1)
         rate = usual_rate(self.method, self.basis.rank)
-        labelled = Rows.of(Pool.of(table), self.basis, rate, np.arange(len(rows)))
+        labelled = SketchRows.of(Pool.of(table), self.basis, rate, np.arange(len(rows)))
         return self.raked(rows, calibrated_weights(self.reference, replace(labelled, rows=rows)))
 
     def raked(self, rows: IntArray, weights: FloatArray) -> FloatArray:

@@ -15,7 +15,7 @@ from fewlabels._online.kernels.querying.controller import N_EXACT
 from fewlabels._online.learning.balance import Balance
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy, checked_rate
-from fewlabels._online.learning.settings import Settings, checked_passes
+from fewlabels._online.learning.settings import LearnerSettings, checked_passes
 from fewlabels._online.learning.window import Window
 from fewlabels._online.streams.crosses import Crosses
 from fewlabels._online.streams.hashed_learner import HashedLearner
@@ -137,7 +137,7 @@ def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
     return record, arrays
 
 
-def _settings_record(settings: Settings) -> SettingsRecord:
+def _settings_record(settings: LearnerSettings) -> SettingsRecord:
     # The settings' names are the estimators' parameters, which the docs show.
     return convert(settings, SettingsRecord, from_attributes=True)
 
@@ -172,7 +172,7 @@ def _learner_parts(learner: Learner) -> tuple[OnlineRecord, Arrays]:
 
 def _restored_learner(record: OnlineRecord, arrays: Arrays) -> Learner:
     with _naming("settings"):
-        settings = Settings(**to_builtins(record.settings))
+        settings = LearnerSettings(**to_builtins(record.settings))
     if record.is_hashed and record.n_features.bit_count() != 1:
         raise ValueError("n_features must be a power of two for hashed features")
     if len(record.names) not in (0, record.n_features):

@@ -20,7 +20,7 @@ _PARTS = {
         "_goals.audit.Audit",
         "column errors sizes weights rest interval is_of_values is_evident books",
     ),
-    "census": ("_goals.census.Census", "labelled sample whole groups leaders"),
+    "census": ("_goals.census.PoolPredictions", "labelled sample whole groups leaders"),
     "criteria": ("_goals.best.criteria.Criteria", "objective requirements"),
     "criterion": ("_goals.best.criteria.Criterion", "target sign find least"),
     "leaders": ("_goals.best.ranking.Leaders", "rows merits intervals meets chances size"),
@@ -32,7 +32,7 @@ _PARTS = {
         "census:taken tally:tallied audit",
     ),
     "constant": ("_models.classification.Constant", "chances:values"),
-    "predicted": ("_goals.census.Predicted", "rows values variances"),
+    "predicted": ("_goals.census.PredictedRows", "rows values variances"),
     "failure pattern": (
         "_models.failures.pattern.FailurePattern",
         "boxes rates smooth smooth_share usual worst share where",
@@ -130,7 +130,7 @@ _PARTS = {
         "training notes alpha bounds unflagged level",
     ),
     "drawn tally": (
-        "_goals.tally.Tally",
+        "_goals.tally.DifferenceEstimator",
         "rows values expected is_limit gaps weights clusters design_effect rare_case is_sized",
     ),
     # Only versions 1 and 2 have the rest.
@@ -146,7 +146,7 @@ _PARTS = {
         "terms variances inverse_lengths curves noise",
     ),
     "tally": (
-        "_storage.legacy.second_models.SecondTally",
+        "_storage.legacy.second_models.SecondDifferenceEstimator",
         "rows values expected is_limit gaps weights clusters is_drawn design_effect",
     ),
     "blend": (

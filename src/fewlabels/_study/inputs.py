@@ -21,7 +21,7 @@ import numpy as np
 from msgspec import structs
 
 from fewlabels._core.errors import counted, listed
-from fewlabels._labels.labels import Status
+from fewlabels._labels.labels import LabelStatus
 from fewlabels._labels.parser import means_classes, read_cells
 from fewlabels._labels.targets import Class, Task
 from fewlabels._labels.typed import TypedColumn
@@ -169,7 +169,7 @@ def _parse(stored: Snapshot, changed: dict[str, _Read], tasks: dict[str, Task]) 
         for at, ((own, file, cell), (row, repeat, status)) in enumerate(
             zip(cells, slots, strict=False)
         ):
-            if status != Status.PENDING:
+            if status != LabelStatus.PENDING:
                 label = cell if task == "classification" else labels.as_typed(at)
                 own.said.setdefault((target, row, repeat), {}).setdefault(file, []).append(label)
 

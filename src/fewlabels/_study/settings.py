@@ -19,7 +19,7 @@ from fewlabels._goals.proportional import with_sizes
 from fewlabels._labels.targets import Task, check_task
 from fewlabels._models.options import Options, check_level
 from fewlabels._pools.grouping import Grouping
-from fewlabels._report.answer import Wishes
+from fewlabels._report.answer import FitRequest
 from fewlabels._selection.constraints import as_positions, check_not_both
 from fewlabels._storage.study_record import Record
 from fewlabels._study.state import State
@@ -115,16 +115,16 @@ def with_limits(state: State, level: Any, **limits: Any) -> State:
     return state if level is None else state.changed(level=check_level(level))
 
 
-def wishes_of(targets: Sequence[str], *given: Any) -> Wishes:
+def wishes_of(targets: Sequence[str], *given: Any) -> FitRequest:
     """From the wanted RMSE, margin and total margin. None for a target takes its wish back."""
     wanted = [by_target(each, targets, "wanted error", is_shared=False) for each in given]
     for value in (value for own in wanted for value in own.values() if value is not None):
         if not (isinstance(value, Real) and 0 < float(value) < 1e300):
             raise InputError(f"A wanted error of {value!r} cannot be used. Give a number above 0.")
-    return Wishes(*wanted)  # type: ignore[arg-type]
+    return FitRequest(*wanted)  # type: ignore[arg-type]
 
 
-def with_wishes(state: State, wishes: Wishes) -> State:
+def with_wishes(state: State, wishes: FitRequest) -> State:
     merged = {
         f"wanted_{name}": getattr(state.record, f"wanted_{name}") | getattr(wishes, name)
         for name in ("rmse", "margin", "total_margin")

@@ -28,7 +28,7 @@ from fewlabels._core.study_files import CACHE_FOLDER, STORE
 from fewlabels._features.encoding.column_encoders import Encoders
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.naming import as_family
-from fewlabels._goals.classes.demand import Wanted
+from fewlabels._goals.classes.demand import GivenDemand
 from fewlabels._goals.goal import BY, Aim
 from fewlabels._goals.goals import goal_of
 from fewlabels._labels.labels import PER_REPEAT
@@ -49,12 +49,12 @@ from fewlabels._study.creation import GivenPool, first_state, with_copy
 from fewlabels._study.exchange.exporting import Exported, export_files, history_lines, waiting_rows
 from fewlabels._study.exchange.importing import Imported, imported_entries
 from fewlabels._study.folder import pool_places
-from fewlabels._study.labelling.answers import Answer, page_entries, read_classes
+from fewlabels._study.labelling.answers import Submission, page_entries, read_classes
 from fewlabels._study.labelling.worklist import Worklist
 from fewlabels._study.outputs.predictions import Predictions, predict_file
 from fewlabels._study.outputs.results import Results, fit_study
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.running.loop import Orders, Outcome, as_function, run_study
+from fewlabels._study.running.loop import RunOptions, Outcome, as_function, run_study
 from fewlabels._study.session import Session
 from fewlabels._study.settings import (
     by_target,
@@ -406,7 +406,7 @@ class Study:
         Model, or with several targets a dict of those that have enough labels
         """
         wishes = wishes_of(self.targets, wanted_rmse, wanted_margin, wanted_total_margin)
-        wishes = replace(wishes, threshold=Wanted.of(label, recall, precision))
+        wishes = replace(wishes, threshold=GivenDemand.of(label, recall, precision))
         aim = _aim(goal, by, find, optimize, require, size, compare, replicates)
         with self._session.step(task, aim) as state:
             state = with_options(released(state) if release_check else state, scale, bounds)
@@ -454,7 +454,7 @@ class Study:
         What ``fit`` returns, or None if the labels are too few to fit.
         """
         wishes, session = wishes_of(self.targets, wanted_rmse, wanted_margin, None), self._session
-        orders = Orders(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
+        orders = RunOptions(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
         function = as_function(function, orders)
         # An aim that cannot apply is refused before any run is paid for.
         with session.step(
@@ -544,7 +544,7 @@ class Study:
         It returns each one's ``id``, and its ``label`` as it was read.
         """
         try:
-            answers = convert(labels, list[Answer])
+            answers = convert(labels, list[Submission])
         except ValidationError as error:
             raise InputError(f"The labels cannot be used: {error}.") from None
         read = partial(page_entries, self._worklist or self.worklist(), answers, who or user_name())

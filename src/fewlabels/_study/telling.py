@@ -13,7 +13,7 @@ from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.row_names import row_names
 from fewlabels._labels.given import as_limit, declared_task, given_column
-from fewlabels._labels.labels import Status
+from fewlabels._labels.labels import LabelStatus
 from fewlabels._labels.parser import parse_labels
 from fewlabels._labels.targets import Class
 from fewlabels._selection.constraints import as_positions
@@ -65,7 +65,7 @@ def _repeats(state: State, target: str, rows: IntArray) -> IntArray:
         labels = state.gathered.everything[target]
         own = labels.take(np.flatnonzero(labels.rows == row))
         latest = sorted(set(own.repeats.tolist()))[-np.count_nonzero(rows == row) :]
-        due[row] = own.repeats[own.status == Status.PENDING].tolist() or latest
+        due[row] = own.repeats[own.status == LabelStatus.PENDING].tolist() or latest
     return in_turn(rows, due)
 
 

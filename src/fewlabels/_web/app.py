@@ -26,9 +26,9 @@ from fewlabels._study.exchange.exporting import history_lines
 from fewlabels._study.folder import check_unused
 from fewlabels._tables.formats.pictures import read_picture
 from fewlabels._web.guard import Guard
-from fewlabels._web.settings import Given, Settings
+from fewlabels._web.settings import Given, PageSettings
 from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, Uploads, begin, columns_as_read
-from fewlabels._web.workbench import Choosing, Listing, Running, Saving, Wanting, Workbench
+from fewlabels._web.workbench import ChoiceRequest, TableRequest, CommandRequest, SaveRequest, RowsRequest, StudyApi
 
 MAX_REQUEST_BYTES = 5_000_000
 
@@ -49,10 +49,10 @@ class _Plot(Struct):
 class Site:
     """One folder, before and after it has a study. ``asks_name`` is for pages that people share."""
 
-    def __init__(self, settings: Settings, asks_name: bool) -> None:
+    def __init__(self, settings: PageSettings, asks_name: bool) -> None:
         self._settings, self._asks_name = settings, asks_name
         self._lock, self._starting = threading.Lock(), threading.Lock()
-        self._bench: Workbench | None = None
+        self._bench: StudyApi | None = None
         self._uploads = Uploads()
         self._templates = Environment(
             loader=PackageLoader("fewlabels._web", "assets"),
@@ -68,15 +68,15 @@ class Site:
 
         routes = [
             Route("/", self._page),
-            api("study", "GET", Listing, lambda listing: self.bench.study(listing.who)),
+            api("study", "GET", TableRequest, lambda listing: self.bench.study(listing.who)),
             api("study", "POST", Start, self._start),
-            api("study", "PATCH", Choosing, self._choose),
+            api("study", "PATCH", ChoiceRequest, self._choose),
             Route("/api/pool", self._take_upload, methods=["PUT"]),
             api("pool", "POST", Start, self._read),
-            api("rows", "POST", Wanting, lambda wanting: self.bench.rows(wanting)),
-            api("labels", "GET", Listing, lambda listing: self.bench.table(listing)),
-            api("labels", "POST", Saving, lambda saving: self.bench.save(saving)),
-            api("commands", "POST", Running, self._run),
+            api("rows", "POST", RowsRequest, lambda wanting: self.bench.rows(wanting)),
+            api("labels", "GET", TableRequest, lambda listing: self.bench.table(listing)),
+            api("labels", "POST", SaveRequest, lambda saving: self.bench.save(saving)),
+            api("commands", "POST", CommandRequest, self._run),
             api("picture", "GET", _Picture, self._picture),
             api("plot", "GET", _Plot, self._plot),
             Route("/{name}", self._output),
@@ -95,16 +95,16 @@ class Site:
             self._bench.close()
 
     @property
-    def bench(self) -> Workbench:
+    def bench(self) -> StudyApi:
         if bench := self._opened():
             return bench
         raise HTTPException(409, f"{self._settings.folder} has no study yet.")
 
-    def _opened(self) -> Workbench | None:
+    def _opened(self) -> StudyApi | None:
         """A command may have started the study since the page was opened."""
         with self._lock:
             if self._bench is None and is_study(self._settings.folder):
-                self._bench = Workbench(self._settings)
+                self._bench = StudyApi(self._settings)
             return self._bench
 
     def _page(self, _request: Request) -> Response:
@@ -172,11 +172,11 @@ class Site:
             self._uploads.clear()
         return {}
 
-    def _run(self, running: Running) -> dict[str, Any]:
+    def _run(self, running: CommandRequest) -> dict[str, Any]:
         self._check_private(running.path, running.options)
         return self.bench.run(running)
 
-    def _choose(self, choosing: Choosing) -> dict[str, Any]:
+    def _choose(self, choosing: ChoiceRequest) -> dict[str, Any]:
         self._check_private(choosing.pictures or "", {})
         return self.bench.choose(choosing)
 

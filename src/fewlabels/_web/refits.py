@@ -19,12 +19,12 @@ from msgspec import structs
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
 from fewlabels._goals.goal import can_fit
-from fewlabels._report.glance import Glance, glance
+from fewlabels._report.summarise_fit import FitSummary, summarise_fit
 from fewlabels._storage.study_record import Curve
 from fewlabels._study.labelling.worklist import Worklist
 from fewlabels._study.outputs.results import TooFewLabels
 from fewlabels._study.study import Study
-from fewlabels._web.settings import Given, Settings
+from fewlabels._web.settings import Given, PageSettings
 
 _PAUSE_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 10.0
@@ -33,17 +33,17 @@ _RETRY_SECONDS = 30.0
 _BOOKKEEPING = {"classes", "curves", "checked_fits", "fitted", "renames"}
 
 # Text says why no fit was possible, and an empty list that the labels are too few.
-Outcome = list[Glance] | str
+Outcome = list[FitSummary] | str
 
 
-def fit_at_a_glance(study: Study, settings: Settings, given: Given) -> Outcome:
+def fit_at_a_glance(study: Study, settings: PageSettings, given: Given) -> Outcome:
     """Do what ``fewlabels fit`` does with these options."""
     try:
         if given:
             settings.commands.run("fit", [str(study.folder)], given)
         study.fit()
         assert study.last_fit
-        return [glance(each) for each in study.last_fit.findings]
+        return [summarise_fit(each) for each in study.last_fit.findings]
     except TooFewLabels:
         return []
     except InputError as error:
@@ -55,7 +55,7 @@ def fit_at_a_glance(study: Study, settings: Settings, given: Given) -> Outcome:
 class Fitter:
     """A process that keeps the pool open between fits. It ends when the server does."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: PageSettings) -> None:
         self.settings = settings
         self._process: BaseProcess | None = None
 
@@ -80,7 +80,7 @@ class Fitter:
             self._process.join()
 
 
-def _work(pipe: Connection[Any, Any], settings: Settings) -> None:
+def _work(pipe: Connection[Any, Any], settings: PageSettings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(5)
@@ -105,8 +105,8 @@ class Refits:
     Options that came before enough labels did are given again at the first fit.
     """
 
-    def __init__(self, study: Study, settings: Settings) -> None:
-        self.glances: list[Glance] = []
+    def __init__(self, study: Study, settings: PageSettings) -> None:
+        self.glances: list[FitSummary] = []
         self.problem, self.count = "", 0
         self._waiting, self._fitting = settings.fit_options, threading.Lock()
         self.curves = study.worklist().state.record.curves
@@ -166,7 +166,7 @@ class Refits:
                 if outcome:
                     self._study.remember(curves=self.curves)
 
-    def _curve(self, latest: Glance) -> Curve:
+    def _curve(self, latest: FitSummary) -> Curve:
         curve = self.curves.get(latest.target)
         points = curve.points if curve and curve.measure == latest.measure else []
         earlier = [point for point in points if point[0] < latest.n_labels]

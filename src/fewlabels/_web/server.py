@@ -13,7 +13,7 @@ import uvicorn
 
 from fewlabels._core.errors import InputError, quoted
 from fewlabels._web.app import Site
-from fewlabels._web.settings import Settings
+from fewlabels._web.settings import PageSettings
 
 # Browsers keep unsaved labels by port, so a restart should come back to the same one.
 USUAL_PORT = 8742
@@ -23,7 +23,7 @@ class Server:
     """It listens from the start, so ``address`` may be opened before ``run`` is called."""
 
     def __init__(
-        self, settings: Settings, host: str = "127.0.0.1", port: int | None = None
+        self, settings: PageSettings, host: str = "127.0.0.1", port: int | None = None
     ) -> None:
         self._socket = _listening(host, port)
         try:

@@ -52,7 +52,7 @@ class Commands(Protocol):
 
 
 @dataclass(frozen=True)
-class Settings:
+class PageSettings:
     """``fit_options`` are for the first fit, after which the study remembers them."""
 
     folder: Path

@@ -23,7 +23,7 @@ from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.formats.pictures import PICTURE
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Reading, folded
-from fewlabels._web.settings import Given, Settings
+from fewlabels._web.settings import Given, PageSettings
 
 MAX_UPLOAD_BYTES = 200_000_000
 
@@ -64,7 +64,7 @@ class Uploads:
             self._files.popitem()[1][0].cleanup()
 
 
-def columns_as_read(settings: Settings, path: Path, start: Start) -> dict[str, Any]:
+def columns_as_read(settings: PageSettings, path: Path, start: Start) -> dict[str, Any]:
     """The columns come even with a ``problem`` in their cells, since a column's part settles it."""
     given, roles, molecules = _opened(settings, path, start)
     head, problem = given.cells.head, ""
@@ -102,7 +102,7 @@ def columns_as_read(settings: Settings, path: Path, start: Start) -> dict[str, A
     }
 
 
-def begin(settings: Settings, path: Path, start: Start) -> None:
+def begin(settings: PageSettings, path: Path, start: Start) -> None:
     """All that can be refused is, before the study exists."""
     given, roles, _ = _opened(settings, path, start)
     known: list[Class] = []
@@ -118,11 +118,11 @@ def begin(settings: Settings, path: Path, start: Start) -> None:
     study.remember(classes={t: by_name[folded(t)] for t in study.targets if folded(t) in by_name})
 
 
-def _words(settings: Settings, path: Path) -> list[str]:
+def _words(settings: PageSettings, path: Path) -> list[str]:
     return [str(path.absolute()), f"--study={settings.folder}"]
 
 
-def _opened(settings: Settings, path: Path, start: Start) -> tuple[GivenPool, Roles, tuple[str]]:
+def _opened(settings: PageSettings, path: Path, start: Start) -> tuple[GivenPool, Roles, tuple[str]]:
     options = {"target": [[_SOME_TARGET]]} | start.options
     own = settings.commands.parse("select", _words(settings, path), options)
     ignore, text, molecules = (own.get(name, ()) for name in ("ignore", "text", "molecules"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fewlabels._labels.targets import ClassTarget, NumberTarget
-from fewlabels._report.glance import Glance
+from fewlabels._report.glance import FitSummary
 from fewlabels._study.labelling.leases import is_by
 from fewlabels._study.labelling.worklist import Claim, Slot, Worklist
 from fewlabels._tables.parsing.text import cell_text
@@ -19,7 +19,7 @@ _Flags = dict[tuple[Slot, str], tuple[str, str]]
 def label_table(
     worklist: Worklist,
     cards: Cards,
-    glances: list[Glance],
+    glances: list[FitSummary],
     hidden: set[Slot],
     who: str,
     start: int,
@@ -53,7 +53,7 @@ def label_table(
     return {"rows": rows, "start": start, "count": len(slots), "step": PAGE_ROWS}
 
 
-def _flags(worklist: Worklist, glances: list[Glance]) -> _Flags:
+def _flags(worklist: Worklist, glances: list[FitSummary]) -> _Flags:
     """Each flag's name and reason, the most pressing first."""
     flags: _Flags = {}
     for target, keys in worklist.labels.conflicts.items():

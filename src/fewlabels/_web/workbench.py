@@ -19,13 +19,13 @@ from fewlabels._labels.targets import Class
 from fewlabels._report.glance import WITHHELD
 from fewlabels._storage.study_record import Count
 from fewlabels._study.folder import pool_path
-from fewlabels._study.labelling.answers import Answer
+from fewlabels._study.labelling.answers import Submission
 from fewlabels._study.labelling.classes import changed_classes, check_find, class_keys
 from fewlabels._study.labelling.leases import Leases
 from fewlabels._study.labelling.worklist import Slot, Worklist
 from fewlabels._web.cards import MOST_COLUMNS, Cards
 from fewlabels._web.refits import Refits
-from fewlabels._web.settings import Given, Settings
+from fewlabels._web.settings import Given, PageSettings
 from fewlabels._web.table import label_table
 
 Who = Annotated[str, Meta(min_length=1, max_length=100)]
@@ -35,12 +35,12 @@ class _Request(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class Saving(_Request, frozen=True):
+class SaveRequest(_Request, frozen=True):
     who: Who
-    labels: Annotated[list[Answer], Meta(max_length=10_000)]
+    labels: Annotated[list[Submission], Meta(max_length=10_000)]
 
 
-class Wanting(_Request, frozen=True):
+class RowsRequest(_Request, frozen=True):
     """A tab's call for rows. The lists have pairs of a row's key and a repeat."""
 
     who: Who
@@ -52,13 +52,13 @@ class Wanting(_Request, frozen=True):
     most: Annotated[int, Meta(ge=0, le=50)] = 6
 
 
-class Listing(_Request, frozen=True):
+class TableRequest(_Request, frozen=True):
     who: str = ""
     start: Count = 0
     by_sheet: bool = False
 
 
-class Running(_Request, frozen=True):
+class CommandRequest(_Request, frozen=True):
     """``after`` is how many batches the user saw, so that two clicks draw only one.
 
     ``path`` is the table for an update, by default the study's own.
@@ -70,7 +70,7 @@ class Running(_Request, frozen=True):
     path: str = ""
 
 
-class Choosing(_Request, frozen=True):
+class ChoiceRequest(_Request, frozen=True):
     """Classes to add or remove, where doing both renames one, or the folder of the pictures.
 
     An empty name for that folder means the pool's own.
@@ -82,8 +82,8 @@ class Choosing(_Request, frozen=True):
     pictures: str | None = None
 
 
-class Workbench:
-    def __init__(self, settings: Settings) -> None:
+class StudyApi:
+    def __init__(self, settings: PageSettings) -> None:
         self._study, self._commands = settings.open(), settings.commands
         self._choosing, self._drawing = threading.Lock(), threading.Lock()
         self.cards = Cards(settings.images)
@@ -139,7 +139,7 @@ class Workbench:
             "is_fitting": refits.is_behind(worklist) and not any(labels.conflicts.values()),
         }
 
-    def rows(self, wanting: Wanting) -> dict[str, Any]:
+    def rows(self, wanting: RowsRequest) -> dict[str, Any]:
         worklist = self.worklist()
         stored = worklist.state.stored
         held, skipped, unsaved = (
@@ -178,17 +178,17 @@ class Workbench:
             "others": len(free) - len(slots),
         }
 
-    def save(self, saving: Saving) -> dict[str, Any]:
+    def save(self, saving: SaveRequest) -> dict[str, Any]:
         return {"saved": self._study.annotate(saving.labels, saving.who)}
 
-    def table(self, listing: Listing) -> dict[str, Any]:
+    def table(self, listing: TableRequest) -> dict[str, Any]:
         worklist = self.worklist()
         hidden, glances = self._leases.hidden_from(worklist, listing.who), self.refits.glances
         return label_table(
             worklist, self.cards, glances, hidden, listing.who, listing.start, listing.by_sheet
         )
 
-    def run(self, running: Running) -> dict[str, Any]:
+    def run(self, running: CommandRequest) -> dict[str, Any]:
         """The reply has what the command said."""
         worklist, words = self.worklist(), [str(self._study.folder)]
         classes = [name for target in worklist.targets for name in worklist.classes(target)]
@@ -207,7 +207,7 @@ class Workbench:
             batch = self._commands.run("more", words, running.options)
         return {"said": [f"Drew {counted(len(batch['pool_rows']), 'row')}.", *batch["notes"]]}
 
-    def choose(self, choosing: Choosing) -> dict[str, Any]:
+    def choose(self, choosing: ChoiceRequest) -> dict[str, Any]:
         if choosing.pictures is not None:
             folder = Path(choosing.pictures or self.worklist().pool_folder).expanduser()
             if not folder.is_dir():

@@ -68,7 +68,7 @@ def label(
 
     from fewlabels._cli.labelling.commands import PageCommands
     from fewlabels._web.server import Server
-    from fewlabels._web.settings import Settings
+    from fewlabels._web.settings import PageSettings
 
     # A word that is no number is refused now, and not at the first fit.
     numbers_by_target(
@@ -84,7 +84,7 @@ def label(
         "wanted-total-margin": wanted_total_margin,
     }
     given = {name: [[word] for word in words] for name, words in for_fit.items() if words}
-    settings = Settings(study, PageCommands(), images, second_opinion, decimal, given)
+    settings = PageSettings(study, PageCommands(), images, second_opinion, decimal, given)
     server = Server(settings, host, port)
     if not server.is_local:
         warn(["Anyone on this network who has the address can read and change the study."])

@@ -103,7 +103,7 @@ def learn(
     from fewlabels._online.runs.output_files import readable_model as readable_lines
     from fewlabels._online.streams.crosses import Crosses
     from fewlabels._online.streams.file_stream import FileStream
-    from fewlabels._online.streams.roles import Roles
+    from fewlabels._online.streams.roles import StreamRoles
     from fewlabels._tables.source import Reading
 
     outputs = {"--save": save, "--predictions": predictions, "--readable-model": readable_model}
@@ -124,7 +124,7 @@ def learn(
         if is_idle:
             raise InputError(f"{option} does nothing without {needed}. Give both, or neither.")
     replay = None if label_rate is None else (checked_rate(label_rate), as_seed(seed), weighted)
-    roles, crosses = Roles(target, importance, id, ignore, text), Crosses(quadratic, ngram)
+    roles, crosses = StreamRoles(target, importance, id, ignore, text), Crosses(quadratic, ngram)
     with _turn_at(save), growing_file(predictions) if predictions else nullcontext() as write:
         # While this run waited, another may have made the file.
         _check_outputs(data, load, outputs, overwrite)

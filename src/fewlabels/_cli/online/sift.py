@@ -48,13 +48,13 @@ def sift(
     from fewlabels._online.learning.query_strategy import checked_rate
     from fewlabels._online.runs.sift_file import sift_file
     from fewlabels._online.streams.file_stream import FileStream
-    from fewlabels._online.streams.roles import Roles
+    from fewlabels._online.streams.roles import StreamRoles
     from fewlabels._tables.source import Reading
 
     rate, seed = checked_rate(label_rate), as_seed(seed)
     check_output(out, overwrite, [model, data])
     learner = saved_learner(model)
-    stream = FileStream(data, Reading(**asdict(file)), Roles(id=id), saved=learner)
+    stream = FileStream(data, Reading(**asdict(file)), StreamRoles(id=id), saved=learner)
     progress(f"Sifting {stream.name}")
     summary = sift_file(stream, out, rate, seed, weighted)
     warn(summary["notes"])

@@ -44,7 +44,7 @@ class Hash:
 
 
 @dataclass(frozen=True, eq=False)
-class Slot:
+class ParameterSlot:
     """Where one output's gradient for one parameter goes, by its first axis and by the rest."""
 
     first: Hash
@@ -61,10 +61,10 @@ class Slot:
         return torch.fft.irfft(spectrum, self.first.size)
 
 
-def lay_out(parameters: dict[str, Tensor], n_outputs: int, size: int) -> list[dict[str, Slot]]:
+def lay_out(parameters: dict[str, Tensor], n_outputs: int, size: int) -> list[dict[str, ParameterSlot]]:
     """Each output's slots. Where all the entries fit in ``size``, each has a place to itself."""
     total = n_outputs * sum(value.numel() for value in parameters.values())
-    slots: list[dict[str, Slot]] = [{} for _ in range(n_outputs)]
+    slots: list[dict[str, ParameterSlot]] = [{} for _ in range(n_outputs)]
     taken = 0
     for own in slots:
         for name, value in parameters.items():
@@ -72,9 +72,9 @@ def lay_out(parameters: dict[str, Tensor], n_outputs: int, size: int) -> list[di
             length = value.numel() // height
             if total <= size:
                 first = Hash.in_order(taken + length * torch.arange(height, device="cpu"), total)
-                own[name] = Slot(first, Hash.in_order(torch.arange(length, device="cpu"), total))
+                own[name] = ParameterSlot(first, Hash.in_order(torch.arange(length, device="cpu"), total))
             else:
                 first = Hash.drawn(height, size, 2 * taken)
-                own[name] = Slot(first, Hash.drawn(length, size, 2 * taken + 1))
+                own[name] = ParameterSlot(first, Hash.drawn(length, size, 2 * taken + 1))
             taken += value.numel()
     return slots

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from fewlabels._core.errors import InputError
-from fewlabels._features.pytorch.count_sketch import Hash, Slot, lay_out
+from fewlabels._features.pytorch.count_sketch import Hash, ParameterSlot, lay_out
 from fewlabels._features.pytorch.forward import as_batch, count_outputs, flattened, outputs_of
 from fewlabels._features.pytorch.linear_layers import gradients_of, linear_factors
 from fewlabels._features.pytorch.snapshot import snapshot, trainable
@@ -73,7 +73,7 @@ def _mixtures(n_outputs: int) -> Tensor:
 
 
 def _terms(
-    module: nn.Module, batch: Tensor, mixtures: Tensor, slots: list[dict[str, Slot]]
+    module: nn.Module, batch: Tensor, mixtures: Tensor, slots: list[dict[str, ParameterSlot]]
 ) -> Iterator[Tensor]:
     """Sketches that add up to the batch's."""
     parameters, by_output = trainable(module), linear_factors(module, batch, mixtures)

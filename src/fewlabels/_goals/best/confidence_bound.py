@@ -22,7 +22,7 @@ from fewlabels._core.arrays import GOLDEN, BoolArray, FloatArray, IntArray, even
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
 from fewlabels._goals.best.criteria import Criteria
-from fewlabels._goals.best.front import Gain, Widening
+from fewlabels._goals.best.front import Gain, HypervolumeGain
 from fewlabels._goals.goal import Evidence
 from fewlabels._goals.inquiry import MOST_PICKS
 from fewlabels._models.calibrated import Calibrated
@@ -34,7 +34,7 @@ from fewlabels._tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
-class Hope:
+class UpperBoundGain:
     """How far a row's upper bound lies beyond the good rows in hand, on the model's scale.
 
     Attributes
@@ -53,7 +53,7 @@ class Hope:
     boldest: float
 
     @classmethod
-    def of(cls, model: Calibrated, sign: int, merits: FloatArray, find: str | None) -> Hope:
+    def of(cls, model: Calibrated, sign: int, merits: FloatArray, find: str | None) -> UpperBoundGain:
         values = (scale := model.main_scale)(model.training.labels)
         # Until a row meets the requirements, any that does is good.
         good = np.quantile(sign * scale(sign * merits), 0.75) if len(merits) else min(sign * values)
@@ -73,14 +73,14 @@ class Hope:
 
 
 @dataclass(frozen=True, eq=False)
-class Worth:
+class Acquisition:
     """The logarithm of what labelling a row is worth.
 
     There is no ``objective`` while only the requirements can be predicted, by their ``judges``.
     """
 
     criteria: Criteria
-    objective: Hope | Widening | None
+    objective: UpperBoundGain | HypervolumeGain | None
     judges: dict[str, Posterior]
     log_prices: FloatArray | None
 
@@ -109,11 +109,11 @@ class Worth:
 
 @dataclass(frozen=True, eq=False)
 class ConfidenceBound:
-    """The posteriors are as in ``Worth``."""
+    """The posteriors are as in ``Acquisition``."""
 
     evidence: Evidence
     criteria: Criteria
-    objective: Hope | Widening | None
+    objective: UpperBoundGain | HypervolumeGain | None
     judges: dict[str, Posterior]
 
     def __call__(self, constraints: Constraints, allowance: Allowance) -> IntArray:
@@ -139,17 +139,17 @@ class ConfidenceBound:
                 worth, table, rows, len(order), np.isin(rows, failed), allowance, n_labelled
             )
 
-    def _worth(self, constraints: Constraints, allowance: Allowance) -> Worth:
+    def _worth(self, constraints: Constraints, allowance: Allowance) -> Acquisition:
         log_prices = None
         if (prices := constraints.unequal_prices) is not None:
             # Money that is saved buys further rows only under a maximum cost.
             power = 0.5 if allowance.prices is None else 1.0
             log_prices = power * np.log(prices + prices.mean() / 100)
-        return Worth(self.criteria, self.objective, self.judges, log_prices)
+        return Acquisition(self.criteria, self.objective, self.judges, log_prices)
 
 
 def _greedy(
-    worth: Worth,
+    worth: Acquisition,
     table: Table,
     rows: IntArray,
     n_open: int,
@@ -209,7 +209,7 @@ def _log_softplus(values: FloatArray) -> FloatArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class ScoredRows:
     """Ascending positions, with their scores and cells."""
 
     rows: IntArray
@@ -229,17 +229,17 @@ class Screen:
     size: int
     seed: int
 
-    def __call__(self, block: Table, rows: IntArray) -> Candidates:
+    def __call__(self, block: Table, rows: IntArray) -> ScoredRows:
         return self._kept(rows, self.score(block, rows), block)
 
-    def merge(self, first: Candidates, second: Candidates) -> Candidates:
+    def merge(self, first: ScoredRows, second: ScoredRows) -> ScoredRows:
         rows, scores = np.append(first.rows, second.rows), np.append(first.scores, second.scores)
         return self._kept(rows, scores, first.cells.stacked_on(second.cells))
 
-    def _kept(self, rows: IntArray, scores: FloatArray, cells: Table) -> Candidates:
+    def _kept(self, rows: IntArray, scores: FloatArray, cells: Table) -> ScoredRows:
         keys = row_uniforms(self.seed, Stream.TIER, rows)
         tiers = np.floor(-np.log(keys) / np.log(8))
         order = np.lexsort([keys, -scores, tiers])
         places = np.arange(len(rows)) - tiers[order].searchsorted(tiers[order])
         kept = np.sort(order[places < self.size])
-        return Candidates(rows[kept], scores[kept], cells.take(kept))
+        return ScoredRows(rows[kept], scores[kept], cells.take(kept))

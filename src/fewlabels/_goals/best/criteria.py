@@ -14,7 +14,7 @@ from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._labels.class_names import find_class
-from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.labels import Labels, LabelStatus
 from fewlabels._labels.targets import ClassTarget, Target, Task
 from fewlabels._models.posterior import Marginals, Posterior
 from fewlabels._pools.grouping import Grouping
@@ -171,7 +171,7 @@ def without_penalties(targets: Mapping[str, Labels], aim: Aim) -> dict[str, Labe
     """
     found = dict(targets)
     for name, labels in targets.items():
-        merits = np.unique(aim.sought(name) * labels.values[labels.status == Status.MEASURED])
+        merits = np.unique(aim.sought(name) * labels.values[labels.status == LabelStatus.MEASURED])
         if len(merits) < 4 or merits[1] - merits[0] < 1000 * (merits[-1] - merits[1]):
             continue
         is_penalty = labels.values == (value := aim.sought(name) * merits[0])
@@ -183,7 +183,7 @@ def without_penalties(targets: Mapping[str, Labels], aim: Aim) -> dict[str, Labe
             found[name] = replace(
                 labels,
                 values=np.where(is_penalty, np.nan, labels.values),
-                status=np.where(is_penalty, Status.FAILED, labels.status),
+                status=np.where(is_penalty, LabelStatus.FAILED, labels.status),
                 notes=(*labels.notes, note),
             )
     return found

@@ -39,7 +39,7 @@ def undominated(merits: FloatArray) -> IntArray:
 
 
 @dataclass(frozen=True, eq=False)
-class Front:
+class ParetoFront:
     """The boxes of merits that would widen a front, and the ``volume`` that it dominates.
 
     Volumes start at the ``reference``, and count in units of ``span``.
@@ -52,7 +52,7 @@ class Front:
     volume: float = 0.0
 
     @classmethod
-    def of(cls, merits: FloatArray, every: Sequence[FloatArray]) -> Front:
+    def of(cls, merits: FloatArray, every: Sequence[FloatArray]) -> ParetoFront:
         """From the rows that qualify. ``every`` has all the merits of each objective."""
         merits = merits[undominated(merits)]
         worst = merits.min(axis=0) if len(merits) else np.array([each.min() for each in every])
@@ -63,10 +63,10 @@ class Front:
         reference = worst - span / 2
         return cls(reference, span, reference[None], np.inf * span[None]).adding(merits)
 
-    def adding(self, merits: FloatArray) -> Front:
-        return reduce(Front._with, merits, self)
+    def adding(self, merits: FloatArray) -> ParetoFront:
+        return reduce(ParetoFront._with, merits, self)
 
-    def _with(self, point: FloatArray) -> Front:
+    def _with(self, point: FloatArray) -> ParetoFront:
         is_cut, count = (self.lower < point).all(axis=1), len(point)
         low, high = self.lower[is_cut], self.upper[is_cut]
         gain = ((np.minimum(high, point) - low) / self.span).prod(axis=1).sum()
@@ -79,7 +79,7 @@ class Front:
         )
         sizes = ((upper - lower) / self.span).clip(0, 1).prod(axis=1)
         kept = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_BOXES)]
-        return Front(self.reference, self.span, lower[kept], upper[kept], self.volume + gain)
+        return ParetoFront(self.reference, self.span, lower[kept], upper[kept], self.volume + gain)
 
     def gains(self, means: FloatArray, deviations: FloatArray, chance: bool = False) -> FloatArray:
         """The volume that each row is expected to add, or its chance of adding any."""
@@ -101,11 +101,11 @@ class Front:
 
 
 @dataclass(frozen=True, eq=False)
-class Widening:
+class HypervolumeGain:
     """The objectives' posteriors, each with the sign that takes its labels to merits."""
 
     models: list[tuple[Calibrated, int]]
-    front: Front
+    front: ParetoFront
 
     def gain(self, table: Table) -> Gain:
         """Rows that are due join the front at their predictions, which sends others elsewhere."""

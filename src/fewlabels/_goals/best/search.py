@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._goals.best.confidence_bound import ConfidenceBound, Hope
+from fewlabels._goals.best.confidence_bound import ConfidenceBound, UpperBoundGain
 from fewlabels._goals.best.criteria import Criteria, Criterion, tasks_of
-from fewlabels._goals.best.front import Front, Widening
+from fewlabels._goals.best.front import ParetoFront, HypervolumeGain
 from fewlabels._goals.goal import SIGNS, Aim, Evidence
 from fewlabels._goals.inquiry import steering_posterior
 from fewlabels._labels.labels import Labels
@@ -44,7 +44,7 @@ def for_the_best(evidence: Evidence) -> Guidance:
         if model := posterior(numbers, replace(stated, sought=flip * each.sign)):
             assert isinstance(model, Calibrated)
             models[each] = model, flip * each.sign
-    objective: Hope | Widening | None = None
+    objective: UpperBoundGain | HypervolumeGain | None = None
     if models:
         # An objective whose labels are too few, or all alike, cannot steer yet.
         first, *against = models
@@ -52,9 +52,9 @@ def for_the_best(evidence: Evidence) -> Guidance:
         merits, signed = known.outcomes(targets)[1], [*models.values()]
         if against:
             every = [sign * model.training.labels for model, sign in signed]
-            objective = Widening(signed, Front.of(merits, every))
+            objective = HypervolumeGain(signed, ParetoFront.of(merits, every))
         else:
-            objective = Hope.of(*signed[0], merits[:, 0], first.find)
+            objective = UpperBoundGain.of(*signed[0], merits[:, 0], first.find)
     bounded = dict.fromkeys(each.target for each in criteria.requirements)
     judges = {
         target: own

@@ -12,7 +12,7 @@ from fewlabels._models.options import LEVEL, tails
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CheckSample:
     """Labels with their ``weights``, and the ``units`` that were drawn, numbered from 0."""
 
     weights: FloatArray
@@ -20,7 +20,7 @@ class Sample:
     level: float = LEVEL
 
     @classmethod
-    def of(cls, rows: IntArray, groups: IntArray | None = None, level: float = LEVEL) -> Sample:
+    def of(cls, rows: IntArray, groups: IntArray | None = None, level: float = LEVEL) -> CheckSample:
         """Each row counts once, however many replicates it has. Groups were drawn whole."""
         at = np.unique(rows, return_inverse=True)[1]
         units = at if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -30,9 +30,9 @@ class Sample:
     def size(self) -> int:
         return int(self.units.max(initial=-1)) + 1
 
-    def among(self, is_kept: BoolArray) -> Sample:
+    def among(self, is_kept: BoolArray) -> CheckSample:
         units = np.unique(self.units[is_kept], return_inverse=True)[1]
-        return Sample(self.weights[is_kept], units, self.level)
+        return CheckSample(self.weights[is_kept], units, self.level)
 
     def mean(self, values: FloatArray) -> Estimate:
         """Student's interval, with Johnson's (1978) term added on the side of any skew."""

@@ -10,7 +10,7 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import counted, listed
 from fewlabels._core.linalg import squared_distances
-from fewlabels._goals.check.intervals import Sample
+from fewlabels._goals.check.intervals import CheckSample
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class, ClassTarget
 from fewlabels._models.accuracy import Estimate
@@ -59,14 +59,14 @@ class Check:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class CheckedRows:
     """Measured ``labels``, each with the model's forecast and, for whole groups, its group."""
 
     posterior: Posterior
     labels: Labels
     values: FloatArray
     intervals: FloatArray
-    sample: Sample
+    sample: CheckSample
 
     @classmethod
     def of(
@@ -76,10 +76,10 @@ class Trial:
         forecast: Forecast,
         at: IntArray,
         groups: IntArray | None = None,
-    ) -> Trial:
+    ) -> CheckedRows:
         """``at`` gives each label's place in the forecast."""
         intervals = forecast.intervals[at] if len(forecast.intervals) else forecast.intervals
-        sample = Sample.of(labels.rows, groups, posterior.level)
+        sample = CheckSample.of(labels.rows, groups, posterior.level)
         return cls(posterior, labels, forecast.values[at], intervals, sample)
 
     @property

@@ -23,7 +23,7 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class GivenDemand:
     """A demand as the user gave it. A share of 0 withdraws the one that a target has."""
 
     label: Class | None
@@ -31,7 +31,7 @@ class Wanted:
     share: float
 
     @classmethod
-    def of(cls, label: Class | None, recall: Any, precision: Any) -> Wanted | None:
+    def of(cls, label: Class | None, recall: Any, precision: Any) -> GivenDemand | None:
         if (label, recall, precision) == (None, None, None):
             return None
         if (recall, precision) in ((0, None), (None, 0)):

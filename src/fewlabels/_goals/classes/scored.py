@@ -9,9 +9,9 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.groups import design_effect
-from fewlabels._goals.census import Census
+from fewlabels._goals.census import PoolPredictions
 from fewlabels._models.accuracy import Estimate
-from fewlabels._models.calibration_curves import Curves, log_odds
+from fewlabels._models.calibration_curves import CalibrationCurves, log_odds
 from fewlabels._models.classification import Cutoff, chosen
 from fewlabels._models.options import LEVEL, tails
 from fewlabels._models.posterior import Posterior
@@ -30,7 +30,7 @@ CUTS = _cuts()
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredPool:
     """Each array of probabilities has a column for each class.
 
     Attributes
@@ -56,10 +56,10 @@ class Scored:
     is_wide: bool = False
     groups: IntArray | None = None
     level: float = LEVEL
-    _curves: dict[int, Curves] = field(default_factory=dict)
+    _curves: dict[int, CalibrationCurves] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, posterior: Posterior, census: Census) -> Scored:
+    def of(cls, posterior: Posterior, census: PoolPredictions) -> ScoredPool:
         training = posterior.training
         first = np.unique(training.rows, return_index=True)[1]
         labels, held_out = training.labels[first].astype(np.int64), posterior.held_out[first]
@@ -102,7 +102,7 @@ class Scored:
             pool = np.append(self.sample[:, index], self.fitted[:, index])
             held_out, has_class = self.held_out[:, index], self.labels == index
             alike = design_effect(has_class - held_out, self.groups)
-            self._curves[index] = Curves.drawn(
+            self._curves[index] = CalibrationCurves.drawn(
                 held_out, has_class, pool, self.is_wide, alike, self.n_draws
             )
         return self._curves[index](log_odds(chances))
@@ -142,7 +142,7 @@ class Confusion:
     recall: list[Estimate]
 
     @classmethod
-    def of(cls, scored: Scored, cutoff: Cutoff = None) -> Confusion:
+    def of(cls, scored: ScoredPool, cutoff: Cutoff = None) -> Confusion:
         tables, classes = _draw_tables(scored, cutoff), range(scored.n_classes)
         right = np.diagonal(tables, axis1=1, axis2=2)
         estimate = partial(summarised, level=scored.level)
@@ -153,7 +153,7 @@ class Confusion:
         )
 
 
-def _draw_tables(scored: Scored, cutoff: Cutoff) -> IntArray:
+def _draw_tables(scored: ScoredPool, cutoff: Cutoff) -> IntArray:
     """Labelled rows count as they are, and the others get classes from the calibration curves."""
     count, random = scored.n_classes, np.random.default_rng(0)
     tables = np.zeros((scored.n_draws, count, count), dtype=np.int64)

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.classes.scored import CUTS, Scored, binned, ratio, summarised
+from fewlabels._goals.classes.scored import CUTS, ScoredPool, binned, ratio, summarised
 from fewlabels._labels.targets import Class
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification
@@ -69,7 +69,7 @@ class Tradeoff:
     level: float
 
     @classmethod
-    def of(cls, scored: Scored, index: int) -> Tradeoff:
+    def of(cls, scored: ScoredPool, index: int) -> Tradeoff:
         random, n_labels = np.random.default_rng(0), len(scored.known)
         has_class = scored.labels == index
         bins, at, chances = binned(np.append(scored.fitted[:, index], scored.sample[:, index]))
@@ -126,7 +126,7 @@ class Tradeoff:
         return f", if any does: the most that they can promise is {np.floor(100 * best):.0f}%"
 
 
-def meeting(demand: Demand, model: Classification, scored: Scored) -> tuple[int, Threshold]:
+def meeting(demand: Demand, model: Classification, scored: ScoredPool) -> tuple[int, Threshold]:
     """The class's index, and its threshold."""
     try:
         index = class_index(model, demand.label)

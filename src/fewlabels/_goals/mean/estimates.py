@@ -12,7 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted
 from fewlabels._goals.population import Population
-from fewlabels._goals.tally import Tally, Totals
+from fewlabels._goals.tally import DifferenceEstimator, Totals
 from fewlabels._labels.targets import Class
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification
@@ -89,7 +89,7 @@ class PoolEstimate(Estimate):
 Estimates = dict[GroupName, dict[Class | None, PoolEstimate]]
 
 
-def mean_tally(posterior: Posterior, population: Population) -> Tally:
+def mean_tally(posterior: Posterior, population: Population) -> DifferenceEstimator:
     """The population's, widened for labels that were not drawn to mirror the pool."""
     census, tally = population.census(posterior), population.tally(posterior)
     if isinstance(posterior, Classification) and population.aim.goal != "mean":

@@ -9,7 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._labels.class_names import is_success
-from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.labels import Labels, LabelStatus
 from fewlabels._labels.targets import ClassTarget, NumberTarget
 
 
@@ -20,7 +20,7 @@ def paired_differences(targets: Mapping[str, Labels], names: tuple[str, ...]) ->
     first, second = (_means(targets[name], name, rows) for name in names)
     is_lost = np.isin(rows, np.union1d(both[0].lost, both[1].lost))
     status = np.select(
-        [~np.isnan(first - second), is_lost], [Status.MEASURED, Status.FAILED], Status.PENDING
+        [~np.isnan(first - second), is_lost], [LabelStatus.MEASURED, LabelStatus.FAILED], LabelStatus.PENDING
     )
     return Labels(rows, first - second, status, NumberTarget())
 

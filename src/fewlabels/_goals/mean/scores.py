@@ -17,7 +17,7 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import progress
-from fewlabels._goals.census import GroupSums, Predicted, check_few_groups
+from fewlabels._goals.census import GroupSums, PredictedRows, check_few_groups
 from fewlabels._goals.goal import BY
 from fewlabels._goals.mean.estimates import ENOUGH_LABELS, PoolEstimate, mean_tally, notes_on
 from fewlabels._goals.population import Population
@@ -209,6 +209,6 @@ def _sums(
     """The values are the expected scores, beside the count of the rows on which they vary."""
     varies = score.varies(rows)
     means, variances = score.expected(rows, posterior.marginals(block, posterior.inputs(block)))
-    predicted = Predicted(rows, np.c_[means, varies], (variances * varies)[:, None])
+    predicted = PredictedRows(rows, np.c_[means, varies], (variances * varies)[:, None])
     names, codes = grouping.split(block, rows) if grouping else ([None], np.zeros_like(rows))
     return GroupSums.of(names, codes, predicted, np.flatnonzero(np.isin(rows, labelled)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
-from fewlabels._labels.labels import Labels, Status
+from fewlabels._labels.labels import Labels, LabelStatus
 from fewlabels._labels.targets import ClassTarget
 from fewlabels._models.failures.region import (
     INSIDE,
@@ -132,7 +132,7 @@ def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Posterior, float]:
     from fewlabels._models.fitting import fit_posterior
     from fewlabels._models.kinds import KINDS
 
-    count, status = len(failed), np.full(len(failed), Status.MEASURED)
+    count, status = len(failed), np.full(len(failed), LabelStatus.MEASURED)
     labels = Labels(tried.rows, failed.astype(np.float64), status, ClassTarget((False, True)))
     classifier = fit_posterior(tried, labels, np.ones(count), KINDS["gp"])
     alike = np.where(failed, failed.mean(), 1 - failed.mean())

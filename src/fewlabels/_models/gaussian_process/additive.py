@@ -22,7 +22,7 @@ from fewlabels._models.gaussian_process.likelihood import (
     Hyperprior,
     Likelihood,
     MaternCovariance,
-    State,
+    LikelihoodState,
 )
 from fewlabels._models.linear.ridge import ridge_at
 from fewlabels._models.linear.span import Lines, Span, inverse_root
@@ -52,7 +52,7 @@ class AdditiveProcess:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class LabelledTerms:
     """Where the labelled rows lie, which is the same on every scale.
 
     Attributes
@@ -70,7 +70,7 @@ class Layout:
     offsets: FloatArray
 
     @classmethod
-    def of(cls, problem: Problem) -> Layout:
+    def of(cls, problem: Problem) -> LabelledTerms:
         columns, inputs = ColumnTerms.learn(problem.sample), problem.inputs
         is_plain = inputs.wide is None and not inputs.features.expansion
         span = None if is_plain and columns.n_groups > 1 else Span.of(inputs)
@@ -96,7 +96,7 @@ class Layout:
 
 def additive_processes(problem: Problem) -> list[Candidate]:
     """One for each scale that suits the labels, and a sparse one on the best of those."""
-    layout, tunings = Layout.of(problem), list[_Tuning]()
+    layout, tunings = LabelledTerms.of(problem), list[_Tuning]()
     for scale in problem.scales:
         start = tunings[0].settings if tunings else None
         tunings.append(_Tuning.of(problem, layout, scale, DENSE, start))
@@ -130,7 +130,7 @@ class _Tuning:
     """
 
     problem: Problem
-    layout: Layout
+    layout: LabelledTerms
     scale: Scale
     some: IntArray
     likelihood: Likelihood
@@ -142,7 +142,7 @@ class _Tuning:
     def of(
         cls,
         problem: Problem,
-        layout: Layout,
+        layout: LabelledTerms,
         scale: Scale,
         hyperprior: Hyperprior,
         settings: FloatArray | None,
@@ -191,8 +191,8 @@ class _Tuning:
 
 def fitted_process(
     problem: Problem,
-    layout: Layout,
-    state: State,
+    layout: LabelledTerms,
+    state: LikelihoodState,
     labels: FloatArray,
     noises: Callable[[FloatArray, float], FloatArray],
 ) -> Candidate:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import GOLDEN, FloatArray, IntArray
-from fewlabels._models.gaussian_process.additive import MOST_TUNED, Layout, fitted_process
+from fewlabels._models.gaussian_process.additive import MOST_TUNED, LabelledTerms, fitted_process
 from fewlabels._models.gaussian_process.likelihood import Likelihood
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 from fewlabels._models.scales import Scale
@@ -39,7 +39,7 @@ def imputed(problem: Problem, sides: IntArray) -> Imputed:
     labels = problem.targets[:, 0]
     if not sides.any():
         return Imputed(labels, labels)
-    layout = Layout.of(problem)
+    layout = LabelledTerms.of(problem)
     each = (_on_scale(layout, labels, sides, scale) for scale in problem.scales)
     return max(each, key=lambda found: found.log_density)
 
@@ -71,7 +71,7 @@ def saturating_process(problem: Problem) -> list[Candidate]:
     sides = (labels == ends[1]) * 1 - (labels == ends[0])
     if np.count_nonzero(sides) < 3 or len(np.unique(labels)) < 8:
         return []
-    layout, level, spread = Layout.of(problem), labels.mean(), labels.std()
+    layout, level, spread = LabelledTerms.of(problem), labels.mean(), labels.std()
     likelihood, settings, (values, extras, _, deviations) = _stand_ins(
         layout, (labels - level) / spread, sides
     )
@@ -90,7 +90,7 @@ def _part(number: int, count: int) -> IntArray:
 
 
 def _stand_ins(
-    layout: Layout, limits: FloatArray, sides: IntArray
+    layout: LabelledTerms, limits: FloatArray, sides: IntArray
 ) -> tuple[Likelihood, FloatArray, FloatArray]:
     """The tuned process, and four lines with an entry for each standardised label.
 
@@ -109,7 +109,7 @@ def _stand_ins(
     return tuned, settings, found
 
 
-def _on_scale(layout: Layout, labels: FloatArray, sides: IntArray, scale: Scale) -> Imputed:
+def _on_scale(layout: LabelledTerms, labels: FloatArray, sides: IntArray, scale: Scale) -> Imputed:
     from scipy.special import log_ndtr, ndtri_exp
 
     values = scale(labels)

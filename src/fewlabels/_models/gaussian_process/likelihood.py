@@ -110,7 +110,7 @@ class MaternCovariance:
 
 
 @dataclass(frozen=True, eq=False)
-class State:
+class LikelihoodState:
     """The covariance at some settings, and what the likelihood and its gradient need of it.
 
     Attributes
@@ -206,7 +206,7 @@ class Likelihood:
         precision_change = -np.vstack([slopes @ (solved**2).T, (changes * inverse).sum(axis=2)])
         return tuning_optimism(inverse, dual, fisher, self._prior[1], dual_change, precision_change)
 
-    def state(self, settings: FloatArray) -> State:
+    def state(self, settings: FloatArray) -> LikelihoodState:
         from scipy.linalg import cholesky, lapack
 
         values = np.exp(np.clip(self._prior[0] + self._prior[1] @ settings, -20, 7))
@@ -226,7 +226,7 @@ class Likelihood:
         lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
         inverse = np.add(lower, lower.T, order="C")
         inverse.flat[:: len(places) + 1] /= 2
-        return State(covariance, family, slopes, places, curves, decay, inverse, half_log_det)
+        return LikelihoodState(covariance, family, slopes, places, curves, decay, inverse, half_log_det)
 
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:
@@ -240,7 +240,7 @@ class Likelihood:
         return means, self.hyperprior.root(count, np.array([1.5, 2.0, 2.0]))
 
     def _term_variances(self, each: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """With their slopes, as ``State`` holds them."""
+        """With their slopes, as ``LikelihoodState`` holds them."""
         groups, frequencies = self.columns.term_groups, self.columns.frequencies
         (lines, waves, fading), count = each[:3, groups], each.shape[1]
         is_wave, squares = frequencies > 0, (frequencies / fading) ** 2

@@ -28,7 +28,7 @@ _NUDGE = 0.02
 
 
 @dataclass(frozen=True)
-class Settings:
+class NetworkSettings:
     """Checked settings. Without an ``alpha``, one is chosen."""
 
     activation: Activation
@@ -41,7 +41,7 @@ class Settings:
 
 
 def train_network(
-    values: FloatArray, labels: FloatArray, shares: FloatArray, settings: Settings
+    values: FloatArray, labels: FloatArray, shares: FloatArray, settings: NetworkSettings
 ) -> TwoLayerNetwork:
     """Fit to rows of shape (n_rows, n_features), with positive shares that sum to 1."""
     activation, bias, width = settings.activation, settings.bias, settings.width

@@ -17,7 +17,7 @@ from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._features.families.activations import Activation
 from fewlabels._features.families.family import check_whole
 from fewlabels._models.linear.weighted_regressor import checked_shares
-from fewlabels._models.network.training import SOLVERS, Settings, train_network
+from fewlabels._models.network.training import SOLVERS, NetworkSettings, train_network
 
 MAX_WIDTH = 10_000
 MAX_STEPS = 10**7
@@ -99,7 +99,7 @@ class TwoLayerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "network_")
         return self.network_.predict(validate_data(self, X, dtype=np.float64, reset=False))
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> NetworkSettings:
         check_whole(self.width, "width", 1, MAX_WIDTH)
         if self.steps is not None:
             check_whole(self.steps, "number of steps", 1, MAX_STEPS)
@@ -115,7 +115,7 @@ class TwoLayerRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 f"An alpha of {self.alpha!r} cannot be used. Give 'auto' or a number from 0."
             )
         activation, seed = Activation.of(self.activation), as_seed(self.random_state)
-        return Settings(
+        return NetworkSettings(
             activation, bool(self.bias), int(self.width), self.solver, self.steps, alpha, seed
         )
 

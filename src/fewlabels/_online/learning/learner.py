@@ -21,7 +21,7 @@ from fewlabels._online.kernels.sparse_sgd import learn_rows, replace_by_losses, 
 from fewlabels._online.kernels.updates import EXTREME_SPIKE, SPIKE
 from fewlabels._online.learning.input_checks import check_values
 from fewlabels._online.learning.rows import Rows, WritableState, read_only
-from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.settings import LearnerSettings
 from fewlabels._online.learning.window import Window
 
 # Each takes 40 bytes.
@@ -43,7 +43,7 @@ class Learner(WritableState):
         What a self-tuning model of amounts keeps besides its weights.
     """
 
-    def __init__(self, settings: Settings, n_features: int, may_tune: bool = True) -> None:
+    def __init__(self, settings: LearnerSettings, n_features: int, may_tune: bool = True) -> None:
         _check_size(1, n_features)
         self.settings, self.n_features = settings, n_features
         is_default = settings.rule == "adaptive" and settings.learning_rate is None
@@ -57,7 +57,7 @@ class Learner(WritableState):
         self.classes_are_fixed = False
         self.is_met = np.zeros(n_features + 1, bool)
 
-    def adjust(self, settings: Settings) -> None:
+    def adjust(self, settings: LearnerSettings) -> None:
         """Go on with another rate or decay. Giving a rate ends self-tuning for good."""
         self.settings = settings
         if self.is_self_tuning and settings.learning_rate:

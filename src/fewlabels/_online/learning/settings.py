@@ -24,7 +24,7 @@ _LARGEST = 1e100
 
 
 @dataclass(frozen=True)
-class Settings:
+class LearnerSettings:
     loss: str = "squared"
     learning_rate: float | None = None
     rule: str = "adaptive"
@@ -79,7 +79,7 @@ class Settings:
         numbers = self.decay, self.l1, self.l2, self.quantile, self.fit_intercept
         return np.array([loss, self.rate, self.rule == "adaptive", *numbers], dtype=np.float64)
 
-    def check_continues(self, earlier: Settings, remedy: str) -> None:
+    def check_continues(self, earlier: LearnerSettings, remedy: str) -> None:
         for name, value in asdict(self).items():
             if name not in _ADJUSTABLE and value != getattr(earlier, name):
                 raise InputError(

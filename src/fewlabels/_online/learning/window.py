@@ -12,14 +12,14 @@ from fewlabels._online.kernels.least_squares import window as of
 from fewlabels._online.kernels.least_squares.moments import COUNT, MASS, MEANS, SUMS, pool
 from fewlabels._online.kernels.machine import TILE
 from fewlabels._online.learning.rows import WritableState
-from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.settings import LearnerSettings
 
 # So many features are treated exactly, which costs their number squared for each row.
 EXACT_FEATURES = 128
 
 
 class Window(WritableState):
-    def __init__(self, settings: Settings, n_features: int) -> None:
+    def __init__(self, settings: LearnerSettings, n_features: int) -> None:
         is_least_squares = settings.loss == "squared" and not (settings.l1 or settings.l2)
         room = 1 + (min(n_features, EXACT_FEATURES) if is_least_squares else 1)
         self.state = np.zeros(of.N_STATE)

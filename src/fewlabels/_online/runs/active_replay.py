@@ -15,10 +15,10 @@ from fewlabels._online.learning.learner import weighted_mean
 from fewlabels._online.learning.query_strategy import QueryStrategy, learns_weighted
 from fewlabels._online.runs.progressive import Segment, learn_batch
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.minibatch import Minibatch
 
 
-class Replay:
+class ActiveReplay:
     """``StreamSampler``'s loop with no delay. Both models are judged on every labelled row."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Replay:
         self.labels = self.random_labels = 0
         self.mass = self.error = self.random_error = self.estimate = 0.0
 
-    def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
+    def learn(self, batch: Minibatch, checkpoints: list[int]) -> Iterator[Segment]:
         answers, is_trainable, strategy = batch.answers(), batch.is_trainable, self.strategy
         uniforms = strategy.uniforms(len(batch))
         drawn = is_trainable & (strategy.uniforms(len(batch), Stream.ARRIVAL) < strategy.rate)
@@ -64,7 +64,7 @@ class Replay:
             yield segment
 
     def _ask_and_learn(
-        self, batch: Batch, checkpoints: list[int], uniforms: np.ndarray, shares: np.ndarray
+        self, batch: Minibatch, checkpoints: list[int], uniforms: np.ndarray, shares: np.ndarray
     ) -> Iterator[Segment]:
         learner, answers, is_trainable = self.learner, batch.answers(), batch.is_trainable
         codes, scores = batch.codes(learner), np.empty((len(batch), len(learner.slots)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fewlabels._core.errors import counted, listed
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.minibatch import Minibatch
 
 # Fewer labels than this say too little for a note about them.
 _ENOUGH_LABELS = 50
@@ -21,7 +21,7 @@ class LabelCounts:
         self.counts: Counter[Any] = Counter()
         self.n_labels = self.n_failed = self.changes = 0
 
-    def see(self, batch: Batch) -> None:
+    def see(self, batch: Minibatch) -> None:
         labels = batch.labels.values[batch.is_trainable]
         self.n_labels += len(labels)
         self.n_failed += len(batch.labels.failed)

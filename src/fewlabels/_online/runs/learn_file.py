@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fewlabels._core.errors import InputError
-from fewlabels._online.runs.active_replay import Replay
+from fewlabels._online.runs.active_replay import ActiveReplay
 from fewlabels._online.runs.label_notes import LabelCounts
 from fewlabels._online.runs.output_files import prediction_lines
 from fewlabels._online.runs.progressive import (
@@ -45,7 +45,7 @@ def learn_file(
     seen = 0
     with stream.batches() as (learner, batches):
         validation = HeldOutValidation if test_only else ProgressiveValidation
-        run = Replay(learner, *replay) if replay else validation(learner)
+        run = ActiveReplay(learner, *replay) if replay else validation(learner)
         counts = LabelCounts(learner)
         for batch in batches:
             counts.see(batch)

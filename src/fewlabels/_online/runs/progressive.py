@@ -13,7 +13,7 @@ from fewlabels._online.kernels import layout as at
 from fewlabels._online.kernels.sparse_sgd import validate_rows
 from fewlabels._online.learning.learner import Learner, weighted_mean
 from fewlabels._online.learning.rows import read_only
-from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.minibatch import Minibatch
 
 _FIRST_REPORT = 100
 
@@ -32,7 +32,7 @@ def report_rows(seen: int, count: int) -> list[int]:
 
 
 def learn_batch(
-    learner: Learner, batch: Batch, checkpoints: list[int], validates: bool = True
+    learner: Learner, batch: Minibatch, checkpoints: list[int], validates: bool = True
 ) -> Iterator[Segment]:
     """Learn in order. A segment also ends at each of the ``checkpoints``."""
     arrivals = {}
@@ -64,7 +64,7 @@ class ProgressiveValidation:
         self.learner, self.tally, self.earlier = learner, learner.tally, learner.tally.copy()
         self.reported = self.earlier
 
-    def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
+    def learn(self, batch: Minibatch, checkpoints: list[int]) -> Iterator[Segment]:
         return learn_batch(self.learner, batch, checkpoints)
 
     def figures(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class HeldOutValidation(ProgressiveValidation):
         super().__init__(learner)
         self.tally, self.unknown = learner.tally.copy(), 0.0
 
-    def learn(self, batch: Batch, checkpoints: list[int]) -> Iterator[Segment]:
+    def learn(self, batch: Minibatch, checkpoints: list[int]) -> Iterator[Segment]:
         learner, is_labelled = self.learner, batch.is_trainable
         scores, codes = learner.scores(batch.rows), batch.codes(learner)
         for start, stop in pairwise(sorted({0, *checkpoints, len(batch)})):

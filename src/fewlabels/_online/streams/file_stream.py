@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from fewlabels._core.errors import InputError
-from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.settings import LearnerSettings
 from fewlabels._online.streams.crosses import Crosses
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch
-from fewlabels._online.streams.roles import Roles
+from fewlabels._online.streams.minibatch import Minibatch
+from fewlabels._online.streams.roles import StreamRoles
 from fewlabels._online.streams.vw_text import parsed_blocks
 from fewlabels._tables.formats.bytestream import STANDARD_INPUT, ByteStream, opened
 from fewlabels._tables.source import Reading, Source, folded
@@ -43,7 +43,7 @@ class FileStream:
 
     path: Path
     reading: Reading = field(default_factory=Reading)
-    roles: Roles = field(default_factory=Roles)
+    roles: StreamRoles = field(default_factory=StreamRoles)
     choices: dict[str, Any] = field(default_factory=dict)
     bits: int | None = None
     saved: HashedLearner | None = None
@@ -53,11 +53,11 @@ class FileStream:
     def __post_init__(self) -> None:
         if self.bits is not None and not 1 <= self.bits <= MOST_BITS:
             raise InputError(f"--bits cannot be {self.bits}. Give from 1 to {MOST_BITS}.")
-        settings = replace(self.saved.settings if self.saved else Settings(), **self.choices)
+        settings = replace(self.saved.settings if self.saved else LearnerSettings(), **self.choices)
         if self.saved:
             self._check_saved(self.saved, settings)
             self.saved.adjust(settings)
-        if not self.is_table and self.roles != Roles():
+        if not self.is_table and self.roles != StreamRoles():
             raise InputError(
                 "Columns can be named only in a table. Give --target too or, for Vowpal Wabbit "
                 "text, leave out --importance, --id, --ignore and --text."
@@ -77,7 +77,7 @@ class FileStream:
         return bool(self.saved.columns if self.saved else self.roles.target)
 
     @contextmanager
-    def batches(self) -> Iterator[tuple[HashedLearner, Iterator[Batch]]]:
+    def batches(self) -> Iterator[tuple[HashedLearner, Iterator[Minibatch]]]:
         """Open the file, and give the model that it is read for and its batches."""
         with opened(self.path) as stream:
             if self.is_table:
@@ -87,7 +87,7 @@ class FileStream:
             blocks = parsed_blocks(stream, learner, self.reading.encoding, self.notes)
             yield learner, (parsed.batch(learner) for parsed in blocks)
 
-    def _table(self, stream: ByteStream) -> tuple[HashedLearner, Iterator[Batch]]:
+    def _table(self, stream: ByteStream) -> tuple[HashedLearner, Iterator[Minibatch]]:
         # Polars is imported here, so that text files do not wait for it.
         from fewlabels._labels.stream_columns import chunk_means_classes
         from fewlabels._online.streams.table_batches import table_batch
@@ -119,7 +119,7 @@ class FileStream:
             learner = self.saved = self._new_learner(choices)
         learner.columns = columns
 
-        def batches(sources: Iterator[Source]) -> Iterator[Batch]:
+        def batches(sources: Iterator[Source]) -> Iterator[Minibatch]:
             for source in sources:
                 yield table_batch(source, columns, learner)
             self.notes += source.notes
@@ -127,11 +127,11 @@ class FileStream:
         return learner, batches(chain([first], chunks))
 
     def _new_learner(self, choices: dict[str, Any]) -> HashedLearner:
-        learner = HashedLearner(Settings(**choices), 1 << (self.bits or DEFAULT_BITS))
+        learner = HashedLearner(LearnerSettings(**choices), 1 << (self.bits or DEFAULT_BITS))
         learner.crosses = self.crosses
         return learner
 
-    def _check_saved(self, saved: HashedLearner, settings: Settings) -> None:
+    def _check_saved(self, saved: HashedLearner, settings: LearnerSettings) -> None:
         remedy = "Leave out the option, or start a new model."
         settings.check_continues(saved.settings, remedy)
         if self.bits and 1 << self.bits != saved.n_features:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fewlabels._online.learning.learner import Learner
 from fewlabels._online.learning.query_strategy import QueryStrategy
-from fewlabels._online.learning.settings import Settings
+from fewlabels._online.learning.settings import LearnerSettings
 from fewlabels._online.streams.crosses import Crosses
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class HashedLearner(Learner):
         What chose the labels, if a file was replayed at a label rate.
     """
 
-    def __init__(self, settings: Settings, n_features: int, may_tune: bool = True) -> None:
+    def __init__(self, settings: LearnerSettings, n_features: int, may_tune: bool = True) -> None:
         super().__init__(settings, n_features, may_tune)
         self.spellings: dict[Any, str] = {}
         self.columns: Columns | None = None

@@ -18,7 +18,7 @@ from fewlabels._online.learning.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Minibatch:
     """Hashed rows with their labels.
 
     Attributes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Roles:
+class StreamRoles:
     target: str | None = None
     importance: str | None = None
     id: str | None = None

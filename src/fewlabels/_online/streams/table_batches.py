@@ -13,7 +13,7 @@ from fewlabels._labels.stream_parser import batch_labels, typed_classes
 from fewlabels._online.learning.input_checks import check_importances, check_numbers
 from fewlabels._online.streams.feature_hashing import Columns
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.minibatch import Minibatch
 from fewlabels._online.streams.table_schema import IMPORTANCE, is_sheet
 from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.parsing.blanks import blanked
@@ -21,7 +21,7 @@ from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
 
 
-def table_batch(source: Source, columns: Columns, learner: HashedLearner) -> Batch:
+def table_batch(source: Source, columns: Columns, learner: HashedLearner) -> Minibatch:
     """Read the next chunk. Without the target's column, no row has a label."""
     table, target = columns.types.table(source), source.find(columns.target)
 
@@ -41,7 +41,7 @@ def table_batch(source: Source, columns: Columns, learner: HashedLearner) -> Bat
         labels = chunk_numbers(source, target, columns.types.defaults)
         check_numbers(np.nan_to_num(labels.values), learner.settings.loss, place)
     importances = _importances(source, columns, ~np.isnan(labels.values))
-    return Batch(columns.rows(table, learner.n_features), labels, importances, tags, source)
+    return Minibatch(columns.rows(table, learner.n_features), labels, importances, tags, source)
 
 
 def _importances(source: Source, columns: Columns, is_labelled: np.ndarray) -> FloatArray:

@@ -8,7 +8,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.row_names import POOL_ROW
 from fewlabels._features.encoding.columns import _ID_NAME, SAVED_INDEX, Column, spelling_notes
 from fewlabels._online.streams.feature_hashing import Columns, plain_text
-from fewlabels._online.streams.roles import Roles
+from fewlabels._online.streams.roles import StreamRoles
 from fewlabels._tables.inference.column_types import ColumnTypes
 from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Source
@@ -25,7 +25,7 @@ _ENOUGH_FOR_AN_ID = 10
 _MOST_CATEGORIES = 100
 
 
-def new_columns(source: Source, roles: Roles) -> Columns:
+def new_columns(source: Source, roles: StreamRoles) -> Columns:
     assert roles.target
     target = source.column(roles.target, "given as --target")
     importance = roles.importance and source.column(roles.importance, "given as --importance")
@@ -59,7 +59,7 @@ def new_columns(source: Source, roles: Roles) -> Columns:
     return Columns(target, importance, tag, types)
 
 
-def continued_columns(source: Source, roles: Roles, saved: Columns) -> Columns:
+def continued_columns(source: Source, roles: StreamRoles, saved: Columns) -> Columns:
     """The saved model's features, with any other roles that the user names now."""
     if not any(map(source.find, [saved.target, *saved.types.kinds])):
         raise InputError(

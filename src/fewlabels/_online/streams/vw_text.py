@@ -20,7 +20,7 @@ from fewlabels._online.kernels.text.repeats import Positions
 from fewlabels._online.learning.input_checks import check_numbers
 from fewlabels._online.learning.rows import Buffers, Rows
 from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Batch
+from fewlabels._online.streams.minibatch import Minibatch
 from fewlabels._tables.formats.bytestream import ByteStream
 from fewlabels._tables.formats.decoding import Block, line_blocks
 
@@ -96,10 +96,10 @@ class ParsedBlock:
             lines.append(f"? {importance:.8g}{offset} '{tag or f'line{self.line(row)}'}{rest}\n")
         return "".join(lines).encode()
 
-    def batch(self, learner: HashedLearner) -> Batch:
+    def batch(self, learner: HashedLearner) -> Minibatch:
         settings = learner.settings
         labels = self._classes(learner) if settings.has_classes else self._numbers(settings.loss)
-        return Batch(self.rows, labels, self.numbers[at.IMPORTANCE], self.tags, self)
+        return Minibatch(self.rows, labels, self.numbers[at.IMPORTANCE], self.tags, self)
 
     def _numbers(self, loss: str) -> Labels:
         values = self.numbers[at.LABEL]

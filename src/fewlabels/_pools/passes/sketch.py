@@ -40,7 +40,7 @@ by_leverage = Floored(0.0)
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class SketchRows:
     """Some of a pool's rows as selectors see them: positions, points, basis values, rates."""
 
     rows: IntArray
@@ -49,7 +49,7 @@ class Rows:
     rates: FloatArray
 
     @classmethod
-    def of(cls, pool: Pool, features: Features, rate: Rate, rows: IntArray) -> Rows:
+    def of(cls, pool: Pool, features: Features, rate: Rate, rows: IntArray) -> SketchRows:
         table = pool.take(rows)
         points = features.encoder.encode(table)
         vectors = features.vectors(points)
@@ -59,7 +59,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch(Rows):
+class Sketch(SketchRows):
     """The first rows to arrive, in order, with totals over the whole pool.
 
     Attributes

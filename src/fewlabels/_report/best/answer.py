@@ -16,7 +16,7 @@ from fewlabels._goals.best.criteria import Criteria
 from fewlabels._goals.best.ranking import chance_of_any
 from fewlabels._goals.best.search import unseen_class
 from fewlabels._goals.goal import SIGNS
-from fewlabels._report.answer import Answer, Plot, Tracked, Wishes
+from fewlabels._report.answer import Answer, Plot, Tracked, FitRequest
 from fewlabels._report.best import figures
 from fewlabels._report.best.leaderboard import LISTED, SHOWN, Leaderboard
 from fewlabels._report.findings import Findings
@@ -29,7 +29,7 @@ _WORTHWHILE, _PROMISING = 0.05, 0.3
 EARLY = 30
 
 
-def best_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+def best_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     population = findings.model._population
     aim, standings = population.aim, population.standings
     if aim.goal not in SIGNS or (aim.against and findings.target == aim.optimize):

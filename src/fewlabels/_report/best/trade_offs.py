@@ -15,7 +15,7 @@ from fewlabels._core.row_names import POOL_ROW
 from fewlabels._core.study_files import BEST
 from fewlabels._goals.best.confidence_bound import Screen
 from fewlabels._goals.best.criteria import Criteria
-from fewlabels._goals.best.front import Front, undominated
+from fewlabels._goals.best.front import ParetoFront, undominated
 from fewlabels._labels.labels import Labels
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._report.answer import Answer, Details, Plot
@@ -39,7 +39,7 @@ class _Outlook:
     criteria: Criteria
     models: list[Posterior]
     judges: dict[str, Posterior]
-    front: Front
+    front: ParetoFront
 
     def of(self, table: Table) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
         """The merits' means and deviations, the labels' intervals, and the chances to qualify."""
@@ -91,7 +91,7 @@ def trade_off_answer(
         cautions.append(f"The labels of {listed(missing)} allow no model, so no row is predicted.")
     elif len(others):
         models = [fits[name] for name in names]
-        front = Front.of(every, [s * m.training.labels for s, m in zip(signs, models, strict=True)])
+        front = ParetoFront.of(every, [s * m.training.labels for s, m in zip(signs, models, strict=True)])
         screen = Screen(outlook := _Outlook(criteria, models, judges, front), 3 * SAMPLE_ROWS, 0)
         found = others.widened(models[0].width).summarise(screen, screen.merge)
         safe = np.argsort(-found.scores, kind="stable")

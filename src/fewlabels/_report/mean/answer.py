@@ -21,7 +21,7 @@ from fewlabels._goals.mean.estimates import (
 from fewlabels._labels.targets import Class
 from fewlabels._models.regression import Regression
 from fewlabels._pools.grouping import GroupName
-from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, Tracked, FitRequest
 from fewlabels._report.findings import Findings
 from fewlabels._report.mean import figures
 from fewlabels._report.wording import figure
@@ -29,7 +29,7 @@ from fewlabels._report.wording import figure
 _MOST_LINES = 60
 
 
-def mean_answer(findings: Findings, wishes: Wishes) -> Answer:
+def mean_answer(findings: Findings, wishes: FitRequest) -> Answer:
     margins = wishes.margin.get(findings.target), wishes.total_margin.get(findings.target)
     totals, aim = _Totals(findings, *margins), findings.aim
     has_classes, audit = findings.model.task == "classification", findings.audit

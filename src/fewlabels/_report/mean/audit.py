@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.audit import Audit
-from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, Tracked, FitRequest
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, level_name
 
@@ -26,7 +26,7 @@ _HEADLINES = {
 }
 
 
-def audit_answer(findings: Findings, wishes: Wishes) -> Answer | None:
+def audit_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
     materiality = wishes.materiality.get(findings.target)
     if not (audit := findings.audit) or not (audit.is_evident or materiality):
         return None

@@ -13,7 +13,7 @@ from fewlabels._goals.mean.estimates import ENOUGH_LABELS, PoolEstimate, pool_to
 from fewlabels._goals.mean.scores import Beyond, mean_scores, score_of
 from fewlabels._labels.class_names import is_success
 from fewlabels._pools.grouping import GroupName
-from fewlabels._report.answer import Answer, Details, Plot, Tracked, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, Tracked, FitRequest
 from fewlabels._report.findings import Findings
 from fewlabels._report.mean.figures import intervals
 from fewlabels._report.wording import figure, in_sentence, with_interval
@@ -25,7 +25,7 @@ _MOST_LINES = 30
 _PERCENT = "{:.1%}".format
 
 
-def share_answer(findings: Findings, wishes: Wishes) -> Answer | None:
+def share_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
     limits = {side: getattr(wishes, side).get(findings.target) for side in ("above", "below")}
     shares = {
         (side, limit): _lines(findings, Beyond(limit, 1 if side == "above" else -1))
@@ -53,7 +53,7 @@ def share_answer(findings: Findings, wishes: Wishes) -> Answer | None:
     )
 
 
-def comparison_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+def comparison_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     """Of two columns that predict the target."""
     names, model = findings.aim.compare, findings.model
     if not names or findings.compares_targets:

@@ -7,12 +7,12 @@ from functools import partial
 from math import isnan
 
 from fewlabels._core.errors import counted, quoted
-from fewlabels._goals.check.verdict import LEAST_ROWS, Check, Trial
+from fewlabels._goals.check.verdict import LEAST_ROWS, Check, CheckedRows
 from fewlabels._labels.labels import Labels
 from fewlabels._labels.targets import Class
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification
-from fewlabels._report.answer import Answer, Details, Plot, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, FitRequest
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures
 from fewlabels._report.wording import figure, level_name, percentage, with_interval
@@ -30,7 +30,7 @@ _OPENINGS = {"holds": "Yes. ", "better": "Yes, and it beats its claim. ", "worse
 _MANY_FITS = 4
 
 
-def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+def check_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     if not (held := findings.check):
         return None
     labels, counts = held.for_fit(), {"pending": len(held.pending), "failed": len(held.failed)}
@@ -43,7 +43,7 @@ def check_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     prepared = findings.pool.prepared
     forecast = posterior.forecast(prepared.pool.take(rows), level=findings.level)
     groups = None if prepared.groups is None else prepared.groups[labels.rows]
-    trial = Trial.of(posterior, labels, forecast, rows.searchsorted(labels.rows), groups)
+    trial = CheckedRows.of(posterior, labels, forecast, rows.searchsorted(labels.rows), groups)
     drawn = counted(len(rows), "random row")
     if groups is not None:
         drawn = f"{counted(trial.sample.size, 'random group')} ({counted(len(rows), 'row')})"
@@ -151,7 +151,7 @@ def _cautions(findings: Findings, held: Labels, check: Check) -> list[str]:
     return cautions
 
 
-def _plot(trial: Trial) -> Plot:
+def _plot(trial: CheckedRows) -> Plot:
     if isinstance(trial.posterior, Classification):
         caption = "The check's rows, by how sure the model is. Below the line, it is too sure."
         return Plot("Stated against found", caption, partial(figures.reliability, trial))

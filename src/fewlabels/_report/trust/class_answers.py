@@ -10,7 +10,7 @@ from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff, meeting
 from fewlabels._labels.targets import Class
 from fewlabels._models.accuracy import Estimate
-from fewlabels._report.answer import Answer, Details, Plot, Wishes
+from fewlabels._report.answer import Answer, Details, Plot, FitRequest
 from fewlabels._report.findings import Findings
 from fewlabels._report.trust import figures
 from fewlabels._report.wording import percentage, with_interval
@@ -18,7 +18,7 @@ from fewlabels._report.wording import percentage, with_interval
 _MOST_CLASSES_CROSSED, _MOST_PAIRS = 5, 10
 
 
-def classes_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+def classes_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     model = findings.model
     if model.task != "classification":
         return None
@@ -64,7 +64,7 @@ def classes_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
     )
 
 
-def threshold_answer(findings: Findings, _wishes: Wishes) -> Answer | None:
+def threshold_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     model, demand = findings.model, findings.demand
     if not demand or model.task != "classification":
         return None

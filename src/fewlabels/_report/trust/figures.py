@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewlabels._goals.check.verdict import Trial
+from fewlabels._goals.check.verdict import CheckedRows
 from fewlabels._goals.classes.thresholds import Tradeoff
 from fewlabels._models.calibration_curves import log_odds
 from fewlabels._models.options import tails
@@ -19,7 +19,7 @@ _SURENESS = [0.6, 0.7, 0.8, 0.9, 0.97]
 _THRESHOLDS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
 
 
-def checked(trial: Trial) -> Figure:
+def checked(trial: CheckedRows) -> Figure:
     from fewlabels._report.plots import BLUE, GREY, ORANGE, new_axes, with_legend
 
     figure, axes = new_axes("measured", "predicted")
@@ -38,7 +38,7 @@ def checked(trial: Trial) -> Figure:
     return with_legend(figure)
 
 
-def reliability(trial: Trial) -> Figure:
+def reliability(trial: CheckedRows) -> Figure:
     from matplotlib.ticker import PercentFormatter
 
     from fewlabels._report.plots import BLUE, GREY, new_axes, with_legend

@@ -10,7 +10,7 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._core.threads import cores
 from fewlabels._pools.excerpt import Excerpt
-from fewlabels._pools.passes.sketch import Rows, Sketch
+from fewlabels._pools.passes.sketch import SketchRows, Sketch
 from fewlabels._selection.balanced.risk import Risk
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 
@@ -24,7 +24,7 @@ _TILTING = 0.1
 _MEAN_GRAM = 30.0
 
 
-def calibrated_weights(sketch: Sketch, labelled: Rows) -> FloatArray:
+def calibrated_weights(sketch: Sketch, labelled: SketchRows) -> FloatArray:
     """One weight for each labelled row, at least that of a row standing for itself."""
     count, own = len(labelled.rows), 1 / sketch.pool_size
     if count == sketch.pool_size:
@@ -45,7 +45,7 @@ def weights_for_means(labelled: Excerpt, weights: FloatArray) -> FloatArray:
     basis, count, size = labelled.plan.basis, len(weights), labelled.pool_size
     sample = labelled.sample.take(np.random.default_rng(0).permutation(len(labelled.sample)))
     points = basis.encoder.encode(labelled.table.stacked_on(sample))
-    rows = Rows(
+    rows = SketchRows(
         np.arange(len(points)), basis.places(points), basis.vectors(points), np.ones(len(points))
     )
     counts = np.append(np.full(count, 1e-9), np.full(len(sample), size / len(sample)))

@@ -8,13 +8,13 @@ from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._core.threads import cores
-from fewlabels._pools.passes.sketch import Rows, Sketch
+from fewlabels._pools.passes.sketch import SketchRows, Sketch
 from fewlabels._selection.balanced.cells import cut_into_cells
 from fewlabels._selection.balanced.coverage import Coverage, coverage
 from fewlabels._selection.balanced.guidance import Guidance, Offer
 from fewlabels._selection.balanced.inclusion import chances
 from fewlabels._selection.balanced.risk import Risk
-from fewlabels._selection.balanced.swaps import Candidates, balance
+from fewlabels._selection.balanced.swaps import CellCandidates, balance
 from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
 from fewlabels._selection.picks import Allowance, Picks, SketchTooShort
 
@@ -32,7 +32,7 @@ def candidates_per_cell(rank: int) -> int:
 def balanced_sample(
     sketch: Sketch,
     allowance: Allowance,
-    in_hand: Rows,
+    in_hand: SketchRows,
     closed: IntArray,
     guidance: Guidance,
     seed: int,
@@ -68,7 +68,7 @@ def balanced_sample(
 
 
 def _chosen_by(
-    guidance: Guidance, pool: WeightedSketch, cells: Candidates, money: float
+    guidance: Guidance, pool: WeightedSketch, cells: CellCandidates, money: float
 ) -> Picks | None:
     if guidance.choose is None:
         return None
@@ -106,7 +106,7 @@ def _cells(
     is_open: BoolArray,
     count: int,
     seed: int,
-) -> Candidates:
+) -> CellCandidates:
     """One cell for each pick. A row that is certain to be picked is a cell of its own."""
     candidates = np.flatnonzero(is_open)
     rows, counts = pool.rows[candidates], pool.counts[candidates]
@@ -138,4 +138,4 @@ def _cells(
     draws = np.minimum(np.arange(min(most, _MOST_CANDIDATES, sizes.max())), sizes[:, None] - 1)
     drawn = members[firsts[:, None] + draws]
     weights = np.add.reduceat(masses[members], firsts)[:, None] * unit[drawn]
-    return Candidates(candidates[drawn], weights, allowance.prices_of(rows)[drawn])
+    return CellCandidates(candidates[drawn], weights, allowance.prices_of(rows)[drawn])

@@ -19,7 +19,7 @@ _TIE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class Candidates:
+class CellCandidates:
     """A row for each cell: its candidates in the order drawn, and the weight each would get."""
 
     indices: IntArray
@@ -32,7 +32,7 @@ class Candidates:
         return Picks(self.indices[at], self.weights[at], len(self.prices))
 
 
-def balance(risk: Risk, cells: Candidates, known: FloatArray, money: float) -> Picks:
+def balance(risk: Risk, cells: CellCandidates, known: FloatArray, money: float) -> Picks:
     """Lower the risk a few cells at a time, never spending over ``money``.
 
     ``known`` holds the weights of the rows in hand, which come first in ``risk``.

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._pools.passes.sketch import Rows, Sketch
+from fewlabels._pools.passes.sketch import SketchRows, Sketch
 from fewlabels._selection.balanced.inclusion import chances
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedSketch(Rows):
+class WeightedSketch(SketchRows):
     """The first ``known`` rows are in hand. The others follow in their order of arrival.
 
     Attributes
@@ -34,7 +34,7 @@ class WeightedSketch(Rows):
         return cls(*arrays, 1 / sketch.chances, sketch.pool_size, 0, np.arange(len(sketch.rows)))
 
     @classmethod
-    def joining(cls, sketch: Sketch, in_hand: Rows) -> WeightedSketch:
+    def joining(cls, sketch: Sketch, in_hand: SketchRows) -> WeightedSketch:
         known, size = len(in_hand.rows), sketch.pool_size
         if not known:
             return cls.alone(sketch)

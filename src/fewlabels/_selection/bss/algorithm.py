@@ -8,7 +8,7 @@ import numpy as np
 from fewlabels._core.randomness import Stream, generator
 from fewlabels._pools.passes.sketch import Sketch
 from fewlabels._selection.bss.barriers import Barriers
-from fewlabels._selection.picks import Allowance, Basket, Conditions, Picks, independent_draws
+from fewlabels._selection.picks import Allowance, DrawnRows, Conditions, Picks, independent_draws
 
 # The paper leaves its constant open. This value reproduces its tables.
 _C0 = 3.0
@@ -58,7 +58,7 @@ def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int, most_draws: float 
     """Run the algorithm as the paper states it."""
     d = sketch.vectors.shape[1]
     gamma = gamma_for(epsilon)
-    basket = Basket(sketch, Allowance(np.inf))
+    basket = DrawnRows(sketch, Allowance(np.inf))
     history = []
     for step in steps(sketch, gamma, seed):
         basket.add(step.index, step.s)
@@ -77,7 +77,7 @@ def bss_by_allowance(
     """Run it with the gamma that suits the allowance, until that is spent."""
     d = sketch.vectors.shape[1]
     gamma = suited_gamma(d, allowance.expected_rows(sketch))
-    basket = Basket(sketch, allowance)
+    basket = DrawnRows(sketch, allowance)
     history = []
     for step in steps(sketch, gamma, seed):
         if not basket.add(step.index, step.s):

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, sums_by
 from fewlabels._goals.census import GroupSums
-from fewlabels._goals.tally import Tally, Totals
+from fewlabels._goals.tally import DifferenceEstimator, Totals
 from fewlabels._models.blend import Blend
 from fewlabels._models.calibrated import Calibrated
 from fewlabels._models.flags import outlying_scores
@@ -111,7 +111,7 @@ class SecondBlend(WithSlips, Calibrated):
 
 
 @dataclass(frozen=True, eq=False)
-class SecondTally(Tally):
+class SecondDifferenceEstimator(DifferenceEstimator):
     """All its rows correct the model. If the drawn ones disagree, the interval allows for both."""
 
     is_drawn: BoolArray = field(kw_only=True)

@@ -32,7 +32,7 @@ _BETWEEN = re.compile(r"\s*;\s*")
 _RESTORED = "~"
 
 
-class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Submission(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """What a person says of one row and target.
 
     Attributes
@@ -66,7 +66,7 @@ class Answer(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 def page_entries(
-    worklist: Worklist, answers: Sequence[Answer], who: str, stored: Snapshot
+    worklist: Worklist, answers: Sequence[Submission], who: str, stored: Snapshot
 ) -> list[Entry]:
     """``stored`` is the latest snapshot, which the worklist may be behind."""
     keys = stored.keys_at([answer.pool_row - 1 for answer in answers]).tolist()
@@ -154,7 +154,7 @@ def _undoing(stored: Snapshot, note: Entry, undone: str) -> list[Entry]:
 
 
 def _entry(
-    stored: Snapshot, key: int, answer: Answer, who: str, label: Label, is_class: bool
+    stored: Snapshot, key: int, answer: Submission, who: str, label: Label, is_class: bool
 ) -> Entry:
     is_note, slot = answer.label is None and not answer.failed, (key, answer.repeat, answer.target)
     firsts, replaces = list[Class | None](), answer.replaces

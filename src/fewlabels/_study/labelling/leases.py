@@ -23,7 +23,7 @@ def is_by(entry: Entry, who: str) -> bool:
     return folded(entry.who) == folded(who)
 
 
-class Job(NamedTuple):
+class Assignment(NamedTuple):
     """The targets to ask for, and whether somebody else has already labelled them."""
 
     targets: list[str]
@@ -38,12 +38,12 @@ class Leases:
         self._leases: dict[str, tuple[float, list[Slot]]] = {}
         self._lock = threading.Lock()
 
-    def jobs(self, worklist: Worklist, who: str) -> dict[Slot, Job]:
+    def jobs(self, worklist: Worklist, who: str) -> dict[Slot, Assignment]:
         """All that this person could do, in order."""
-        jobs = {slot: Job(targets, False) for slot, targets in worklist.waiting.items()}
+        jobs = {slot: Assignment(targets, False) for slot, targets in worklist.waiting.items()}
         for slot, (people, targets) in self.awaiting_second(worklist).items():
             if folded(who) not in people:
-                jobs[slot] = Job(targets, True)
+                jobs[slot] = Assignment(targets, True)
         return {slot: jobs[slot] for slot in worklist.slots if slot in jobs}
 
     def lease(

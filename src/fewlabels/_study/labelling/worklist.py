@@ -13,7 +13,7 @@ import polars as pl
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._labels.class_names import find_class
-from fewlabels._labels.labels import PER_REPEAT, Status
+from fewlabels._labels.labels import PER_REPEAT, LabelStatus
 from fewlabels._labels.targets import Class, ClassTarget, Task
 from fewlabels._storage.study_record import Entry
 from fewlabels._study.gathering import Gathered
@@ -86,7 +86,7 @@ class Worklist:
         """The targets that each slot still needs, in the order of ``slots``."""
         needs: dict[Slot, list[str]] = {}
         for target, labels in self.labels.everything.items():
-            pending = set(labels.keys[labels.status == Status.PENDING].tolist())
+            pending = set(labels.keys[labels.status == LabelStatus.PENDING].tolist())
             for key in pending - self.labels.conflicts[target].keys():
                 needs.setdefault(Slot.of(key), []).append(target)
         return {slot: needs[slot] for slot in self.slots if slot in needs}
@@ -95,7 +95,7 @@ class Worklist:
     def labelled_rows(self) -> IntArray:
         """The pool's rows for which any source has a label or a failure."""
         each = (cells.labels for cells in self.labels.cells.values())
-        rows = np.unique(np.concatenate([own.rows[own.status != Status.PENDING] for own in each]))
+        rows = np.unique(np.concatenate([own.rows[own.status != LabelStatus.PENDING] for own in each]))
         return rows[rows < len(self.state.pool)]
 
     def task(self, target: str) -> Task | None:
@@ -103,7 +103,7 @@ class Worklist:
         labels = self.labels.cells[target].labels
         if stated := self.state.record.tasks.get(target):
             return stated
-        if (labels.status == Status.MEASURED).any():
+        if (labels.status == LabelStatus.MEASURED).any():
             return labels.target.task
         return "classification" if self.state.record.classes.get(target) else None
 

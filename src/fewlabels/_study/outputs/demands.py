@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from fewlabels._api.model import Model
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._goals.classes.demand import Demand, Wanted
+from fewlabels._goals.classes.demand import Demand, GivenDemand
 from fewlabels._goals.classes.thresholds import NoThreshold, class_index, meeting
 from fewlabels._labels.targets import Class
 from fewlabels._models.classification import Classification
@@ -15,7 +15,7 @@ from fewlabels._storage.study_record import Record
 from fewlabels._tables.source import find_name
 
 
-def demanded(record: Record, wanted: Wanted | None, models: dict[str, Model]) -> dict[str, Demand]:
+def demanded(record: Record, wanted: GivenDemand | None, models: dict[str, Model]) -> dict[str, Demand]:
     """The study's demands by target, with the new one. It keeps the class, unless it names one."""
     demands = record.demands
     if wanted is None:

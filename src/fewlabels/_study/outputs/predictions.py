@@ -20,7 +20,7 @@ from fewlabels._core.errors import InputError, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.row_names import POOL_ROW, in_pool
 from fewlabels._core.study_files import MODEL, OLD_RESULTS
-from fewlabels._goals.census import Census, Enumerator
+from fewlabels._goals.census import PoolPredictions, BlockPredictor
 from fewlabels._models.failures.pattern import FailurePattern
 from fewlabels._models.options import check_level
 from fewlabels._models.posterior import Forecast, Posterior, warn_of_unseen
@@ -62,7 +62,7 @@ class Predictions:
     n_rows: int
     far: dict[str, IntArray]
     unsure: dict[str, int]
-    censuses: dict[str, Census]
+    censuses: dict[str, PoolPredictions]
     unsupported: dict[str, IntArray]
     notes: Sequence[str] = ()
 
@@ -75,7 +75,7 @@ def write_predictions(
     file: IO[bytes],
     path: Path,
     dialect: Dialect,
-    enumerators: Mapping[str, Enumerator],
+    enumerators: Mapping[str, BlockPredictor],
     settings: Callable[[IntArray], pl.DataFrame] | None = None,
 ) -> Predictions:
     """``path`` only names the format. The targets with ``enumerators`` get a census on the way.
@@ -92,12 +92,12 @@ def write_predictions(
     patterns = {target: model._failures for target, model in models.items() if model._failures}
     unsupported: dict[str, list[IntArray]] = {target: [] for target in patterns}
     unseen: dict[str, set[str]] = {}
-    censuses: dict[str, Census] = {}
+    censuses: dict[str, PoolPredictions] = {}
 
     def frame(
         positions: IntArray,
         forecasts: dict[str, Forecast],
-        taken: dict[str, Census],
+        taken: dict[str, PoolPredictions],
         failing: dict[str, BoolArray],
     ) -> pl.DataFrame:
         for target, census in taken.items():
@@ -132,11 +132,11 @@ def write_predictions(
 
 def _forecasts(
     posteriors: dict[str, Posterior],
-    enumerators: Mapping[str, Enumerator],
+    enumerators: Mapping[str, BlockPredictor],
     patterns: dict[str, FailurePattern],
     block: Table,
     positions: IntArray,
-) -> tuple[IntArray, dict[str, Forecast], dict[str, Census], dict[str, BoolArray]]:
+) -> tuple[IntArray, dict[str, Forecast], dict[str, PoolPredictions], dict[str, BoolArray]]:
     forecasts = {
         t: each.forecast(block, level=each.level, far=True) for t, each in posteriors.items()
     }

@@ -27,7 +27,7 @@ from fewlabels._goals.tally import LEAST_DRAWN
 from fewlabels._labels.labels import Labels
 from fewlabels._models.kinds import Kind
 from fewlabels._models.options import LEVEL, Options
-from fewlabels._report.answer import Answer, Wishes
+from fewlabels._report.answer import Answer, FitRequest
 from fewlabels._report.answers import FINDINGS, answers_for
 from fewlabels._report.best.leaderboard import is_best_file
 from fewlabels._report.best.trade_offs import trade_off_answer
@@ -74,7 +74,7 @@ class Results:
         return {each.target: each.model for each in self.findings}
 
 
-def fit_study(session: Session, state: State, wishes: Wishes, model: Any = None) -> Results:
+def fit_study(session: Session, state: State, wishes: FitRequest, model: Any = None) -> Results:
     """End a step by replacing the results, and committing what they were fitted to."""
     kind, record = Kind.of(state.record.model if model is None else model), state.record
     settled = with_wishes(state.changed(model=model) if isinstance(model, str) else state, wishes)
@@ -95,7 +95,7 @@ def fit_study(session: Session, state: State, wishes: Wishes, model: Any = None)
     return results
 
 
-def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
+def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
     """``given`` are this fit's own wishes, which the record has together with earlier ones."""
     # Matplotlib takes a while to import, and only the report needs it.
     from fewlabels._report.page import report_html
@@ -118,11 +118,11 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
         if t in models and _can_plan(t, models[t], own, given)
     }
     wishes = replace(
-        Wishes(wanted, record.wanted_margin, record.wanted_total_margin, given.threshold),
+        FitRequest(wanted, record.wanted_margin, record.wanted_total_margin, given.threshold),
         above=record.above,
         below=record.below,
         materiality=record.materiality if record.size else {},
-        confidence=record.level or Wishes.confidence,
+        confidence=record.level or FitRequest.confidence,
     )
     paired = _paired(state, models, left_out)
     demands = demanded(record, wishes.threshold, models)
@@ -205,7 +205,7 @@ def _write_results(state: State, kind: Kind, given: Wishes) -> Results:
     return results
 
 
-def _can_plan(target: str, model: Model, rmse: float, given: Wishes) -> bool:
+def _can_plan(target: str, model: Model, rmse: float, given: FitRequest) -> bool:
     """Refuse a wanted error before predicting, which takes long. An earlier one stops no fit."""
     try:
         if model.task != "regression":

@@ -12,7 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.replicates import MOST_MEASUREMENTS
-from fewlabels._labels.labels import PER_REPEAT, Status
+from fewlabels._labels.labels import PER_REPEAT, LabelStatus
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.state import State
 from fewlabels._tables.table import is_vector
@@ -42,7 +42,7 @@ def waiting_jobs(state: State, most: int) -> list[Job]:
     draws = row_uniforms(state.record.seed, Stream.TIE, _units(state, slots))
     slots = slots[np.argsort(draws, kind="stable")][: np.isin(draws, np.unique(draws)[:most]).sum()]
     due = {
-        target: {*own.keys[own.status == Status.PENDING].tolist()} for target, own in labels.items()
+        target: {*own.keys[own.status == LabelStatus.PENDING].tolist()} for target, own in labels.items()
     }
     rows = slots % PER_REPEAT
     each = zip(

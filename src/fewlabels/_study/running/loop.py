@@ -22,7 +22,7 @@ from fewlabels._core.study_files import RUNS
 from fewlabels._core.threads import awaited
 from fewlabels._features.families.family import check_whole
 from fewlabels._goals.goal import can_fit
-from fewlabels._report.answer import Wishes
+from fewlabels._report.answer import FitRequest
 from fewlabels._selection.constraints import Size
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Entry
@@ -49,14 +49,14 @@ _SAME_SIGNAL_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Orders:
+class RunOptions:
     """What ``Study.run`` was told."""
 
     budget: int
     batch: int
     jobs: int
     timeout: float | None
-    wishes: Wishes
+    wishes: FitRequest
     retry_failed: bool
     keep_going: bool
 
@@ -100,7 +100,7 @@ class Outcome:
         return notes
 
 
-def as_function(function: Any, orders: Orders) -> Any:
+def as_function(function: Any, orders: RunOptions) -> Any:
     """Refuse what cannot be run."""
     if isinstance(function, list | tuple):
         function = Command(function, orders.timeout)
@@ -117,13 +117,13 @@ def as_function(function: Any, orders: Orders) -> Any:
     return function
 
 
-def run_study(session: Session, function: Callable[[Any], Any], orders: Orders) -> Outcome:
+def run_study(session: Session, function: Callable[[Any], Any], orders: RunOptions) -> Outcome:
     with bar_if_watched(), _alone(session.folder):
         return _Run(session, function, orders).finish()
 
 
 class _Run:
-    def __init__(self, session: Session, function: Callable[[Any], Any], orders: Orders) -> None:
+    def __init__(self, session: Session, function: Callable[[Any], Any], orders: RunOptions) -> None:
         self.session, self.function, self.orders = session, function, orders
         self.outcome = Outcome(session.store.read())
         self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
@@ -151,7 +151,7 @@ class _Run:
             is_last = not left or not space
             if is_last and not all(len(own.measured) for own in state.labels.everything.values()):
                 self._give_up()
-            if (is_last or wishes != Wishes()) and _can_fit(state):
+            if (is_last or wishes != FitRequest()) and _can_fit(state):
                 with as_one_stage("Fitting"), session.step() as latest:
                     outcome.results = fit_study(session, latest, wishes)
             is_met = outcome.results and _are_met(wishes, outcome.results)
@@ -286,7 +286,7 @@ def _can_fit(state: State) -> bool:
     return can_fit(state.labels.targets.values(), state.record.aim, rank)
 
 
-def _are_met(wishes: Wishes, results: Results) -> bool:
+def _are_met(wishes: FitRequest, results: Results) -> bool:
     """By the upper end of each estimate, since a run that stops at a lucky one stops too soon."""
     models = results.models
     reached = [

@@ -17,7 +17,7 @@ import numpy as np
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.errors import InputError
-from fewlabels._goals.check.intervals import Sample
+from fewlabels._goals.check.intervals import CheckSample
 from fewlabels._labels.labels import Labels
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.calibrated import Calibrated
@@ -47,9 +47,9 @@ class _Judged:
     def arrivals(self) -> IntArray:
         return self.state.stored.arrivals(self.model._posterior.training.rows)
 
-    def sample(self, at: BoolArray) -> Sample:
+    def sample(self, at: BoolArray) -> CheckSample:
         own, level = self.model._posterior.training, self.model._posterior.level
-        return Sample.of(own.rows[at], None if own.groups is None else own.groups[at], level)
+        return CheckSample.of(own.rows[at], None if own.groups is None else own.groups[at], level)
 
     def errors(self, predicted: Any = None) -> Any:
         """Label less prediction, or whether the likeliest class is wrong. By default held out."""

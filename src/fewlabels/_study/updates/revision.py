@@ -16,7 +16,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.encoding.column_encoders import Encoders, method_of
 from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.family import Family
-from fewlabels._labels.labels import Status
+from fewlabels._labels.labels import LabelStatus
 from fewlabels._labels.parser import read_cells
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.prepared import check_not_empty
@@ -216,7 +216,7 @@ def _labels_in(source: Source, target: str, state: State) -> list[str | None]:
         task = known.target.task if len(known.measured) else stated_task(state.stored, target)
         read = read_cells([TypedColumn(own, name, own.positions, mark)], task, target).labels
         mark = mark if read.target.task == "regression" else None
-        for at in np.flatnonzero(read.status != Status.PENDING).tolist():
+        for at in np.flatnonzero(read.status != LabelStatus.PENDING).tolist():
             text = read.target.failure_mark if (label := read.as_typed(at)) is None else label
             cells[read.rows[at]] = cell_text(text).replace(".", mark or ".")
     return cells

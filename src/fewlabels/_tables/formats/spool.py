@@ -29,7 +29,7 @@ class _Spool:
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
-class Courier:
+class FileSender:
     """Sends a folder's files to workers that cannot read it, once for each cluster."""
 
     def __init__(self, folder: Path) -> None:
@@ -53,7 +53,7 @@ class Courier:
 def spooled(chunks: Iterator[Source], stream: ByteStream, size: int) -> Pieces:
     """Keep the chunks of a stream, which takes ``size`` bytes on disk."""
     spool, pieces = _Spool(), []
-    courier = Courier(spool.folder)
+    courier = FileSender(spool.folder)
     for number, chunk in enumerate(chunks):
         cells = chunk.frame.with_columns(pl.Series(_LINE, chunk.lines))
         try:
