@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import fewlabels
-from fewlabels._goals.best.ranking import chance_of_any
+from fewlabels._goals.ranking import chance_of_any
 
 EXPERIMENTS = ["crossed_barrel", "direct_arylation", "suzuki"]
 TABLES = [

@@ -10,7 +10,7 @@ from models import as_typed
 from threadpoolctl import threadpool_limits
 
 import fewlabels
-from fewlabels._goals.check.intervals import CheckSample
+from fewlabels._goals.check import CheckSample
 
 TABLES = ["abalone", "airfoil", "california", "diamonds", "kc_house", "power_plant", "wine_white"]
 LABELS, SIZES = 120, (30, 100)

@@ -58,7 +58,7 @@ def main():
         wasted = " ".join(f"{share:4.0%}" for share in np.mean([run[0] for run in runs], axis=0))
         line = f"{goal:8}{width:3} {shape:26} {wasted}  noted {sum(run[1] for run in runs)}"
         if options.baseline:
-            with patch("fewlabels._goals.avoiding.failure_pattern", return_value=None):
+            with patch("fewlabels._goals.steering.failure_pattern", return_value=None):
                 blind = [campaign(shape, width, goal, seed) for seed in range(options.seeds)]
             same = sum(np.array_equal(a[2], b[2]) for a, b in zip(runs, blind, strict=True))
             line += f"  without: {np.mean([run[0][-1] for run in blind]):.0%}, same rows in {same}"

@@ -94,9 +94,7 @@ def rho(_data, overlap, seeds, *, d=11, epsilon=0.1, n_rows=20_000):
 
     accepted = run(0) is not None
     # To see what a refusal prevents, the check of the spectrum is lifted. The cap on draws stays.
-    with patch(
-        "fewlabels._selection.bss.near_orthonormal.barrier_window", return_value=(0, np.inf)
-    ):
+    with patch("fewlabels._spectral_sampling.bss.barrier_window", return_value=(0, np.inf)):
         ended = [result for result in map(run, range(seeds)) if result]
     draws, excess, preserving = np.mean(ended, axis=0) if ended else [np.nan] * 3
     return {

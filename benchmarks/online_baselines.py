@@ -7,8 +7,14 @@ a rate that decays as the plain rule's does. Each returns the weights.
 import numba
 import numpy as np
 
-from fewlabels._online.kernels.losses import HINGE, LOGISTIC, SQUARED, invariant_step, loss_slope
-from fewlabels._online.kernels.updates import integrated_rate
+from fewlabels._importance_updates.losses import (
+    HINGE,
+    LOGISTIC,
+    SQUARED,
+    invariant_step,
+    loss_slope,
+)
+from fewlabels._importance_updates.updates import integrated_rate
 
 LOSSES = {"logistic": LOGISTIC, "hinge": HINGE, "squared": SQUARED}
 ENSEMBLE = 25

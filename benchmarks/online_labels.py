@@ -8,18 +8,14 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from fewlabels import OnlineRegressor, StreamSampler
-from fewlabels._labels.stream_parser import batch_labels
-from fewlabels._labels.targets import ClassTarget
-from fewlabels._online.learning.learner import Learner
-from fewlabels._online.learning.rows import Rows
-from fewlabels._online.learning.settings import LearnerSettings
-from fewlabels._online.learning.window import EXACT_FEATURES
-from fewlabels._online.runs.active_replay import ActiveReplay
-from fewlabels._online.runs.progressive import learn_batch
-from fewlabels._online.streams.file_stream import FileStream
-from fewlabels._online.streams.hashed_learner import HashedLearner
-from fewlabels._online.streams.minibatch import Minibatch
-from fewlabels._online.streams.roles import StreamRoles
+from fewlabels._importance_updates.inputs import LearnerSettings, Rows
+from fewlabels._importance_updates.learner import Learner
+from fewlabels._importance_updates.least_squares import EXACT_FEATURES
+from fewlabels._labels.labels import ClassTarget
+from fewlabels._labels.streamed import batch_labels
+from fewlabels._streams.file_stream import FileStream
+from fewlabels._streams.minibatch import HashedLearner, Minibatch, StreamRoles
+from fewlabels._streams.validation import ActiveReplay, learn_batch
 
 RATE = 0.1
 TRAINING_SHARE = 0.7
@@ -37,7 +33,10 @@ CASES = [
 def whole_file(path, loss):
     """The table as ``fewlabels learn`` hashes it, in one batch."""
     target = pl.read_csv(path, n_rows=0, infer_schema=False).columns[-1]
-    with FileStream(path, roles=StreamRoles(target), choices={"loss": loss}).batches() as (_, batches):
+    with FileStream(path, roles=StreamRoles(target), choices={"loss": loss}).batches() as (
+        _,
+        batches,
+    ):
         parts = list(batches)
     starts = np.cumsum(np.concatenate([[0], *(np.diff(part.rows.starts) for part in parts)]))
     features = np.concatenate([part.rows.features for part in parts])
@@ -113,7 +112,9 @@ def classification(folder, seeds):
     print("| --- " * 8 + "|")
     for path in sorted(folder.glob("*.csv.gz")):
         table = whole_file(path, "logistic")
-        results = np.mean([one_split(*table, LearnerSettings("logistic"), s) for s in seeds], axis=0)
+        results = np.mean(
+            [one_split(*table, LearnerSettings("logistic"), s) for s in seeds], axis=0
+        )
         chosen, weighted, curve = results[0], results[1], results[2:]
         print(
             f"| {path.name.split('.')[0]} | {chosen[0]:.1%} | {curve[-1, 1]:.2%} "

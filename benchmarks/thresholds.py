@@ -13,9 +13,7 @@ from scipy.stats import beta
 from threadpoolctl import threadpool_limits
 
 import fewlabels
-from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.classes.scored import Confusion, ScoredPool
-from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff
+from fewlabels._goals.thresholds import Confusion, Demand, NoThreshold, ScoredPool, Tradeoff
 
 # Each batch's size, and whether a fit follows: 100, 200 and 400 labels in batches, and 300 at once.
 PLANS = [[(100, True), (100, True), (100, False), (100, True)], [(300, True)]]
@@ -91,7 +89,10 @@ def judged(run, stage, is_wide):
     truth, rows, pool = run["truth"], run[f"rows {stage}"], run[f"pool {stage}"].astype(float)
     labels, held_out, weights = truth[rows], run[f"held out {stage}"], run[f"weights {stage}"]
     others = np.delete(pool, rows, axis=0)
-    scored, rare = ScoredPool(labels, held_out, pool[rows], others, len(others), is_wide), truth.max()
+    scored, rare = (
+        ScoredPool(labels, held_out, pool[rows], others, len(others), is_wide),
+        truth.max(),
+    )
     tradeoff, curve = Tradeoff.of(scored, rare), true_curve(pool[:, rare], truth == rare)
     for measure, share in DEMANDS:
         record = {"what": f"{measure} {share}", "answered": 0}

@@ -67,7 +67,7 @@ def real_tables():
 @pytest.fixture
 def encoded(monkeypatch):
     """The cells that reach an encoder. ``clear`` also forgets vectors, as a new process would."""
-    from fewlabels._features.encoding import column_encoders as own
+    from fewlabels._features import column_encoders as own
 
     made = []
 

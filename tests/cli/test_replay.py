@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fewlabels._cli.replay import verdict
-from fewlabels._replay.curves import ReplayCurve, Replay
+from fewlabels._study.replay import Replay, ReplayCurve
 from tests.helpers import curved_labels, design, least_squares, skewed_pool
 
 REPLAY = "replay t.csv --target y --budget 40 --model linear"

@@ -8,8 +8,8 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._goals.goals import GOALS
-from fewlabels._models.linear.ridge import RidgePath, ridge_at
+from fewlabels._goals.steering import GOALS
+from fewlabels._models.ridge import RidgePath, ridge_at
 
 
 def plates(seed=0, count=40, size=8, offset=1.0):

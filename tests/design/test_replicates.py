@@ -8,7 +8,7 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._goals.goals import GOALS
+from fewlabels._goals.steering import GOALS
 
 GRID = pd.DataFrame(product(np.linspace(-1, 1, 4), repeat=2), columns=["a", "b"])
 TRUTH = (3 * GRID.a - 2 * GRID.b).to_numpy()

@@ -10,8 +10,8 @@ from rdkit.Chem import Crippen
 
 import fewlabels
 from fewlabels import InputError, Study
-from fewlabels._features.encoding import column_encoders
-from fewlabels._features.encoding.molecules import looks_like_smiles
+from fewlabels._features import column_encoders
+from fewlabels._features.column_encoders import looks_like_smiles
 from tests.helpers import fill_in, read_rows
 
 pytestmark = pytest.mark.usefixtures("blank_plots")

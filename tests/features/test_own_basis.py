@@ -107,9 +107,7 @@ def test_a_basis_as_it_stands_reports_its_own_rho_spectrum_and_bound():
 
 @pytest.mark.parametrize("rho", [-0.2, 0.4])
 def test_outside_the_window_a_run_stalls_and_is_stopped(rho, monkeypatch):
-    monkeypatch.setattr(
-        "fewlabels._selection.bss.near_orthonormal.barrier_window", lambda _: (0, np.inf)
-    )
+    monkeypatch.setattr("fewlabels._spectral_sampling.bss.barrier_window", lambda _: (0, np.inf))
     with pytest.raises(InputError, match=r"the run stalled\. Let it be orthonormalised"):
         standing(overlapping(rho), epsilon=0.3)
 

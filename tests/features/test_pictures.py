@@ -12,10 +12,10 @@ from PIL import Image
 
 import fewlabels
 from fewlabels import InputError, Study
-from fewlabels._features.encoding.column_encoders import column_encoder
-from fewlabels._features.encoding.pretrained import Pictures
+from fewlabels._features.column_encoders import column_encoder
+from fewlabels._features.pretrained import Pictures
 from fewlabels._storage import pool_cache
-from fewlabels._study.pool import embeddings
+from fewlabels._study.pool import features as embeddings
 from fewlabels._tables.formats.pictures import read_picture
 from fewlabels._tables.in_memory import as_table
 from tests.helpers import draw_pictures, fill_in, read_rows
@@ -122,7 +122,7 @@ def test_an_interrupted_start_goes_on_where_it_stopped(encoded, tmp_path, monkey
         return read_picture(path)
 
     with monkeypatch.context() as patch:
-        patch.setattr("fewlabels._features.encoding.pretrained.read_picture", until_the_ninth)
+        patch.setattr("fewlabels._features.pretrained.read_picture", until_the_ninth)
         patch.setattr(embeddings, "_SAVE_SECONDS", -1 if is_killed else np.inf)
         with pytest.raises(KeyboardInterrupt):
             Study.create(tmp_path / "s", tmp_path / "photos", "y", embed=True)

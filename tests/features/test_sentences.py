@@ -9,8 +9,8 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError, Study
-from fewlabels._features.encoding.column_encoders import column_encoder
-from fewlabels._features.encoding.pretrained import Sentences
+from fewlabels._features.column_encoders import column_encoder
+from fewlabels._features.pretrained import Sentences
 from fewlabels._tables.in_memory import as_table
 from tests.helpers import fill_in, read_rows
 

@@ -11,7 +11,7 @@ from scipy.signal import savgol_filter
 
 import fewlabels
 from fewlabels import InputError, Study
-from fewlabels._features.encoding.spectra import derivative
+from fewlabels._features.columns import derivative
 from tests.helpers import fill_in, read_rows
 
 pytestmark = pytest.mark.usefixtures("blank_plots")

@@ -8,8 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import RidgeCV
 
 import fewlabels
-from fewlabels._features.encoding.projection import DIRECTIONS, Projection
-from fewlabels._features.encoding.tfidf import Vocabulary
+from fewlabels._features.wide_block import DIRECTIONS, Projection, Vocabulary
 from tests.helpers import design, least_squares, linear_fit, peak_memory
 
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fewlabels
-from fewlabels._goals.best.criteria import Criterion
+from fewlabels._goals.objectives import Criterion
 
 X = np.random.default_rng(0).random((300, 2))
 NOISE = np.random.default_rng(1).normal(size=(2, 300))

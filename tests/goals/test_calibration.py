@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import fewlabels
-from fewlabels._goals.best.criteria import Criteria, Criterion
-from fewlabels._goals.best.ranking import chance_of_any
+from fewlabels._goals.objectives import Criteria, Criterion
+from fewlabels._goals.ranking import chance_of_any
 
 
 def simulated(seed, size=500):

@@ -4,7 +4,7 @@ from scipy import stats
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._goals.check.intervals import CheckSample
+from fewlabels._goals.check import CheckSample
 from tests.helpers import linear_fit
 
 RANDOM = np.random.default_rng(0)

@@ -8,10 +8,8 @@ from sklearn import metrics
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._goals.classes.demand import Demand
-from fewlabels._goals.classes.scored import Confusion, ScoredPool
-from fewlabels._goals.classes.thresholds import NoThreshold, Tradeoff
-from fewlabels._models import calibration_curves as calibration
+from fewlabels._goals.thresholds import Confusion, Demand, NoThreshold, ScoredPool, Tradeoff
+from fewlabels._models import classification as calibration
 from tests.helpers import linear_fit
 
 RANDOM = np.random.default_rng(0)

@@ -11,8 +11,8 @@ from scipy import stats
 
 import fewlabels
 from fewlabels import InputError, Study
-from fewlabels._goals.census import GroupSums
-from fewlabels._goals.tally import DifferenceEstimator
+from fewlabels._goals.difference_estimator import DifferenceEstimator
+from fewlabels._goals.pool_predictions import GroupSums
 from tests.helpers import fill_in, lab_table, positions_in
 
 
@@ -28,7 +28,9 @@ def holds(estimate, truth):
 def plain_totals(values, expected, n_others, predicted_sum, bounds):
     """The estimator on a simple random sample."""
     count, rows = len(values), np.arange(len(values))
-    tally = DifferenceEstimator(rows, values, expected, rows < 0, 0.0 * rows, np.ones(count), rows, 1)
+    tally = DifferenceEstimator(
+        rows, values, expected, rows < 0, 0.0 * rows, np.ones(count), rows, 1
+    )
     sums = np.array([predicted_sum], float)
     groups = GroupSums((None,), np.array([float(n_others)]), sums, 0 * sums, 0 * rows)
     return [each[0] for each in vars(tally.totals(groups, bounds, 0.9)).values()]

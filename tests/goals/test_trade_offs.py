@@ -10,7 +10,7 @@ from scipy.stats import qmc
 import fewlabels
 from fewlabels import InputError, Study
 from fewlabels._cli.main import main
-from fewlabels._goals.best.front import ParetoFront, undominated
+from fewlabels._goals.pareto_front import ParetoFront, undominated
 
 AIMS = {"yield": "max", "cost": "min"}
 

@@ -20,10 +20,9 @@ from fewlabels._models import blend
 from fewlabels._models.fitting import as_problem
 from fewlabels._models.gaussian_process.additive import LabelledTerms, additive_processes
 from fewlabels._models.joint import Conditioned
-from fewlabels._models.linear.logistic import newton
-from fewlabels._models.linear.ridge import RidgePath, ridge_at
-from fewlabels._models.linear.span import inverse_root
-from fewlabels._models.scikit_learn.forest import forest
+from fewlabels._models.logistic import newton
+from fewlabels._models.ridge import RidgePath, inverse_root, ridge_at
+from fewlabels._models.scikit_learn import forest
 from tests.helpers import curved_labels, design, skewed_pool
 
 POOL = skewed_pool(300, 3)

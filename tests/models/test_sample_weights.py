@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fewlabels
-from fewlabels._models.scikit_learn.wrapped import fit_weighted
+from fewlabels._models.scikit_learn import fit_weighted
 from tests.helpers import curved_labels, design, least_squares, skewed_pool
 
 POOL = skewed_pool(200, 2)

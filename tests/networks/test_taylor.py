@@ -8,8 +8,8 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import fewlabels
 from fewlabels import InputError, Taylor, TwoLayerRegressor
-from fewlabels._features.families.activations import Activation
 from fewlabels._features.families.kernel import relu_gradient_kernel
+from fewlabels._features.families.taylor import Activation
 from tests.helpers import least_squares, skewed_pool
 
 EXACT = {

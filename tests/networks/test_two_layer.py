@@ -10,9 +10,9 @@ from sklearn.preprocessing import PolynomialFeatures
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fewlabels import InputError, TwoLayerRegressor
-from fewlabels._features.families.activations import NAMES, Activation
-from fewlabels._models.network import loss as network_loss
-from fewlabels._models.network.loss import Loss
+from fewlabels._features.families.taylor import NAMES, Activation
+from fewlabels._models import two_layer as network_loss
+from fewlabels._models.two_layer import Loss
 from tests.helpers import curved_labels, least_squares, skewed_pool
 
 X = skewed_pool(80, 3)

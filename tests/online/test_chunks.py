@@ -11,9 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fewlabels import InputError
-from fewlabels._tables.formats.bytestream import opened
-from fewlabels._tables.formats.decoding import MAX_LINE_BYTES
-from fewlabels._tables.inference.column_types import ColumnTypes
+from fewlabels._tables.column_types import ColumnTypes
+from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, opened
 from fewlabels._tables.reader import read_chunks, read_table
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import xlsx_bytes

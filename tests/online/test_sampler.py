@@ -10,8 +10,8 @@ from scipy import sparse
 import fewlabels
 from benchmarks import online_labels
 from fewlabels import InputError, OnlineClassifier, OnlineRegressor, StreamSampler
-from fewlabels._online.kernels.querying.leverage import give_places, leverage
-from fewlabels._online.learning.settings import LearnerSettings
+from fewlabels._importance_updates.balance import give_places, leverage
+from fewlabels._importance_updates.inputs import LearnerSettings
 from tests.online.streams import drive, model_for, stream, vw_lines, weights_of, write_lines
 
 
@@ -216,7 +216,9 @@ def test_on_a_real_table_weighted_amounts_have_less_excess_error(shared_data, dr
 @pytest.mark.parametrize("name", ["mushroom", "sms_spam", "spambase"])
 def test_on_real_tables_chosen_labels_beat_three_times_as_many_random_ones(shared_data, name):
     table = online_labels.whole_file(shared_data / "classification" / f"{name}.csv.gz", "logistic")
-    splits = [online_labels.one_split(*table, LearnerSettings("logistic"), seed) for seed in range(3)]
+    splits = [
+        online_labels.one_split(*table, LearnerSettings("logistic"), seed) for seed in range(3)
+    ]
     (spent, error), _, *at_random = np.mean(splits, axis=0)
     assert 0.09 < spent < 0.12
     assert error < at_random[online_labels.MULTIPLES.index(3)][1]

@@ -11,12 +11,11 @@ from scipy.sparse import csr_array
 
 from benchmarks import online_baselines
 from fewlabels import OnlineClassifier, OnlineRegressor
-from fewlabels._online.kernels import losses
-from fewlabels._online.kernels.querying.iwal import query_probability
-from fewlabels._online.kernels.updates import integrated_rate
-from fewlabels._online.learning.learner import Learner
-from fewlabels._online.learning.rows import Rows
-from fewlabels._online.learning.settings import LearnerSettings
+from fewlabels._importance_updates import losses
+from fewlabels._importance_updates.inputs import LearnerSettings, Rows
+from fewlabels._importance_updates.learner import Learner
+from fewlabels._importance_updates.querying import query_probability
+from fewlabels._importance_updates.updates import integrated_rate
 from tests.online.streams import CLASS_LOSSES, LOSSES, model_for, stream, weights_of
 
 SIZES = [1e-12, 0.1, 10, 1e30]
@@ -42,7 +41,9 @@ REFERENCE = [
 
 def step(loss, p, y, a):
     """The compiled step: from weight 0, with x = 1 and offset p, the new weight is the step."""
-    learner = Learner(LearnerSettings(loss, 1, "plain", decay=0, quantile=0.25, fit_intercept=False), 1)
+    learner = Learner(
+        LearnerSettings(loss, 1, "plain", decay=0, quantile=0.25, fit_intercept=False), 1
+    )
     learner.learn(Rows.sparse([0, 1], [0], [1], [p]), np.array([y]), np.array([a]))
     return learner.weights()[0, 0]
 

@@ -18,9 +18,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fewlabels
 from fewlabels import OnlineClassifier, OnlineRegressor
+from fewlabels._cli import learn
+from fewlabels._cli.learn import saved_learner
 from fewlabels._cli.main import main
-from fewlabels._cli.online import learn
-from fewlabels._cli.online.stream_options import saved_learner
 from fewlabels._tables import reader
 from tests.helpers import lab_table, read_rows, write_rows
 from tests.online.streams import (

@@ -9,10 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fewlabels import InputError
-from fewlabels._online.kernels.machine import SPAN
-from fewlabels._online.kernels.text import repeats, vw_parser, vw_tokens
-from fewlabels._online.streams.vw_text import BLOCK_BYTES, parse
-from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, Block
+from fewlabels._importance_updates.compiling import SPAN
+from fewlabels._streams import hashing as repeats
+from fewlabels._streams import vw_parser
+from fewlabels._streams import vw_parser as vw_tokens
+from fewlabels._streams.vw_text import BLOCK_BYTES, parse
+from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, Block
 from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
 
 FILES = [

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fewlabels
-from fewlabels._online.streams import crosses
+from fewlabels._streams import crosses
 from tests.online.streams import read_lines, stream, vw_lines, write_lines
 from tests.online.test_vowpal_wabbit import our_scores, their_scores
 

@@ -2,11 +2,11 @@ import threading
 
 import pytest
 
-from fewlabels._cli.labelling.commands import PageCommands
+from fewlabels._cli.page_commands import PageCommands
 from fewlabels._models.kinds import KINDS
 from fewlabels._web import refits
+from fewlabels._web.refits import PageSettings
 from fewlabels._web.server import Server
-from fewlabels._web.settings import PageSettings
 from fewlabels._web.workbench import StudyApi
 from tests.page.serving import Client
 

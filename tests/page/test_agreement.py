@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from fewlabels._report.trust.agreement import cohens_kappa, intraclass_correlation
+from fewlabels._report.agreement import cohens_kappa, intraclass_correlation
 from tests.page.serving import NUMBERS, new_study
 
 

@@ -14,10 +14,10 @@ import polars as pl
 import pytest
 
 from fewlabels import Study, load
-from fewlabels._cli.labelling import digits
+from fewlabels._cli import demo as digits
 from fewlabels._study import folder
-from fewlabels._study.labelling import leases
-from fewlabels._web import app
+from fewlabels._study.labelling import worklist as leases
+from fewlabels._web import server as app
 from tests.helpers import failing_disk, fill_in, read_rows
 from tests.page.serving import CLASSES, NUMBERS, TABLE, Client, given, journal, labels_of, new_study
 
@@ -188,7 +188,7 @@ def test_a_conflict_with_a_sheet_is_shown_and_settled_without_rewriting_it(serve
 
 
 def test_the_table_lists_the_pools_own_labels_a_page_at_a_time(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("fewlabels._web.table.PAGE_ROWS", 6)
+    monkeypatch.setattr("fewlabels._web.cards.PAGE_ROWS", 6)
     known = pl.Series([1.5, 2.5, *[None] * 78])
     study = new_study(tmp_path / "s", 5, table=TABLE.with_columns(y=known))
     client = serve(study.folder)

@@ -1,7 +1,7 @@
 import pytest
 
-from fewlabels._features.encoding.column_encoders import column_encoder
-from fewlabels._features.encoding.pretrained import Network
+from fewlabels._features.column_encoders import column_encoder
+from fewlabels._features.pretrained import Network
 
 
 @pytest.fixture

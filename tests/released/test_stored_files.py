@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fewlabels
-from fewlabels._study.pool.embeddings import recall
+from fewlabels._study.pool.features import recall
 from tests.released.stored import (
     FOLDER,
     LATER,

@@ -10,9 +10,8 @@ from polars.testing import assert_frame_equal
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._core import cluster
-from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.scan import scan
+from fewlabels._core import passes as cluster
+from fewlabels._pools.inputs import as_pool, scan
 from fewlabels._report import page
 from tests.helpers import fill_in, lab_table, skewed_pool
 from tests.scale.files import in_folder

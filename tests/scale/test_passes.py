@@ -15,11 +15,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import fewlabels
 from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.passes.moments import Moments
-from fewlabels._pools.passes.sketch import by_leverage, sketch_pool
+from fewlabels._pools.moments import Moments
 from fewlabels._pools.prepared import Prepared
-from fewlabels._selection.bss import algorithm as bss
-from fewlabels._selection.bss.barriers import Barriers
+from fewlabels._pools.sketch import by_leverage, sketch_pool
+from fewlabels._spectral_sampling import bss
+from fewlabels._spectral_sampling.bss import Barriers
 from tests.helpers import orthonormal_basis, skewed_pool
 
 

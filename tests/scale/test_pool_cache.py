@@ -14,7 +14,7 @@ import pytest
 
 from fewlabels import Study
 from fewlabels._storage import pool_cache
-from fewlabels._study.outputs import predictions
+from fewlabels._study import predictions
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.writing import xlsx_bytes

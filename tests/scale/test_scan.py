@@ -9,8 +9,8 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._core import bar
-from fewlabels._pools.scan import scan
+from fewlabels._core import progress as bar
+from fewlabels._pools.inputs import scan
 from fewlabels._tables.formats import parquet
 from tests.helpers import METHODS, lab_table, skewed_pool
 from tests.scale.files import in_folder, saved

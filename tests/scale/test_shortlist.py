@@ -6,10 +6,10 @@ import pytest
 
 import fewlabels
 from fewlabels._core.randomness import Stream, row_uniforms
+from fewlabels._pools import leverage as shortlist
 from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.passes import shortlist
 from fewlabels._pools.prepared import Prepared
-from fewlabels._selection import weighting
+from fewlabels._spectral_sampling import weighting
 from fewlabels._tables import pieces
 from fewlabels._tables.formats import parquet
 from tests.helpers import orthonormal_basis, skewed_pool

@@ -5,10 +5,9 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from fewlabels import InputError
-from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.scan import scan
+from fewlabels._pools.inputs import as_pool, scan
 from fewlabels._tables import reader
-from fewlabels._tables.inference.column_types import typed_table
+from fewlabels._tables.column_types import typed_table
 from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import Reading
 

@@ -18,8 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from fewlabels import InputError, Study, load, scan
 from fewlabels._report import page
-from fewlabels._study.outputs import predictions
-from fewlabels._study.pool import ids, roles
+from fewlabels._study import predictions
+from fewlabels._study.pool import roles
+from fewlabels._study.pool import roles as ids
 from fewlabels._tables import pieces, reader, writing
 from fewlabels._tables.formats import parquet
 from tests.helpers import fill_in, lab_table, positions_in, record_of, skewed_pool
@@ -199,7 +200,7 @@ def test_memory_does_not_grow_with_the_rows(run, monkeypatch, request):
     monkeypatch.setattr(pieces, "PIECE_CELLS", 20_000)
     monkeypatch.setattr("fewlabels._pools.pool._BLOCK_CELLS", 20_000)
     # These two stop growing at a fixed size, which is scaled down like the pieces.
-    monkeypatch.setattr("fewlabels._pools.passes.shortlist.KEPT_ROWS", 10_000)
+    monkeypatch.setattr("fewlabels._pools.leverage.KEPT_ROWS", 10_000)
     monkeypatch.setattr("fewlabels._study.pool.row_hashes.MAX_HASHED_CELLS", 0)
     peaks = []
     for n_rows in 100, 40_000, 840_000:

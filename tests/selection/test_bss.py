@@ -5,15 +5,14 @@ import pytest
 from scipy import stats
 
 import fewlabels
-from fewlabels._pools.passes.sketch import by_leverage, sketch_pool
 from fewlabels._pools.pool import Part, Pool
 from fewlabels._pools.prepared import Prepared
-from fewlabels._selection import weighting
-from fewlabels._selection.bss import algorithm as bss
-from fewlabels._selection.bss import barriers
-from fewlabels._selection.constraints import Constraints, Size
-from fewlabels._selection.methods import Request, run_method
-from fewlabels._selection.picks import SketchTooShort
+from fewlabels._pools.sketch import by_leverage, sketch_pool
+from fewlabels._spectral_sampling import bss, weighting
+from fewlabels._spectral_sampling import bss as barriers
+from fewlabels._spectral_sampling.constraints import Constraints, Size
+from fewlabels._spectral_sampling.methods import Request, run_method
+from fewlabels._spectral_sampling.picks import SketchTooShort
 from fewlabels._tables.in_memory import as_table
 from tests.helpers import curved_labels, excess_error, orthonormal_basis, skewed_pool
 

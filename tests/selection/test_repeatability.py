@@ -6,12 +6,12 @@ import polars as pl
 import pytest
 
 import fewlabels
-from fewlabels._api.select_rows import select_from
+from fewlabels._api.select import select_from
 from fewlabels._goals.goal import Aim
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Prepared
-from fewlabels._selection.constraints import Constraints, Size
-from fewlabels._selection.methods import Request
+from fewlabels._spectral_sampling.constraints import Constraints, Size
+from fewlabels._spectral_sampling.methods import Request
 from fewlabels._tables.in_memory import as_table
 from tests.helpers import METHODS, lab_table, skewed_pool
 

@@ -7,11 +7,10 @@ from scipy.stats import gmean
 
 import fewlabels
 from fewlabels._pools.inputs import as_pool
-from fewlabels._pools.passes.sketch import SketchRows, by_leverage, sketch_pool
 from fewlabels._pools.prepared import Prepared
-from fewlabels._selection.balanced.calibration import calibrated_weights
-from fewlabels._selection.balanced.risk import Risk
-from fewlabels._selection.balanced.weighted_sketch import WeightedSketch
+from fewlabels._pools.sketch import SketchRows, by_leverage, sketch_pool
+from fewlabels._spectral_sampling.risk import Risk, WeightedSketch
+from fewlabels._spectral_sampling.weighting import calibrated_weights
 from tests.helpers import excess_error, skewed_pool
 
 EVEN = np.random.default_rng(0).uniform(-1, 1, size=(800, 3))

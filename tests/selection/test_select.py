@@ -4,7 +4,7 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError
-from fewlabels._selection import weighting
+from fewlabels._spectral_sampling import weighting
 from tests.helpers import METHODS, curved_labels, excess_error, orthonormal_basis, skewed_pool
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import gmean
 
 import fewlabels
-from fewlabels._goals.inquiry import VarianceGains
+from fewlabels._goals.variance_reduction import VarianceGains
 
 
 @pytest.mark.parametrize(

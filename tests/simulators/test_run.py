@@ -256,8 +256,8 @@ def test_a_program_that_exits_on_the_signal_before_we_get_it_is_repeated(study, 
         raise KeyboardInterrupt
 
     # Otherwise a busy machine could put the failure long before the signal.
-    monkeypatch.setattr("fewlabels._study.running.loop.monotonic", lambda: 0)
-    monkeypatch.setattr("fewlabels._study.running.loop.awaited", interrupt)
+    monkeypatch.setattr("fewlabels._study.run.monotonic", lambda: 0)
+    monkeypatch.setattr("fewlabels._study.run.awaited", interrupt)
     run("run s --budget 10 --", *script("sys.exit('shutting down')"), status=130)
     assert lines_of("calls")
     assert len(study.pending) == 10

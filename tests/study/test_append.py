@@ -10,7 +10,7 @@ import pytest
 from fewlabels import InputError, Study
 from fewlabels._cli.main import main
 from fewlabels._models.kinds import Kind
-from fewlabels._study.outputs.results import _fitted
+from fewlabels._study.results import _fitted
 
 OLD = "id;area;sold;owner;y\na;50,5;13/01/24;Ann;1,5\nb;60;14/01/24;Bo;<0,5\nc;70;01/02/24;Cy;\n"
 NEW = "y,sold,ID,area,owner,agent\n2.125,2024-03-04,d,1.125,Di,Ed\nfailed,2024-03-05,e,90,Fay,Ed\n"

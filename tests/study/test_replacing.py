@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from fewlabels import Study
-from fewlabels._core.atomic import replacing, replacing_together, write_atomically
+from fewlabels._core.files import replacing, replacing_together, write_atomically
 from tests.helpers import fill_in, lab_table
 
 TABLE, LABELS = lab_table()

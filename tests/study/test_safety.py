@@ -15,7 +15,7 @@ import pandas as pd
 import pytest
 
 from fewlabels import Study
-from fewlabels._core.atomic import write_atomically
+from fewlabels._core.files import write_atomically
 from fewlabels._report import page
 from fewlabels._study import folder
 from tests.helpers import Killed, failing_disk, fill_in, history, lab_table, labels_of, positions_in

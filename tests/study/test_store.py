@@ -138,7 +138,7 @@ def test_no_output_takes_the_name_of_a_studys_file(study, run, refused, name):
 
 
 def test_only_the_sheets_that_have_changed_are_read(study, monkeypatch):
-    from fewlabels._study.sheets import reading
+    from fewlabels._study import sheets as reading
 
     for number in 1, 2, 3:
         fill_in(f"s/batch-{number}.csv", LABELS)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fewlabels._tables.inference.column_types import typed_table
+from fewlabels._tables.column_types import typed_table
 from fewlabels._tables.reader import read_table
 from fewlabels._tables.source import Reading
 

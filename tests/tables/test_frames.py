@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fewlabels import InputError, Study
-from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._pools.inputs import pool_of_pieces
 from fewlabels._tables import pieces, reader
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fewlabels import InputError
-from fewlabels._tables.inference import column_types
-from fewlabels._tables.parsing import batching
-from fewlabels._tables.parsing.dates import read_dates
-from fewlabels._tables.parsing.numbers import _dressed, read_numbers
+from fewlabels._tables import column_types
+from fewlabels._tables import text as batching
+from fewlabels._tables.dates import read_dates
+from fewlabels._tables.numbers import _dressed, read_numbers
 from fewlabels._tables.source import Reading, Source
 
 CELLS = [

@@ -15,12 +15,11 @@ from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError
 from fewlabels._core.randomness import RandomState, as_seed
 from fewlabels._labels.given import given_column
-from fewlabels._labels.labels import Labels
+from fewlabels._labels.labels import Labels, Task, class_array
 from fewlabels._labels.parser import parse_labels
-from fewlabels._labels.targets import Task, class_array
+from fewlabels._models.estimators import checked_shares
 from fewlabels._models.fitting import fit_posterior
 from fewlabels._models.kinds import KINDS
-from fewlabels._models.linear.weighted_regressor import checked_shares
 from fewlabels._models.options import Bounds, Options, ScaleOption, check_level
 from fewlabels._models.posterior import Forecast, forecast_pool
 from fewlabels._pools.inputs import as_pool

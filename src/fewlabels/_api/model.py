@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from numbers import Integral, Real
+from operator import or_
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fewlabels._api.checking import check_on
-from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, warn_user
 from fewlabels._features.families.mapped import Mapped
-from fewlabels._goals.best.ranking import Standings
-from fewlabels._goals.check.verdict import Check
-from fewlabels._goals.classes.demand import Demand, measure_of
-from fewlabels._goals.classes.scored import Confusion, ScoredPool
-from fewlabels._goals.classes.thresholds import Threshold, class_index, meeting
+from fewlabels._goals.check import Check, CheckedRows, fitted_rows_in
+from fewlabels._goals.comparisons import Beyond, Score, mean_scores, score_of
 from fewlabels._goals.drivers import Drivers, Effect
-from fewlabels._goals.mean.estimates import Estimates, cautions_of, pool_totals, shaped
-from fewlabels._goals.mean.scores import Beyond, Score, mean_scores, score_of
 from fewlabels._goals.population import Population
-from fewlabels._labels.targets import Class, Task, class_array
+from fewlabels._goals.ranking import Standings
+from fewlabels._goals.thresholds import (
+    Confusion,
+    Demand,
+    ScoredPool,
+    Threshold,
+    class_index,
+    measure_of,
+    meeting,
+)
+from fewlabels._goals.totals import Estimates, cautions_of, pool_totals, shaped
+from fewlabels._labels.given import given_column
+from fewlabels._labels.labels import Class, Task, class_array
+from fewlabels._labels.parser import parse_labels
 from fewlabels._models.accuracy import Estimate, LabelsNeeded
 from fewlabels._models.classification import Classification
-from fewlabels._models.failures.pattern import FailurePattern
-from fewlabels._models.linear.coefficients import Coefficient
-from fewlabels._models.options import Bounds, check_level
+from fewlabels._models.failures import FailurePattern
+from fewlabels._models.least_squares import Coefficient
+from fewlabels._models.options import Bounds, ScaleName, check_level
 from fewlabels._models.posterior import Forecast, Posterior, forecast_pool
 from fewlabels._models.regression import Regression
-from fewlabels._models.scales import ScaleName
 from fewlabels._pools.inputs import as_pool, mapped_pool
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
@@ -418,3 +426,23 @@ class Model:
 
     def _forecast(self, table: Any, **wanted: Any) -> Forecast:
         return forecast_pool(self._posterior, self._pool(table), **wanted)
+
+
+def check_on(posterior: Posterior, pool: Pool, given: Any) -> Check:
+    column = given_column(np.arange(len(pool)), given, "labels", "row of the table")
+    labels = parse_labels([column], posterior.target.task).for_fit()
+    if not len(labels):
+        raise InputError("There is no label to check the model on. Give rows that were measured.")
+    forecast = forecast_pool(posterior, pool, level=posterior.level)
+    check = CheckedRows.of(posterior, labels, forecast, labels.rows).judged()
+
+    # A few twins are usual in real tables. Many are the fit's own rows, given again.
+    blocks = pool.widened(posterior.width)
+    again: BoolArray = blocks.summarise(partial(fitted_rows_in, posterior, labels.rows), or_)
+    notes = [*labels.notes, *check.notes]
+    if again.sum() > min(len(again), len(labels.measured)) / 2:
+        notes.append(
+            f"The table repeats {again.sum():,} of the rows that the model was fitted on, and "
+            "those make it look better than it is on new rows. Leave them out."
+        )
+    return replace(check, notes=tuple(notes))

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from fewlabels._api.model import Model
-from fewlabels._core.atomic import check_not_a_studys
 from fewlabels._core.errors import InputError
+from fewlabels._core.files import check_not_a_studys
 from fewlabels._features.families.mapped import Basis, Mapped
 from fewlabels._storage.model_file import StoredModel, read_model, write_model
+from fewlabels._streams import is_online
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
@@ -43,7 +44,7 @@ def storable(model: Any) -> Any:
         return StoredModel(model._posterior, features, model._without_pool())
     if isinstance(model, Mapping) and all(isinstance(each, Model) for each in model.values()):
         return {str(target): storable(each) for target, each in model.items()}
-    if not hasattr(model, "predict") and not type(model).__module__.startswith("fewlabels._online"):
+    if not hasattr(model, "predict") and not is_online(model):
         raise InputError(f"A {type(model).__name__} is not a model. Give what fit returned.")
     return model
 

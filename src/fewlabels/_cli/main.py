@@ -1,33 +1,32 @@
-"""The ``fewlabels`` command: its subcommands, and how failures end."""
+"""The ``fewlabels`` command: its subcommands, and how failures and interrupts end."""
+
+from __future__ import annotations
 
 import atexit
 import gc
 import io
 import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 import fewlabels
 from fewlabels._cli.demo import demo
-from fewlabels._cli.interrupts import interruptible
-from fewlabels._cli.labelling.exchange import export, import_
-from fewlabels._cli.labelling.label import label
-from fewlabels._cli.online.learn import learn
-from fewlabels._cli.online.sift import sift
-from fewlabels._cli.online.vw_flags import nearest_flag
+from fewlabels._cli.fit import fit, predict
+from fewlabels._cli.label import export, import_, label
+from fewlabels._cli.learn import learn, nearest_flag, sift
 from fewlabels._cli.output import reporting
 from fewlabels._cli.replay import replay
-from fewlabels._cli.studies.fit import fit
-from fewlabels._cli.studies.more import more
-from fewlabels._cli.studies.predict import predict
-from fewlabels._cli.studies.run import run
-from fewlabels._cli.studies.select import select
-from fewlabels._cli.studies.status import status
-from fewlabels._cli.studies.update import update
-from fewlabels._core.atomic import FileInUse
+from fewlabels._cli.run import run
+from fewlabels._cli.select import more, select
+from fewlabels._cli.update import status, update
 from fewlabels._core.errors import InputError
+from fewlabels._core.files import FileInUse
+from fewlabels._core.progress import logger
 
 app = App(
     name="fewlabels",
@@ -53,6 +52,8 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -94,3 +95,43 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _fail(message: str, status: int) -> int:
     print(f"Error: {message}", file=sys.stderr)
     return status
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise KeyboardInterrupt with the signal's number, whatever a library makes of the signal.
+
+    Inside polars, the interrupt may come out as another exception, be raised a second time while
+    the first is clearing up, or be swallowed. The next report of progress then raises it again.
+    """
+    received: list[int] = []
+    usual_hook = sys.unraisablehook
+
+    def interrupt(number: int, _frame: object) -> None:
+        received.append(number)
+        if len(received) > 1 or not isinstance(sys.exception(), KeyboardInterrupt):
+            raise KeyboardInterrupt
+
+    def may_go_on(_record: object) -> bool:
+        if received:
+            raise KeyboardInterrupt
+        return True
+
+    def report(swallowed: Any) -> None:
+        if not received:
+            usual_hook(swallowed)
+
+    with ExitStack() as undo:
+        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+                undo.callback(signal.signal, number, signal.signal(number, interrupt))
+        sys.unraisablehook = report
+        undo.callback(setattr, sys, "unraisablehook", usual_hook)
+        logger.addFilter(may_go_on)
+        undo.callback(logger.removeFilter, may_go_on)
+        try:
+            yield
+        except BaseException:
+            if received:
+                raise KeyboardInterrupt(received[0]) from None
+            raise

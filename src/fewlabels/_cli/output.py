@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
-from fewlabels._core.bar import clear_progress, printable, showing_progress
 from fewlabels._core.errors import Note
+from fewlabels._core.progress import clear_progress, printable, showing_progress
 
 _WIDTH = 96
 

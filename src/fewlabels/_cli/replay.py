@@ -26,7 +26,7 @@ from fewlabels._cli.output import table as print_table
 from fewlabels._core.errors import InputError
 
 if TYPE_CHECKING:
-    from fewlabels._replay.curves import ReplayCurve, Replay
+    from fewlabels._study.replay import Replay, ReplayCurve
 
 
 def replay(
@@ -82,14 +82,14 @@ def replay(
     plot
         A PNG file to draw the two learning curves in.
     """
-    from fewlabels._core.atomic import check_output, write_atomically
+    from fewlabels._core.files import check_output, write_atomically
     from fewlabels._core.randomness import as_seed
-    from fewlabels._features.encoding.column_encoders import Encoders
+    from fewlabels._features.column_encoders import Encoders
     from fewlabels._features.families.naming import as_family
     from fewlabels._models.kinds import KINDS
     from fewlabels._models.options import LEVEL
-    from fewlabels._replay import curves
     from fewlabels._storage.study_record import Roles
+    from fewlabels._study import replay as curves
     from fewlabels._study.pool.study_pool import StudyPool
     from fewlabels._tables.reader import open_table
     from fewlabels._tables.source import Reading
@@ -115,8 +115,8 @@ def replay(
         level=LEVEL if level is None else level,
     )
     if plot:
-        from fewlabels._replay.drawing import replay_curves
         from fewlabels._report.plots import png
+        from fewlabels._study.replay import replay_curves
 
         write_atomically(plot, png(replay_curves(result)))
     warn(result.notes)
@@ -152,7 +152,7 @@ def verdict(result: "Replay") -> str:
 def _show(result: "Replay", seeds: int) -> None:
     from fewlabels._report.wording import figure, level_name
 
-    def cells(curve: "Curve") -> dict[int, str]:
+    def cells(curve: "ReplayCurve") -> dict[int, str]:
         return {
             count: "{} ({} to {})".format(*(figure(error, 4) for error in band))
             for count, band in zip(curve.budgets.tolist(), curve.bands, strict=True)
@@ -172,7 +172,7 @@ def _show(result: "Replay", seeds: int) -> None:
 def _summary(result: "Replay") -> dict[str, Any]:
     measure = "error_rate" if result.has_classes else "rmse"
 
-    def points(curve: "Curve") -> list[dict[str, float]]:
+    def points(curve: "ReplayCurve") -> list[dict[str, float]]:
         return [
             {"labels": count, measure: median, "lower": lower, "upper": upper}
             for count, (median, lower, upper) in zip(curve.budgets, curve.bands, strict=True)

@@ -1,10 +1,23 @@
-"""Say what a long job is doing. The library only logs; a progress bar shows it."""
+"""Log what a long job is doing, and show that as a progress bar."""
+
+from __future__ import annotations
 
 import logging
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
 logger = logging.getLogger("fewlabels")
+
+# A bar that is gone sooner than this would only flicker.
+_BAR_SECONDS = 0.3
+
+# A log gets a line for each quarter of a long pass.
+_LOG_STEPS = 4
 
 
 def progress(stage: str) -> None:
@@ -31,3 +44,106 @@ def advance(done: int, total: int) -> None:
     """Say how far the current pass has come."""
     if total > 1:
         logger.debug("%d of %d", done, total, extra={"share": done / total})
+
+
+class _Stages(logging.Handler):
+    """A bar on a terminal, and elsewhere plain lines, once the job has proved long."""
+
+    lock: threading.RLock
+
+    def __init__(self, console: Console, quiet_seconds: float) -> None:
+        super().__init__()
+        self.quiet_seconds = quiet_seconds
+        self.is_live = console.is_terminal or console.is_jupyter
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        self.bar = Progress(
+            *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
+        )
+        self.task = self.bar.add_task("", total=None)
+        self.stage, self.share, self.since = "", 0.0, 0.0
+        wait = _BAR_SECONDS if self.is_live else quiet_seconds
+        self.is_long, self.timer = wait <= 0, threading.Timer(wait, self._speak_up)
+        if not self.is_long:
+            self.timer.start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        share = getattr(record, "share", None)
+        if share is None:
+            self.stage = printable(record.getMessage())
+        if share is None or share < self.share:
+            self.bar.remove_task(self.task)
+            self.task = self.bar.add_task(self.stage or "Reading", total=None)
+            self.share, self.since = 0.0, record.created
+        if share is None:
+            self._show()
+            return
+        self.bar.update(self.task, total=1.0, completed=share)
+        is_step = int(share * _LOG_STEPS) > int(self.share * _LOG_STEPS)
+        self.share = share
+        if self.is_live or (is_step and record.created - self.since >= self.quiet_seconds):
+            self._show()
+
+    def pause(self) -> None:
+        """Clear the bar, until there is more to tell."""
+        self.timer.cancel()
+        with self.lock:
+            self.stage, self.share = "", 0.0
+            if self.is_live:
+                self.is_long = True
+                self.bar.live.stop()
+
+    def _speak_up(self) -> None:
+        with self.lock:
+            self.is_long = True
+            self._show()
+
+    def _show(self) -> None:
+        if not self.is_long or not (self.stage or self.share):
+            return
+        if self.is_live:
+            self.bar.start()
+        else:
+            done = f" {self.share:.0%}" if self.share else ""
+            print(f"{self.stage or 'Reading'} ...{done}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def showing_progress(quiet_seconds: float = 0.0) -> Iterator[None]:
+    """``quiet_seconds`` is how long to wait before writing anything to a log."""
+    stages, level = _Stages(Console(stderr=True), quiet_seconds), logger.level
+    propagates = logger.propagate
+    logger.addHandler(stages)
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        stages.pause()
+        logger.removeHandler(stages)
+        logger.setLevel(level)
+        logger.propagate = propagates
+
+
+@contextmanager
+def bar_if_watched() -> Iterator[None]:
+    """For a Python caller, whose log files should get nothing unasked."""
+    console = Console(stderr=True)
+    if _shown() or not (console.is_terminal or console.is_jupyter):
+        yield
+        return
+    with showing_progress():
+        yield
+
+
+def clear_progress() -> None:
+    for stages in _shown():
+        stages.pause()
+
+
+def printable(text: str) -> str:
+    """Keep a user's text from steering the terminal."""
+    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+
+
+def _shown() -> list[_Stages]:
+    return [handler for handler in logger.handlers if isinstance(handler, _Stages)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._features.encoding.encoder import Encoder
+from fewlabels._features.encoder import Encoder
 from fewlabels._features.families.family import Expansion
 
 

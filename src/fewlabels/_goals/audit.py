@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._goals.difference_estimator import Totals
 from fewlabels._goals.proportional import (
     AS_SIZE,
     amounts,
@@ -21,7 +22,6 @@ from fewlabels._goals.proportional import (
     expected_arrivals,
     odds_against,
 )
-from fewlabels._goals.tally import Totals
 from fewlabels._pools.pool import Pool
 
 # A row that was expected to come up this often, and has no label, was asked for and is missing.

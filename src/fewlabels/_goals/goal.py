@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from fewlabels._labels.labels import Labels
-from fewlabels._labels.targets import ClassTarget, distinct_classes
+from fewlabels._labels.labels import ClassTarget, Labels, distinct_classes
 from fewlabels._models.options import Options
-from fewlabels._pools.plan import Plan
-from fewlabels._pools.prepared import Prepared
+from fewlabels._pools.prepared import Plan, Prepared
 from fewlabels._tables.source import find_name
 
 SIGNS = {"max": 1, "min": -1}

@@ -13,9 +13,14 @@ from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
 from fewlabels._goals.audit import Audit
-from fewlabels._goals.best.ranking import KEPT, Leaders, Ranker, Standings
-from fewlabels._goals.census import PoolPredictions, BlockPredictor, GroupSums, too_many_groups
+from fewlabels._goals.difference_estimator import LEAST_DRAWN, DifferenceEstimator, Totals
 from fewlabels._goals.goal import BY, SIGNS, Aim
+from fewlabels._goals.pool_predictions import (
+    BlockPredictor,
+    GroupSums,
+    PoolPredictions,
+    too_many_groups,
+)
 from fewlabels._goals.proportional import (
     AS_SIZE,
     amounts,
@@ -23,14 +28,14 @@ from fewlabels._goals.proportional import (
     odds_against,
     sizes_of,
 )
-from fewlabels._goals.tally import LEAST_DRAWN, DifferenceEstimator, Totals
+from fewlabels._goals.ranking import KEPT, Leaders, Ranker, Standings
 from fewlabels._labels.labels import Labels
-from fewlabels._models.failures.pattern import FailurePattern
+from fewlabels._models.failures import FailurePattern
 from fewlabels._models.posterior import Posterior
 from fewlabels._models.regression import Regression
-from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping, find_column
 from fewlabels._pools.pool import Pool
+from fewlabels._pools.prepared import Excerpt
 from fewlabels._tables.table import Table
 
 # Columns with this few values are grouped by unasked, so that a stored model can answer for them.
@@ -117,7 +122,9 @@ class Population:
                 rows, drawn = self.rows[self.rows < len(pool)], drawn[drawn < len(pool)]
                 arrivals = expected_arrivals(sizes, np.intersect1d(drawn, rows), rows)
                 weights = np.append(odds_against(arrivals[rows]), 0 * weights[len(rows) :])
-            self.tallied = DifferenceEstimator.of(posterior, weights, labelled, limits, is_drawn, is_sized)
+            self.tallied = DifferenceEstimator.of(
+                posterior, weights, labelled, limits, is_drawn, is_sized
+            )
             if is_sized and len(origin.sized_by) == 1 and isinstance(posterior, Regression):
                 labels, failed = self.tallied.values[: len(rows), 0], failed[failed < len(pool)]
                 self.audit = Audit.of(pool, origin.sized_by[0], rows, labels, drawn, failed)
@@ -130,7 +137,9 @@ class Population:
         ranker = None
         if self.standings:
             ranker = Ranker(posterior, self.standings, self.rows, self.failures)
-        return BlockPredictor(posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker)
+        return BlockPredictor(
+            posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker
+        )
 
     def census(self, posterior: Posterior) -> PoolPredictions:
         if self.taken is None:
@@ -231,7 +240,9 @@ class Population:
     @staticmethod
     def _take(pool: Pool, enumerator: BlockPredictor) -> PoolPredictions:
         progress("Predicting the pool")
-        return pool.widened(enumerator.posterior.width).summarise(enumerator, PoolPredictions.merged)
+        return pool.widened(enumerator.posterior.width).summarise(
+            enumerator, PoolPredictions.merged
+        )
 
 
 def _few_valued(sample: Table) -> list[str]:

@@ -15,16 +15,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, listed, quoted
+from fewlabels._core.errors import InputError, listed, quoted, row_names
 from fewlabels._core.randomness import Stream, row_uniforms
-from fewlabels._core.row_names import row_names
 from fewlabels._goals.goal import Aim
 from fewlabels._labels.class_names import class_key
 from fewlabels._pools.grouping import Grouping, GroupName
 from fewlabels._pools.pool import Pool
-from fewlabels._selection.constraints import Constraints
-from fewlabels._selection.picks import Allowance
-from fewlabels._tables.parsing.numbers import is_missing, read_numbers
+from fewlabels._spectral_sampling.constraints import Constraints
+from fewlabels._spectral_sampling.picks import Allowance
+from fewlabels._tables.numbers import is_missing, read_numbers
 from fewlabels._tables.source import find_name
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from fewlabels._core.errors import listed, quoted
-from fewlabels._labels.targets import Class, distinct_classes
-from fewlabels._tables.parsing.numbers import MISSING_WORDS
+from fewlabels._labels.labels import Class, distinct_classes
+from fewlabels._tables.numbers import MISSING_WORDS
 
 # Beside such a class, "failed" is the other outcome and not a failed measurement.
 _SUCCESS = re.compile(r"pass(ed)?|succe\w+|ok|okay|good|surviv\w+|working|intact|approved")

@@ -15,8 +15,8 @@ import numpy as np
 
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, quoted
+from fewlabels._labels.labels import Class, Task
 from fewlabels._labels.parser import ABOVE, BELOW, check_detected, is_failure
-from fewlabels._labels.targets import Class, Task
 
 if TYPE_CHECKING:
     from fewlabels._labels.class_names import ClassNames

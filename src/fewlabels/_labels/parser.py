@@ -1,24 +1,26 @@
-"""Read one target's labels from any number of columns, given from Python or typed in files."""
+"""Parse one target's labels from any number of columns, and reconcile them."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, difference
-from fewlabels._core.errors import InputError, quoted
-from fewlabels._core.row_names import row_names
-from fewlabels._labels.labels import LIMIT_SIGNS, PER_REPEAT, Labels, LabelStatus
-from fewlabels._labels.misspellings import lone_class_notes
-from fewlabels._labels.targets import (
+from fewlabels._core.errors import InputError, listed, quoted, row_names
+from fewlabels._labels.labels import (
+    LIMIT_SIGNS,
+    PER_REPEAT,
     Class,
     ClassTarget,
+    Labels,
+    LabelStatus,
     NumberTarget,
     Target,
     Task,
@@ -249,3 +251,40 @@ def are_amounts(counts: Mapping[str, int]) -> bool:
         return False
     units = Counter(re.sub(r"\d[\d.,]*", "#", text) for text in counts)
     return max(units.values()) >= 3 or max(counts.values()) == 1
+
+
+def lone_class_notes(
+    cells: Labels, origin: Callable[[int], str], is_typed: Callable[[int], bool]
+) -> list[str]:
+    """``cells`` has an entry for each cell, and the two functions take its index."""
+    filled = np.flatnonzero(~np.isnan(cells.values))
+    indices = cells.values[filled].astype(np.int64)
+    counts = np.bincount(indices)
+    commonest = [cells.target.label(int(index)) for index in np.argsort(-counts, kind="stable")]
+    notes, others = [], []
+    for index in np.flatnonzero(counts).tolist():
+        own, name = filled[indices == index], cells.target.label(index)
+        if np.ptp(cells.rows[own]):
+            continue
+        if (meant := _meant(name, commonest[: commonest.index(name)])) is not None:
+            notes.append(
+                f"Only one label says {quoted(name)} ({origin(own[0])}). It counts as a class of "
+                f"its own. If it is a typo for {quoted(meant)}, correct it."
+            )
+        elif len(counts) > 2 and is_typed(own[0]):
+            others.append(name)
+    return notes + [f"Only one label says {listed(others)}. Check the spelling."] * bool(others)
+
+
+def _meant(typed: Class, rivals: list[Class]) -> Class | None:
+    """The rival that it is a slip for. Names that differ in their digits are meant to.
+
+    >>> [_meant(typed, ["spam", "type 1"]) for typed in ("spma", "Spam", "ham", "type 2")]
+    ['spam', 'spam', None, None]
+    """
+    digits = re.findall(r"\d", str(typed))
+    alike = {
+        str(each).casefold(): each for each in rivals if re.findall(r"\d", str(each)) == digits
+    }
+    close = get_close_matches(str(typed).casefold(), alike, 1, 0.75)
+    return alike[close[0]] if close else None

@@ -13,18 +13,13 @@ import polars as pl
 from fewlabels._core.arrays import LARGEST_VALUE, BoolArray, FloatArray, IntArray, first_where
 from fewlabels._core.errors import SCREENFUL, InputError, bad_cells, counted, listed, quoted
 from fewlabels._labels.class_names import PENDING_WORDS, ClassNames
+from fewlabels._labels.labels import Class
 from fewlabels._labels.parser import ABOVE, BELOW, FAILURE_WORDS, check_detected
-from fewlabels._labels.targets import Class
-from fewlabels._tables.parsing.ambiguity import (
-    ambiguous_number,
-    check_percentages,
-    decimal_mark,
-    has_comma,
-)
-from fewlabels._tables.parsing.numbers import SPREADSHEET_ERRORS, is_missing, read_numbers
-from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.ambiguity import ambiguous_number, check_percentages, decimal_mark, has_comma
+from fewlabels._tables.numbers import SPREADSHEET_ERRORS, is_missing, read_numbers
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import guarded
+from fewlabels._tables.text import as_text
 
 # In a sheet these were typed on purpose. In a pool they are how programs export a blank.
 _FAILURES_IN_SHEETS = (*FAILURE_WORDS, "na", "n/a", "n.a.", "#n/a", "nan")

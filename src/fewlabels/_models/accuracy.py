@@ -9,7 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._models.gaussian_process.additive import FREEDOM
-from fewlabels._models.linear.linear_fit import LinearFit
+from fewlabels._models.least_squares import LinearFit
 from fewlabels._models.options import LEVEL, tails
 from fewlabels._models.problem import Problem
 

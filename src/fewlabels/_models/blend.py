@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._core.groups import design_effect
-from fewlabels._models.problem import Candidate, Inputs, Member, Problem
-from fewlabels._models.scales import Scale
+from fewlabels._models.options import Scale
+from fewlabels._models.problem import Candidate, Inputs, Member, Problem, design_effect
 
 # Shares are drawn toward even ones as if by this many labels, since few cannot tell members apart.
 _EVENING_LABELS = 20

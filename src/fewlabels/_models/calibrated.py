@@ -9,18 +9,23 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
-from fewlabels._core.groups import design_effect
 from fewlabels._models.accuracy import LearningCurve, pace_of, pool_error
 from fewlabels._models.blend import Blend
 from fewlabels._models.error_model import ErrorCovariates, ErrorModel
 from fewlabels._models.flags import outlying_scores
 from fewlabels._models.gaussian_process.additive import FREEDOM, MOST_CENTERS, standardisation
 from fewlabels._models.joint import Conditioned, Covariance, Joint
-from fewlabels._models.options import clipped
+from fewlabels._models.options import (
+    LINEAR,
+    Scale,
+    ScaleName,
+    clipped,
+    is_usual_value,
+    spans_orders,
+)
 from fewlabels._models.posterior import SAMPLE_ROWS, Marginals, TrainingSet
-from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._models.problem import Candidate, Inputs, Problem, design_effect
 from fewlabels._models.regression import Regression
-from fewlabels._models.scales import LINEAR, Scale, ScaleName, is_usual_value, spans_orders
 from fewlabels._tables.table import Table
 
 # A row's variance takes time as the square of the labels that it allows for.
@@ -125,7 +130,9 @@ class Calibrated(Regression):
         rows = self._surroundings.of_labelled(self.errors.scale(self.held_out[:, 0]))
         return Marginals(self.held_out, partial(self._quantiles, rows, self.errors.sizes(rows)))
 
-    def _quantiles(self, rows: ErrorCovariates, sizes: FloatArray, levels: FloatArray) -> FloatArray:
+    def _quantiles(
+        self, rows: ErrorCovariates, sizes: FloatArray, levels: FloatArray
+    ) -> FloatArray:
         return clipped(self.errors.quantiles(rows, sizes, levels, FREEDOM), self.bounds)
 
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._models.linear.linear_fit import plotting_positions
+from fewlabels._models.least_squares import plotting_positions
+from fewlabels._models.options import Scale, winsorised
 from fewlabels._models.problem import Inputs
-from fewlabels._models.scales import Scale, winsorised
 
 # The errors' shape may change with the prediction, as it does beside a bound. So quantiles are
 # taken at these heights, each mostly from the labels nearby.

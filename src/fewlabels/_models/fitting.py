@@ -9,8 +9,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, quoted
 from fewlabels._core.threads import cores
-from fewlabels._labels.labels import Labels
-from fewlabels._labels.targets import ClassTarget
+from fewlabels._labels.labels import ClassTarget, Labels
 from fewlabels._models.calibrated import Calibrated
 from fewlabels._models.classification import Classification
 from fewlabels._models.flags import confirmed_typos, corrected
@@ -20,8 +19,8 @@ from fewlabels._models.options import LEVEL, Options, clipped
 from fewlabels._models.posterior import Posterior, TrainingSet
 from fewlabels._models.problem import Inputs, Problem, is_remeasuring
 from fewlabels._models.regression import LeastSquaresRegression, Regression
-from fewlabels._pools.excerpt import Excerpt
-from fewlabels._pools.passes.outliers import Outlier
+from fewlabels._pools.misreadings import Outlier
+from fewlabels._pools.prepared import Excerpt
 
 _ONE_GROUP = (
     "All the labels come from one group, so the stated error holds only within it, and may be far "

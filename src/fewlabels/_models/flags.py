@@ -9,8 +9,8 @@ import numpy as np
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.linalg import squared_distances
 from fewlabels._features.basis import Features
-from fewlabels._models.linear.linear_fit import LinearFit
-from fewlabels._pools.passes.outliers import Outlier
+from fewlabels._models.least_squares import LinearFit
+from fewlabels._pools.misreadings import Outlier
 from fewlabels._tables.table import Table
 
 MOST_SUSPECTS = 5

@@ -12,7 +12,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.linalg import squared_norms
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.linear.span import inverse_root
+from fewlabels._models.ridge import inverse_root
 
 
 class Covariance(Protocol):

@@ -11,20 +11,19 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._core.groups import group_folds
 from fewlabels._features.families.taylor import Taylor
-from fewlabels._labels.targets import Task
+from fewlabels._labels.labels import Task
 from fewlabels._models.blend import on_scales, rescaled
 from fewlabels._models.classification import Constant, LogChances
 from fewlabels._models.gaussian_process.classifier import class_scores
 from fewlabels._models.gaussian_process.smooth import number_processes
-from fewlabels._models.linear.linear_fit import LinearFit, held_out_errors
-from fewlabels._models.linear.logistic import logistic
-from fewlabels._models.linear.ridge import ridge
-from fewlabels._models.problem import Candidate, Inputs, Problem
-from fewlabels._models.scales import LINEAR, spans_orders
-from fewlabels._models.scikit_learn.forest import forest
-from fewlabels._models.scikit_learn.wrapped import View, weight_argument, wrapped
+from fewlabels._models.least_squares import LinearFit, held_out_errors
+from fewlabels._models.logistic import logistic
+from fewlabels._models.options import LINEAR, spans_orders
+from fewlabels._models.problem import Candidate, Inputs, Problem, group_folds
+from fewlabels._models.ridge import ridge
+from fewlabels._models.scikit_learn import View, forest, weight_argument, wrapped
+from fewlabels._streams import is_online
 
 # Fewer distinct rows cannot tell one kind of model from another.
 LEAST_TO_COMPARE = 12
@@ -136,7 +135,7 @@ class Kind:
         # Importing scikit-learn takes a second, which the plain fit need not spend.
         from sklearn.base import is_classifier
 
-        from fewlabels._models.linear.weighted_regressor import WeightedRegressor, checked_alpha
+        from fewlabels._models.estimators import WeightedRegressor, checked_alpha
 
         if type(model) is WeightedRegressor and model.fit_intercept:
             alpha = checked_alpha(model.alpha)
@@ -174,17 +173,16 @@ def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> li
 
 def _estimator(name: str, estimator: Any, problem: Problem) -> Candidate:
     """A network makes its own terms, and only the online learners are sure to take sparse rows."""
-    from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
+    from fewlabels._models.estimators import TwoLayerRegressor
 
-    is_online = type(estimator).__module__.startswith("fewlabels._online")
-    view: View = "everything" if is_online else "terms"
+    view: View = "everything" if is_online(estimator) else "terms"
     if isinstance(estimator, TwoLayerRegressor):
         view = "points" if estimator.bias else "uncentred"
     return wrapped(problem, name, estimator, view, standardise=name == "online")
 
 
 def _online(problem: Problem) -> Candidate:
-    from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
+    from fewlabels._streams.estimators import OnlineClassifier, OnlineRegressor
 
     # Few labels need many passes to settle, and many need few.
     passes = min(max(20_000 // len(problem), 3), 50)
@@ -194,7 +192,7 @@ def _online(problem: Problem) -> Candidate:
 
 def _network(problem: Problem) -> Candidate:
     """The network that the rows were chosen for."""
-    from fewlabels._models.network.two_layer_regressor import TwoLayerRegressor
+    from fewlabels._models.estimators import TwoLayerRegressor
 
     family = problem.excerpt.family
     taylor = family if isinstance(family, Taylor) else Taylor()

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.errors import listed, quoted, warn_user
 from fewlabels._features.basis import Features
-from fewlabels._labels.targets import Target
+from fewlabels._labels.labels import Target
 from fewlabels._models.flags import corrected, far_distance, farther_than
 from fewlabels._models.joint import Joint
 from fewlabels._models.options import LEVEL, tails
 from fewlabels._models.problem import Inputs
-from fewlabels._pools.passes.outliers import Outlier
+from fewlabels._pools.misreadings import Outlier
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 

@@ -13,15 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._labels.targets import NumberTarget
+from fewlabels._labels.labels import NumberTarget
 from fewlabels._models.accuracy import Accuracy, pure_error
 from fewlabels._models.flags import corrected, suspect_labels
-from fewlabels._models.linear.coefficients import Coefficient, coefficients
-from fewlabels._models.linear.linear_fit import LinearFit
-from fewlabels._models.options import Bounds, clipped
+from fewlabels._models.least_squares import Coefficient, LinearFit, coefficients
+from fewlabels._models.options import Bounds, ScaleName, clipped, is_usual_value
 from fewlabels._models.posterior import Forecast, Marginals, Posterior, Suspect
 from fewlabels._models.problem import Inputs, copies_among
-from fewlabels._models.scales import ScaleName, is_usual_value
 from fewlabels._tables.table import Table
 
 

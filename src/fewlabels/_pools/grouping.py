@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import InputError, quoted, unknown_column
-from fewlabels._core.row_names import row_names
+from fewlabels._core.errors import InputError, quoted, row_names, unknown_column
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.source import find_name, folded
 from fewlabels._tables.table import Table, date_text

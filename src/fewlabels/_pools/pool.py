@@ -1,21 +1,19 @@
-"""A pool is a list of loadable parts. A pass maps over their blocks and merges the results."""
+"""A pool as a list of loadable parts, over which passes are made."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.cluster import shipped
-from fewlabels._core.passes import Part, in_pairs, mapped, merged, within
+from fewlabels._core.passes import Part, in_pairs, mapped, merged, shipped, within
 from fewlabels._core.threads import stop_if_asked
-from fewlabels._pools.row_cache import RowCache
 from fewlabels._tables.table import Table
 
 Summary = TypeVar("Summary")
@@ -25,6 +23,34 @@ _BLOCK_CELLS = 2_000_000
 _LEAST_BLOCK_ROWS = 2048
 # A pass holds several numbers for each row, however few its columns are.
 _LEAST_WIDTH = 16
+
+_MOST_KEPT = 6
+
+
+class RowCache:
+    """The last few sets of rows that passes brought: samples, candidates and labelled rows."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[IntArray, Table]] = []
+
+    def keep(self, rows: IntArray, table: Table) -> None:
+        self._kept = [(rows, table), *self._kept[: _MOST_KEPT - 1]]
+
+    def take(self, rows: IntArray, fetch: Callable[[IntArray], Table]) -> Table:
+        """The rows in this order. ``fetch`` gets the ascending positions that are not here."""
+        missing, positions, tables = np.unique(rows), [], []
+        for kept, table in self._kept:
+            found = np.flatnonzero(np.isin(kept, missing))
+            positions.append(kept[found])
+            tables.append(table.take(found))
+            missing = np.setdiff1d(missing, kept[found], assume_unique=True)
+        if len(missing) or not tables:
+            positions.append(missing)
+            tables.append(fetch(missing))
+            self.keep(missing, tables[-1])
+        here = np.concatenate(positions)
+        order = np.argsort(here)
+        return reduce(Table.stacked_on, tables).take(order[here.searchsorted(rows, sorter=order)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""A pool with its features learnt, ready for any number of selections."""
+"""A pool with its features learnt, and the excerpt of it that a fit needs."""
 
 from __future__ import annotations
 
@@ -11,25 +11,29 @@ import numpy as np
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, condensed, quoted
 from fewlabels._core.progress import progress
-from fewlabels._features.basis import Features
-from fewlabels._features.encoding.column_encoders import Encoders
-from fewlabels._features.encoding.columns import Column, spelling_notes, unused
-from fewlabels._features.encoding.spectra import with_spectrum
+from fewlabels._features.basis import Features, PrincipalTerms
+from fewlabels._features.column_encoders import Encoders
+from fewlabels._features.columns import Column, spelling_notes, unused, with_spectrum
 from fewlabels._features.families.family import Family, Linear, Sample
 from fewlabels._features.families.mapped import Mapped
-from fewlabels._pools.excerpt import Excerpt
 from fewlabels._pools.grouping import Grouping
-from fewlabels._pools.passes.misreadings import misreadings, smiles_notes, unreadable
-from fewlabels._pools.passes.orthonormalize import features_over, learn_features
-from fewlabels._pools.passes.outliers import Outlier, find_outliers
-from fewlabels._pools.passes.profile import with_profile
-from fewlabels._pools.passes.sketch import by_leverage, sketch_pool
-from fewlabels._pools.plan import Plan
+from fewlabels._pools.misreadings import (
+    Outlier,
+    find_outliers,
+    misreadings,
+    smiles_notes,
+    unreadable,
+)
+from fewlabels._pools.orthonormalize import features_over, learn_features
 from fewlabels._pools.pool import Pool
+from fewlabels._pools.profile import with_profile
+from fewlabels._pools.sketch import by_leverage, sketch_pool
 from fewlabels._tables.table import Table
 
 _LINEAR = Linear()
 _SAMPLE_ROWS = 4096
+
+_LABELS_PER_DIRECTION = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,3 +179,75 @@ def check_not_empty(name: str, n_rows: int, n_columns: int) -> None:
         raise InputError(
             f"{name} is empty: it has no columns to choose by. Add columns that describe each row."
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The family's ``features``, and the ``basis`` that rows are chosen and weighted for."""
+
+    features: Features
+    basis: Features
+    rank: int
+    count: int | None
+
+    @classmethod
+    def of(
+        cls, pool: Pool, features: Features, count: int | None, sample: Callable[[], Sample]
+    ) -> Plan:
+        projection = features.encoder.projection
+        rank = features.rank
+        if projection:
+            rank = min(rank + projection.rank - projection.width, len(pool))
+        if count is None or (count >= rank and not projection):
+            return cls(features, features, rank, count)
+        points = sample()
+        directions = max(count // _LABELS_PER_DIRECTION, 1)
+        leading = PrincipalTerms.learn(features, points.points, points.shares, directions)
+        return cls(features, features_over(pool, features.encoder, leading), rank, count)
+
+    @property
+    def is_regularised(self) -> bool:
+        return self.basis is not self.features or self.features.encoder.projection is not None
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.is_regularised:
+            return []
+        reason = f"The model has {self.rank:,} unknowns, which is more than it will have labels"
+        if self.features.encoder.projection:
+            reason = "The pool's words or columns are too many to fit one by one"
+        return [
+            f"{reason}. So the rows are chosen for the pool's main patterns, and the fit will be "
+            "regularised, which holds weak effects near zero."
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    """Some ``rows`` in ascending order with their ``table`` of cells, and a random ``sample``.
+
+    ``groups`` has a number for each row's group, where groups are labelled whole.
+    """
+
+    plan: Plan
+    family: Family
+    outliers: list[Outlier]
+    rows: IntArray
+    table: Table
+    sample: Table
+    pool_size: int
+    seed: int
+    groups: IntArray | None = None
+
+    def at(self, rows: IntArray) -> Excerpt:
+        return self._taken(self.rows.searchsorted(rows))
+
+    def joined(self, other: Excerpt) -> Excerpt:
+        rows, table = np.append(self.rows, other.rows), self.table.stacked_on(other.table)
+        groups = None if other.groups is None else np.r_[self.groups, other.groups]
+        both = replace(self, rows=rows, table=table, groups=groups)
+        return both._taken(np.unique(rows, return_index=True)[1])
+
+    def _taken(self, at: IntArray) -> Excerpt:
+        groups = None if self.groups is None else self.groups[at]
+        return replace(self, rows=self.rows[at], table=self.table.take(at), groups=groups)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fewlabels._goals.classes.demand import GivenDemand
+from fewlabels._goals.thresholds import GivenDemand
 
 if TYPE_CHECKING:
     import polars as pl

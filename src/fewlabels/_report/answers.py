@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from fewlabels._labels.targets import Task
+from fewlabels._labels.labels import Task
 from fewlabels._report.answer import Answer, FitRequest
-from fewlabels._report.best.answer import best_answer
-from fewlabels._report.class_findings import ClassFindings
+from fewlabels._report.audit import audit_answer
+from fewlabels._report.best_rows import best_answer
+from fewlabels._report.check import check_answer
+from fewlabels._report.class_findings import ClassFindings, classes_answer, threshold_answer
+from fewlabels._report.comparisons import comparison_answer, share_answer
 from fewlabels._report.drivers import drivers_answer
 from fewlabels._report.findings import Findings
-from fewlabels._report.mean.answer import mean_answer
-from fewlabels._report.mean.audit import audit_answer
-from fewlabels._report.mean.scores import comparison_answer, share_answer
 from fewlabels._report.number_findings import NumberFindings
-from fewlabels._report.trust.check_answer import check_answer
-from fewlabels._report.trust.class_answers import classes_answer, threshold_answer
+from fewlabels._report.totals import mean_answer
 
 FINDINGS: dict[Task, type[Findings]] = {
     "regression": NumberFindings,

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fewlabels._core.errors import listed, quoted
-from fewlabels._features.encoding.columns import treatments
+from fewlabels._features.columns import treatments
 from fewlabels._goals.drivers import Effect
 from fewlabels._models.classification import Classification
-from fewlabels._report.answer import Answer, Details, Plot, FitRequest
+from fewlabels._report.answer import Answer, Details, FitRequest, Plot
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import in_sentence, percentage
 

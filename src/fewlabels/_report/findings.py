@@ -11,13 +11,12 @@ import numpy as np
 
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import counted
-from fewlabels._core.row_names import Naming
+from fewlabels._core.errors import Naming, counted
 from fewlabels._goals.audit import Audit
-from fewlabels._goals.classes.demand import Demand
 from fewlabels._goals.goal import Aim
+from fewlabels._goals.thresholds import Demand
 from fewlabels._labels.labels import Labels
-from fewlabels._models.linear.coefficients import Coefficient
+from fewlabels._models.least_squares import Coefficient
 from fewlabels._pools.prepared import Prepared
 from fewlabels._report.answer import Answer, Details
 from fewlabels._report.wording import level_name

@@ -10,11 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from fewlabels._core.arrays import evenly_spaced
-from fewlabels._models.linear.coefficients import term_spreads
+from fewlabels._models.least_squares import term_spreads
 from fewlabels._report import plots
-from fewlabels._report.diagnostics import TITLE, explained
 from fewlabels._report.findings import Findings, ReportedPool
-from fewlabels._report.wording import figure
+from fewlabels._report.wording import TITLE, explained, figure
 from fewlabels._storage.snapshot import Snapshot
 
 _MAP_ROWS = 4000

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fewlabels._core.atomic import write_atomically
 from fewlabels._core.errors import InputError
-from fewlabels._storage.parts import decoded, encoded
-from fewlabels._storage.versions import Document, migrated
+from fewlabels._core.files import write_atomically
+from fewlabels._storage.parts import Document, decoded, encoded, migrated
+from fewlabels._streams import is_online
 
 if TYPE_CHECKING:
     from fewlabels._goals.population import Population
+    from fewlabels._importance_updates.learner import Learner
     from fewlabels._models.posterior import Posterior
-    from fewlabels._online.learning.learner import Learner
 
 _DAMAGE = (
     AttributeError,
@@ -99,7 +99,7 @@ def _header(content: Any, arrays: dict[str, Any]) -> Document:
         return {"kind": "model", **parts, "features": content.features}
     if isinstance(content, dict):
         return {"kind": "targets", "models": {t: _header(m, arrays) for t, m in content.items()}}
-    if type(content).__module__.startswith("fewlabels._online"):
+    if is_online(content):
         from fewlabels._storage.online import online_parts
 
         header, own_arrays = online_parts(content)

@@ -10,18 +10,16 @@ import numpy as np
 from msgspec import Meta, Struct, convert, to_builtins
 
 from fewlabels._core.errors import InputError
-from fewlabels._online.kernels.least_squares.window import MOST_WAITING, N_WAITING, WIDTH
-from fewlabels._online.kernels.querying.controller import N_EXACT
-from fewlabels._online.learning.balance import Balance
-from fewlabels._online.learning.learner import Learner
-from fewlabels._online.learning.query_strategy import QueryStrategy, checked_rate
-from fewlabels._online.learning.settings import LearnerSettings, checked_passes
-from fewlabels._online.learning.window import Window
-from fewlabels._online.streams.crosses import Crosses
-from fewlabels._online.streams.hashed_learner import HashedLearner
+from fewlabels._importance_updates.balance import Balance
+from fewlabels._importance_updates.inputs import LearnerSettings, checked_passes
+from fewlabels._importance_updates.learner import Learner
+from fewlabels._importance_updates.least_squares import MOST_WAITING, N_WAITING, WIDTH, Window
+from fewlabels._importance_updates.querying import N_EXACT, QueryStrategy, checked_rate
+from fewlabels._streams.crosses import Crosses
+from fewlabels._streams.minibatch import HashedLearner
 
 if TYPE_CHECKING:
-    from fewlabels._online.streams.feature_hashing import Columns
+    from fewlabels._streams.feature_hashing import Columns
 
 Arrays = dict[str, np.ndarray]
 Count = Annotated[int, Meta(ge=1)]
@@ -65,7 +63,7 @@ class SamplerRecord(Struct):
 
 
 class OnlineRecord(Struct, tag_field="kind", tag="online"):
-    """The arrays beside this header are laid out as in ``kernels.layout``.
+    """The arrays beside this header are laid out as in ``layout``.
 
     Format 2 added the fields with defaults, which say what every model of format 1 was.
     """
@@ -94,8 +92,8 @@ def online_parts(model: Any) -> tuple[dict[str, Any], Arrays]:
 
 def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
     """The estimator or sampler. A damaged part raises a ValueError that names it."""
-    from fewlabels._online.estimators import OnlineClassifier, OnlineRegressor
-    from fewlabels._online.stream_sampler import StreamSampler
+    from fewlabels._streams.estimators import OnlineClassifier, OnlineRegressor
+    from fewlabels._streams.stream_sampler import StreamSampler
 
     record = convert(header, OnlineRecord)
     learner = _restored_learner(record, arrays)
@@ -116,8 +114,8 @@ def restored_learner(header: dict[str, Any], arrays: Arrays) -> Learner:
 
 def _model_parts(model: Any) -> tuple[OnlineRecord, Arrays]:
     # Only now, so that the commands do not wait for scikit-learn.
-    from fewlabels._online.base_estimator import OnlineEstimator
-    from fewlabels._online.stream_sampler import StreamSampler
+    from fewlabels._streams.estimators import OnlineEstimator
+    from fewlabels._streams.stream_sampler import StreamSampler
 
     if isinstance(model, StreamSampler):
         if not model._strategy:
@@ -226,8 +224,8 @@ def _columns_record(columns: Columns) -> ColumnsRecord:
 
 def _restored_columns(record: ColumnsRecord) -> Columns:
     # Only now, so that a model of text does not wait for polars.
-    from fewlabels._online.streams.feature_hashing import Columns
-    from fewlabels._tables.inference.column_types import ColumnTypes
+    from fewlabels._streams.feature_hashing import Columns
+    from fewlabels._tables.column_types import ColumnTypes
     from fewlabels._tables.source import Reading
 
     notation = Reading(decimal=record.habits.decimal, dates=record.habits.dates)

@@ -1,44 +1,48 @@
-"""Turn a model's parts into JSON and arrays, and back. Only the listed types can be rebuilt."""
+"""Turn a model's parts into JSON and arrays, and back. Only listed types can be rebuilt."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from fewlabels._core.errors import InputError
+from fewlabels._streams import is_online
 
 # The format: each kind of part, then the class that holds it and its stored fields. Where an
 # attribute is renamed, its field is written "stored:attribute", and old files still open. They may
 # lack the fields in _LATER, which then have their defaults.
 _PARTS = {
-    "activation": ("_features.families.activations.Activation", "name coefficients"),
+    "activation": ("_features.families.taylor.Activation", "name coefficients"),
     "aim": ("_goals.goal.Aim", "goal by find optimize require size compare against sized_by"),
     "audit": (
         "_goals.audit.Audit",
         "column errors sizes weights rest interval is_of_values is_evident books",
     ),
-    "census": ("_goals.census.PoolPredictions", "labelled sample whole groups leaders"),
-    "criteria": ("_goals.best.criteria.Criteria", "objective requirements"),
-    "criterion": ("_goals.best.criteria.Criterion", "target sign find least"),
-    "leaders": ("_goals.best.ranking.Leaders", "rows merits intervals meets chances size"),
-    "standings": ("_goals.best.ranking.Standings", "criteria rows merits failed"),
-    "group sums": ("_goals.census.GroupSums", "names counts values variances of_labelled"),
+    "census": ("_goals.pool_predictions.PoolPredictions", "labelled sample whole groups leaders"),
+    "criteria": ("_goals.objectives.Criteria", "objective requirements"),
+    "criterion": ("_goals.objectives.Criterion", "target sign find least"),
+    "leaders": ("_goals.ranking.Leaders", "rows merits intervals meets chances size"),
+    "standings": ("_goals.ranking.Standings", "criteria rows merits failed"),
+    "group sums": (
+        "_goals.pool_predictions.GroupSums",
+        "names counts values variances of_labelled",
+    ),
     "population": (
         "_goals.population.Population",
         "aim rows weights not_drawn few_valued failures clusters standings "
         "census:taken tally:tallied audit",
     ),
     "constant": ("_models.classification.Constant", "chances:values"),
-    "predicted": ("_goals.census.PredictedRows", "rows values variances"),
+    "predicted": ("_goals.pool_predictions.PredictedRows", "rows values variances"),
     "failure pattern": (
-        "_models.failures.pattern.FailurePattern",
+        "_models.failures.FailurePattern",
         "boxes rates smooth smooth_share usual worst share where",
     ),
-    "failure condition": ("_models.failures.region.Condition", "column kind level sign low high"),
-    "blank filler": ("_features.encoding.imputation.Imputer", "mean covariance"),
+    "failure condition": ("_models.failures.Condition", "column kind level sign low high"),
+    "blank filler": ("_features.encoder.Imputer", "mean covariance"),
     "additive process": (
         "_models.gaussian_process.additive.AdditiveProcess",
         "covariance slopes centers duals lines",
@@ -63,7 +67,7 @@ _PARTS = {
         "_models.accuracy.LearningCurve",
         "now floor factors n_labels rank pool_size pace",
     ),
-    "scale": ("_models.scales.Scale", "name shift top"),
+    "scale": ("_models.options.Scale", "name shift top"),
     "suspect": ("_models.posterior.Suspect", "row label expected"),
     "classes": (
         "_models.classification.Classification",
@@ -76,41 +80,41 @@ _PARTS = {
         "scales centers wide_centers duals intercepts",
     ),
     "neighbourhoods": (
-        "_models.gaussian_process.neighbours.Neighbourhoods",
+        "_models.gaussian_process.classifier.Neighbourhoods",
         "numbers knots ranks warps others term_groups place_groups frequencies centers sizes "
         "anchors smoothed",
     ),
     "column": (
-        "_features.encoding.columns.Column",
+        "_features.columns.Column",
         "name kind role treatment center scale rounding levels shares extent "
         "spacing blank embedding",
     ),
     "encoder": (
-        "_features.encoding.encoder.Encoder",
+        "_features.encoder.Encoder",
         "columns filler:imputer vocabularies projection scalings",
     ),
-    "scaling": ("_features.encoding.column_encoders.Scaling", "centers factors properties"),
+    "scaling": ("_features.column_encoders.Scaling", "centers factors properties"),
     "estimate": ("_models.accuracy.Estimate", "value lower upper"),
     "features": ("_features.basis.Features", "encoder transform rho expansion"),
-    "forest": ("_models.scikit_learn.forest.Forest", "roots columns thresholds children values"),
+    "forest": ("_models.scikit_learn.Forest", "roots columns thresholds children values"),
     "landmarks": ("_features.families.kernel.Landmarks", "kernel linear length landmarks mixtures"),
     "least squares": ("_models.kinds.LeastSquares", "intercept slopes"),
-    "lines": ("_models.linear.span.Lines", "intercepts slopes columns wide_slopes"),
+    "lines": ("_models.ridge.Lines", "intercepts slopes columns wide_slopes"),
     "network": (
-        "_models.network.two_layer.TwoLayerNetwork",
+        "_models.two_layer.TwoLayerNetwork",
         "activation center shrink weights biases signs level gain alpha",
     ),
-    "outlier": ("_pools.passes.outliers.Outlier", "column typical reach rows"),
+    "outlier": ("_pools.misreadings.Outlier", "column typical reach rows"),
     "products": ("_features.families.polynomial.Products", "mix shift recurrence factors linear"),
-    "projection": ("_features.encoding.projection.Projection", "anchors mixtures center rank gain"),
+    "projection": ("_features.wide_block.Projection", "anchors mixtures center rank gain"),
     "series": ("_features.families.taylor.Series", "products degree remainder"),
     "training set": (
         "_models.posterior.TrainingSet",
         "features typos rows points labels weights pool_size groups",
     ),
-    "vocabulary": ("_features.encoding.tfidf.Vocabulary", "buckets rows_with n_rows"),
+    "vocabulary": ("_features.wide_block.Vocabulary", "buckets rows_with n_rows"),
     "wrapped": (
-        "_models.scikit_learn.wrapped.Wrapped",
+        "_models.scikit_learn.Wrapped",
         "estimator view n_outputs columns level spread",
     ),
     "stack": ("_models.blend.Blend", "names members shares held_out"),
@@ -130,45 +134,45 @@ _PARTS = {
         "training notes alpha bounds unflagged level",
     ),
     "drawn tally": (
-        "_goals.tally.DifferenceEstimator",
+        "_goals.difference_estimator.DifferenceEstimator",
         "rows values expected is_limit gaps weights clusters design_effect rare_case is_sized",
     ),
     # Only versions 1 and 2 have the rest.
     "classification": (
-        "_storage.legacy.second_classes.SecondClassification",
+        "_storage.legacy.SecondClassification",
         "training notes blend classes prevalence sharpness error_rate cutoff",
     ),
-    "odds": ("_storage.legacy.second_classes.Odds", "scores"),
-    "process": ("_storage.legacy.second_classes.Process", "lines ranks scales centers duals"),
-    "ranks": ("_storage.legacy.second_classes.Ranks", "knots values"),
+    "odds": ("_storage.legacy.Odds", "scores"),
+    "process": ("_storage.legacy.Process", "lines ranks scales centers duals"),
+    "ranks": ("_storage.legacy.Ranks", "knots values"),
     "covariance": (
-        "_storage.legacy.second_models.DoubleCovariance",
+        "_storage.legacy.DoubleCovariance",
         "terms variances inverse_lengths curves noise",
     ),
     "tally": (
-        "_storage.legacy.second_models.SecondDifferenceEstimator",
+        "_storage.legacy.SecondDifferenceEstimator",
         "rows values expected is_limit gaps weights clusters is_drawn design_effect",
     ),
     "blend": (
-        "_storage.legacy.second_models.HalvedBlend",
+        "_storage.legacy.HalvedBlend",
         "names members shares held_out strain:halving_ratio",
     ),
     "blend regression": (
-        "_storage.legacy.second_models.SecondBlend",
+        "_storage.legacy.SecondBlend",
         "training notes alpha bounds slips blend main_scale covariance copies errors curve",
     ),
     "column terms": (
-        "_storage.legacy.second_models.RoughTerms",
+        "_storage.legacy.RoughTerms",
         "numbers knots ranks warps others term_groups place_groups frequencies is_rough "
         "centers sizes",
     ),
     "first blend regression": (
-        "_storage.legacy.first_blends.FirstBlendRegression",
+        "_storage.legacy.FirstBlendRegression",
         "training notes alpha bounds slips blend",
     ),
-    "rescaled": ("_storage.legacy.second_models.Capped", "member scale spread ceiling"),
+    "rescaled": ("_storage.legacy.Capped", "member scale spread ceiling"),
     "linear regression": (
-        "_storage.legacy.second_models.SecondLeastSquares",
+        "_storage.legacy.SecondLeastSquares",
         "training notes alpha bounds slips",
     ),
 }
@@ -184,11 +188,13 @@ _LATER = {
 _ESTIMATORS = {
     "AutoClassifier": "_api.auto_estimators.AutoClassifier",
     "AutoRegressor": "_api.auto_estimators.AutoRegressor",
-    "TwoLayerRegressor": "_models.network.two_layer_regressor.TwoLayerRegressor",
-    "WeightedRegressor": "_models.linear.weighted_regressor.WeightedRegressor",
+    "TwoLayerRegressor": "_models.estimators.TwoLayerRegressor",
+    "WeightedRegressor": "_models.estimators.WeightedRegressor",
 }
 _HOMES = {kind: home for kind, (home, _) in _PARTS.items()} | _ESTIMATORS
 _NAMES = {f"fewlabels.{home}": kind for kind, home in _HOMES.items()}
+
+Document = dict[str, Any]
 
 
 def encoded(value: Any, arrays: dict[str, Any]) -> Any:
@@ -247,7 +253,7 @@ def _each(items: Mapping[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
 
 def _encoded_object(value: Any, arrays: dict[str, Any]) -> dict[str, Any]:
     home = type(value).__module__
-    if home.startswith("fewlabels._online"):
+    if is_online(value):
         from fewlabels._storage.online import online_parts
 
         header, own = online_parts(value)
@@ -287,3 +293,22 @@ def _decoded_object(stored: dict[str, Any], items: dict[str, Any]) -> Any:
     estimator = rebuilt(**items["settings"])
     vars(estimator).update(items["learnt"])
     return estimator
+
+
+def migrated(document: Any, steps: Sequence[Callable[[Document], Document]], name: str) -> Document:
+    """The first step leads from version 1 to 2, and so on. Damage raises ValueError."""
+    version = document.pop("format", None) if isinstance(document, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError("Expected a whole number from 1 - at `$.format`")
+    check_not_newer(version, len(steps) + 1, name)
+    for step in steps[version - 1 :]:
+        document = step(document)
+    return document
+
+
+def check_not_newer(version: int, newest: int, name: str) -> None:
+    if version > newest:
+        raise InputError(
+            f"{name} has format {version}, and this version of fewlabels reads up to {newest}. "
+            "Upgrade fewlabels."
+        )

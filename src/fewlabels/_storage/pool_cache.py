@@ -27,21 +27,20 @@ import polars as pl
 
 from fewlabels import _tables
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.atomic import replacing
 from fewlabels._core.errors import InputError
+from fewlabels._core.files import CACHE_FOLDER, replacing
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import advance, progress
-from fewlabels._core.study_files import CACHE_FOLDER
+from fewlabels._pools.inputs import pool_of_pieces
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.scan import pool_of_pieces
-from fewlabels._tables.cells import only
+from fewlabels._tables.ambiguity import decimal_mark
 from fewlabels._tables.formats.bytestream import NPY, PARQUET, XLSX, opened
-from fewlabels._tables.parsing.ambiguity import decimal_mark
-from fewlabels._tables.parsing.blanks import declared_codes
+from fewlabels._tables.frames import only
 from fewlabels._tables.pieces import Piece, Pieces
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, unguarded
+from fewlabels._tables.text import declared_codes
 
 CACHE = Path(CACHE_FOLDER, "pool.zip")
 

@@ -17,10 +17,10 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, IntArray
-from fewlabels._core.row_names import in_pool
+from fewlabels._core.errors import in_pool
 from fewlabels._labels.labels import measurement_keys
 from fewlabels._storage.study_record import Batch, Entry, Input, Record
-from fewlabels._tables.cells import Cell
+from fewlabels._tables.frames import Cell
 from fewlabels._tables.table import Table
 
 ASK = np.dtype(

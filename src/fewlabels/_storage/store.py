@@ -18,9 +18,9 @@ import numpy as np
 from msgspec import Struct, convert, json, structs
 
 from fewlabels._core.errors import InputError
+from fewlabels._storage.parts import check_not_newer
 from fewlabels._storage.snapshot import ASK, Removal, RowCells, Snapshot
 from fewlabels._storage.study_record import Batch, Entry, Input, Record
-from fewlabels._storage.versions import check_not_newer
 
 VERSION = 3
 # How long to wait for another writer's commit. It bounds a wait, and no result depends on it.

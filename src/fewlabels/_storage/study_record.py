@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta, Struct, convert, field
 from msgspec.structs import asdict
 
-from fewlabels._features.encoding.columns import Column
-from fewlabels._goals.classes.demand import Demand
+from fewlabels._features.columns import Column
 from fewlabels._goals.goal import Aim
-from fewlabels._labels.targets import Class, Task
+from fewlabels._goals.thresholds import Demand
+from fewlabels._labels.labels import Class, Task
 from fewlabels._models.options import Options
 from fewlabels._tables.source import Reading
 from fewlabels._tables.writing import Dialect

@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 import fewlabels
-from fewlabels._api.select_rows import select_from
+from fewlabels._api.select import select_from
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, as_seed, generator
+from fewlabels._goals.difference_estimator import LEAST_DRAWN
 from fewlabels._goals.goal import SIGNS, Aim
 from fewlabels._goals.population import Origin
-from fewlabels._goals.tally import LEAST_DRAWN
 from fewlabels._labels.labels import Labels, occurrences
-from fewlabels._selection.balanced.guidance import Guidance
-from fewlabels._selection.constraints import Constraints, Size, check_prices, if_unequal
-from fewlabels._selection.design import Design
-from fewlabels._selection.groups import cost_of
-from fewlabels._selection.methods import Request
-from fewlabels._selection.weighting import Weighting
+from fewlabels._spectral_sampling.constraints import Constraints, Size, check_prices, if_unequal
+from fewlabels._spectral_sampling.design import Design, cost_of
+from fewlabels._spectral_sampling.guidance import Guidance
+from fewlabels._spectral_sampling.methods import Request
+from fewlabels._spectral_sampling.weighting import Weighting
 from fewlabels._storage.snapshot import ASK, Snapshot
 from fewlabels._storage.study_record import (
     POOL,
@@ -38,10 +37,10 @@ from fewlabels._study.folder import shown
 from fewlabels._study.inputs import content_digest
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.session import Session
-from fewlabels._study.sheets.files import SHEET_SUFFIXES, sheet_bytes
+from fewlabels._study.sheets import SHEET_SUFFIXES, sheet_bytes
 from fewlabels._study.state import State
 from fewlabels._study.updates.drift import LEAST_LABELS
-from fewlabels._study.updates.refining import refined
+from fewlabels._study.updates.update import refined
 
 _FEW_ADDED = 0.02
 _UNSAMPLED = {

@@ -11,13 +11,12 @@ import polars as pl
 from msgspec import structs
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._features.encoding.pretrained import Pictures
 from fewlabels._features.families.naming import family_name
+from fewlabels._features.pretrained import Pictures
 from fewlabels._goals.goal import Aim
 from fewlabels._pools.grouping import as_groups, unused_name
-from fewlabels._pools.inputs import as_rows
-from fewlabels._pools.ranges.ranges import Ranges
-from fewlabels._pools.scan import Scan
+from fewlabels._pools.inputs import Scan, as_rows
+from fewlabels._pools.ranges import Ranges
 from fewlabels._storage.pool_cache import open_pool
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import (
@@ -32,7 +31,7 @@ from fewlabels._storage.study_record import (
     as_stored,
 )
 from fewlabels._study.folder import pool_stamp
-from fewlabels._study.pool.own_features import form_of
+from fewlabels._study.pool.features import form_of
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.settings import aimed, tasks_with

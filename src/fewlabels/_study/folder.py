@@ -13,12 +13,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fewlabels._core.atomic import allowed_by, durable_rename, new_file
-from fewlabels._core.errors import InputError, check_local
-from fewlabels._core.locking import holding_lock
+from fewlabels._core.errors import InputError, check_local, shell_word
+from fewlabels._core.files import (
+    EARLY_EMBEDDINGS,
+    EMBEDDINGS,
+    STORE,
+    allowed_by,
+    durable_rename,
+    holding_lock,
+    is_own_name,
+    is_study,
+    new_file,
+)
 from fewlabels._core.progress import progress
-from fewlabels._core.shell import shell_word
-from fewlabels._core.study_files import EARLY_EMBEDDINGS, EMBEDDINGS, STORE, is_own_name, is_study
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.store import Store
 from fewlabels._storage.study_record import Record

@@ -13,12 +13,10 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._core.row_names import POOL_ROW, naming_rows
+from fewlabels._core.errors import POOL_ROW, InputError, counted, naming_rows, quoted
 from fewlabels._labels.given import GivenColumn
-from fewlabels._labels.labels import Labels, LabelStatus, measurement_keys, occurrences
+from fewlabels._labels.labels import Class, Labels, LabelStatus, Task, measurement_keys, occurrences
 from fewlabels._labels.parser import Cells, LabelColumn, read_cells, reconcile
-from fewlabels._labels.targets import Class, Task
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Entry
@@ -72,7 +70,9 @@ class Gathered:
     def pending(self) -> IntArray:
         """The ``measurement_keys`` that await a label for any of the targets."""
         each = self.everything.values()
-        return np.unique(np.concatenate([own.keys[own.status == LabelStatus.PENDING] for own in each]))
+        return np.unique(
+            np.concatenate([own.keys[own.status == LabelStatus.PENDING] for own in each])
+        )
 
     @cached_property
     def for_next_batch(self) -> tuple[IntArray, IntArray]:

@@ -21,17 +21,14 @@ import numpy as np
 from msgspec import structs
 
 from fewlabels._core.errors import counted, listed
-from fewlabels._labels.labels import LabelStatus
+from fewlabels._labels.labels import Class, LabelStatus, Task
 from fewlabels._labels.parser import means_classes, read_cells
-from fewlabels._labels.targets import Class, Task
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.snapshot import UNKNOWN, Snapshot
 from fewlabels._storage.study_record import POOL, Batch, Entry, Input, Label, timestamp, user_name
 from fewlabels._study.gathering import label_entries, stated_task, stored_columns
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.sheets.files import sheets_in
-from fewlabels._study.sheets.matching import Asked
-from fewlabels._study.sheets.reading import read_batch
+from fewlabels._study.sheets import Asked, read_batch, sheets_in
 
 # Some file systems keep times in steps of two seconds, so a newer file may change unseen.
 _SETTLED_NS = 2_000_000_000

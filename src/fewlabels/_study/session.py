@@ -15,12 +15,10 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from fewlabels._core.bar import bar_if_watched
-from fewlabels._core.cluster import check_executor
-from fewlabels._core.errors import InputError, check_local
-from fewlabels._core.locking import Busy
-from fewlabels._core.row_names import naming_rows
-from fewlabels._core.study_files import OLD_RECORD, STORE
+from fewlabels._core.errors import InputError, check_local, naming_rows
+from fewlabels._core.files import OLD_RECORD, STORE, Busy
+from fewlabels._core.passes import check_executor
+from fewlabels._core.progress import bar_if_watched
 from fewlabels._features.families.family import Family, Linear
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._storage.snapshot import Snapshot
@@ -30,11 +28,11 @@ from fewlabels._study import folder as files
 from fewlabels._study.folder import pool_path, pool_stamp
 from fewlabels._study.gathering import Gathered, gather
 from fewlabels._study.inputs import import_inputs
-from fewlabels._study.pool.own_features import study_family
+from fewlabels._study.pool.features import study_family
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.settings import aimed, tasks_with
 from fewlabels._study.state import State
-from fewlabels._tables.formats.decoding import check_encoding
+from fewlabels._tables.formats.bytestream import check_encoding
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Reading
 

@@ -8,19 +8,18 @@ from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
-from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._core.row_names import naming_rows
-from fewlabels._goals.best.criteria import target_named, tasks_of
-from fewlabels._goals.best.search import check_search
-from fewlabels._goals.census import check_few_groups
+from fewlabels._core.errors import InputError, listed, naming_rows, quoted
 from fewlabels._goals.goal import BY, SIGNS, Aim
-from fewlabels._goals.goals import goal_of
+from fewlabels._goals.objectives import target_named, tasks_of
+from fewlabels._goals.pool_predictions import check_few_groups
 from fewlabels._goals.proportional import with_sizes
-from fewlabels._labels.targets import Task, check_task
+from fewlabels._goals.search import check_search
+from fewlabels._goals.steering import goal_of
+from fewlabels._labels.labels import Task, check_task
 from fewlabels._models.options import Options, check_level
 from fewlabels._pools.grouping import Grouping
 from fewlabels._report.answer import FitRequest
-from fewlabels._selection.constraints import as_positions, check_not_both
+from fewlabels._spectral_sampling.constraints import as_positions, check_not_both
 from fewlabels._storage.study_record import Record
 from fewlabels._study.state import State
 from fewlabels._tables.source import find_name

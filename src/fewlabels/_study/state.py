@@ -11,8 +11,8 @@ import numpy as np
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._goals.best.criteria import Criteria, tasks_of
 from fewlabels._goals.goal import SIGNS
+from fewlabels._goals.objectives import Criteria, tasks_of
 from fewlabels._models.options import Options
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.study_record import Record

@@ -9,9 +9,8 @@ from typing import Literal
 
 import numpy as np
 
-from fewlabels._core.errors import InputError, counted, listed
-from fewlabels._core.shell import shell_word
-from fewlabels._core.study_files import OLD_RESULTS, REPORT, RESULTS
+from fewlabels._core.errors import InputError, counted, listed, shell_word
+from fewlabels._core.files import OLD_RESULTS, REPORT, RESULTS
 from fewlabels._goals.goal import can_fit
 from fewlabels._labels.labels import Labels
 from fewlabels._storage.study_record import Record

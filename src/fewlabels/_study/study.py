@@ -18,43 +18,42 @@ from numpy.typing import ArrayLike
 
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.atomic import check_output, write_atomically
-from fewlabels._core.bar import bar_if_watched
-from fewlabels._core.cluster import check_executor
-from fewlabels._core.errors import InputError, check_local, warn_user
+from fewlabels._core.errors import InputError, check_local, naming_rows, warn_user
+from fewlabels._core.files import CACHE_FOLDER, STORE, check_output, write_atomically
+from fewlabels._core.passes import check_executor
+from fewlabels._core.progress import bar_if_watched
 from fewlabels._core.randomness import RandomState, as_seed
-from fewlabels._core.row_names import naming_rows
-from fewlabels._core.study_files import CACHE_FOLDER, STORE
-from fewlabels._features.encoding.column_encoders import Encoders
+from fewlabels._features.column_encoders import Encoders
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.naming import as_family
-from fewlabels._goals.classes.demand import GivenDemand
 from fewlabels._goals.goal import BY, Aim
-from fewlabels._goals.goals import goal_of
-from fewlabels._labels.labels import PER_REPEAT
-from fewlabels._labels.targets import Class, Task
+from fewlabels._goals.steering import goal_of
+from fewlabels._goals.thresholds import GivenDemand
+from fewlabels._labels.labels import PER_REPEAT, Class, Task
 from fewlabels._models.options import Bounds, ScaleOption
 from fewlabels._pools.grouping import AS_GROUPS
-from fewlabels._selection.constraints import Size
-from fewlabels._selection.methods import check_method
-from fewlabels._selection.weighting import Method
-from fewlabels._storage.study_record import (
-    Curve,
-    Roles,
-    user_name,
-)
+from fewlabels._spectral_sampling.constraints import Size
+from fewlabels._spectral_sampling.methods import check_method
+from fewlabels._spectral_sampling.weighting import Method
+from fewlabels._storage.study_record import Curve, Roles, user_name
 from fewlabels._study import folder as files
 from fewlabels._study.batches import NewBatch, ask_batch, for_caller, next_batch, released
 from fewlabels._study.creation import GivenPool, first_state, with_copy
-from fewlabels._study.exchange.exporting import Exported, export_files, history_lines, waiting_rows
-from fewlabels._study.exchange.importing import Imported, imported_entries
 from fewlabels._study.folder import pool_places
-from fewlabels._study.labelling.answers import Submission, page_entries, read_classes
+from fewlabels._study.labelling.answers import Submission, page_entries, read_classes, told
+from fewlabels._study.labelling.exchange import (
+    Exported,
+    Imported,
+    export_files,
+    history_lines,
+    imported_entries,
+    waiting_rows,
+)
 from fewlabels._study.labelling.worklist import Worklist
-from fewlabels._study.outputs.predictions import Predictions, predict_file
-from fewlabels._study.outputs.results import Results, fit_study
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.running.loop import RunOptions, Outcome, as_function, run_study
+from fewlabels._study.predictions import Predictions, predict_file
+from fewlabels._study.results import Results, fit_study
+from fewlabels._study.run import Outcome, RunOptions, as_function, run_study
 from fewlabels._study.session import Session
 from fewlabels._study.settings import (
     by_target,
@@ -64,7 +63,6 @@ from fewlabels._study.settings import (
     with_options,
 )
 from fewlabels._study.status import Status, freshness, study_status
-from fewlabels._study.telling import told
 from fewlabels._study.updates.changes import Changes
 from fewlabels._study.updates.pairing import Changed
 from fewlabels._study.updates.revision import Revision

@@ -59,7 +59,7 @@ def as_table(
         return floats, []
 
     # Polars is imported here, so that numeric arrays do not wait for it.
-    from fewlabels._tables.inference.column_types import typed_table
+    from fewlabels._tables.column_types import typed_table
     from fewlabels._tables.reader import read_table
 
     source = named_as(read_table(data, name=name), order, is_frame(data))

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.cluster import Remote
-from fewlabels._core.passes import Part, Result, merged, within
+from fewlabels._core.passes import Part, Remote, Result, merged, within
 from fewlabels._tables.frames import frame_source
 from fewlabels._tables.source import EVIDENCE_ROWS, Source
 

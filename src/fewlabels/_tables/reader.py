@@ -11,14 +11,7 @@ from typing import Any
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import progress
-from fewlabels._tables.formats.bytestream import (
-    NPY,
-    OLD_EXCEL,
-    PARQUET,
-    XLSX,
-    ByteStream,
-    opened,
-)
+from fewlabels._tables.formats.bytestream import NPY, OLD_EXCEL, PARQUET, XLSX, ByteStream, opened
 from fewlabels._tables.formats.delimited import delimited_chunks
 from fewlabels._tables.formats.json_lines import is_json, json_chunks
 from fewlabels._tables.formats.npy import npy_pieces, with_vectors
@@ -28,11 +21,11 @@ from fewlabels._tables.formats.pictures import picture_folder
 from fewlabels._tables.formats.spool import spooled
 from fewlabels._tables.formats.workbook import read_workbook
 from fewlabels._tables.frames import frame_source
-from fewlabels._tables.inference.vectors import cells_per_row
 from fewlabels._tables.matrices import as_matrix, is_dask, is_frame
 from fewlabels._tables.pieces import Pieces, loaded, row_ranges
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import is_vector
+from fewlabels._tables.vectors import cells_per_row
 
 # A file up to this size is read once and held, which is quicker than reading it for each pass.
 WHOLE_BYTES = 16_000_000

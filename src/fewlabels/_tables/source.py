@@ -1,9 +1,10 @@
-"""A table as it came, before its columns are given kinds."""
+"""A table as it came, before its columns are typed, and the rules for column names."""
 
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -259,3 +260,38 @@ def check_width(name: str, count: int) -> None:
             f"{name} has {count:,} columns, and the limit is {MAX_COLUMNS:,}. Keep the columns "
             "that matter, and check that each thing to be labelled has a row, not a column."
         )
+
+
+def told_apart(titles: Sequence[str], table: str, notes: list[str]) -> list[str]:
+    """Number the titles that repeat, and note it. Empty ones stay empty.
+
+    >>> told_apart(["a", "b", "a"], "The table", [])
+    ['a (1)', 'b', 'a (2)']
+    """
+    places = defaultdict(list)
+    for place, title in enumerate(titles):
+        places[title].append(place)
+    names, taken = list(titles), set(titles)
+    repeated = {title: own for title, own in places.items() if title and len(own) > 1}
+    for own in repeated.values():
+        for number, place in enumerate(own, 1):
+            while names[place] in taken:
+                names[place] += f" ({number})"
+            taken.add(names[place])
+    if repeated:
+        first, *others = repeated
+        notes.append(
+            f"{table}: columns {listed(place + 1 for place in repeated[first])} are each called "
+            f"{quoted(first)}, so they are numbered: {listed(names[at] for at in repeated[first])}."
+            + (f" So are those called {listed(others)}." if others else "")
+        )
+    return names
+
+
+def other_names(titles: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
+    """By folded title, the columns that had it before they were given ``names``."""
+    found = defaultdict(list)
+    for title, name in zip(titles, names, strict=True):
+        if title and name and title != name:
+            found[folded(title)].append(name)
+    return dict(found)

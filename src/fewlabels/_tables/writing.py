@@ -13,13 +13,13 @@ from typing import IO, cast
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._tables.ambiguity import decimal_mark
 from fewlabels._tables.formats.delimited import SEPARATORS
 from fewlabels._tables.formats.workbook import LABEL_SHEET
-from fewlabels._tables.parsing.ambiguity import decimal_mark
-from fewlabels._tables.parsing.batching import across
-from fewlabels._tables.parsing.numbers import read_numbers
+from fewlabels._tables.numbers import read_numbers
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import guarded, unguarded
+from fewlabels._tables.text import across
 
 _XLSX_ROWS = 1_048_575
 _XLSX_CELL_LENGTH = 32_767

@@ -1,4 +1,4 @@
-"""Refit a study as its labels change, in another process so that saving never waits."""
+"""The page's settings, and the refits that another process makes as labels change."""
 
 from __future__ import annotations
 
@@ -8,23 +8,29 @@ import signal
 import threading
 import traceback
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import structs
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.progress import logger
 from fewlabels._goals.goal import can_fit
-from fewlabels._report.summarise_fit import FitSummary, summarise_fit
-from fewlabels._storage.study_record import Curve
+from fewlabels._report.summary import FitSummary, summarise_fit
+from fewlabels._storage.study_record import Curve, Record
 from fewlabels._study.labelling.worklist import Worklist
-from fewlabels._study.outputs.results import TooFewLabels
+from fewlabels._study.results import TooFewLabels
 from fewlabels._study.study import Study
-from fewlabels._web.settings import Given, PageSettings
+from fewlabels._tables.source import DecimalMark
+
+# By option, the words after each use of it: {"bounds": [["0", "100"]]}.
+Given = dict[str, list[list[str]]]
 
 _PAUSE_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 10.0
@@ -34,6 +40,57 @@ _BOOKKEEPING = {"classes", "curves", "checked_fits", "fitted", "renames"}
 
 # Text says why no fit was possible, and an empty list that the labels are too few.
 Outcome = list[FitSummary] | str
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option of a command, from which the page makes a control.
+
+    ``name`` is the flag without its dashes, and ``keyword`` the command's parameter. Each use takes
+    ``n_words``, and the word ``unset`` takes back what the study remembers.
+    """
+
+    name: str
+    keyword: str
+    help: str
+    group: str
+    choices: list[str]
+    default: str
+    n_words: int
+    is_switch: bool
+    is_repeated: bool
+    unset: str
+
+
+class Commands(Protocol):
+    """The commands ``select``, ``fit``, ``more`` and ``update``, which the page runs."""
+
+    def options(self) -> dict[str, list[Option]]:
+        """By command."""
+
+    def remembered(self, record: Record) -> dict[str, Any]:
+        """By option of ``fit``, the words of each use: in a list, or by target."""
+
+    def parse(self, command: str, words: Sequence[str], given: Given) -> dict[str, Any]:
+        """The command's keywords. ``words`` come before the options."""
+
+    def run(self, command: str, words: Sequence[str], given: Given, **keywords: Any) -> Any:
+        """What the command prints with ``--json``."""
+
+
+@dataclass(frozen=True)
+class PageSettings:
+    """``fit_options`` are for the first fit, after which the study remembers them."""
+
+    folder: Path
+    commands: Commands
+    images: Path | None = None
+    second_opinion: float = 0.0
+    decimal: DecimalMark | None = None
+    fit_options: Given = field(default_factory=dict)
+
+    def open(self) -> Study:
+        return Study.open(self.folder, decimal=self.decimal)
 
 
 def fit_at_a_glance(study: Study, settings: PageSettings, given: Given) -> Outcome:

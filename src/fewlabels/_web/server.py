@@ -1,22 +1,65 @@
-"""Listen on a port, and serve the page there."""
+"""Serve the page's routes on a port, and refuse every request from elsewhere."""
 
 from __future__ import annotations
 
 import errno
+import io
 import ipaddress
 import logging
+import re
 import secrets
 import socket
+import threading
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import uvicorn
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from msgspec import DecodeError, Struct, ValidationError, convert, json
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._web.app import Site
-from fewlabels._web.settings import PageSettings
+from fewlabels._core.files import JOURNAL, REPORT, is_study
+from fewlabels._storage.study_record import user_name
+from fewlabels._study.folder import check_unused
+from fewlabels._study.labelling.exchange import history_lines
+from fewlabels._tables.formats.pictures import read_picture
+from fewlabels._web.refits import Given, PageSettings
+from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, Uploads, begin, columns_as_read
+from fewlabels._web.workbench import (
+    ChoiceRequest,
+    CommandRequest,
+    RowsRequest,
+    SaveRequest,
+    StudyApi,
+    TableRequest,
+)
 
 # Browsers keep unsaved labels by port, so a restart should come back to the same one.
 USUAL_PORT = 8742
+
+MAX_REQUEST_BYTES = 5_000_000
+
+_Endpoint = Callable[[Request], Awaitable[Response]]
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 class Server:
@@ -81,3 +124,247 @@ def _listening(host: str, port: int | None) -> socket.socket:
     # Without it, a reply that leaves in two parts waits 40 ms for the first to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+class _Picture(Struct):
+    """``row`` is a key, so that no picture that a browser has kept can show for another row."""
+
+    row: int
+    column: str
+
+
+class _Plot(Struct):
+    digest: str
+
+
+class Site:
+    """One folder, before and after it has a study. ``asks_name`` is for pages that people share."""
+
+    def __init__(self, settings: PageSettings, asks_name: bool) -> None:
+        self._settings, self._asks_name = settings, asks_name
+        self._lock, self._starting = threading.Lock(), threading.Lock()
+        self._bench: StudyApi | None = None
+        self._uploads = Uploads()
+        self._templates = Environment(
+            loader=PackageLoader("fewlabels._web", "assets"),
+            autoescape=True,
+            undefined=StrictUndefined,
+        )
+        if not self._opened():
+            check_unused(settings.folder)
+
+    def app(self, key: str, names: Collection[str]) -> Starlette:
+        def api(path: str, method: str, kind: Any, answer: Callable[[Any], Any]) -> Route:
+            return Route(f"/api/{path}", _endpoint(kind, answer), methods=[method])
+
+        routes = [
+            Route("/", self._page),
+            api("study", "GET", TableRequest, lambda listing: self.bench.study(listing.who)),
+            api("study", "POST", Start, self._start),
+            api("study", "PATCH", ChoiceRequest, self._choose),
+            Route("/api/pool", self._take_upload, methods=["PUT"]),
+            api("pool", "POST", Start, self._read),
+            api("rows", "POST", RowsRequest, lambda wanting: self.bench.rows(wanting)),
+            api("labels", "GET", TableRequest, lambda listing: self.bench.table(listing)),
+            api("labels", "POST", SaveRequest, lambda saving: self.bench.save(saving)),
+            api("commands", "POST", CommandRequest, self._run),
+            api("picture", "GET", _Picture, self._picture),
+            api("plot", "GET", _Plot, self._plot),
+            Route("/{name}", self._output),
+        ]
+        return Starlette(
+            routes=routes,
+            middleware=[Middleware(Guard, key=key, names=names)],
+            exception_handlers=dict.fromkeys(
+                [HTTPException, ClientDisconnect, InputError, OSError, Exception], _failure
+            ),
+        )
+
+    def close(self) -> None:
+        self._uploads.clear()
+        if self._bench:
+            self._bench.close()
+
+    @property
+    def bench(self) -> StudyApi:
+        if bench := self._opened():
+            return bench
+        raise HTTPException(409, f"{self._settings.folder} has no study yet.")
+
+    def _opened(self) -> StudyApi | None:
+        """A command may have started the study since the page was opened."""
+        with self._lock:
+            if self._bench is None and is_study(self._settings.folder):
+                self._bench = StudyApi(self._settings)
+            return self._bench
+
+    def _page(self, _request: Request) -> Response:
+        bench, nonce = self._opened(), secrets.token_urlsafe()
+        html = self._templates.get_template(f"{'label' if bench else 'start'}.html.jinja").render(
+            nonce=nonce,
+            folder=self._settings.folder.resolve().name,
+            options=json.encode(self._settings.commands.options()).decode(),
+            is_shared=self._asks_name,
+            pictures=self._settings.images or "",
+            limit=MAX_UPLOAD_BYTES,
+            who="" if self._asks_name else user_name(),
+        )
+        policy = (
+            f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; "
+            "img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+            "frame-ancestors 'none'"
+        )
+        return HTMLResponse(html, headers={"Content-Security-Policy": policy})
+
+    def _output(self, request: Request) -> Response:
+        name, worklist = request.path_params["name"], self.bench.worklist()
+        if name not in self.bench.outputs(worklist):
+            raise HTTPException(404, "The study has no such file.")
+        if name == JOURNAL:
+            return Response(history_lines(worklist.state.stored), media_type="application/jsonl")
+        path = self._settings.folder / name
+        if name != REPORT:
+            return FileResponse(path, filename=name)
+        policy = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+        return HTMLResponse(path.read_bytes(), headers={"Content-Security-Policy": policy})
+
+    def _plot(self, wanted: _Plot) -> Response:
+        for each in self.bench.refits.glances:
+            if wanted.digest in each.pictures:
+                return Response(each.pictures[wanted.digest], media_type="image/png")
+        raise HTTPException(404, "That plot is from an earlier fit.")
+
+    def _picture(self, wanted: _Picture) -> Response:
+        bench = self.bench
+        if not (found := bench.cards.picture(bench.worklist(), wanted.row, wanted.column)):
+            raise HTTPException(404, "That cell names no picture under the images' folder.")
+        # The next rows' pictures are fetched ahead, and must then be at hand.
+        headers = {"Cache-Control": "private, max-age=600"}
+        kind = found.suffix[1:].lower().replace("jpg", "jpeg")
+        # Few browsers show TIFF.
+        if kind.startswith("tif") and not isinstance(picture := read_picture(found), str):
+            picture.save(content := io.BytesIO(), "PNG")
+            return Response(content.getvalue(), media_type="image/png", headers=headers)
+        return FileResponse(found, media_type=f"image/{kind}", headers=headers)
+
+    async def _take_upload(self, request: Request) -> Response:
+        await run_in_threadpool(self._check_new)
+        tab, name = (request.query_params.get(each, "") for each in ("tab", "name"))
+        content = await _body(request, MAX_UPLOAD_BYTES)
+        await run_in_threadpool(self._uploads.put, tab, name, content)
+        return _json({})
+
+    def _read(self, start: Start) -> dict[str, Any]:
+        return columns_as_read(self._settings, self._pool(start), start)
+
+    def _start(self, start: Start) -> dict[str, Any]:
+        with self._starting:
+            begin(self._settings, self._pool(start), start)
+            self._uploads.clear()
+        return {}
+
+    def _run(self, running: CommandRequest) -> dict[str, Any]:
+        self._check_private(running.path, running.options)
+        return self.bench.run(running)
+
+    def _choose(self, choosing: ChoiceRequest) -> dict[str, Any]:
+        self._check_private(choosing.pictures or "", {})
+        return self.bench.choose(choosing)
+
+    def _pool(self, start: Start) -> Path:
+        self._check_new()
+        self._check_private(start.path, start.options)
+        return Path(start.path).expanduser() if start.path else self._uploads.get(start.tab)
+
+    def _check_new(self) -> None:
+        if self._opened():
+            raise HTTPException(409, "A study has meanwhile been started here. Reload to see it.")
+
+    def _check_private(self, path: str, given: Given) -> None:
+        """Whoever has a shared page's address must not choose which files this machine reads."""
+        is_other = path and Path(path) != self._settings.images
+        if self._asks_name and (is_other or given.keys() & {"encoder", "vectors"}):
+            raise InputError("A shared page opens no path but the folder that it was started with.")
+
+
+def _endpoint(kind: Any, answer: Callable[[Any], Any]) -> _Endpoint:
+    """Decode the query of a GET, or else the body, and answer on a thread."""
+
+    async def endpoint(request: Request) -> Response:
+        try:
+            if request.method in ("GET", "HEAD"):
+                query = {name: own for name, own in request.query_params.items() if name != "key"}
+                given = convert(query, kind, strict=False)
+            else:
+                given = json.decode(await _body(request, MAX_REQUEST_BYTES), type=kind)
+        except (DecodeError, ValidationError, UnicodeError, RecursionError) as error:
+            raise InputError(f"The request cannot be used: {error}.") from None
+        result = await run_in_threadpool(answer, given)
+        return result if isinstance(result, Response) else _json(result)
+
+    return endpoint
+
+
+async def _body(request: Request, limit: int) -> bytearray:
+    message = f"That is over {limit / 1e6:g} MB, which is the limit here."
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise HTTPException(413, message)
+    content = bytearray()
+    async for chunk in request.stream():
+        content += chunk
+        if len(content) > limit:
+            raise HTTPException(413, message)
+    return content
+
+
+def _failure(_request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _json({"error": error.detail}, error.status_code)
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=400)
+    if isinstance(error, OSError):
+        name, remedy = Path(error.filename or "A file").name, "Check the folder and the free space."
+        return _json({"error": f"{name} could not be written: {error.strerror}. {remedy}"}, 507)
+    if isinstance(error, InputError):
+        return _json({"error": str(error)}, 422)
+    return _json({"error": f"That failed, through a fault in fewlabels ({error!r})."}, 500)
+
+
+def _json(content: Any, status: int = 200) -> Response:
+    return Response(json.encode(content), status, media_type="application/json")
+
+
+@dataclass(frozen=True)
+class Guard:
+    """``names`` are those of this machine, beside the address that a request arrives at.
+
+    Any port will do, since a tunnel may forward another. The key is in no cookie, since a browser
+    would send that to every port of the host.
+    """
+
+    app: ASGIApp
+    key: str
+    names: Collection[str]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                for name, value in _HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
+            await send(message)
+
+        refusal = scope["type"] != "lifespan" and self._refusal(HTTPConnection(scope))
+        app = PlainTextResponse(refusal, 403) if refusal else self.app
+        await app(scope, receive, send_guarded)
+
+    def _refusal(self, request: HTTPConnection) -> str | None:
+        names = {name.lower() for name in (request.scope["server"][0], *self.names)}
+        host = request.headers.get("host", "").lower()
+        is_own = re.sub(r":\d+$", "", host).strip("[]") in names
+        if not is_own or request.headers.get("origin") not in (None, f"http://{host}"):
+            return "This page answers only at the address that fewlabels label printed."
+        if not secrets.compare_digest(
+            request.query_params.get("key", "").encode(), self.key.encode()
+        ):
+            return "The key is missing or old. Open the whole address that fewlabels label printed."
+        return None

@@ -12,18 +12,18 @@ from typing import Any
 from msgspec import Struct, field
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._features.encoding.column_encoders import Encoders
+from fewlabels._features.column_encoders import Encoders
 from fewlabels._features.families.family import Linear
-from fewlabels._labels.targets import Class
+from fewlabels._labels.labels import Class
 from fewlabels._storage.study_record import Roles
 from fewlabels._study.creation import GivenPool
-from fewlabels._study.labelling.classes import check_classes, check_find
+from fewlabels._study.labelling.answers import check_classes, check_find
 from fewlabels._study.pool.roles import filled_cells
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._tables.formats.pictures import PICTURE
-from fewlabels._tables.parsing.text import as_text
 from fewlabels._tables.source import Reading, folded
-from fewlabels._web.settings import Given, PageSettings
+from fewlabels._tables.text import as_text
+from fewlabels._web.refits import Given, PageSettings
 
 MAX_UPLOAD_BYTES = 200_000_000
 
@@ -122,7 +122,9 @@ def _words(settings: PageSettings, path: Path) -> list[str]:
     return [str(path.absolute()), f"--study={settings.folder}"]
 
 
-def _opened(settings: PageSettings, path: Path, start: Start) -> tuple[GivenPool, Roles, tuple[str]]:
+def _opened(
+    settings: PageSettings, path: Path, start: Start
+) -> tuple[GivenPool, Roles, tuple[str]]:
     options = {"target": [[_SOME_TARGET]]} | start.options
     own = settings.commands.parse("select", _words(settings, path), options)
     ignore, text, molecules = (own.get(name, ()) for name in ("ignore", "text", "molecules"))

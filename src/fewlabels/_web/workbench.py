@@ -11,22 +11,18 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from fewlabels._core.errors import InputError, counted
-from fewlabels._core.study_files import JOURNAL, RESULTS, RUNS
-from fewlabels._features.encoding.column_encoders import method_of
-from fewlabels._features.encoding.pretrained import Pictures
+from fewlabels._core.files import JOURNAL, RESULTS, RUNS
+from fewlabels._features.column_encoders import method_of
+from fewlabels._features.pretrained import Pictures
 from fewlabels._goals.goal import SIGNS
-from fewlabels._labels.targets import Class
-from fewlabels._report.glance import WITHHELD
+from fewlabels._labels.labels import Class
+from fewlabels._report.summary import WITHHELD
 from fewlabels._storage.study_record import Count
 from fewlabels._study.folder import pool_path
-from fewlabels._study.labelling.answers import Submission
-from fewlabels._study.labelling.classes import changed_classes, check_find, class_keys
-from fewlabels._study.labelling.leases import Leases
-from fewlabels._study.labelling.worklist import Slot, Worklist
-from fewlabels._web.cards import MOST_COLUMNS, Cards
-from fewlabels._web.refits import Refits
-from fewlabels._web.settings import Given, PageSettings
-from fewlabels._web.table import label_table
+from fewlabels._study.labelling.answers import Submission, changed_classes, check_find, class_keys
+from fewlabels._study.labelling.worklist import Leases, Slot, Worklist
+from fewlabels._web.cards import MOST_COLUMNS, Cards, label_table
+from fewlabels._web.refits import Given, PageSettings, Refits
 
 Who = Annotated[str, Meta(min_length=1, max_length=100)]
 

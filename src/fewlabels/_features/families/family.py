@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError
-from fewlabels._features.encoding.encoder import Encoder
+from fewlabels._features.encoder import Encoder
 
 MAX_TERMS = 4000
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._features.families.activations import NAMES
 from fewlabels._features.families.family import Family, Linear
 from fewlabels._features.families.kernel import Kernel
 from fewlabels._features.families.polynomial import Polynomial
-from fewlabels._features.families.taylor import Taylor
+from fewlabels._features.families.taylor import NAMES, Taylor
 
 _AS_IS = "as-is"
 _NO_BIAS = "no-bias"

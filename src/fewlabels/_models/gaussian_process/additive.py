@@ -21,13 +21,12 @@ from fewlabels._models.gaussian_process.likelihood import (
     SPARSE,
     Hyperprior,
     Likelihood,
-    MaternCovariance,
     LikelihoodState,
+    MaternCovariance,
 )
-from fewlabels._models.linear.ridge import ridge_at
-from fewlabels._models.linear.span import Lines, Span, inverse_root
+from fewlabels._models.options import Scale, winsorised
 from fewlabels._models.problem import Candidate, Inputs, Problem
-from fewlabels._models.scales import Scale, winsorised
+from fewlabels._models.ridge import Lines, Span, inverse_root, ridge_at
 
 NAME = "Gaussian process"
 # Tuning is cubic in the labels that it sees, and predicting is linear in the centres.

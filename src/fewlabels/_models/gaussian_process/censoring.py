@@ -16,8 +16,8 @@ import numpy as np
 from fewlabels._core.arrays import GOLDEN, FloatArray, IntArray
 from fewlabels._models.gaussian_process.additive import MOST_TUNED, LabelledTerms, fitted_process
 from fewlabels._models.gaussian_process.likelihood import Likelihood
+from fewlabels._models.options import Scale
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
-from fewlabels._models.scales import Scale
 
 _SWEEPS, _DAMPING = 8, 0.6
 

@@ -1,35 +1,40 @@
-"""The default for classes: regressions on the classes' indicators, each of which gives scores.
+"""The default for classes: kernel regressions on the classes' indicators.
 
 Least squares classifies as well as the logistic loss does (Rifkin and Klautau, 2004). One solve
 then serves all the classes, and gives every label's held-out scores too. But its scores level off
 among the clear cases, which a rare class's threshold must tell apart. So with two classes, where
 it costs little, the lines and the first process take the logistic loss.
+
+Rows of one class tend to be one another's neighbours. Averaging over those keeps what they share,
+and cancels much of the rest (Zhou and others, 2004).
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray, IntArray, Wide, evenly_spaced
 from fewlabels._core.linalg import matern_of, squared_distances
-from fewlabels._features.encoding.projection import wide_distances
+from fewlabels._features.wide_block import wide_distances
 from fewlabels._models.gaussian_process.additive import MOST_TUNED, NAME
-from fewlabels._models.gaussian_process.column_terms import ColumnTerms
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 from fewlabels._models.gaussian_process.likelihood import MaternCovariance
-from fewlabels._models.gaussian_process.neighbours import with_neighbours
-from fewlabels._models.linear.logistic import logistic, tuned_logistic
-from fewlabels._models.linear.ridge import ridge_at
-from fewlabels._models.linear.span import Span, inverse_root
+from fewlabels._models.logistic import logistic, tuned_logistic
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem
-from fewlabels._models.scikit_learn.forest import forest
+from fewlabels._models.ridge import Span, inverse_root, ridge_at
+from fewlabels._models.scikit_learn import forest
 
 _MOST_CENTERS = 600
 # For rows whose distance from their mean is 1 on average.
 _INVERSE_LENGTHS = np.sqrt(3) / np.array([0.5, 1, 2, 4])
 _PENALTIES = 10 ** np.arange(-4, 1.1, 0.5)
+
+_NEIGHBOURS, _MOST_ANCHORS = 20, 4000
+_OWN_SHARE = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,4 +173,59 @@ def _ridge(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     return ridge_at(
         design, problem.targets, problem.weights, penalty, problem.copies, problem.groups
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbourhoods(ColumnTerms):
+    """Its places end with the wide block's leading directions once more, smoothed.
+
+    Attributes
+    ----------
+    anchors, smoothed : ndarray of shape (n_anchors, n_directions)
+        Rows of the pool at unit length, and the same after two rounds of averaging.
+    """
+
+    anchors: NDArray[np.float32]
+    smoothed: NDArray[np.float32]
+
+    def __call__(self, points: FloatArray) -> Terms:
+        plain, own = super().__call__(points), _unit(points[:, -self.anchors.shape[1] :])
+        blocks = np.array_split(own, len(own) // 500 + 1)
+        around = np.vstack([self.smoothed[_nearest(b, self.anchors)].mean(axis=1) for b in blocks])
+        # They count twice as long as the directions themselves.
+        return Terms(plain.values, np.hstack([plain.places, 2.4 * _toward(own, around)]))
+
+
+def with_neighbours(columns: ColumnTerms, sample: Inputs) -> ColumnTerms:
+    """Without lines and waves, and with smoothed places where there is a wide block."""
+    columns, projection = (
+        columns.bare(columns.warps, sample.points),
+        sample.features.encoder.projection,
+    )
+    if not projection or not projection.width:
+        return columns
+    smoothed = anchors = _unit(
+        sample.points[evenly_spaced(len(sample), _MOST_ANCHORS), -projection.width :]
+    )
+    nearest = _nearest(anchors, anchors)
+    for _ in range(2):
+        smoothed = _toward(smoothed, smoothed[nearest].mean(axis=1))
+    own = {each.name: getattr(columns, each.name) for each in fields(columns)}
+    return Neighbourhoods(**own, anchors=anchors, smoothed=smoothed)
+
+
+def _nearest(rows: NDArray[np.float32], anchors: NDArray[np.float32]) -> NDArray[np.intp]:
+    # In a small pool, so many rows would reach across the classes.
+    count = min(_NEIGHBOURS, len(anchors) // 50 + 1)
+    return np.argpartition(rows @ -anchors.T, count - 1, axis=1)[:, :count]
+
+
+def _toward(own: NDArray[np.float32], around: NDArray[np.float32]) -> NDArray[np.float32]:
+    return _unit(_OWN_SHARE * own + (1 - _OWN_SHARE) * around)
+
+
+def _unit(rows: NDArray[np.floating]) -> NDArray[np.float32]:
+    return np.asarray(
+        rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30), np.float32
     )

@@ -17,7 +17,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.linalg import matern, squared_distances
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
-from fewlabels._models.scales import winsorised
+from fewlabels._models.options import winsorised
 
 _LEAST_NOISE = 1e-7
 
@@ -226,7 +226,9 @@ class Likelihood:
         lower = lapack.dpotri(root, lower=True, overwrite_c=True)[0]
         inverse = np.add(lower, lower.T, order="C")
         inverse.flat[:: len(places) + 1] /= 2
-        return LikelihoodState(covariance, family, slopes, places, curves, decay, inverse, half_log_det)
+        return LikelihoodState(
+            covariance, family, slopes, places, curves, decay, inverse, half_log_det
+        )
 
     @cached_property
     def _prior(self) -> tuple[FloatArray, FloatArray]:

@@ -1,1 +1,1 @@
-"""Label a study row by row: where each row stands, who gets which, and what was typed."""
+"""Have rows labelled on the page, in another tool or from Python."""

@@ -1,27 +1,32 @@
-"""Read what people answer on the page or in another tool, as a sheet's cells would be read."""
+"""Turn labels from the page, another tool or Python into entries for the store."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct, structs
 
-from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._core.row_names import POOL_ROW, naming_rows
-from fewlabels._labels.class_names import find_class
-from fewlabels._labels.given import GivenColumn
-from fewlabels._labels.labels import PER_REPEAT
-from fewlabels._labels.parser import LabelColumn, read_cells
-from fewlabels._labels.targets import Class
+from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import POOL_ROW, InputError, listed, naming_rows, quoted, row_names
+from fewlabels._labels.class_names import ClassNames, find_class
+from fewlabels._labels.given import GivenColumn, as_limit, declared_task, given_column
+from fewlabels._labels.labels import PER_REPEAT, Class, LabelStatus
+from fewlabels._labels.parser import LabelColumn, parse_labels, read_cells
 from fewlabels._models.options import Options
-from fewlabels._storage.snapshot import Snapshot
-from fewlabels._storage.study_record import PAGE, Entry, Label, timestamp
+from fewlabels._spectral_sampling.constraints import as_positions
+from fewlabels._storage.snapshot import UNKNOWN, Snapshot
+from fewlabels._storage.study_record import PAGE, PYTHON, Entry, Label, timestamp, user_name
 from fewlabels._study.gathering import typed_column
 from fewlabels._study.labelling.worklist import Worklist
+from fewlabels._study.sheets import in_turn
+from fewlabels._study.state import State
+from fewlabels._tables.matrices import is_frame
 
 MAX_LABEL_LENGTH = 200
 _REMEDY = "Enter a plain number such as 12.5 or a limit such as <0.1."
@@ -250,3 +255,118 @@ def refuse_failures(names: Sequence[Class]) -> None:
             f"{quoted(names[0])} cannot name a class, since it marks a row that failed. "
             "Choose another name."
         )
+
+
+def class_keys(classes: Sequence[Class]) -> dict[Class, str]:
+    """The digit that gives each class. No class depends on those after it, so it keeps its key.
+
+    >>> class_keys([3, "cat", 0, "dog"])
+    {3: '3', 'cat': '1', 0: '0', 'dog': '2'}
+    """
+    free, keys = list("1234567890"), {}
+    for name in classes[: len(free)]:
+        keys[name] = free.pop(free.index(str(name)) if str(name) in free else 0)
+    return keys
+
+
+def changed_classes(
+    worklist: Worklist, target: str, added: Sequence[Class], removed: Class | None
+) -> list[Class]:
+    """The study's list, and not a tab's, with new classes last or in a removed one's place."""
+    check_target(worklist, target)
+    before = worklist.classes(target)
+    at = before.index(removed) if removed is not None and removed in before else len(before)
+    after = read_classes(worklist, target, [*before[:at], *added, *before[at + 1 :]])
+    keys = class_keys(after)
+    if any(keys.get(name) != key for name, key in class_keys(before).items() if name != removed):
+        raise InputError(
+            f"Without {quoted(removed)}, other classes would get new keys. Rename it instead."
+        )
+    return after
+
+
+def check_classes(names: Sequence[str]) -> None:
+    """Refuse what ``read_classes`` would, before there is a study."""
+    for name in (name for name in names if len(name) > MAX_LABEL_LENGTH):
+        raise InputError(
+            f"{quoted(name)} is too long. A class takes {MAX_LABEL_LENGTH} characters."
+        )
+    read = ClassNames.of(Counter(names), ())
+    refuse_failures([name for name in names if name not in read.indices])
+
+
+def check_find(uses: list[list[str]], classes: Sequence[Class]) -> None:
+    """Refuse to search for a misspelt class, which would never find a row."""
+    for name in (word for use in uses for word in use if word):
+        if classes and all(find_class(name, (each,)) is None for each in classes):
+            raise InputError(
+                f"--find {quoted(name)} is none of the classes, which are {listed(classes)}. "
+                "Correct it, or add it to them."
+            )
+
+
+def told(state: State, rows: Any, labels: Any) -> tuple[State, list[str]]:
+    """The study with these labels, and the earlier ones that are now failed."""
+    record, positions = state.record, as_positions(rows, "rows", len(state.pool), repeats=True)
+    unknown = np.unique(positions[state.stored.keys_at(positions) == UNKNOWN])
+    stored, tasks, entries, withdrawn = state.pool.stored_in(state.stored, unknown), {}, [], []
+    earlier = {e.slot: e for e in stored.current if e.source == PYTHON}
+    stamp = partial(Entry, source=PYTHON, who=user_name(), when=timestamp())
+    for target, given in _by_target(labels, record.roles.targets).items():
+        column = given_column(positions, given, "labels", "of the rows")
+        repeats = _repeats(state, target, column.rows)
+        task = record.tasks.get(target) or declared_task(given)
+        parsed = parse_labels([replace(column, repeats=repeats)], task)
+        said: dict[tuple[int, int], list[Class]] = {}
+        for at, slot in enumerate(np.c_[stored.keys_at(parsed.rows), parsed.repeats].tolist()):
+            said.setdefault(tuple(slot), []).extend({parsed.as_typed(at)} - {None})  # type: ignore[arg-type]
+        for (key, repeat), values in said.items():
+            before = earlier.get((key, repeat, target))
+            if before and before.label is not None and not values:
+                withdrawn.append(
+                    f"{before.label!r} ({quoted(target)}, {row_names(stored.rows[key])})"
+                )
+            label = values if len(values) > 1 else next(iter(values), None)
+            replaces = (before.id,) if before else ()
+            entries.append(
+                stamp(key=key, repeat=repeat, target=target, label=label, replaces=replaces)
+            )
+            # Stored plainly, these could later pass for numbers.
+            if declared_task(given) or any(map(_passes_for_an_amount, values)):
+                tasks[target] = "classification"
+    stored = stored.with_entries(entries).with_settings(tasks=tasks | record.tasks)
+    return state.holding(stored), withdrawn
+
+
+def _repeats(state: State, target: str, rows: IntArray) -> IntArray:
+    """Labels answer what is pending or, where nothing is, correct the latest."""
+    due = {}
+    for row in np.intersect1d(rows, state.stored.asked[state.stored.asks["repeat"] > 0]).tolist():
+        # Labels that conflict are no obstacle, since this may be the call that corrects them.
+        labels = state.gathered.everything[target]
+        own = labels.take(np.flatnonzero(labels.rows == row))
+        latest = sorted(set(own.repeats.tolist()))[-np.count_nonzero(rows == row) :]
+        due[row] = own.repeats[own.status == LabelStatus.PENDING].tolist() or latest
+    return in_turn(rows, due)
+
+
+def _passes_for_an_amount(label: Any) -> bool:
+    return isinstance(label, str) and any(map(str.isdigit, label)) and not as_limit(label)[0]
+
+
+def _by_target(labels: Any, targets: list[str]) -> dict[str, Any]:
+    if isinstance(labels, Mapping) or is_frame(labels):
+        names = list(labels if isinstance(labels, Mapping) else labels.columns)
+        columns = {name: labels[name] for name in names}
+    elif len(targets) == 1:
+        columns = {targets[0]: labels}
+    elif np.ndim(labels) == 2 and np.shape(labels)[1] == len(targets):
+        columns = dict(zip(targets, np.asarray(labels).T, strict=True))
+    else:
+        columns = {}
+    if not columns or not columns.keys() <= {*targets}:
+        raise InputError(
+            f"The labels do not match the targets, {listed(targets)}. "
+            "Give them by those names, or as one column for each in that order."
+        )
+    return columns

@@ -1,27 +1,33 @@
-"""A study as those who label it see it: each row's cells, what it waits for and who said what."""
+"""The rows that wait for a label, and their leases to the people at work."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._labels.class_names import find_class
-from fewlabels._labels.labels import PER_REPEAT, LabelStatus
-from fewlabels._labels.targets import Class, ClassTarget, Task
-from fewlabels._storage.study_record import Entry
+from fewlabels._labels.labels import PER_REPEAT, Class, ClassTarget, LabelStatus, Task
+from fewlabels._storage.study_record import PAGE, Entry
 from fewlabels._study.gathering import Gathered
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.sheets.files import shuffled_order
+from fewlabels._study.sheets import shuffled_order
 from fewlabels._study.state import State
+from fewlabels._tables.source import folded
 
 _LONG_TEXT = 60
+
+# Browsers let a hidden tab call only once a minute.
+_LEASE_SECONDS = 90.0
 
 
 class Slot(NamedTuple):
@@ -95,7 +101,9 @@ class Worklist:
     def labelled_rows(self) -> IntArray:
         """The pool's rows for which any source has a label or a failure."""
         each = (cells.labels for cells in self.labels.cells.values())
-        rows = np.unique(np.concatenate([own.rows[own.status != LabelStatus.PENDING] for own in each]))
+        rows = np.unique(
+            np.concatenate([own.rows[own.status != LabelStatus.PENDING] for own in each])
+        )
         return rows[rows < len(self.state.pool)]
 
     def task(self, target: str) -> Task | None:
@@ -199,3 +207,81 @@ def with_numbers(worklist: Worklist, cells: pl.DataFrame) -> pl.DataFrame:
     names = [c.name for c in schema if (c.kind, c.role) == ("number", "value") and c.name in texts]
     numbers = {n: pl.Series(table.numeric([n])[:, 0], nan_to_null=True) for n in names}
     return pl.DataFrame(cells.to_dict() | numbers)
+
+
+def is_by(entry: Entry, who: str) -> bool:
+    """Names that differ only in case or spaces are one person's."""
+    return folded(entry.who) == folded(who)
+
+
+class Assignment(NamedTuple):
+    """The targets to ask for, and whether somebody else has already labelled them."""
+
+    targets: list[str]
+    is_second: bool
+
+
+class Leases:
+    """``share`` of the rows that are labelled on the page go to a second person too."""
+
+    def __init__(self, share: float = 0.0) -> None:
+        self.share = share
+        self._leases: dict[str, tuple[float, list[Slot]]] = {}
+        self._lock = threading.Lock()
+
+    def jobs(self, worklist: Worklist, who: str) -> dict[Slot, Assignment]:
+        """All that this person could do, in order."""
+        jobs = {slot: Assignment(targets, False) for slot, targets in worklist.waiting.items()}
+        for slot, (people, targets) in self.awaiting_second(worklist).items():
+            if folded(who) not in people:
+                jobs[slot] = Assignment(targets, True)
+        return {slot: jobs[slot] for slot in worklist.slots if slot in jobs}
+
+    def lease(
+        self,
+        tab: str,
+        free: Collection[Slot],
+        held: Sequence[Slot],
+        unsaved: Collection[Slot],
+        most: int,
+    ) -> list[Slot]:
+        """The next of the ``free`` slots for one tab, which keeps those that it ``held``.
+
+        Nobody else gets those whose labels it has yet to save.
+        """
+        with self._lock:
+            now = monotonic()
+            self._leases = {t: own for t, own in self._leases.items() if own[0] > now and t != tab}
+            taken = {slot for _, slots in self._leases.values() for slot in slots}
+            slots = [s for s in dict.fromkeys([*held, *free]) if s in free and s not in taken]
+            # Near the end of a batch, others must still find work.
+            slots = slots[: min(most, max(len(slots) // 3, 1 + (len(slots) > 2)))]
+            self._leases[tab] = now + _LEASE_SECONDS, [*slots, *unsaved]
+            return slots
+
+    def awaiting_second(self, worklist: Worklist) -> dict[Slot, tuple[set[str], list[str]]]:
+        """The chosen slots that have a first label and no second: whose, and for which targets."""
+        rows = np.array([slot.row for slot in worklist.slots], dtype=np.int64)
+        chosen = row_uniforms(worklist.state.record.seed, Stream.OPINION, rows) < self.share
+        found: dict[Slot, tuple[set[str], list[str]]] = {}
+        for slot in (slot for slot, own in zip(worklist.slots, chosen, strict=True) if own):
+            for target in worklist.targets:
+                entries = worklist.entries(slot, target)
+                given = (e for e in entries if e.kind == "label" and e.label is not None)
+                people = {folded(entry.who) for entry in given if entry.source == PAGE}
+                if people and not any(entry.kind == "opinion" for entry in entries):
+                    found.setdefault(slot, (set(), []))[0].update(people)
+                    found[slot][1].append(target)
+        return found
+
+    def is_blinded(self, worklist: Worklist, who: str) -> bool:
+        """Whether this person may yet be asked for a second opinion."""
+        waiting = self.awaiting_second(worklist).values()
+        return any(folded(who) not in people for people, _ in waiting)
+
+    def hidden_from(self, worklist: Worklist, who: str) -> set[Slot]:
+        """The slots whose first label this person must not see."""
+        waiting = self.awaiting_second(worklist).items()
+        own = (e for e in worklist.state.stored.standing if e.kind == "opinion" and is_by(e, who))
+        hidden = {slot for slot, (people, _) in waiting if folded(who) not in people}
+        return hidden | {worklist.slot(entry) for entry in own if entry.source == PAGE}

@@ -17,12 +17,12 @@ import numpy as np
 from msgspec import Meta, Struct, convert, field, json, msgpack
 
 from fewlabels._core.errors import InputError
-from fewlabels._core.study_files import JOURNAL, OLD_PAGE, OLD_RECORD
-from fewlabels._labels.targets import Class, Task
+from fewlabels._core.files import JOURNAL, OLD_PAGE, OLD_RECORD
+from fewlabels._labels.labels import Class, Task
+from fewlabels._storage.parts import Document, migrated
 from fewlabels._storage.snapshot import UNKNOWN
 from fewlabels._storage.study_record import Amount, Count, Label, Name, SheetName, StoredDiagnostics
-from fewlabels._storage.versions import Document, migrated
-from fewlabels._tables.cells import Cell
+from fewlabels._tables.frames import Cell
 from fewlabels._tables.table import Kind
 
 PoolLabels = dict[str, dict[Count, str | bool]]

@@ -13,7 +13,7 @@ from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._storage.study_record import EXACT, ROUNDED, Fingerprint, Record
 from fewlabels._study.pool.fingerprint import Sums, block_bounds, mixed, number_words, text_words
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._tables.cells import only, table_of, with_texts
+from fewlabels._tables.frames import only, table_of, with_texts
 from fewlabels._tables.table import Table
 
 # How many of a number's 52 bits play no part. About eight digits are left, or a float32's seven.

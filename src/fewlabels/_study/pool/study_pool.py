@@ -14,40 +14,34 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._core.errors import InputError, condensed, counted, quoted
+from fewlabels._core.errors import InputError, condensed, counted, in_pool, quoted
 from fewlabels._core.passes import Part
 from fewlabels._core.progress import progress
-from fewlabels._core.row_names import in_pool
-from fewlabels._features.encoding.column_encoders import Encoders
-from fewlabels._features.encoding.columns import Column, treatments
+from fewlabels._features.column_encoders import Encoders
+from fewlabels._features.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
-from fewlabels._goals.best.criteria import parts_of
 from fewlabels._goals.goal import Aim
+from fewlabels._goals.objectives import parts_of
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.grouping import AS_GROUPS, Grouping
-from fewlabels._pools.inputs import mapped_pool
-from fewlabels._pools.passes.profile import profiled
-from fewlabels._pools.pool import Pool
+from fewlabels._pools.inputs import mapped_pool, pool_of_pieces
+from fewlabels._pools.pool import Pool, RowCache
 from fewlabels._pools.prepared import Prepared, check_not_empty
-from fewlabels._pools.row_cache import RowCache
-from fewlabels._pools.scan import pool_of_pieces
+from fewlabels._pools.profile import profiled
 from fewlabels._storage.pool_cache import keep_pool, open_pool, typed_pool, with_hidden
 from fewlabels._storage.snapshot import RowCells, Snapshot
 from fewlabels._storage.study_record import Fingerprint, Roles, RowsAs
 from fewlabels._study.folder import command, pool_path, pool_stamp
-from fewlabels._study.pool.embeddings import keep_embeddings
+from fewlabels._study.pool.features import given_columns, given_rows, keep_embeddings
 from fewlabels._study.pool.fingerprint import Sums, change_between
-from fewlabels._study.pool.ids import Ids
-from fewlabels._study.pool.own_features import given_columns, given_rows
-from fewlabels._study.pool.roles import filled_cells, resolved
-from fewlabels._tables.cells import Cell, table_of, with_texts
-from fewlabels._tables.detection.grid import MAX_CELLS
-from fewlabels._tables.parsing.blanks import blanked
-from fewlabels._tables.parsing.text import as_text, cell_text
+from fewlabels._study.pool.roles import Ids, filled_cells, resolved
+from fewlabels._tables.formats.header import MAX_CELLS
+from fewlabels._tables.frames import Cell, table_of, with_texts
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import DecimalMark, Source
 from fewlabels._tables.table import Kind, Table, is_vector
+from fewlabels._tables.text import as_text, blanked, cell_text
 
 _NO_ROWS = np.empty(0, dtype=np.int64)
 _NO_ENCODERS = Encoders()

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._core.row_names import POOL_ROW, Naming
+from fewlabels._core.errors import POOL_ROW, InputError, Naming, counted, listed, quoted
 from fewlabels._storage.study_record import ROUNDED
 from fewlabels._study.pool.row_hashes import agreeing
-from fewlabels._study.sheets.matching import shown
+from fewlabels._study.sheets import shown
 from fewlabels._study.updates.pairing import Pairing
-from fewlabels._tables.cells import table_of
+from fewlabels._tables.frames import table_of
 
 _MOST_SHOWN = 8
 

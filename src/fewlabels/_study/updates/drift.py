@@ -17,7 +17,7 @@ import numpy as np
 from fewlabels._api.model import Model
 from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._core.errors import InputError
-from fewlabels._goals.check.intervals import CheckSample
+from fewlabels._goals.check import CheckSample
 from fewlabels._labels.labels import Labels
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.calibrated import Calibrated

@@ -27,8 +27,8 @@ from fewlabels._study.pool.row_hashes import (
     pool_hashes,
 )
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._study.sheets.matching import text_keys
-from fewlabels._tables.cells import Cell, holds, table_of
+from fewlabels._study.sheets import text_keys
+from fewlabels._tables.frames import Cell, holds, table_of
 from fewlabels._tables.table import Table
 
 Changed = Literal["corrected", "new"]

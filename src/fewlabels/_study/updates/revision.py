@@ -13,33 +13,31 @@ from msgspec import structs
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, listed, quoted
-from fewlabels._features.encoding.column_encoders import Encoders, method_of
-from fewlabels._features.encoding.pretrained import Pictures
+from fewlabels._features.column_encoders import Encoders, method_of
 from fewlabels._features.families.family import Family
+from fewlabels._features.pretrained import Pictures
 from fewlabels._labels.labels import LabelStatus
 from fewlabels._labels.parser import read_cells
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._pools.prepared import check_not_empty
-from fewlabels._pools.ranges.ranges import Ranges
+from fewlabels._pools.ranges import Ranges
 from fewlabels._storage.pool_cache import with_hidden
 from fewlabels._storage.study_record import Record, Roles
 from fewlabels._study.creation import GivenPool
 from fewlabels._study.gathering import stated_task
-from fewlabels._study.pool.ids import Ids
-from fewlabels._study.pool.roles import filled_cells
+from fewlabels._study.pool.roles import Ids, filled_cells
 from fewlabels._study.pool.study_pool import StudyPool, columns_in
 from fewlabels._study.state import State
 from fewlabels._study.updates.pairing import Changed
-from fewlabels._tables.cells import Cell
-from fewlabels._tables.detection.grid import MAX_CELLS
+from fewlabels._tables.column_types import typed_table
+from fewlabels._tables.formats.header import MAX_CELLS
 from fewlabels._tables.formats.pictures import picture_path
-from fewlabels._tables.inference.column_types import typed_table
-from fewlabels._tables.parsing.blanks import blanked
-from fewlabels._tables.parsing.numbers import unpadded
-from fewlabels._tables.parsing.text import as_text, cell_text
+from fewlabels._tables.frames import Cell
+from fewlabels._tables.numbers import unpadded
 from fewlabels._tables.pieces import Pieces
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, is_vector, vector_of
+from fewlabels._tables.text import as_text, blanked, cell_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,9 @@
-"""Move a study to a new pool. The rows keep their keys, and only their positions change."""
+"""Move a study to a new pool or to finer ranges. Its rows keep their keys.
+
+The fixed candidates lie far apart once there are several inputs. So the goal is first offered
+many nearby settings as well, and the pool gains just those that it takes. That leaves the pool
+an even sample of the ranges but for a few rows.
+"""
 
 from __future__ import annotations
 
@@ -10,18 +15,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from msgspec import structs
 
+from fewlabels._api.select import select_from
+from fewlabels._core.arrays import evenly_spaced
 from fewlabels._core.errors import InputError, counted, listed, quoted
+from fewlabels._core.files import BEST, OLD_RESULTS, RESULTS
 from fewlabels._core.progress import progress
-from fewlabels._core.study_files import BEST, OLD_RESULTS, RESULTS
-from fewlabels._features.encoding.column_encoders import method_of
-from fewlabels._features.encoding.columns import Column, treatments
-from fewlabels._features.encoding.pretrained import Pictures
+from fewlabels._features.column_encoders import method_of
+from fewlabels._features.columns import Column, treatments
 from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
+from fewlabels._features.pretrained import Pictures
+from fewlabels._goals.goal import SIGNS
+from fewlabels._goals.objectives import Criteria, tasks_of, without_penalties
+from fewlabels._goals.pareto_front import undominated
 from fewlabels._labels.parser import read_cells
-from fewlabels._pools.passes.profile import with_profile
+from fewlabels._pools.pool import Pool
+from fewlabels._pools.prepared import Prepared
+from fewlabels._pools.profile import with_profile
+from fewlabels._pools.ranges import Ranges
+from fewlabels._spectral_sampling.constraints import Constraints, Size
+from fewlabels._spectral_sampling.guidance import Guidance
+from fewlabels._spectral_sampling.methods import Request
 from fewlabels._storage.snapshot import Removal, RowCells, Snapshot
 from fewlabels._storage.study_record import POOL, Entry, Input, Record, StoredColumn, as_stored
 from fewlabels._study.creation import GivenPool
@@ -31,18 +48,24 @@ from fewlabels._study.pool.fingerprint import change_between
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.settings import aimed
-from fewlabels._study.sheets.matching import shown
+from fewlabels._study.sheets import shown
 from fewlabels._study.state import State
 from fewlabels._study.updates.changes import Changes, Correction, check_settled, counts_of
 from fewlabels._study.updates.pairing import OldPool, Pairing
 from fewlabels._study.updates.revision import Revision, appended, new_pool, reading_for
-from fewlabels._tables.cells import Cell, holds, table_of
 from fewlabels._tables.formats.pictures import picture_path, read_picture
+from fewlabels._tables.frames import Cell, holds, table_of
+from fewlabels._tables.in_memory import as_table
 from fewlabels._tables.table import Table, vector_of
 
 MAX_REMOVED_CELLS = 2_000_000
 # Fewer changed cells than this are corrections, whatever share of the compared rows they are.
 _LEAST_WHOLESALE = 3
+
+# How many settings are offered around the best row, the second best, and so on.
+_COUNTS = (3000, 1000, 500, 500)
+# In a trade-off, they are shared among so many rows of the front.
+_MOST_CENTERS = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,7 +341,7 @@ def _is_like_the_pool(cells: dict[str, Cell], column: Column, sample: Table) -> 
 def _old_results(folder: Path, given: GivenPool) -> dict[str, str | None]:
     """Results from before an update name rows by positions that no longer hold."""
     # The report's code is slow to import, and few commands get here.
-    from fewlabels._report.best.leaderboard import is_best_file
+    from fewlabels._report.best_rows import is_best_file
 
     names = [*RESULTS, *[BEST] * is_best_file(folder / BEST)]
     return {
@@ -354,3 +377,66 @@ def _corrections(
 
 def _in_words(entry: Entry) -> str:
     return quoted("failed" if entry.label is None else entry.label)
+
+
+def refined(state: State, size: Size) -> tuple[State, dict[str, bytes], Guidance | None]:
+    """The study to ask for this batch, any files to store with it, and any rows now chosen."""
+    record, pool = state.record, state.pool
+    if (nearby := _nearby(state)) is None:
+        return state, {}, None
+    known = pool.prepared.pool
+    table = as_table(nearby, "The ranges", pool.kinds)[0]
+    both = Pool.of(known.take(np.arange(len(known))), table)
+    prepared = Prepared.of(both, pool.source.name, pool.family, pool.schema)
+    labeled, closed = state.labels.for_next_batch
+    closed = np.union1d(
+        closed, Criteria.of(record.aim, tasks_of(state.labels.targets), both).ruled_out
+    )
+    # The rest of the batch comes from the fixed candidates, or it would crowd into one spot.
+    # A trade-off's rows spread along its front by themselves.
+    is_whole = record.against and not record.replicates
+    size = replace(size, budget=-(-size.budget // 2)) if size.budget and not is_whole else size
+    request = Request(record.method, Constraints(size, labeled, closed, None), record.seed)
+    chosen = select_from(prepared, request, record.aim, state.labels.targets, (), state.options())
+    taken = nearby[chosen.rows[chosen.rows >= len(known)] - len(known)]
+    rows = np.append(chosen.rows[chosen.rows < len(known)], len(pool) + np.arange(len(taken)))
+    guidance = Guidance(pick=lambda *_: rows, notes=chosen.notes) if is_whole else None
+    if not len(taken):
+        return state, {}, guidance
+    frame = pl.concat([pool.frame(np.arange(len(pool))), taken], how="vertical_relaxed")
+    # The rows are added at the end, so every position and the last fit still hold.
+    given = GivenPool.of(state.folder, frame, record.pool.reading, record.roles, None)
+    grown = StudyPool.new(given.cells, record.roles, pool.family, record.rows_as, pool.kinds)
+    stored, files = with_pool(state.folder, state.stored, given, grown, len(taken))
+    return replace(state, stored=stored, pool=grown.as_in(stored)), files, guidance
+
+
+def _nearby(state: State) -> pl.DataFrame | None:
+    """New settings, or None where the study is no such search."""
+    record, pool, targets = state.record, state.pool, state.labels.targets
+    stored = record.ranges
+    if not stored or record.goal not in SIGNS or record.find or isinstance(pool.family, Mapped):
+        return None
+    ranges = Ranges(**structs.asdict(stored))
+    # A table that the user has put in the candidates' place is theirs to keep.
+    if ranges._is_whole_grid or len(pool) < len(ranges) or not record.pool.is_copy:
+        return None
+    if not all(len(own.measured) for own in targets.values()):
+        return None
+    criteria = state.criteria
+    assert criteria
+    best, counts = criteria.standings(targets)[0], list(_COUNTS)
+    if criteria.against:
+        best, merits = criteria.outcomes(without_penalties(targets, record.aim))
+        best = best[undominated(merits)]
+        best = best[evenly_spaced(len(best), _MOST_CENTERS)]
+        counts = [sum(counts) // len(best) for _ in best]
+    if not len(best := best[best < len(pool)][: len(counts)]):
+        return None
+    frame = pool.frame(np.arange(len(pool)))
+    random = np.random.default_rng([record.seed, len(state.stored.batches)])
+    pairs = zip(frame[best].to_dicts(), counts, strict=False)
+    nearby = pl.concat(ranges._around(row, count, random) for row, count in pairs)
+    both = pl.concat([frame, nearby], how="vertical_relaxed")
+    nearby = nearby.filter(both.to_struct().is_first_distinct()[len(frame) :])
+    return nearby if len(nearby) else None

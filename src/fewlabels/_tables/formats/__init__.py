@@ -1,1 +1,1 @@
-"""One module for each way that a table may be stored or held."""
+"""File formats, and finding the table among a file's cells."""

@@ -12,11 +12,10 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.detection.finder import find_table
-from fewlabels._tables.detection.grid import HEAD_ROWS, NUL, Grid, check_size, too_long
-from fewlabels._tables.formats.bytestream import ByteStream
-from fewlabels._tables.formats.decoding import MAX_LINE_BYTES, line_blocks
-from fewlabels._tables.parsing.numbers import read_numbers
+from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, ByteStream, line_blocks
+from fewlabels._tables.formats.header import HEAD_ROWS, NUL, Grid, check_size, too_long
+from fewlabels._tables.formats.layout import find_table
+from fewlabels._tables.numbers import read_numbers
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source
 
 # In order of preference: a file full of decimal commas also splits evenly on commas.

@@ -14,12 +14,11 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.errors import InputError, quoted
-from fewlabels._tables.detection.grid import check_size, too_long
-from fewlabels._tables.formats.bytestream import ByteStream
-from fewlabels._tables.formats.decoding import Block, line_blocks
-from fewlabels._tables.parsing.numbers import is_missing, read_numbers
-from fewlabels._tables.parsing.text import as_text
+from fewlabels._tables.formats.bytestream import Block, ByteStream, line_blocks
+from fewlabels._tables.formats.header import check_size, too_long
+from fewlabels._tables.numbers import is_missing, read_numbers
 from fewlabels._tables.source import MAX_CELL_LENGTH, Reading, Source
+from fewlabels._tables.text import as_text
 
 _START = re.compile(rb'\s*(?:\[\s*)?\{\s*(?:"[^\n]*"\s*:|\})')
 _MARKS = b"\0\xef\xbb\xbf\xfe\xff"

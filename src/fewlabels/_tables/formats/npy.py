@@ -12,8 +12,7 @@ import polars as pl
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._tables.formats.bytestream import ByteStream
-from fewlabels._tables.formats.stamp import Stamp, damaged
+from fewlabels._tables.formats.bytestream import ByteStream, Stamp, damaged
 from fewlabels._tables.frames import frame_source
 from fewlabels._tables.matrices import as_matrix
 from fewlabels._tables.pieces import Piece, Pieces, row_ranges

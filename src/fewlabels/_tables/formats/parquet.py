@@ -1,10 +1,13 @@
-"""A Parquet file, or a folder of them, as pieces."""
+"""Read a Parquet file, or a folder of them, as pieces."""
 
 from __future__ import annotations
 
+import base64
+import io
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,20 +17,28 @@ import numpy as np
 import polars as pl
 
 from fewlabels._core.arrays import IntArray
-from fewlabels._core.errors import InputError, listed
+from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.progress import advance
-from fewlabels._tables.formats import arrow_types
-from fewlabels._tables.formats.bytestream import PARQUET, ByteStream
-from fewlabels._tables.formats.lakes import check_plain
-from fewlabels._tables.formats.schemas import cast_to, common_schema
-from fewlabels._tables.formats.stamp import Stamp, damaged
-from fewlabels._tables.inference.vectors import cells_per_row
+from fewlabels._tables.formats.bytestream import PARQUET, ByteStream, Stamp, damaged
+from fewlabels._tables.formats.partitions import cast_to, common_schema
 from fewlabels._tables.pieces import Piece, Pieces, row_ranges
 from fewlabels._tables.source import EVIDENCE_ROWS, Reading, Source, check_width
 from fewlabels._tables.table import is_vector
+from fewlabels._tables.vectors import cells_per_row
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _HIVE_BLANK = "__HIVE_DEFAULT_PARTITION__"
+
+_MOST_DIGITS = 38
+_SWITCH = "POLARS_IGNORE_TIMEZONE_PARSE_ERROR"
+_ODD_OFFSET = r"[+-][0-9]{2}:?(?!00)[0-9]{2}"
+
+# What marks each one's folder, and what exports it.
+_LAKES = {
+    "a Delta Lake": ("_delta_log", "polars.scan_delta(FOLDER).sink_parquet(FILE)"),
+    "an Apache Iceberg": ("metadata/*.metadata.json", "polars.scan_iceberg"),
+    "an Apache Hudi": (".hoodie", "Spark"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +58,7 @@ class _File:
         if isinstance(self.content, Stamp):
             self.content.check()
         try:
-            arrow_types.allow_odd_zones(self.source)
+            allow_odd_zones(self.source)
             scan = pl.scan_parquet(self.source, glob=False, hive_partitioning=False)
             yield scan.with_columns(
                 pl.lit(value, pl.String).alias(key)
@@ -102,7 +113,7 @@ def _pieces(
     for file in files:
         with file.scanned() as scan:
             types = scan.collect_schema().items()
-            schemas[file.name] = pl.Schema({c: arrow_types.readable_type(t) for c, t in types})
+            schemas[file.name] = pl.Schema({c: readable_type(t) for c, t in types})
             vectors = [at for at, (_, dtype) in enumerate(types) if is_vector(dtype)]
             if vectors and not width:
                 width = cells_per_row(scan.head(EVIDENCE_ROWS).select(pl.nth(vectors)).collect())
@@ -129,11 +140,11 @@ def _read(
     with file.scanned() as scan:
         # By number, since polars takes a name such as * or ^a$ for a pattern.
         own = scan.collect_schema()
-        names, long = own.names(), [c for c in columns if arrow_types.is_long_decimal(own[c])]
+        names, long = own.names(), [c for c in columns if is_long_decimal(own[c])]
         places = [names.index(column) for column in columns if column not in long]
         frame = scan.slice(rows.start, len(rows)).select(pl.nth(places)).collect()
         if long:
-            texts = {c: arrow_types.long_decimals(file.source, file.name, c, rows) for c in long}
+            texts = {c: long_decimals(file.source, file.name, c, rows) for c in long}
             frame = pl.DataFrame(frame.to_dict() | texts)[columns]
     if frame.height != len(rows):
         raise damaged(file.name)
@@ -158,3 +169,65 @@ def is_parquet(path: Path) -> bool:
 def _natural(path: Path) -> list[tuple[str, int]]:
     pairs = re.findall(r"([^0-9]*)([0-9]*)", path.as_posix())
     return [*((text, int(digits or -1)) for text, digits in pairs), (path.as_posix(), 0)]
+
+
+def allow_odd_zones(source: Path | bytes) -> None:
+    """Keep polars from panicking on a zone such as +05:30. The values are in UTC all the same."""
+    stored = pl.read_parquet_metadata(_file(source)).get("ARROW:schema", "")
+    # Strings in that schema have their length before them and NUL after.
+    with suppress(ValueError):
+        if re.search(f"\0{_ODD_OFFSET}\0".encode(), base64.b64decode(stored)):
+            os.environ.setdefault(_SWITCH, "1")
+
+
+def readable_type(dtype: pl.DataType) -> pl.DataType:
+    """The type that a column is read as. Long whole numbers may be IDs, so they become text."""
+    if isinstance(dtype, pl.Datetime) and re.fullmatch(_ODD_OFFSET, dtype.time_zone or ""):
+        return pl.Datetime(dtype.time_unit, "UTC")
+    if isinstance(dtype, pl.Decimal) and is_long_decimal(dtype):
+        return pl.Float64() if dtype.scale else pl.String()
+    return dtype
+
+
+def is_long_decimal(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > _MOST_DIGITS
+
+
+def long_decimals(source: Path | bytes, name: str, column: str, rows: range) -> pl.Series:
+    """Some rows of a decimal256 column, as text."""
+    try:
+        from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped, unused-ignore]
+    except ImportError:
+        raise InputError(
+            f"{name}, column {quoted(column)}: decimals of over {_MOST_DIGITS} digits (decimal256) "
+            "need pyarrow. Install it with: pip install pyarrow"
+        ) from None
+    with ParquetFile(_file(source)) as file:
+        groups, start, skipped = [], 0, 0
+        for group in range(file.num_row_groups):
+            end = start + file.metadata.row_group(group).num_rows
+            skipped = end if end <= rows.start else skipped
+            groups += [group] if end > rows.start and start < rows.stop else []
+            start = end
+        cells = file.read_row_groups(groups, [column])[column]
+    texts = cells.slice(rows.start - skipped, len(rows)).cast("string")
+    return pl.Series(column, texts.to_pylist(), pl.String)
+
+
+def _file(source: Path | bytes) -> Path | io.BytesIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source
+
+
+def check_plain(folder: Path, paths: list[Path]) -> None:
+    """Refuse a folder that is a part of such a table, or has one among its ``paths``."""
+    places = [folder := folder.resolve()]
+    while "=" in places[-1].name or places[-1].name == "data":
+        places.append(places[-1].parent)
+    for kind, (marker, tool) in _LAKES.items():
+        is_above = any(any(place.glob(marker)) for place in places[1:])
+        if is_above or any(path.match(marker) for path in paths):
+            raise InputError(
+                f"{folder.name} holds {kind} table, whose Parquet files include rows that were "
+                f"deleted or replaced. Export its current rows to Parquet with {tool}, and give "
+                "that file."
+            )

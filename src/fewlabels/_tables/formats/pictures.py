@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fewlabels._core.errors import InputError, counted, listed
+from fewlabels._core.files import OLD_RECORD, STORE
 from fewlabels._core.progress import advance
-from fewlabels._core.study_files import OLD_RECORD, STORE
 from fewlabels._tables.source import Reading, Source
 
 PICTURE = "picture"

@@ -1,1 +1,0 @@
-"""The commands that start a study, add to it and fit it."""

@@ -1,1 +1,0 @@
-"""Turn each column of a typed table into numbers."""

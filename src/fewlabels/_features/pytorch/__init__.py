@@ -1,1 +1,0 @@
-"""All that imports torch. Only ``Gradient`` loads it, on first use."""

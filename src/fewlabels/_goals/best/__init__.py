@@ -1,1 +1,0 @@
-"""The goals of finding the rows with the largest or the smallest labels."""

@@ -1,1 +1,0 @@
-"""Judge a model on labels that played no part in its fit."""

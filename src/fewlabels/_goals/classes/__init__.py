@@ -1,1 +1,0 @@
-"""Precision, recall, the confusion table and thresholds, estimated for the pool."""

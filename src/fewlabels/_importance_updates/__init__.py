@@ -1,0 +1,1 @@
+"""Online learning in which importance h acts as h copies of a row."""

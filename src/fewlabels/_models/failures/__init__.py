@@ -1,1 +1,0 @@
-"""Where measurements fail."""

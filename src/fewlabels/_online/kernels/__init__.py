@@ -1,1 +1,0 @@
-"""The loops that numba compiles. They trust their arguments, which the layer above checks."""

@@ -1,1 +1,0 @@
-"""The default learner for amounts, which needs no learning rate."""

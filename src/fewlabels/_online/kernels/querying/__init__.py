@@ -1,1 +1,0 @@
-"""Which rows of a stream to ask for."""

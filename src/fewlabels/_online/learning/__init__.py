@@ -1,1 +1,0 @@
-"""The state of a linear model as it learns, and of the strategy that queries its labels."""

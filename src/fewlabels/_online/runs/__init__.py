@@ -1,1 +1,0 @@
-"""One run through a stream: learning from it, replaying it at a label rate, or sifting it."""

@@ -1,1 +1,0 @@
-"""The passes over a pool: its profile, its orthonormal basis and its sketch."""

@@ -1,1 +1,0 @@
-"""Ranges of settings that stand in for a pool."""

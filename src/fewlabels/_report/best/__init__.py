@@ -1,1 +1,0 @@
-"""The answer to a search for the best rows."""

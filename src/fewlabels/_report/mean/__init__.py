@@ -1,1 +1,0 @@
-"""The answer to a question about the pool's mean or total."""

@@ -1,1 +1,0 @@
-"""The selection methods. They see a sketch of the pool, never the pool."""

@@ -1,1 +1,0 @@
-"""Randomized BSS sampling, which carries the guarantee of the paper."""

@@ -1,1 +1,0 @@
-"""Models as earlier releases stored them, which predict as they did."""

@@ -1,1 +1,0 @@
-"""Send pending rows to other labelling tools, and take their results back."""

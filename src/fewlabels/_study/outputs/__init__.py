@@ -1,1 +1,0 @@
-"""What a study's fit writes, and predictions for other tables."""

@@ -1,1 +1,0 @@
-"""Label rows by calling a function or a command, batch after batch."""

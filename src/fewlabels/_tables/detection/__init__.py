@@ -1,1 +1,0 @@
-"""Find the table among a file's rows: its header, its units and its totals."""

@@ -1,1 +1,0 @@
-"""Work out each column's kind, and convert its cells."""

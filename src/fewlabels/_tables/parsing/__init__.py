@@ -1,1 +1,0 @@
-"""Read text cells as numbers, dates and booleans."""
