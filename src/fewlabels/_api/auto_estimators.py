@@ -33,6 +33,8 @@ _POOL_SIZE = 10**9
 
 
 class _AutoEstimator(BaseEstimator):  # type: ignore[misc]
+    """What the default regressor and classifier share."""
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -151,7 +153,7 @@ class AutoClassifier(ClassifierMixin, _AutoEstimator):  # type: ignore[misc]
 
 
 def _distinct(table: Table, labels: Labels, weights: FloatArray) -> tuple[Labels, FloatArray]:
-    """In an order of their own, so that a weight of 2 is the same as a row given twice."""
+    """Merge and sort the rows, so that a weight of 2 is the same as a row given twice."""
     rows = table.take(labels.rows)
     codes: list[IntArray] = [
         cells.fill_null("").rank("dense").to_numpy() for cells in rows.texts.values()

@@ -82,7 +82,7 @@ class Model:
 
     @property
     def description(self) -> str:
-        """``members`` in words."""
+        """The model's ``members``, in words."""
         if len(members := self.members) == 1:
             return next(iter(members))
         return ", ".join(f"{share:.0%} {name}" for name, share in members.items())
@@ -227,12 +227,12 @@ class Model:
         return self._mean_of(score_of(self._posterior, pool, column), by, level)
 
     def compare(self, first: str, second: str, by: Any = None, level: float = 0.9) -> Any:
-        """As ``evaluate``, for the first column's figure less the second's on the same rows."""
+        """Estimate the first column's accuracy or error less the second's, as ``evaluate`` does."""
         pool = self._population.live_pool(self._posterior)
         return self._mean_of(score_of(self._posterior, pool, first, second), by, level)
 
     def importance(self, level: float = 0.9) -> dict[str, Estimate]:
-        """By column, the share of the labels' variance that involves it, the largest first.
+        """Each column's share of the labels' variance, interactions included, the largest first.
 
         Each has ``value``, ``lower`` and ``upper``. Columns that act together each count that
         part, so the shares may add up to over 1. Over ``Ranges`` they are total Sobol indices.
@@ -275,14 +275,14 @@ class Model:
 
     @property
     def precision(self) -> dict[Class, Estimate]:
-        """By class, the share of the pool's rows predicted as it that have it. NaN if none is."""
+        """Each class's share of right ones among the rows predicted as it. NaN if none is."""
         return dict(
             zip(self._classification("precision").classes, self._confusion.precision, strict=True)
         )
 
     @property
     def recall(self) -> dict[Class, Estimate]:
-        """By class, the share of the pool's rows that have it which are predicted as it."""
+        """Each class's share of its rows in the pool that are predicted as it."""
         return dict(
             zip(self._classification("recall").classes, self._confusion.recall, strict=True)
         )

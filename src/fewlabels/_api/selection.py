@@ -72,7 +72,7 @@ class Selection:
 
     @property
     def settings(self) -> list[dict[str, Any]]:
-        """For rows chosen from ``Ranges``, each one's values by name, in the order of ``rows``."""
+        """Each chosen row's values by name, in the order of ``rows``. It needs ``Ranges``."""
         if self._settings is None:
             raise AttributeError(
                 "Only rows that were chosen from Ranges have settings. Index your table by rows."

@@ -150,7 +150,7 @@ def _position(pool_row: int, size: int) -> int:
 def show_results(
     results: Results, study: Path, has_several: bool, json: bool, **more: object
 ) -> None:
-    """``more`` are further keys for scripts."""
+    """Print a fit's results. ``more`` are further keys for scripts."""
 
     warn(results.notes)
     for findings in results.findings:

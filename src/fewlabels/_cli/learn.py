@@ -269,7 +269,7 @@ def learn(
 
 @contextmanager
 def _turn_at(model: Path | None) -> Iterator[None]:
-    """From loading to saving no other run may save this model, or one's learning would be lost."""
+    """Lock a model from loading to saving, or another run's learning would be lost."""
     if not model:
         yield
         return

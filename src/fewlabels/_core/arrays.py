@@ -28,12 +28,13 @@ def first_where(wrong: BoolArray) -> int | None:
 
 
 def difference(rows: IntArray, others: IntArray) -> IntArray:
-    """As ``np.setdiff1d``, which spends most of its time on making ``others`` distinct."""
+    """The rows that are not among ``others``. ``np.setdiff1d`` would first sort those."""
     return np.unique(rows[~np.isin(rows, others)])
 
 
 def evenly_spaced(count: int, most: int) -> IntArray:
-    """
+    """At most ``most`` positions, spread evenly over ``count``.
+
     >>> evenly_spaced(7, 3), evenly_spaced(2, 3)
     (array([0, 3, 6]), array([0, 1]))
     """
@@ -55,7 +56,7 @@ def sums_by(codes: IntArray, values: FloatArray, count: int) -> FloatArray:
 
 
 class Polylines:
-    """As ``np.interp`` for each row of an array, but comparing with every knot beats its search.
+    """Linear interpolation for each row of an array, quicker than ``np.interp`` on few knots.
 
     >>> Polylines([np.array([0.0, 2.0])], [np.array([0.0, 1.0])])(np.array([[-1.0, 0.5, 3.0]]))
     array([[0.  , 0.25, 1.  ]])

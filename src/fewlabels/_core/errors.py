@@ -31,7 +31,7 @@ class Note(UserWarning):
 
 
 def warn_user(text: str, stacklevel: int = 2) -> None:
-    """``stacklevel`` counts from the caller, as it does in ``warnings.warn``."""
+    """Issue a ``Note``. ``stacklevel`` counts from the caller, as in ``warnings.warn``."""
     warnings.warn(text, Note, stacklevel=stacklevel + 1)  # noqa: TID251
 
 
@@ -73,7 +73,7 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 
 
 def condensed(notes: Iterable[str], most: int = 3) -> list[str]:
-    """Of notes that differ only in their numbers and quoted texts, keep a few and count the rest.
+    """Keep a few of the notes that differ only in numbers and quotations, and count the rest.
 
     >>> condensed(["Row 1 has 'a'.", "Row 2 has 'b'.", "Hm.", "Row 3 has 'c'."], most=1)
     ["Row 1 has 'a'. There are 2 more notes like this.", 'Hm.']

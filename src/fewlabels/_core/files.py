@@ -85,7 +85,7 @@ class Replacement:
         return scratch
 
     def _commit(self) -> None:
-        """Until the last file is in place, copies can undo the others. So the largest is last."""
+        """Put the files in place. Copies can undo all but the last, so the largest is last."""
         paths = sorted(self._staged, key=lambda path: path.stat().st_size if path.exists() else 0)
         copies = {path: self._scratch(path) for path in paths[:-1] if path.exists()}
         try:

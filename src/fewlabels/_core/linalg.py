@@ -22,7 +22,7 @@ def squared_norms(vectors: FloatArray) -> FloatArray:
 
 
 def squared_distances(first: FloatArray, second: FloatArray) -> FloatArray:
-    """From each row of the first to each row of the second."""
+    """The squared distance from each row of the first to each row of the second."""
     # Two more columns let the product add the norms, which saves two sweeps over the result.
     left = np.column_stack([first, squared_norms(first), np.ones(len(first))])
     squares = left @ np.column_stack([-2 * second, np.ones(len(second)), squared_norms(second)]).T

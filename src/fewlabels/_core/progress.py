@@ -109,7 +109,7 @@ class _Stages(logging.Handler):
 
 @contextmanager
 def showing_progress(quiet_seconds: float = 0.0) -> Iterator[None]:
-    """``quiet_seconds`` is how long to wait before writing anything to a log."""
+    """Show progress meanwhile. A log gets nothing for the first ``quiet_seconds``."""
     stages, level = _Stages(Console(stderr=True), quiet_seconds), logger.level
     propagates = logger.propagate
     logger.addHandler(stages)
@@ -126,7 +126,7 @@ def showing_progress(quiet_seconds: float = 0.0) -> Iterator[None]:
 
 @contextmanager
 def bar_if_watched() -> Iterator[None]:
-    """For a Python caller, whose log files should get nothing unasked."""
+    """Show progress only on a terminal or in a notebook, so that logs get nothing unasked."""
     console = Console(stderr=True)
     if _shown() or not (console.is_terminal or console.is_jupyter):
         yield

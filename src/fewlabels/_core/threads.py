@@ -104,7 +104,7 @@ def _blas(_n_modules: int) -> Any:
 
 
 def _allowed() -> int:
-    """For a BLAS that does not tell, such as Apple's."""
+    """The number of threads that the environment allows, for a BLAS that does not tell."""
     stated = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
     return min(
         (max(int(text), 1) for text in stated if text.isdigit()), default=os.cpu_count() or 1

@@ -53,7 +53,7 @@ def looks_like_smiles(cells: Iterable[str | None]) -> bool:
 
 
 class Molecules:
-    """Its name lists its descriptors, since a new release of RDKit may bring more."""
+    """The encoder of SMILES. Its name lists its descriptors, since RDKit may add more."""
 
     prefix, noun, source = "molecules:", "molecule", "RDKit"
 
@@ -144,7 +144,7 @@ class ColumnEncoder:
         return digests
 
     def encode(self, table: Table, column: str) -> FloatArray:
-        """Of shape (n_rows, width), with NaN for no vector. Until there is one, the width is 1."""
+        """The cells' vectors, with NaN for none. Until there is one, the width is 1."""
         with self._lock:
             digests = self.learn(table, column)
             blank = np.full(len(next(iter(self.known.values()), [0])), np.nan)
@@ -199,7 +199,7 @@ class Encoders:
 
     @classmethod
     def asked(cls, embed: Any, molecules: Any) -> Encoders:
-        """From the options of those names."""
+        """The encoders that the options ``embed`` and ``molecules`` ask for."""
         columns = () if molecules is None else tuple(map(str, np.ravel(molecules)))
         if embed is None or isinstance(embed, bool):
             return cls({Pictures: None, Sentences: None} if embed else {}, columns)
@@ -210,7 +210,7 @@ class Encoders:
 
     @classmethod
     def behind(cls, columns: Iterable[Column]) -> Encoders:
-        """Those that these columns have."""
+        """The encoders that these columns use."""
         own = [(c, method) for c in columns if (method := method_of(c.embedding))]
         names = {method: str(column.embedding) for column, method in own}
         return cls(dict.fromkeys(names), tuple(c.name for c, m in own if m is Molecules), names)

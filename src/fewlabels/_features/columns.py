@@ -228,7 +228,7 @@ def _is_varied(counts: dict[str, int] | None, n_rows: int) -> bool:
 
 
 def treatments(columns: Iterable[Column]) -> dict[str, str]:
-    """By name, with a vector's entries as the one column that they came from."""
+    """Each column's treatment, with a vector's entries as the one column that they came from."""
     return {vector_of(column.name) or column.name: column.treatment for column in columns}
 
 
@@ -265,7 +265,7 @@ def as_copy(column: Column, original: Column) -> Column:
 
 
 def with_spectrum(columns: tuple[Column, ...], sample: Table, given: Any) -> tuple[Column, ...]:
-    """``given`` names a vector column, or is FIRST:LAST for a run of columns."""
+    """Mark a spectrum. ``given`` names a vector column, or is FIRST:LAST for a run of columns."""
     chosen = _chosen(columns, str(given))
     if len(chosen) < _LEAST_POINTS or any(column.kind != "number" for column in chosen):
         raise InputError(

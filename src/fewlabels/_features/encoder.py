@@ -109,7 +109,7 @@ class Encoder:
 
     @property
     def blank(self) -> tuple[str, ...]:
-        """As ``Reading.blank``, so that new rows are read as the pool's were."""
+        """The codes for a missing value, so that new rows are read as the pool's were."""
         return tuple(f"{column.name}={code}" for column in self.used for code in column.blank)
 
     @property

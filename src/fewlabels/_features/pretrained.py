@@ -97,7 +97,7 @@ class Network:
     @classmethod
     @contextmanager
     def _usable(cls, source: str) -> Iterator[None]:
-        """These libraries raise plain exceptions. Without one, a download would be wasted."""
+        """Turn the libraries' exceptions into messages. Without one, a download would be wasted."""
         if absent := [name for name in cls.libraries if find_spec(name) is None]:
             raise InputError(
                 f"Embedding {cls.noun}s needs {absent[0]}. "

@@ -35,7 +35,7 @@ def dense(matrix: Wide) -> FloatArray:
 
 
 def inner_products(first: Wide, second: Wide) -> FloatArray:
-    """Of each pair of rows. A sparse product is slow on filled columns, such as an embedding's."""
+    """The inner product of each pair of rows. Filled columns are multiplied as dense ones."""
     if isinstance(second, np.ndarray):
         return dense(first @ second.T)
     columns, counts = np.unique(second.indices, return_counts=True)
@@ -141,7 +141,7 @@ def is_prose(
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """In how many of ``n_rows`` sampled texts each bucket of words occurs."""
+    """Document frequencies: in how many of ``n_rows`` texts each bucket of words occurs."""
 
     buckets: IntArray
     rows_with: IntArray

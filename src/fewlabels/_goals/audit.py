@@ -30,7 +30,7 @@ _SURELY_ASKED = 3
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """One entry for each labelled row, followed by the rows that could not be examined.
+    """An audit's sample: each labelled row, then the rows that could not be examined.
 
     Attributes
     ----------
@@ -69,7 +69,7 @@ class Audit:
         drawn: IntArray,
         failed: IntArray,
     ) -> Audit:
-        """The ``labels`` are those of the ``rows``, and the ``column`` has the book values."""
+        """Build it from the ``rows``' ``labels``, and the book values in the ``column``."""
         book = amounts(pool, column, AS_SIZE)
         sizes = book_sizes(book, column)
         known = np.append(rows, failed)
@@ -150,7 +150,7 @@ class Audit:
 def _bootstrap_quantile(
     values: FloatArray, weights: FloatArray, counts: FloatArray, confidence: float
 ) -> float:
-    """Of the values' mean, when each weight is multiplied by a gamma variable of shape ``counts``.
+    """A quantile of the mean, with each weight times a gamma variable of shape ``counts``.
 
     The mean is below m where a sum of gamma variables is below 0. The chance of that comes from
     the saddlepoint formula of Lugannani and Rice (1980).

@@ -76,7 +76,7 @@ class CheckedRows:
         at: IntArray,
         groups: IntArray | None = None,
     ) -> CheckedRows:
-        """``at`` gives each label's place in the forecast."""
+        """Pair the labels with their forecasts. ``at`` gives each label's place in the forecast."""
         intervals = forecast.intervals[at] if len(forecast.intervals) else forecast.intervals
         sample = CheckSample.of(labels.rows, groups, posterior.level)
         return cls(posterior, labels, forecast.values[at], intervals, sample)
@@ -205,7 +205,7 @@ class CheckSample:
     def of(
         cls, rows: IntArray, groups: IntArray | None = None, level: float = LEVEL
     ) -> CheckSample:
-        """Each row counts once, however many replicates it has. Groups were drawn whole."""
+        """Weight each row once, however many replicates it has. Groups were drawn whole."""
         at = np.unique(rows, return_inverse=True)[1]
         units = at if groups is None else np.unique(groups, return_inverse=True)[1]
         return cls(1 / np.bincount(at)[at], units, level)

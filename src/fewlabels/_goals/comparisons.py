@@ -33,18 +33,18 @@ from fewlabels._tables.table import Table
 
 
 class Score(Protocol):
-    """``rows`` are positions in the pool."""
+    """A number that a row's label decides, to be averaged. ``rows`` are positions in the pool."""
 
     @property
     def bounds(self) -> tuple[float, float]: ...
 
     def varies(self, rows: IntArray) -> BoolArray:
-        """Where it does not, it is 0 whatever the label."""
+        """Whether each row's score depends on its label. If not, it is 0."""
 
     def measured(self, rows: IntArray, outputs: FloatArray) -> FloatArray: ...
 
     def expected(self, rows: IntArray, marginals: Marginals) -> tuple[FloatArray, FloatArray]:
-        """Its mean and its variance."""
+        """The mean and the variance of each row's score."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class SquaredErrors:
 
 
 def score_of(posterior: Posterior, pool: Pool, *columns: Any) -> Hits | SquaredErrors:
-    """For one column of the pool that predicts the label, or for one less another."""
+    """The score of one column that predicts the label, or of one less another."""
     if not isinstance(posterior, Classification):
         return SquaredErrors([amounts(pool, name, TO_COMPARE) for name in columns])
     said, classes, others = [], posterior.classes, dict[str, int]()
@@ -153,7 +153,7 @@ def score_of(posterior: Posterior, pool: Pool, *columns: Any) -> Hits | SquaredE
 def mean_scores(
     posterior: Posterior, population: Population, score: Score, by: Any, level: float
 ) -> dict[GroupName, PoolEstimate]:
-    """By group, where the whole pool is the group None."""
+    """The mean score of each group, where the whole pool is the group None."""
     pool, tally = population.live_pool(posterior), mean_tally(posterior, population)
     grouping = None if by is None else Grouping.of(pool, by, BY)
     if grouping:
@@ -208,7 +208,7 @@ def _sums(
     block: Table,
     rows: IntArray,
 ) -> GroupSums:
-    """The values are the expected scores, beside the count of the rows on which they vary."""
+    """Sum a block's expected scores by group, and count the rows on which they vary."""
     varies = score.varies(rows)
     means, variances = score.expected(rows, posterior.marginals(block, posterior.inputs(block)))
     predicted = PredictedRows(rows, np.c_[means, varies], (variances * varies)[:, None])
@@ -250,7 +250,7 @@ def _success(labels: Labels, name: str) -> int | None:
 
 
 def _means(labels: Labels, name: str, rows: IntArray) -> FloatArray:
-    """Of each row's replicates, and NaN where it has none."""
+    """The mean of each row's replicates, and NaN where it has none."""
     labels = labels.for_fit()
     values = labels.values
     if isinstance(labels.target, ClassTarget):

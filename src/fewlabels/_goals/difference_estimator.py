@@ -32,7 +32,7 @@ _UNSEEN = 0.5
 
 @dataclass(frozen=True, eq=False)
 class DifferenceEstimator:
-    """One entry for each labelled row, with its replicates averaged.
+    """The estimator's terms: one for each labelled row, with its replicates averaged.
 
     Attributes
     ----------
@@ -107,12 +107,12 @@ class DifferenceEstimator:
 
     @cached_property
     def errors(self) -> FloatArray:
-        """Zero where the other labels cannot predict a row."""
+        """The held-out errors, with zero where the other labels cannot predict a row."""
         return np.nan_to_num(self.values - self.expected)
 
     @cached_property
     def sorted_errors(self) -> FloatArray:
-        """Where large errors have small weights by design, each counts by its weight."""
+        """The errors in ascending order. In a draw by size, each counts by its weight."""
         if not self.is_sized:
             return np.sort(self.errors, axis=0)
         pulls = self.errors * self.weights[:, None]
@@ -144,7 +144,7 @@ class DifferenceEstimator:
         level: float,
         whole: FloatArray | None = None,
     ) -> Totals:
-        """No label passes the ``bounds``. Groups' totals are made to add up to the ``whole``."""
+        """Estimate the groups' totals, which keep to ``bounds`` and add up to the ``whole``."""
         parts = [_GroupTotal.of(self, groups, group, bounds) for group in range(len(groups.names))]
         values = np.array([part.value for part in parts])
         if whole is not None:
@@ -196,7 +196,7 @@ class DifferenceEstimator:
 
 
 def _rare_case(posterior: Regression, labelled: Excerpt, labels: FloatArray) -> tuple[float, float]:
-    """In an audit most labels equal a book value, or are zero, and the sample may miss the rest.
+    """How far down and up an unseen row may lie, where most labels are zero or a book value.
 
     A row that differs may then be wrong by its whole size. Beside zeros, it may be as large a share
     of a skewed column as any that was seen.
@@ -249,7 +249,7 @@ def _design_effect(posterior: Posterior, labelled: Excerpt, weights: FloatArray)
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Each array has the shape (n_groups, n_outputs)."""
+    """Totals with their intervals. Each array has the shape (n_groups, n_outputs)."""
 
     values: FloatArray
     lower: FloatArray
@@ -342,6 +342,6 @@ class _GroupTotal:
 
 
 def _usual_variance(tally: DifferenceEstimator, groups: GroupSums, group: int) -> FloatArray:
-    """Of one row's error: what the model expects here, unless that is far below the average."""
+    """The variance of one row's error: the model's, unless that is far below the average."""
     expected = groups.variances[group] / max(groups.counts[group], 1)
     return np.maximum(expected, tally.mean_squared_error / 4)

@@ -49,7 +49,7 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Drivers:
-    """``sample`` has random rows of the pool."""
+    """Works out importances and effect curves over a random ``sample`` of the pool."""
 
     posterior: Posterior
     sample: Table
@@ -83,7 +83,7 @@ class Drivers:
         return dict(sorted(found.items(), key=lambda item: -item[1].value))
 
     def effect(self, column: Any, output: int, level: float) -> Effect:
-        """Of one ``output`` of the predictions, at values that are spread over the pool's."""
+        """The effect curve for one ``output``, at values that are spread over the pool's."""
         if (name := find_column(column, self.columns, list(self.columns))) is None:
             raise unknown_column(str(column), self.columns, "The model", "given for its effect")
         if (donors := self._donors(name)) is None:
@@ -170,7 +170,7 @@ class Drivers:
 
     @cached_property
     def _stand_in(self) -> tuple[Conditioned, float]:
-        """For a model with no process of its labels: the usual prior, with its held-out noise."""
+        """A process with the usual prior and the held-out noise, for a model that has none."""
         training, inputs = self.posterior.training, self.posterior.inputs(self.sample)
         prior = usual_covariance(inputs)
         usual = prior.diagonal(prior.terms.of(inputs.take(slice(_JOINT_ROWS)))).mean() - 1

@@ -235,7 +235,7 @@ def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[Var
 
 
 def _given(joint: Joint, counts: IntArray) -> Joint:
-    """With the first rows measured so many times."""
+    """The joint distribution once the first rows have been measured so many times."""
     if len(at := np.flatnonzero(counts > 0)):
         joint.condition(at, np.diag(np.sqrt(counts[at] / joint.noises[at])))
     return joint
@@ -244,7 +244,7 @@ def _given(joint: Joint, counts: IntArray) -> Joint:
 def _contenders(
     evidence: Evidence, target: str, posterior: Posterior, own: Table, joint: Joint
 ) -> FloatArray:
-    """In a search for the best row, each candidate counts by its chance of being the best."""
+    """Weight each candidate of a search by its chance of being the best row."""
     count, random = len(own), generator(evidence.seed, Stream.GROUP)
     means = evidence.aim.sought(target) * posterior.predict(posterior.inputs(own))
     draws = means + joint.sample(np.arange(count), SAMPLE_ROWS, random)

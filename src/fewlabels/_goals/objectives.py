@@ -27,7 +27,9 @@ _BOUNDS = {"<=": -1, "≤": -1, "<": -1, ">=": 1, "≥": 1, ">": 1}
 
 @dataclass(frozen=True)
 class Criterion:
-    """A row's merit is its label times ``sign``. A class counts 1 if it is ``find``, or else 0.
+    """One objective or requirement.
+
+    A row's merit is its label times ``sign``. A class counts 1 if it is ``find``, or else 0.
 
     Attributes
     ----------
@@ -53,7 +55,7 @@ class Criterion:
         return (labels.values == self.index_in(labels.target)).astype(np.float64)
 
     def chances_above(self, merit: float, target: Target, rows: Marginals) -> FloatArray:
-        """That each row's merit passes this one, or that it has the class, or lacks it."""
+        """The chance that each row's merit passes this one, or that it has or lacks the class."""
         if isinstance(target, ClassTarget):
             index = self.index_in(target)
             chances = np.zeros(len(rows.mean)) if index is None else rows.mean[:, index]
@@ -74,7 +76,10 @@ class Criterion:
 
 @dataclass(frozen=True)
 class Criteria:
-    """``against`` are a trade-off's other objectives. Rows are ``ruled_out`` by their columns."""
+    """A search's objectives and requirements.
+
+    ``against`` are a trade-off's other objectives. Rows are ``ruled_out`` by their columns.
+    """
 
     objective: Criterion
     requirements: tuple[Criterion, ...] = ()
@@ -132,7 +137,7 @@ class Criteria:
         return self.objective, *self.against
 
     def chances_of_meeting(self, judges: Mapping[str, Posterior], table: Table) -> FloatArray:
-        """That each row meets the requirements on the ``judges``' targets, taken as independent."""
+        """The chance that each row meets the requirements, if the targets are independent."""
         chances = np.ones(len(table))
         for target, judge in judges.items():
             rows = judge.marginals(table, judge.inputs(table))
@@ -156,14 +161,14 @@ class Criteria:
         return rows[is_kept][order], merits[is_kept][order]
 
     def outcomes(self, targets: Mapping[str, Labels]) -> tuple[IntArray, FloatArray]:
-        """Those of the standings that have every objective, with a column of merits for each."""
+        """The qualifying rows that have every objective, with a column of merits for each."""
         pairs = [replace(self, objective=each).standings(targets) for each in self.objectives]
         rows = reduce(np.intersect1d, (own for own, _ in pairs))
         return rows, np.transpose([m[np.intersect1d(r, rows, True, True)[1]] for r, m in pairs])
 
 
 def without_penalties(targets: Mapping[str, Labels], aim: Aim) -> dict[str, Labels]:
-    """In a search, a stand-in such as 1e10 for a run that is not valid counts as a failure.
+    """Turn a search's stand-ins for runs that are not valid, such as 1e10, into failures.
 
     It is the worst label, it is repeated or round, and it lies a thousand times as far from the
     others as they lie from one another.
@@ -191,7 +196,7 @@ def without_penalties(targets: Mapping[str, Labels], aim: Aim) -> dict[str, Labe
 def tasks_of(
     targets: Mapping[str, Labels], declared: Mapping[str, Task] | None = None
 ) -> dict[str, Task | None]:
-    """Without labels, a target is taken for numbers, which says nothing."""
+    """Each target's task, or None where neither the user nor a label has said."""
     return {
         name: own.target.task
         if len(own.measured) or own.target.task != "regression"

@@ -53,7 +53,7 @@ class ParetoFront:
 
     @classmethod
     def of(cls, merits: FloatArray, every: Sequence[FloatArray]) -> ParetoFront:
-        """From the rows that qualify. ``every`` has all the merits of each objective."""
+        """The front of the rows that qualify. ``every`` has all the merits of each objective."""
         merits = merits[undominated(merits)]
         worst = merits.min(axis=0) if len(merits) else np.array([each.min() for each in every])
         # A front of one row has no length, but the labels have a spread.

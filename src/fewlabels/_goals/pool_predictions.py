@@ -146,7 +146,7 @@ class BlockPredictor:
         return self.of_forecast(block, rows, forecast)
 
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> PoolPredictions:
-        """For a pass that has predicted the block already."""
+        """Summarise a block that a pass has predicted already."""
         predicted, is_labelled = PredictedRows.of(rows, forecast), np.isin(rows, self.labelled)
         own = np.flatnonzero(is_labelled)
         splits = {each.name: each.split(block, rows) for each in self.groupings}

@@ -60,7 +60,7 @@ class Origin:
 
 @dataclass(eq=False)
 class Population:
-    """The labelled ``rows`` with their sampling ``weights``, and the census once it is taken.
+    """The pool behind a model: its labelled ``rows``, their ``weights`` and its predictions.
 
     Attributes
     ----------
@@ -105,7 +105,7 @@ class Population:
     def of(
         cls, origin: Origin, labelled: Excerpt, weights: FloatArray, labels: Labels
     ) -> Population:
-        """The ``labels`` have the failures too."""
+        """Describe the pool of a fit. The ``labels`` have the failures too."""
         stored = origin.aim, labelled.rows, weights, 0, _few_valued(labelled.sample)
         unweighed = labelled, labels.take(np.flatnonzero(labels.sides)), labels.lost, origin
         found = cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
@@ -175,7 +175,7 @@ class Population:
         return audit.totals(audit.books[name], groups.of_labelled, level)
 
     def best(self, posterior: Posterior, standings: Standings, count: int) -> IntArray:
-        """The census has the answer, unless the count is large or the ``standings`` are new."""
+        """The best rows. A new pass is made only for a large count or new ``standings``."""
         is_usual = standings is self.standings
         if self.pool is None and not (self.taken and is_usual and self._has_leaders(count)):
             raise InputError(
@@ -195,7 +195,7 @@ class Population:
         return self.taken is not None and min(count, self.taken.n_unlabelled) <= KEPT
 
     def settled(self, posterior: Posterior) -> Population:
-        """Without the pool. One in memory gets its census first, and so does a search's file."""
+        """Let go of the pool, after predicting it if it is in memory or is a search's."""
         is_due = self.pool is not None and (self.pool.is_held or self.aim.goal in SIGNS)
         if (
             self.pool is not None
@@ -212,7 +212,7 @@ class Population:
         return replace(self, pool=None, unweighed=None, sample=None, standings=standings)
 
     def live_pool(self, posterior: Posterior) -> Pool:
-        """For the questions that a stored model has no answer to."""
+        """The pool, or an error if the model was stored without it."""
         if self.pool is None:
             raise InputError(
                 "This model was stored without its pool, which this question needs. Ask the model "

@@ -142,7 +142,7 @@ def amounts(pool: Pool, name: Any, purpose: str) -> FloatArray:
 
 
 def _as_numbers(cells: pl.Series) -> FloatArray:
-    """NaN where a cell is none. A column that is no feature comes as text."""
+    """The cells as numbers, or NaN. A column that is no feature comes as text."""
     if cells.dtype.to_python() is not str:
         return cells.cast(float).to_numpy()
     numbers, is_filled = read_numbers(cells), ~is_missing(cells)

@@ -105,7 +105,7 @@ class Standings:
 
     @classmethod
     def alone(cls, aim: Aim, labels: Labels, pool_size: float) -> Standings | None:
-        """By one target, with no requirement. None for classes, unless one is to be found."""
+        """Rank by one target, with no requirement. None for classes, unless one is to be found."""
         find = aim.find if labels.target.task == "classification" else None
         if labels.target.task == "classification" and find is None:
             return None
@@ -116,7 +116,7 @@ class Standings:
     def of_class(
         cls, fitted: Classification, find: Class | None, usual: Standings | None, pool: Pool | None
     ) -> Standings:
-        """For a class that is named after the fit. The ``usual`` standings may be for that one."""
+        """Rank by a class named after the fit. The ``usual`` standings may be for that one."""
         criterion = Criterion("", 1, None if find is None else str(find))
         if (index := criterion.index_in(fitted.target)) is None:
             raise InputError(
@@ -136,7 +136,7 @@ class Standings:
         return float(self.merits[0]) if len(self.merits) else -np.inf
 
     def best(self, leaders: Leaders, count: int) -> IntArray:
-        """Where a prediction equals a label, the label comes first."""
+        """The best rows, measured or predicted. Among equals, a measured one comes first."""
         at = leaders.by_merit
         order = np.argsort(-np.append(self.merits, leaders.merits[at]), kind="stable")
         return np.append(self.rows, leaders.rows[at])[order[:count]]
@@ -196,7 +196,7 @@ class Ranker:
 
 
 def chance_of_any(posterior: Posterior, table: Table, chances: FloatArray) -> float:
-    """That at least one of these rows comes good, given each one's own chance.
+    """The chance that at least one of these rows comes good, given each one's own.
 
     Leading rows are alike and share the model's errors, which joint draws of them show. A model
     without a process takes them for independent.

@@ -115,7 +115,7 @@ def check_search(
 
 
 def unseen_class(criterion: Criterion, labels: Labels) -> str | None:
-    """It may be rare, or misspelt."""
+    """A note if no label has the class to find, which may be rare or misspelt."""
     target = labels.for_fit().target
     if not isinstance(target, ClassTarget) or criterion.index_in(target) is not None:
         return None
@@ -177,7 +177,7 @@ class Acquisition:
     log_prices: FloatArray | None
 
     def of(self, table: Table, rows: IntArray) -> Callable[..., FloatArray]:
-        """As a function of a ``Gain``'s arguments, and of how much surer each judge has become."""
+        """The rows' values, as a function of a ``Gain``'s arguments and the judges' variances."""
         from scipy.special import log_ndtr, ndtri
 
         chances = [self.criteria.chances_of_meeting({t: j}, table) for t, j in self.judges.items()]
@@ -195,13 +195,13 @@ class Acquisition:
         return worth
 
     def roughly(self, table: Table, rows: IntArray) -> FloatArray:
-        """As if every row were equally uncertain."""
+        """The rows' values, as if every row were equally uncertain."""
         return self.of(table, rows)(None, 1, [1] * len(self.judges), True, False)
 
 
 @dataclass(frozen=True, eq=False)
 class ConfidenceBound:
-    """The posteriors are as in ``Acquisition``."""
+    """Chooses a batch one row at a time, conditioning the posteriors on each."""
 
     evidence: Evidence
     criteria: Criteria

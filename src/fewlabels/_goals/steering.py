@@ -50,7 +50,7 @@ def goal_of(aim: Aim) -> Goal:
 
 @dataclass(frozen=True, eq=False)
 class Failures:
-    """What the rows that were tried show.
+    """The rows that failed, and their pattern.
 
     Attributes
     ----------
@@ -71,7 +71,7 @@ class Failures:
         targets: Mapping[str, Labels],
         seed: int,
     ) -> Failures:
-        """A row has failed if it gave no label for any target, and none is still to come."""
+        """Find the rows that gave no label for any target, and have none still to come."""
         measured, failed, blank = constraints.labeled, _NO_ROWS, _NO_ROWS
         if targets:
             measured = reduce(np.union1d, (each.measured for each in targets.values()))

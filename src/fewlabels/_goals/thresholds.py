@@ -92,7 +92,7 @@ CUTS = _cuts()
 
 @dataclass(frozen=True, eq=False)
 class ScoredPool:
-    """Each array of probabilities has a column for each class.
+    """A pool's class probabilities, a column each, with calibration curves from its labels.
 
     Attributes
     ----------
@@ -196,7 +196,7 @@ def ratio(part: IntArray, whole: IntArray) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
-    """``counts`` are rows of the pool, by true class and then by predicted class."""
+    """A confusion matrix: ``counts`` of the pool's rows, by true and then by predicted class."""
 
     counts: list[list[Estimate]]
     precision: list[Estimate]
@@ -248,11 +248,11 @@ def _crossed(down: IntArray, across: IntArray, shape: tuple[int, int]) -> IntArr
 
 
 class NoThreshold(InputError):
-    """The demand is in order, but the labels cannot show that any useful threshold meets it."""
+    """The labels cannot show that any useful threshold meets the demand."""
 
 
 def class_index(model: Classification, label: Class | None) -> int:
-    """Of the class that the user named, or else of the rarer of two."""
+    """The index of the class that the user named, or else of the rarer of two."""
     from fewlabels._labels.class_names import find_class
 
     if label is None and len(model.classes) == 2:
@@ -283,7 +283,7 @@ class Threshold(float):
 
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
-    """What each of some ascending ``cuts`` gives. The measures have a row for each draw."""
+    """Precision and recall at each of some ascending ``cuts``, with a row for each draw."""
 
     cuts: FloatArray
     flagged: FloatArray

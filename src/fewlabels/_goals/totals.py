@@ -180,7 +180,7 @@ def notes_on(posterior: Posterior, population: Population) -> tuple[str, ...]:
 
 
 def shaped(estimates: Estimates, is_grouped: bool, is_mean: bool) -> Any:
-    """Without the levels of dict that a call does not need."""
+    """The estimates without the levels of dict that a call does not need."""
     by_group = {}
     for group, by_class in estimates.items():
         own = {name: each.per_row() if is_mean else each for name, each in by_class.items()}

@@ -54,7 +54,7 @@ def steering(evidence: Evidence, names: Iterable[str]) -> list[Posterior]:
 def steering_posterior(
     evidence: Evidence, labels: Labels, options: Options | None
 ) -> Posterior | None:
-    """From measured labels. A search takes the default's processes however few those are."""
+    """Fit the measured labels, to steer by. A search takes the default's processes on any few."""
     kind = KINDS["gp" if evidence.aim.goal in SIGNS else "auto"]
     if labels.shortfall(LEAST_TO_COMPARE) or not np.ptp(labels.values):
         return None
@@ -229,7 +229,10 @@ def for_predictions(evidence: Evidence) -> Guidance:
 
 @dataclass(frozen=True, eq=False)
 class _VarianceReduction:
-    """The candidates are a stratified sample, which keeps the batch from the pool's very edges."""
+    """Chooses a batch of numbers by variance reduction.
+
+    The candidates are a stratified sample, which keeps the batch from the pool's very edges.
+    """
 
     evidence: Evidence
 
@@ -291,7 +294,7 @@ def for_a_mean(evidence: Evidence) -> Guidance:
 
 @dataclass(frozen=True, eq=False)
 class _Allocation:
-    """Targets count equally."""
+    """Chooses a batch for the variance of the means. Targets count equally."""
 
     evidence: Evidence
 

@@ -93,7 +93,10 @@ def _add_row(balance: BalanceArrays, part: int, n: int, weight: float) -> None:
 
 @summing_helper
 def _gain(balance: BalanceArrays, n: int, curvature: float) -> float:
-    """With G and A the Gram matrices of the chosen rows and of all, the fit moves along G^-1 x."""
+    """How much choosing a row would bring the chosen rows' fit nearer to that of all.
+
+    With G and A the Gram matrices of the chosen rows and of all, the fit moves along G^-1 x.
+    """
     _, factors, fits, vectors, _ = balance
     stream, chosen = factors[STREAM], factors[CHOSEN]
     white, pull, back = vectors[WHITE, :n], vectors[PULL, :n], vectors[BACK, :n]
@@ -173,7 +176,7 @@ def has_enough(balance: BalanceArrays, n: int) -> bool:
 
 
 class Balance(WritableState):
-    """With room for ``n_places`` features. One with no room is off, and stays so."""
+    """The state of balanced querying, for ``n_places`` features. With none, it is off for good."""
 
     def __init__(self, n_places: int, seed: int, earlier_labels: float = 0.0) -> None:
         self.state = np.zeros(N_STATE)

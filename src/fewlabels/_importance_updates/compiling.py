@@ -41,7 +41,7 @@ Typed = tuple[Any, Callable[..., Any]]
 
 
 class _QuickCache(FunctionCache):
-    """It rests on numba's internals, whose version is bounded for that reason.
+    """A cache of kernels that loads quickly. It uses numba's internals, so that is bounded.
 
     Without it a command starts half as slowly again, and with -q falls behind Vowpal Wabbit.
     """
@@ -149,7 +149,7 @@ def bytes_between(_: Any, data: Any, position: Any, low: Any, high: Any) -> Type
 
 @_instruction
 def lowest_bit(_: Any, bits: Any) -> Typed:
-    """Its position, or 64 if none is set."""
+    """The position of the lowest bit that is set, or 64 if none is."""
 
     def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         return builder.cttz(given[0], cgutils.false_bit)

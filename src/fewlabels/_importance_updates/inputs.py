@@ -34,6 +34,8 @@ _MANY_ROWS = 10_000
 
 @dataclass(frozen=True)
 class LearnerSettings:
+    """How a model learns: the user's choices, checked."""
+
     loss: str = "squared"
     learning_rate: float | None = None
     rule: str = "adaptive"
@@ -83,7 +85,7 @@ class LearnerSettings:
 
     @cached_property
     def packed(self) -> FloatArray:
-        """In the order of ``layout``."""
+        """The settings as an array, in the order of ``layout``."""
         loss = (REGRESSION_LOSSES + CLASS_LOSSES).index(self.loss)
         numbers = self.decay, self.l1, self.l2, self.quantile, self.fit_intercept
         return np.array([loss, self.rate, self.rule == "adaptive", *numbers], dtype=np.float64)
@@ -116,7 +118,7 @@ def read_only(array: Any, dtype: DTypeLike = np.float64) -> Any:
 
 
 class WritableState:
-    """For an object whose arrays the kernels change. joblib hands its workers read-only ones."""
+    """Makes arrays writable on unpickling, since joblib hands its workers read-only ones."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, part in state.items():
@@ -190,7 +192,7 @@ class Rows:
         return Rows.sparse(starts, features, self.values[entries], self.offsets[rows])
 
     def arrays(self) -> RowArrays:
-        """For a kernel, with room to hold one row with its intercept, and to work on it."""
+        """The arrays for a kernel, with room to hold and work on one row with its intercept."""
         # Unsigned positions spare numba's test for counting from the end.
         where, scratch = (
             np.empty(self.longest + 1, np.uint32),

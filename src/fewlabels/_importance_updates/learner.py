@@ -139,7 +139,7 @@ class Learner(WritableState):
         return losses
 
     def weights(self) -> FloatArray:
-        """Of shape (n_outputs, n_features + 1), with the intercept last."""
+        """The weights, of shape (n_outputs, n_features + 1), with the intercept last."""
         weights = self.slots[:, :, at.WEIGHT].copy()
         if self.settings.l1 or self.settings.l2:
             for slots, totals, own in zip(self.slots, self.totals, weights, strict=True):

@@ -136,7 +136,7 @@ def learn_amounts(
     scores: FloatArray,
     window: WindowArrays,
 ) -> None:
-    """As ``sparse_sgd.learn_rows``, for one output."""
+    """Score and learn rows as ``sgd.learn_rows`` does, for one output."""
     slots, totals, settings = model[0][0], model[1][0], model[2]
     _, _, _, offsets, where, scratch = rows
     state, places, _, _, vectors, waiting = window
@@ -368,7 +368,7 @@ def keep_columns(moments: FloatArray, columns: FloatArray) -> None:
 def _solve(
     moments: FloatArray, factor: FloatArray, weights: FloatArray, has_intercept: bool, ridge: float
 ) -> tuple[float, float]:
-    """By Cholesky's method. Return the mean squared residual, and the weights' squared size."""
+    """Solve by Cholesky's method. Return the mean squared residual, and the weights' square."""
     width, means, uncentred = len(weights), moments[MEANS], 0.0 if has_intercept else 1.0
     # A column at a time, since its entries do not wait for one another.
     for j in range(1, width):
@@ -402,7 +402,7 @@ def plain_fit(
 def ridge_fit(
     moments: FloatArray, factor: FloatArray, weights: FloatArray, has_intercept: bool
 ) -> None:
-    """As ``plain_fit``, with a ridge that is a share of each feature's variance, so has no unit.
+    """Fit with a ridge that is a share of each feature's variance, and so has no unit.
 
     It steadies the fit while rows are few, and fades fast. If it clearly hides a signal, as between
     nearly collinear features, the smaller one of Hoerl, Kennard and Baldwin (1975) takes its place.
@@ -434,7 +434,7 @@ def loss_of(moments: FloatArray, weights: FloatArray) -> float:
 
 @helper
 def add_error(errors: FloatArray, error: float, share: float, spread: float) -> None:
-    """``share`` is this row's part of the recent mass.
+    """Add an error to the running ones. ``share`` is this row's part of the recent mass.
 
     The cap settles at four times the upper quintile of the losses, so that no few rows can decide.
     """
@@ -473,6 +473,8 @@ def has_drifted(
 
 
 class Window(WritableState):
+    """The state of online least squares: the moments of the rows since the stream last drifted."""
+
     def __init__(self, settings: LearnerSettings, n_features: int) -> None:
         is_least_squares = settings.loss == "squared" and not (settings.l1 or settings.l2)
         room = 1 + (min(n_features, EXACT_FEATURES) if is_least_squares else 1)
@@ -491,7 +493,7 @@ class Window(WritableState):
 
     @property
     def n_labels(self) -> float:
-        """Those that the fit rests on."""
+        """The number of labels that the fit rests on."""
         return float(self.moments[:2, SUMS, COUNT].sum() + self.state[N_WAITING])
 
     def arrays(self) -> Any:

@@ -187,7 +187,7 @@ def learn_dense_rows(
     tally: FloatArray,
     scores: FloatArray,
 ) -> float:
-    """As ``sparse_sgd.learn_rows``, with each output's weights side by side for slots.
+    """Learn as ``learn_rows`` does, on dense rows, with each output's weights side by side.
 
     Return the sum of the values' squares, by which unchecked rows can be judged afterwards.
     """
@@ -222,7 +222,7 @@ def learn_dense_rows(
 
 @summing_helper
 def inner(first: FloatArray, second: FloatArray) -> float:
-    """``second`` may be the longer."""
+    """The inner product. ``second`` may be the longer."""
     total = 0.0
     for i in range(len(first)):
         total += first[i] * second[i]

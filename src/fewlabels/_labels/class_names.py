@@ -40,7 +40,7 @@ class ClassNames:
 
     @classmethod
     def of(cls, cells: Counter[Class], exact: tuple[Class, ...]) -> ClassNames:
-        """A class is named as Python gave it, or else by its commonest spelling in ``cells``."""
+        """Name each class as Python gave it, or else by its commonest spelling in ``cells``."""
         keys = {class_key(label) for label in [*cells, *exact]} - _NO_LABEL
         others = keys - {"failed"}
         if len(others) != 1 and not any(_SUCCESS.fullmatch(key) for key in others):
@@ -109,7 +109,8 @@ def find_class(name: Class, classes: tuple[Class, ...]) -> int | None:
 
 
 def is_success(label: Class) -> bool:
-    """
+    """Whether a class means that something was right, or passed.
+
     >>> is_success("Passed"), is_success(True), is_success("yes"), is_success("wrong")
     (True, True, True, False)
     """

@@ -170,7 +170,7 @@ def occurrences(rows: IntArray) -> IntArray:
 
 
 class LabelStatus(IntEnum):
-    """Where two sources speak of one row, the higher status holds."""
+    """Whether a label is pending, failed or measured. Among sources, the higher holds."""
 
     PENDING = 0
     FAILED = 1

@@ -256,7 +256,7 @@ def are_amounts(counts: Mapping[str, int]) -> bool:
 def lone_class_notes(
     cells: Labels, origin: Callable[[int], str], is_typed: Callable[[int], bool]
 ) -> list[str]:
-    """``cells`` has an entry for each cell, and the two functions take its index."""
+    """Notes on classes that only one row has. The functions take an index into ``cells``."""
     filled = np.flatnonzero(~np.isnan(cells.values))
     indices = cells.values[filled].astype(np.int64)
     counts = np.bincount(indices)

@@ -77,7 +77,7 @@ def given_classes(labels: NDArray[Any], place: Place) -> tuple[list[Any], NDArra
 
 
 def _class_named(text: str) -> Class:
-    """Any spelling of a whole number is that number, as in Vowpal Wabbit.
+    """The class that a text names. Any spelling of a whole number is that number.
 
     >>> [_class_named(text) for text in ("+1", "1,0", "007", "TRUE", "Spam")]
     [1, 1, 7, True, 'Spam']

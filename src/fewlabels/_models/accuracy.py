@@ -76,7 +76,10 @@ class Accuracy:
 
     @classmethod
     def of(cls, fit: LinearFit, pool_size: int, level: float) -> Accuracy:
-        """Of the rows that a label stands for, one is itself and the rest are new to the fit."""
+        """The error of a linear fit over the pool.
+
+        Of the rows that a label stands for, one is itself and the rest are new to the fit.
+        """
         count, rank = fit.vectors.shape
         own = np.minimum(1 / (pool_size * fit.shares), 1)
         if count == pool_size:
@@ -192,7 +195,7 @@ def pace_of(halving_ratio: float, unknowns_per_label: float, unexplained: float)
 
 @dataclass(frozen=True)
 class LearningCurve(Accuracy):
-    """The squared error falls as the labels to the power of ``-pace``, which slowly eases.
+    """A learning curve: the squared error falls as labels ** -pace, and the pace slowly eases.
 
     ``floor`` is the noise of the measurements, where replicates have shown it.
     """

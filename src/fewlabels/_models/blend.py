@@ -31,7 +31,7 @@ class Blend:
 
     @classmethod
     def of(cls, problem: Problem, candidates: list[Candidate], weights: FloatArray) -> Blend:
-        """``weights`` say how much each label's squared error counts."""
+        """Mix the candidates to lower their held-out squared errors, with these ``weights``."""
         errors = np.array([each.held_out - problem.targets for each in candidates])
         count = len(problem) / design_effect(errors.mean(axis=0)[:, 0], problem.groups)
         # A label that every candidate misses by far would settle the shares by chance.
@@ -62,7 +62,7 @@ class Blend:
 
     @property
     def unbent(self) -> Blend:
-        """With each scale's curve followed far past the labels."""
+        """The blend with each scale's curve followed far past the labels."""
         members = (
             replace(each, scale=each.scale.unbent) if isinstance(each, Rescaled) else each
             for each in self.members
@@ -136,7 +136,7 @@ def rescaled(problem: Problem, candidate: Candidate, scale: Scale) -> Candidate:
 
 
 def log_density(scale: Scale, values: FloatArray, errors: FloatArray) -> float:
-    """Of a label, in its own units and up to a constant, were the errors on the scale normal."""
+    """The log density of a label, up to a constant, were the errors on the scale normal."""
     if not (spread := float(np.sqrt(np.mean(errors**2)))):
         return np.inf
     return float(-np.log(np.maximum(scale.stretch(values, spread) * spread, 1e-300)).mean())

@@ -34,7 +34,7 @@ _MOST_NEIGHBOURS = 300
 
 @dataclass(frozen=True, eq=False)
 class Calibrated(Regression):
-    """A blend gives the means, and its held-out errors the distribution around them.
+    """The posterior of numbers: a blend's means, and its held-out errors' distribution.
 
     Attributes
     ----------
@@ -58,7 +58,7 @@ class Calibrated(Regression):
 
     @classmethod
     def of(cls, plain: Regression, problem: Problem, candidates: list[Candidate]) -> Calibrated:
-        """``plain`` is the least-squares posterior of the same labels."""
+        """Blend and calibrate the candidates. ``plain`` is least squares on the same labels."""
         training, bounds, shares = plain.training, plain.bounds, problem.shares
         blend = Blend.of(problem, candidates, shares)
         leader = max(candidates, key=lambda each: (each.covariance is not None, each.density))
@@ -204,7 +204,7 @@ def within_reach(inputs: Inputs, labelled: FloatArray, covariance: Covariance | 
 
 
 class CovariateBuilder:
-    """Gives rows their circumstances beside the labelled ones."""
+    """Works out rows' ``ErrorCovariates``, such as their distance from the labelled ones."""
 
     def __init__(self, covariance: Covariance | None, rows: TrainingSet, copies: IntArray) -> None:
         # A labelled row has its own group beside it, which no row of a new group has.
@@ -252,7 +252,7 @@ def _for_few_groups(n_labels: int, effect: float) -> float:
 
 
 def _contradicted(labels: FloatArray, held_out: FloatArray, scores: FloatArray) -> tuple[int, ...]:
-    """Where many labels share a value, each other one is compared only with those others."""
+    """The outlying labels. Where many share a value, the others are compared among themselves."""
     is_missed = np.abs(labels - held_out) > 1e-6 * np.ptp(labels)
     among = np.flatnonzero(~is_usual_value(labels))
     return tuple(int(at) for at in among[outlying_scores(scores[among])] if is_missed[at])

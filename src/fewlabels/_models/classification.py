@@ -142,7 +142,7 @@ class Classification(Posterior):
         return np.exp(log_softmax(self.sharpness * scores))
 
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
-        """Of whether the rows have their likeliest classes, which varies as their doubt does."""
+        """The joint distribution of whether the rows have their likeliest classes."""
         if self.covariance is None:
             return None
         points = self.training.points[evenly_spaced(self.n_labels, 2 * MOST_CENTERS)]
@@ -233,7 +233,7 @@ def _error_rate(problem: Problem, held_out: FloatArray, others: FloatArray) -> E
 
 @dataclass(frozen=True, eq=False)
 class CalibrationCurves:
-    """Each row of ``parameters`` has a shift, two slopes, a floor and a gap, as the prior does."""
+    """Posterior draws of a calibration curve: a shift, two slopes, a floor and a gap each."""
 
     pivot: float
     parameters: FloatArray
@@ -261,7 +261,7 @@ class CalibrationCurves:
         alike: float,
         count: int,
     ) -> CalibrationCurves:
-        """From the labels' and the pool's probabilities. ``alike`` labels count as one."""
+        """Draw curves from the labels' and the pool's probabilities. ``alike`` labels count once."""
         random = np.random.default_rng(0)
         pivot = float(np.log((has_class.sum() + 0.5) / ((~has_class).sum() + 0.5)))
         found = posterior(

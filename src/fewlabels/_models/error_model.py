@@ -22,7 +22,7 @@ _HEIGHTS = np.linspace(0, 1, 6)
 
 @dataclass(frozen=True, eq=False)
 class ErrorCovariates:
-    """What may foretell the size of some rows' errors.
+    """The covariates that may foretell the size of some rows' errors.
 
     Attributes
     ----------
@@ -40,7 +40,7 @@ class ErrorCovariates:
 
     @classmethod
     def of(cls, centers: FloatArray, rows: Inputs, deviations: FloatArray) -> ErrorCovariates:
-        """Of many columns, the labels could not tell which go with large errors."""
+        """Gather them. Many columns are left out, since the labels could not tell which matter."""
         return cls(centers, rows.points[:, : None if rows.points.shape[1] <= 30 else 0], deviations)
 
 
@@ -99,7 +99,7 @@ class ErrorModel:
     def quantiles(
         self, rows: ErrorCovariates, sizes: FloatArray, levels: FloatArray, freedom: float
     ) -> FloatArray:
-        """In the labels' own units. Past the scores that were seen, the tails are Student's."""
+        """The labels' quantiles. Past the scores that were seen, the tails are Student's."""
         table, sides, inner = [], np.where(levels < 0.5, -1, 1), np.abs(2 * levels - 1)
         for height in _HEIGHTS:
             nearness = np.exp(-(((self.heights - height) / _HEIGHTS[1]) ** 2) / 2)
@@ -117,7 +117,7 @@ class ErrorModel:
         return self.scale.back(rows.centers[:, None] + sizes[:, None] * scores)
 
     def _ranks(self, centers: FloatArray) -> FloatArray:
-        """Where many predictions are tied, all of them get the middle of their ranks."""
+        """The predictions' ranks. Tied ones all get the middle of theirs."""
         knots, firsts, counts = np.unique(self.knots, return_index=True, return_counts=True)
         return np.interp(centers, knots, (firsts + counts / 2) / len(self.knots))
 

@@ -72,7 +72,7 @@ class FailurePattern:
         return chances + self.smooth_share * (smooth - chances)
 
     def unsupported(self, table: Table) -> BoolArray:
-        """Where failure is likelier than not, and clearly likelier than elsewhere."""
+        """Which rows are likelier to fail than not, and clearly likelier than others."""
         return self.chance(table) > 0.5 + self.usual / 4
 
     def unsupported_among(self, block: Table, rows: IntArray) -> IntArray:
@@ -87,7 +87,7 @@ class FailurePattern:
 
 
 def failure_pattern(measured: Excerpt, lost: Excerpt) -> FailurePattern | None:
-    """From the rows that gave a label, and those that did not."""
+    """Learn where failures gather from the rows that gave a label and those that did not."""
     tried = measured.joined(lost)
     failed = ~np.isin(tried.rows, measured.rows)
     kept, noun = _evidence(tried.groups, failed)
@@ -138,7 +138,7 @@ def _evidence(groups: IntArray | None, failed: BoolArray) -> tuple[IntArray, str
 
 
 def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Posterior, float]:
-    """It follows slanted and round edges. Its evidence comes from its held-out chances."""
+    """Fit a classifier for slanted and round edges, with its evidence from held-out chances."""
     from fewlabels._models.fitting import fit_posterior
     from fewlabels._models.kinds import KINDS
 
@@ -152,7 +152,7 @@ def _classifier(tried: Excerpt, failed: BoolArray) -> tuple[Posterior, float]:
 
 @dataclass(frozen=True)
 class Condition:
-    """That ``sign`` times a column's value passes an edge, which lies from ``low`` to ``high``.
+    """A condition that ``sign`` times a column's value passes an edge, from ``low`` to ``high``.
 
     Attributes
     ----------
@@ -168,7 +168,7 @@ class Condition:
     high: float = 1.0
 
     def values(self, table: Table) -> FloatArray:
-        """NaN where a number is blank, which meets no condition on its size."""
+        """The rows' signed values. A blank is NaN, which meets no condition on its size."""
         if self.kind == "text":
             cells = (table.texts[self.column].fill_null("") == self.level).to_numpy()
         else:
@@ -177,7 +177,7 @@ class Condition:
         return self.sign * cells.astype(np.float64)
 
     def chance(self, table: Table) -> FloatArray:
-        """That each row is past the edge."""
+        """The chance that each row is past the edge."""
         return np.nan_to_num(
             np.clip((self.values(table) - self.low) / (self.high - self.low), 0, 1)
         )
@@ -253,7 +253,10 @@ def _conditions(columns: list[Column], table: Table) -> Iterator[Condition]:
 
 @dataclass(frozen=True, eq=False)
 class _Search:
-    """``taken`` marks the rows of the boxes found so far, for which ``spent`` was charged."""
+    """The greedy search for boxes of failures.
+
+    ``taken`` marks the rows of the boxes found so far, for which ``spent`` was charged.
+    """
 
     values: FloatArray
     order: Any
@@ -298,7 +301,7 @@ class _Search:
         return max((each for each in found if self._has_gaps(each)), key=self.evidence, default={})
 
     def gap(self, cuts: _Cuts, at: int) -> dict[str, Any]:
-        """From the nearest success that only this cut keeps out, to the first row inside."""
+        """The gap from the nearest success that only this cut keeps out to the first row in it."""
         values = self.values[:, at]
         below = values[self.inside(cuts, at) & ~self.failed & (values < cuts[at])]
         return {"low": float(below.max(initial=-np.inf)), "high": float(cuts[at])}
@@ -326,7 +329,7 @@ class _Search:
         return factors[best], np.where(np.isfinite(factors[best]), ranked[best], -np.inf)
 
     def _factor(self, failures: Any, count: Any) -> Any:
-        """Of the boxes so far, and a new one with this many failures among this many rows."""
+        """The Bayes factor of the boxes so far, and a new one with so many failures and rows."""
         failures, count = failures + self.failed[self.taken].sum(), count + self.taken.sum()
         total, size = self.failed.sum(), len(self.failed)
         factor = _marginal(failures, count, INSIDE) - _marginal(total, size, OUTSIDE)

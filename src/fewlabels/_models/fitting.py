@@ -35,7 +35,7 @@ def fit_posterior(
     kind: Kind,
     options: Options | None = None,
 ) -> Posterior:
-    """``labels`` are those of the excerpt's rows, and all are measured. Each row has a weight."""
+    """Fit a posterior to the excerpt's rows, which all have a measured label and a weight."""
     if kind.task not in (None, labels.target.task):
         raise InputError(
             f"The model {quoted(kind.name)} is for {kind.task}, and these labels are "

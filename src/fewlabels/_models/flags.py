@@ -56,7 +56,10 @@ def outlying_scores(scores: FloatArray) -> list[int]:
 
 
 def suspicion_limit(freedom: float, n_others: int, n_suspects: int) -> float:
-    """In usual errors. Taking out the worst shrinks those, so each further one needs more proof."""
+    """How many usual errors out a label must lie to be suspect.
+
+    In usual errors. Taking out the worst shrinks those, so each further one needs more proof.
+    """
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, 1 - _FALSE_ALARMS / (2 * n_others * 10 ** (n_suspects - 1))))

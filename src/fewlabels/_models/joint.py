@@ -25,7 +25,7 @@ class Covariance(Protocol):
     def noise(self) -> float: ...
 
     def between(self, first: Terms, second: Terms) -> FloatArray:
-        """Without the noise."""
+        """The covariance between two sets of rows, without the noise."""
 
     def diagonal(self, terms: Terms) -> FloatArray:
         """Each row's own entry in ``between``."""
@@ -103,7 +103,7 @@ class Conditioned:
         return Joint(self.prior, terms, steps, np.ones(steps.shape[1]))
 
     def variances(self, terms: Terms) -> FloatArray:
-        """Of the rows' labels, noise included."""
+        """The variances of the rows' labels, noise included."""
         left = self.prior.diagonal(terms) - squared_norms(self._explained(terms))
         return np.maximum(left, 0) + self.prior.noise
 
@@ -113,7 +113,7 @@ class Conditioned:
 
     @property
     def held_out_variances(self) -> FloatArray:
-        """Of its own rows' labels, each given the others."""
+        """The variance of each of its own rows' labels, given the others."""
         return 1 / squared_norms(self._inverse_root.T)
 
     @cached_property

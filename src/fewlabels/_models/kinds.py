@@ -45,7 +45,7 @@ class LeastSquares:
 
 
 def auto(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
-    """No candidates stand for ``linear`` itself."""
+    """The default's candidates. An empty list means that ``linear`` itself is the model."""
     if problem.has_classes:
         return class_scores(problem, with_trees=True)
     if problem.copies.max() + 1 < LEAST_TO_COMPARE or (linear and linear.is_exact):
@@ -84,7 +84,7 @@ def straight(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
 
 
 def _least_squares(problem: Problem, linear: LinearFit | None) -> list[Candidate]:
-    """None unless the other labels can predict nearly every one."""
+    """Least squares as a candidate, if the other labels can predict nearly every one."""
     if linear is None or linear.freedom < 3:
         return []
     is_judged = np.bincount(problem.copies, linear.hat)[problem.copies] < 1 - 1e-6

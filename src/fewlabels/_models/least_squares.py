@@ -82,7 +82,7 @@ def held_out_errors(residuals: FloatArray, hat: FloatArray, copies: IntArray | N
 
 
 class LinearFit:
-    """A fit to labelled rows.
+    """A weighted least-squares fit, with its residuals.
 
     Parameters
     ----------

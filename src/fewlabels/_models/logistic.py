@@ -21,7 +21,7 @@ _NEWTON_STEPS = 50
 
 
 def logistic(problem: Problem) -> Candidate:
-    """It gives scores."""
+    """Fit logistic regression as a candidate that gives scores."""
     spans = Span.choices(problem.inputs)
     fits = [tuned_logistic(problem, span.design) for span in spans]
     best = int(np.argmax([np.sum(log_softmax(each[2])[problem.targets > 0]) for each in fits]))

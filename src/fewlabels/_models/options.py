@@ -74,7 +74,7 @@ class Scale:
 
     @property
     def unbent(self) -> Scale:
-        """With its curve followed to about a hundred times as far."""
+        """The scale with its curve followed to about a hundred times as far."""
         return replace(self, top=self.top + 5 if self.name == "log" else self.top * 10)
 
 
@@ -91,7 +91,7 @@ def spans_orders(labels: FloatArray) -> bool:
 
 
 def winsorised(errors: FloatArray) -> FloatArray:
-    """With each error cut off at four times the root mean square of the usual ones.
+    """The errors, cut off at four times the root mean square of the usual ones.
 
     >>> winsorised(np.r_[np.ones(19), -1e6])[-2:]
     array([ 1., -4.])
@@ -109,7 +109,7 @@ def is_usual_value(labels: FloatArray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Options:
-    """Without ``bounds``, a model that adapts to its labels takes bounds from them.
+    """The user's options for a fit. Without ``bounds``, the default takes them from the labels.
 
     ``sought`` is 1 in a search for the largest labels, and -1 in one for the smallest.
     ``level`` is that of the fit's intervals, for classes too.
@@ -192,7 +192,7 @@ def _finite(end: Any) -> float | None:
 
 
 def open_ended(bounds: Bounds) -> tuple[float, float]:
-    """With infinity where there is no bound."""
+    """The bounds, with infinity where there is none."""
     low, high = bounds
     return -np.inf if low is None else low, np.inf if high is None else high
 

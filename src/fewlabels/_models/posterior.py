@@ -75,7 +75,7 @@ class Marginals:
     quantile: Callable[[FloatArray], FloatArray] | None = None
 
     def interval(self, level: float) -> FloatArray:
-        """Of shape (n_rows, 2). That of a skewed label is stretched to reach its mean."""
+        """Each row's interval. That of a skewed label is stretched to reach its mean."""
         if self.quantile is None:
             return np.empty((0, 2))
         lower, upper = self.quantile(np.array(tails(level))).T
@@ -83,7 +83,7 @@ class Marginals:
 
     @property
     def variance(self) -> FloatArray:
-        """By Gauss and Hermite's rule, with the shape of ``mean``. It is 1 where unknown."""
+        """Each row's variance, by Gauss and Hermite's rule. It is 1 where unknown."""
         if self.quantile is None:
             return self.mean * (1 - self.mean)
         scores, weights = np.polynomial.hermite_e.hermegauss(4)
@@ -172,7 +172,7 @@ class Posterior(ABC):
     @property
     @abstractmethod
     def stated_error(self) -> str:
-        """Its estimate of its own error, in a few words."""
+        """The model's estimate of its own error, in a few words."""
 
     @abstractmethod
     def predict(self, inputs: Inputs) -> FloatArray:
@@ -191,7 +191,7 @@ class Posterior(ABC):
         return []
 
     def marginals(self, table: Table, inputs: Inputs) -> Marginals:
-        """``inputs`` are those of the table."""
+        """Each row's predictive distribution. ``inputs`` are those of the table."""
         return Marginals(self.predict(inputs))
 
     @property
@@ -200,7 +200,7 @@ class Posterior(ABC):
         return Marginals(self.held_out)
 
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
-        """In the labels' own units, or on the model's main scale. None without a process."""
+        """The rows' joint distribution, if there is one, in labels' units or on the main scale."""
         return None
 
     def _outside(self, inputs: Inputs) -> BoolArray:
@@ -264,7 +264,7 @@ def _has_any(table: Table, categories: dict[str, list[str]]) -> BoolArray:
 
 
 def forecast_pool(posterior: Posterior, pool: Pool, **wanted: Any) -> Forecast:
-    """``Posterior.forecast`` a block at a time, with a warning of any unseen category."""
+    """Forecast a pool a block at a time, with a warning of any unseen category."""
     if not len(pool):
         return posterior.forecast(pool.take(np.empty(0, dtype=np.int64)), **wanted)
     pool = pool.widened(posterior.width)

@@ -64,7 +64,8 @@ class Inputs:
 
 
 def copies_among(points: FloatArray) -> IntArray:
-    """
+    """A number for each row, which rows with the same features share.
+
     >>> copies_among(np.array([[5.0], [3.0], [5.0]]))
     array([0, 1, 0])
     """
@@ -150,7 +151,7 @@ class Problem:
 
     @cached_property
     def unlabelled(self) -> Inputs:
-        """Those of the sample that are no copies of labelled rows."""
+        """The sampled rows that are no copies of labelled ones."""
         copies = copies_among(np.vstack([self.inputs.points, self.sample.points]))
         return self.sample.take(np.flatnonzero(copies[len(self) :] > copies[: len(self)].max()))
 
@@ -213,7 +214,7 @@ class Problem:
         return self.has_classes or bool(is_usual_value(self.targets[:, 0]).any())
 
     def bounded(self, errors: FloatArray) -> FloatArray:
-        """So that one gross label counts only so much."""
+        """The errors, cut off so that one gross label counts only so much."""
         return errors if self.is_lumpy else winsorised(errors)
 
     def splits(self, folds: int, repeats: int = 1) -> Iterator[BoolArray]:
@@ -234,7 +235,7 @@ class Problem:
 
 
 def group_numbers(groups: IntArray | None) -> IntArray | None:
-    """From 0. None where there is no other group to predict one from, or each row is its own."""
+    """Number the groups from 0. None if there is only one, or each row is its own."""
     if groups is None:
         return None
     numbers = np.unique(groups, return_inverse=True)[1]

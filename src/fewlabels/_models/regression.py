@@ -79,7 +79,7 @@ class Regression(Posterior):
     @property
     @abstractmethod
     def accuracy(self) -> Accuracy:
-        """Its error, now and with more labels."""
+        """The model's error, now and with more labels."""
 
     @property
     def stated_error(self) -> str:
@@ -87,7 +87,7 @@ class Regression(Posterior):
 
     @cached_property
     def linear(self) -> LinearFit | None:
-        """It is not stored, since it is quickly redone from the rows."""
+        """The least-squares fit. It is not stored, since it is quickly redone from the rows."""
         if self.alpha is None:
             return None
         rows, features = self.training, self.training.features

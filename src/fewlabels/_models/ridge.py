@@ -50,7 +50,7 @@ class RidgePath:
     def held_out(
         self, penalties: FloatArray, copies: IntArray | None = None, groups: IntArray | None = None
     ) -> FloatArray:
-        """Of shape (n_labels, n_penalties)."""
+        """The held-out predictions, of shape (n_labels, n_penalties)."""
         kept = (self.sizes**2 / (self.sizes**2 + penalties[:, None] / self.total)).T
         weighted = self._weighted_labels
         residuals = weighted[:, None] - self.left @ (kept * (weighted @ self.left)[:, None])
@@ -74,7 +74,7 @@ def ridge_at(
     copies: IntArray | None = None,
     groups: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """``RidgePath``'s intercepts, slopes and held-out labels, more quickly for one penalty.
+    """The intercepts, slopes and held-out labels for one penalty, quicker than ``RidgePath``.
 
     The ``labels`` may have several columns.
     """
@@ -123,7 +123,7 @@ def _averaged(problem: Problem, span: Span) -> Candidate:
 
 @dataclass(frozen=True, eq=False)
 class Lines:
-    """``intercepts + terms @ slopes + wide[:, columns] @ wide_slopes``, a column an output."""
+    """Linear functions: ``intercepts + terms @ slopes + wide[:, columns] @ wide_slopes``."""
 
     intercepts: FloatArray
     slopes: FloatArray
@@ -150,7 +150,7 @@ class Span:
 
     @classmethod
     def of(cls, inputs: Inputs, n_terms: int | None = None) -> Span:
-        """``n_terms`` keeps just the first terms, and leaves the wide block out."""
+        """Find the coordinates. ``n_terms`` keeps just the first terms, without the wide block."""
         terms, anchors = inputs.terms[:, :n_terms], None
         if inputs.wide is None or n_terms:
             _, sizes, directions = thin_svd(terms)
@@ -167,7 +167,7 @@ class Span:
 
     @classmethod
     def choices(cls, inputs: Inputs) -> list[Span]:
-        """With the wide block and, since remarks may be beside the point, without it."""
+        """The spans with the wide block and, since remarks may be beside the point, without it."""
         plain = inputs.features.encoder.plain_width
         optional = inputs.wide is not None and plain and inputs.features.expansion is None
         return [cls.of(inputs), cls.of(inputs, plain)] if optional else [cls.of(inputs)]

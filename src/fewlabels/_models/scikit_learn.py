@@ -152,7 +152,7 @@ def fit_weighted(copy: Any, rows: Any, labels: Any, weights: FloatArray) -> None
 
 
 def _members(estimator: Any) -> list[Any]:
-    """Those of a voting or stacking ensemble."""
+    """The members of a voting or stacking ensemble."""
     named = getattr(estimator, "estimators", None)
     members = [pair[-1] for pair in named if type(pair) is tuple] if type(named) is list else []
     members.append(getattr(estimator, "final_estimator", None))
@@ -221,7 +221,7 @@ class Forest:
 
 
 def forest(problem: Problem, places: FloatArray | None = None) -> Candidate:
-    """On the labelled rows' points, or on these ``places`` of theirs."""
+    """Grow a forest on the labelled rows' points, or on these ``places`` of theirs."""
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
 

@@ -26,7 +26,9 @@ _LEVEL_VARIANCE = 100.0
 
 @dataclass(frozen=True, eq=False)
 class TwoLayerNetwork:
-    """``level + gain * sum_r signs_r activation(weights_r . x + biases_r) / sqrt(width)``.
+    """A fitted two-layer network.
+
+    ``level + gain * sum_r signs_r activation(weights_r . x + biases_r) / sqrt(width)``.
 
     Here ``x = (row - center) * shrink``, which puts every training row in the unit ball.
     Without biases, ``center``, ``biases`` and ``level`` are zero.
@@ -63,7 +65,9 @@ class TwoLayerNetwork:
 
 @dataclass(frozen=True, eq=False)
 class Loss:
-    """``sum_i u_i (f(W, x_i) - y_i)^2 + alpha |W - anchor|^2``, with shares u that sum to 1.
+    """The network's weighted and penalised loss.
+
+    ``sum_i u_i (f(W, x_i) - y_i)^2 + alpha |W - anchor|^2``, with shares u that sum to 1.
 
     ``f(W, x) = activation(x @ W) @ outputs``, plus the best constant where ``has_level``.
     """
@@ -100,7 +104,10 @@ class Loss:
         return residuals - self.has_level * (self.shares @ residuals), slopes
 
     def _unspent_share(self, slopes: FloatArray, random: np.random.Generator) -> float:
-        """``sum_i u_i (1 - h_ii)``, where ``I - H = alpha (K + alpha I)^-1``."""
+        """The share of the labels' weight that the fit has not used up.
+
+        ``sum_i u_i (1 - h_ii)``, where ``I - H = alpha (K + alpha I)^-1``.
+        """
         from scipy.sparse.linalg import LinearOperator, cg
 
         root, count = np.sqrt(self.shares), len(self.shares)

@@ -27,14 +27,14 @@ GroupName = str | int | float | bool | None
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """``cells`` hold the whole column, where it is not among the features."""
+    """A group for each row. ``cells`` hold the column, where it is not among the features."""
 
     name: str
     cells: pl.Series | None = None
 
     @classmethod
     def of(cls, pool: Pool, given: Any, purpose: str) -> Grouping:
-        """From a column's name or position, or from one value for each row."""
+        """Group by a column's name or position, or by one value for each row."""
         features = list(pool.take(np.empty(0, dtype=np.int64)).kinds)
         names = [*pool.beside, *features]
         if not isinstance(given, str | Integral):
@@ -56,7 +56,7 @@ class Grouping:
         return pl.concat(pool.each(self._cells_of)) if self.cells is None else self.cells
 
     def coded(self, pool: Pool) -> tuple[list[GroupName], IntArray]:
-        """As ``split``, for the whole pool."""
+        """The groups' names and each row's index among them, for the whole pool."""
         return _coded(self.column(pool))
 
     def numbered(self, pool: Pool) -> tuple[IntArray, bool]:
@@ -105,7 +105,7 @@ def find_column(given: Any, names: Collection[str], by_position: list[str]) -> s
 
 
 def unused_name(name: str, names: list[str]) -> str:
-    """So that values given beside a table never hide one of its columns.
+    """A name that no column has, so that values given beside a table hide none of them.
 
     >>> unused_name("group", ["Group", "x"])
     'group_2'

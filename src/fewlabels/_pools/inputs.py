@@ -300,7 +300,7 @@ def scan(
 def pool_of_pieces(
     table: Pieces, wanted: Mapping[str, Kind | None], order: list[str] | None = None
 ) -> Pool:
-    """The arguments are those of ``as_table``. Notes are added to the head's."""
+    """Type a table's pieces as a pool, with ``as_table``'s arguments. Notes go to the head's."""
     from fewlabels._tables.column_types import typed_table
     from fewlabels._tables.matrices import named_as
     from fewlabels._tables.survey import typed_parts

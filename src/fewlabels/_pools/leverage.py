@@ -110,7 +110,9 @@ class SquaredNorm:
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    """The kept ``rows`` with their ``cells``. In each block, a row is ``mean + z @ root``.
+    """The rows that the first pass keeps, in case a sketch wants them.
+
+    The kept ``rows`` with their ``cells``. In each block, a row is ``mean + z @ root``.
 
     Attributes
     ----------
@@ -132,7 +134,7 @@ class Shortlist:
     def of(
         cls, block: Table, rows: IntArray, moments: Moments, pool_size: int, seed: int
     ) -> Shortlist | None:
-        """None unless the pool is long, and the block has only a few columns of plain numbers."""
+        """Shortlist a block, if the pool is long and has only a few columns of plain numbers."""
         width, products = len(moments.mean), moments.products
         is_long = _LEAST_POOL * KEPT_ROWS <= pool_size <= _MOST_CELLS // max(width, 1)
         if not is_long or block.texts or width > _MOST_COLUMNS:
@@ -165,7 +167,7 @@ class Shortlist:
         )
 
     def bounds(self, features: Features, floor: float) -> tuple[float, float]:
-        """No dropped row arrives before the first, or has more leverage than the second.
+        """A time before which no dropped row arrives, and a leverage that none exceeds.
 
         Rows arrive at the rate of their leverage plus ``floor``.
         """

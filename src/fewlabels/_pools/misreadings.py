@@ -105,7 +105,8 @@ def _columns(names: list[str]) -> str:
 
 
 def _is_named_as_code(name: str) -> bool:
-    """
+    """Whether a column's name suggests codes, and not amounts.
+
     >>> [_is_named_as_code(n) for n in ("ZipCode", "store_id", "acid", "lines of code")]
     [True, True, False, False]
     """

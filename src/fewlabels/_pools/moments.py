@@ -35,7 +35,7 @@ _RUN = 64
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Each array has an entry for each column.
+    """The numeric columns' moments and extremes. Each array has an entry for each column.
 
     Attributes
     ----------
@@ -119,7 +119,7 @@ class Moments:
 
 
 def _origin(numbers: NDArray[Any]) -> FloatArray:
-    """Zero if that will do. Else the mean of a few rows or, where those are blank, any value."""
+    """An origin for sums: zero if that will do, or else the mean of a few rows, or any value."""
     some = numbers[:: -(-len(numbers) // _ORIGIN_ROWS)].astype(np.float64)
     if (np.abs(some.mean(axis=0)) <= _NEAR_ZERO * some.std(axis=0)).all():
         return np.zeros(numbers.shape[1])

@@ -89,6 +89,8 @@ class Factor:
 
 
 class Choices(Factor):
+    """An input with listed values."""
+
     def __init__(self, name: str, values: list[Any]) -> None:
         self.name, self.size, self._listed = name, len(values), np.array(values)
         self.is_text = isinstance(values[0], str)
@@ -248,6 +250,8 @@ class Mixture(Factor):
 
 
 class _Interval(Struct, forbid_unknown_fields=True):
+    """A range of numbers, as the user gives it in full."""
+
     low: Number
     high: Number
     step: Positive | None = None
@@ -279,6 +283,8 @@ class _Interval(Struct, forbid_unknown_fields=True):
 
 
 class _Distribution(Struct, forbid_unknown_fields=True):
+    """A normal or lognormal input, as the user gives it in full."""
+
     distribution: Literal["normal", "lognormal"]
     mean: Number
     sd: Positive
@@ -298,6 +304,8 @@ class _Distribution(Struct, forbid_unknown_fields=True):
 
 
 class _Listed(Struct, forbid_unknown_fields=True):
+    """A list of values, as the user gives it in full."""
+
     values: list[bool | int | Number | str]
 
     def factor(self, name: str) -> Factor:
@@ -318,6 +326,8 @@ class _Listed(Struct, forbid_unknown_fields=True):
 
 
 class _Parts(Struct, forbid_unknown_fields=True):
+    """A mixture, as the user gives it in full."""
+
     mixture: list[str] | dict[str, tuple[Number, Number]]
     total: Positive = 1.0
     step: Positive | None = None
@@ -372,7 +382,7 @@ def in_full(entry: Any) -> Any:
 
 
 def factor_of(name: str, entry: Any, place: str) -> Factor:
-    """``entry`` is in full."""
+    """Make an input from its description in full."""
     keys = entry or {}
     kind: Any = _Parts if "mixture" in keys else _Listed if "values" in keys else _Interval
     kind = _Distribution if "distribution" in keys else kind
@@ -415,7 +425,7 @@ def read_entries(path: Path) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON would hold it."""
+    """The value as JSON would hold it."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

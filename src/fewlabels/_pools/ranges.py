@@ -206,7 +206,7 @@ class Ranges:
 
     @cached_property
     def _schema(self) -> tuple[Column, ...]:
-        """No column's part is left to guessing, which could take a range for an ID."""
+        """The columns' parts. None is left to guessing, which could take a range for an ID."""
         frame = self._frame
         return tuple(_column(frame[name], each) for each in self._factors for name in each.names)
 
@@ -242,7 +242,7 @@ def _column(cells: pl.Series, factor: Factor) -> Column:
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """``weights @ (*inputs, 1)`` is at most 0, is below it if strict, or equals it."""
+    """A constraint that ``weights @ (*inputs, 1)`` is at most 0, is below it, or equals it."""
 
     text: str
     weights: FloatArray
@@ -250,7 +250,7 @@ class Constraint:
     is_equality: bool
 
     def holds(self, values: FloatArray) -> BoolArray:
-        """For rows of the inputs and a 1. Rounding must not make 0.1 + 0.2 exceed 0.3."""
+        """Which rows of the inputs and a 1 meet it. Rounding must not make 0.1 + 0.2 exceed 0.3."""
         used = np.flatnonzero(self.weights)
         terms = values[:, used] * self.weights[used]
         excess, slack = terms.sum(axis=1), 1e-13 * np.abs(terms).sum(axis=1)
@@ -285,7 +285,7 @@ def parse(text: str, names: list[str], place: str) -> Iterator[Constraint]:
 
 
 def _weights(node: Any, names: list[str]) -> FloatArray:
-    """Of each input, and then the constant."""
+    """An expression's weight for each input, and then its constant."""
     units = {f"_{at}": np.arange(len(names) + 1) == at for at in range(len(names))}
     match node:
         case ast.Constant(int() | float() as value):

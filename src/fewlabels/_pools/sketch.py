@@ -85,7 +85,7 @@ class Sketch(SketchRows):
 
 @dataclass(frozen=True, eq=False)
 class _Arrivals:
-    """``cells`` come along only where taking them afterwards would cost another pass."""
+    """The rows that have arrived. ``cells`` come along if taking them would cost another pass."""
 
     times: FloatArray
     rows: IntArray

@@ -48,7 +48,7 @@ class Details:
 
 @dataclass(frozen=True)
 class Plot:
-    """It is drawn only for the report."""
+    """A plot that is drawn only when it is shown."""
 
     title: str
     caption: str

@@ -48,7 +48,7 @@ def audit_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
 
 @dataclass(frozen=True, eq=False)
 class _Opinion:
-    """Where labels are audited values, an error is the book value less the label."""
+    """An audit's verdict in words. For audited values, an error is book value less label."""
 
     findings: Findings
     audit: Audit

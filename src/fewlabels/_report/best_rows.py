@@ -41,6 +41,8 @@ _TEXT_WIDTH = 72
 
 @dataclass(frozen=True, eq=False)
 class Leaderboard:
+    """The best measured rows and the most promising others, as tables and as best.csv."""
+
     findings: Findings
     standings: Standings
     leaders: Leaders
@@ -122,7 +124,7 @@ class Leaderboard:
         return self.leaders.by_chance[:LISTED]
 
     def _label(self, place: int) -> str:
-        """As it was given. Replicates show their mean."""
+        """A label as it was given. Replicates show their mean."""
         given = self.findings.labels.as_given(int(self.standings.rows[place]))
         if self._find or (len(given) == 1 and isinstance(given[0], str)):
             return str(given[0])
@@ -398,7 +400,7 @@ def contenders(rows: IntArray, values: FloatArray, intervals: FloatArray, record
 def front(
     names: tuple[str, str], count: int, every: FloatArray, values: FloatArray, ends: FloatArray
 ) -> Figure:
-    """In two objectives: ``every`` measured row, and the front, whose first ``count`` are too."""
+    """Plot ``every`` measured row in two objectives, and the front, ``count`` of it measured."""
     from fewlabels._report import plots
 
     figure, axes = plots.new_axes(*names)

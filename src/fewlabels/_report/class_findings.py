@@ -27,6 +27,8 @@ _MOST_CLASSES_CROSSED, _MOST_PAIRS = 5, 10
 
 
 class ClassFindings(Findings):
+    """The findings for a target of classes."""
+
     @property
     def uncertainty(self) -> str:
         return "probabilities"

@@ -54,7 +54,7 @@ def share_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
 
 
 def comparison_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
-    """Of two columns that predict the target."""
+    """Compare two columns that predict the target."""
     names, model = findings.aim.compare, findings.model
     if not names or findings.compares_targets:
         return None
@@ -67,7 +67,7 @@ def comparison_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
 
 
 def paired_answer(findings: Findings, models: list[Model]) -> Answer:
-    """Of two targets, from their ``models`` and that of their differences."""
+    """Compare two targets, from their ``models`` and that of their differences."""
     measure, adjective = (
         ("accuracy", "better") if models[2].bounds == (-1, 1) else ("mean", "higher")
     )
@@ -84,7 +84,7 @@ def paired_answer(findings: Findings, models: list[Model]) -> Answer:
 def _comparison(
     findings: Findings, lines: list[Lines], measure: str, adjective: str, sign: int
 ) -> Answer:
-    """``lines`` are each side's and their difference's. ``sign`` is -1 where less is better."""
+    """Word a comparison from each side's ``lines`` and their gap's. -1 means less is better."""
     names, level = findings.aim.compare, findings.level
     shown = figure if measure.startswith("mean") else _PERCENT
     first, second, gap = (own[0][1] for own in lines)
@@ -143,7 +143,7 @@ def _lines(findings: Findings, score: Any) -> Lines:
 
 
 def _means(findings: Findings, model: Model) -> Lines:
-    """For classes, the share of the one that means right."""
+    """A model's means by group. For classes, they are shares of the one that means right."""
     of, by = partial(pool_totals, model._posterior, model._population), findings.aim.by
     groups = [*of(None, findings.level).items(), *(of(by, findings.level).items() if by else ())]
     return [

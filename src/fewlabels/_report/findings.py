@@ -141,7 +141,7 @@ class Findings(ABC):
 
     @property
     def goal_answer(self) -> Answer | None:
-        """None where the goal is to predict."""
+        """The answer to the study's goal, or None where that is to predict."""
         return next((answer for answer in self.answers if answer.advice), None)
 
     @property
@@ -159,13 +159,13 @@ class Findings(ABC):
 
     @property
     def n_groups(self) -> int:
-        """Those that the model was judged by. 0 where rows were held out one by one."""
+        """The number of groups that the model was judged by, or 0 if rows were held out singly."""
         groups = self.model._posterior.training.groups
         return 0 if groups is None else int(groups.max()) + 1
 
     @property
     def coefficients(self) -> list[Coefficient]:
-        """Only where they are those of the model that predicts, and predictions are the goal."""
+        """The coefficients, if a linear fit predicts and predictions are the goal."""
         return []
 
     @property
@@ -193,7 +193,7 @@ class Findings(ABC):
         }
 
     def figures(self) -> dict[str, Figure]:
-        """Its own plots, by the names that the page knows them by."""
+        """The target's own plots, by the names that the report knows them by."""
         return {}
 
     @property

@@ -37,6 +37,8 @@ def _explains(share: float) -> str:
 
 
 class NumberFindings(Findings):
+    """The findings for a target of numbers."""
+
     @property
     def uncertainty(self) -> str:
         return f"{self.interval}s"
@@ -292,7 +294,7 @@ class ErrorFactor:
     explained: float
 
     def shown(self, share: float = 1.0) -> str:
-        """``share`` is how much of the error on the log scale is left."""
+        """The factor in words, with this ``share`` of the error on the log scale left."""
         value = self.value**share
         return f"\N{MULTIPLICATION SIGN}{value:,.{2 if value < 3 else 1 if value < 10 else 0}f}"
 

@@ -47,7 +47,7 @@ def report_html(
 
 
 def _diagnostics(stored: Snapshot, pool_size: int) -> dict[str, Any] | None:
-    """Those of the last batch that has any. They cover the earlier rows too."""
+    """The diagnostics of the last batch that has any. They cover the earlier rows too."""
     for batch in reversed(stored.batches):
         if batch.diagnostics:
             lines = explained(batch.diagnostics, pool_size)

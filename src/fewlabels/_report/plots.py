@@ -98,7 +98,7 @@ def predicted_against_measured(
 def learning_curve(
     counts: list[int], errors: FloatArray, floor: float | None, wanted: float | None
 ) -> Figure:
-    """``errors`` holds a value, a lower and an upper bound for each count."""
+    """Plot the error by labels. ``errors`` holds a value and two bounds for each count."""
     figure, axes = new_axes("labels in all", "error (RMSE)")
     axes.locator_params("x", integer=True)
     axes.fill_between(counts, errors[:, 1], errors[:, 2], color=BLUE, alpha=0.13, lw=0)

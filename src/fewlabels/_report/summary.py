@@ -31,7 +31,7 @@ class Card:
     plots: list[tuple[str, str, str]] = field(default_factory=list)
 
     def blinded(self, is_search: bool) -> Card:
-        """Without all that may show a row's label, as a search's headline does."""
+        """The card without all that may show a row's label, as a search's headline does."""
         return Card(self.question, "Hidden for now" if is_search else self.headline, WITHHELD)
 
 
@@ -110,7 +110,7 @@ def summarise_fit(findings: Findings) -> FitSummary:
 
 
 def _card(answer: Answer, pictures: dict[str, bytes]) -> Card:
-    """Its plots are added to ``pictures``."""
+    """Turn an answer into a card, and add its plots to ``pictures``."""
     from fewlabels._report.plots import png
 
     plots = []

@@ -65,6 +65,8 @@ def _finding(findings: Findings) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class _Totals:
+    """Words, tabulates and plots the pool's totals."""
+
     findings: Findings
     wanted_margin: float | None
     wanted_total_margin: float | None
@@ -205,7 +207,7 @@ class _Totals:
 
     @property
     def _main(self) -> tuple[Class | None, PoolEstimate]:
-        """Of several classes, the rarest is most often the one to count."""
+        """The total to lead with. Of several classes, the rarest is most often the one to count."""
         return min(self.whole.items(), key=lambda item: item[1].value)
 
     @property
@@ -241,7 +243,7 @@ class _Totals:
         return value + f" ({self.findings.interval} {lower} to {upper})" * bool(estimate.margin)
 
     def _ends(self, estimate: PoolEstimate, is_mean: bool) -> list[str]:
-        """With enough digits to show how wide the interval is."""
+        """An estimate and its ends, with enough digits to show how wide the interval is."""
         ends = estimate.value, estimate.lower, estimate.upper
         if None not in self.whole:
             decimals = 1 if estimate.margin > 0.002 or not estimate.margin else 3

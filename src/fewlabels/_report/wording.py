@@ -40,7 +40,8 @@ def shortened(texts: Sequence[str], end: int) -> list[str]:
 
 
 def percentage(share: float) -> str:
-    """
+    """A share in percent, with a decimal near 0 and 100.
+
     >>> percentage(0.1234), percentage(0.0123), percentage(1e-5)
     ('12%', '1.2%', '0.0%')
     """
@@ -48,7 +49,8 @@ def percentage(share: float) -> str:
 
 
 def level_name(level: float) -> str:
-    """
+    """A level in percent.
+
     >>> level_name(0.9), level_name(0.975)
     ('90%', '97.5%')
     """
@@ -56,7 +58,8 @@ def level_name(level: float) -> str:
 
 
 def in_sentence(estimate: Estimate, level: float, shown: Callable[[float], str] = figure) -> str:
-    """
+    """An estimate with its interval, for a sentence.
+
     >>> in_sentence(Estimate(2, 1.5, 3), 0.9)
     '2.00 (90% interval 1.50 to 3.00)'
     """
@@ -65,7 +68,7 @@ def in_sentence(estimate: Estimate, level: float, shown: Callable[[float], str] 
 
 
 def with_interval(estimate: Estimate, shown: Callable[[float], str] = "{:.1%}".format) -> str:
-    """For a table, whose title names the level.
+    """An estimate with its interval, for a table whose title names the level.
 
     >>> with_interval(Estimate(0.5, 0.25, 0.75)), with_interval(Estimate(float("nan"), 0, 1))
     ('50.0% (25.0% to 75.0%)', 'unknown')

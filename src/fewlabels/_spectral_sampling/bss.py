@@ -153,7 +153,9 @@ def _conditions(history: list[Step], gamma: float, mid: float) -> Conditions:
 
 
 class Barriers:
-    """Vectors given to it are on ``axes``, which any ``move`` may turn.
+    """The two barriers' potential matrix.
+
+    Vectors given to it are on ``axes``, which any ``move`` may turn.
 
     Attributes
     ----------
@@ -215,7 +217,7 @@ class Barriers:
 
 
 def barrier_window(gamma: float) -> tuple[float, float]:
-    """Where the barriers end, over ``mid``.
+    """The interval in which the barriers end, divided by ``mid``.
 
     Whatever is drawn, B grows on average along the basis's Gram matrix. So an eigenvalue of
     that outside the window ends up pressed against a barrier, and the run stalls.
@@ -234,7 +236,7 @@ def bss_near_orthonormal(
     seed: int,
     sketch: Sketch,
 ) -> Picks:
-    """``spectrum`` holds the eigenvalues of the basis's Gram matrix, ascending."""
+    """Run ``bss`` on a basis as it stands, given its Gram matrix's ascending ``spectrum``."""
     if allowance is None:
         assert epsilon is not None
         gamma, expected = gamma_for(epsilon), expected_draws(len(spectrum), epsilon)

@@ -215,7 +215,7 @@ def in_whole_units(prices: FloatArray, max_cost: float) -> tuple[FloatArray, flo
 
 @dataclass(frozen=True, eq=False)
 class OpenGroups:
-    """A group is open while any of its rows is, and choosing it asks for all of those.
+    """The groups that a batch may take whole: those with any row still open.
 
     Attributes
     ----------
@@ -253,7 +253,7 @@ class OpenGroups:
         return np.flatnonzero(self.is_open & np.isin(self.numbers, groups))
 
     def allowance(self, constraints: Constraints, method: str) -> Allowance:
-        """In groups, or in money with a price for each group."""
+        """What may be spent: in groups, or in money with a price for each group."""
         size, n_open = constraints.size, np.count_nonzero(self.sizes)
         if size.epsilon is not None or method not in ("balanced", "uniform"):
             given = "An epsilon" if size.epsilon else f"The method {quoted(method)}"

@@ -43,7 +43,7 @@ class Offer:
 
 @dataclass(frozen=True, eq=False)
 class Guidance:
-    """By default there is none, and the rows mirror the pool.
+    """How a goal steers a batch. By default it does not, and the rows mirror the pool.
 
     Attributes
     ----------

@@ -122,7 +122,7 @@ def independent_draws(sketch: Sketch, seed: int) -> Iterator[int]:
 
 
 def chances(rates: FloatArray, counts: FloatArray, total: float) -> FloatArray:
-    """``min(1, c * rate)``, with the c at which that sums to ``total`` over the pool.
+    """Inclusion probabilities ``min(1, c * rate)``, which sum to ``total`` over the pool.
 
     Each row stands for ``counts`` of the pool's. One that reaches 1 stands only for itself.
 

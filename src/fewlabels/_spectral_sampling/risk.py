@@ -181,7 +181,7 @@ class Shapes:
 
     @classmethod
     def learn(cls, points: FloatArray, shares: FloatArray) -> Shapes:
-        """From a sample in random order."""
+        """Learn the shapes from a sample in random order."""
         ranks = _ranks(points, shares)
         ranked = ranks(points.T).T
         spreads = [np.sqrt(shares @ (each - shares @ each) ** 2) for each in (points, ranked)]
@@ -224,7 +224,7 @@ def _bumps(places: FloatArray, centres: FloatArray, dtype: DTypeLike = np.float6
 
 @dataclass(frozen=True, eq=False)
 class WeightedSketch(SketchRows):
-    """The first ``known`` rows are in hand. The others follow in their order of arrival.
+    """Rows that stand for the pool: the ``known`` ones in hand, then a sketch's in order.
 
     Attributes
     ----------

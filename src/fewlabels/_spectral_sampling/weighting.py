@@ -77,7 +77,7 @@ class Weighting:
         return cls(basis, method, sketch_pool(pool, basis, rate, size, seed), prices)
 
     def __call__(self, rows: IntArray, table: Table) -> FloatArray:
-        """``table`` holds the cells of ``rows``, which are ascending."""
+        """Weight the ascending ``rows``, whose cells are in ``table``."""
         if self.method == "uniform" or not len(rows):
             return np.ones(len(rows)) / max(len(rows), 1)
         rate = usual_rate(self.method, self.basis.rank)

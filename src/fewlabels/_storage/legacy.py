@@ -34,14 +34,14 @@ _USUAL_HALVING_RATIO = 1.15
 
 @dataclass(frozen=True, eq=False)
 class HalvedBlend(Blend):
-    """It knows its squared error with half the labels, over that with all."""
+    """A blend of format 2, which knows its error with half the labels over that with all."""
 
     halving_ratio: float
 
 
 @dataclass(frozen=True, eq=False)
 class RoughTerms(ColumnTerms):
-    """Its places may go by rank."""
+    """Column terms of format 2, whose places may go by rank."""
 
     is_rough: bool
 
@@ -53,7 +53,7 @@ class RoughTerms(ColumnTerms):
 
 
 class DoubleCovariance(MaternCovariance):
-    """Its kernel is always taken in double precision."""
+    """A covariance of format 2, whose kernel is always taken in double precision."""
 
     precision = np.float64
 
@@ -75,7 +75,7 @@ class Capped:
 
 @dataclass(frozen=True, eq=False)
 class WithSlips(Regression):
-    """Its ``slips`` are labels that were left out of the training set."""
+    """A posterior whose ``slips`` are labels that were left out of the training set."""
 
     slips: tuple[Suspect, ...] = field(kw_only=True)
 
@@ -95,7 +95,7 @@ class SecondLeastSquares(WithSlips, LeastSquaresRegression):
 
 @dataclass(frozen=True, eq=False)
 class SecondBlend(WithSlips, Calibrated):
-    """Its tails are nearly normal, and only blank cells widen its intervals."""
+    """A blend of format 2, with nearly normal tails. Only blank cells widen its intervals."""
 
     def marginals(self, table: Table, inputs: Inputs) -> Marginals:
         means, errors = self.predict(inputs), self.errors
@@ -120,7 +120,10 @@ class SecondBlend(WithSlips, Calibrated):
 
 @dataclass(frozen=True, eq=False)
 class SecondDifferenceEstimator(DifferenceEstimator):
-    """All its rows correct the model. If the drawn ones disagree, the interval allows for both."""
+    """The difference estimator of format 2.
+
+    All its rows correct the model. If the drawn ones disagree, the interval allows for both.
+    """
 
     is_drawn: BoolArray = field(kw_only=True)
 
@@ -165,7 +168,7 @@ class SecondDifferenceEstimator(DifferenceEstimator):
 
 
 class SecondClassification(Classification):
-    """Its blend is an average of probabilities, which are then raised to a power."""
+    """A posterior of classes of format 2: an average of probabilities, raised to a power."""
 
     def _chances(self, scores: FloatArray) -> FloatArray:
         return super()._chances(log_chances(scores))
@@ -265,7 +268,7 @@ class HeldOut:
         return FirstCurve(now, now * (1 - excess), factors, count, None, self.pool_size)
 
     def half_width(self, level: float) -> float:
-        """For a row at which the linear fit, if any, has no variance of its own."""
+        """Half the interval of a row at which the linear fit, if any, has no variance."""
         sizes, shares = np.abs(self._errors), self._unlabelled_shares
         if self.linear:
             sizes = sizes / np.sqrt(1 + self.linear.gain(self.linear.vectors))
@@ -290,7 +293,7 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class FirstBlendRegression(WithSlips):
-    """Its intervals have one width, but for the linear fit's variance."""
+    """A blend of format 1, whose intervals have one width but for the linear fit's variance."""
 
     blend: HalvedBlend
 

@@ -41,7 +41,7 @@ _TRAINING_SET = ("features", "typos", "rows", "points", "labels", "weights", "po
 
 @dataclass(frozen=True, eq=False)
 class StoredModel:
-    """``features`` holds the "family" and "signature" of the user's own, if there are any."""
+    """A model as stored. ``features`` has the "family" and "signature" of the user's own."""
 
     posterior: Posterior
     features: dict[str, str] | None

@@ -27,6 +27,8 @@ Seed = Annotated[int, Meta(ge=0)]
 
 
 class SettingsRecord(Struct):
+    """A learner's settings, as stored."""
+
     loss: str
     learning_rate: float | None
     rule: str
@@ -38,11 +40,15 @@ class SettingsRecord(Struct):
 
 
 class NotationRecord(Struct):
+    """How a stream's table writes decimals and dates, as stored."""
+
     decimal: Literal[".", ","] | None
     dates: Literal["dmy", "mdy"] | None
 
 
 class ColumnsRecord(Struct):
+    """A stream's columns, as stored."""
+
     target: str
     importance: str | None
     id: str | None
@@ -52,11 +58,15 @@ class ColumnsRecord(Struct):
 
 
 class ReplayRecord(Struct):
+    """The strategy of a replay, as stored."""
+
     seed: Seed
     is_balancing: bool = False
 
 
 class SamplerRecord(Struct):
+    """A sampler's own state, as stored."""
+
     seed: Seed
     weighted: bool | None
     is_balancing: bool = False
@@ -108,7 +118,7 @@ def restored_online(header: dict[str, Any], arrays: Arrays) -> Any:
 
 
 def restored_learner(header: dict[str, Any], arrays: Arrays) -> Learner:
-    """Without its estimator, so that the commands do not wait for scikit-learn."""
+    """Restore a learner without its estimator, so that commands do not wait for scikit-learn."""
     return _restored_learner(convert(header, OnlineRecord), arrays)
 
 

@@ -61,7 +61,7 @@ _NOT_IN_HEADER = {"frame", "lines", "positions", "files", "top", "reading", "def
 def open_pool(
     folder: Path, data: Any, reading: Reading, executor: Any = None, hidden: list[str] | None = None
 ) -> Pieces:
-    """As ``open_table``, from the cache if that lacks just the ``hidden`` columns.
+    """Open a pool as ``open_table`` does, from the cache if that lacks just ``hidden`` columns.
 
     A cluster may not see the study's folder, so it always reads the pool.
     """
@@ -75,7 +75,7 @@ def open_pool(
 def typed_pool(
     cells: Pieces, wanted: Mapping[str, Kind | None], order: list[str] | None = None
 ) -> Pool:
-    """As ``pool_of_pieces``, from the cache if ``open_pool`` found these columns there."""
+    """Type a pool as ``pool_of_pieces`` does, from the cache if that has these columns."""
     if not isinstance(cells, _Cached) or not cells.cache:
         return pool_of_pieces(cells, wanted, order)
     if (pool := cells.cache.typed(cells, wanted)) is not None:
@@ -99,6 +99,8 @@ def with_hidden(cells: Pieces) -> Pieces:
 
 @dataclass(frozen=True, eq=False)
 class _Cached(Pieces):
+    """The header of a pool's cache."""
+
     cache: PoolCache | None = None
 
 
@@ -142,7 +144,7 @@ class PoolCache:
         return cells
 
     def typed(self, cells: Pieces, wanted: Mapping[str, Kind | None]) -> Pool | None:
-        """As ``pool_of_pieces``, or None unless these columns were kept with these kinds."""
+        """The typed pool, or None unless these columns were kept with these kinds."""
         if not self._zip or not wanted or not wanted.items() <= self._header["kinds"].items():
             return None
         self._has_served, notes = True, self._header["notes"]
@@ -243,7 +245,7 @@ class PoolCache:
         return replace(only(table, names), folder=self._pool.resolve().parent)
 
     def _parsed_again(self) -> tuple[Pieces, Pool]:
-        """Each member has a checksum, so damage may first show in the middle of a pass."""
+        """Parse the pool's file after all, since damage may first show in the middle of a pass."""
         with self._lock:
             if self._parsed is None:
                 with suppress(OSError):

@@ -64,7 +64,7 @@ class RowCells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Steps take one and give another, which ``Store.commit`` compares with its ``base``.
+    """A store's content at one moment. ``Store.commit`` compares it with its ``base``.
 
     Attributes
     ----------
@@ -205,7 +205,7 @@ class Snapshot:
 
     @cached_property
     def overruled(self) -> dict[str, Entry]:
-        """By id, the entry that sets a current one aside. The same label again stays set aside."""
+        """The entry that sets each current one aside, by id. The same label again stays aside."""
 
         def claim(entry: Entry) -> tuple[Any, ...]:
             return entry.source, entry.key, entry.repeat, entry.target, entry.kind, *entry.cells

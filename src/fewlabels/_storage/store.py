@@ -64,7 +64,7 @@ _SYSTEM_ERRORS = {
 
 
 class Store:
-    """Any thread may call it. It reads the file again only if another writer has been at it.
+    """A study's database, for any thread. It is read again only after another's write.
 
     Given a ``snapshot``, it holds that in memory, for a study that cannot be written.
     """

@@ -43,7 +43,7 @@ def as_stored(value: Any, kind: type[Stored]) -> Stored:
 
 
 def user_name() -> str:
-    """Empty where the system has no name for the user."""
+    """The user's name on this system, or the empty text."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):
@@ -55,7 +55,7 @@ def timestamp(moment: datetime | None = None) -> str:
 
 
 class _Stored(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """The base of the store's records."""
 
 
 class Roles(_Stored, frozen=True):
@@ -80,6 +80,8 @@ class Roles(_Stored, frozen=True):
 
 
 class StoredReading(_Stored, frozen=True):
+    """A ``Reading``, as stored."""
+
     separator: str | None
     decimal: Mark | None
     dates: Literal["dmy", "mdy"] | None
@@ -92,11 +94,15 @@ class StoredReading(_Stored, frozen=True):
 
 
 class StoredDialect(_Stored, frozen=True):
+    """A ``Dialect``, as stored."""
+
     separator: Literal[",", ";", "\t", "|"]
     decimal: Mark
 
 
 class StoredColumn(_Stored, frozen=True):
+    """A ``Column``, as stored."""
+
     name: str
     kind: Literal["number", "boolean", "date", "text"]
     role: Literal[
@@ -157,6 +163,8 @@ class PoolFile(_Stored, frozen=True):
 
 
 class StoredDemand(_Stored, frozen=True):
+    """A ``Demand``, as stored."""
+
     label: Class
     measure: Literal["recall", "precision"]
     share: Annotated[float, Meta(gt=0, lt=1)]
@@ -268,12 +276,12 @@ class Record(_Stored, frozen=True, kw_only=True):
 
     @property
     def demands(self) -> dict[str, Demand]:
-        """By target, what its threshold must reach."""
+        """What each target's threshold must reach."""
         return {target: Demand(**asdict(each)) for target, each in self.stored_demands.items()}
 
     @property
     def spectrum(self) -> str | None:
-        """As ``--spectrum`` names it."""
+        """The spectrum's columns, as ``--spectrum`` names them."""
         names = [column.name for column in self.schema if column.role == "spectrum"]
         return f"{names[0]}:{names[-1]}" if names else None
 
@@ -333,7 +341,7 @@ class Batch(_Stored, frozen=True, array_like=True):
 
     @property
     def source(self) -> str:
-        """As the labels of its sheet name it."""
+        """The batch's name, as the labels of its sheet give it."""
         return f"batch-{self.number}"
 
 

@@ -63,7 +63,7 @@ class Crosses:
         return matrix - np.tril(matrix & matrix.T, -1)
 
     def absent(self, letters: Iterable[str], rows: Rows) -> set[str]:
-        """Those of the letters that begin no namespace with a feature in these parsed rows."""
+        """The letters that begin no namespace with a feature in these parsed rows."""
         groups = rows.features >> GROUP_SHIFT
         return {sign for sign in letters if sign != _ANY and not (groups == ord(sign)).any()}
 

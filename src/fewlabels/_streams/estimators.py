@@ -51,6 +51,8 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 
 class OnlineEstimator(BaseEstimator):  # type: ignore[misc]
+    """What the online regressor and classifier share."""
+
     _losses: ClassVar[tuple[str, ...]]
     _learner: Learner
     loss: str

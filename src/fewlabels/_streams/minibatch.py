@@ -109,6 +109,8 @@ class HashedLearner(Learner):
 
 @dataclass(frozen=True)
 class StreamRoles:
+    """What the user says of a table's columns."""
+
     target: str | None = None
     importance: str | None = None
     id: str | None = None

@@ -116,7 +116,7 @@ class HeldOutValidation(ProgressiveValidation):
 
 
 class ActiveReplay:
-    """``StreamSampler``'s loop with no delay. Both models are judged on every labelled row."""
+    """Runs ``StreamSampler``'s loop with no delay, beside a model that has random labels."""
 
     def __init__(
         self, learner: HashedLearner, rate: float, seed: int, weighted: bool | None

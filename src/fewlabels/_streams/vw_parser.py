@@ -274,7 +274,7 @@ def read_number(data: Bytes, at: int) -> tuple[float, int]:
 
 @helper
 def read_value(data: Bytes, start: int, end: int, others: int) -> float:
-    """As ``read_number``, but quick for a decimal such as -1.25. The bits begin at ``start``."""
+    """Read a number, quickly for a decimal such as -1.25. The bits begin at ``start``."""
     is_negative = byte(data, start) == MINUS
     first, others = start + is_negative, others >> is_negative
     whole = lowest_bit(others)

@@ -81,7 +81,7 @@ class GivenPool:
         return StoredRanges(own._entries, own._count, own._seed, own._texts) if own else None
 
     def stored(self, pool: StudyPool, name: str, aim: Aim) -> tuple[PoolFile, dict[str, bytes]]:
-        """Where the study will find it. A table in memory is copied, but for its hidden columns."""
+        """The pool's record, and a copy without hidden columns if the table is in memory."""
         path, files = self.path or self.folder.resolve() / name, {}
         if not self.path:
             files[name] = pool.as_parquet(aim)

@@ -181,7 +181,7 @@ def _is_nothing(entry: Path) -> bool:
 
 
 def pool_places(folder: Path, record: Record) -> tuple[Path, Path]:
-    """The study may have moved with its pool, or without it."""
+    """The two places to look for the pool, since the study may have moved with it or without."""
     return folder.resolve() / record.pool.path, Path(record.pool.absolute_path)
 
 

@@ -98,7 +98,7 @@ class Gathered:
 
     @cached_property
     def digest(self) -> str:
-        """Of the goal and the labels. An update puts away the results that it outdates."""
+        """A digest of the goal and the labels. An update puts away the results that it outdates."""
         digest = sha256(repr(self.stored.record.aim).encode())
         for labels in *self.targets.values(), *self.checks.values():
             settled = labels.status > 0
@@ -134,7 +134,7 @@ def label_entries(stored: Snapshot, target: str) -> list[Entry]:
 
 
 def stated_task(stored: Snapshot, target: str) -> Task | None:
-    """None leaves it to the labels."""
+    """The task that the user has stated, or None to leave it to the labels."""
     if task := stored.record.tasks.get(target):
         return task
     classes = (e for e in stored.standing if e.is_class and e.kind == "label")
@@ -183,6 +183,8 @@ def _column(
 
 @dataclass(frozen=True, eq=False)
 class _Placed(Source):
+    """A column of labels that can say where each came from."""
+
     places: Callable[[int], str] = str
 
     def origin(self, position: int) -> str:
@@ -215,7 +217,7 @@ def origin(stored: Snapshot, entry: Entry) -> str:
 
 
 def _overruled_notes(stored: Snapshot, target: str) -> list[str]:
-    """The files are not rewritten, so they go on showing labels that no longer count."""
+    """Notes on the labels that files still show, but that no longer count."""
     own = (e for e in stored.current if e.id in stored.overruled) if stored.overruled else ()
     own = (e for e in own if e.file and e.target == target and e.label is not None)
     if not (gone := [e for e in own if str(e.label) != str(stored.overruled[e.id].label)]):

@@ -55,7 +55,7 @@ UNSUPPORTED = "unsupported"
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """By target, the rows far from any label, and how many unlabelled ones are of unsure class.
+    """What writing predictions found, by target: far rows, and counts of unsure ones.
 
     ``unsupported`` has the rows where measurements fail, for each target that shows such a region.
     """
@@ -79,7 +79,7 @@ def write_predictions(
     enumerators: Mapping[str, BlockPredictor],
     settings: Callable[[IntArray], pl.DataFrame] | None = None,
 ) -> Predictions:
-    """``path`` only names the format. The targets with ``enumerators`` get a census on the way.
+    """Write predictions in the format that ``path`` names, summarising the pool on the way.
 
     ``settings`` gives the cells of rows that the user has no table of.
     """

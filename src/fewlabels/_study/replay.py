@@ -57,13 +57,13 @@ class ReplayCurve:
 
     @property
     def bands(self) -> FloatArray:
-        """For each budget, the median and the range that holds the ``level`` of runs."""
+        """The median error at each budget, and the range that holds the ``level`` of runs."""
         return np.quantile(self.errors, [0.5, *tails(self.level)], axis=1).T
 
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """Both learning curves. The random one goes on past the budget, to find its match.
+    """The learning curves of chosen and random rows. The latter goes on to find its match.
 
     Attributes
     ----------

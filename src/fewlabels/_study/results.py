@@ -51,6 +51,8 @@ class TooFewLabels(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Results:
+    """A fit's findings and notes, for every target."""
+
     findings: list[Findings]
     pool_notes: list[str]
     label_notes: list[str]
@@ -93,7 +95,7 @@ def fit_study(session: Session, state: State, wishes: FitRequest, model: Any = N
 
 
 def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
-    """``given`` are this fit's own wishes, which the record has together with earlier ones."""
+    """Fit and write the results. ``given`` is this fit's own request, without earlier ones."""
     # Matplotlib takes a while to import, and only the report needs it.
     from fewlabels._report.page import report_html
 
@@ -255,7 +257,7 @@ def _fit(state: State, kind: Kind, options: Options, target: str, labels: Labels
 
 
 def _paired(state: State, models: dict[str, Model], notes: list[str]) -> list[Model]:
-    """Where two targets are compared: their models, and one of their differences."""
+    """The models of two compared targets, and one of their differences."""
     names, targets = state.record.compare, state.labels.targets
     if not names or names[0] not in targets:
         return []

@@ -76,7 +76,9 @@ class RunOptions:
 
 @dataclass(eq=False)
 class Outcome:
-    """``spent`` counts earlier sittings too. There are no ``results`` from too few labels.
+    """What a run did.
+
+    ``spent`` counts earlier sittings too. There are no ``results`` from too few labels.
 
     The rows of the ``failures`` are in ``stored``.
     """
@@ -127,6 +129,8 @@ def run_study(session: Session, function: Callable[[Any], Any], orders: RunOptio
 
 
 class _Run:
+    """One sitting of ``Study.run``."""
+
     def __init__(
         self, session: Session, function: Callable[[Any], Any], orders: RunOptions
     ) -> None:
@@ -233,7 +237,7 @@ class _Run:
             self._check_last_line(self.function.outputs, recorder.only_word(least))
 
     def _check_last_line(self, outputs: list[str], word: str | None) -> None:
-        """Where all that varies comes before the last line, that line is hardly the label."""
+        """Stop a program whose output varies only before its last line, which is no label then."""
         if word and len(outputs) > 1:
             self.stopped.set()
             raise InputError(
@@ -293,7 +297,7 @@ def _can_fit(state: State) -> bool:
 
 
 def _are_met(wishes: FitRequest, results: Results) -> bool:
-    """By the upper end of each estimate, since a run that stops at a lucky one stops too soon."""
+    """Whether the wanted errors are met by their upper ends, since a lucky estimate is too low."""
     models = results.models
     reached = [
         t in models and models[t].rmse.upper <= most for t, most in wishes.rmse.items() if most

@@ -41,7 +41,7 @@ _HURRIED_SECONDS = 1.0
 
 
 class Session:
-    """Any thread may look. Steps take turns, as those of other processes do."""
+    """An open study. Any thread may look, and steps take turns with those of any process."""
 
     def __init__(
         self,

@@ -115,7 +115,7 @@ def with_limits(state: State, level: Any, **limits: Any) -> State:
 
 
 def wishes_of(targets: Sequence[str], *given: Any) -> FitRequest:
-    """From the wanted RMSE, margin and total margin. None for a target takes its wish back."""
+    """Check the wanted RMSE, margin and total margin. None for a target takes it back."""
     wanted = [by_target(each, targets, "wanted error", is_shared=False) for each in given]
     for value in (value for own in wanted for value in own.values() if value is not None):
         if not (isinstance(value, Real) and 0 < float(value) < 1e300):

@@ -96,7 +96,7 @@ def shuffled_order(pool: StudyPool, record: Record, rows: IntArray) -> IntArray:
 def sheets_in(
     folder: Path, stored: Snapshot
 ) -> tuple[dict[str, list[os.DirEntry[str]]], list[str]]:
-    """By source, each sheet with any copy that "Save as" made in another format, and notes."""
+    """Each batch's sheet with any copy that "Save as" made in another format, and notes."""
     sheets, strays = {batch.source: list[os.DirEntry[str]]() for batch in stored.batches}, []
     for file in sorted(os.scandir(folder), key=lambda file: file.name) if folder.is_dir() else ():
         stem, dot, suffix = file.name.lower().rpartition(".")
@@ -331,7 +331,7 @@ def text_keys(texts: pl.Series) -> list[str]:
 
 
 def _by_values(sheet: Source, positions: FloatArray, matched: IntArray, asked: Asked) -> IntArray:
-    """For rows whose cells are far from their own, the asked row that they are close to."""
+    """Match the lines whose cells are far from their own row's to the asked row that is close."""
     found = np.full(len(matched), UNMATCHED)
     each = (_gauge(sheet, *names, asked) for names in shared_columns(sheet, asked))
     gauges = list(islice(filter(None, each), _WITNESSES))

@@ -61,7 +61,7 @@ class Abandoned(Exception):
 
 
 class Command:
-    """Calls may overlap. Once ``stopped`` is set, those under way are abandoned.
+    """A program to run on rows, several at once. Setting ``stopped`` abandons those under way.
 
     ``outputs`` has the first two different things that it has printed.
     """
@@ -183,7 +183,7 @@ def spent(state: State) -> int:
 
 
 def waiting_jobs(state: State, most: int) -> list[Job]:
-    """In a shuffled order, so that any first few stand for their batch."""
+    """The waiting runs, shuffled so that any first few stand for their batch."""
     slots, labels = state.labels.pending, state.labels.everything
     draws = row_uniforms(state.record.seed, Stream.TIE, _units(state, slots))
     slots = slots[np.argsort(draws, kind="stable")][: np.isin(draws, np.unique(draws)[:most]).sum()]
@@ -249,7 +249,7 @@ def _typed(kind: str, number: float, cell: Any) -> Any:
 
 
 def _as_json(cell: Any) -> Any:
-    """As JSON can hold it."""
+    """The cell as JSON can hold it."""
     if isinstance(cell, list):
         return list(map(_as_json, cell))
     if isinstance(cell, float):
@@ -258,7 +258,7 @@ def _as_json(cell: Any) -> Any:
 
 
 class Recorder:
-    """It may be called from several threads. Nothing that it stores can stop a later fit."""
+    """Checks and stores runs' results from any thread. Nothing stored can stop a later fit."""
 
     def __init__(self, state: State, store: Store) -> None:
         self._store, self._record, self._lock = store, state.record, threading.Lock()
@@ -276,7 +276,7 @@ class Recorder:
             self._words[target] = words
 
     def keep(self, job: Job, result: Any) -> list[Entry]:
-        """``result`` may be a ``Failure``."""
+        """Store a run's ``result``, which may be a ``Failure``."""
         with self._lock:
             entries = []
             for target in job.targets:

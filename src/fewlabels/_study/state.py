@@ -23,7 +23,7 @@ from fewlabels._study.pool.study_pool import StudyPool
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Steps take one and give another, and only ``Study`` commits the result.
+    """A study as one step sees it. Steps take one and give another, which ``Study`` commits.
 
     ``notes`` say what was seen of the sheets and the pool's labels when they were imported.
     """
@@ -48,7 +48,7 @@ class State:
 
     @cached_property
     def criteria(self) -> Criteria | None:
-        """Those of a search."""
+        """The objectives and requirements, if the goal is a search."""
         if self.record.goal not in SIGNS:
             return None
         tasks = tasks_of(self.labels.targets, self.record.tasks)
@@ -79,6 +79,6 @@ class State:
         return self.holding(self.stored.with_settings(**settings))
 
     def with_inputs(self, keeps_cleared: bool = False) -> State:
-        """With whatever has been typed in the sheets and the pool since they were last read."""
+        """The state with whatever has been typed in the sheets and the pool since it was read."""
         stored, notes = import_inputs(self.folder, self.stored, self.pool, keeps_cleared)
         return replace(self, stored=stored, notes=tuple(dict.fromkeys([*self.notes, *notes])))

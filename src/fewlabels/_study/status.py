@@ -90,7 +90,7 @@ class Status:
 
 
 def study_status(folder: Path, labels: Gathered, problem: InputError | None) -> Status:
-    """``problem`` is why the pool cannot be used, if it cannot."""
+    """Say where a study stands. ``problem`` is why the pool cannot be used, if it cannot."""
     stored, record = labels.stored, labels.stored.record
     pool: Literal["same", "changed", "missing"] = "same"
     if problem:

@@ -44,6 +44,8 @@ _FIRST_ROWS = 20
 
 @dataclass(frozen=True)
 class BadCell:
+    """A cell that cannot be read, with its remedies."""
+
     position: int
     fault: str
     remedies: list[str]
@@ -110,7 +112,7 @@ def own_kind(source: Source, column: pl.Series) -> Kind | None:
 
 
 def kind_of_type(dtype: pl.DataType) -> Kind | None:
-    """None where only the cells can tell."""
+    """The kind that a type implies, or None where only the cells can tell."""
     if dtype == pl.Boolean:
         return "boolean"
     if dtype in (pl.Date, pl.Datetime):
@@ -316,7 +318,7 @@ def spread(cells: pl.Series, count: int = GUESS_CELLS) -> pl.Series:
 
 
 def clear_numbers(table: Pieces, stated: Mapping[str, Kind | None]) -> dict[str, DecimalMark]:
-    """Those columns by name, each with its decimal mark."""
+    """The text columns that hold only numbers with no doubt to note, with their decimal marks."""
     head, schema = table.head, table.head.frame.schema
     names = [n for n, kind in stated.items() if kind in (None, "number") and schema[n] == pl.String]
     if names:
@@ -331,7 +333,7 @@ def clear_numbers(table: Pieces, stated: Mapping[str, Kind | None]) -> dict[str,
 
 
 def cast_plain_numbers(frame: pl.DataFrame, marks: Mapping[str, DecimalMark]) -> pl.DataFrame:
-    """Where the decimal marks are known, one cast reads most of these columns."""
+    """Cast at once the columns that are plain numbers under these decimal marks."""
     plain: dict[str, pl.Series] = {}
     for mark in set(marks.values()):
         texts = [c for c in frame if marks.get(c.name) == mark and c.dtype == pl.String]
@@ -373,7 +375,7 @@ def _mark(
     doubtful_point: bool,
     doubtful_comma: bool,
 ) -> DecimalMark | None:
-    """As ``settle_mark`` chooses it, where that has nothing to say."""
+    """The decimal mark that ``settle_mark`` would choose, if it would have nothing to note."""
     if is_odd or not is_filled or (shows_point and shows_comma):
         return None
     shown: DecimalMark | None = "," if shows_comma else "." if shows_point else None

@@ -40,7 +40,7 @@ def as_sparse(data: Any) -> Sparse:
 
 
 def named_as(source: Source, order: list[str] | None, has_names: bool) -> Source:
-    """Where the source or the pool has no names, match their columns by position."""
+    """Give a source the pool's names by position, where either has none."""
     if order and (not has_names or order == positional_names(len(order))):
         check_count(source.name, source.frame.width, len(order))
         if set(source.frame.columns) != set(order):

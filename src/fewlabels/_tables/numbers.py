@@ -114,7 +114,7 @@ def read_numbers(cells: pl.Series) -> Numbers:
 
 
 def cast_numbers(cells: pl.Series, mark: DecimalMark) -> pl.Series:
-    """Null for a cell with anything but digits, this decimal mark, a sign and an exponent."""
+    """Cast cells that have only digits, this decimal mark, a sign and an exponent. Else null."""
     swapped = cells.str.replace_many({",": ".", ".": ","}) if mark == "," else cells
     return swapped.cast(float, strict=False)
 

@@ -101,7 +101,7 @@ class Pieces:
         return self._parts(partial(_load_source, self.head.emptied(), columns, finish))
 
     def array_parts(self, finish: Callable[[int, np.ndarray], Result]) -> list[Part[Result]]:
-        """For a table without names, parts that load as ``finish(offset, array)``."""
+        """The parts of a table without names, which load as ``finish(offset, array)``."""
         return self._parts(partial(_load_array, finish))
 
     def _parts(self, load_piece: Callable[..., Result]) -> list[Part[Result]]:

@@ -80,7 +80,7 @@ class Reading:
 
 
 def reading_of(*options: Any) -> Reading:
-    """From the keywords that ``scan`` and ``Study`` share, in their order there."""
+    """A reading from the keywords that ``scan`` and ``Study`` share, in their order there."""
     *plain, vectors, blank = options
     names = "separator", "decimal", "dates", "encoding", "header_row", "sheet"
     beside = None if vectors is None else str(vectors)
@@ -289,7 +289,7 @@ def told_apart(titles: Sequence[str], table: str, notes: list[str]) -> list[str]
 
 
 def other_names(titles: Sequence[str], names: Sequence[str]) -> dict[str, list[str]]:
-    """By folded title, the columns that had it before they were given ``names``."""
+    """The columns that had each folded title before they were given ``names``."""
     found = defaultdict(list)
     for title, name in zip(titles, names, strict=True):
         if title and name and title != name:

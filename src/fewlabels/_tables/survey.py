@@ -79,7 +79,7 @@ def typed_parts(
 def _typed_piece(
     names: dict[str, str], kinds: dict[str, Kind | None], settled: dict[str, Reading], piece: Source
 ) -> Table:
-    """``names`` gives the table's own name for each column that is wanted."""
+    """Type one piece. ``names`` gives the table's own name for each column that is wanted."""
     piece = blanked(piece)
     frame = pl.DataFrame({name: piece.frame[column] for name, column in names.items()})
     return typed_table(replace(piece, frame=frame), kinds, settled)

@@ -54,7 +54,7 @@ def unpacked(source: Source, kinds: Mapping[str, Kind | None]) -> Source:
 
 
 def cells_per_row(frame: pl.DataFrame) -> int:
-    """With each number of a vector counted."""
+    """The width of a row, with each number of a vector counted."""
     return sum(max(_usual_length(each), 1) if is_vector(each.dtype) else 1 for each in frame)
 
 

@@ -38,6 +38,8 @@ _GZIP_LEVEL = 1
 
 @dataclass(frozen=True)
 class Dialect:
+    """The separator and the decimal mark to write with."""
+
     separator: str = ","
     decimal: DecimalMark = "."
 

@@ -45,7 +45,7 @@ class Cards:
         self._width = 0
 
     def fetch(self, worklist: Worklist, rows: Iterable[int]) -> dict[int, dict[str, str]]:
-        """In a large pool this takes a pass, so ask for many rows at once."""
+        """The rows' cells. In a large pool this takes a pass, so ask for many rows at once."""
         with self._lock:
             if (pool := worklist.state.pool) is not self._pool:
                 self._pool, self._cells, self._prose = pool, {}, set()
@@ -111,7 +111,7 @@ class Cards:
 
 
 def _found(worklist: Worklist, cell: str, images: Path | None) -> Path | None:
-    """A path may start at the images' folder or at the pool's. No link leads out of the first."""
+    """A picture's file, from the images' folder or the pool's. No link leads out of the first."""
     for start in (images, worklist.pool_folder) if images and is_picture(cell) else ():
         with suppress(OSError, ValueError, RuntimeError):
             # Merely resolving a Windows share would call the machine that it names.
@@ -132,7 +132,7 @@ def label_table(
     start: int,
     by_sheet: bool,
 ) -> dict[str, Any]:
-    """``hidden`` has the slots in which this person may see no label but their own."""
+    """The table of all labels. In ``hidden`` slots, this person sees no label but their own."""
     flags = {key: flag for key, flag in _flags(worklist, glances).items() if key[0] not in hidden}
     first = [] if by_sheet else [slot for slot, _ in flags]
     asked = [slot for batch in worklist.batches for slot in batch]

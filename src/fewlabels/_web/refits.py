@@ -66,10 +66,10 @@ class Commands(Protocol):
     """The commands ``select``, ``fit``, ``more`` and ``update``, which the page runs."""
 
     def options(self) -> dict[str, list[Option]]:
-        """By command."""
+        """Each command's options."""
 
     def remembered(self, record: Record) -> dict[str, Any]:
-        """By option of ``fit``, the words of each use: in a list, or by target."""
+        """The words that the study remembers for each option of ``fit``, in a list or by target."""
 
     def parse(self, command: str, words: Sequence[str], given: Given) -> dict[str, Any]:
         """The command's keywords. ``words`` come before the options."""
@@ -80,7 +80,7 @@ class Commands(Protocol):
 
 @dataclass(frozen=True)
 class PageSettings:
-    """``fit_options`` are for the first fit, after which the study remembers them."""
+    """What ``fewlabels label`` was told. ``fit_options`` are for the first fit."""
 
     folder: Path
     commands: Commands
@@ -157,7 +157,7 @@ def _work(pipe: Connection[Any, Any], settings: PageSettings) -> None:
 
 
 class Refits:
-    """``glances`` are from the last fit that worked, and ``problem`` from one that did not.
+    """Refits as labels change. ``summaries`` are the last good fit's, ``problem`` a bad one's.
 
     Options that came before enough labels did are given again at the first fit.
     """
@@ -231,7 +231,7 @@ class Refits:
 
 
 def _digest(worklist: Worklist) -> str:
-    """Of all that a glance depends on."""
+    """A digest of all that a fit's summary depends on."""
     stored, record = worklist.state.stored, worklist.state.record
     opinions = [entry.id for entry in stored.standing if entry.kind == "opinion"]
     settings = [own for name, own in structs.asdict(record).items() if name not in _BOOKKEEPING]

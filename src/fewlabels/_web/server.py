@@ -63,7 +63,7 @@ _HEADERS = {
 
 
 class Server:
-    """It listens from the start, so ``address`` may be opened before ``run`` is called."""
+    """The page's server. It listens at once, so ``address`` may be opened before ``run``."""
 
     def __init__(
         self, settings: PageSettings, host: str = "127.0.0.1", port: int | None = None
@@ -92,7 +92,7 @@ class Server:
         self._uvicorn = uvicorn.Server(config)
 
     def run(self) -> None:
-        """Until Ctrl-C or ``stop``."""
+        """Serve until Ctrl-C or ``stop``."""
         # Requests that are cut short by stopping are no faults to report.
         log, is_wanted = logging.getLogger("uvicorn.error"), lambda _: not self._uvicorn.should_exit
         log.addFilter(is_wanted)
@@ -127,13 +127,15 @@ def _listening(host: str, port: int | None) -> socket.socket:
 
 
 class _Picture(Struct):
-    """``row`` is a key, so that no picture that a browser has kept can show for another row."""
+    """A request for a picture. ``row`` is a key, so that a cached one shows for no other row."""
 
     row: int
     column: str
 
 
 class _Plot(Struct):
+    """A request for a plot."""
+
     digest: str
 
 
@@ -192,7 +194,7 @@ class Site:
         raise HTTPException(409, f"{self._settings.folder} has no study yet.")
 
     def _opened(self) -> StudyApi | None:
-        """A command may have started the study since the page was opened."""
+        """The open study, if there is one. A command may have started it since the page opened."""
         with self._lock:
             if self._bench is None and is_study(self._settings.folder):
                 self._bench = StudyApi(self._settings)
@@ -336,7 +338,7 @@ def _json(content: Any, status: int = 200) -> Response:
 
 @dataclass(frozen=True)
 class Guard:
-    """``names`` are those of this machine, beside the address that a request arrives at.
+    """Refuses requests from elsewhere. ``names`` are this machine's, beside its address.
 
     Any port will do, since a tunnel may forward another. The key is in no cookie, since a browser
     would send that to every port of the host.

@@ -28,10 +28,12 @@ Who = Annotated[str, Meta(min_length=1, max_length=100)]
 
 
 class _Request(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """The base of the page's requests."""
 
 
 class SaveRequest(_Request, frozen=True):
+    """A request to save labels."""
+
     who: Who
     labels: Annotated[list[Submission], Meta(max_length=10_000)]
 
@@ -49,13 +51,15 @@ class RowsRequest(_Request, frozen=True):
 
 
 class TableRequest(_Request, frozen=True):
+    """A request for a page of the table of labels."""
+
     who: str = ""
     start: Count = 0
     by_sheet: bool = False
 
 
 class CommandRequest(_Request, frozen=True):
-    """``after`` is how many batches the user saw, so that two clicks draw only one.
+    """A request to run a command. ``after`` is the batches seen, so that two clicks draw one.
 
     ``path`` is the table for an update, by default the study's own.
     """
@@ -79,6 +83,8 @@ class ChoiceRequest(_Request, frozen=True):
 
 
 class StudyApi:
+    """What the page can ask of an open study. Each answer is plain data."""
+
     def __init__(self, settings: PageSettings) -> None:
         self._study, self._commands = settings.open(), settings.commands
         self._choosing, self._drawing = threading.Lock(), threading.Lock()
@@ -185,7 +191,7 @@ class StudyApi:
         )
 
     def run(self, running: CommandRequest) -> dict[str, Any]:
-        """The reply has what the command said."""
+        """Run a command. The reply has what it said."""
         worklist, words = self.worklist(), [str(self._study.folder)]
         classes = [name for target in worklist.targets for name in worklist.classes(target)]
         check_find(running.options.get("find", []), classes)

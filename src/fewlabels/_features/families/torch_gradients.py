@@ -198,6 +198,8 @@ def _agree(ours: Tensor, theirs: Tensor) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Hash:
+    """A random bucket and sign for each coordinate."""
+
     places: Tensor
     signs: Tensor
     size: int

@@ -36,7 +36,7 @@ FREEDOM = 4.0
 
 @dataclass(frozen=True, eq=False)
 class AdditiveProcess:
-    """``terms @ slopes + matern(places, centers) @ duals``, plus the family's own ``lines``."""
+    """A fitted process: ``terms @ slopes + matern(places, centers) @ duals``, plus ``lines``."""
 
     covariance: MaternCovariance
     slopes: FloatArray
@@ -52,7 +52,7 @@ class AdditiveProcess:
 
 @dataclass(frozen=True, eq=False)
 class LabelledTerms:
-    """Where the labelled rows lie, which is the same on every scale.
+    """The labelled rows' terms and noises, which are the same on every scale.
 
     Attributes
     ----------
@@ -88,7 +88,7 @@ class LabelledTerms:
         return np.hstack([self.span.design - self.span.design.mean(axis=0), self.offsets])
 
     def likelihood(self, rows: IntArray, labels: FloatArray) -> Likelihood:
-        """``labels`` are these rows', standardised."""
+        """The likelihood of these rows' standardised ``labels``."""
         family, terms = self.family[rows], self.terms.take(rows)
         return Likelihood(self.columns, terms, family @ family.T, labels, self.noises[rows])
 
@@ -195,7 +195,7 @@ def fitted_process(
     labels: FloatArray,
     noises: Callable[[FloatArray, float], FloatArray],
 ) -> Candidate:
-    """In coordinates whose inner products are the kernel's, the process is a ridge fit.
+    """Fit the process as a ridge, in coordinates whose inner products are the kernel's.
 
     ``noises`` takes those coordinates and the usual noise, and gives each label's multiple of it.
     """
@@ -223,7 +223,7 @@ def fitted_process(
 
 
 def _excesses(problem: Problem, errors: FloatArray, squares: FloatArray) -> FloatArray:
-    """``squares`` are those to expect of the labels' noise, in units of its usual variance."""
+    """Each label's noise variance under Student's noise, given the ``squares`` to expect of it."""
     # Heavy tails would take all but a lump of equal labels for noise.
     freedom = 100 if problem.is_lumpy else FREEDOM
     excesses = (freedom + squares) / (freedom + 1)

@@ -35,7 +35,7 @@ class Imputed:
 
 
 def imputed(problem: Problem, sides: IntArray) -> Imputed:
-    """``sides`` is -1 where the label is below its value, 1 above, and 0 where it is exact."""
+    """Impute the limits. ``sides`` is -1 for a label below its value, 1 above, and 0 if exact."""
     labels = problem.targets[:, 0]
     if not sides.any():
         return Imputed(labels, labels)
@@ -63,7 +63,7 @@ class Saturating:
 
 
 def saturating_process(problem: Problem) -> list[Candidate]:
-    """None unless a tenth of the labels lie at one end, and enough others lie between the ends."""
+    """A process that stops at an end, if a tenth of the labels lie there and enough between."""
     labels = problem.targets[:, 0]
     ends = [
         end if np.mean(labels == end) >= 0.1 else np.nan for end in (labels.min(), labels.max())

@@ -85,7 +85,7 @@ def class_scores(problem: Problem, with_trees: bool) -> list[Candidate]:
 
 
 def _covariance(columns: ColumnTerms, placed: Inputs) -> MaternCovariance:
-    """It has the shortest length, which spreads a batch along the whole boundary."""
+    """The prior with the shortest length, which spreads a batch along the whole boundary."""
     spread = np.sqrt(placed.points.var(axis=0).sum()) or 1.0
     lengths = np.full(placed.points.shape[1], _INVERSE_LENGTHS[0] / spread)
     return MaternCovariance(columns, np.zeros(len(columns.frequencies)), lengths, 1.0, 0.1)
@@ -128,7 +128,7 @@ def _around(centers: Inputs, scales: FloatArray) -> KernelRidge:
 
 
 def _scales(placed: Inputs, targets: FloatArray | None) -> FloatArray:
-    """Of each place and then the wide block, so that the rows have a variance of 1 in all.
+    """The scale of each place and of the wide block, which give the rows a variance of 1.
 
     With ``targets``, each is in proportion to its correlation ratio with the classes.
     """
@@ -178,7 +178,7 @@ def _ridge(
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods(ColumnTerms):
-    """Its places end with the wide block's leading directions once more, smoothed.
+    """Column terms whose places end with the wide block's directions, averaged over neighbours.
 
     Attributes
     ----------
@@ -198,7 +198,7 @@ class Neighbourhoods(ColumnTerms):
 
 
 def with_neighbours(columns: ColumnTerms, sample: Inputs) -> ColumnTerms:
-    """Without lines and waves, and with smoothed places where there is a wide block."""
+    """Terms without lines and waves, and with smoothed places where there is a wide block."""
     columns, projection = (
         columns.bare(columns.warps, sample.points),
         sample.features.encoder.projection,

@@ -36,7 +36,7 @@ class Terms:
 
 @dataclass(frozen=True, eq=False)
 class ColumnTerms:
-    """From points to terms.
+    """The map from encoded rows to a process's terms.
 
     Attributes
     ----------
@@ -110,7 +110,7 @@ class ColumnTerms:
         return terms._standardised(points[:: len(points) // 2000 + 1], n_lines)
 
     def bare(self, warps: FloatArray, points: FloatArray) -> ColumnTerms:
-        """With other ``warps``, and no terms but the places, standardised over these points."""
+        """The same with other ``warps`` and only the places, standardised over the points."""
         groups = self.place_groups
         bare = replace(self, warps=warps, term_groups=groups, frequencies=0 * groups)
         return bare._standardised(points, 1)
@@ -138,7 +138,7 @@ class ColumnTerms:
         return Terms(*np.hsplit(values, [len(self.frequencies)]))
 
     def _raw(self, points: FloatArray) -> FloatArray:
-        """It is built a term at a time, so that each step sweeps long runs of memory."""
+        """The terms before standardising. Each is built whole, to sweep long runs of memory."""
         plain, others = points.T[self.numbers], self.others.T @ points.T
         warped, skewed = plain.copy(), self.warps[:, 0] > 0
         strengths, origins = self.warps[skewed].T[:, :, None]

@@ -41,7 +41,7 @@ class Hyperprior:
     together: tuple[float, ...]
 
     def root(self, n_columns: int, last: FloatArray) -> FloatArray:
-        """Of the covariance of each column's settings, and of the independent ``last`` ones."""
+        """A root of the covariance of the columns' settings and the independent ``last`` ones."""
         from scipy.linalg import block_diag
 
         own = np.diag(np.square(self.own)) + np.outer(self.relevance, self.relevance)
@@ -78,7 +78,7 @@ class MaternCovariance:
 
     @property
     def precision(self) -> type[np.floating]:
-        """Of the kernel at many rows. Single is thrice as fast, where noise hides its rounding."""
+        """The kernel's type at many rows. Single is thrice as fast, if noise hides rounding."""
         return (
             np.float32 if self.noise > 1e-3 * (self.curves + self.variances.sum()) else np.float64
         )
@@ -242,7 +242,7 @@ class Likelihood:
         return means, self.hyperprior.root(count, np.array([1.5, 2.0, 2.0]))
 
     def _term_variances(self, each: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """With their slopes, as ``LikelihoodState`` holds them."""
+        """The terms' variances with their slopes, as ``LikelihoodState`` holds them."""
         groups, frequencies = self.columns.term_groups, self.columns.frequencies
         (lines, waves, fading), count = each[:3, groups], each.shape[1]
         is_wave, squares = frequencies > 0, (frequencies / fading) ** 2

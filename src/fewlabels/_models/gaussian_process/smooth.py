@@ -44,7 +44,7 @@ _LEAST_NOISE = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class SmoothCovariance:
-    """In units of the labels' variance. Each array has an entry for each column."""
+    """The smooth process's prior, in units of the labels' variance, with arrays by column."""
 
     terms: ColumnTerms
     inverse_lengths: FloatArray
@@ -55,7 +55,7 @@ class SmoothCovariance:
     noise: float
 
     def between(self, first: Terms, second: Terms) -> FloatArray:
-        """Without the noise."""
+        """The covariance between two sets of rows, without the noise."""
         shape, ours, theirs = (
             (len(first.places), len(second.places)),
             *map(self.axes, (first, second)),
@@ -87,7 +87,7 @@ class SmoothCovariance:
 
 @dataclass(frozen=True, eq=False)
 class SmoothProcess:
-    """``level + covariance(rows, centers) @ duals``."""
+    """A fitted smooth process: ``level + covariance(rows, centers) @ duals``."""
 
     covariance: SmoothCovariance
     centers: FloatArray

@@ -73,7 +73,7 @@ class Submission(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 def page_entries(
     worklist: Worklist, answers: Sequence[Submission], who: str, stored: Snapshot
 ) -> list[Entry]:
-    """``stored`` is the latest snapshot, which the worklist may be behind."""
+    """Turn submissions into entries, against the latest snapshot, which is ``stored``."""
     keys = stored.keys_at([answer.pool_row - 1 for answer in answers]).tolist()
     for at, answer in enumerate(answers):
         check_target(worklist, answer.target)

@@ -37,11 +37,15 @@ _RESERVED = ("id", "annotator", "annotation_id", "created_at", "updated_at", "le
 
 
 class _Result(Struct):
+    """One control's result, as Label Studio exports it."""
+
     from_name: str = ""
     value: dict[str, Any] = field(default_factory=dict)
 
 
 class _Annotation(Struct):
+    """One annotation, as Label Studio exports it."""
+
     result: list[_Result] | None = None
     was_cancelled: bool | None = None
     skipped: bool | None = None
@@ -89,7 +93,7 @@ def tasks_and_configuration(worklist: Worklist) -> tuple[list[bytes], list[str]]
 
 
 def task_annotations(worklist: Worklist, task: dict[str, Any], place: str) -> list[Annotation]:
-    """From a task of a JSON export. Predictions and drafts are nobody's answer."""
+    """The annotations in a task of a JSON export. Predictions and drafts are nobody's answer."""
     slot = slot_of(worklist, task["data"], place)
     try:
         given = convert(task.get("annotations") or task.get("completions") or [], list[_Annotation])
@@ -122,7 +126,7 @@ def task_annotations(worklist: Worklist, task: dict[str, Any], place: str) -> li
 
 
 def flat_annotation(worklist: Worklist, item: dict[str, Any], place: str) -> Annotation:
-    """From an item of a JSON-MIN export, which leaves out the cancelled annotations."""
+    """The annotation in an item of a JSON-MIN export, which leaves out the cancelled ones."""
     names = [*_control_names(worklist).values(), _FAILED, _REMARK]
     own = respelt({key: item[key] for key in item if key not in _RESERVED}, names)
     values = {name: _values(own.get(name)) for name in names}
@@ -215,7 +219,7 @@ def _url(start: Path, storage: Path | None, cell: str) -> str:
 
 
 def _literal(text: str) -> str:
-    """In a configuration, a dollar sign would start a variable. XML has no control characters."""
+    """Text for a configuration, without dollar signs, which start variables, or control codes."""
     return re.sub(r"[\x00-\x1f]", " ", text).replace("$", "\uff04")
 
 

@@ -107,7 +107,7 @@ class Worklist:
         return rows[rows < len(self.state.pool)]
 
     def task(self, target: str) -> Task | None:
-        """None while neither the user nor a label has said."""
+        """The target's task, or None while neither the user nor a label has said."""
         labels = self.labels.cells[target].labels
         if stated := self.state.record.tasks.get(target):
             return stated
@@ -116,7 +116,7 @@ class Worklist:
         return "classification" if self.state.record.classes.get(target) else None
 
     def classes(self, target: str) -> list[Class]:
-        """In an order that no new label disturbs, since each class has a key."""
+        """The target's classes, in an order that no new label disturbs, since each has a key."""
         if self.task(target) != "classification":
             return []
         used, names = self.used_classes(target), []
@@ -141,7 +141,7 @@ class Worklist:
         return Slot(int(self.state.stored.rows[entry.key]), entry.repeat)
 
     def entries(self, slot: Slot, target: str) -> Sequence[Entry]:
-        """Those in force, with opinions and notes."""
+        """The entries in force, with opinions and notes."""
         return self._entries.get((slot, target), ())
 
     def claims(self, slot: Slot, target: str) -> list[Claim]:
@@ -222,7 +222,7 @@ class Assignment(NamedTuple):
 
 
 class Leases:
-    """``share`` of the rows that are labelled on the page go to a second person too."""
+    """Hands out rows to tabs. A ``share`` of those labelled go to a second person too."""
 
     def __init__(self, share: float = 0.0) -> None:
         self.share = share

@@ -29,7 +29,7 @@ PoolLabels = dict[str, dict[Count, str | bool]]
 
 
 class OldBatch(Struct):
-    """``edition`` is that of its sheet, once the pool has been updated."""
+    """A batch in study.json. ``edition`` is its sheet's, once the pool has been updated."""
 
     sheet: SheetName
     rows: Annotated[list[Count], Meta(min_length=1)]
@@ -46,6 +46,8 @@ class OldBatch(Struct):
 
 
 class RemovedRow(Struct):
+    """A removed row in study.json."""
+
     cells: dict[str, Cell]
     is_used: bool
 
@@ -216,7 +218,7 @@ def read_page(folder: Path) -> Document:
 
 
 def read_known(path: Path, kind: Any, digests: dict[str, str]) -> Any:
-    """None for a file that is missing, damaged or of another pool, as those releases had it."""
+    """Read a hidden file. None if it is missing, damaged or of another pool."""
     try:
         found = msgpack.decode(path.read_bytes(), type=kind)
     except (FileNotFoundError, ValueError):

@@ -103,7 +103,10 @@ def upgraded_store(folder: Path, decimal: Mark | None, encoding: str | None) -> 
 
 
 def _receipt(folder: Path) -> bytes:
-    """A copy may have changed the ends of their lines, and either may have been deleted."""
+    """A digest of the old files, by which a later change to them shows.
+
+    A copy may have changed the ends of their lines, and either may have been deleted.
+    """
     files = (folder / name for name in (OLD_RECORD, JOURNAL))
     content = b"".join(path.read_bytes().replace(b"\r", b"") for path in files if path.exists())
     return f"{_RECEIPT_TEXT}{sha256(content).hexdigest()[:16]}\n".encode()
@@ -248,7 +251,7 @@ def _with_cells(stored: Snapshot, cells: Cells) -> Snapshot:
 
 
 def _recovered(folder: Path, stored: Snapshot) -> tuple[Snapshot, StudyPool | None, PoolLabels]:
-    """For a study that has no copy of its rows, and whose pool is not exactly as it was."""
+    """Recover the rows of a study that has no copy of them, and whose pool has changed."""
     in_sheets, is_first = cells_in_sheets(folder, stored), not stored.record.pool.fingerprint.rough
     pool = resaved_start(folder, stored, in_sheets) if is_first else None
     if pool and len(pool) == stored.record.n_rows and len(pool.kinds) == len(stored.record.schema):
@@ -261,7 +264,7 @@ def _recovered(folder: Path, stored: Snapshot) -> tuple[Snapshot, StudyPool | No
 
 
 def _with_pool_labels(stored: Snapshot, carried: PoolLabels, labels: PoolLabels) -> Snapshot:
-    """Both are text, with a decimal point in numbers."""
+    """Add the labels of the pool's own column, given as text with a decimal point."""
     entries, kept, name = [], [], Path(stored.record.pool.path).name
     for target in stored.record.roles.targets:
         own = carried.get(target, {}) | labels.get(target, {})
@@ -344,7 +347,7 @@ def _with_overruling(stored: Snapshot, journal: list[OldEntry]) -> Snapshot:
 
 
 def _are_results_newer(folder: Path, stored: Snapshot) -> bool:
-    """Where nothing was noted of the last fit, the files' times must do."""
+    """Whether the results are newer than the labels, by the files' times."""
     sources = {e.file or (OLD_RECORD if e.source == PYTHON else JOURNAL) for e in stored.entries}
     results, labels = (
         [(folder / name).stat().st_mtime_ns for name in names if (folder / name).exists()]

@@ -75,7 +75,7 @@ def keep_embeddings(
 
 
 def _write(folder: Path, keys: dict[str, set[bytes]], like: Path | None) -> None:
-    """The arrays are ``encoder``, ``keys`` and ``vectors``, then ``encoder1`` and so on."""
+    """Write the arrays ``encoder``, ``keys`` and ``vectors``, then ``encoder1`` and so on."""
     arrays: dict[str, Any] = {}
     for at, (name, own) in enumerate(keys.items()):
         known, end = column_encoder(name).known, at or ""
@@ -88,7 +88,7 @@ def _write(folder: Path, keys: dict[str, set[bytes]], like: Path | None) -> None
 
 
 def _file(folder: Path) -> Path:
-    """Until the study exists, its vectors are hidden, and its folder counts as empty."""
+    """The file of embeddings, hidden until the study exists so that the folder counts as empty."""
     return folder / (EMBEDDINGS if is_study(folder) else EARLY_EMBEDDINGS)
 
 

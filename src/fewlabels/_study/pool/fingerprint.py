@@ -73,7 +73,7 @@ class Sums:
 
     @classmethod
     def of(cls, table: Table, rows: IntArray, pool_size: int) -> Sums:
-        """``rows`` are the table's positions in the pool, which must be consecutive."""
+        """Sum a table, whose ``rows`` are consecutive positions in the pool."""
         bounds = block_bounds(pool_size)
         sums = cls({}, np.zeros(len(bounds) - 1, np.uint64))
         starts = np.clip(bounds - rows[0], 0, len(rows))

@@ -109,7 +109,7 @@ def _joined(first: Source | None, second: Source | None) -> Source | None:
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """``column`` is the table's own spelling of ``name``."""
+    """A pool's IDs, read when needed. ``column`` is the table's own spelling of ``name``."""
 
     table: Pieces
     column: str

@@ -54,7 +54,7 @@ def id_hashes(pool: StudyPool) -> Hashes:
 
 
 def row_hashes(pool: StudyPool) -> dict[str, bytes]:
-    """Of every row's feature cells, and of its ID where there are IDs."""
+    """Hashes of every row's feature cells, and of its ID where there are IDs."""
     if len(pool) * len(pool.kinds) > MAX_HASHED_CELLS:
         return {}
     found = {"cells": pool_hashes(pool, list(pool.kinds)), "ids": id_hashes(pool)}

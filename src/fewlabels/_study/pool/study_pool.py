@@ -146,7 +146,7 @@ class StudyPool:
         )
 
     def as_in(self, stored: Snapshot) -> StudyPool:
-        """With a study's columns and its removed rows."""
+        """The pool with a study's columns and its removed rows."""
         pool = replace(self, schema=stored.record.columns, hidden=stored.record.hidden)
         return replace(pool, removed=stored.cells_at(stored.removed), n_used=stored.n_used)
 
@@ -192,7 +192,7 @@ class StudyPool:
 
     @cached_property
     def prepared(self) -> Prepared:
-        """Its rows, followed by the removed ones that fits use. Those are never to be chosen."""
+        """The pool's rows, then the removed ones that fits use. Those are never to be chosen."""
         name, family, pool, schema = self.source.name, self.family, self.table, self.schema
         if isinstance(family, Mapped):
             rows = given_rows(self.source, self.table.take(np.arange(len(self))), self.rows_as)
@@ -222,7 +222,7 @@ class StudyPool:
 
     @property
     def _hidden_columns(self) -> set[str | None]:
-        """As the file spells them today."""
+        """The hidden columns, as the file spells them today."""
         return {*map(self.source.find, self.hidden)}
 
     @property
@@ -330,7 +330,7 @@ class StudyPool:
         return in_pool(rows, len(self), ids if self.ids else None)
 
     def row_name(self, row: int) -> str:
-        """The user has no table in which to look up a row of ranges, so its settings follow."""
+        """A row's name. One of ranges is in no table of the user's, so its settings follow."""
         if row >= len(self) or not any(column.spacing for column in self.schema or ()):
             return self.row_names([row])
         settings = self.frame(np.array([row])).row(0, named=True).items()
@@ -371,7 +371,7 @@ def _merged(first: tuple[Sums, Table], second: tuple[Sums, Table]) -> tuple[Sums
 
 
 def columns_in(aim: Aim, names: Sequence[str]) -> set[str | None]:
-    """Those of the names that it bounds, compares or draws by."""
+    """The names that an aim bounds, compares or draws by."""
     bounded = {parts_of(text, names)[0] for text in aim.require}
     return bounded | {name for name in (*aim.compare, *aim.sized_by) if name in names}
 

@@ -152,7 +152,7 @@ class _Judged:
 
 
 def fit_with_drift(state: State, labels: Labels, fit: Fit) -> tuple[Model, Answer | None]:
-    """There is an answer once both earlier and later rows have enough labels."""
+    """Fit, and test for drift once both earlier and later rows have enough labels."""
     now = first = _Judged(state, labels, fit(labels))
     arrivals = np.sort(first.arrivals)
     if (since := arrivals[-LEAST_LABELS:][0]) <= arrivals[:LEAST_LABELS][-1]:

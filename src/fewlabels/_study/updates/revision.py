@@ -79,7 +79,7 @@ def new_pool(
     family: Family,
     known: list[dict[str, Cell]],
 ) -> StudyPool:
-    """``known`` has the cells of the rows that the study knows."""
+    """Read the new pool as the old one was. ``known`` has the cells of the study's rows."""
     source = given.cells.head
     roles = _roles(record, source, revision)
     excused = {*revision.ignore, roles.id}
@@ -207,7 +207,7 @@ def appended(state: State, new: GivenPool) -> GivenPool:
 
 
 def _labels_in(source: Source, target: str, state: State) -> list[str | None]:
-    """For each row, as the study would write it."""
+    """Each row's label, as the study would write it."""
     cells, mark = list[str | None]([None] * source.frame.height), state.record.sheet_decimal
     if (name := source.find(target)) and (own := filled_cells(Pieces.held(source), name)):
         known = state.labels.everything[target]

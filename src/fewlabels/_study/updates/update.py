@@ -275,7 +275,7 @@ def _moved(
     differing: dict[int, list[str]],
     is_outdated: bool,
 ) -> Snapshot:
-    """With each known row's new position and cells, or with what fits do without it."""
+    """The snapshot with each known row's new position and cells, or marked as removed."""
     pool, rows, record = pairing.pool, before.rows.tolist(), stored.record
     positions = np.array([pairing.places.get(row, Removal.UNLIKE) for row in rows], np.int64)
     gone = {key: pairing.old.cells[rows[key]] for key in np.flatnonzero(positions < 0).tolist()}
@@ -352,7 +352,7 @@ def _old_results(folder: Path, given: GivenPool) -> dict[str, str | None]:
 def _corrections(
     pairing: Pairing, differing: dict[int, list[str]], before: Snapshot, after: Snapshot
 ) -> list[Correction]:
-    """Of the features, and then of the labels in the pool's own columns."""
+    """The corrected cells: of the features, and then of the labels in the pool's own columns."""
     rows, pool = sorted(differing, key=pairing.places.__getitem__), pairing.pool
     places = np.array([pairing.places[row] for row in rows], np.int64)
     old, new = table_of([pairing.old.cells[r] for r in rows], pool.kinds), pool.table.take(places)

@@ -205,7 +205,10 @@ def _decoder(
 
 @dataclass(frozen=True)
 class Stamp:
-    """A worker's copy or mount has another modification time, so it goes by the ``digest``."""
+    """A file's identity, to notice if it changes between passes.
+
+    A worker's copy or mount has another modification time, so it goes by the ``digest``.
+    """
 
     path: Path
     name: str
@@ -237,7 +240,7 @@ class Stamp:
 
 
 def _digest(path: Path, size: int) -> int:
-    """Of evenly spread bytes, the first and the last among them: all of a small file."""
+    """A digest of evenly spread bytes, the first and the last among them: all of a small file."""
     digest, reach = 0, max(size - _SAMPLE_BYTES, 0)
     with path.open("rb", buffering=0) as file:
         for sample in range(_SAMPLES):

@@ -129,7 +129,7 @@ def _data_rows(
 
 
 def _note_strays(header: Header, body: Grid, name: str, notes: list[str]) -> bool:
-    """Where a row's last cell is blank, a separator too many shifts the others without a trace."""
+    """Note rows with a separator too many, which shifts values silently if the last is blank."""
     longer = body.widths > np.median(np.r_[body.widths, header.rows.widths])
     if longer.any():
         notes.append(

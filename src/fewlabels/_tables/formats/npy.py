@@ -111,5 +111,5 @@ def _holds_objects(file: Stamp) -> bool:
 
 
 def _read(file: Stamp, rows: range, _columns: list[str]) -> tuple[np.ndarray, None]:
-    """Each piece has a mapping of its own, so its pages are let go with it."""
+    """Read some rows. Each piece has a mapping of its own, so its pages are let go with it."""
     return _mapped(file)[rows.start : rows.stop], None

@@ -43,7 +43,7 @@ _LAKES = {
 
 @dataclass(frozen=True, eq=False)
 class _File:
-    """``keys`` are the columns that folders such as year=2024 hold. A lone file has None."""
+    """A Parquet file. ``keys`` are the columns that folders such as year=2024 give it."""
 
     name: str
     content: Stamp | bytes
@@ -156,7 +156,7 @@ def _read(
 
 
 def is_parquet(path: Path) -> bool:
-    """By its name, or else by its content."""
+    """Whether a file is Parquet, by its name or else by its content."""
     if path.suffix.lower() in _SUFFIXES or not path.is_file():
         return path.suffix.lower() in _SUFFIXES
     try:
