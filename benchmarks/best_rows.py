@@ -129,7 +129,7 @@ def claims(folder, seeds):
             for selection, rows in (steps[at] for at in (1, 4, 8)):
                 known = labels[selection.labeled]
                 model = fewlabels.fit(selection, labels[selection.rows], known_labels=known)
-                leaders = model._population.census(model._posterior).leaders
+                leaders = model._population.predictions(model._posterior).leaders
                 chances, at = leaders.chances[ten := leaders.by_chance[:10]], leaders.rows[ten]
                 beats = labels[at] > labels[rows].max()
                 any_beats = chance_of_any(model._posterior, selection._pool.take(at), chances)

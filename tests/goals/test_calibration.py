@@ -59,7 +59,7 @@ def test_a_chance_of_a_record_is_how_often_one_falls():
     for seed in range(50):
         pool, labels = simulated(seed)
         model, known = campaign(pool, labels, [15, 5 + 10 * (seed % 2)], seed, goal="max")
-        leaders = model._population.census(model._posterior).leaders
+        leaders = model._population.predictions(model._posterior).leaders
         rows, chances = leaders.rows[ten := leaders.by_chance[:10]], leaders.chances[ten]
         beats = labels[rows] > labels[known].max()
         any_beats = chance_of_any(model._posterior, model._pool(pool).take(rows), chances)
@@ -99,4 +99,4 @@ def test_a_threshold_meets_its_recall():
 def test_labels_that_stop_at_one_value_leave_a_record_little_chance():
     pool, labels = simulated(0)
     model = campaign(pool, np.minimum(labels, 0.87), [20, 20], 0, goal="max")[0]
-    assert model._population.census(model._posterior).leaders.chances.max() < 0.05
+    assert model._population.predictions(model._posterior).leaders.chances.max() < 0.05

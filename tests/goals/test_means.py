@@ -28,12 +28,12 @@ def holds(estimate, truth):
 def plain_totals(values, expected, n_others, predicted_sum, bounds):
     """The estimator on a simple random sample."""
     count, rows = len(values), np.arange(len(values))
-    tally = DifferenceEstimator(
+    estimator = DifferenceEstimator(
         rows, values, expected, rows < 0, 0.0 * rows, np.ones(count), rows, 1
     )
     sums = np.array([predicted_sum], float)
     groups = GroupSums((None,), np.array([float(n_others)]), sums, 0 * sums, 0 * rows)
-    return [each[0] for each in vars(tally.totals(groups, bounds, 0.9)).values()]
+    return [each[0] for each in vars(estimator.totals(groups, bounds, 0.9)).values()]
 
 
 def test_a_random_sample_gets_the_textbook_difference_estimate_and_interval():

@@ -7,7 +7,7 @@ from fewlabels._models.kinds import KINDS
 from fewlabels._web import refits
 from fewlabels._web.refits import PageSettings
 from fewlabels._web.server import Server
-from fewlabels._web.workbench import StudyApi
+from fewlabels._web.study_api import StudyApi
 from tests.page.serving import Client
 
 
@@ -20,7 +20,7 @@ def serve(monkeypatch, blank_plots):
         settings = fitter.settings
         with fitting:
             is_wanted = settings.folder in fitted
-            return refits.fit_at_a_glance(settings.open(), settings, given) if is_wanted else []
+            return refits.summarize_fit(settings.open(), settings, given) if is_wanted else []
 
     def serve(folder, fits=False, port=0, host="127.0.0.1", **settings):
         fitted.update([folder] * fits)

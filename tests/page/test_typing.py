@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from fewlabels import Study
-from fewlabels._web.workbench import StudyApi
+from fewlabels._web.study_api import StudyApi
 from tests.page.browsing import button, cell, enter, settle, shown
 from tests.page.serving import labels_of, new_study
 

@@ -372,7 +372,7 @@ class Model:
 
     @cached_property
     def _scored(self) -> ScoredPool:
-        return ScoredPool.of(self._posterior, self._population.census(self._posterior))
+        return ScoredPool.of(self._posterior, self._population.predictions(self._posterior))
 
     @cached_property
     def _confusion(self) -> Confusion:

@@ -21,7 +21,7 @@ class Stream(IntEnum):
     AXIS = 3
     TIE = 4
     CANDIDATE = 5
-    CENSUS = 6
+    POOL_SAMPLE = 6
     WAVE = 7
     AVOID = 20
     GROUP = 21

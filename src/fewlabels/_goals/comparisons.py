@@ -22,7 +22,7 @@ from fewlabels._goals.goal import BY
 from fewlabels._goals.pool_predictions import GroupSums, PredictedRows, check_few_groups
 from fewlabels._goals.population import Population
 from fewlabels._goals.proportional import TO_COMPARE, amounts
-from fewlabels._goals.totals import ENOUGH_LABELS, PoolEstimate, mean_tally, notes_on
+from fewlabels._goals.totals import ENOUGH_LABELS, PoolEstimate, mean_estimator, notes_on
 from fewlabels._labels.class_names import class_key, find_class, is_success
 from fewlabels._labels.labels import ClassTarget, Labels, LabelStatus, NumberTarget
 from fewlabels._models.classification import Classification
@@ -154,21 +154,21 @@ def mean_scores(
     posterior: Posterior, population: Population, score: Score, by: Any, level: float
 ) -> dict[GroupName, PoolEstimate]:
     """The mean score of each group, where the whole pool is the group None."""
-    pool, tally = population.live_pool(posterior), mean_tally(posterior, population)
+    pool, estimator = population.live_pool(posterior), mean_estimator(posterior, population)
     grouping = None if by is None else Grouping.of(pool, by, BY)
     if grouping:
         check_few_groups(grouping, pool)
     progress("Scoring the pool")
-    summary = partial(_sums, posterior, score, tally.rows, grouping)
+    summary = partial(_sums, posterior, score, estimator.rows, grouping)
     sums = pool.widened(posterior.width).summarise(summary, GroupSums.merged)
 
     # A study's removed rows come last, and have no cells to score.
     rows = posterior.training.rows.clip(max=len(pool) - 1)
-    at = tally.rows.searchsorted(posterior.training.rows)
+    at = estimator.rows.searchsorted(posterior.training.rows)
     held_out = score.expected(rows, posterior.held_out_marginals)[0]
-    held_out = sums_by(at, held_out[:, None], len(tally.rows)) / np.bincount(at)[:, None]
-    kept = np.flatnonzero(score.varies(tally.rows[: len(sums.of_labelled)]))
-    own = tally.take(kept)
+    held_out = sums_by(at, held_out[:, None], len(estimator.rows)) / np.bincount(at)[:, None]
+    kept = np.flatnonzero(score.varies(estimator.rows[: len(sums.of_labelled)]))
+    own = estimator.take(kept)
     own = replace(
         own,
         values=score.measured(own.rows, own.values)[:, None],

@@ -92,18 +92,20 @@ class DifferenceEstimator:
         is_limit, gaps = np.isin(labelled.rows, limits.rows), np.zeros(len(weights))
         gaps[is_limit] = np.abs(values[is_limit, 0] - limits.values_at(labelled.rows[is_limit]))
         clusters = labelled.rows if labelled.groups is None else labelled.groups
-        tally = cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
+        estimator = cls(labelled.rows, values, expected, is_limit, gaps, weights, clusters, effect)
         if not isinstance(posterior, Regression):
-            return replace(tally, is_sized=is_sized)
+            return replace(estimator, is_sized=is_sized)
         if is_sized:
             # However well the model fits, the small rows are hardly drawn, and may differ wholly.
             own = weights[is_drawn]
             case = float(np.abs(values[is_drawn, 0]) @ own / (np.sqrt(len(own) * own @ own) or 1))
-            return replace(tally, is_sized=True, rare_case=(case, case))
+            return replace(estimator, is_sized=True, rare_case=(case, case))
         # Balance cancels the usual misses, and not the rare large ones.
-        effect = 1 - (1 - effect) * min(tally._bulk / (np.sqrt(np.mean(tally.errors**2)) or 1), 1)
+        effect = 1 - (1 - effect) * min(
+            estimator._bulk / (np.sqrt(np.mean(estimator.errors**2)) or 1), 1
+        )
         rare_case = _rare_case(posterior, labelled, values[:, 0])
-        return replace(tally, design_effect=float(effect), rare_case=rare_case)
+        return replace(estimator, design_effect=float(effect), rare_case=rare_case)
 
     @cached_property
     def errors(self) -> FloatArray:
@@ -277,9 +279,16 @@ class _GroupTotal:
 
     @classmethod
     def of(
-        cls, tally: DifferenceEstimator, groups: GroupSums, group: int, bounds: tuple[float, float]
+        cls,
+        estimator: DifferenceEstimator,
+        groups: GroupSums,
+        group: int,
+        bounds: tuple[float, float],
     ) -> _GroupTotal:
-        own, others = tally.take(np.flatnonzero(groups.of_labelled == group)), groups.counts[group]
+        own, others = (
+            estimator.take(np.flatnonzero(groups.of_labelled == group)),
+            groups.counts[group],
+        )
         measured, errors = own.values.sum(axis=0), own.values - own.expected
         is_judged = own.is_judged
         errors, weights = errors[is_judged], own.weights[is_judged]
@@ -287,16 +296,16 @@ class _GroupTotal:
         count = len(drawn)
         # A group's few errors are drawn toward zero, as if by one more that is zero.
         is_group = len(groups.names) > 1
-        bias = weights @ errors / (weights.sum() or 1.0) * (not tally.is_sized)
-        weights = weights if tally.is_sized else weights / (weights.sum() or 1.0) * others
+        bias = weights @ errors / (weights.sum() or 1.0) * (not estimator.is_sized)
+        weights = weights if estimator.is_sized else weights / (weights.sum() or 1.0) * others
         correction = weights @ errors * count / max(count + is_group, 1)
 
         # A row that stands for w others is off by w times its error, and they have errors too.
         pulls = np.sqrt(weights * (weights + 1))[:, None] * (errors - bias)
         pulls = sums_by(clusters, pulls, count)
         reach = weights @ (weights + 1) if count else others * (others + 1)
-        seen = np.sum(pulls**2, axis=0) * count * tally.design_effect
-        usual = _usual_variance(tally, groups, group)
+        seen = np.sum(pulls**2, axis=0) * count * estimator.design_effect
+        usual = _usual_variance(estimator, groups, group)
         prior = _PRIOR_LABELS * is_group
         freedom = max(count - 1, 0) + prior
         variance = (seen + prior * reach * usual) / max(freedom, 1)
@@ -315,8 +324,8 @@ class _GroupTotal:
         unseen = np.zeros((2, len(value)))
         if others:
             mean = groups.values[group] / others
-            unseen = tally.unseen(mean, count, bounds) * np.sqrt(reach / max(count, 1))
-        if others and not (freedom and tally.shows_errors):
+            unseen = estimator.unseen(mean, count, bounds) * np.sqrt(reach / max(count, 1))
+        if others and not (freedom and estimator.shows_errors):
             unseen = np.full(unseen.shape, np.inf)
         return cls(value, variance, 2 * np.sum(pulls**3, axis=0), freedom, unseen, np.array(ends))
 
@@ -341,7 +350,7 @@ class _GroupTotal:
         return np.where(np.isinf(unseen), np.inf, arm)
 
 
-def _usual_variance(tally: DifferenceEstimator, groups: GroupSums, group: int) -> FloatArray:
+def _usual_variance(estimator: DifferenceEstimator, groups: GroupSums, group: int) -> FloatArray:
     """The variance of one row's error: the model's, unless that is far below the average."""
     expected = groups.variances[group] / max(groups.counts[group], 1)
-    return np.maximum(expected, tally.mean_squared_error / 4)
+    return np.maximum(expected, estimator.mean_squared_error / 4)

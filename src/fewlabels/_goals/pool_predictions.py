@@ -45,7 +45,7 @@ class PredictedRows:
         """The same rows whichever way the pool is split."""
         if len(self.rows) <= _SAMPLE_ROWS:
             return self
-        keys = row_uniforms(0, Stream.CENSUS, self.rows)
+        keys = row_uniforms(0, Stream.POOL_SAMPLE, self.rows)
         return self.take(np.sort(np.argpartition(keys, _SAMPLE_ROWS)[:_SAMPLE_ROWS]))
 
 
@@ -134,7 +134,7 @@ class PoolPredictions:
 
 @dataclass(frozen=True, eq=False)
 class BlockPredictor:
-    """Takes the census of one block. ``labelled`` are positions in the pool."""
+    """Predicts and summarises one block. ``labelled`` are positions in the pool."""
 
     posterior: Posterior
     labelled: IntArray
@@ -164,7 +164,7 @@ class BlockPredictor:
 
 
 def check_few_groups(grouping: Grouping, pool: Pool) -> None:
-    """Refuse them before any label is bought, since no census could keep their sums."""
+    """Refuse them before any label is bought, since their sums could not be kept."""
     seen: set[GroupName] = set()
     for names, _ in pool.each(grouping.split):
         if len(seen := seen.union(names)) > MAX_GROUPS:

@@ -66,9 +66,9 @@ class Population:
     ----------
     not_drawn : int
         How many of the rows were no part of a batch that mirrors the pool: they came from
-        elsewhere, or were chosen for being good. It is known once they are ``tallied``.
+        elsewhere, or were chosen for being good. It is known once ``estimator`` has run.
     few_valued : list of str
-        The columns that every census groups by.
+        The columns that the pool's predictions are always grouped by.
     pool : Pool, optional
         It is not stored.
     failures : FailurePattern, optional
@@ -77,11 +77,11 @@ class Population:
         A number for each row's group, where groups were labelled whole.
     unweighed : tuple, optional
         The labelled rows' cells, the limits, the failures and the origin, until
-        they are ``tallied``.
+        ``estimator`` has run.
     standings : Standings, optional
         The labelled rows from best to worst. Classes have none unless one is to be found.
     audit : Audit, optional
-        Once they are ``tallied``, for numbers whose rows were drawn by one column's size.
+        Once ``estimator`` has run, for numbers whose rows were drawn by one column's size.
     sample : Table, optional
         Random rows of the pool. They are not stored.
     """
@@ -95,7 +95,7 @@ class Population:
     pool: Pool | None = None
     failures: FailurePattern | None = None
     clusters: IntArray | None = None
-    tallied: DifferenceEstimator | None = None
+    known_estimator: DifferenceEstimator | None = None
     unweighed: tuple[Excerpt, Labels, IntArray, Origin] | None = None
     standings: Standings | None = None
     audit: Audit | None = None
@@ -111,9 +111,9 @@ class Population:
         found = cls(*stored, pool=origin.pool, clusters=labelled.groups, unweighed=unweighed)
         return replace(found, sample=labelled.sample)
 
-    def tally(self, posterior: Posterior) -> DifferenceEstimator:
-        """Call it after ``census``, which says so if a stored model cannot answer."""
-        if self.tallied is None:
+    def estimator(self, posterior: Posterior) -> DifferenceEstimator:
+        """Call it after ``predictions``, which says so if a stored model cannot answer."""
+        if self.known_estimator is None:
             assert self.unweighed is not None
             labelled, limits, failed, origin = self.unweighed
             is_drawn, weights = np.isin(self.rows, drawn := origin.drawn()), self.weights
@@ -122,14 +122,17 @@ class Population:
                 rows, drawn = self.rows[self.rows < len(pool)], drawn[drawn < len(pool)]
                 arrivals = expected_arrivals(sizes, np.intersect1d(drawn, rows), rows)
                 weights = np.append(odds_against(arrivals[rows]), 0 * weights[len(rows) :])
-            self.tallied = DifferenceEstimator.of(
+            self.known_estimator = DifferenceEstimator.of(
                 posterior, weights, labelled, limits, is_drawn, is_sized
             )
             if is_sized and len(origin.sized_by) == 1 and isinstance(posterior, Regression):
-                labels, failed = self.tallied.values[: len(rows), 0], failed[failed < len(pool)]
+                labels, failed = (
+                    self.known_estimator.values[: len(rows), 0],
+                    failed[failed < len(pool)],
+                )
                 self.audit = Audit.of(pool, origin.sized_by[0], rows, labels, drawn, failed)
             self.not_drawn, self.unweighed = int(np.count_nonzero(~is_drawn)), None
-        return self.tallied
+        return self.known_estimator
 
     def enumerator(self, posterior: Posterior) -> BlockPredictor:
         assert self.pool is not None
@@ -141,13 +144,13 @@ class Population:
             posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker
         )
 
-    def census(self, posterior: Posterior) -> PoolPredictions:
+    def predictions(self, posterior: Posterior) -> PoolPredictions:
         if self.taken is None:
             self.taken = self._take(self._pool(posterior), self.enumerator(posterior))
         return self.taken
 
     def groups(self, posterior: Posterior, by: Any) -> GroupSums:
-        known = self.census(posterior).groups
+        known = self.predictions(posterior).groups
         columns = [column.name for column in posterior.training.features.encoder.columns]
         names = {*known, *columns, *(self.pool.beside if self.pool else ())}
         if isinstance(by, str | Integral) and (name := find_column(by, names, columns)) in known:
@@ -163,7 +166,7 @@ class Population:
 
     def audited(self, audit: Audit, posterior: Posterior, by: Any, level: float) -> Totals:
         """The totals of an audit, for the whole pool or for its groups."""
-        groups = self.census(posterior).whole if by is None else self.groups(posterior, by)
+        groups = self.predictions(posterior).whole if by is None else self.groups(posterior, by)
         name = "" if by is None else by if isinstance(by, str) else "(given)"
         if not audit.is_of_values:
             return audit.totals(np.zeros(len(groups.names)), groups.of_labelled, level)
@@ -183,7 +186,7 @@ class Population:
                 "for its own goal. Fit it again, or sort its predictions for the pool."
             )
         if is_usual and (count <= KEPT or self.pool is None):
-            leaders = self.census(posterior).leaders
+            leaders = self.predictions(posterior).leaders
         else:
             ranker = Ranker(posterior, standings, self.rows, self.failures, count)
             pool = self._pool(posterior).widened(posterior.width)
@@ -203,9 +206,9 @@ class Population:
             and not self.taken
             and _is_unchanged(self.pool, posterior)
         ):
-            self.census(posterior)
+            self.predictions(posterior)
         if self.taken:
-            self.tally(posterior)
+            self.estimator(posterior)
         if self.audit and self.aim.by:
             self.audited(self.audit, posterior, self.aim.by, posterior.level)
         standings = self.standings and replace(self.standings, judges={})

@@ -120,16 +120,16 @@ class ScoredPool:
     _curves: dict[int, CalibrationCurves] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, posterior: Posterior, census: PoolPredictions) -> ScoredPool:
+    def of(cls, posterior: Posterior, predictions: PoolPredictions) -> ScoredPool:
         training = posterior.training
         first = np.unique(training.rows, return_index=True)[1]
         labels, held_out = training.labels[first].astype(np.int64), posterior.held_out[first]
         return cls(
             labels,
             held_out,
-            census.labelled.values,
-            census.sample.values,
-            census.n_unlabelled,
+            predictions.labelled.values,
+            predictions.sample.values,
+            predictions.n_unlabelled,
             training.features.encoder.projection is not None,
             None if training.groups is None else training.groups[first],
             posterior.level,

@@ -89,36 +89,42 @@ class PoolEstimate(Estimate):
 Estimates = dict[GroupName, dict[Class | None, PoolEstimate]]
 
 
-def mean_tally(posterior: Posterior, population: Population) -> DifferenceEstimator:
+def mean_estimator(posterior: Posterior, population: Population) -> DifferenceEstimator:
     """The population's, widened for labels that were not drawn to mirror the pool."""
-    census, tally = population.census(posterior), population.tally(posterior)
+    predictions, estimator = population.predictions(posterior), population.estimator(posterior)
     if isinstance(posterior, Classification) and population.aim.goal != "mean":
-        tally = replace(tally, design_effect=_crowding(tally.expected, census.sample.values))
-    if n_judged := int(tally.is_judged.sum()):
+        estimator = replace(
+            estimator, design_effect=_crowding(estimator.expected, predictions.sample.values)
+        )
+    if n_judged := int(estimator.is_judged.sum()):
         # The model is fitted where rows that were not drawn crowd, so their errors run small.
-        borrowed = max(population.not_drawn - (len(tally.rows) - n_judged), 0)
-        effect = tally.design_effect * (1 + borrowed / n_judged)
-        tally = replace(tally, design_effect=effect)
-    return tally
+        borrowed = max(population.not_drawn - (len(estimator.rows) - n_judged), 0)
+        effect = estimator.design_effect * (1 + borrowed / n_judged)
+        estimator = replace(estimator, design_effect=effect)
+    return estimator
 
 
 def pool_totals(posterior: Posterior, population: Population, by: Any, level: float) -> Estimates:
-    census, tally = population.census(posterior), mean_tally(posterior, population)
+    predictions = population.predictions(posterior)
+    estimator = mean_estimator(posterior, population)
     # A study's removed rows come last. They still show the model's errors, but are in no sum.
-    is_gone = ~np.isin(tally.rows, census.labelled.rows)
-    tally = replace(tally, is_limit=tally.is_limit & ~is_gone)
+    is_gone = ~np.isin(estimator.rows, predictions.labelled.rows)
+    estimator = replace(estimator, is_limit=estimator.is_limit & ~is_gone)
     classes = posterior.classes if isinstance(posterior, Classification) else (None,)
     bounds = open_ended(getattr(posterior, "bounds", (0.0, 1.0)))
 
-    groups = census.whole if by is None else population.groups(posterior, by)
+    groups = predictions.whole if by is None else population.groups(posterior, by)
     if population.audit and population.audit.is_evident:
         totals = population.audited(population.audit, posterior, by, level)
     else:
-        with_gone = replace(census.whole, of_labelled=np.zeros(len(tally.rows), np.int64))
-        totals, gone = tally.totals(with_gone, bounds, level), tally.values[is_gone].sum(axis=0)
+        with_gone = replace(predictions.whole, of_labelled=np.zeros(len(estimator.rows), np.int64))
+        totals, gone = (
+            estimator.totals(with_gone, bounds, level),
+            estimator.values[is_gone].sum(axis=0),
+        )
         totals = Totals(*(each - gone for each in vars(totals).values()))
         if by is not None:
-            totals = tally.totals(groups, bounds, level, totals.values[0])
+            totals = estimator.totals(groups, bounds, level, totals.values[0])
     counts = np.bincount(groups.of_labelled, minlength=len(groups.names)).tolist()
     notes = notes_on(posterior, population)
     found: Estimates = {}
@@ -126,7 +132,7 @@ def pool_totals(posterior: Posterior, population: Population, by: Any, level: fl
         others, count = int(groups.counts[index]), counts[index]
         sizes = others + count, count, bool(others) and count < ENOUGH_LABELS
         rows = zip(*(each[index].tolist() for each in vars(totals).values()), strict=True)
-        own = notes if others or tally.is_limit.any() else ()
+        own = notes if others or estimator.is_limit.any() else ()
         own += (_CANDIDATES,) * posterior.training.features.encoder.is_from_ranges
         each = (PoolEstimate(value, lower, upper, *sizes, own) for value, lower, upper in rows)
         found[name] = dict(zip(classes, each, strict=True))
@@ -151,8 +157,8 @@ def cautions_of(estimates: Estimates) -> list[str]:
 
 
 def notes_on(posterior: Posterior, population: Population) -> tuple[str, ...]:
-    notes, tally = [], population.tally(posterior)
-    if population.not_drawn > np.count_nonzero(~tally.is_judged):
+    notes, estimator = [], population.estimator(posterior)
+    if population.not_drawn > np.count_nonzero(~estimator.is_judged):
         notes.append(
             f"Of the labelled rows, {population.not_drawn:,} came from elsewhere or were chosen "
             "for being good, and too few were drawn to correct them. So the interval rests on the "
@@ -166,12 +172,12 @@ def notes_on(posterior: Posterior, population: Population) -> tuple[str, ...]:
             "the total count the model's unsupported predictions there, and the interval does not "
             "allow for those being wrong."
         )
-    if limits := int(tally.is_limit.sum()):
+    if limits := int(estimator.is_limit.sum()):
         notes.append(
             f"For {counted(limits, 'limit')}, the mean and the total use the model's estimate of "
             "the value beyond the limit."
         )
-    if tally.values.shape[1] == 1 and not np.ptp(tally.values) and not population.audit:
+    if estimator.values.shape[1] == 1 and not np.ptp(estimator.values) and not population.audit:
         notes.append(
             "All the labels are the same, so nothing says how far another could differ. To close "
             "the interval, give the bounds that no label can pass, or label more rows."

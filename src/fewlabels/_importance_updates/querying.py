@@ -188,7 +188,7 @@ class Draws(NamedTuple):
 
 @dataclass(eq=False)
 class QueryStrategy(WritableState):
-    """The state of ``kernels.querying``, whose draws are keyed by the row's place in the stream."""
+    """The state of the rule that asks for labels. Draws are keyed by a row's place."""
 
     seed: int
     controller: FloatArray

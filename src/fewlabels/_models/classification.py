@@ -261,7 +261,7 @@ class CalibrationCurves:
         alike: float,
         count: int,
     ) -> CalibrationCurves:
-        """Draw curves from the labels' and the pool's probabilities. ``alike`` labels count once."""
+        """Draw curves from the labels' and pool's probabilities. ``alike`` labels count once."""
         random = np.random.default_rng(0)
         pivot = float(np.log((has_class.sum() + 0.5) / ((~has_class).sum() + 0.5)))
         found = posterior(

@@ -34,8 +34,8 @@ _QUESTIONS: list[Callable[[Findings, FitRequest], Answer | None]] = [
 
 
 def answers_for(
-    findings: Findings, wishes: FitRequest, more: Sequence[Answer | None] = ()
+    findings: Findings, request: FitRequest, more: Sequence[Answer | None] = ()
 ) -> tuple[Answer, ...]:
     """The answer to the study's goal comes first. ``more`` are those that need the whole study."""
-    answers = filter(None, [*more, *(answer(findings, wishes) for answer in _QUESTIONS)])
+    answers = filter(None, [*more, *(answer(findings, request) for answer in _QUESTIONS)])
     return tuple(sorted(answers, key=lambda answer: answer.advice is None))

@@ -26,11 +26,11 @@ _HEADLINES = {
 }
 
 
-def audit_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
-    materiality = wishes.materiality.get(findings.target)
+def audit_answer(findings: Findings, request: FitRequest) -> Answer | None:
+    materiality = request.materiality.get(findings.target)
     if not (audit := findings.audit) or not (audit.is_evident or materiality):
         return None
-    own = _Opinion(findings, audit, materiality, wishes.confidence)
+    own = _Opinion(findings, audit, materiality, request.confidence)
     caption = "The bound that a larger sample would give, if its errors were like these."
     return Answer(
         "How large can the total error be?",

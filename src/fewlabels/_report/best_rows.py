@@ -162,14 +162,14 @@ def _short(cells: Iterable[object], end: int) -> list[str]:
     return shortened(texts, end)
 
 
-def best_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
+def best_answer(findings: Findings, _request: FitRequest) -> Answer | None:
     population = findings.model._population
     aim, standings = population.aim, population.standings
     if aim.goal not in SIGNS or (aim.against and findings.target == aim.optimize):
         return None
     if aim.against or not standings or not aim.sought(findings.target):
         return _bystander(findings)
-    leaders = population.census(findings.model._posterior).leaders
+    leaders = population.predictions(findings.model._posterior).leaders
     assert leaders is not None
     best = _Best(findings, standings, leaders)
     figure_now = (

@@ -40,7 +40,7 @@ _SURENESS = [0.6, 0.7, 0.8, 0.9, 0.97]
 _THRESHOLDS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
 
 
-def check_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
+def check_answer(findings: Findings, _request: FitRequest) -> Answer | None:
     if not (held := findings.check):
         return None
     labels, counts = held.for_fit(), {"pending": len(held.pending), "failed": len(held.failed)}

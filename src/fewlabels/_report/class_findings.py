@@ -91,7 +91,7 @@ class ClassFindings(Findings):
         }
 
 
-def classes_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
+def classes_answer(findings: Findings, _request: FitRequest) -> Answer | None:
     model = findings.model
     if model.task != "classification":
         return None
@@ -137,7 +137,7 @@ def classes_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
     )
 
 
-def threshold_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
+def threshold_answer(findings: Findings, _request: FitRequest) -> Answer | None:
     model, demand = findings.model, findings.demand
     if not demand or model.task != "classification":
         return None

@@ -25,8 +25,8 @@ _MOST_LINES = 30
 _PERCENT = "{:.1%}".format
 
 
-def share_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
-    limits = {side: getattr(wishes, side).get(findings.target) for side in ("above", "below")}
+def share_answer(findings: Findings, request: FitRequest) -> Answer | None:
+    limits = {side: getattr(request, side).get(findings.target) for side in ("above", "below")}
     shares = {
         (side, limit): _lines(findings, Beyond(limit, 1 if side == "above" else -1))
         for side, limit in limits.items()
@@ -53,7 +53,7 @@ def share_answer(findings: Findings, wishes: FitRequest) -> Answer | None:
     )
 
 
-def comparison_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
+def comparison_answer(findings: Findings, _request: FitRequest) -> Answer | None:
     """Compare two columns that predict the target."""
     names, model = findings.aim.compare, findings.model
     if not names or findings.compares_targets:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_LINES, _MOST_CURVES = 12, 3
 
 
-def drivers_answer(findings: Findings, _wishes: FitRequest) -> Answer | None:
+def drivers_answer(findings: Findings, _request: FitRequest) -> Answer | None:
     model, fitted, aim = findings.model, findings.model._posterior, findings.aim
     used = treatments(c for c in fitted.training.features.encoder.columns if c.role != "unused")
     # A lone column leaves nothing to rank.

@@ -97,8 +97,8 @@ class Findings(ABC):
     @property
     def audit(self) -> Audit | None:
         population = self.model._population
-        if self.aim.size and population.census(self.model._posterior):
-            population.tally(self.model._posterior)
+        if self.aim.size and population.predictions(self.model._posterior):
+            population.estimator(self.model._posterior)
         return population.audit if self.aim.size else None
 
     @property

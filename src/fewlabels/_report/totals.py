@@ -31,11 +31,11 @@ if TYPE_CHECKING:
 _MOST_LINES = 60
 
 
-def mean_answer(findings: Findings, wishes: FitRequest) -> Answer:
-    margins = wishes.margin.get(findings.target), wishes.total_margin.get(findings.target)
+def mean_answer(findings: Findings, request: FitRequest) -> Answer:
+    margins = request.margin.get(findings.target), request.total_margin.get(findings.target)
     totals, aim = _Totals(findings, *margins), findings.aim
     has_classes, audit = findings.model.task == "classification", findings.audit
-    is_audit = audit is not None and (audit.is_evident or findings.target in wishes.materiality)
+    is_audit = audit is not None and (audit.is_evident or findings.target in request.materiality)
     is_compared = findings.target in aim.compare if findings.compares_targets else bool(aim.compare)
     is_goal = aim.goal == "mean" and not is_compared and not is_audit
     plan = [] if is_goal or not totals.has_wish else [totals.advice[1]]

@@ -33,7 +33,7 @@ _PARTS = {
     "population": (
         "_goals.population.Population",
         "aim rows weights not_drawn few_valued failures clusters standings "
-        "census:taken tally:tallied audit",
+        "census:taken tally:known_estimator audit",
     ),
     "constant": ("_models.classification.Constant", "chances:values"),
     "predicted": ("_goals.pool_predictions.PredictedRows", "rows values variances"),

@@ -63,7 +63,7 @@ class Predictions:
     n_rows: int
     far: dict[str, IntArray]
     unsure: dict[str, int]
-    censuses: dict[str, PoolPredictions]
+    pool_predictions: dict[str, PoolPredictions]
     unsupported: dict[str, IntArray]
     notes: Sequence[str] = ()
 
@@ -93,7 +93,7 @@ def write_predictions(
     patterns = {target: model._failures for target, model in models.items() if model._failures}
     unsupported: dict[str, list[IntArray]] = {target: [] for target in patterns}
     unseen: dict[str, set[str]] = {}
-    censuses: dict[str, PoolPredictions] = {}
+    pool_predictions: dict[str, PoolPredictions] = {}
 
     def frame(
         positions: IntArray,
@@ -101,8 +101,9 @@ def write_predictions(
         taken: dict[str, PoolPredictions],
         failing: dict[str, BoolArray],
     ) -> pl.DataFrame:
-        for target, census in taken.items():
-            censuses[target] = censuses[target].merged(census) if target in censuses else census
+        for target, part in taken.items():
+            earlier = pool_predictions.get(target)
+            pool_predictions[target] = part if earlier is None else earlier.merged(part)
         columns, marks = [pl.Series(POOL_ROW, positions + 1)], []
         for target, forecast in forecasts.items():
             suffix = f"_{target}" if len(roles.targets) > 1 else ""
@@ -128,7 +129,7 @@ def write_predictions(
     warn_of_unseen({name: sorted(values) for name, values in unseen.items()})
     far_rows = {target: np.concatenate(found) for target, found in far.items()}
     failing_rows = {target: np.concatenate(found) for target, found in unsupported.items()}
-    return Predictions(len(rows), far_rows, unsure, censuses, failing_rows, faults)
+    return Predictions(len(rows), far_rows, unsure, pool_predictions, failing_rows, faults)
 
 
 def _forecasts(

@@ -39,7 +39,7 @@ from fewlabels._study.folder import FITTING, command, shown
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.predictions import demanded, with_threshold, write_predictions
 from fewlabels._study.session import Session
-from fewlabels._study.settings import by_target, with_wishes
+from fewlabels._study.settings import by_target, with_request
 from fewlabels._study.state import State
 from fewlabels._study.updates.drift import fit_with_drift
 from fewlabels._tables.writing import csv_bytes, distinct_names
@@ -73,16 +73,16 @@ class Results:
         return {each.target: each.model for each in self.findings}
 
 
-def fit_study(session: Session, state: State, wishes: FitRequest, model: Any = None) -> Results:
+def fit_study(session: Session, state: State, request: FitRequest, model: Any = None) -> Results:
     """End a step by replacing the results, and committing what they were fitted to."""
     kind, record = Kind.of(state.record.model if model is None else model), state.record
-    settled = with_wishes(state.changed(model=model) if isinstance(model, str) else state, wishes)
+    settled = with_request(state.changed(model=model) if isinstance(model, str) else state, request)
     state = _with_fit_noted(settled, kind.name)
     # An estimator's task holds only for its own fit.
     tasks = by_target(kind.implied_task, record.roles.targets, "task") | record.tasks
     implied = state if tasks == record.tasks else state.changed(tasks=tasks).with_inputs()
     try:
-        results = _write_results(implied, kind, wishes)
+        results = _write_results(implied, kind, request)
     except TooFewLabels:
         if settled.record != session.store.read().record:
             session.commit(settled)
@@ -116,7 +116,7 @@ def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
         for t, own in record.wanted_rmse.items()
         if t in models and _can_plan(t, models[t], own, given)
     }
-    wishes = replace(
+    request = replace(
         FitRequest(wanted, record.wanted_margin, record.wanted_total_margin, given.threshold),
         above=record.above,
         below=record.below,
@@ -124,7 +124,7 @@ def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
         confidence=record.level or FitRequest.confidence,
     )
     paired = _paired(state, models, left_out)
-    demands = demanded(record, wishes.threshold, models)
+    demands = demanded(record, request.threshold, models)
     models = {t: with_threshold(model, demands.get(t)) for t, model in models.items()}
     if kind.is_foreign:
         left_out.append(
@@ -148,8 +148,8 @@ def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
             enumerators,
             pool.frame if record.ranges else None,
         )
-        for target, census in predicted.censuses.items():
-            models[target]._population.taken = census
+        for target, predictions in predicted.pool_predictions.items():
+            models[target]._population.taken = predictions
         stored, findings = state.stored, []
         for target, model in models.items():
             is_unstated = record.options(target) == Options()
@@ -170,7 +170,7 @@ def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
                 records=stored.batches,
                 targets=record.roles.targets,
             )
-            if target in wishes.materiality and not own.audit:
+            if target in request.materiality and not own.audit:
                 raise InputError(
                     f"A verdict needs {LEAST_DRAWN} labelled rows that were drawn by "
                     f"{quoted(record.size)} from the pool as it is now. Draw them with "
@@ -180,7 +180,7 @@ def _write_results(state: State, kind: Kind, given: FitRequest) -> Results:
             more += [paired_answer(own, paired)] if paired and target in record.compare else []
             if criteria and criteria.against and target == criteria.objective.target:
                 more.append(trade_off_answer(own, criteria, targets, posteriors))
-            answers = answers_for(own, wishes, more) + agreement(own, stored.standing)
+            answers = answers_for(own, request, more) + agreement(own, stored.standing)
             findings.append(replace(own, answers=answers))
         results = Results(
             findings, [*pool.notes, *_tilt(state)], [*state.labels.notes, *left_out], demands

@@ -60,7 +60,7 @@ class RunOptions:
     batch: int
     jobs: int
     timeout: float | None
-    wishes: FitRequest
+    request: FitRequest
     retry_failed: bool
     keep_going: bool
 
@@ -106,16 +106,16 @@ class Outcome:
         return notes
 
 
-def as_function(function: Any, orders: RunOptions) -> Any:
+def as_function(function: Any, options: RunOptions) -> Any:
     """Refuse what cannot be run."""
     if isinstance(function, list | tuple):
-        function = Command(function, orders.timeout)
+        function = Command(function, options.timeout)
     elif not callable(function):
         raise InputError(
             f"{quoted(function)} cannot be run. Give a function of one row's values, or a command "
             'as a list of words, such as ["python", "simulate.py"].'
         )
-    elif orders.timeout:
+    elif options.timeout:
         raise InputError(
             "Python cannot stop a function, so only a command can have a timeout. Leave it out, "
             'or give a command, such as ["python", "simulate.py"].'
@@ -123,18 +123,18 @@ def as_function(function: Any, orders: RunOptions) -> Any:
     return function
 
 
-def run_study(session: Session, function: Callable[[Any], Any], orders: RunOptions) -> Outcome:
+def run_study(session: Session, function: Callable[[Any], Any], options: RunOptions) -> Outcome:
     with bar_if_watched(), _alone(session.folder):
-        return _Run(session, function, orders).finish()
+        return _Run(session, function, options).finish()
 
 
 class _Run:
     """One sitting of ``Study.run``."""
 
     def __init__(
-        self, session: Session, function: Callable[[Any], Any], orders: RunOptions
+        self, session: Session, function: Callable[[Any], Any], options: RunOptions
     ) -> None:
-        self.session, self.function, self.orders = session, function, orders
+        self.session, self.function, self.options = session, function, options
         self.outcome = Outcome(session.store.read())
         self.stopped = function.stopped if isinstance(function, Command) else threading.Event()
         self.lock, self.streak = threading.Lock(), list[list[Entry]]()
@@ -143,34 +143,34 @@ class _Run:
         self.has_groups = bool(self.outcome.stored.record.roles.group)
 
     def finish(self) -> Outcome:
-        session, orders, outcome = self.session, self.orders, self.outcome
+        session, options, outcome = self.session, self.options, self.outcome
         state = self._look("Reading the study")
-        if orders.retry_failed:
+        if options.retry_failed:
             reopen(
                 session.store, [entry for entry in entries_of_runs(state) if entry.label is None]
             )
             state = self._look()
         while True:
             outcome.stored, outcome.spent = state.stored, spent(state)
-            left = max(orders.budget - outcome.spent, 0)
+            left = max(options.budget - outcome.spent, 0)
             if jobs := waiting_jobs(state, left) if len(state.labels.pending) else []:
                 self._run_all(jobs, Recorder(state, session.store))
                 state = self._look()
                 continue
-            space, wishes = room(state), orders.wishes
+            space, request = room(state), options.request
             is_last = not left or not space
             if is_last and not all(len(own.measured) for own in state.labels.everything.values()):
                 self._give_up()
-            if (is_last or wishes != FitRequest()) and _can_fit(state):
+            if (is_last or request != FitRequest()) and _can_fit(state):
                 with as_one_stage("Fitting"), session.step() as latest:
-                    outcome.results = fit_study(session, latest, wishes)
-            is_met = outcome.results and _are_met(wishes, outcome.results)
+                    outcome.results = fit_study(session, latest, request)
+            is_met = outcome.results and _are_met(request, outcome.results)
             if is_met or is_last:
                 outcome.stopped_by = "wanted error" if is_met else "pool" if left else "budget"
                 write_runs(state)
                 return outcome
             with as_one_stage("Choosing the next rows"):
-                size = Size(min(orders.batch, left, space))
+                size = Size(min(options.batch, left, space))
                 state = ask_batch(session, size, is_hurried=True).after
 
     def _look(self, stage: str = "") -> State:
@@ -181,14 +181,14 @@ class _Run:
         done = self.outcome.spent
         if self.has_groups:
             progress(
-                f"{counted(len(jobs), 'run')}, after {done:,} of {self.orders.budget:,} groups"
+                f"{counted(len(jobs), 'run')}, after {done:,} of {self.options.budget:,} groups"
             )
         else:
-            progress(f"Runs {done + 1:,} to {done + len(jobs):,} of {self.orders.budget:,}")
-        threads = ThreadPoolExecutor(self.orders.jobs)
+            progress(f"Runs {done + 1:,} to {done + len(jobs):,} of {self.options.budget:,}")
+        threads = ThreadPoolExecutor(self.options.jobs)
         try:
             # A function that runs alone stays in this thread, where Ctrl-C can reach it.
-            if self.orders.jobs == 1 and not isinstance(self.function, Command):
+            if self.options.jobs == 1 and not isinstance(self.function, Command):
                 for job in jobs:
                     self._run_one(job, recorder)
             else:
@@ -217,7 +217,7 @@ class _Run:
             return
         except Failure as failure:
             result = failure
-            if isinstance(failure, Terminated) and not self.orders.keep_going:
+            if isinstance(failure, Terminated) and not self.options.keep_going:
                 self.stopped.set()
                 raise InputError(
                     f"The program was told to stop. {failure} Its row waits again, so run again. "
@@ -232,8 +232,8 @@ class _Run:
             raise
         with self.lock:
             self._count(entries, recorder.unanswered)
-        if isinstance(self.function, Command) and not self.orders.keep_going:
-            least = max(min(_STREAK, self.orders.batch, self.orders.budget), LEAST_ALIKE)
+        if isinstance(self.function, Command) and not self.options.keep_going:
+            least = max(min(_STREAK, self.options.batch, self.options.budget), LEAST_ALIKE)
             self._check_last_line(self.function.outputs, recorder.only_word(least))
 
     def _check_last_line(self, outputs: list[str], word: str | None) -> None:
@@ -254,19 +254,19 @@ class _Run:
         self.failed_at += [(monotonic(), entry) for entry in failed]
         if failed:
             progress(f"Failed: {_described(outcome.stored, failed[0])}")
-        advance(min(outcome.spent, self.orders.budget), self.orders.budget)
+        advance(min(outcome.spent, self.options.budget), self.options.budget)
         is_void = len(failed) == len(entries) or any(e.target in unanswered for e in failed)
         if is_void or self.stopped.is_set():
             self.streak += [failed] if failed else []
         else:
             self.streak.clear()
         has_worked = outcome.runs > len(self.streak)
-        if len(self.streak) >= _STREAK * (1 + has_worked) and not self.orders.keep_going:
+        if len(self.streak) >= _STREAK * (1 + has_worked) and not self.options.keep_going:
             self.stopped.set()
 
     def _give_up(self) -> None:
         """Failures that are the simulator's own say nothing of their rows, and cost no budget."""
-        if not self.streak or self.orders.keep_going:
+        if not self.streak or self.options.keep_going:
             return
         reopen(self.session.store, [entry for entries in self.streak for entry in entries])
         raise InputError(
@@ -296,13 +296,13 @@ def _can_fit(state: State) -> bool:
     return can_fit(state.labels.targets.values(), state.record.aim, rank)
 
 
-def _are_met(wishes: FitRequest, results: Results) -> bool:
+def _are_met(request: FitRequest, results: Results) -> bool:
     """Whether the wanted errors are met by their upper ends, since a lucky estimate is too low."""
     models = results.models
     reached = [
-        t in models and models[t].rmse.upper <= most for t, most in wishes.rmse.items() if most
+        t in models and models[t].rmse.upper <= most for t, most in request.rmse.items() if most
     ]
-    for target, most in (each for each in wishes.margin.items() if each[1]):
+    for target, most in (each for each in request.margin.items() if each[1]):
         found = models[target].mean() if target in models else {}
         means = list(found.values()) if isinstance(found, dict) else [found]
         reached.append(bool(means) and all(each.margin <= most for each in means))

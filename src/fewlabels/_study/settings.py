@@ -114,7 +114,7 @@ def with_limits(state: State, level: Any, **limits: Any) -> State:
     return state if level is None else state.changed(level=check_level(level))
 
 
-def wishes_of(targets: Sequence[str], *given: Any) -> FitRequest:
+def fit_request(targets: Sequence[str], *given: Any) -> FitRequest:
     """Check the wanted RMSE, margin and total margin. None for a target takes it back."""
     wanted = [by_target(each, targets, "wanted error", is_shared=False) for each in given]
     for value in (value for own in wanted for value in own.values() if value is not None):
@@ -123,9 +123,9 @@ def wishes_of(targets: Sequence[str], *given: Any) -> FitRequest:
     return FitRequest(*wanted)  # type: ignore[arg-type]
 
 
-def with_wishes(state: State, wishes: FitRequest) -> State:
+def with_request(state: State, request: FitRequest) -> State:
     merged = {
-        f"wanted_{name}": getattr(state.record, f"wanted_{name}") | getattr(wishes, name)
+        f"wanted_{name}": getattr(state.record, f"wanted_{name}") | getattr(request, name)
         for name in ("rmse", "margin", "total_margin")
     }
     return state.changed(

@@ -57,7 +57,7 @@ from fewlabels._study.run import Outcome, RunOptions, as_function, run_study
 from fewlabels._study.session import Session
 from fewlabels._study.settings import (
     by_target,
-    wishes_of,
+    fit_request,
     with_confirmed,
     with_limits,
     with_options,
@@ -403,13 +403,13 @@ class Study:
         -------
         Model, or with several targets a dict of those that have enough labels
         """
-        wishes = wishes_of(self.targets, wanted_rmse, wanted_margin, wanted_total_margin)
-        wishes = replace(wishes, threshold=GivenDemand.of(label, recall, precision))
+        request = fit_request(self.targets, wanted_rmse, wanted_margin, wanted_total_margin)
+        request = replace(request, threshold=GivenDemand.of(label, recall, precision))
         aim = _aim(goal, by, find, optimize, require, size, compare, replicates)
         with self._session.step(task, aim) as state:
             state = with_options(released(state) if release_check else state, scale, bounds)
             state = with_limits(state, level, above=above, below=below, materiality=materiality)
-            self.last_fit = fit_study(self._session, with_confirmed(state, confirm), wishes, model)
+            self.last_fit = fit_study(self._session, with_confirmed(state, confirm), request, model)
         return self._models(self.last_fit, [])
 
     def run(
@@ -451,9 +451,12 @@ class Study:
         -------
         What ``fit`` returns, or None if the labels are too few to fit.
         """
-        wishes, session = wishes_of(self.targets, wanted_rmse, wanted_margin, None), self._session
-        orders = RunOptions(budget, batch, jobs, timeout, wishes, retry_failed, keep_going)
-        function = as_function(function, orders)
+        request, session = (
+            fit_request(self.targets, wanted_rmse, wanted_margin, None),
+            self._session,
+        )
+        options = RunOptions(budget, batch, jobs, timeout, request, retry_failed, keep_going)
+        function = as_function(function, options)
         # An aim that cannot apply is refused before any run is paid for.
         with session.step(
             task, _aim(goal, by, find, optimize, require, size, compare, replicates)
@@ -461,7 +464,7 @@ class Study:
             session.commit(with_limits(state, level))
 
         with closing(self):
-            self.last_run = run_study(session, function, orders)
+            self.last_run = run_study(session, function, options)
         self.last_fit = self.last_run.results or self.last_fit
         return self._models(self.last_run.results, self.last_run.notes)
 

@@ -126,14 +126,14 @@ def _found(worklist: Worklist, cell: str, images: Path | None) -> Path | None:
 def label_table(
     worklist: Worklist,
     cards: Cards,
-    glances: list[FitSummary],
+    summaries: list[FitSummary],
     hidden: set[Slot],
     who: str,
     start: int,
     by_sheet: bool,
 ) -> dict[str, Any]:
     """The table of all labels. In ``hidden`` slots, this person sees no label but their own."""
-    flags = {key: flag for key, flag in _flags(worklist, glances).items() if key[0] not in hidden}
+    flags = {key: flag for key, flag in _flags(worklist, summaries).items() if key[0] not in hidden}
     first = [] if by_sheet else [slot for slot, _ in flags]
     asked = [slot for batch in worklist.batches for slot in batch]
     in_order = dict.fromkeys([*asked, *map(Slot, worklist.labelled_rows.tolist())])
@@ -160,12 +160,12 @@ def label_table(
     return {"rows": rows, "start": start, "count": len(slots), "step": PAGE_ROWS}
 
 
-def _flags(worklist: Worklist, glances: list[FitSummary]) -> _Flags:
+def _flags(worklist: Worklist, summaries: list[FitSummary]) -> _Flags:
     """Each flag's name and reason, the most pressing first."""
     flags: _Flags = {}
     for target, keys in worklist.labels.conflicts.items():
         flags |= {(Slot.of(key), target): ("conflict", "Choose the label to keep.") for key in keys}
-    for each in glances:
+    for each in summaries:
         for row, reason in each.suspects.items():
             for slot in Slot(row), *(s for s in worklist.slots if s.row == row):
                 flags.setdefault((slot, each.target), ("suspect", reason))

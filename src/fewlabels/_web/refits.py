@@ -93,7 +93,7 @@ class PageSettings:
         return Study.open(self.folder, decimal=self.decimal)
 
 
-def fit_at_a_glance(study: Study, settings: PageSettings, given: Given) -> Outcome:
+def summarize_fit(study: Study, settings: PageSettings, given: Given) -> Outcome:
     """Do what ``fewlabels fit`` does with these options."""
     try:
         if given:
@@ -149,7 +149,7 @@ def _work(pipe: Connection[Any, Any], settings: PageSettings) -> None:
         while True:
             given = pipe.recv()
             try:
-                outcome = fit_at_a_glance(study, settings, given)
+                outcome = summarize_fit(study, settings, given)
             except Exception as error:
                 traceback.print_exc()
                 outcome = f"The fit failed ({error!r}). The labels are safe."
@@ -163,7 +163,7 @@ class Refits:
     """
 
     def __init__(self, study: Study, settings: PageSettings) -> None:
-        self.glances: list[FitSummary] = []
+        self.summaries: list[FitSummary] = []
         self.problem, self.count = "", 0
         self._waiting, self._fitting = settings.fit_options, threading.Lock()
         self.curves = study.worklist().state.record.curves
@@ -218,7 +218,7 @@ class Refits:
             self.problem = outcome
         else:
             self.curves = self.curves | {each.target: self._curve(each) for each in outcome}
-            self.glances, self.problem, self.count = outcome, "", self.count + 1
+            self.summaries, self.problem, self.count = outcome, "", self.count + 1
             with suppress(OSError, InputError):  # The curve is saved again after the next fit.
                 if outcome:
                     self._study.remember(curves=self.curves)

@@ -37,7 +37,7 @@ from fewlabels._study.labelling.exchange import history_lines
 from fewlabels._tables.formats.pictures import read_picture
 from fewlabels._web.refits import Given, PageSettings
 from fewlabels._web.starting import MAX_UPLOAD_BYTES, Start, Uploads, begin, columns_as_read
-from fewlabels._web.workbench import (
+from fewlabels._web.study_api import (
     ChoiceRequest,
     CommandRequest,
     RowsRequest,
@@ -145,7 +145,7 @@ class Site:
     def __init__(self, settings: PageSettings, asks_name: bool) -> None:
         self._settings, self._asks_name = settings, asks_name
         self._lock, self._starting = threading.Lock(), threading.Lock()
-        self._bench: StudyApi | None = None
+        self._study_api: StudyApi | None = None
         self._uploads = Uploads()
         self._templates = Environment(
             loader=PackageLoader("fewlabels._web", "assets"),
@@ -161,14 +161,14 @@ class Site:
 
         routes = [
             Route("/", self._page),
-            api("study", "GET", TableRequest, lambda listing: self.bench.study(listing.who)),
+            api("study", "GET", TableRequest, lambda listing: self.study_api.study(listing.who)),
             api("study", "POST", Start, self._start),
             api("study", "PATCH", ChoiceRequest, self._choose),
             Route("/api/pool", self._take_upload, methods=["PUT"]),
             api("pool", "POST", Start, self._read),
-            api("rows", "POST", RowsRequest, lambda wanting: self.bench.rows(wanting)),
-            api("labels", "GET", TableRequest, lambda listing: self.bench.table(listing)),
-            api("labels", "POST", SaveRequest, lambda saving: self.bench.save(saving)),
+            api("rows", "POST", RowsRequest, lambda wanting: self.study_api.rows(wanting)),
+            api("labels", "GET", TableRequest, lambda listing: self.study_api.table(listing)),
+            api("labels", "POST", SaveRequest, lambda saving: self.study_api.save(saving)),
             api("commands", "POST", CommandRequest, self._run),
             api("picture", "GET", _Picture, self._picture),
             api("plot", "GET", _Plot, self._plot),
@@ -184,25 +184,27 @@ class Site:
 
     def close(self) -> None:
         self._uploads.clear()
-        if self._bench:
-            self._bench.close()
+        if self._study_api:
+            self._study_api.close()
 
     @property
-    def bench(self) -> StudyApi:
-        if bench := self._opened():
-            return bench
+    def study_api(self) -> StudyApi:
+        if study_api := self._opened():
+            return study_api
         raise HTTPException(409, f"{self._settings.folder} has no study yet.")
 
     def _opened(self) -> StudyApi | None:
         """The open study, if there is one. A command may have started it since the page opened."""
         with self._lock:
-            if self._bench is None and is_study(self._settings.folder):
-                self._bench = StudyApi(self._settings)
-            return self._bench
+            if self._study_api is None and is_study(self._settings.folder):
+                self._study_api = StudyApi(self._settings)
+            return self._study_api
 
     def _page(self, _request: Request) -> Response:
-        bench, nonce = self._opened(), secrets.token_urlsafe()
-        html = self._templates.get_template(f"{'label' if bench else 'start'}.html.jinja").render(
+        study_api, nonce = self._opened(), secrets.token_urlsafe()
+        html = self._templates.get_template(
+            f"{'label' if study_api else 'start'}.html.jinja"
+        ).render(
             nonce=nonce,
             folder=self._settings.folder.resolve().name,
             options=json.encode(self._settings.commands.options()).decode(),
@@ -219,8 +221,8 @@ class Site:
         return HTMLResponse(html, headers={"Content-Security-Policy": policy})
 
     def _output(self, request: Request) -> Response:
-        name, worklist = request.path_params["name"], self.bench.worklist()
-        if name not in self.bench.outputs(worklist):
+        name, worklist = request.path_params["name"], self.study_api.worklist()
+        if name not in self.study_api.outputs(worklist):
             raise HTTPException(404, "The study has no such file.")
         if name == JOURNAL:
             return Response(history_lines(worklist.state.stored), media_type="application/jsonl")
@@ -231,14 +233,14 @@ class Site:
         return HTMLResponse(path.read_bytes(), headers={"Content-Security-Policy": policy})
 
     def _plot(self, wanted: _Plot) -> Response:
-        for each in self.bench.refits.glances:
+        for each in self.study_api.refits.summaries:
             if wanted.digest in each.pictures:
                 return Response(each.pictures[wanted.digest], media_type="image/png")
         raise HTTPException(404, "That plot is from an earlier fit.")
 
     def _picture(self, wanted: _Picture) -> Response:
-        bench = self.bench
-        if not (found := bench.cards.picture(bench.worklist(), wanted.row, wanted.column)):
+        study_api = self.study_api
+        if not (found := study_api.cards.picture(study_api.worklist(), wanted.row, wanted.column)):
             raise HTTPException(404, "That cell names no picture under the images' folder.")
         # The next rows' pictures are fetched ahead, and must then be at hand.
         headers = {"Cache-Control": "private, max-age=600"}
@@ -267,11 +269,11 @@ class Site:
 
     def _run(self, running: CommandRequest) -> dict[str, Any]:
         self._check_private(running.path, running.options)
-        return self.bench.run(running)
+        return self.study_api.run(running)
 
     def _choose(self, choosing: ChoiceRequest) -> dict[str, Any]:
         self._check_private(choosing.pictures or "", {})
-        return self.bench.choose(choosing)
+        return self.study_api.choose(choosing)
 
     def _pool(self, start: Start) -> Path:
         self._check_new()

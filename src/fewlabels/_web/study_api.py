@@ -123,7 +123,7 @@ class StudyApi:
                 "interval": each.interval,
                 "forecast": each.forecast,
             }
-            for each in refits.glances
+            for each in refits.summaries
         ]
         return {
             "mark": record.mark,
@@ -154,7 +154,7 @@ class StudyApi:
             free.pop(slot, None)
         slots = self._leases.lease(wanting.tab, free, held, unsaved, wanting.most)
         self.cards.fetch(worklist, [slot.row for slot in jobs])
-        guesses = {each.target: each.guesses for each in self.refits.glances if wanting.guesses}
+        guesses = {each.target: each.guesses for each in self.refits.summaries if wanting.guesses}
         checks = {*stored.asked_in([batch.is_check for batch in stored.batches]).tolist()}
         rows = []
         for slot in slots:
@@ -185,9 +185,9 @@ class StudyApi:
 
     def table(self, listing: TableRequest) -> dict[str, Any]:
         worklist = self.worklist()
-        hidden, glances = self._leases.hidden_from(worklist, listing.who), self.refits.glances
+        hidden, summaries = self._leases.hidden_from(worklist, listing.who), self.refits.summaries
         return label_table(
-            worklist, self.cards, glances, hidden, listing.who, listing.start, listing.by_sheet
+            worklist, self.cards, summaries, hidden, listing.who, listing.start, listing.by_sheet
         )
 
     def run(self, running: CommandRequest) -> dict[str, Any]:
@@ -225,7 +225,7 @@ class StudyApi:
 
     def outputs(self, worklist: Worklist) -> list[str]:
         """The files to download. The history of the labels is written when it is asked for."""
-        tables = [name for each in self.refits.glances for name in each.files]
+        tables = [name for each in self.refits.summaries for name in each.files]
         sheets = [batch.sheet for batch in worklist.state.stored.batches]
         names = dict.fromkeys([*RESULTS, *tables, RUNS, *sheets])
         return [*(name for name in names if (self._study.folder / name).is_file()), JOURNAL]
