@@ -1,3 +1,4 @@
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,6 +7,8 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from fewlabels._cli.main import main
+from fewlabels._pools import pool
+from fewlabels._tables import pieces, reader
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -57,11 +60,16 @@ def refused(run):
 
 
 @pytest.fixture
-def real_tables():
-    folder = Path(__file__).parents[2] / "shared" / "data" / "regression"
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the real tables are not in ../shared/data/regression")
+        pytest.skip("the real files are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def real_tables(shared_data):
+    return shared_data / "regression"
 
 
 @pytest.fixture
@@ -98,3 +106,19 @@ def no_report(monkeypatch):
 def blank_plots(monkeypatch):
     """Rendering is a third of a small fit's time, and tests of the report cover it."""
     monkeypatch.setattr("fewlabels._report.plots.png", lambda _figure: b"")
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Stream a table of a few thousand rows as if it had millions."""
+    monkeypatch.setattr(pieces, "PIECE_CELLS", 8000)
+    monkeypatch.setattr(reader, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(reader, "TEXT_BYTES", 60_000)
+    monkeypatch.setattr(pool, "_BLOCK_CELLS", 1)
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_works():
+    """A shell starts a background job with Ctrl-C ignored, and its children inherit that."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

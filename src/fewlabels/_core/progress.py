@@ -7,9 +7,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+if TYPE_CHECKING:
+    from rich.console import Console
 
 logger = logging.getLogger("fewlabels")
 
@@ -52,13 +53,14 @@ class _Stages(logging.Handler):
     lock: threading.RLock
 
     def __init__(self, console: Console, quiet_seconds: float) -> None:
+        from rich import progress as bars
+
         super().__init__()
         self.quiet_seconds = quiet_seconds
         self.is_live = console.is_terminal or console.is_jupyter
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-        self.bar = Progress(
-            *columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False
-        )
+        stage = bars.TextColumn("{task.description}", markup=False)
+        columns = stage, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
+        self.bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=False)
         self.task = self.bar.add_task("", total=None)
         self.stage, self.share, self.since = "", 0.0, 0.0
         wait = _BAR_SECONDS if self.is_live else quiet_seconds
@@ -110,7 +112,7 @@ class _Stages(logging.Handler):
 @contextmanager
 def showing_progress(quiet_seconds: float = 0.0) -> Iterator[None]:
     """Show progress meanwhile. A log gets nothing for the first ``quiet_seconds``."""
-    stages, level = _Stages(Console(stderr=True), quiet_seconds), logger.level
+    stages, level = _Stages(_console(), quiet_seconds), logger.level
     propagates = logger.propagate
     logger.addHandler(stages)
     logger.setLevel(logging.DEBUG)
@@ -127,7 +129,7 @@ def showing_progress(quiet_seconds: float = 0.0) -> Iterator[None]:
 @contextmanager
 def bar_if_watched() -> Iterator[None]:
     """Show progress only on a terminal or in a notebook, so that logs get nothing unasked."""
-    console = Console(stderr=True)
+    console = _console()
     if _shown() or not (console.is_terminal or console.is_jupyter):
         yield
         return
@@ -143,6 +145,13 @@ def clear_progress() -> None:
 def printable(text: str) -> str:
     """Keep a user's text from steering the terminal."""
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+
+
+def _console() -> Console:
+    # Imported late, because a call on a small array takes less time than the import.
+    from rich.console import Console
+
+    return Console(stderr=True)
 
 
 def _shown() -> list[_Stages]:

@@ -23,7 +23,7 @@ from fewlabels._cli.learn import saved_learner
 from fewlabels._cli.main import main
 from fewlabels._tables import reader
 from tests.helpers import lab_table, read_rows, write_rows
-from tests.online.streams import (
+from tests.made_streams import (
     heavy_importances,
     read_lines,
     stream,

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from fewlabels import Study
 from tests.helpers import draw_pictures
-from tests.page.browsing import button, enter
-from tests.page.serving import TABLE, given
+from tests.web.browsing import button, enter
+from tests.web.serving import TABLE, given
 
 
 def test_the_page_starts_from_a_folder_and_shows_its_pictures(serve, visit, tmp_path):

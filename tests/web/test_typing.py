@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 
 from fewlabels import Study
 from fewlabels._web.study_api import StudyApi
-from tests.page.browsing import button, cell, enter, settle, shown
-from tests.page.serving import labels_of, new_study
+from tests.web.browsing import button, cell, enter, settle, shown
+from tests.web.serving import labels_of, new_study
 
 
 def in_order(study):

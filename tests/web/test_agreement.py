@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from fewlabels._report.agreement import cohens_kappa, intraclass_correlation
-from tests.page.serving import NUMBERS, new_study
+from tests.web.serving import NUMBERS, new_study
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.3, 0.2), (0.85, 0.1, 0.05)])

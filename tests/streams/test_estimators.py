@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fewlabels
 from fewlabels import InputError, OnlineClassifier, OnlineRegressor
-from tests.online.streams import LOSSES, heavy_importances, model_for, stream, weights_of
+from tests.made_streams import LOSSES, heavy_importances, model_for, stream, weights_of
 
 RULES = ["adaptive", "plain"]
 SHUFFLES = "it shuffles the weighted rows, and an online model depends on their order"
@@ -259,7 +259,7 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     nowhere = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
     nowhere["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
     code = """
-from fewlabels._online.kernels.compiling import kernel
+from fewlabels._importance_updates.compiling import kernel
 import colorsys
 print(kernel(colorsys.rgb_to_yiq)(0.0, 0.0, 0.0))
 """
@@ -272,7 +272,7 @@ print(kernel(colorsys.rgb_to_yiq)(0.0, 0.0, 0.0))
 def test_a_damaged_cache_or_a_disabled_compiler_only_costs_time(tmp_path):
     code = """
 import numpy as np
-from fewlabels._online.kernels.text.murmur import hash_texts
+from fewlabels._streams.hashing import hash_texts
 hash_texts(np.frombuffer(b"hello", np.uint8), np.array([5]), 0, hashes := np.zeros(1, np.int64))
 print(hashes[0])
 """

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from benchmarks import online_labels
 from fewlabels import OnlineRegressor, StreamSampler
 from fewlabels._importance_updates import balance as of
-from tests.online.streams import drive, stream
+from tests.made_streams import drive, stream
 
 
 def excess(rows, waves, weights):

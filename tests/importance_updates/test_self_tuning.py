@@ -9,7 +9,7 @@ from sklearn.linear_model import LinearRegression
 import fewlabels
 from benchmarks import online_labels
 from fewlabels import OnlineClassifier, OnlineRegressor
-from tests.online.streams import heavy_importances, stream, weights_of
+from tests.made_streams import heavy_importances, stream, weights_of
 
 
 def plane(n_rows=5000):

@@ -15,7 +15,7 @@ from fewlabels._streams import vw_parser
 from fewlabels._streams import vw_parser as vw_tokens
 from fewlabels._streams.vw_text import BLOCK_BYTES, parse
 from fewlabels._tables.formats.bytestream import MAX_LINE_BYTES, Block
-from tests.online.streams import heavy_importances, read_lines, stream, vw_lines, write_lines
+from tests.made_streams import heavy_importances, read_lines, stream, vw_lines, write_lines
 
 FILES = [
     *("0001.dat", "0002.dat", "0080.dat", "big-constant.dat", "houses", "multi_namespace.dat"),

@@ -19,7 +19,7 @@ from fewlabels._study import folder
 from fewlabels._study.labelling import worklist as leases
 from fewlabels._web import server as app
 from tests.helpers import failing_disk, fill_in, read_rows
-from tests.page.serving import CLASSES, NUMBERS, TABLE, Client, given, journal, labels_of, new_study
+from tests.web.serving import CLASSES, NUMBERS, TABLE, Client, given, journal, labels_of, new_study
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 import fewlabels
 from fewlabels import InputError, StreamSampler
 from fewlabels._storage.online import online_parts, restored_online
-from tests.online.streams import model_for, stream
+from tests.made_streams import model_for, stream
 
 ARRAYS = ["used", "slots", "totals", "tally"]
 ARRAYS += [f"sampler.{name}" for name in ("used", "places", "norms", "steering", "factor", "sums")]

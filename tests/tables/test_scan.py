@@ -13,7 +13,7 @@ from fewlabels._core import progress as bar
 from fewlabels._pools.inputs import scan
 from fewlabels._tables.formats import parquet
 from tests.helpers import METHODS, lab_table, skewed_pool
-from tests.scale.files import in_folder, saved
+from tests.large_files import in_folder, saved
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 

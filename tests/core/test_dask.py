@@ -14,7 +14,7 @@ from fewlabels._core import passes as cluster
 from fewlabels._pools.inputs import as_pool, scan
 from fewlabels._report import page
 from tests.helpers import fill_in, lab_table, skewed_pool
-from tests.scale.files import in_folder
+from tests.large_files import in_folder
 
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")

@@ -12,7 +12,7 @@ from benchmarks import online_labels
 from fewlabels import InputError, OnlineClassifier, OnlineRegressor, StreamSampler
 from fewlabels._importance_updates.balance import give_places, leverage
 from fewlabels._importance_updates.inputs import LearnerSettings
-from tests.online.streams import drive, model_for, stream, vw_lines, weights_of, write_lines
+from tests.made_streams import drive, model_for, stream, vw_lines, weights_of, write_lines
 
 
 def test_weighted_regression_keeps_to_the_rate_and_its_weights_add_up_to_the_stream():

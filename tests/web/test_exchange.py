@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from tests.helpers import fill_in
-from tests.page.serving import NUMBERS, TABLE, X, journal, labels_of, new_study
+from tests.web.serving import NUMBERS, TABLE, X, journal, labels_of, new_study
 
 
 @pytest.fixture

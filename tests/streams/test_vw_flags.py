@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import fewlabels
 from fewlabels._streams import crosses
-from tests.online.streams import read_lines, stream, vw_lines, write_lines
-from tests.online.test_vowpal_wabbit import our_scores, their_scores
+from tests.made_streams import read_lines, stream, vw_lines, write_lines
+from tests.streams.test_vowpal_wabbit import our_scores, their_scores
 
 vw = pytest.importorskip("vowpalwabbit")
 

@@ -7,8 +7,8 @@ import pytest
 
 import fewlabels
 from fewlabels import InputError, Study
-from tests.design.test_groups import LABELS, TABLE, whole_plates
-from tests.design.test_replicates import GRID, TRUTH, measured
+from tests.goals.test_groups import LABELS, TABLE, whole_plates
+from tests.goals.test_replicates import GRID, TRUTH, measured
 from tests.helpers import fill_in, positions_in, read_rows, write_rows
 
 pytestmark = pytest.mark.usefixtures("blank_plots")

@@ -24,7 +24,7 @@ from fewlabels._study.pool import roles as ids
 from fewlabels._tables import pieces, reader, writing
 from fewlabels._tables.formats import parquet
 from tests.helpers import fill_in, lab_table, positions_in, record_of, skewed_pool
-from tests.scale.files import in_folder, saved
+from tests.large_files import in_folder, saved
 
 pytestmark = pytest.mark.usefixtures("small_pieces", "run")
 

@@ -16,7 +16,7 @@ from fewlabels._importance_updates.inputs import LearnerSettings, Rows
 from fewlabels._importance_updates.learner import Learner
 from fewlabels._importance_updates.querying import query_probability
 from fewlabels._importance_updates.updates import integrated_rate
-from tests.online.streams import CLASS_LOSSES, LOSSES, model_for, stream, weights_of
+from tests.made_streams import CLASS_LOSSES, LOSSES, model_for, stream, weights_of
 
 SIZES = [1e-12, 0.1, 10, 1e30]
 

@@ -8,7 +8,7 @@ from fewlabels._web import refits
 from fewlabels._web.refits import PageSettings
 from fewlabels._web.server import Server
 from fewlabels._web.study_api import StudyApi
-from tests.page.serving import Client
+from tests.web.serving import Client
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def browser():
     # The tests of the routes also run where Playwright is not installed.
     from playwright.sync_api import sync_playwright
 
-    from tests.page.browsing import launch
+    from tests.web.browsing import launch
 
     with sync_playwright() as playwright:
         yield launch(playwright)

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from fewlabels import Study
 from tests.helpers import failing_disk, fill_in
-from tests.page.browsing import button, enter, paste, settle, shown
-from tests.page.serving import CLASSES, NUMBERS, TABLE, journal, labels_of, new_study
+from tests.web.browsing import button, enter, paste, settle, shown
+from tests.web.serving import CLASSES, NUMBERS, TABLE, journal, labels_of, new_study
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
 

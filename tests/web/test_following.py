@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 from fewlabels import Study
 from tests.helpers import fill_in
-from tests.page.browsing import button, cell, paste, settle, shown
-from tests.page.serving import NUMBERS, TABLE, labels_of, new_study
+from tests.web.browsing import button, cell, paste, settle, shown
+from tests.web.serving import NUMBERS, TABLE, labels_of, new_study
 
 REGIONS = TABLE.with_columns(region=pl.Series(["north", "south"] * 40))
 _OUT_OF_SIGHT = """[...document.querySelectorAll("td, img, .choice")].filter((each) => {
