@@ -1,37 +1,31 @@
 """The search for the best rows: rows found, beside BayBE and chemists, and the stated chances.
 
-See docs/best-rows.md. BayBE brings all of torch, so install it apart: pip install baybe.
+See docs/benchmarks.md. BayBE brings all of torch, so install it apart: pip install baybe.
 """
 
 import argparse
 import time
 import warnings
 from importlib import import_module
-from pathlib import Path
 
+import campaigns
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import ExtraTreesRegressor
 from threadpoolctl import threadpool_limits
 
 import fewlabels
 from fewlabels._goals.ranking import chance_of_any
 
-EXPERIMENTS = ["crossed_barrel", "direct_arylation", "suzuki"]
-TABLES = [
-    *("abalone", "airfoil", "beijing_pm25", "bike_hourly", "diamonds", "house_8l", "kc_house"),
-    *("parkinsons", "power_plant", *EXPERIMENTS),
-]
-CLASSES = ["mammography", "sms_spam", "adult"]
 
-
-def read(folder, name):
-    table = pd.read_csv(next(folder.glob(f"*/{name}.csv.gz")), keep_default_na=False, na_values="")
+def read(path):
+    table = campaigns.read(path)
     return table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
 
 
-def pools(folder, name, seeds):
+def pools(path, seeds):
     """For each seed, two thirds of the table, or 3,000 rows if that is fewer."""
-    columns, labels = read(folder, name)
+    columns, labels = read(path)
     for seed in seeds:
         rows = np.random.default_rng(seed).permutation(len(labels))
         rows = rows[min(2000, len(rows) // 3) :][:3000]
@@ -85,78 +79,101 @@ def found(labels, rows):
     return top[rows].sum() / top.sum()
 
 
-def tables(folder, seeds):
-    for name in TABLES:
-        for pool, labels, seed in pools(folder, name, seeds):
-            yield {"table": name, "found": found(labels, ours(pool, labels, seed))}
+def stock(model, pool, labels):
+    """Ten random rows, then nine times the ten with the highest mean plus one deviation."""
+    matrix, known = campaigns.standardised(pool), list(range(10))
+    while len(known) < 100:
+        model.fit(matrix[known], labels[known])
+        if isinstance(model, ExtraTreesRegressor):
+            each = [tree.predict(matrix) for tree in model.estimators_]
+            mean, deviation = np.mean(each, axis=0), np.std(each, axis=0)
+        else:
+            mean, deviation = model.predict(matrix, return_std=True)
+        known += pd.Series(mean + deviation).drop(known).nlargest(10).index.to_list()
+    return known
 
 
-def peer(folder, seeds):
+def tables(path, seeds):
+    """The share of the best 1% that is found. Tables with many ties at the top are left out."""
+    labels = read(path)[1]
+    if np.mean(labels >= np.quantile(labels, 0.99)) > 0.03:
+        return
+    for pool, labels, seed in pools(path, seeds):
+        _, trees, _, process = campaigns.stock_models(campaigns.standardised(pool).shape[1])
+        yield {
+            "found": found(labels, ours(pool, labels, seed)),
+            "by trees": found(labels, stock(trees, pool, labels)),
+            "by a process": found(labels, stock(process, pool, labels)),
+            "at random": 100 / len(labels),
+        }
+
+
+def peer(path, seeds):
     # Imports are no part of a batch.
     for module in ("baybe.recommenders", "botorch", "sklearn.tree", "scipy.optimize"):
         import_module(module)
-    for name in EXPERIMENTS:
-        for pool, labels, seed in pools(folder, name, seeds):
-            run = {"table": name}
-            for search in (ours, baybe):
-                start = time.process_time()
-                run[f"{search.__name__} found"] = found(labels, search(pool, labels, seed))
-                run[f"{search.__name__} seconds"] = (time.process_time() - start) / 10
-            yield run
+    for pool, labels, seed in pools(path, seeds):
+        run = {}
+        for search in (ours, baybe):
+            start = time.process_time()
+            run[f"{search.__name__} found"] = found(labels, search(pool, labels, seed))
+            run[f"{search.__name__} seconds"] = (time.process_time() - start) / 10
+        yield run
 
 
-def chemists(folder, seeds):
-    pool, labels = read(folder, "direct_arylation")
+def records(path, seeds):
+    """The best label so far, in batches of five from the whole table."""
+    pool, labels = read(path)
     for seed in seeds:
-        records = np.maximum.accumulate(labels[ours(pool, labels, seed, size=5, total=50)])
-        yield {"table": "direct_arylation"} | {n: records[n - 1] for n in (10, 20, 30, 50)}
+        best = np.maximum.accumulate(labels[ours(pool, labels, seed, size=5, total=50)])
+        yield {n: best[n - 1] for n in (10, 20, 30, 50)}
 
 
-def classes(folder, seeds):
-    for name in CLASSES:
-        for pool, labels, seed in pools(folder, name, seeds):
-            rarest = pd.Series(labels).value_counts().idxmin()
-            rows = ours(pool, labels, seed, find=rarest, task="classification")
-            is_rare = labels == rarest
-            yield {"table": name, "found": is_rare[rows].sum(), "random": 100 * is_rare.mean()}
+def classes(path, seeds):
+    for pool, labels, seed in pools(path, seeds):
+        rarest = pd.Series(labels).value_counts().idxmin()
+        rows = ours(pool, labels, seed, find=rarest, task="classification")
+        is_rare = labels == rarest
+        yield {"found": is_rare[rows].sum(), "random": 100 * is_rare.mean()}
 
 
-def claims(folder, seeds):
+def claims(path, seeds):
     """What a fit says after 20, 50 and 90 labels, beside the truth."""
-    for name in TABLES:
-        for pool, labels, seed in pools(folder, name, seeds):
-            steps = list(selections(pool, labels, seed, total=90))
-            for selection, rows in (steps[at] for at in (1, 4, 8)):
-                known = labels[selection.labeled]
-                model = fewlabels.fit(selection, labels[selection.rows], known_labels=known)
-                leaders = model._population.predictions(model._posterior).leaders
-                chances, at = leaders.chances[ten := leaders.by_chance[:10]], leaders.rows[ten]
-                beats = labels[at] > labels[rows].max()
-                any_beats = chance_of_any(model._posterior, selection._pool.take(at), chances)
-                error = np.sqrt(np.mean(np.delete(model.predict(pool) - labels, rows) ** 2))
-                yield {
-                    "table": ["under 5%", "5% to 30%", "over 30%"][
-                        np.digitize(any_beats, [0.05, 0.3])
-                    ],
-                    "chance of a row": chances.mean(),
-                    "rows that beat": beats.mean(),
-                    "chance of any": any_beats,
-                    "any beats": beats.any(),
-                    "RMSE interval holds": model.rmse.lower <= error <= model.rmse.upper,
-                }
+    for pool, labels, seed in pools(path, seeds):
+        steps = list(selections(pool, labels, seed, total=90))
+        for selection, rows in (steps[at] for at in (1, 4, 8)):
+            known = labels[selection.labeled]
+            model = fewlabels.fit(selection, labels[selection.rows], known_labels=known)
+            leaders = model._population.predictions(model._posterior).leaders
+            chances, at = leaders.chances[ten := leaders.by_chance[:10]], leaders.rows[ten]
+            beats = labels[at] > labels[rows].max()
+            any_beats = chance_of_any(model._posterior, selection._pool.take(at), chances)
+            error = np.sqrt(np.mean(np.delete(model.predict(pool) - labels, rows) ** 2))
+            yield {
+                "table": ["under 5%", "5% to 30%", "over 30%"][np.digitize(any_beats, [0.05, 0.3])],
+                "chance of a row": chances.mean(),
+                "rows that beat": beats.mean(),
+                "chance of any": any_beats,
+                "any beats": beats.any(),
+                "RMSE interval holds": model.rmse.lower <= error <= model.rmse.upper,
+            }
 
 
 if __name__ == "__main__":
-    measures = {each.__name__: each for each in (tables, peer, chemists, classes, claims)}
+    measures = {each.__name__: each for each in (tables, peer, records, classes, claims)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("folder", type=Path, help="The folder above those of the tables")
+    parser.add_argument("files", nargs="+", help="CSV files, with the target last")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first", type=int, default=0, help="The first seed")
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        runs = pd.DataFrame(measures[options.measure](options.folder, seeds))
+        runs = pd.DataFrame(
+            {"table": campaigns.name_of(path)} | run
+            for path in options.files
+            for run in measures[options.measure](path, seeds)
+        )
     by_table = runs.groupby("table")
     errors = (by_table.sem() ** 2).sum() ** 0.5 / len(by_table)
     means = by_table.mean()

@@ -1,4 +1,4 @@
-"""What keeping a study's books costs as the study grows. See docs/scale.md."""
+"""What keeping a study's books costs as the study grows. See docs/benchmarks.md."""
 
 import argparse
 import csv

@@ -19,11 +19,36 @@ from threadpoolctl import threadpool_limits
 
 import fewlabels
 
-TABLES = [
-    *("abalone", "airfoil", "beijing_pm25", "bike_hourly", "california", "diamonds", "house_8l"),
-    *("kc_house", "parkinsons", "power_plant", "wine_white"),
-    *("crossed_barrel", "direct_arylation", "suzuki"),
-]
+# The numbers of random labels that are tried, as multiples of ours.
+MULTIPLES = np.array([0.5, 1, 2, 4])
+
+
+def read(path):
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def name_of(path):
+    return Path(path).name.split(".")[0]
+
+
+def standardised(table):
+    """The columns as a stock model takes them: text as indicators, and blanks at the median."""
+    columns = pd.get_dummies(table, dtype=float)
+    columns = columns.fillna(columns.median()).loc[:, columns.std() > 0]
+    return ((columns - columns.mean()) / columns.std()).to_numpy()
+
+
+def stock_models(n_columns):
+    """What a user of scikit-learn would try. The best is picked for each table in hindsight."""
+    kernel = ConstantKernel() * Matern(n_columns**0.5, nu=2.5) + WhiteKernel(0.1)
+    return [
+        RidgeCV(np.logspace(-3, 3, 13)),
+        ExtraTreesRegressor(random_state=0),
+        GradientBoostingRegressor(
+            n_estimators=200, learning_rate=0.05, subsample=0.7, random_state=0
+        ),
+        GaussianProcessRegressor(kernel, normalize_y=True),
+    ]
 
 
 class Split:
@@ -35,9 +60,7 @@ class Split:
         count = min(2000, len(table) // 3)
         self.test, self.pool = table[:count], table[count : count + 3000]
         self.truth, self.labels = self.labels[:count], self.labels[count : count + 3000]
-        columns = pd.get_dummies(table, dtype=float)
-        columns = columns.fillna(columns.median()).loc[:, columns.std() > 0]
-        self.matrices = np.split(((columns - columns.mean()) / columns.std()).to_numpy(), [count])
+        self.matrices = np.split(standardised(table), [count])
 
     def batches(self, *budgets):
         """After each batch: the labelled rows, and a function that fits them."""
@@ -61,13 +84,7 @@ class Split:
     def stock_errors(self, count):
         """The squared errors of four of scikit-learn's models on random rows."""
         test, pool = self.matrices
-        kernel = ConstantKernel() * Matern(pool.shape[1] ** 0.5, nu=2.5) + WhiteKernel(0.1)
-        models = [
-            RidgeCV(np.logspace(-3, 3, 13)),
-            ExtraTreesRegressor(random_state=0),
-            GradientBoostingRegressor(random_state=0),
-            GaussianProcessRegressor(kernel, normalize_y=True),
-        ]
+        models = stock_models(pool.shape[1])
         return [self.error(m.fit(pool[:count], self.labels[:count]).predict(test)) for m in models]
 
     def error(self, predicted):
@@ -80,6 +97,7 @@ class Split:
 
 
 def errors(splits, count):
+    """Our error and intervals, and how many random labels the best stock model needs for that."""
     runs = []
     for each in splits:
         *_, (rows, fit) = each.batches(*[count // 3] * 2, count - count // 3 * 2)
@@ -89,21 +107,35 @@ def errors(splits, count):
         holds = model.rmse.lower <= truth <= model.rmse.upper
         runs.append([each.error(model.predict(each.test)), cover, holds])
     ours, cover, holds = np.transpose(runs)
-    ratio = gmean(ours) / gmean([each.stock_errors(count) for each in splits]).min()
-    return {"MSE ÷ best stock model's": ratio, "cover": cover.mean(), "claim": holds.mean()}
+    stock = [
+        gmean([each.stock_errors(int(multiple * count)) for each in splits]).min()
+        for multiple in MULTIPLES
+    ]
+    return {
+        "MSE ÷ best stock model's": gmean(ours) / stock[1],
+        "its labels ÷ ours": multiple_needed(gmean(ours), stock),
+        "cover": cover.mean(),
+        "claim": holds.mean(),
+    }
 
 
 def saved(splits, count):
-    """Random rows get the default model too, and their curve is read at our error."""
+    """Random rows get the default model too, so this is the gain from the choice of rows alone."""
     ours = gmean([each.error(each.campaign(count).predict(each.test)) for each in splits])
-    counts, curve = count * np.array([1, 1.5, 2.25]), []
-    for size in counts.astype(int):
-        curve.append(
-            gmean([each.error(each.at_random(size).predict(each.test)) for each in splits])
-        )
+    curve = [
+        gmean([each.error(each.at_random(size).predict(each.test)) for each in splits])
+        for size in (MULTIPLES * count).astype(int)
+    ]
+    return {
+        "MSE ÷ random rows'": ours / curve[1],
+        "random labels ÷ ours": multiple_needed(ours, curve),
+    }
+
+
+def multiple_needed(error, curve):
+    """Where a curve of errors at `MULTIPLES` reaches this error, or else its nearer end."""
     falling = -np.log(np.minimum.accumulate(curve))
-    needed = np.exp(np.interp(-np.log(ours), falling, np.log(counts)))
-    return {"MSE ÷ random rows'": ours / curve[0], "random labels needed ÷ ours": needed / count}
+    return np.exp(np.interp(-np.log(error), falling, np.log(MULTIPLES)))
 
 
 def intervals(splits, count):
@@ -156,9 +188,8 @@ def forecasts(splits, _count):
 def main():
     parts = {part.__name__: part for part in (errors, saved, intervals, forecasts)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder of folders of NAME.csv.gz files")
+    parser.add_argument("files", nargs="+", help="CSV files, with the target last")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--tables", nargs="+", default=TABLES)
     parser.add_argument("--labels", type=int, default=120)
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
@@ -167,11 +198,9 @@ def main():
     threadpool_limits(1)
     for part in options.parts:
         results = {}
-        for name in options.tables:
-            path = next(options.data.glob(f"*/{name}.csv.gz"))
-            table = pd.read_csv(path, keep_default_na=False, na_values=[""])
-            splits = [Split(table, seed) for seed in range(options.seeds)]
-            results[name] = parts[part](splits, options.labels)
+        for path in options.files:
+            splits = [Split(read(path), seed) for seed in range(options.seeds)]
+            results[name_of(path)] = parts[part](splits, options.labels)
         frame = pd.DataFrame(results).T
         frame.loc["mean"] = [(gmean if "÷" in n else np.mean)(c) for n, c in frame.items()]
         print_table(part, frame)

@@ -1,4 +1,4 @@
-"""How often a check's intervals hold the truth, on real tables. See docs/checking.md."""
+"""How often a check's intervals hold the truth, on real tables. See docs/benchmarks.md."""
 
 import argparse
 import warnings

@@ -1,6 +1,6 @@
 """The default for classes beside scikit-activeml's strategies, from end to end.
 
-See docs/classes.md.
+See docs/benchmarks.md.
 """
 
 import argparse
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+from campaigns import standardised
 from real_tables import print_table
 from scipy.stats import gmean
 from skactiveml.classifier import SklearnClassifier
@@ -104,9 +105,7 @@ def as_numbers(table):
     """TF-IDF for one column of text. Otherwise indicators and numbers, standardised."""
     if table.shape[1] == 1:
         return TfidfVectorizer(max_features=1000).fit_transform(table.iloc[:, 0]).toarray()
-    columns = pd.get_dummies(table, dtype=float)
-    columns = columns.fillna(columns.median()).loc[:, columns.std() > 0]
-    return ((columns - columns.mean()) / columns.std()).to_numpy()
+    return standardised(table)
 
 
 def measured(path, seeds, batch):

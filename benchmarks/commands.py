@@ -1,6 +1,6 @@
 """The CPU time of every command and public function, beside the time to read its table.
 
-The worst ratio comes first. See docs/scale.md.
+The worst ratio comes first. See docs/benchmarks.md.
 """
 
 import argparse

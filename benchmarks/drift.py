@@ -1,6 +1,6 @@
 """New rows after a change: alarms, and whether intervals and stated errors hold for them.
 
-See docs/updates.md.
+See docs/benchmarks.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """What the encoders gain on text, pictures and molecules, and the usual corrections on spectra.
 
-See docs/text.md, pictures.md, molecules.md and features.md.
+See docs/benchmarks.md.
 """
 
 import argparse
@@ -15,13 +15,10 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 import polars as pl
+from campaigns import stock_models
 from real_tables import print_table
 from scipy.signal import savgol_filter
 from scipy.stats import gmean
-from sklearn.ensemble import ExtraTreesRegressor, GradientBoostingRegressor
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
-from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
@@ -129,21 +126,12 @@ def molecules(data, seeds):
 
 
 def best_stock_error(features, labels, seeds):
-    kernel = ConstantKernel() * Matern(features.shape[1] ** 0.5, nu=2.5) + WhiteKernel(0.1)
-    models = [
-        RidgeCV(np.logspace(-3, 3, 13)),
-        ExtraTreesRegressor(random_state=0),
-        GradientBoostingRegressor(
-            n_estimators=200, learning_rate=0.05, subsample=0.7, random_state=0
-        ),
-        GaussianProcessRegressor(kernel, normalize_y=True),
-    ]
-
     def error(model, seed):
         pool, test = split(len(labels), seed)
         said = model.fit(features[pool[:120]], labels[pool[:120]]).predict(features[test])
         return np.mean((said - labels[test]) ** 2)
 
+    models = stock_models(features.shape[1])
     return min(gmean([error(model, seed) for seed in seeds]) for model in models)
 
 

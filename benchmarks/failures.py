@@ -1,6 +1,6 @@
 """Labels wasted where failures have a pattern, and the cost where they have none.
 
-See docs/lab-work.md.
+See docs/benchmarks.md.
 """
 
 import argparse

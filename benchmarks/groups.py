@@ -1,4 +1,4 @@
-"""Chosen groups against random ones, with the fits' error bars. See docs/lab-work.md."""
+"""Chosen groups against random ones, with the fits' error bars. See docs/benchmarks.md."""
 
 import argparse
 import warnings

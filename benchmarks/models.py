@@ -1,6 +1,6 @@
 """Wide pools, the time of a fit, and bases as they stand.
 
-See docs/models.md and docs/features.md.
+See docs/benchmarks.md.
 """
 
 import argparse

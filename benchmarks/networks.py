@@ -1,4 +1,4 @@
-"""Labels for networks: the quadratic bound, Swish, and ReLU in torch. See docs/networks.md."""
+"""Labels for networks: the quadratic bound, Swish, and ReLU in torch. See docs/benchmarks.md."""
 
 import argparse
 import warnings

@@ -1,4 +1,4 @@
-"""How long the labelling page takes to save a label. See docs/labelling-page.md."""
+"""How long the labelling page takes to save a label. See docs/benchmarks.md."""
 
 import argparse
 import json

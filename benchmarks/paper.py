@@ -1,4 +1,4 @@
-"""Reproduce Tables 1 and 2 and Figures 1 and 2 of the paper cited in docs/method.md."""
+"""Reproduce Tables 1 and 2 and Figures 1 and 2 of the paper cited in docs/sampling.md."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""What repeats gain on a small noisy grid and on real measurements. See docs/lab-work.md."""
+"""What repeats gain on a small noisy grid and on real measurements. See docs/benchmarks.md."""
 
 import argparse
 import warnings

@@ -1,6 +1,6 @@
 """Runs saved on standard test functions, beside a Latin hypercube with scikit-learn's process.
 
-See docs/simulators.md.
+See docs/benchmarks.md.
 """
 
 import argparse

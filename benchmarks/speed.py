@@ -1,4 +1,4 @@
-"""Time and peak memory beside other selectors, as ratios from one run. See docs/scale.md."""
+"""Time and peak memory beside other selectors, as ratios from one run. See docs/benchmarks.md."""
 
 import argparse
 import io

@@ -1,4 +1,4 @@
-"""Thresholds for a recall or a precision, and the intervals of each class. See docs/classes.md.
+"""Thresholds for a recall or a precision, and the intervals of each class. See docs/benchmarks.md.
 
 Campaigns are slow and the estimates quick, so each campaign's probabilities are kept in a cache.
 """

@@ -1,12 +1,11 @@
-"""Means and counts from 120 labels, beside ppi-python. See docs/totals.md."""
+"""Means and counts from 120 labels, beside ppi-python. See docs/benchmarks.md."""
 
 import argparse
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from campaigns import TABLES, Split
+from campaigns import Split, name_of, read
 from ppi_py import crossppi_mean_ci, crossppi_mean_pointestimate
 from real_tables import print_table
 from scipy.stats import gmean
@@ -60,15 +59,14 @@ def ledger(seed):
     return table.assign(error=wrong * table.amount * random.beta(0.7, 1.2, 4500))
 
 
-def measure(data, name, seeds, sides):
-    paths = list(data.glob(f"*/{name}.csv.gz"))
-    table = pd.read_csv(paths[0], keep_default_na=False, na_values=[""]) if paths else None
-    if has_classes := bool(paths) and paths[0].parent.name == "classification":
+def measure(path, seeds, sides):
+    table = ledger(0) if path == "ledger" else read(path)
+    if has_classes := table.iloc[:, -1].dtype.kind not in "if":
         classes = table.pop(table.columns[-1])
         table["is_rare"] = classes == classes.value_counts().index[-1]
     runs = {side: [] for side in sides}
     for seed in range(seeds):
-        split = Split(ledger(seed) if name == "ledger" else table, seed)
+        split = Split(ledger(seed) if path == "ledger" else table, seed)
         labels = split.labels
         if "ours" in sides:
             ends = ours(split.pool, labels.astype(bool) if has_classes else labels, seed, 3)
@@ -84,14 +82,13 @@ def measure(data, name, seeds, sides):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder of KIND/NAME.csv.gz files, target last")
-    parser.add_argument("--tables", nargs="+", default=TABLES, help="ledger is simulated")
+    parser.add_argument("files", nargs="+", help="CSV files with the target last, or: ledger")
     parser.add_argument("--sides", nargs="+", choices=["ours", "ppi"], default=["ours", "ppi"])
     parser.add_argument("--seeds", type=int, default=100)
     options = parser.parse_args()
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        each = (measure(options.data, n, options.seeds, options.sides) for n in options.tables)
-        results = pd.DataFrame(each, index=options.tables)
+        each = (measure(path, options.seeds, options.sides) for path in options.files)
+        results = pd.DataFrame(each, index=map(name_of, options.files))
     results.loc["all"] = [
         own.mean() if "cover" in name else gmean(own) for name, own in results.items()
     ]

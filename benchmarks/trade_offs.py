@@ -1,6 +1,6 @@
 """The search for trade-offs: hypervolume after 60 runs and CPU time, beside BoTorch's qLogNEHVI.
 
-See docs/best-rows.md. The problems and their reference points are BoTorch's: pip install botorch.
+See docs/benchmarks.md. The problems and their reference points are BoTorch's: pip install botorch.
 """
 
 import argparse
