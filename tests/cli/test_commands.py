@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.datasets import load_diabetes
 
 from fewlabels._cli import output
 from tests.helpers import design, fill_in, lab_table, least_squares, positions_in, read_rows
@@ -266,25 +265,6 @@ def test_a_long_job_shows_its_stages_on_standard_error(run, monkeypatch):
         "Choosing rows ...",
     ]
     assert json.loads(outcome.out)["draws"] == 20
-
-
-def test_the_demo_reports_true_errors(run):
-    summary = json.loads(run("demo --json --study kept").out)
-    pool, labels = load_diabetes(return_X_y=True)
-    columns = design(pool)
-    random = np.random.default_rng(1)
-    picks = (random.choice(442, summary["budget"], replace=False) for _ in range(500))
-    errors = [
-        np.mean((columns @ least_squares(columns[p], labels[p]) - labels) ** 2) for p in picks
-    ]
-
-    assert summary["full_rmse"] == pytest.approx(
-        np.std(labels - columns @ least_squares(columns, labels))
-    )
-    assert summary["random"]["median"] == pytest.approx(np.median(errors) ** 0.5, rel=0.02)
-    assert summary["full_rmse"] < summary["chosen"]["median"] < summary["random"]["median"]
-    kept = pd.read_csv("kept/predictions.csv").prediction
-    assert summary["run"]["rmse"] == pytest.approx(np.sqrt(np.mean((kept - labels) ** 2)))
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ def printed(words):
         redirect_stdout(io.StringIO()) as output,
         patch("uvicorn.Server.run"),
         patch("fewlabels._web.refits.Refits._keep_up"),
+        patch("fewlabels._cli.demo._SEEDS", 1),
     ):
         assert main([sys.executable if word == "PYTHON" else word for word in words.split()]) == 0
     return output.getvalue()

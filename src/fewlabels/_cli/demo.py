@@ -1,18 +1,17 @@
-"""``fewlabels demo``: the whole loop, offline, on real data."""
+"""``fewlabels demo``: three jobs with the default settings, offline, beside random rows."""
 
-from __future__ import annotations
-
-import csv
+import warnings
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
+from tempfile import mkdtemp
 
 from fewlabels._cli.label import label
 from fewlabels._cli.options import Json, Level
 from fewlabels._cli.output import heading, print_json, say, table
+from fewlabels._core.errors import InputError, Note
+from fewlabels._core.progress import as_one_stage
 
-_TARGET = "progression"
-_SEEDS = 100
+_SEEDS = 6
+_BUDGETS = range(20, 201)
 
 
 def demo(
@@ -24,143 +23,84 @@ def demo(
     level: Level = None,
     json: Json = False,
 ) -> None:
-    """Choose, label, fit and predict on real data, beside random labelling.
+    """Sort pictures, estimate a total and find the best rows of real data, beside random rows.
 
     Parameters
     ----------
     budget
-        How many of the 442 patients to label.
+        How many rows to label in each job.
     seed
-        The seed of the run that is shown.
+        The first of the seeds.
     study
-        A new folder in which to keep the sheet, predictions and report.
+        A new folder for the studies and their reports. By default it is a temporary one.
     page
         Instead, open the labelling page, and label pictures of handwritten digits yourself.
     """
+    # The reports and the page's labels must outlast the command.
+    folder = study or Path(mkdtemp(prefix="fewlabels-"))
     if page:
-        # The page says that the labels are saved, so their folder must outlast the command.
-        label_digits(study or Path(mkdtemp(prefix="fewlabels-")) / "digits", budget, seed, json)
-        return
-    with TemporaryDirectory() as scratch:
-        summary = _run(study or Path(scratch) / "study", budget, seed, level)
-    if json:
-        print_json(summary)
-        return
-    from fewlabels._report.wording import level_name
+        _open_page(study or folder / "digits", budget, seed, json)
+    else:
+        _compare(folder, budget, seed, level, json)
 
-    run, chosen, random = summary["run"], summary["chosen"], summary["random"]
-    say(f"{summary['rows']} diabetes patients (Efron, Hastie, Johnstone and Tibshirani, 2004).")
-    say("The label is how far the disease went in a year. Suppose that each one is costly.")
-    heading(f"1. select   chose {budget} patients from their ten measurements, and wrote a sheet")
-    say("2. label    filled the sheet in from the true values")
-    estimate = run["estimate"]
-    say(
-        f"3. fit      estimated its own error (RMSE) at {estimate.value:.1f}, "
-        f"{level_name(run['level'])} interval {estimate.lower:.1f} to {estimate.upper:.1f}"
+
+def _compare(folder: Path, budget: int, seed: int, level: float | None, json: bool) -> None:
+    import numpy as np
+
+    from fewlabels._study.demo import count_tumours, find_patients, sort_pictures
+    from fewlabels._study.folder import check_unused
+
+    if budget not in _BUDGETS:
+        raise InputError(
+            f"The demo cannot use a budget of {budget}. "
+            f"Give one from {_BUDGETS[0]} to {_BUDGETS[-1]}."
+        )
+    check_unused(folder)
+    jobs = sort_pictures(), count_tumours(), (search := find_patients())
+    seeds, counts = range(seed, seed + _SEEDS), (budget, 2 * budget)
+    models, chosen, random = {}, {}, {}
+    for job in jobs:
+        # Nobody can act on notes about these tables.
+        with as_one_stage(job.title), warnings.catch_warnings(action="ignore", category=Note):
+            models[job.name] = job.keep_study(folder / job.name, budget, seed, level)
+            chosen[job.name] = np.mean([job.chosen_loss(budget, each) for each in seeds])
+            random[job.name] = {
+                count: np.mean([job.random_loss(count, each) for each in seeds]) for count in counts
+            }
+    wins = [sum(chosen[name] < random[name][count] for name in chosen) for count in counts]
+    verdict = (
+        f"The {budget} chosen rows beat as many random rows in {wins[0]} of the {len(jobs)} jobs, "
+        f"and twice as many in {wins[1]}."
     )
-    say(f"4. predict  all {summary['rows']} patients: the true error is {run['rmse']:.1f}")
-    heading(f"One run can be lucky, so here is the true error over {_SEEDS} seeds:")
-    full = summary["full_rmse"]
-    table(
-        [
-            ("", "labels", "median", "worst 5%"),
-            ("fewlabels", str(budget), f"{chosen['median']:.1f}", f"{chosen['worst']:.1f}"),
-            ("random rows", str(budget), f"{random['median']:.1f}", f"{random['worst']:.1f}"),
-            ("labelling everything", str(summary["rows"]), f"{full:.1f}", f"{full:.1f}"),
-        ]
-    )
-    heading(summary["verdict"])
-    say(f"The report is {study / 'report.html'}" if study else "To see its files, add --study DIR.")
+    if json:
+        misses = models[search.name].predict(search.pool) - search.truth
+        summary = {
+            "rows": sum(len(job.pool) for job in jobs),
+            "budget": budget,
+            "seeds": _SEEDS,
+            "run": {"folder": folder, "rmse": np.sqrt(np.mean(misses**2))},
+        }
+        print_json(summary | {"chosen": chosen, "random": random, "verdict": verdict})
+        return
+
+    say(f"Here are three real jobs. Suppose that you can pay for {budget} labels in each.")
+    for number, job in enumerate(jobs, 1):
+        heading(f"{number}. {job.title} ({job.source}).")
+        say(f"Report: {folder / job.name / 'report.html'}", indent=3)
+    heading(f"The true results, as means of {_SEEDS} seeds. Random rows get the same model.")
+    rows = [["", f"{budget} chosen", *(f"{count} random" for count in counts)]]
+    for job in jobs:
+        losses = chosen[job.name], *random[job.name].values()
+        rows.append([job.measure, *(f"{loss:.1f}" for loss in losses)])
+    table(rows)
+    heading(verdict)
     say("To label rows yourself, on a page in your browser: fewlabels demo --page")
 
 
-def _run(folder: Path, budget: int, seed: int, level: float | None) -> dict[str, Any]:
-    import numpy as np
-    import polars as pl
-    from sklearn.datasets import load_diabetes
+def _open_page(folder: Path, budget: int, seed: int, json: bool) -> None:
+    from fewlabels._study.demo import digits_to_label
 
-    from fewlabels._cli.replay import verdict
-    from fewlabels._features.families.family import Linear
-    from fewlabels._models.kinds import KINDS
-    from fewlabels._storage.study_record import Roles
-    from fewlabels._study.pool.study_pool import StudyPool
-    from fewlabels._study.replay import replay
-    from fewlabels._study.study import Study
-    from fewlabels._tables.reader import read_table
-
-    data = load_diabetes(scaled=False)
-    pool, truth = pl.DataFrame(data.data, schema=data.feature_names, orient="row"), data.target
-    roles = Roles([_TARGET])
-    study = Study.create(folder, pool, _TARGET, budget=budget, random_state=seed)
-    _fill_in(folder / "batch-1.csv", truth.tolist())
-    model = study.fit("linear", level=level)
-    error = np.sqrt(np.mean((model.predict(pool) - truth) ** 2))
-
-    labelled = read_table(pool.with_columns(pl.Series(_TARGET, truth)), name="The demo's table")
-    result = replay(
-        StudyPool.new(labelled, roles, Linear()),
-        budget,
-        "balanced",
-        _SEEDS,
-        seed,
-        KINDS["linear"],
-        points=1,
-        level=model._posterior.level,
-    )
-    (ours, _, our_worst), (theirs, _, their_worst) = result.ours.bands[0], result.random.bands[0]
-    return {
-        "rows": len(truth),
-        "budget": budget,
-        "seeds": _SEEDS,
-        "run": {"rmse": error, "estimate": model.rmse, "level": model._posterior.level},
-        "chosen": {"median": ours, "worst": our_worst},
-        "random": {"median": theirs, "worst": their_worst},
-        "full_rmse": result.full_error,
-        "verdict": verdict(result),
-    }
-
-
-def _fill_in(sheet: Path, truth: list[float]) -> None:
-    """Do what the user would do in a spreadsheet program."""
-    with sheet.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    with sheet.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(row | {_TARGET: truth[int(row["pool_row"]) - 1]} for row in rows)
-
-
-def label_digits(folder: Path, budget: int, seed: int, json: bool) -> None:
-    """Scikit-learn's handwritten digits from 1 to 4."""
-    import numpy as np
-    import polars as pl
-    from matplotlib.image import imsave
-    from scipy.ndimage import zoom
-    from sklearn.datasets import load_digits
-
-    from fewlabels._study.study import Study
-
-    data = load_digits()
-    pixels = data.images[np.isin(data.target, [1, 2, 3, 4])]
-    names = [f"digit-{number}.png" for number in range(1, len(pixels) + 1)]
-    # The ink in each of 16 squares makes fewer columns than 64 pixels would.
-    ink = pixels.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16).T
-    squares = [f"ink {across}{down}" for down in "1234" for across in "ABCD"]
-    pool = pl.DataFrame({"picture": names} | dict(zip(squares, ink, strict=True)))
-    study = Study.create(
-        folder, pool, "digit", id="picture", task="classification", random_state=seed
-    )
-    study.ask(budget)
-    study.remember(classes={"digit": [1, 2, 3, 4]})
-    (pictures := folder / "pictures").mkdir()
-    for name, image in zip(names, pixels, strict=True):
-        imsave(
-            pictures / name,
-            zoom(np.pad(image, 2), 8),
-            cmap="gray_r",
-            vmin=1.5,
-            vmax=16,
-        )
+    pictures = digits_to_label(folder, budget, seed)
     if not json:
-        say(f"{len(names)} handwritten digits (Alpaydin and Kaynak, 1998). Press each one's key.")
+        say("These are handwritten digits (Alpaydin and Kaynak, 1998). Press each one's key.")
     label(folder, port=0, images=pictures, json=json)

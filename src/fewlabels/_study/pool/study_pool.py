@@ -316,7 +316,7 @@ class StudyPool:
         hidden |= {
             column.name for column in self.schema or self.columns if column.role == "spectrum"
         }
-        return frame[[name for name in frame.columns if name not in hidden]]
+        return frame[:, [name for name in frame.columns if name not in hidden]]
 
     def row_names(self, rows: Sequence[int]) -> str:
         def ids(some: list[int]) -> list[str]:
