@@ -14,7 +14,7 @@ import polars as pl
 
 import fewlabels
 from fewlabels._cli.main import app, main
-from tests.released.stored import NUMBERS, RELEASES, SECOND, TRUTH
+from tests.released.stored import FOLDER, NUMBERS, SECOND, TRUTH
 
 # By name, commands whose last one prints a summary. They run among the files of write_files.
 _LEARNT = "learn labelled.csv --target grade --ignore yield --save m.npz"
@@ -69,7 +69,7 @@ def write_files(folder):
         folder / "changed.csv"
     )
     (folder / "simulate.py").write_text(_FAILS_ONCE)
-    for release in RELEASES:
+    for release in FOLDER, SECOND:
         shutil.copytree(release / "studies", folder / "studies", dirs_exist_ok=True)
 
 

@@ -14,7 +14,8 @@ from scipy.sparse import csr_array
 import fewlabels
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "release-1"
-RELEASES = [FOLDER, SECOND := FOLDER.with_name("release-2")]
+SECOND, THIRD = FOLDER.with_name("release-2"), FOLDER.with_name("release-3")
+RELEASES = [FOLDER, SECOND, THIRD]
 TRUTH, LATER = (pl.read_parquet(FOLDER / f"{name}.parquet") for name in ("truth", "later"))
 NUMBERS = ["temp", "dose", "speed"]
 _PHRASES = [

@@ -43,8 +43,8 @@ def check_same(found, recorded, place="facts"):
         assert (type(found), found) == (type(recorded), recorded), place
 
 
-def of_every_release(kind):
-    cases = [(each, name) for each in RELEASES for name in RECORDED[each][kind]]
+def of_every_release(kind, releases=RELEASES):
+    cases = [(each, name) for each in releases for name in RECORDED[each][kind]]
     return pytest.mark.parametrize(("release", "name"), cases, ids=lambda each: Path(each).name)
 
 

@@ -1,4 +1,4 @@
-"""Studies that the second release stored."""
+"""Studies that the second release stored, and the same in the store of the third."""
 
 import json
 import shutil
@@ -9,8 +9,8 @@ import pytest
 
 from fewlabels import InputError, Study
 from tests.helpers import failing_disk, history, labels_of, read_rows, write_rows
-from tests.released.stored import NUMBERS, SECOND, TRUTH
-from tests.released.test_stored_files import RECORDED, check_same
+from tests.released.stored import NUMBERS, SECOND, THIRD, TRUTH
+from tests.released.test_stored_files import RECORDED, check_same, of_every_release
 
 STUDIES = RECORDED[SECOND]["studies"]
 
@@ -35,9 +35,10 @@ def check_labels(folder, recorded):
         assert sorted(found.values()) == sorted(recorded["removed"])
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_a_stored_study_opens_whole_and_goes_on(name, studies, run):
-    recorded, folder = STUDIES[name], studies / name
+@of_every_release("studies", [SECOND, THIRD])
+def test_a_stored_study_opens_whole_and_goes_on(release, name, tmp_path, run):
+    folder = shutil.copytree(release / "studies", tmp_path / "studies") / name
+    recorded = RECORDED[release]["studies"][name]
     sheets = {path: path.read_bytes() for path in folder.glob("batch-*")}
     study = Study.open(folder)
     assert list(study.targets) == list(recorded["labels"])
@@ -76,7 +77,9 @@ def test_an_old_sheet_still_fills_in_and_removed_rows_come_back(name, studies):
     assert len(labels) == 3 + 20 + 6
 
 
-def test_the_page_has_its_classes_its_curve_and_who_said_what(studies):
+@pytest.mark.parametrize("release", [SECOND, THIRD])
+def test_the_page_has_its_classes_its_curve_and_who_said_what(release, tmp_path):
+    studies = shutil.copytree(release / "studies", tmp_path / "studies")
     worklist = Study.open(studies / "page").worklist()
 
     assert worklist.classes("y") == ["yes", "no", "unsure"]
