@@ -60,6 +60,21 @@ def test_vectors_are_one_block_in_every_form_and_stay_out_of_sheets(
     assert_allclose(predicted, TRUTH[::-3], atol=0.05)
 
 
+def test_a_pool_of_vectors_alone_has_sheets_exports_and_runs(run):
+    """No column is left to show, and yet every row has its line."""
+    study = Study.create("s", TABLE[["vectors"]], "y", random_state=0)
+    rows = study.ask(6).rows + 1
+    assert [int(line["pool_row"]) for line in read_rows("s/batch-1.csv")] == rows.tolist()
+    run("export s --out tasks.jsonl")
+    assert sorted(pl.read_ndjson("tasks.jsonl")["pool_row"]) == sorted(rows)
+    run("export s --out tasks.json --format label-studio")
+    assert len(json.loads(Path("tasks.json").read_text())) == 6
+    study.run(lambda row: row["vectors"][0], 6)
+    runs = pl.read_csv("s/runs.csv")
+    assert_allclose(runs["y"], VECTORS[runs["pool_row"] - 1, 0])
+    assert sorted(runs["pool_row"]) == sorted(rows)
+
+
 def test_frames_of_any_library_give_the_same_rows_whatever_the_unit():
     def rows(table):
         return fewlabels.select(table, 20, random_state=0).rows.tolist()

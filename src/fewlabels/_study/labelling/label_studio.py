@@ -22,6 +22,7 @@ from fewlabels._study.labelling.tasks import (
     as_time,
     as_values,
     pending_tasks,
+    records,
     respelt,
     slot_of,
 )
@@ -76,7 +77,7 @@ def tasks_and_configuration(worklist: Worklist) -> tuple[list[bytes], list[str]]
     storage = _storage(worklist, pictures, start)
     url = partial(_url, start, storage)
     tasks = []
-    for name_fields, row in zip(names, cells.fill_null("").iter_rows(named=True), strict=True):
+    for name_fields, row in zip(names, records(cells.fill_null(""), len(names)), strict=True):
         data = name_fields | {"fewlabels_row": f"Row {name_fields['pool_row']}"}
         data |= {name: url(row[c]) if c in pictures else row[c] for c, name in shown.items()}
         tasks.append({"data": data | {_TABLE: {c: v for c, v in row.items() if c not in shown}}})

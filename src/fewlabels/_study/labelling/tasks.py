@@ -67,6 +67,11 @@ def pending_tasks(worklist: Worklist) -> tuple[list[dict[str, Any]], pl.DataFram
     return names, shown_cells(worklist.state.pool, np.array([slot.row for slot in slots]))
 
 
+def records(cells: pl.DataFrame, n_rows: int) -> list[dict[str, Any]]:
+    """The cells by row. A pool of vectors alone shows no column, and such a frame has no rows."""
+    return cells.to_dicts() or [{}] * n_rows
+
+
 def slot_of(worklist: Worklist, fields: Any, place: str) -> Slot:
     """The row that a returned task names. Without a ticket, its number is today's."""
     stored = worklist.state.stored
@@ -124,7 +129,7 @@ def json_lines(worklist: Worklist) -> bytes:
     cells = with_numbers(worklist, cells)
     own = [*names[0], *worklist.targets, _WHO, _WHEN, _REMARK]
     cells.columns = distinct_names([*own, *cells.columns])[len(own) :]
-    each = zip(names, worklist.waiting.values(), cells.iter_rows(named=True), strict=True)
+    each = zip(names, worklist.waiting.values(), records(cells, len(names)), strict=True)
     lines = [name | dict.fromkeys(targets) | row for name, targets, row in each]
     return json.Encoder().encode_lines(lines)
 

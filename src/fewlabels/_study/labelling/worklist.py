@@ -185,7 +185,7 @@ def shown_cells(pool: StudyPool, rows: IntArray) -> pl.DataFrame:
     frame = pool.readable(rows)
     hidden = {pool.source.find(target) for target in pool.roles.targets}
     names = dict.fromkeys([*([pool.ids.column] if pool.ids else []), *frame.columns])
-    return frame[[name for name in names if name not in hidden]]
+    return frame[:, [name for name in names if name not in hidden]]
 
 
 def long_columns(worklist: Worklist, cells: pl.DataFrame) -> list[str]:

@@ -168,7 +168,7 @@ class StudyPool:
         """A copy of a table in memory, without the hidden columns that the aim does not name."""
         frame = self.source.frame
         hidden = self._hidden_columns - columns_in(aim, frame.columns)
-        frame[[name for name in frame.columns if name not in hidden]].write_parquet(
+        frame[:, [name for name in frame.columns if name not in hidden]].write_parquet(
             file := io.BytesIO()
         )
         return file.getvalue()
