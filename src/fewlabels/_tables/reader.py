@@ -41,12 +41,7 @@ _UNSTATED = Reading()
 
 
 def open_table(
-    data: Any,
-    reading: Reading = _UNSTATED,
-    *,
-    name: str = "The table",
-    landmark: str | None = None,
-    executor: Any = None,
+    data: Any, reading: Reading = _UNSTATED, *, name: str = "The table", executor: Any = None
 ) -> Pieces:
     """Open a table of any size for repeated passes. A small table is one piece.
 
@@ -56,11 +51,9 @@ def open_table(
         A frame, an array, a Dask collection, or the path of a file or of a folder.
     name
         What messages call a table that has no path.
-    landmark
-        A folded name that the table is known to have, which marks a file's header row.
     """
     if isinstance(data, str | PathLike):
-        table = _open_path(Path(data), reading, landmark)
+        table = _open_path(Path(data), reading)
         table = table.under(table.head.folder or Path(data).resolve().parent)
         table = with_vectors(table, Path(data), reading.vectors) if reading.vectors else table
     elif reading.vectors:
@@ -76,7 +69,10 @@ def open_table(
 def read_table(
     data: Any, reading: Reading = _UNSTATED, *, name: str = "The table", landmark: str | None = None
 ) -> Source:
-    """Read all of a file, a frame or an array at once. The arguments are ``open_table``'s."""
+    """Read all of a file, a frame or an array at once.
+
+    ``landmark`` is a folded name that the table is known to have, which marks a file's header row.
+    """
     if not isinstance(data, str | PathLike):
         source = frame_source(data if is_frame(data) else as_matrix(data, name), name)
         return replace(source, reading=reading).checked()
@@ -96,31 +92,28 @@ def read_chunks(
     All chunks have the same columns and share one list of notes. Text and Parquet files take
     constant memory. Workbooks, and Parquet that is gzipped or piped, have to be read whole.
     """
-    return map(Source.checked, _chunks(stream, reading, landmark, block_bytes))
-
-
-def _chunks(
-    stream: ByteStream, reading: Reading, landmark: str | None, block_bytes: int | None
-) -> Iterator[Source]:
     n_cells = block_bytes // _CELL_BYTES if block_bytes else math.inf
+    chunks: Iterator[Source]
     if stream.head.startswith(PARQUET):
         table = parquet_pieces(stream, reading, n_cells)
-        return map(loaded, table.parts(table.head.frame.columns, lambda source: source))
-    if stream.head.startswith(XLSX):
+        chunks = map(loaded, table.parts(table.head.frame.columns, lambda source: source))
+    elif stream.head.startswith(XLSX):
         source = read_workbook(stream.read_all(), stream.name, reading, landmark)
         ranges = row_ranges(*source.frame.shape, n_cells)
-        return (source.take(slice(rows.start, rows.stop)) for rows in ranges)
-    if stream.head.startswith(OLD_EXCEL):
+        chunks = (source.take(slice(rows.start, rows.stop)) for rows in ranges)
+    elif stream.head.startswith(OLD_EXCEL):
         raise InputError(
             f"{stream.name} is an old or password-protected Excel file. "
             "Save it as plain xlsx or CSV."
         )
-    if is_json(stream.head):
-        return json_chunks(stream, reading, block_bytes)
-    return delimited_chunks(stream, reading, landmark, block_bytes)
+    elif is_json(stream.head):
+        chunks = json_chunks(stream, reading, block_bytes)
+    else:
+        chunks = delimited_chunks(stream, reading, landmark, block_bytes)
+    return map(Source.checked, chunks)
 
 
-def _open_path(path: Path, reading: Reading, landmark: str | None) -> Pieces:
+def _open_path(path: Path, reading: Reading) -> Pieces:
     if path.is_dir():
         progress(f"Reading {path.resolve().name}")
         if pictures := picture_folder(path, reading):
@@ -135,8 +128,8 @@ def _open_path(path: Path, reading: Reading, landmark: str | None) -> Pieces:
         size = path.stat().st_size
         is_small = size <= WHOLE_BYTES / (10 if stream.packed else 1)
         if is_small or stream.head.startswith((PARQUET, XLSX)):
-            return Pieces.held(next(read_chunks(stream, reading, landmark, None)))
-        return spooled(read_chunks(stream, reading, landmark, TEXT_BYTES), stream, size)
+            return Pieces.held(next(read_chunks(stream, reading, None, None)))
+        return spooled(read_chunks(stream, reading, None, TEXT_BYTES), stream, size)
 
 
 def _whole_if_small(table: Pieces) -> Pieces:
