@@ -98,13 +98,10 @@ class Pieces:
 
     def parts(self, columns: list[str], finish: Callable[[Source], Result]) -> list[Part[Result]]:
         """Parts that load as ``finish(source)``."""
-        return self._parts(partial(_load_source, self.head.emptied(), columns, finish))
+        return self.parts_by(partial(_load_source, self.head.emptied(), columns, finish))
 
-    def array_parts(self, finish: Callable[[int, np.ndarray], Result]) -> list[Part[Result]]:
-        """The parts of a table without names, which load as ``finish(offset, array)``."""
-        return self._parts(partial(_load_array, finish))
-
-    def _parts(self, load_piece: Callable[..., Result]) -> list[Part[Result]]:
+    def parts_by(self, load_piece: Callable[..., Result]) -> list[Part[Result]]:
+        """Parts that load as ``load_piece(piece, offset)``, with the value of any ``remote``."""
         parts, offset = [], 0
         for piece in self.pieces:
             # A worker gets the value of ``remote``, and must not be sent its graph too.
@@ -155,12 +152,6 @@ def row_ranges(n_rows: int, n_columns: int, n_cells: float | None = None) -> lis
 
 def _read_held(source: Source, columns: list[str]) -> tuple[Any, IntArray | None]:
     return source.frame[columns], source.lines
-
-
-def _load_array(
-    finish: Callable[[int, np.ndarray], Result], piece: Piece, offset: int, *remote: Any
-) -> Result:
-    return finish(offset, piece.read([], *remote)[0])
 
 
 def _load_source(

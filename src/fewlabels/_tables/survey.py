@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -38,7 +38,7 @@ from fewlabels._tables.column_types import (
 from fewlabels._tables.dates import read_dates, read_times
 from fewlabels._tables.matrices import named_as, numeric_table
 from fewlabels._tables.numbers import is_missing, read_numbers
-from fewlabels._tables.pieces import Pieces
+from fewlabels._tables.pieces import Piece, Pieces
 from fewlabels._tables.source import Reading, Source
 from fewlabels._tables.table import Kind, Table, check_values, guarded
 from fewlabels._tables.text import as_text, blanked, read_booleans
@@ -64,7 +64,7 @@ def typed_parts(
     is_plain = all(dtype.is_numeric() for dtype in head.frame.dtypes) and not head.reading.blank
     if not table.has_names and is_plain and set(kinds.values()) == {"number"}:
         places = {name: int(column.removeprefix("x")) for name, column in names.items()}
-        return table.array_parts(partial(_typed_array, head.name, places))
+        return table.parts_by(partial(_typed_array, head.name, places))
     doubtful = {names[name]: kind for name, kind in kinds.items() if needs_parsing(own[name], kind)}
     marks = clear_numbers(table, doubtful)
     found, readings = survey(table, {n: kind for n, kind in doubtful.items() if n not in marks})
@@ -85,7 +85,10 @@ def _typed_piece(
     return typed_table(replace(piece, frame=frame), kinds, settled)
 
 
-def _typed_array(name: str, places: dict[str, int], offset: int, matrix: np.ndarray) -> Table:
+def _typed_array(
+    name: str, places: dict[str, int], piece: Piece, offset: int, *remote: Any
+) -> Table:
+    matrix, _ = piece.read([], *remote)
     is_all = (wanted := list(places.values())) == list(range(matrix.shape[1]))
     table = numeric_table(matrix if is_all else matrix[:, wanted], list(places))
     check_values(table, lambda row, key: f"{name}, position {offset + row}, column {places[key]}")
