@@ -26,34 +26,30 @@ class _Spool:
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="fewlabels-"))
+        self._sent: dict[str, dict[str, Any] | None] = {}
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
-
-class FileSender:
-    """Sends a folder's files to workers that cannot read it, once for each cluster."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._sent: dict[str, dict[str, Any] | None] = {}
+    def __getstate__(self) -> dict[str, Any]:
+        # A worker must not be sent the futures of all the files with each one.
+        return {"folder": self.folder, "_sent": {}}
 
     def deliver(self, name: str, client: Any) -> Any:
-        """A future of the file's bytes, or None where the workers can read it themselves."""
+        """A future of a file's bytes, sent once, or None where the workers can read it."""
         if client.id not in self._sent:
             client.wait_for_workers(1)
-            is_shared = all(client.run(os.access, self._folder / name, os.R_OK).values())
+            is_shared = all(client.run(os.access, self.folder / name, os.R_OK).values())
             self._sent[client.id] = None if is_shared else {}
         if (futures := self._sent[client.id]) is None:
             return None
         if name not in futures:
             # Scattered data can spill to the workers' disks. A task's stays with the scheduler.
-            futures[name] = client.scatter((self._folder / name).read_bytes(), hash=False)
+            futures[name] = client.scatter((self.folder / name).read_bytes(), hash=False)
         return futures[name]
 
 
 def spooled(chunks: Iterator[Source], stream: ByteStream, size: int) -> Pieces:
     """Keep the chunks of a stream, which takes ``size`` bytes on disk."""
     spool, pieces = _Spool(), []
-    courier = FileSender(spool.folder)
     for number, chunk in enumerate(chunks):
         cells = chunk.frame.with_columns(pl.Series(_LINE, chunk.lines))
         try:
@@ -64,7 +60,7 @@ def spooled(chunks: Iterator[Source], stream: ByteStream, size: int) -> Pieces:
                 "as much space there as the text takes, or set TMPDIR to another folder."
             ) from None
         read = partial(_read, spool, number, chunk.emptied())
-        pieces.append(Piece(cells.height, read, deliver=partial(courier.deliver, str(number))))
+        pieces.append(Piece(cells.height, read, deliver=partial(spool.deliver, str(number))))
         advance((stream.packed or stream).file.tell(), size)
     return Pieces(chunk.emptied(), pieces).with_head()
 
