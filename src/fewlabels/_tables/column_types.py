@@ -1,6 +1,7 @@
 """Infer each column's kind from its type or its cells, and convert the cells.
 
-The others are then examined one by one, which would take seconds for a spectrum's thousand.
+Columns of plain numbers are cast together. Only the others are examined one by one, which
+would take seconds for a spectrum's thousand.
 """
 
 from __future__ import annotations
@@ -101,24 +102,19 @@ def typed_table(
 
 
 def own_kind(source: Source, column: pl.Series) -> Kind | None:
-    if is_vector(column.dtype):
+    """The kind that a column's type implies, or None where only the cells can tell."""
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time) or is_vector(dtype):
         return "number"
-    if column.dtype.is_nested():
+    if dtype.is_nested():
         raise InputError(
             f"{source.name}, column {quoted(column.name)}: its cells are not plain values. "
             "Split it into plain columns, or leave it out with --ignore."
         )
-    return kind_of_type(column.dtype)
-
-
-def kind_of_type(dtype: pl.DataType) -> Kind | None:
-    """The kind that a type implies, or None where only the cells can tell."""
     if dtype == pl.Boolean:
         return "boolean"
     if dtype in (pl.Date, pl.Datetime):
         return "date"
-    if dtype.is_numeric() or dtype in (pl.Duration, pl.Time):
-        return "number"
     return "text" if dtype in (pl.Categorical, pl.Enum) else None
 
 

@@ -11,14 +11,11 @@ import polars as pl
 
 from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._core.passes import Part, Remote, merged
-from fewlabels._tables.column_types import kind_of_type
 from fewlabels._tables.frames import frame_source
 from fewlabels._tables.matrices import as_matrix, is_frame
 from fewlabels._tables.pieces import Piece, Pieces, loaded
 from fewlabels._tables.source import Reading, Source, check_width
 from fewlabels._tables.table import guarded
-
-_HOLDS = {"number": "numbers", "boolean": "booleans", "date": "dates", "text": "text"}
 
 
 def dask_pieces(data: Any, name: str, reading: Reading, executor: Any) -> Pieces:
@@ -131,7 +128,10 @@ def _holding_both(ours: pl.DataType, theirs: pl.DataType) -> pl.DataType | None:
 
 
 def _holds(dtype: pl.DataType) -> str:
-    is_plain = dtype.is_numeric() or dtype in (pl.Boolean, pl.Date, pl.String, pl.Categorical)
-    if is_plain or dtype == pl.Enum or (isinstance(dtype, pl.Datetime) and not dtype.time_zone):
-        return _HOLDS[kind_of_type(dtype) or "text"]
-    return f"values of type {dtype}"
+    if dtype.is_numeric():
+        return "numbers"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    if dtype == pl.Date or (isinstance(dtype, pl.Datetime) and not dtype.time_zone):
+        return "dates"
+    return "booleans" if dtype == pl.Boolean else f"values of type {dtype}"
