@@ -50,8 +50,8 @@ class _File:
     keys: dict[str, str | None] | None = None
 
     @property
-    def source(self) -> Path | bytes:
-        return self.content.path if isinstance(self.content, Stamp) else self.content
+    def source(self) -> Path | io.BytesIO:
+        return self.content.path if isinstance(self.content, Stamp) else io.BytesIO(self.content)
 
     @contextmanager
     def scanned(self) -> Iterator[pl.LazyFrame]:
@@ -144,7 +144,7 @@ def _read(
         places = [names.index(column) for column in columns if column not in long]
         frame = scan.slice(rows.start, len(rows)).select(pl.nth(places)).collect()
         if long:
-            texts = {c: long_decimals(file.source, file.name, c, rows) for c in long}
+            texts = {c: long_decimals(file, c, rows) for c in long}
             frame = pl.DataFrame(frame.to_dict() | texts)[columns]
     if frame.height != len(rows):
         raise damaged(file.name)
@@ -171,9 +171,9 @@ def _natural(path: Path) -> list[tuple[str, int]]:
     return [*((text, int(digits or -1)) for text, digits in pairs), (path.as_posix(), 0)]
 
 
-def allow_odd_zones(source: Path | bytes) -> None:
+def allow_odd_zones(source: Path | io.BytesIO) -> None:
     """Keep polars from panicking on a zone such as +05:30. The values are in UTC all the same."""
-    stored = pl.read_parquet_metadata(_file(source)).get("ARROW:schema", "")
+    stored = pl.read_parquet_metadata(source).get("ARROW:schema", "")
     # Strings in that schema have their length before them and NUL after.
     with suppress(ValueError):
         if re.search(f"\0{_ODD_OFFSET}\0".encode(), base64.b64decode(stored)):
@@ -193,29 +193,21 @@ def is_long_decimal(dtype: pl.DataType) -> bool:
     return isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > _MOST_DIGITS
 
 
-def long_decimals(source: Path | bytes, name: str, column: str, rows: range) -> pl.Series:
+def long_decimals(file: _File, column: str, rows: range) -> pl.Series:
     """Some rows of a decimal256 column, as text."""
     try:
         from pyarrow.parquet import ParquetFile  # type: ignore[import-untyped, unused-ignore]
     except ImportError:
         raise InputError(
-            f"{name}, column {quoted(column)}: decimals of over {_MOST_DIGITS} digits (decimal256) "
-            "need pyarrow. Install it with: pip install pyarrow"
+            f"{file.name}, column {quoted(column)}: decimals of over {_MOST_DIGITS} digits "
+            "(decimal256) need pyarrow. Install it with: pip install pyarrow"
         ) from None
-    with ParquetFile(_file(source)) as file:
-        groups, start, skipped = [], 0, 0
-        for group in range(file.num_row_groups):
-            end = start + file.metadata.row_group(group).num_rows
-            skipped = end if end <= rows.start else skipped
-            groups += [group] if end > rows.start and start < rows.stop else []
-            start = end
-        cells = file.read_row_groups(groups, [column])[column]
-    texts = cells.slice(rows.start - skipped, len(rows)).cast("string")
+    with ParquetFile(file.source) as parquet:
+        sizes = [parquet.metadata.row_group(at).num_rows for at in range(parquet.num_row_groups)]
+        first, last = np.cumsum(sizes).searchsorted([rows.start, rows.stop - 1], "right")
+        cells = parquet.read_row_groups(range(first, last + 1) if rows else [], [column])[column]
+    texts = cells.slice(rows.start - sum(sizes[:first]), len(rows)).cast("string")
     return pl.Series(column, texts.to_pylist(), pl.String)
-
-
-def _file(source: Path | bytes) -> Path | io.BytesIO:
-    return io.BytesIO(source) if isinstance(source, bytes) else source
 
 
 def check_plain(folder: Path, paths: list[Path]) -> None:
