@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import zipfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,6 @@ from functools import cache, partial, reduce
 from string import digits
 from typing import IO, Any
 from xml.etree import ElementTree
-from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -41,7 +39,7 @@ LABEL_SHEET = "rows to label"
 _Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
 
 _DAMAGE = (
-    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
+    *(CalamineError, BadZipFile, zlib.error, ElementTree.ParseError),
     *(EOFError, KeyError, RuntimeError, StopIteration),
 )
 
@@ -74,13 +72,18 @@ def _lines(
 ) -> tuple[pl.Series, _Ranges]:
     """Take every cell's own value. A column type guessed from the top would lose some."""
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_archive(archive, name)
+        with ZipFile(io.BytesIO(data)) as archive:
+            if (size := sum(entry.file_size for entry in archive.infolist())) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"{name} unpacks to {size / 1e9:.1f} GB, and the limit is "
+                    f"{MAX_UNPACKED_BYTES / 1e9:.0f} GB. Save the table as CSV or Parquet."
+                )
+            book = ElementTree.parse(_part(archive, "xl/workbook.xml"))
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
             @cache
             def load(title: str) -> tuple[CalamineSheet, Outline]:
-                outline = sheet_outline(archive, title)
+                outline = sheet_outline(archive, book, title)
                 # Calamine allocates a sheet's whole rectangle, empty cells included.
                 check_size(name, outline.n_rows, outline.n_columns)
                 return workbook.get_sheet_by_name(title, load_merged_cells=True), outline
@@ -150,17 +153,6 @@ def _choose_sheet(
     return names[0]
 
 
-def _check_archive(archive: zipfile.ZipFile, name: str) -> None:
-    size = sum(entry.file_size for entry in archive.infolist())
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{name} unpacks to {size / 1e9:.1f} GB, and the limit is "
-            f"{MAX_UNPACKED_BYTES / 1e9:.0f} GB. Save the table as CSV or Parquet."
-        )
-    if not any(path.lower().endswith("workbook.xml") for path in archive.namelist()):
-        raise zipfile.BadZipFile("it is not in the xlsx format")
-
-
 @dataclass
 class Outline:
     """How far a worksheet's filled cells reach.
@@ -179,9 +171,8 @@ class Outline:
     uncalculated: list[tuple[int, int, str]] = field(default_factory=list)
 
 
-def sheet_outline(archive: ZipFile, title: str) -> Outline:
+def sheet_outline(archive: ZipFile, book: ElementTree.ElementTree[Any], title: str) -> Outline:
     outline, row, results = Outline(), -1, {}
-    book = ElementTree.parse(_part(archive, "xl/workbook.xml"))
     for _, element in ElementTree.iterparse(_part(archive, _sheet_path(archive, book, title))):
         if not element.tag.endswith("row"):
             continue
