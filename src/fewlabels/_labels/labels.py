@@ -34,9 +34,6 @@ class NumberTarget:
     task: ClassVar[Task] = "regression"
     noun: ClassVar[str] = "numbers"
     failure_mark: ClassVar[str] = "failed"
-    conflict_remedy: ClassVar[str] = (
-        "Keep one of them, or, if both were measured, give the row two lines in one sheet."
-    )
 
     def outputs(self, values: FloatArray) -> FloatArray:
         """What a model is fitted to: one column."""
@@ -52,16 +49,6 @@ class NumberTarget:
     def label(self, value: float) -> Class:
         return value
 
-    def quoted(self, value: float) -> str:
-        return f"{value:.12g}"
-
-    def narrowed(self, values: FloatArray) -> tuple[FloatArray, Target]:
-        return values, self
-
-    def shortfall(self, count: int, rank: int) -> str | None:
-        """Why this many labels are too few for a fit with ``rank`` unknowns."""
-        return _too_few(count, min(_LEAST_LABELS, rank))
-
 
 @dataclass(frozen=True)
 class ClassTarget:
@@ -73,7 +60,6 @@ class ClassTarget:
     noun: ClassVar[str] = "classes"
     # Beside "passed", the word "failed" is a class.
     failure_mark: ClassVar[str] = "n/a"
-    conflict_remedy: ClassVar[str] = "Keep one of them."
 
     def outputs(self, values: FloatArray) -> FloatArray:
         """What a model is fitted to: an indicator for each class."""
@@ -88,19 +74,6 @@ class ClassTarget:
 
     def label(self, value: float) -> Class:
         return self.classes[int(value)]
-
-    def quoted(self, value: float) -> str:
-        return quoted(self.label(value))
-
-    def narrowed(self, values: FloatArray) -> tuple[FloatArray, Target]:
-        """The same labels, none of them blank, with only the classes that they show."""
-        found, indices = np.unique(values, return_inverse=True)
-        return indices.astype(np.float64), ClassTarget(tuple(map(self.label, found)))
-
-    def shortfall(self, count: int, rank: int) -> str | None:
-        if count < _LEAST_LABELS or len(self.classes) > 1:
-            return _too_few(count, _LEAST_LABELS)
-        return f"{count:,} labels so far, all {listed(self.classes)}, and a fit needs two classes"
 
 
 Target = NumberTarget | ClassTarget
@@ -146,11 +119,6 @@ def class_array(classes: Iterable[Class]) -> NDArray[Any]:
     classes = list(classes)
     is_mixed = len({isinstance(name, str) for name in classes}) > 1
     return np.array(classes, dtype=object if is_mixed else None)
-
-
-def _too_few(count: int, least: int) -> str | None:
-    so_far = counted(count, "label") if count else "no labels"
-    return f"{so_far} so far, and a fit needs at least {least}" if count < least else None
 
 
 def measurement_keys(rows: IntArray, repeats: IntArray) -> IntArray:
@@ -267,8 +235,11 @@ class Labels:
     def only(self, is_kept: BoolArray) -> Labels:
         """These entries, with just the classes that they show."""
         kept = self.take(np.flatnonzero(is_kept))
+        if isinstance(self.target, NumberTarget):
+            return kept
         values, is_measured = kept.values.copy(), kept.status == LabelStatus.MEASURED
-        values[is_measured], target = self.target.narrowed(values[is_measured])
+        shown, values[is_measured] = np.unique(values[is_measured], return_inverse=True)
+        target = ClassTarget(tuple(map(self.target.label, shown)))
         return replace(kept, values=values, target=target)
 
     def for_fit(self, rows: IntArray | None = None) -> Labels:
@@ -282,8 +253,14 @@ class Labels:
 
     def shortfall(self, rank: int) -> str | None:
         """Why the measured rows are too few for a fit with ``rank`` unknowns."""
+        count, target = len(self.measured), self.target
+        least = _LEAST_LABELS if isinstance(target, ClassTarget) else min(_LEAST_LABELS, rank)
+        if count < least:
+            so_far = counted(count, "label") if count else "no labels"
+            return f"{so_far} so far, and a fit needs at least {least}"
+        if isinstance(target, ClassTarget) and len(classes := target.classes) < 2:
+            return f"{count:,} labels so far, all {listed(classes)}, and a fit needs two classes"
         exact = np.count_nonzero((self.status == LabelStatus.MEASURED) & (self.sides == 0))
-        reason = self.target.shortfall(len(self.measured), rank)
-        if not reason and self.sides.any() and exact < 3:
+        if self.sides.any() and exact < 3:
             return f"{counted(exact, 'exact label')} beside the limits, and a fit needs at least 3"
-        return reason
+        return None

@@ -36,6 +36,8 @@ FAILURE_WORDS = ("failed", "fail", "failure", "x")
 # A limit is one of these signs and a number.
 BELOW, ABOVE = r"^(<=?|≤)\s*", r"^(>=?|≥)\s*"
 
+_OR_REPLICATES = ", or, if both were measured, give the row two lines in one sheet"
+
 _UNDETECTED = re.compile(
     r"n\.?\s?d\.?|not detected|b[dq]l|bl[dq]|(<|below)\s*(l?lo[dq]|m?dl)", re.I
 )
@@ -98,8 +100,9 @@ class Cells:
         return column.origin(index)
 
     def quoted(self, entry: int) -> str:
-        sign, value = LIMIT_SIGNS[self.labels.sides[entry]], self.labels.values[entry]
-        return f"{sign}{self.labels.target.quoted(value)} in {self.origin(entry)}"
+        label = self.labels.target.label(self.labels.values[entry])
+        shown = quoted(label) if self.labels.target.task == "classification" else f"{label:.12g}"
+        return f"{LIMIT_SIGNS[self.labels.sides[entry]]}{shown} in {self.origin(entry)}"
 
 
 def parse_labels(
@@ -201,8 +204,8 @@ def _reconciled(cells: Cells, conflicts: dict[int, str]) -> tuple[IntArray, list
         if other := [entry for entry in measured if not repeats(entry, fullest)]:
             conflicts[int(keys[own[0]])] = (
                 f"{row()} has two labels{name and f' for {quoted(name)}'}: "
-                f"{cells.quoted(fullest[0])} and {cells.quoted(other[0])}. "
-                f"{target.conflict_remedy}"
+                f"{cells.quoted(fullest[0])} and {cells.quoted(other[0])}. Keep one of them"
+                f"{_OR_REPLICATES if target.task == 'regression' else ''}."
             )
             continue
         if (sources[own[len(measured) :]] != sources[fullest[0]]).any():
