@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property, partial
@@ -90,14 +90,9 @@ class Cells:
         """Each entry's column."""
         return np.repeat(np.arange(len(self.columns)), [len(each.rows) for each in self.columns])
 
-    def column(self, entry: int) -> tuple[LabelColumn, int]:
-        """An entry's column, and its index there."""
-        source = self.sources[entry]
-        return self.columns[source], int(entry - self.sources.searchsorted(source))
-
     def origin(self, entry: int) -> str:
-        column, index = self.column(entry)
-        return column.origin(index)
+        source = self.sources[entry]
+        return self.columns[source].origin(int(entry - self.sources.searchsorted(source)))
 
     def quoted(self, entry: int) -> str:
         label = self.labels.target.label(self.labels.values[entry])
@@ -115,7 +110,11 @@ def parse_labels(
 
     Without a task, words and booleans mean classes, unless there is a number among them.
     """
-    return reconcile(read_cells(columns, task, name), asked)
+    conflicts: dict[int, str] = {}
+    labels = reconcile(read_cells(columns, task, name), asked, conflicts)
+    if conflicts:
+        raise InputError(next(iter(conflicts.values())))
+    return labels
 
 
 def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> Cells:
@@ -140,26 +139,17 @@ def read_cells(columns: Sequence[LabelColumn], task: Task | None, name: str) -> 
     repeats = np.concatenate([c.rows * 0 if c.repeats is None else c.repeats for c in columns])
     cells = Cells(columns, Labels(rows, values, status, target, (), sides, repeats), name)
     if isinstance(target, ClassTarget):
-        # Python's labels have no target's name, and their place in the call says which they are.
-        def origin(at: int) -> str:
-            return cells.origin(at) + (f", {row_names(rows[at])}" if name else "")
-
-        notes += lone_class_notes(cells.labels, origin, lambda at: not cells.column(at)[0].is_exact)
+        notes += _lone_class_notes(cells)
     notes = [f"Target {quoted(name)}: {note}" if name else note for note in notes]
     return replace(cells, labels=replace(cells.labels, notes=tuple(notes)))
 
 
-def reconcile(
-    cells: Cells, asked: IntArray | None, conflicts: dict[int, str] | None = None
-) -> Labels:
-    """Rows whose labels differ are refused, or are left without one and put in ``conflicts``.
+def reconcile(cells: Cells, asked: IntArray | None, conflicts: dict[int, str]) -> Labels:
+    """Rows whose labels differ are left without one, and put in ``conflicts``.
 
     ``asked`` and the keys of ``conflicts`` are ``measurement_keys``: positions, but for repeats.
     """
-    differing: dict[int, str] = {} if conflicts is None else conflicts
-    held, overruled = _reconciled(cells, differing)
-    if conflicts is None and differing:
-        raise InputError(next(iter(differing.values())))
+    held, overruled = _reconciled(cells, conflicts)
     found = cells.labels.take(held)
     waiting = difference(np.empty(0, np.int64) if asked is None else asked, found.keys)
     labels = Labels(
@@ -256,25 +246,26 @@ def are_amounts(counts: Mapping[str, int]) -> bool:
     return max(units.values()) >= 3 or max(counts.values()) == 1
 
 
-def lone_class_notes(
-    cells: Labels, origin: Callable[[int], str], is_typed: Callable[[int], bool]
-) -> list[str]:
-    """Notes on classes that only one row has. The functions take an index into ``cells``."""
-    filled = np.flatnonzero(~np.isnan(cells.values))
-    indices = cells.values[filled].astype(np.int64)
+def _lone_class_notes(cells: Cells) -> list[str]:
+    """Notes on classes that only one row has."""
+    labels = cells.labels
+    filled = np.flatnonzero(~np.isnan(labels.values))
+    indices = labels.values[filled].astype(np.int64)
     counts = np.bincount(indices)
-    commonest = [cells.target.label(int(index)) for index in np.argsort(-counts, kind="stable")]
+    commonest = [labels.target.label(int(index)) for index in np.argsort(-counts, kind="stable")]
     notes, others = [], []
     for index in np.flatnonzero(counts).tolist():
-        own, name = filled[indices == index], cells.target.label(index)
-        if np.ptp(cells.rows[own]):
+        own, name = filled[indices == index], labels.target.label(index)
+        if np.ptp(labels.rows[own]):
             continue
         if (meant := _meant(name, commonest[: commonest.index(name)])) is not None:
+            # Python's labels have no target's name, and their place in the call says which it is.
+            row = f", {row_names(labels.rows[own[0]])}" if cells.name else ""
             notes.append(
-                f"Only one label says {quoted(name)} ({origin(own[0])}). It counts as a class of "
-                f"its own. If it is a typo for {quoted(meant)}, correct it."
+                f"Only one label says {quoted(name)} ({cells.origin(own[0])}{row}). It counts as a "
+                f"class of its own. If it is a typo for {quoted(meant)}, correct it."
             )
-        elif len(counts) > 2 and is_typed(own[0]):
+        elif len(counts) > 2 and not cells.columns[cells.sources[own[0]]].is_exact:
             others.append(name)
     return notes + [f"Only one label says {listed(others)}. Check the spelling."] * bool(others)
 
