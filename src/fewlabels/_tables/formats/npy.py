@@ -1,7 +1,6 @@
 """A NumPy array on disk, as pieces."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,13 +11,16 @@ import polars as pl
 
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, counted, quoted
-from fewlabels._tables.formats.bytestream import ByteStream, Stamp, damaged
+from fewlabels._tables.formats.bytestream import ByteStream, Stamp, damaged, opened
 from fewlabels._tables.frames import frame_source
 from fewlabels._tables.matrices import as_matrix
 from fewlabels._tables.pieces import Piece, Pieces, row_ranges
 from fewlabels._tables.source import EVIDENCE_ROWS, Reading, check_width
 
 VECTORS = "vectors"
+
+# A file's header spells out its type, as ``dtype.descr`` does.
+_OBJECT_TYPE = b"'|O'"
 
 
 def npy_pieces(stream: ByteStream, reading: Reading) -> Pieces:
@@ -93,21 +95,13 @@ def _mapped(file: Stamp) -> np.ndarray:
     try:
         return np.asarray(np.load(file.path, mmap_mode="r", allow_pickle=False))
     except (ValueError, EOFError, OSError):
-        if _holds_objects(file):
-            raise InputError(
-                f"{file.name} holds Python objects, which are not safe to load. "
-                "Save an array of numbers, or a Parquet file."
-            ) from None
+        with opened(file.path) as stream:
+            if _OBJECT_TYPE in stream.head:
+                raise InputError(
+                    f"{file.name} holds Python objects, which are not safe to load. "
+                    "Save an array of numbers, or a Parquet file."
+                ) from None
         raise damaged(file.name) from None
-
-
-def _holds_objects(file: Stamp) -> bool:
-    with suppress(ValueError, EOFError, OSError), Path(file.path).open("rb") as stream:
-        npy = np.lib.format
-        is_short = npy.read_magic(stream) == (1, 0)
-        read = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
-        return bool(read(stream)[2].hasobject)
-    return False
 
 
 def _read(file: Stamp, rows: range, _columns: list[str]) -> tuple[np.ndarray, None]:
