@@ -57,7 +57,7 @@ def find_table(
     data rows go through ``unmerged``.
     """
     header, body = _split_header(next(grids), name, reading, notes, landmark)
-    columns: list[str] = []
+    kept: list[int] = []
     sums, has_strays = np.zeros(body.cells.width), False
     subtotals = Subtotals.find(body if reading.rules > 2 else body[:0])
 
@@ -66,9 +66,7 @@ def find_table(
         grid = _data_rows(header, grid, end, subtotals, name, notes)
         has_strays = has_strays or _note_strays(header, grid, name, notes)
         grid = unmerged(grid)
-        frame = _named(header, grid.cells)
-        columns[:] = columns or frame.columns
-        frame, others = _only(frame, columns, name, notes), header.other_names
+        frame, others = _named(header, grid.cells, kept, name, notes), header.other_names
         return Source(name, frame, grid.rows + 1, separator, reading, notes, other_names=others)
 
     for grid in grids:
@@ -143,14 +141,19 @@ def _rows(positions: IntArray) -> str:
     return f"row{'s' * (len(positions) > 1)} {listed((positions + 1).tolist())}"
 
 
-def _named(header: Header, cells: pl.DataFrame) -> pl.DataFrame:
-    """Columns that have neither a name nor a value are left out."""
-    names = header.names + [""] * (cells.width - len(header.names))
-    columns = {}
-    for place, (name, column) in enumerate(zip(names, cells, strict=True)):
-        if name or column.null_count() < len(column):
-            columns[name or unnamed(place) + " (blank)" * (unnamed(place) in names)] = column
-    return pl.DataFrame(columns)
+def _named(
+    header: Header, cells: pl.DataFrame, kept: list[int], table: str, notes: list[str]
+) -> pl.DataFrame:
+    """The ``kept`` columns, which the first chunk settles: those that have a name or a value."""
+    titles = header.names + [""] * (cells.width - len(header.names))
+    names = [t or unnamed(at) + " (blank)" * (unnamed(at) in titles) for at, t in enumerate(titles)]
+    used = [at for at, column in enumerate(cells) if titles[at] or column.is_not_null().any()]
+    kept[:] = kept or used
+    for late in (names[at] for at in sorted({*used} - {*kept})):
+        note = f"{table}: left out {quoted(late)}, which is empty at the top. Name it to use it."
+        if note not in notes:
+            notes.append(note)
+    return pl.DataFrame({names[at]: cells.to_series(at) for at in kept})
 
 
 def _repeats(cells: pl.DataFrame, titles: tuple[str | None, ...]) -> BoolArray:
@@ -183,18 +186,6 @@ def _check_widths(body: Grid, header: Header, name: str) -> None:
             remedy += "Put quotation marks around cells that contain the separator. "
         remedy += "If the separator or the header was misjudged, give --separator or --header-row."
         raise bad_cells(name, faults, remedy)
-
-
-def _only(frame: pl.DataFrame, columns: list[str], name: str, notes: list[str]) -> pl.DataFrame:
-    """Keep to the first chunk's columns. Only those without a name can come and go."""
-    if frame.columns == columns:
-        return frame
-    for column in sorted(set(frame.columns) - set(columns)):
-        note = f"{name}: left out {quoted(column)}, which is empty at the top. Name it to use it."
-        if note not in notes:
-            notes.append(note)
-    blank = pl.Series([None] * frame.height, dtype=pl.String)
-    return pl.DataFrame({column: frame.get_column(column, default=blank) for column in columns})
 
 
 @dataclass(frozen=True)
