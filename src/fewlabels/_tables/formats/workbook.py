@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial, reduce
 from string import digits
 from typing import IO, Any
@@ -37,6 +37,8 @@ LABEL_SHEET = "rows to label"
 
 # The 0-based row and column of each one's first and last cell.
 _Ranges = list[tuple[tuple[int, int], tuple[int, int]]]
+# The 0-based row and column, and the text, of each.
+_Cells = list[tuple[int, int, str]]
 
 _DAMAGE = (
     *(CalamineError, BadZipFile, zlib.error, ElementTree.ParseError),
@@ -82,26 +84,24 @@ def _lines(
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
 
             @cache
-            def load(title: str) -> tuple[CalamineSheet, Outline]:
-                outline = sheet_outline(archive, book, title)
-                # Calamine allocates a sheet's whole rectangle, empty cells included.
-                check_size(name, outline.n_rows, outline.n_columns)
-                return workbook.get_sheet_by_name(title, load_merged_cells=True), outline
+            def load(title: str) -> tuple[CalamineSheet, _Cells, _Cells]:
+                special = _special_cells(archive, book, title, name)
+                return workbook.get_sheet_by_name(title, load_merged_cells=True), *special
 
             title = _choose_sheet(workbook, lambda title: load(title)[0], name, sheet, notes)
-            values, outline = load(title)
+            values, errors, uncalculated = load(title)
             rows, merges = values.to_python(skip_empty_area=False), values.merged_cell_ranges or []
     except _DAMAGE as error:
         raise InputError(
             f"{name} cannot be read as a workbook ({error}). "
             "Save it again as xlsx or CSV, or unpack it if it is an archive."
         ) from None
-    for row, _, formula in outline.uncalculated:
+    for row, _, formula in uncalculated:
         raise InputError(
             f"{name}, row {row + 1}: the formula {quoted(formula)} was never calculated, so it has "
             "no value. Open the file in a spreadsheet program, have it recalculate, and save it."
         )
-    for row, column, text in outline.errors:
+    for row, column, text in errors:
         rows += [[] for _ in range(row + 1 - len(rows))]
         rows[row] += [""] * (column + 1 - len(rows[row]))
         rows[row][column] = text
@@ -153,26 +153,15 @@ def _choose_sheet(
     return names[0]
 
 
-@dataclass
-class Outline:
-    """How far a worksheet's filled cells reach.
+def _special_cells(
+    archive: ZipFile, book: ElementTree.ElementTree[Any], title: str, name: str
+) -> tuple[_Cells, _Cells]:
+    """A worksheet's errors such as #DIV/0!, and its formulas whose result was never saved.
 
-    Attributes
-    ----------
-    errors : list
-        The 0-based row and column, and the text, of each cell such as #DIV/0!.
-    uncalculated : list
-        The same for each formula whose result was never saved.
+    One that reaches too far is refused, since calamine would allocate its empty cells too.
     """
-
-    n_rows: int = 0
-    n_columns: int = 0
-    errors: list[tuple[int, int, str]] = field(default_factory=list)
-    uncalculated: list[tuple[int, int, str]] = field(default_factory=list)
-
-
-def sheet_outline(archive: ZipFile, book: ElementTree.ElementTree[Any], title: str) -> Outline:
-    outline, row, results = Outline(), -1, {}
+    errors, results = [], {}
+    row, n_rows, n_columns = -1, 0, 0
     for _, element in ElementTree.iterparse(_part(archive, _sheet_path(archive, book, title))):
         if not element.tag.endswith("row"):
             continue
@@ -184,21 +173,20 @@ def sheet_outline(archive: ZipFile, book: ElementTree.ElementTree[Any], title: s
             # A cell without children has only a format.
             if not len(cell):
                 continue
-            outline.n_rows = max(outline.n_rows, row + 1)
-            outline.n_columns = max(outline.n_columns, column + 1)
+            n_rows, n_columns = max(n_rows, row + 1), max(n_columns, column + 1)
             if cell.get("t") == "e" and (value := cell.findtext(value_tag)):
-                outline.errors.append((row, column, value))
+                errors.append((row, column, value))
             elif (formula := cell.findtext(formula_tag)) is not None:
                 empty = "text" if cell.get("t") == "str" else ""
                 results[row, column, f"={formula}"] = cell.findtext(value_tag) or empty
         element.clear()
+    check_size(name, n_rows, n_columns)
     # Writers that cannot calculate store 0 for every result, and ask to have them replaced.
     is_asked = any(
         each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr")
     )
     unsaved = ("", "0") if is_asked and {*results.values()} <= {"", "0"} else ("",)
-    outline.uncalculated = [place for place, result in results.items() if result in unsaved]
-    return outline
+    return errors, [place for place, result in results.items() if result in unsaved]
 
 
 @cache
