@@ -178,19 +178,19 @@ def merged_by_dask(
 ) -> Result:
     import dask
 
-    steps = _shared(work, merge)
-    level = leaves = [_leaf(steps, item) for item in items]
+    shared_work, shared_merge = _shared(work, "pass"), _shared(merge, "rule")
+    level = leaves = [_leaf(shared_work, item) for item in items]
     while len(level) > 1:
         groups = (level[at : at + _BRANCHES] for at in range(0, len(level), _BRANCHES))
-        level = [_task(_merge, "merge", steps, *group) for group in groups]
+        level = [_task(reduce, "merge", shared_merge, group) for group in groups]
     if (client := executor or _default_client()) is None:
         return dask.compute(level[0])[0]
 
     from distributed import as_completed
 
     # Waiting on the summaries themselves would keep them all in the workers' memory.
-    futures = client.compute([level[0], *(_task(_nothing, "done", leaf) for leaf in leaves)])
-    with _cancelled_after(client, futures):
+    signals = [_task(_nothing, "done", leaf) for leaf in leaves]
+    with _computing(client, [level[0], *signals]) as futures:
         for done, future in enumerate(as_completed(futures[1:], loop=client.loop), 1):
             if future.status != "finished":
                 future.result()
@@ -210,21 +210,21 @@ def mapped_by_dask(
     else:
         step = 2 * max(sum(client.nthreads().values()), 1)
     for start in range(0, len(items), step):
-        steps = _shared(work)
-        leaves = [_leaf(steps, item) for item in items[start : start + step]]
+        shared_work = _shared(work, "pass")
+        leaves = [_leaf(shared_work, item) for item in items[start : start + step]]
         if client is None:
             yield from dask.compute(*leaves)
             continue
-        futures = client.compute(leaves)
-        with _cancelled_after(client, futures):
+        with _computing(client, leaves) as futures:
             yield from (future.result() for future in futures)
 
 
 @contextmanager
-def _cancelled_after(client: Any, futures: list[Any]) -> Iterator[None]:
-    """An error or Ctrl-C must not leave the cluster working."""
+def _computing(client: Any, tasks: list[Any]) -> Iterator[list[Any]]:
+    """The tasks' futures. An error or Ctrl-C must not leave the cluster working."""
+    futures = client.compute(tasks)
     try:
-        yield
+        yield futures
     except BaseException:
         client.cancel(futures)
         raise
@@ -239,15 +239,15 @@ def _default_client() -> Any:
         return None
 
 
-def _leaf(steps: Any, item: Any) -> Any:
+def _leaf(work: Any, item: Any) -> Any:
     if not isinstance(load := item.load, Remote):
-        return _task(partial(_work, item), "part", steps)
-    return _task(partial(_work, replace(item, load=load.finish)), "part", steps, load.source)
+        return _task(partial(_work, item), "part", work)
+    return _task(partial(_work, replace(item, load=load.finish)), "part", work, load.source)
 
 
-def _shared(*functions: Callable[..., Any]) -> Any:
-    """One task for what all the others share, so that it is sent once to each worker."""
-    return _task(partial(_same, functions), "pass")
+def _shared(function: Callable[..., Any], name: str) -> Any:
+    """One task for a function that the others share, so that it is sent once to each worker."""
+    return _task(partial(_same, function), name)
 
 
 def _task(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
@@ -261,12 +261,8 @@ def _key(name: str) -> str:
     return f"fewlabels-{name}-{secrets.token_hex(16)}"
 
 
-def _work(item: Any, steps: tuple[Any, ...], *source: Any) -> Any:
-    return steps[0](replace(item, load=partial(item.load, *source)))
-
-
-def _merge(steps: tuple[Any, ...], *results: Any) -> Any:
-    return reduce(steps[1], results)
+def _work(item: Any, work: Callable[[Any], Any], *source: Any) -> Any:
+    return work(replace(item, load=partial(item.load, *source)))
 
 
 def _same(value: Result) -> Result:
