@@ -253,3 +253,16 @@ def test_a_url_is_refused_as_one(refused, url):
     assert f"{url} is a URL" in refused(f"select {url} --target y --budget 5 --study s")
     with pytest.raises(InputError, match="is a URL"):
         fewlabels.scan(url)
+
+
+def test_a_column_without_a_name_is_kept_only_if_the_first_chunk_fills_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(reader, "TEXT_BYTES", 3000)
+    (path := tmp_path / "t.csv").write_text("a,,b,\n1,7,2,\n" + "3,,4,\n" * 3000 + "5,,6,8\n" * 900)
+
+    table = reader.open_table(path)
+
+    assert table.head.frame.columns == ["a", "unnamed column 2", "b"]
+    assert table.take(np.array([0, 3900])).frame.rows() == [("1", "7", "2"), ("5", None, "6")]
+    (note,) = table.head.notes
+    assert "left out 'unnamed column 4'" in note
