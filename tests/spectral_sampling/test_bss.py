@@ -167,7 +167,7 @@ def test_passes_over_the_pool_do_not_grow_with_the_draws():
 def test_a_sketch_that_runs_out_is_lengthened_without_changing_the_draws(monkeypatch):
     pool = skewed_pool(3000, 3)
     with pytest.raises(SketchTooShort):
-        bss.bss_by_epsilon(sketch_of(pool, 0, size=20), 0.5, 0)
+        bss.bss_sample(sketch_of(pool, 0, size=20), 0.5, 0)
     expected = fewlabels.select(pool, epsilon=0.5, method="bss", random_state=0)
     monkeypatch.setattr(weighting, "_LEAST_SKETCH", 20)
 

@@ -68,53 +68,41 @@ def expected_draws(rank: int, epsilon: float) -> float:
     return _DRAWS_FACTOR * rank * (_C0**2 / epsilon - 1)
 
 
-def gamma_for(epsilon: float) -> float:
-    return float(np.sqrt(epsilon) / _C0)
+def _pace(sketch: Sketch, stop: Allowance | float) -> tuple[float, float]:
+    """An epsilon's gamma, or the one that suits an allowance, and about how many draws it makes."""
+    rank = sketch.vectors.shape[1]
+    if not isinstance(stop, Allowance):
+        return float(np.sqrt(stop) / _C0), expected_draws(rank, stop)
+    draws = stop.expected_rows(sketch)
+    return min(float((1 + draws / (_DRAWS_FACTOR * rank)) ** -0.5), _LARGEST_GAMMA), draws
 
 
-def suited_gamma(rank: int, n_rows: float) -> float:
-    """The gamma with which the algorithm would stop after about this many draws."""
-    return min(float((1 + n_rows / (_DRAWS_FACTOR * rank)) ** -0.5), _LARGEST_GAMMA)
-
-
-def bss_by_epsilon(sketch: Sketch, epsilon: float, seed: int, most_draws: float = np.inf) -> Picks:
-    """Run the algorithm as the paper states it."""
-    d = sketch.vectors.shape[1]
-    gamma = gamma_for(epsilon)
-    basket = DrawnRows(sketch, Allowance(np.inf))
-    history = []
-    for step in steps(sketch, gamma, seed):
-        basket.add(step.index, step.s)
-        history.append(step)
-        if step.upper - step.lower >= 8 * d / gamma:
-            break
-        if basket.draws >= most_draws:
-            raise Stalled
-    mid = 2 * d * (1 - gamma**2) / gamma**2
-    return basket.picks(mid, _conditions(history, gamma, mid))
-
-
-def bss_by_allowance(
-    sketch: Sketch, allowance: Allowance, seed: int, most_draws: float = np.inf
+def bss_sample(
+    sketch: Sketch, stop: Allowance | float, seed: int, most_draws: float = np.inf
 ) -> Picks:
-    """Run it with the gamma that suits the allowance, until that is spent."""
-    d = sketch.vectors.shape[1]
-    gamma = suited_gamma(d, allowance.expected_rows(sketch))
-    basket = DrawnRows(sketch, allowance)
-    history = []
+    """Run the algorithm as the paper states it for an epsilon, or until an allowance is spent."""
+    d, (gamma, _) = sketch.vectors.shape[1], _pace(sketch, stop)
+    is_by_epsilon = not isinstance(stop, Allowance)
+    basket = DrawnRows(sketch, stop if isinstance(stop, Allowance) else Allowance(np.inf))
+    moved = width = 0.0
     for step in steps(sketch, gamma, seed):
         if not basket.add(step.index, step.s):
             break
-        history.append(step)
-        if basket.is_full:
+        moved, width = moved + gamma / step.phi, step.upper - step.lower
+        if basket.is_full or (is_by_epsilon and width >= 8 * d / gamma):
             break
         if basket.draws >= most_draws:
             raise Stalled
-    if not history:
+    if not basket.draws:
         return basket.picks(1.0)
     # The paper's mid stands for this sum, but only at its own stopping point.
-    mid = sum(gamma / step.phi for step in history)
-    return basket.picks(mid, _conditions(history, gamma, mid))
+    mid = 2 * d * (1 - gamma**2) / gamma**2 if is_by_epsilon else moved
+    # Phi over M's smallest eigenvalue bounds a draw's condition number without a pass. That
+    # eigenvalue is at least 4 / (upper - lower), and the barriers only move apart.
+    beta_total, largest_beta_k = moved / mid, gamma / mid * width / 4
+    epsilon = float((_C0 * gamma) ** 2)
+    is_noise_controlling = beta_total <= 1.5 and largest_beta_k <= epsilon / 2
+    return basket.picks(mid, Conditions(epsilon, is_noise_controlling))
 
 
 def steps(sketch: Sketch, gamma: float, seed: int) -> Iterator[Step]:
@@ -142,14 +130,6 @@ def steps(sketch: Sketch, gamma: float, seed: int) -> Iterator[Step]:
         upper = barriers.upper + gamma / (phi * (1 - gamma))
         yield Step(index, gamma / q, phi, lower, upper)
         barriers.move(v * (gamma / q) ** 0.5, lower, upper)
-
-
-def _conditions(history: list[Step], gamma: float, mid: float) -> Conditions:
-    beta_total = sum(gamma / (step.phi * mid) for step in history)
-    # Phi over M's smallest eigenvalue bounds a draw's condition number without a pass. That
-    # eigenvalue is at least 4 / (upper - lower), and the barriers only move apart.
-    largest_beta_k = gamma / mid * (history[-1].upper - history[-1].lower) / 4
-    return Conditions(float((_C0 * gamma) ** 2), beta_total, largest_beta_k)
 
 
 class Barriers:
@@ -229,20 +209,10 @@ def barrier_window(gamma: float) -> tuple[float, float]:
 
 
 def bss_near_orthonormal(
-    spectrum: FloatArray,
-    rho: float,
-    allowance: Allowance | None,
-    epsilon: float | None,
-    seed: int,
-    sketch: Sketch,
+    sketch: Sketch, stop: Allowance | float, seed: int, spectrum: FloatArray, rho: float
 ) -> Picks:
     """Run ``bss`` on a basis as it stands, given its Gram matrix's ascending ``spectrum``."""
-    if allowance is None:
-        assert epsilon is not None
-        gamma, expected = gamma_for(epsilon), expected_draws(len(spectrum), epsilon)
-    else:
-        expected = allowance.expected_rows(sketch)
-        gamma = suited_gamma(len(spectrum), expected)
+    gamma, expected = _pace(sketch, stop)
     low, high = barrier_window(gamma)
     low = max(low, 1e-6)
     found = (
@@ -255,11 +225,7 @@ def bss_near_orthonormal(
             f"{found}, but at this accuracy the barriers hold only from {low:.3g} to {high:.3g}. "
             f"{remedy}, or ask for less: a larger epsilon or a smaller budget."
         )
-    most = round(_MOST_DRAWS_FACTOR * expected)
     try:
-        if allowance is not None:
-            return bss_by_allowance(sketch, allowance, seed, most)
-        assert epsilon is not None
-        return bss_by_epsilon(sketch, epsilon, seed, most)
+        return bss_sample(sketch, stop, seed, round(_MOST_DRAWS_FACTOR * expected))
     except Stalled:
         raise InputError(f"{found}, so near the barriers that the run stalled. {remedy}.") from None

@@ -16,7 +16,7 @@ from fewlabels._pools.orthonormalize import features_over, unit_norm_basis
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.sketch import Sketch, SketchRows, sketch_pool
 from fewlabels._spectral_sampling.balanced import balanced_sample
-from fewlabels._spectral_sampling.bss import bss_by_allowance, bss_by_epsilon, bss_near_orthonormal
+from fewlabels._spectral_sampling.bss import bss_near_orthonormal, bss_sample
 from fewlabels._spectral_sampling.constraints import Constraints
 from fewlabels._spectral_sampling.guidance import Guidance, balanced_rate, discounted, evenly
 from fewlabels._spectral_sampling.picks import (
@@ -74,7 +74,9 @@ def check_method(method: str, family: Family) -> None:
 
 def run_method(pool: Pool, features: Features, request: Request) -> Run:
     constraints, allowance, seed = request.constraints, request.allowance, request.seed
-    closed, epsilon, basis = constraints.closed, constraints.size.epsilon, features
+    closed, basis = constraints.closed, features
+    stop = allowance or constraints.size.epsilon
+    assert stop is not None
     takes_all = allowance is not None and allowance.covers(len(pool), closed)
     if len(closed) and (takes_all or request.method != "balanced"):
         # These methods know nothing of closed rows, so the open ones are their whole pool.
@@ -85,14 +87,13 @@ def run_method(pool: Pool, features: Features, request: Request) -> Run:
     method: Callable[[Sketch], Picks]
     if request.terms and not takes_all:
         basis, spectrum = unit_norm_basis(pool, basis, request.terms == "raw")
-        method = partial(bss_near_orthonormal, spectrum, basis.rho, allowance, epsilon, seed)
-    elif allowance is None:
-        assert epsilon is not None
-        method = partial(bss_by_epsilon, epsilon=epsilon, seed=seed)
+        method = partial(
+            bss_near_orthonormal, stop=stop, seed=seed, spectrum=spectrum, rho=basis.rho
+        )
+    elif allowance is None or (request.method == "bss" and not takes_all):
+        method = partial(bss_sample, stop=stop, seed=seed)
     elif request.method == "uniform" or takes_all:
         rate, method = evenly, partial(uniform_sample, allowance=allowance)
-    elif request.method == "bss":
-        method = partial(bss_by_allowance, allowance=allowance, seed=seed)
     elif request.method == "leverage":
         method = partial(leverage_sample, allowance=allowance, seed=seed)
     else:

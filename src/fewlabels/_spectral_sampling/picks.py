@@ -24,12 +24,7 @@ class Conditions:
     """What the paper's theorem asks of a run of its Algorithm 2."""
 
     epsilon: float
-    beta_total: float
-    largest_beta_k: float
-
-    @property
-    def noise_controlling(self) -> bool:
-        return self.beta_total <= 1.5 and self.largest_beta_k <= self.epsilon / 2
+    noise_controlling: bool
 
 
 @dataclass(frozen=True, eq=False)
