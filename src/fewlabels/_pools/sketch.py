@@ -7,7 +7,6 @@ They do not depend on how the pool is split, and a longer sketch starts with a s
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,23 +19,30 @@ from fewlabels._pools.leverage import Scorer, leverage_scorer
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
 
-# From rows' cells, leverages and positions to their rates.
-Rate = Callable[[Table, FloatArray, IntArray], FloatArray]
-
 _CHUNK_ROWS = 8192
 
 
-@dataclass(frozen=True)
-class Floored:
-    """The rate that is a row's leverage plus a ``floor``."""
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """How fast rows arrive: at their leverage plus a ``floor``, or else at their ``score``.
 
-    floor: float
+    ``factors`` multiply the rates, by position in the pool.
+    """
 
-    def __call__(self, _block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
-        return leverage + self.floor
+    floor: float = 0.0
+    score: Scorer | None = None
+    factors: FloatArray | None = None
+
+    def __call__(self, block: Table, leverage: FloatArray, rows: IntArray) -> FloatArray:
+        rates = self.score(block) if self.score else leverage + self.floor
+        return rates if self.factors is None else rates * self.factors[rows]
 
 
-by_leverage = Floored(0.0)
+def _ones(block: Table) -> FloatArray:
+    return np.ones(len(block))
+
+
+by_leverage, evenly = Rate(), Rate(score=_ones)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +157,7 @@ def _shortlisted(pool: Pool, features: Features, race: _Race) -> _Arrivals | Non
     shortlist = pool.profile.shortlist if pool.profile else None
     if not shortlist or shortlist.seed != race.seed or pool.profile.n_rows != len(pool):
         return None
-    if not isinstance(race.rate, Floored) or len(shortlist.rows) <= race.size:
+    if race.rate.score or race.rate.factors is not None or len(shortlist.rows) <= race.size:
         return None
     earliest, largest = shortlist.bounds(features, race.rate.floor)
     if not earliest:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
-from fewlabels._pools.sketch import Floored, Rate
+from fewlabels._pools.sketch import Rate
 from fewlabels._spectral_sampling.constraints import Constraints
 from fewlabels._spectral_sampling.picks import Allowance
 from fewlabels._spectral_sampling.risk import WeightedSketch
@@ -76,28 +75,13 @@ class Guidance:
     swaps: bool = True
 
 
-def evenly(_block: Table, leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return np.ones(len(leverage))
-
-
 def balanced_rate(rank: int, score: Score | None) -> Rate:
-    return partial(_by_score, score) if score else Floored(_FLOOR * rank)
+    return Rate(_FLOOR * rank, score)
 
 
 def discounted(rate: Rate, prices: FloatArray, price_power: float) -> Rate:
     """Divide a rate by this power of the price."""
     # A free row counts as far cheaper than any other, which keeps its rate finite.
     floor = prices[prices > 0].min() / 100
-    return partial(
-        _scaled, rate, np.maximum((floor / np.maximum(prices, floor)) ** price_power, 1e-100)
-    )
-
-
-def _by_score(score: Score, block: Table, _leverage: FloatArray, _rows: IntArray) -> FloatArray:
-    return score(block)
-
-
-def _scaled(
-    rate: Rate, factors: FloatArray, block: Table, leverage: FloatArray, rows: IntArray
-) -> FloatArray:
-    return rate(block, leverage, rows) * factors[rows]
+    factors = (floor / np.maximum(prices, floor)) ** price_power
+    return replace(rate, factors=np.maximum(factors, 1e-100))

@@ -14,11 +14,11 @@ from fewlabels._features.basis import Features
 from fewlabels._features.families.family import Family
 from fewlabels._pools.orthonormalize import features_over, unit_norm_basis
 from fewlabels._pools.pool import Pool
-from fewlabels._pools.sketch import Sketch, SketchRows, sketch_pool
+from fewlabels._pools.sketch import Sketch, SketchRows, evenly, sketch_pool
 from fewlabels._spectral_sampling.balanced import balanced_sample
 from fewlabels._spectral_sampling.bss import bss_near_orthonormal, bss_sample
 from fewlabels._spectral_sampling.constraints import Constraints
-from fewlabels._spectral_sampling.guidance import Guidance, balanced_rate, discounted, evenly
+from fewlabels._spectral_sampling.guidance import Guidance, balanced_rate, discounted
 from fewlabels._spectral_sampling.picks import (
     Allowance,
     DrawnRows,

@@ -18,9 +18,9 @@ from fewlabels._core.threads import cores
 from fewlabels._features.basis import Features
 from fewlabels._pools.pool import Pool
 from fewlabels._pools.prepared import Excerpt
-from fewlabels._pools.sketch import Rate, Sketch, SketchRows, by_leverage, sketch_pool
+from fewlabels._pools.sketch import Rate, Sketch, SketchRows, by_leverage, evenly, sketch_pool
 from fewlabels._spectral_sampling.balanced import candidates_per_cell
-from fewlabels._spectral_sampling.guidance import balanced_rate, evenly
+from fewlabels._spectral_sampling.guidance import balanced_rate
 from fewlabels._spectral_sampling.risk import Risk, WeightedSketch
 from fewlabels._tables.table import Table
 
