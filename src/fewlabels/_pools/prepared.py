@@ -145,8 +145,7 @@ class Prepared:
     def _points(self) -> Sample:
         """Drawn by leverage to hold the extremes, and with a fixed seed to be the same for all."""
         sketch = sketch_pool(self.pool, self.features, by_leverage, _SAMPLE_ROWS, seed=0)
-        shares = 1 / sketch.chances
-        return Sample(self.features.encoder, sketch.points, shares / shares.sum())
+        return Sample(self.features.encoder, sketch.points, sketch.shares)
 
     def notes(self, place: Callable[[int], str]) -> list[str]:
         """Cells that may be mistyped or misread. ``place`` names the row at a position."""

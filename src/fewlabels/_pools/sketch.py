@@ -88,6 +88,12 @@ class Sketch(SketchRows):
         """The probability with which each row is here. It stands for the inverse as many."""
         return -np.expm1(-self.rates * self.horizon)
 
+    @property
+    def shares(self) -> FloatArray:
+        """The share of the pool that each row stands for."""
+        counts = 1 / self.chances
+        return counts / counts.sum()
+
 
 @dataclass(frozen=True, eq=False)
 class _Arrivals:

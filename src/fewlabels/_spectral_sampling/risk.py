@@ -240,16 +240,12 @@ class WeightedSketch(SketchRows):
     in_sketch: IntArray
 
     @classmethod
-    def alone(cls, sketch: Sketch) -> WeightedSketch:
-        arrays = sketch.rows, sketch.points, sketch.vectors, sketch.rates
-        return cls(*arrays, 1 / sketch.chances, sketch.pool_size, 0, np.arange(len(sketch.rows)))
-
-    @classmethod
     def joining(cls, sketch: Sketch, in_hand: SketchRows) -> WeightedSketch:
         known, size = len(in_hand.rows), sketch.pool_size
-        if not known:
-            return cls.alone(sketch)
         others = np.flatnonzero(~np.isin(sketch.rows, in_hand.rows))
+        if not known:
+            arrays = sketch.rows, sketch.points, sketch.vectors, sketch.rates
+            return cls(*arrays, 1 / sketch.chances, size, known, others)
         return cls(
             rows=np.concatenate([in_hand.rows, sketch.rows[others]]),
             points=np.concatenate([in_hand.points, sketch.points[others]]),

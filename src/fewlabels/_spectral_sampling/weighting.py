@@ -7,7 +7,6 @@ have no known probabilities. They get the weights with the least risk, none belo
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -85,15 +84,12 @@ class Weighting:
         return self.raked(rows, calibrated_weights(self.reference, replace(labelled, rows=rows)))
 
     def raked(self, rows: IntArray, weights: FloatArray) -> FloatArray:
-        """Undo the preference for cheap rows."""
-        if self.prices is None or not self._is_tilted:
+        """Undo the preference for cheap rows, which only ``balanced`` has."""
+        if self.prices is None or self.method != "balanced":
             return weights
-        return raked_to_prices(weights, rows, self.prices)
-
-    @cached_property
-    def _is_tilted(self) -> bool:
-        pool = WeightedSketch.alone(self.reference)
-        return self.method == "balanced" and follow_the_columns(self.prices, pool)
+        logs = np.log(self.prices + self.prices.mean() / 100)
+        is_tilted = _follow_the_columns(logs, self.reference)
+        return _raked_to_prices(weights, rows, logs) if is_tilted else weights
 
 
 def calibrated_weights(sketch: Sketch, labelled: SketchRows) -> FloatArray:
@@ -158,7 +154,7 @@ def _least_risky(risk: Risk, count: int) -> FloatArray:
     return best.x * units
 
 
-def raked_to_prices(weights: FloatArray, rows: IntArray, prices: FloatArray) -> FloatArray:
+def _raked_to_prices(weights: FloatArray, rows: IntArray, logs: FloatArray) -> FloatArray:
     """Tilt the weights until the rows' mean log price is the pool's, as far as is safe.
 
     The least risky weights lean toward the many cheap rows. That would bias whatever goes
@@ -166,7 +162,7 @@ def raked_to_prices(weights: FloatArray, rows: IntArray, prices: FloatArray) -> 
     """
     from scipy.optimize import brentq
 
-    logs, own = np.log(prices + prices.mean() / 100), 1 / len(prices)
+    own = 1 / len(logs)
     gaps, extras = logs[rows] - logs.mean(), np.maximum(weights - own, 0)
     if not np.ptp(gaps) or not extras.any():
         return weights
@@ -182,12 +178,10 @@ def raked_to_prices(weights: FloatArray, rows: IntArray, prices: FloatArray) -> 
     return tilted(brentq(lambda tilt: tilted(tilt) @ gaps, -_MOST_TILT, _MOST_TILT))
 
 
-def follow_the_columns(prices: FloatArray | None, pool: WeightedSketch) -> bool:
-    """Whether a preference for cheap rows tilts the sample. Prices at random do not."""
-    if prices is None:
-        return False
-    logs = np.log(prices[pool.rows] + prices.mean() / 100)
-    logs -= pool.shares @ logs
-    explained = np.sum(((pool.shares * logs) @ pool.vectors) ** 2)
-    by_chance = pool.shares**2 @ squared_norms(pool.vectors)
-    return bool(explained > (_TILTING + by_chance) * (pool.shares @ logs**2))
+def _follow_the_columns(logs: FloatArray, sketch: Sketch) -> bool:
+    """Whether a preference for cheap rows tilts the sample. Log prices at random do not."""
+    shares = sketch.shares
+    gaps = logs[sketch.rows] - shares @ logs[sketch.rows]
+    explained = np.sum(((shares * gaps) @ sketch.vectors) ** 2)
+    by_chance = shares**2 @ squared_norms(sketch.vectors)
+    return bool(explained > (_TILTING + by_chance) * (shares @ gaps**2))
