@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -79,8 +80,8 @@ def balanced_sample(
         if not sketch.is_whole_pool and is_open.sum() < wanted:
             raise SketchTooShort
         while count:
-            covered = coverage(rated, count, seed) if guidance.fills_gaps else Coverage.none(pool)
-            cells = _cells(rated, allowance, covered, is_open, count, seed)
+            uncovered, known = _coverage(rated, count, guidance.fills_gaps, seed)
+            cells = _cells(rated, allowance, uncovered, known, is_open, count, seed)
             shortfall = cells.prices.min(axis=1).sum() - allowance.total
             if shortfall <= 0:
                 break
@@ -91,7 +92,7 @@ def balanced_sample(
         if picks is None and not guidance.swaps:
             picks = cells.first_draws(allowance.total)
         if picks is None:
-            picks = balance(Risk.of(pool, spread), cells, covered.weights, allowance.total)
+            picks = balance(Risk.of(pool, spread), cells, known, allowance.total)
     return replace(picks, indices=pool.in_sketch[picks.indices - pool.known])
 
 
@@ -116,21 +117,18 @@ def _affordable_count(pool: WeightedSketch, allowance: Allowance, is_open: BoolA
         return int(allowance.total)
     rates, counts = pool.rates[is_open], pool.counts[is_open]
     prices = allowance.prices[pool.rows[is_open]]
-    low, high = 0, len(rates)
-    while low < high:
-        count = (low + high + 1) // 2
-        included = chances(rates, counts, count)
-        if (included * counts) @ prices <= allowance.total * (1 + 1e-9):
-            low = count
-        else:
-            high = count - 1
-    return low
+
+    def expected_price(count: int) -> float:
+        return float((chances(rates, counts, count) * counts) @ prices)
+
+    return bisect(range(1, len(rates) + 1), allowance.total * (1 + 1e-9), key=expected_price)
 
 
 def _cells(
     pool: WeightedSketch,
     allowance: Allowance,
-    covered: Coverage,
+    uncovered: FloatArray,
+    known: FloatArray,
     is_open: BoolArray,
     count: int,
     seed: int,
@@ -138,7 +136,7 @@ def _cells(
     """One cell for each pick. A row that is certain to be picked is a cell of its own."""
     candidates = np.flatnonzero(is_open)
     rows, counts = pool.rows[candidates], pool.counts[candidates]
-    uncovered = covered.uncovered[candidates]
+    uncovered = uncovered[candidates]
     rates = pool.rates[candidates] * uncovered
     included = chances(rates, counts, count)
     masses = included * counts
@@ -155,7 +153,7 @@ def _cells(
     # Scale the weights so that, with the rows in hand, they carry the pool's leverage.
     leverage, unit = squared_norms(pool.vectors), uncovered / (included * pool.size)
     carried = masses * unit * leverage[candidates]
-    taken = covered.weights @ leverage[: pool.known] + carried[included == 1].sum()
+    taken = known @ leverage[: pool.known] + carried[included == 1].sum()
     if len(rest) and (wanted := pool.vectors.shape[1] - taken) > 0:
         unit[rest] *= wanted / carried[rest].sum()
 
@@ -345,27 +343,17 @@ def _first_affordable(prices: FloatArray, money: float) -> IntArray:
     return chosen
 
 
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """The share of each row left to new labels, and the weights of the old ones."""
+def _coverage(
+    pool: WeightedSketch, new_count: int, fills_gaps: bool, seed: int
+) -> tuple[FloatArray, FloatArray]:
+    """The share of each row that is left to new labels, and the weights of the old ones.
 
-    uncovered: FloatArray
-    weights: FloatArray
-
-    @classmethod
-    def none(cls, pool: WeightedSketch) -> Coverage:
-        """Each label in hand speaks only for itself."""
-        return cls(np.ones(len(pool.rows)), np.full(pool.known, 1 / pool.size))
-
-
-def coverage(pool: WeightedSketch, new_count: int, seed: int) -> Coverage:
-    """Cut the pool into districts worth a few labels each, and count the labels there.
-
-    A label speaks for one label's worth of its district. Where more crowd in than the
-    district is worth they share it, so a clump cannot speak for the rest of the pool.
+    The pool is cut into districts worth a few labels each. A label speaks for one label's worth
+    of its district. Where more crowd in than the district is worth they share it, so a clump
+    cannot speak for the rest of the pool. Without ``fills_gaps``, each speaks only for itself.
     """
-    if not (known := pool.known):
-        return Coverage.none(pool)
+    if not (known := pool.known) or not fills_gaps:
+        return np.ones(len(pool.rows)), np.full(known, 1 / pool.size)
     included = chances(pool.rates, pool.counts, known + new_count)
     masses = included * pool.counts
 
@@ -379,4 +367,4 @@ def coverage(pool: WeightedSketch, new_count: int, seed: int) -> Coverage:
             worth, labels = masses[district].sum(), np.count_nonzero(district < known)
             claims[district] = min(1.0, worth / max(labels, 1))
             left[district] = max(1 - labels / worth, _LEAST_UNCOVERED)
-    return Coverage(left, claims[:known] / (included[:known] * pool.size))
+    return left, claims[:known] / (included[:known] * pool.size)
