@@ -79,12 +79,8 @@ class PrincipalTerms:
         return cls(features, features.sizes[:, None] * axes / spreads)
 
     @property
-    def width(self) -> int:
-        return int(self.directions.shape[1])
-
-    @property
     def sizes(self) -> FloatArray:
-        return np.ones(self.width)
+        return np.ones(self.directions.shape[1])
 
     def __call__(self, points: FloatArray) -> FloatArray:
         return self.features.terms(points) @ self.directions

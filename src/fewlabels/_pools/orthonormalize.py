@@ -98,8 +98,9 @@ def _factor(
     pool: Pool, encoder: Encoder, expansion: Expansion | None, profile: Profile | None = None
 ) -> FloatArray:
     """A matrix F for which ``F.T @ F`` is the mean outer product of (1, terms)."""
-    pool = pool.widened((expansion or encoder).width)
-    if len(pool) <= (expansion or encoder).width // 2 and not len(pool.skipped):
+    width = len(expansion.sizes) if expansion else encoder.width
+    pool = pool.widened(width)
+    if len(pool) <= width // 2 and not len(pool.skipped):
         # So few rows are their own factor, and far smaller than their Gram matrix.
         points = encoder.encode(pool.take(np.arange(len(pool))))
         values = points if expansion is None else expansion(points)

@@ -20,14 +20,11 @@ class Expansion(Protocol):
     """A family's functions as learnt on one pool, the constant aside."""
 
     @property
-    def width(self) -> int: ...
-
-    @property
     def sizes(self) -> FloatArray:
         """How large each term should count where a penalty or a distance compares them."""
 
     def __call__(self, points: FloatArray) -> FloatArray:
-        """The terms at each point, of shape (n_rows, width)."""
+        """The terms at each point, of shape (n_rows, n_terms)."""
 
 
 @dataclass(frozen=True, eq=False)

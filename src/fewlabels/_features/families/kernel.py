@@ -95,10 +95,6 @@ class Landmarks:
         return replace(raw, mixtures=nystrom @ directions[:, leading] * scale)
 
     @property
-    def width(self) -> int:
-        return len(self.linear) + int(self.mixtures.shape[1])
-
-    @property
     def sizes(self) -> FloatArray:
         return np.append(self.linear, np.ones(self.mixtures.shape[1]))
 

@@ -66,10 +66,6 @@ class Products:
     linear: FloatArray
 
     @property
-    def width(self) -> int:
-        return len(self.linear) + len(self.factors)
-
-    @property
     def sizes(self) -> FloatArray:
         """Each degree together counts half as much as the one before."""
         degrees = (self.factors // len(self.shift)).sum(axis=1)

@@ -110,10 +110,6 @@ class Series:
     remainder: float
 
     @property
-    def width(self) -> int:
-        return self.products.width
-
-    @property
     def sizes(self) -> FloatArray:
         return self.products.sizes
 
