@@ -166,10 +166,6 @@ class Outlier:
         return np.abs(table.numeric([self.column])[:, 0] - self.typical) > self.reach
 
 
-# By column: the distances of its farthest cells, descending, and their positions.
-_Farthest = dict[str, tuple[FloatArray, IntArray]]
-
-
 def find_outliers(pool: Pool, sample: Table, moments: Moments) -> list[Outlier]:
     """Screen the columns by their extremes, and make a pass only if some are suspect."""
     suspects = {}
@@ -190,30 +186,20 @@ def find_outliers(pool: Pool, sample: Table, moments: Moments) -> list[Outlier]:
         return []
 
     outliers = []
-    for name, (distances, rows) in pool.summarise(partial(_in_block, suspects), _merge).items():
-        gaps = np.flatnonzero(distances[:-1] > _GAP * distances[1:])
-        if len(gaps):
+    distances, rows = map(np.vstack, zip(*pool.each(partial(_farthest, suspects)), strict=True))
+    for (name, typical), own, positions in zip(suspects.items(), distances.T, rows.T, strict=True):
+        order = np.argsort(-own)[:EXTREMES]
+        if len(gaps := np.flatnonzero(own[order[:-1]] > _GAP * own[order[1:]])):
             count = gaps[-1] + 1
-            reach, found = distances[count] * np.sqrt(_GAP), sorted(rows[:count].tolist())
-            outliers.append(Outlier(name, suspects[name], reach, tuple(found)))
+            reach, found = own[order[count]] * np.sqrt(_GAP), positions[order[:count]]
+            outliers.append(Outlier(name, typical, reach, tuple(sorted(found.tolist()))))
     return outliers
 
 
-def _in_block(typical: dict[str, float], block: Table, rows: IntArray) -> _Farthest:
-    return {
-        name: _farthest(np.nan_to_num(np.abs(block.numeric([name])[:, 0] - value)), rows)
-        for name, value in typical.items()
-    }
-
-
-def _merge(first: _Farthest, second: _Farthest) -> _Farthest:
-    return {
-        name: _farthest(np.r_[distances, second[name][0]], np.r_[rows, second[name][1]])
-        for name, (distances, rows) in first.items()
-    }
-
-
-def _farthest(distances: FloatArray, rows: IntArray) -> tuple[FloatArray, IntArray]:
-    some = np.argpartition(-distances, min(_MOST_CELLS, len(rows) - 1))[: _MOST_CELLS + 1]
-    order = some[np.argsort(-distances[some])]
-    return distances[order], rows[order]
+def _farthest(
+    typical: dict[str, float], block: Table, rows: IntArray
+) -> tuple[FloatArray, IntArray]:
+    """For each column, the distances of a block's farthest cells, and their positions."""
+    distances = np.nan_to_num(np.abs(block.numeric([*typical]) - np.array([*typical.values()])))
+    some = np.argpartition(-distances, min(_MOST_CELLS, len(rows) - 1), axis=0)[:EXTREMES]
+    return np.take_along_axis(distances, some, axis=0), rows[some]
