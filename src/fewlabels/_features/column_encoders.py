@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._core.errors import InputError, counted, quoted, unknown_column
-from fewlabels._core.progress import advance, progress
+from fewlabels._core.progress import advance, bar_if_watched, progress
 from fewlabels._core.threads import stop_if_asked
 from fewlabels._features.columns import USUAL_EXTENT, Column
 from fewlabels._features.pretrained import Pictures, Sentences
@@ -122,8 +122,6 @@ class ColumnEncoder:
         self, table: Table, column: str, on_key: Callable[[bytes], None] = lambda _: None
     ) -> dict[Any, bytes]:
         """Encode the new cells, and return every cell's digest. ``on_key`` gets each when done."""
-        from fewlabels._core.progress import bar_if_watched
-
         # Where there are no cells, a blank shows how wide the vectors are.
         cells = table.texts[column].unique(maintain_order=True).to_list()
         keys = {c: self.method.key(c, table.folder) for c in cells or [None] * (not self.known)}

@@ -18,7 +18,7 @@ from fewlabels._core.passes import Part, check_executor
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._pools.misreadings import unreadable
-from fewlabels._pools.pool import Pool
+from fewlabels._pools.pool import Pool, checked_rows
 from fewlabels._pools.ranges import Ranges
 from fewlabels._tables.in_memory import as_table
 from fewlabels._tables.matrices import (
@@ -27,6 +27,7 @@ from fewlabels._tables.matrices import (
     check_count,
     is_dask,
     is_sparse,
+    named_as,
     place_in_array,
 )
 from fewlabels._tables.source import DateOrder, DecimalMark, reading_of
@@ -91,24 +92,22 @@ def _in_memory(data: Any, name: str, encoder: Encoder | None) -> tuple[Pool, lis
         return data, []
     if isinstance(data, Table):
         return Pool.of(data), []
-    if encoder is not None and encoder.columns[0].role == "wide":
-        matrix = _checked(data if is_sparse(data) else as_matrix(data, name), name)
-        check_count(name, matrix.shape[1], int(encoder.columns[0].extent))
-        return _wide_pool(matrix, name), []
+    is_wide = encoder is not None and encoder.columns[0].role == "wide"
     if not is_sparse(data) and encoder is None:
         table, notes = as_table(data, name, checked=False)
         place = partial(place_in_array, name, table.numeric_names)
         return replace(Pool.of(table), place=place), notes
-    if not is_sparse(data):
+    if not is_sparse(data) and not is_wide:
         table, notes = _read(data, name, encoder)
         return Pool.of(table), notes
 
-    matrix = _checked(data, name)
+    matrix = _checked(data if is_sparse(data) else as_matrix(data, name), name)
     n_rows, width = matrix.shape
-    if encoder is None and width > _NARROW:
-        return _wide_pool(matrix, name), []
     if encoder is not None:
-        check_count(name, width, len(encoder.columns))
+        check_count(name, width, _n_columns(encoder))
+    if is_wide or (encoder is None and width > _NARROW):
+        _refuse(matrix, np.isnan(matrix.data), name)
+        return Pool.of(_wide_table(matrix)), []
     step = max(_PART_CELLS // max(width, 1), 1)
     pieces = {start: matrix[start : start + step] for start in range(0, max(n_rows, 1), step)}
     parts = [
@@ -123,20 +122,22 @@ def mapped_pool(
 ) -> tuple[Pool, list[str]]:
     """The pool that a user's own features make of their rows."""
     matrix = family._matrix(as_rows(rows, name))
-    if encoder is not None:
-        first = encoder.columns[0]
-        width = int(first.extent) if first.role == "wide" else len(encoder.columns)
-        if matrix.shape[1] != width:
-            raise InputError(
-                f"{family._name} gives {matrix.shape[1]:,} values a row, and gave {width:,} for "
-                "the pool. It must give the same functions every time."
-            )
+    if encoder is not None and matrix.shape[1] != _n_columns(encoder):
+        raise InputError(
+            f"{family._name} gives {matrix.shape[1]:,} values a row, and gave "
+            f"{_n_columns(encoder):,} for the pool. It must give the same functions every time."
+        )
     if family._is_sketch:
-        return Pool.of(wide_table(matrix)), []
+        return Pool.of(_wide_table(matrix)), []
     return as_pool(matrix, name, encoder)
 
 
-def wide_table(matrix: Wide) -> Table:
+def _n_columns(encoder: Encoder) -> int:
+    first = encoder.columns[0]
+    return int(first.extent) if first.role == "wide" else len(encoder.columns)
+
+
+def _wide_table(matrix: Wide) -> Table:
     return Table({}, np.empty((matrix.shape[0], 0)), np.empty(0), {}, matrix)
 
 
@@ -160,11 +161,6 @@ def _checked(data: Any, name: str) -> Sparse:
     matrix = as_sparse(data)
     _refuse(matrix, np.abs(matrix.data, dtype=np.float64) > LARGEST_VALUE, name)
     return matrix
-
-
-def _wide_pool(matrix: Sparse, name: str) -> Pool:
-    _refuse(matrix, np.isnan(matrix.data), name)
-    return Pool.of(wide_table(matrix))
 
 
 def _refuse(matrix: Sparse, wrong: np.ndarray, name: str) -> None:
@@ -201,17 +197,8 @@ class Scan:
 
     def take(self, rows: ArrayLike) -> pl.DataFrame:
         """The rows at these 0-based positions, with every column as the file has it."""
-        positions = np.asarray(rows)
-        is_valid = (
-            positions.dtype.kind in "iu" and ((positions >= 0) & (positions < len(self))).all()
-        )
-        if positions.ndim != 1 or (positions.size and not is_valid):
-            raise InputError(
-                f"rows must list whole-number positions from 0 to {len(self) - 1:,}, "
-                "such as a selection's rows."
-            )
         with self._watched():
-            return self._table.take(positions.astype(np.int64)).frame
+            return self._table.take(checked_rows(rows, len(self))).frame
 
     def _pool(self, encoder: Encoder | None, executor: Any) -> tuple[Pool, list[str]]:
         head = self._table.head
@@ -302,7 +289,6 @@ def pool_of_pieces(
 ) -> Pool:
     """Type a table's pieces as a pool, with ``as_table``'s arguments. Notes go to the head's."""
     from fewlabels._tables.column_types import typed_table
-    from fewlabels._tables.matrices import named_as
     from fewlabels._tables.survey import typed_parts
     from fewlabels._tables.text import declared_codes
 

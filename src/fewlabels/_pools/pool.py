@@ -10,8 +10,10 @@ from itertools import starmap
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fewlabels._core.arrays import IntArray
+from fewlabels._core.errors import InputError
 from fewlabels._core.passes import Part, in_pairs, mapped, merged, shipped, within
 from fewlabels._core.threads import stop_if_asked
 from fewlabels._tables.table import Table
@@ -161,6 +163,18 @@ class Pool:
             ]
         kept = [part for part in parts if len(within(self.skipped, part)) < part.n_rows]
         return kept or list(self.parts[:1])
+
+
+def checked_rows(rows: ArrayLike, n_rows: int) -> IntArray:
+    """Check the positions that a user gives to ``take``."""
+    positions = np.asarray(rows)
+    is_valid = positions.dtype.kind in "iu" and ((positions >= 0) & (positions < n_rows)).all()
+    if positions.ndim != 1 or (positions.size and not is_valid):
+        raise InputError(
+            f"rows must list whole-number positions from 0 to {n_rows - 1:,}, "
+            "such as a selection's rows."
+        )
+    return positions.astype(np.int64)
 
 
 def _slices(table: Table, width: int) -> Iterator[tuple[int, Table]]:

@@ -20,7 +20,8 @@ from fewlabels._core.arrays import EPSILON, BoolArray, FloatArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._features.columns import Column, unused
 from fewlabels._features.families.family import check_whole
-from fewlabels._pools.range_inputs import Columns, Factor, Steps
+from fewlabels._pools.pool import checked_rows
+from fewlabels._pools.range_inputs import Columns, Factor, Steps, factor_of, in_full, read_entries
 from fewlabels._tables.source import folded
 
 if TYPE_CHECKING:
@@ -70,9 +71,6 @@ class Ranges:
         candidates: int = CANDIDATES,
         seed: int = 0,
     ) -> None:
-        # It brings msgspec, which a pool of plain numbers need not wait for.
-        from fewlabels._pools.range_inputs import factor_of, in_full, read_entries
-
         place = "Ranges"
         if isinstance(inputs, str | PathLike):
             place, inputs = str(inputs), read_entries(Path(inputs))
@@ -119,11 +117,7 @@ class Ranges:
 
     def take(self, rows: ArrayLike) -> pl.DataFrame:
         """The candidates at these 0-based positions, such as a selection's rows."""
-        positions = np.asarray(rows)
-        is_valid = positions.dtype.kind in "iu" and np.isin(positions, range(len(self))).all()
-        if positions.ndim != 1 or (positions.size and not is_valid):
-            raise InputError(f"rows must list whole-number positions from 0 to {len(self) - 1:,}.")
-        return self._frame[positions.astype(np.int64)]
+        return self._frame[checked_rows(rows, len(self))]
 
     @property
     def _size(self) -> float:
@@ -244,7 +238,6 @@ def _column(cells: pl.Series, factor: Factor) -> Column:
 class Constraint:
     """A constraint that ``weights @ (*inputs, 1)`` is at most 0, is below it, or equals it."""
 
-    text: str
     weights: FloatArray
     is_strict: bool
     is_equality: bool
@@ -273,9 +266,7 @@ def parse(text: str, names: list[str], place: str) -> Iterator[Constraint]:
         for op, (left, right) in zip(map(type, tree.ops), pairwise(sides), strict=True):
             if not (left - right)[:-1].any():
                 raise InputError(f"depends on no input. {_FORM}")
-            yield Constraint(
-                text, _SIGNS[op] * (left - right), op in (ast.Lt, ast.Gt), op is ast.Eq
-            )
+            yield Constraint(_SIGNS[op] * (left - right), op in (ast.Lt, ast.Gt), op is ast.Eq)
     except InputError as error:
         raise InputError(f"{place}: the constraint {quoted(text)} {error}") from None
     except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError):
