@@ -8,7 +8,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray
 from fewlabels._features.encoder import Encoder
-from fewlabels._features.families.family import Expansion
+from fewlabels._features.families.family import Expansion, Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +64,8 @@ class PrincipalTerms:
     directions: FloatArray
 
     @classmethod
-    def learn(
-        cls, features: Features, points: FloatArray, shares: FloatArray, count: int
-    ) -> PrincipalTerms:
-        terms = features.terms(points) * features.sizes
+    def learn(cls, features: Features, sample: Sample, count: int) -> PrincipalTerms:
+        terms, shares = features.terms(sample.points) * features.sizes, sample.shares
         weighted = (terms - shares @ terms) * np.sqrt(shares)[:, None]
         # The smaller of the two Gram matrices has the same eigenvalues.
         is_wide = len(weighted) < weighted.shape[1]

@@ -120,10 +120,17 @@ class Prepared:
 
     def plan(self, count: int | None) -> Plan:
         """The features for this many labels in all, or for an epsilon, which needs no count."""
-        if count not in self._plans:
-            features = self._family_features(count if self.family._follows_budget else None)
-            self._plans[count] = Plan.of(self.pool, features, count, lambda: self._points)
-        return self._plans[count]
+        if count in self._plans:
+            return self._plans[count]
+        basis = features = self._family_features(count if self.family._follows_budget else None)
+        rank, projection = features.rank, features.encoder.projection
+        if projection:
+            rank = min(rank + projection.rank - projection.width, len(self.pool))
+        if count is not None and (count < rank or projection):
+            directions = max(count // _LABELS_PER_DIRECTION, 1)
+            leading = PrincipalTerms.learn(features, self._points, directions)
+            basis = features_over(self.pool, features.encoder, leading)
+        return self._plans.setdefault(count, Plan(features, basis, rank, count))
 
     def excerpt(self, plan: Plan, rows: IntArray, seed: int) -> Excerpt:
         table, size = self.pool.take(rows), len(self.pool)
@@ -188,21 +195,6 @@ class Plan:
     basis: Features
     rank: int
     count: int | None
-
-    @classmethod
-    def of(
-        cls, pool: Pool, features: Features, count: int | None, sample: Callable[[], Sample]
-    ) -> Plan:
-        projection = features.encoder.projection
-        rank = features.rank
-        if projection:
-            rank = min(rank + projection.rank - projection.width, len(pool))
-        if count is None or (count >= rank and not projection):
-            return cls(features, features, rank, count)
-        points = sample()
-        directions = max(count // _LABELS_PER_DIRECTION, 1)
-        leading = PrincipalTerms.learn(features, points.points, points.shares, directions)
-        return cls(features, features_over(pool, features.encoder, leading), rank, count)
 
     @property
     def is_regularised(self) -> bool:
