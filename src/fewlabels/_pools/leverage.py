@@ -48,7 +48,7 @@ def is_plain(encoder: Encoder) -> bool:
 
 def leverage_scorer(features: Features) -> Scorer:
     if features.expansion is None and is_plain(features.encoder):
-        return partial(_from_cells, features, SquaredNorm.of(*affine_basis(features)))
+        return partial(_from_cells, features, SquaredNorm(*affine_basis(features)))
     return partial(_from_vectors, features)
 
 
@@ -71,25 +71,18 @@ def _from_cells(features: Features, norm: SquaredNorm, block: Table) -> FloatArr
     return leverage
 
 
-@dataclass(frozen=True, eq=False)
 class SquaredNorm:
     """|(x - centers) linear + offset|^2 for each row x, as |x root|^2 + x . slopes + constant.
 
     Where it is safe, the last two take in the centres, which saves a sweep over the cells.
     """
 
-    centers: Shift | None
-    root: FloatArray
-    slopes: FloatArray
-    constant: float
-
-    @classmethod
-    def of(cls, centers: FloatArray, linear: FloatArray, offset: FloatArray) -> SquaredNorm:
-        root = np.ascontiguousarray(triangular_factor(linear.T).T)
-        if is_near := np.sum((np.abs(centers) @ np.abs(root)) ** 2) < _LARGEST_SQUARE:
+    def __init__(self, centers: FloatArray, linear: FloatArray, offset: FloatArray) -> None:
+        self.root = np.ascontiguousarray(triangular_factor(linear.T).T)
+        if is_near := np.sum((np.abs(centers) @ np.abs(self.root)) ** 2) < _LARGEST_SQUARE:
             offset = offset - centers @ linear
-        shift = None if is_near else Shift(centers)
-        return cls(shift, root, 2 * linear @ offset, float(offset @ offset))
+        self.centers = None if is_near else Shift(centers)
+        self.slopes, self.constant = 2 * linear @ offset, float(offset @ offset)
 
     def __call__(self, numbers: NDArray[Any]) -> FloatArray:
         pieces, ones = [], np.ones(self.root.shape[1])
@@ -146,7 +139,7 @@ class Shortlist:
         sizes, axes = np.linalg.eigh(products / len(rows) / spreads / spreads[:, None])
         sizes = np.sqrt(np.maximum(sizes, _RIDGE))
         whitening = axes / sizes / spreads[:, None]
-        squares = SquaredNorm.of(moments.mean, whitening, np.zeros(width))(block.numbers)
+        squares = SquaredNorm(moments.mean, whitening, np.zeros(width))(block.numbers)
 
         patience = KEPT_ROWS / (2 * width * pool_size)
         is_kept = -np.log(row_uniforms(seed, Stream.ARRIVAL, rows)) <= patience * (squares + width)

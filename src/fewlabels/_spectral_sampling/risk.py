@@ -66,7 +66,7 @@ class Risk:
         if rank > _MOST_RANK:
             none = np.empty((len(noise), 0), np.float32)
             return cls(vectors, gram, none, noise + _BENDS, pool.size)
-        shapes = Shapes.learn(*pool.sample(_SAMPLE_ROWS))
+        shapes = Shapes(*pool.sample(_SAMPLE_ROWS))
         values, variances, local = _unexplained(shapes, pool)
         # Where the basis explains nearly all of a kind of shape, the rest is not blown up.
         bends = _BENDS / max(variances[: shapes.n_bends].sum(), 1e-2)
@@ -165,7 +165,6 @@ def _ranks(points: FloatArray, shares: FloatArray) -> Polylines:
     return Polylines(knots, ranks)
 
 
-@dataclass(frozen=True, eq=False)
 class Shapes:
     """Bends along single columns, and Matérn bumps that let columns act together.
 
@@ -173,33 +172,19 @@ class Shapes:
     other rows together nor passes for ordinary.
     """
 
-    ranks: Polylines
-    rank_scales: FloatArray
-    bent: IntArray
-    centres: FloatArray
-    mixing: FloatArray
-
-    @classmethod
-    def learn(cls, points: FloatArray, shares: FloatArray) -> Shapes:
+    def __init__(self, points: FloatArray, shares: FloatArray) -> None:
         """Learn the shapes from a sample in random order."""
-        ranks = _ranks(points, shares)
-        ranked = ranks(points.T).T
+        self.ranks = _ranks(points, shares)
+        ranked = self.ranks(points.T).T
         spreads = [np.sqrt(shares @ (each - shares @ each) ** 2) for each in (points, ranked)]
-        rank_scales = spreads[0] / np.maximum(spreads[1], 0.01)
-        bent = np.flatnonzero([len(values) > 2 for values in ranks.knots])
-        bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
-        centres = ((points + ranked * rank_scales) / 2)[:_CENTRES]
-        among = _bumps(centres, centres) + 1e-3 * np.eye(len(centres))
-        mixing = np.linalg.inv(np.linalg.cholesky(among)).T
-        return cls(ranks, rank_scales, bent, centres, mixing)
-
-    @property
-    def n_bends(self) -> int:
-        return (len(_WAVES) + 1) * len(self.bent)
-
-    @property
-    def width(self) -> int:
-        return self.n_bends + len(self.centres)
+        self.rank_scales = spreads[0] / np.maximum(spreads[1], 0.01)
+        bent = np.flatnonzero([len(values) > 2 for values in self.ranks.knots])
+        self.bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
+        self.centres = ((points + ranked * self.rank_scales) / 2)[:_CENTRES]
+        among = _bumps(self.centres, self.centres) + 1e-3 * np.eye(len(self.centres))
+        self.mixing = np.linalg.inv(np.linalg.cholesky(among)).T
+        self.n_bends = (len(_WAVES) + 1) * len(self.bent)
+        self.width = self.n_bends + len(self.centres)
 
     def fill(self, values: NDArray[np.float32], points: FloatArray) -> FloatArray:
         """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""

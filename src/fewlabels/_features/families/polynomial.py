@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement, groupby
+from itertools import combinations_with_replacement, groupby, pairwise
 from math import comb
 
 import numpy as np
@@ -40,7 +40,7 @@ class Polynomial(Family):
         check_whole(self.degree, "degree", 1, MAX_DEGREE)
 
     def _expansion(self, sample: Sample, count: int | None) -> Products | None:
-        variables = Variables.of(sample, self.degree)
+        variables = Variables(sample, self.degree)
         check_size(variables.count, self.degree)
         return variables.products(self.degree) if self.degree > 1 else None
 
@@ -91,17 +91,10 @@ class Products:
         return np.hstack([points, products.T]) if len(self.linear) else products.T
 
 
-@dataclass(frozen=True, eq=False)
 class Variables:
     """What polynomials are built from. Variables of one group are a column's indicators."""
 
-    sample: Sample
-    mix: FloatArray
-    groups: list[list[int]]
-    degree: int
-
-    @classmethod
-    def of(cls, sample: Sample, degree: int) -> Variables:
+    def __init__(self, sample: Sample, degree: int) -> None:
         """Decorrelate the continuous columns, which leaves their polynomials' span the same."""
         encoder, width = sample.encoder, sample.points.shape[1]
         spans = [encoder.spans[column.name] for column in encoder.used if column.width > 1]
@@ -115,10 +108,10 @@ class Variables:
         if axes.shape[0] == axes.shape[1]:
             # The symmetric choice leaves columns that are already uncorrelated as they are.
             axes = axes @ (axes / np.linalg.norm(axes, axis=0)).T
-        mix = np.hstack([mix, np.eye(width)[:, continuous] @ axes])
+        self.mix = np.hstack([mix, np.eye(width)[:, continuous] @ axes])
         ends = np.cumsum([*map(len, groups), *[1] * axes.shape[1]]).tolist()
-        numbered = [list(range(start, end)) for start, end in zip([0, *ends], ends, strict=False)]
-        return cls(sample, mix, numbered, degree)
+        self.groups = [list(range(start, end)) for start, end in pairwise([0, *ends])]
+        self.sample, self.degree = sample, degree
 
     def count(self, degree: int) -> int:
         """How many terms a degree has, the constant included, without listing them."""

@@ -80,7 +80,7 @@ class Taylor(Family):
             return Landmarks.learn(sample, "relu", count)
         present = (np.flatnonzero(activation.series(_MAX_DEGREE)[1:]) + 1).tolist()
         top = self.degree or present[-1]
-        variables = Variables.of(sample, top)
+        variables = Variables(sample, top)
 
         def terms(degree: int) -> int:
             if self.bias:
