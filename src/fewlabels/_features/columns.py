@@ -40,7 +40,7 @@ _COMMON_SHARE = 0.005
 # Rarer blanks are accidents. As a category of their own they would attract labels.
 _MEANINGFUL_BLANK_SHARE = 0.2
 
-_ID_NAME = re.compile(
+ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|key|serial|barcode)|id[\W_].*|index|idx|no\.?|nr\.?|#"
     r"|unnamed(: | column )\d+"
     r"|(row|record|sample|case)[\W_]?(number|num|no\.?|nr\.?|id))"
@@ -139,7 +139,7 @@ def plan_numeric(name: str, kind: Kind, summary: NumberSummary, n_rows: int) -> 
 
     # Values alone cannot tell an ID from a dose or a year, so the name must agree.
     counts_rows = kind == "number" and summary.distinct_whole_numbers
-    if counts_rows and _ID_NAME.fullmatch(name):
+    if counts_rows and ID_NAME.fullmatch(name):
         return unused(name, kind, "it looks like an ID (by its name, and no number repeats)")
     treatment = {"number": "a number", "boolean": "yes or no", "date": "a date, in days"}[kind]
     treatment = f"used as {treatment}"
@@ -237,11 +237,8 @@ def spelling_notes(column: Column, n_rows: int) -> list[str]:
     named = {
         level: share for level, share in zip(column.levels, column.shares, strict=True) if level
     }
-    if twins := _near_twins(named):
-        return [
-            f"Column {quoted(column.name)}: {listed(twins)} are kept as different categories. "
-            "If they mean the same, spell them alike."
-        ]
+    if notes := twin_notes(column.name, named):
+        return notes
     if single := [level for level, share in named.items() if share * n_rows < 1.5]:
         return [
             f"Column {quoted(column.name)}: a category of one row takes a label of its own. "
@@ -250,18 +247,17 @@ def spelling_notes(column: Column, n_rows: int) -> list[str]:
     return []
 
 
-def _near_twins(texts: Iterable[str]) -> list[str]:
-    """Two values that differ only in case, spacing, letter width or a final full stop."""
+def twin_notes(name: str, texts: Iterable[str]) -> list[str]:
+    """Point out two values that differ only in case, spacing, letter width or a final full stop."""
     seen: dict[str, str] = {}
     for text in sorted(texts):
         key = "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
         if seen.setdefault(key, text) != text:
-            return [seen[key], text]
+            return [
+                f"Column {quoted(name)}: {listed([seen[key], text])} are kept as different "
+                "categories. If they mean the same, spell them alike."
+            ]
     return []
-
-
-def as_copy(column: Column, original: Column) -> Column:
-    return unused(column.name, column.kind, f"it is a copy of {quoted(original.name)}")
 
 
 def with_spectrum(columns: tuple[Column, ...], sample: Table, given: Any) -> tuple[Column, ...]:

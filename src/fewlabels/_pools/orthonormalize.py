@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray
+from fewlabels._core.errors import quoted
 from fewlabels._core.linalg import RANK_TOLERANCE, whitening
 from fewlabels._features.basis import Features
-from fewlabels._features.columns import Column, as_copy
+from fewlabels._features.columns import Column, unused
 from fewlabels._features.encoder import Encoder
 from fewlabels._features.families.family import Expansion
 from fewlabels._pools.leverage import is_plain
@@ -162,6 +163,7 @@ def _copies(encoder: Encoder, factor: FloatArray) -> dict[str, Column]:
             left = features[:, span] - theirs @ np.linalg.lstsq(theirs, features[:, span])[0]
             noise = min(rounding[span.start] + original.rounding, 1e-4) + 10 * RANK_TOLERANCE
             if np.linalg.norm(left, axis=0).max() <= noise:
-                copies[column.name] = as_copy(column, original)
+                reason = f"it is a copy of {quoted(original.name)}"
+                copies[column.name] = unused(column.name, column.kind, reason)
                 break
     return copies

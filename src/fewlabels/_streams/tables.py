@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray
 from fewlabels._core.errors import POOL_ROW, InputError, listed, quoted
-from fewlabels._features.columns import _ID_NAME, SAVED_INDEX, Column, spelling_notes
+from fewlabels._features.columns import ID_NAME, SAVED_INDEX, twin_notes
 from fewlabels._importance_updates.inputs import check_importances, check_numbers
 from fewlabels._labels.class_names import class_name
 from fewlabels._labels.labels import Class, Labels
@@ -159,13 +159,11 @@ def _note_spellings(source: Source, names: list[str]) -> None:
     for name in names:
         if (cells := guarded(source.frame[name])).n_unique() <= _MOST_CATEGORIES:
             texts = plain_text(as_text(cells.unique())).drop_nulls().unique()
-            words = tuple(texts.filter(texts.str.contains(r"\p{L}")))
-            column = Column(name, "text", "category", "", levels=words, shares=(1.0,) * len(words))
-            source.notes.extend(spelling_notes(column, n_rows=2))
+            source.notes.extend(twin_notes(name, texts.filter(texts.str.contains(r"\p{L}"))))
 
 
 def _is_id(source: Source, name: str) -> bool:
-    if not _ID_NAME.fullmatch(name) or source.frame.height < _ENOUGH_FOR_AN_ID:
+    if not ID_NAME.fullmatch(name) or source.frame.height < _ENOUGH_FOR_AN_ID:
         return False
     cells = as_text(source.frame[name])
     return cells.str.contains("^[0-9]+$").all() and cells.n_unique() == len(cells)
