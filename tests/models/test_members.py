@@ -21,7 +21,7 @@ from fewlabels._models.fitting import as_problem
 from fewlabels._models.gaussian_process.additive import LabelledTerms, additive_processes
 from fewlabels._models.joint import Conditioned
 from fewlabels._models.logistic import newton
-from fewlabels._models.ridge import RidgePath, inverse_root, ridge_at
+from fewlabels._models.ridge import inverse_root, ridge_at, ridge_path
 from fewlabels._models.scikit_learn import forest
 from tests.helpers import curved_labels, design, skewed_pool
 
@@ -39,9 +39,8 @@ def test_ridge_and_its_held_out_labels_are_those_of_scikit_learns_refits(n_colum
 
     whole = refit(slice(None))
     held_out = [refit(np.arange(20) != row).predict(columns)[row] for row in range(20)]
-    path, penalty = RidgePath.of(columns, labels, weights), np.array([0.7])
-    both = (*path.solve(penalty), path.held_out(penalty)), ridge_at(columns, labels, weights, 0.7)
-    for parts in both:
+    path = ridge_path(columns, labels, weights, np.array([0.7]))
+    for parts in path, ridge_at(columns, labels, weights, 0.7):
         assert np.concatenate(parts, axis=None) == pytest.approx(
             np.r_[whole.intercept_, whole.coef_, held_out]
         )
@@ -174,8 +173,8 @@ def test_ridge_holds_out_all_the_copies_of_a_row_together():
     ]
     expected = [refit.predict(columns)[row] for row, refit in enumerate(refits)]
     assert ridge_at(columns, labels, weights, 0.7, copies)[2][:, 0] == pytest.approx(expected)
-    path = RidgePath.of(columns, labels, weights)
-    assert path.held_out(np.array([0.7]), copies)[:, 0] == pytest.approx(expected)
+    path = ridge_path(columns, labels, weights, np.array([0.7]), copies)
+    assert path[2][:, 0] == pytest.approx(expected)
 
 
 def test_the_process_does_as_well_as_scikit_learns_tuned_one():

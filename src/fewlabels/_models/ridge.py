@@ -21,49 +21,32 @@ _MOST_ANCHORS = 2000
 _FAINT = 1e-12
 
 
-@dataclass(frozen=True, eq=False)
-class RidgePath:
-    """Minimisers of ``sum(weights * (labels - c - design @ b)**2) + penalty * |b|**2``."""
+def ridge_path(
+    design: FloatArray,
+    labels: FloatArray,
+    weights: FloatArray,
+    penalties: FloatArray,
+    copies: IntArray | None = None,
+    groups: IntArray | None = None,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Minimise ``sum(weights * (labels - c - design @ b)**2) + penalty * |b|**2``.
 
-    labels: FloatArray
-    shares: FloatArray
-    center: FloatArray
-    left: FloatArray
-    sizes: FloatArray
-    right: FloatArray
-    total: float
-
-    @classmethod
-    def of(cls, design: FloatArray, labels: FloatArray, weights: FloatArray) -> RidgePath:
-        shares = weights / weights.sum()
-        center = shares @ design
-        centred = (design - center) * np.sqrt(shares)[:, None]
-        left, sizes, right = thin_svd(centred)
-        return cls(labels, shares, center, left, sizes, right, float(weights.sum()))
-
-    def solve(self, penalties: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The intercepts, and the slopes as one column for each penalty."""
-        gains = self.sizes / (self.sizes**2 + penalties[:, None] / self.total)
-        slopes = self.right.T @ (gains * (self._weighted_labels @ self.left)).T
-        return self.shares @ self.labels - self.center @ slopes, slopes
-
-    def held_out(
-        self, penalties: FloatArray, copies: IntArray | None = None, groups: IntArray | None = None
-    ) -> FloatArray:
-        """The held-out predictions, of shape (n_labels, n_penalties)."""
-        kept = (self.sizes**2 / (self.sizes**2 + penalties[:, None] / self.total)).T
-        weighted = self._weighted_labels
-        residuals = weighted[:, None] - self.left @ (kept * (weighted @ self.left)[:, None])
-        hat, roots = self.shares[:, None] + self.left**2 @ kept, np.sqrt(self.shares)[:, None]
-        if groups is not None:
-            factors = (np.hstack([roots, self.left * np.sqrt(own)]) for own in kept.T)
-            shifts = list(map(partial(held_out_shifts, groups=groups), factors, residuals.T))
-            return self.labels[:, None] - (residuals + np.transpose(shifts)) / roots
-        return self.labels[:, None] - held_out_errors(residuals / roots, hat, copies)
-
-    @property
-    def _weighted_labels(self) -> FloatArray:
-        return (self.labels - self.shares @ self.labels) * np.sqrt(self.shares)
+    Returns the intercepts, the slopes and the held-out labels, with a column for each penalty.
+    """
+    shares, penalties = weights / weights.sum(), penalties[:, None] / weights.sum()
+    center, level, roots = shares @ design, shares @ labels, np.sqrt(shares)[:, None]
+    left, sizes, right = thin_svd((design - center) * roots)
+    centred = (labels - level) * roots[:, 0]
+    slopes = right.T @ (sizes / (sizes**2 + penalties) * (centred @ left)).T
+    kept = (sizes**2 / (sizes**2 + penalties)).T
+    residuals = centred[:, None] - left @ (kept * (centred @ left)[:, None])
+    if groups is None:
+        errors = held_out_errors(residuals / roots, shares[:, None] + left**2 @ kept, copies)
+    else:
+        factors = (np.hstack([roots, left * np.sqrt(own)]) for own in kept.T)
+        shifts = list(map(partial(held_out_shifts, groups=groups), factors, residuals.T))
+        errors = (residuals + np.transpose(shifts)) / roots
+    return level - center @ slopes, slopes, labels[:, None] - errors
 
 
 def ridge_at(
@@ -74,7 +57,7 @@ def ridge_at(
     copies: IntArray | None = None,
     groups: IntArray | None = None,
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """The intercepts, slopes and held-out labels for one penalty, quicker than ``RidgePath``.
+    """The intercepts, slopes and held-out labels for one penalty, quicker than ``ridge_path``.
 
     The ``labels`` may have several columns.
     """
@@ -107,8 +90,9 @@ def ridge(problem: Problem) -> Candidate:
 
 def _averaged(problem: Problem, span: Span) -> Candidate:
     labels, shares = problem.targets[:, 0], problem.shares
-    path = RidgePath.of(span.design, labels, shares)
-    held_out = path.held_out(_PENALTIES, problem.copies, problem.groups)
+    intercepts, slopes, held_out = ridge_path(
+        span.design, labels, shares, _PENALTIES, problem.copies, problem.groups
+    )
     losses = shares @ (held_out - labels[:, None]) ** 2 + np.finfo(float).tiny
     count = len(labels) / design_effect(held_out[:, losses.argmin()] - labels, problem.groups)
     odds = (losses.min() / losses) ** (count / 2) + 1e-300
@@ -117,7 +101,6 @@ def _averaged(problem: Problem, span: Span) -> Candidate:
     spread = shares @ (labels - shares @ labels) ** 2
     odds *= _PENALTIES * spread >= min(losses.min(), spread) / len(labels) / 10
     odds = odds[:, None] / odds.sum()
-    intercepts, slopes = path.solve(_PENALTIES)
     return Candidate("ridge", span.lines(intercepts @ odds, slopes @ odds), held_out @ odds)
 
 
