@@ -97,7 +97,7 @@ def likelihood():
     table = pd.DataFrame(POOL[:, :2]).assign(side=np.where(POOL[:, 2] > 0, "left", "right"))
     problem = problem_of(table, LABELS, 40)
     labels, further = problem.targets[:, 0], skewed_pool(40, 2) / 3
-    found = LabelledTerms.of(problem).likelihood(np.arange(40), labels / labels.std())
+    found = LabelledTerms(problem).likelihood(np.arange(40), labels / labels.std())
     return replace(found, family=further @ further.T)
 
 

@@ -147,7 +147,7 @@ class DifferenceEstimator:
         whole: FloatArray | None = None,
     ) -> Totals:
         """Estimate the groups' totals, which keep to ``bounds`` and add up to the ``whole``."""
-        parts = [_GroupTotal.of(self, groups, group, bounds) for group in range(len(groups.names))]
+        parts = [_GroupTotal(self, groups, group, bounds) for group in range(len(groups.names))]
         values = np.array([part.value for part in parts])
         if whole is not None:
             doubts = np.array([part.variance for part in parts])
@@ -258,7 +258,6 @@ class Totals:
     upper: FloatArray
 
 
-@dataclass(frozen=True, eq=False)
 class _GroupTotal:
     """One group's total, with the variance and the third cumulant of its error.
 
@@ -270,25 +269,15 @@ class _GroupTotal:
         The totals that the bounds allow.
     """
 
-    value: FloatArray
-    variance: FloatArray
-    skew: FloatArray
-    freedom: float
-    unseen: FloatArray
-    range: FloatArray
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         estimator: DifferenceEstimator,
         groups: GroupSums,
         group: int,
         bounds: tuple[float, float],
-    ) -> _GroupTotal:
-        own, others = (
-            estimator.take(np.flatnonzero(groups.of_labelled == group)),
-            groups.counts[group],
-        )
+    ) -> None:
+        own = estimator.take(np.flatnonzero(groups.of_labelled == group))
+        others = groups.counts[group]
         measured, errors = own.values.sum(axis=0), own.values - own.expected
         is_judged = own.is_judged
         errors, weights = errors[is_judged], own.weights[is_judged]
@@ -305,29 +294,31 @@ class _GroupTotal:
         pulls = sums_by(clusters, pulls, count)
         reach = weights @ (weights + 1) if count else others * (others + 1)
         seen = np.sum(pulls**2, axis=0) * count * estimator.design_effect
-        usual = _usual_variance(estimator, groups, group)
+        # The variance of one row's error is the model's, unless that is far below the average.
+        expected = groups.variances[group] / max(others, 1)
+        usual = np.maximum(expected, estimator.mean_squared_error / 4)
         prior = _PRIOR_LABELS * is_group
-        freedom = max(count - 1, 0) + prior
-        variance = (seen + prior * reach * usual) / max(freedom, 1)
+        self.freedom = max(count - 1, 0) + prior
+        variance = (seen + prior * reach * usual) / max(self.freedom, 1)
         # A correction within its own noise mostly adds noise. It shrinks by a quarter of a
         # standard error at most, and a large one is taken in full.
         size = correction @ correction
         correction *= size / (size + variance.sum() / 4) if size else 0.0
-        value = measured + groups.values[group] + correction
+        self.value = measured + groups.values[group] + correction
         limits = own.is_limit.sum()
         # No label checks how far beyond their limits the values lie, so all may be off together.
         beyond = weights @ own.gaps[is_judged] + own.gaps.sum()
-        variance += limits * usual + (beyond / 2) ** 2
+        self.variance = variance + limits * usual + (beyond / 2) ** 2
+        self.skew = 2 * np.sum(pulls**3, axis=0)
 
         exact, n_open = own.values[~own.is_limit].sum(axis=0), others + limits
-        ends = [exact + (n_open * end if n_open else 0.0) for end in bounds]
-        unseen = np.zeros((2, len(value)))
-        if others:
+        self.range = np.array([exact + (n_open * end if n_open else 0.0) for end in bounds])
+        self.unseen = np.zeros((2, len(self.value)))
+        if others and self.freedom and estimator.shows_errors:
             mean = groups.values[group] / others
-            unseen = estimator.unseen(mean, count, bounds) * np.sqrt(reach / max(count, 1))
-        if others and not (freedom and estimator.shows_errors):
-            unseen = np.full(unseen.shape, np.inf)
-        return cls(value, variance, 2 * np.sum(pulls**3, axis=0), freedom, unseen, np.array(ends))
+            self.unseen = estimator.unseen(mean, count, bounds) * np.sqrt(reach / max(count, 1))
+        elif others:
+            self.unseen[:] = np.inf
 
     def arm(self, sign: int, level: float) -> FloatArray:
         """The distance to one end of the interval.
@@ -348,9 +339,3 @@ class _GroupTotal:
         widening = stdtrit(max(self.freedom, 1), tail) / ndtri(tail)
         arm = _UNSEEN * finite + spread * np.maximum(score, 0) * widening
         return np.where(np.isinf(unseen), np.inf, arm)
-
-
-def _usual_variance(estimator: DifferenceEstimator, groups: GroupSums, group: int) -> FloatArray:
-    """The variance of one row's error: the model's, unless that is far below the average."""
-    expected = groups.variances[group] / max(groups.counts[group], 1)
-    return np.maximum(expected, estimator.mean_squared_error / 4)

@@ -72,7 +72,7 @@ def for_the_best(evidence: Evidence) -> Guidance:
             every = [sign * model.training.labels for model, sign in signed]
             objective = HypervolumeGain(signed, ParetoFront.of(merits, every))
         else:
-            objective = UpperBoundGain.of(*signed[0], merits[:, 0], first.find)
+            objective = UpperBoundGain(*signed[0], merits[:, 0], first.find)
     bounded = dict.fromkeys(each.target for each in criteria.requirements)
     judges = {
         target: own
@@ -123,7 +123,6 @@ def unseen_class(criterion: Criterion, labels: Labels) -> str | None:
     return f"No label says {quoted(criterion.find)} yet{seen}."
 
 
-@dataclass(frozen=True, eq=False)
 class UpperBoundGain:
     """How far a row's upper bound lies beyond the good rows in hand, on the model's scale.
 
@@ -137,21 +136,15 @@ class UpperBoundGain:
         The most deviations in a hope.
     """
 
-    models: list[tuple[Calibrated, int]]
-    good: float
-    error: float
-    boldest: float
-
-    @classmethod
-    def of(
-        cls, model: Calibrated, sign: int, merits: FloatArray, find: str | None
-    ) -> UpperBoundGain:
+    def __init__(self, model: Calibrated, sign: int, merits: FloatArray, find: str | None) -> None:
+        self.models = [(model, sign)]
         values = (scale := model.main_scale)(model.training.labels)
         # Until a row meets the requirements, any that does is good.
         good = np.quantile(sign * scale(sign * merits), 0.75) if len(merits) else min(sign * values)
         error = np.sqrt(np.mean((scale(model.held_out[:, 0]) - values) ** 2))
+        self.good, self.error = float(good), max(error, 1e-6 * values.std())
         # Every row of a class is a find, so long shots pay less there.
-        return cls([(model, sign)], float(good), max(error, 1e-6 * values.std()), 1 if find else 3)
+        self.boldest = 1 if find else 3
 
     def gain(self, table: Table) -> Gain:
         ((model, sign),) = self.models

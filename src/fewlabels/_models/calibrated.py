@@ -116,7 +116,7 @@ class Calibrated(Regression):
             return np.c_[self.predict(some), self._surroundings.deviations(some)]
 
         (means, deviations), errors = np.hsplit(inputs.in_chunks(both), 2), self.errors
-        rows = ErrorCovariates.of(errors.scale(means[:, 0]), inputs, deviations[:, 0])
+        rows = ErrorCovariates(errors.scale(means[:, 0]), inputs, deviations[:, 0])
         doubts = self._beyond_the_labels(inputs, rows.centers)
         if self.linear and (blanks := self._of_blanks(table)).any():
             doubts = np.hypot(doubts, errors.scale(means[:, 0] + np.sqrt(blanks)) - rows.centers)
@@ -215,7 +215,7 @@ class CovariateBuilder:
         self._process = covariance and Conditioned(covariance, rows.points[firsts[self._anchors]])
 
     def of(self, inputs: Inputs, centers: FloatArray) -> ErrorCovariates:
-        return ErrorCovariates.of(centers, inputs, inputs.in_chunks(self.deviations))
+        return ErrorCovariates(centers, inputs, inputs.in_chunks(self.deviations))
 
     def of_labelled(self, centers: FloatArray) -> ErrorCovariates:
         """Each as if it had no label."""

@@ -20,7 +20,6 @@ from fewlabels._models.problem import Inputs
 _HEIGHTS = np.linspace(0, 1, 6)
 
 
-@dataclass(frozen=True, eq=False)
 class ErrorCovariates:
     """The covariates that may foretell the size of some rows' errors.
 
@@ -34,14 +33,10 @@ class ErrorCovariates:
         The model's own standard deviation, up to a common factor.
     """
 
-    centers: FloatArray
-    places: FloatArray
-    deviations: FloatArray
-
-    @classmethod
-    def of(cls, centers: FloatArray, rows: Inputs, deviations: FloatArray) -> ErrorCovariates:
-        """Gather them. Many columns are left out, since the labels could not tell which matter."""
-        return cls(centers, rows.points[:, : None if rows.points.shape[1] <= 30 else 0], deviations)
+    def __init__(self, centers: FloatArray, rows: Inputs, deviations: FloatArray) -> None:
+        self.centers, self.deviations = centers, deviations
+        # Many columns are left out, since the labels could not tell which matter.
+        self.places = rows.points[:, : None if rows.points.shape[1] <= 30 else 0]
 
 
 @dataclass(frozen=True, eq=False)

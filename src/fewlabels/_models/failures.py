@@ -230,10 +230,10 @@ def best_region(
     if not conditions:
         return (), -np.inf
     values = np.nan_to_num([each.values(table) for each in conditions], nan=-np.inf).T
-    search, boxes, found = _Search.of(values, failed), list[Box](), []
+    search, boxes, found = _Search(values, failed), list[Box](), []
     while len(boxes) < _MOST_BOXES and (cuts := search.best_box()):
         boxes.append(tuple(replace(conditions[at], **search.gap(cuts, at)) for at in cuts))
-        search = search.taking(cuts)
+        search.take(cuts)
         found.append((tuple(boxes), search.evidence({})))
     return max(found, key=lambda each: each[1], default=((), -np.inf))
 
@@ -251,35 +251,27 @@ def _conditions(columns: list[Column], table: Table) -> Iterator[Condition]:
             yield Condition(name, kind, "", 1)
 
 
-@dataclass(frozen=True, eq=False)
 class _Search:
     """The greedy search for boxes of failures.
 
     ``taken`` marks the rows of the boxes found so far, for which ``spent`` was charged.
     """
 
-    values: FloatArray
-    order: Any
-    charges: FloatArray
-    failed: BoolArray
-    taken: BoolArray
-    spent: float = 0.0
-
-    @classmethod
-    def of(cls, values: FloatArray, failed: BoolArray) -> _Search:
-        order = np.argsort(-values, axis=0, kind="stable")
-        ranked = np.take_along_axis(values, order, axis=0)
+    def __init__(self, values: FloatArray, failed: BoolArray) -> None:
+        self.values, self.failed = values, failed
+        self.order = np.argsort(-values, axis=0, kind="stable")
+        ranked = np.take_along_axis(values, self.order, axis=0)
         edges = np.maximum((ranked[1:] < ranked[:-1]).sum(axis=0), 1)
-        charges = np.log(values.shape[1]) + _EDGE_CHARGE * np.log(edges)
-        return cls(values, order, charges, failed, np.zeros(len(failed), dtype=bool))
+        self.charges = np.log(values.shape[1]) + _EDGE_CHARGE * np.log(edges)
+        self.taken, self.spent = np.zeros(len(failed), dtype=bool), 0.0
 
     def inside(self, cuts: _Cuts, but: int | None = None) -> BoolArray:
         kept = [at for at in cuts if at != but]
         return ~self.taken & (self.values[:, kept] >= [cuts[at] for at in kept]).all(axis=1)
 
-    def taking(self, cuts: _Cuts) -> _Search:
-        spent = self.spent + self.charges[list(cuts)].sum()
-        return replace(self, taken=self.taken | self.inside(cuts), spent=spent)
+    def take(self, cuts: _Cuts) -> None:
+        self.spent += self.charges[list(cuts)].sum()
+        self.taken |= self.inside(cuts)
 
     def evidence(self, cuts: _Cuts) -> float:
         inside = self.inside(cuts) & bool(cuts)

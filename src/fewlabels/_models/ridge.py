@@ -120,40 +120,34 @@ class Lines:
         return values
 
 
-@dataclass(frozen=True, eq=False)
 class Span:
-    """The labelled rows' coordinates, of mean squared length 1 about their mean.
+    """The labelled rows' coordinates, their ``design``, of mean squared length 1 about their mean.
 
-    They keep the rows' inner products, so a penalty on them is one on the slopes.
+    They keep the rows' inner products, so a penalty on them is one on the slopes. ``n_terms`` keeps
+    just the first terms, without the wide block.
     """
 
-    design: FloatArray
-    _anchors: Inputs | None
-    _axes: FloatArray
-
-    @classmethod
-    def of(cls, inputs: Inputs, n_terms: int | None = None) -> Span:
-        """Find the coordinates. ``n_terms`` keeps just the first terms, without the wide block."""
-        terms, anchors = inputs.terms[:, :n_terms], None
+    def __init__(self, inputs: Inputs, n_terms: int | None = None) -> None:
+        terms, self._anchors = inputs.terms[:, :n_terms], None
         if inputs.wide is None or n_terms:
             _, sizes, directions = thin_svd(terms)
             axes = directions[sizes >= _FAINT * sizes[0]].T
             design = terms @ axes
         else:
             some = evenly_spaced(len(inputs), _MOST_ANCHORS)
-            anchors = inputs.take(some)
+            self._anchors = anchors = inputs.take(some)
             inner = terms @ anchors.terms.T + inner_products(inputs.wide, anchors.wide)
             axes = inverse_root(inner[some])
             design = inner @ axes
         scale = np.sqrt(design.var(axis=0).sum()) or 1.0
-        return cls(design / scale, anchors, axes / scale)
+        self.design, self._axes = design / scale, axes / scale
 
     @classmethod
     def choices(cls, inputs: Inputs) -> list[Span]:
         """The spans with the wide block and, since remarks may be beside the point, without it."""
         plain = inputs.features.encoder.plain_width
         optional = inputs.wide is not None and plain and inputs.features.expansion is None
-        return [cls.of(inputs), cls.of(inputs, plain)] if optional else [cls.of(inputs)]
+        return [cls(inputs), cls(inputs, plain)] if optional else [cls(inputs)]
 
     def lines(self, intercepts: FloatArray, coordinates: FloatArray) -> Lines:
         """The functions with these coefficients on the design."""

@@ -15,7 +15,7 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import matern
 from fewlabels._models.blend import HOPELESS, log_density, rescaled
-from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
+from fewlabels._models.gaussian_process.column_terms import ColumnTerms
 from fewlabels._models.gaussian_process.likelihood import (
     DENSE,
     SPARSE,
@@ -50,7 +50,6 @@ class AdditiveProcess:
         return self.lines.predict(inputs) + terms.values @ self.slopes + curves @ self.duals
 
 
-@dataclass(frozen=True, eq=False)
 class LabelledTerms:
     """The labelled rows' terms and noises, which are the same on every scale.
 
@@ -62,24 +61,18 @@ class LabelledTerms:
         An indicator for each group. Without them, the curves would bend to tell groups apart.
     """
 
-    columns: ColumnTerms
-    terms: Terms
-    span: Span | None
-    noises: FloatArray
-    offsets: FloatArray
-
-    @classmethod
-    def of(cls, problem: Problem) -> LabelledTerms:
-        columns, inputs = ColumnTerms.learn(problem.sample), problem.inputs
+    def __init__(self, problem: Problem) -> None:
+        self.columns, inputs = ColumnTerms.learn(problem.sample), problem.inputs
+        self.terms = self.columns.of(inputs)
         is_plain = inputs.wide is None and not inputs.features.expansion
-        span = None if is_plain and columns.n_groups > 1 else Span.of(inputs)
+        self.span = None if is_plain and self.columns.n_groups > 1 else Span(inputs)
         # A label that stands for many rows is trusted a little more. Replicates split their
         # row's weight, which makes none of them noisier.
         noises = np.bincount(problem.copies, problem.shares)[problem.copies] ** -0.25
-        groups, offsets = problem.groups, np.empty((len(problem), 0))
+        self.noises = noises / (problem.shares @ noises)
+        groups, self.offsets = problem.groups, np.empty((len(problem), 0))
         if groups is not None and groups.max() < MOST_CENTERS:
-            offsets = np.eye(groups.max() + 1)[groups]
-        return cls(columns, columns.of(inputs), span, noises / (problem.shares @ noises), offsets)
+            self.offsets = np.eye(groups.max() + 1)[groups]
 
     @property
     def family(self) -> FloatArray:
@@ -95,16 +88,16 @@ class LabelledTerms:
 
 def additive_processes(problem: Problem) -> list[Candidate]:
     """One for each scale that suits the labels, and a sparse one on the best of those."""
-    layout, tunings = LabelledTerms.of(problem), list[_Tuning]()
+    layout, tunings = LabelledTerms(problem), list[_Tuning]()
     for scale in problem.scales:
         start = tunings[0].settings if tunings else None
-        tunings.append(_Tuning.of(problem, layout, scale, DENSE, start))
+        tunings.append(_Tuning(problem, layout, scale, DENSE, start))
     # A lump has no density, so then only the held-out errors can compare the scales.
     least = -np.inf if problem.is_lumpy else max(each.density for each in tunings) - HOPELESS
     found = [each.fitted() for each in tunings if each.density >= least]
     if layout.columns.n_groups > 1:
         scale = min(found, key=lambda each: problem.loss(each.held_out)).scale
-        found.append(_Tuning.of(problem, layout, scale, SPARSE, None).fitted())
+        found.append(_Tuning(problem, layout, scale, SPARSE, None).fitted())
     return found
 
 
@@ -121,31 +114,20 @@ def standardisation(labels: FloatArray) -> tuple[float, float]:
     return float(bulk.mean()), float(bulk.std()) or 1.0
 
 
-@dataclass(frozen=True, eq=False)
 class _Tuning:
     """A process's settings on one scale, from ``some`` of the labels.
 
     ``excesses`` are the factors by which each label's noise is found to exceed the usual variance.
     """
 
-    problem: Problem
-    layout: LabelledTerms
-    scale: Scale
-    some: IntArray
-    likelihood: Likelihood
-    settings: FloatArray
-    excesses: FloatArray
-    density: float
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         problem: Problem,
         layout: LabelledTerms,
         scale: Scale,
         hyperprior: Hyperprior,
         settings: FloatArray | None,
-    ) -> _Tuning:
+    ) -> None:
         values, some = scale(problem.targets[:, 0]), evenly_spaced(len(problem), MOST_TUNED)
         level, spread = standardisation(values)
         labels, usual = (values - level) / spread, layout.noises[some]
@@ -161,8 +143,9 @@ class _Tuning:
             squares = excesses[some] * (1 + noises * (dual**2 - precisions))
             excesses[some] = _excesses(problem, errors, squares)
         assert settings is not None
-        density = log_density(scale, values[some], problem.bounded(errors * spread))
-        return cls(problem, layout, scale, some, likelihood, settings, excesses, density)
+        self.problem, self.layout, self.scale, self.some = problem, layout, scale, some
+        self.likelihood, self.settings, self.excesses = likelihood, settings, excesses
+        self.density = log_density(scale, values[some], problem.bounded(errors * spread))
 
     def fitted(self) -> Candidate:
         problem, layout, some = self.problem, self.layout, self.some

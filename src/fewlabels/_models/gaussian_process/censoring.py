@@ -39,7 +39,7 @@ def imputed(problem: Problem, sides: IntArray) -> Imputed:
     labels = problem.targets[:, 0]
     if not sides.any():
         return Imputed(labels, labels)
-    layout = LabelledTerms.of(problem)
+    layout = LabelledTerms(problem)
     each = (_on_scale(layout, labels, sides, scale) for scale in problem.scales)
     return max(each, key=lambda found: found.log_density)
 
@@ -71,7 +71,7 @@ def saturating_process(problem: Problem) -> list[Candidate]:
     sides = (labels == ends[1]) * 1 - (labels == ends[0])
     if np.count_nonzero(sides) < 3 or len(np.unique(labels)) < 8:
         return []
-    layout, level, spread = LabelledTerms.of(problem), labels.mean(), labels.std()
+    layout, level, spread = LabelledTerms(problem), labels.mean(), labels.std()
     likelihood, settings, (values, extras, _, deviations) = _stand_ins(
         layout, (labels - level) / spread, sides
     )
