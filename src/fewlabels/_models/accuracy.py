@@ -174,10 +174,9 @@ def pool_error(
     # The expected squares are a model too. It is a little off, and more so from few labels for
     # each unknown. What limits hide, or a search avoids, is known only from the model.
     doubt = min(problem.excerpt.plan.rank, 20) / 5 * np.sum(np.bincount(units, shares) ** 2)
-    draws *= random.lognormal(
-        0, np.sqrt(0.1**2 + doubt + problem.hidden**2 + (problem.sought / 2) ** 2), _DRAWS
-    )
-    lower, upper = np.quantile(draws / now, tails(problem.level)).tolist()
+    unknown = problem.hidden**2 + (problem.options.sought / 2) ** 2
+    draws *= random.lognormal(0, np.sqrt(0.1**2 + doubt + unknown), _DRAWS)
+    lower, upper = np.quantile(draws / now, tails(problem.options.level)).tolist()
     return now, (min(lower, 1.0), max(upper, 1.0))
 
 

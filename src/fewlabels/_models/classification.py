@@ -226,7 +226,7 @@ def _error_rate(problem: Problem, held_out: FloatArray, others: FloatArray) -> E
     count = problem.pool_size - len(problem) or len(problem)
     rates = curves(log_odds(pool)).mean(axis=1)
     pools = np.random.default_rng(0).binomial(count, rates) / count
-    lower, upper = np.quantile(pools, tails(problem.level))
+    lower, upper = np.quantile(pools, tails(problem.options.level))
     value = float(np.median(rates))
     return Estimate(value, min(float(lower), value), max(float(upper), value))
 

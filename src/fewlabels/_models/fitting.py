@@ -51,7 +51,7 @@ def fit_posterior(
         kind = replace(kind, notes=(*kind.notes, _ONE_GROUP))
     with cores():
         if isinstance(labels.target, ClassTarget):
-            problem = replace(as_problem(excerpt, labels, weights), level=options.level)
+            problem = replace(as_problem(excerpt, labels, weights), options=options)
             training = _training_set(problem, labels.values, weights, [], keeps_basis=False)
             found = Classification.of(training, labels.target, problem, kind.fit(problem, None))
             return replace(found, notes=kind.notes, level=options.level)
@@ -72,25 +72,16 @@ def _regression(
         typos = confirmed_typos(excerpt.outliers, plan.features, excerpt.table, values, weights)
     problem = as_problem(replace(excerpt, table=corrected(excerpt.table, typos)), labels, weights)
     bounds = options.bounds_for(labels.inner_values, kind.adapts)
-    problem = replace(problem, scales=options.scales_for(labels, kind.adapts))
-    filled = imputed(problem, labels.sides)
-    problem = replace(
-        problem,
-        targets=clipped(filled.means, bounds)[:, None],
-        sought=options.sought,
-        level=options.level,
-        hidden=float(np.mean(labels.sides != 0)),
-    )
-    training = _training_set(
-        problem, clipped(filled.draws, bounds), weights, typos, keeps_basis=alpha is not None
-    )
+    problem = replace(problem, scales=options.scales_for(labels, kind.adapts), options=options)
+    means, draws = (clipped(each, bounds) for each in imputed(problem, labels.sides))
+    problem = replace(problem, targets=means[:, None], hidden=float(np.mean(labels.sides != 0)))
+    training = _training_set(problem, draws, weights, typos, keeps_basis=alpha is not None)
     plain = LeastSquaresRegression(training, (), alpha, bounds, level=options.level)
     candidates = kind.fit(problem, plain.linear)
     fitted: Regression = Calibrated.of(plain, problem, candidates) if candidates else plain
     if not options.bounds and _points_through_zero(fitted, problem, labels):
-        return _regression(
-            excerpt, labels, weights, kind, replace(options, bounds=(None, bounds[1]))
-        )
+        options = replace(options, bounds=(None, bounds[1]))
+        return _regression(excerpt, labels, weights, kind, options)
     return replace(fitted, notes=(*kind.notes, *_notes(plain, fitted.accuracy.now, excerpt)))
 
 
@@ -113,20 +104,12 @@ def _training_set(
     typos: list[Outlier],
     keeps_basis: bool,
 ) -> TrainingSet:
-    plan, points = problem.excerpt.plan, problem.inputs.points
-    features = plan.features
+    excerpt, points, features = problem.excerpt, problem.inputs.points, problem.inputs.features
     if not keeps_basis:
         # Only least squares needs it, and for a wide pool it is large to store.
-        features = replace(features, transform=np.empty((0, plan.rank)))
+        features = replace(features, transform=np.empty((0, excerpt.plan.rank)))
     return TrainingSet(
-        features,
-        typos,
-        problem.excerpt.rows,
-        points,
-        labels,
-        weights,
-        problem.pool_size,
-        problem.groups,
+        features, typos, excerpt.rows, points, labels, weights, excerpt.pool_size, problem.groups
     )
 
 

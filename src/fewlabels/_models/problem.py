@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, Wide
 from fewlabels._features.basis import Features
-from fewlabels._models.options import LEVEL, LINEAR, Scale, is_usual_value, winsorised
+from fewlabels._models.options import LINEAR, Options, Scale, is_usual_value, winsorised
 from fewlabels._pools.prepared import Excerpt
 from fewlabels._tables.table import Table
 
@@ -126,8 +126,6 @@ class Problem:
         The sampling weights, scaled to sum to 1.
     scales : tuple of Scale
         Those that a model of numbers may try.
-    sought : int
-        1 in a search for the largest labels, and -1 in one for the smallest.
     hidden : float
         The share of the targets that stand in for limits.
     """
@@ -137,9 +135,8 @@ class Problem:
     shares: FloatArray
     excerpt: Excerpt
     scales: tuple[Scale, ...] = (LINEAR,)
-    sought: int = 0
     hidden: float = 0.0
-    level: float = LEVEL
+    options: Options = field(default_factory=Options)
 
     def __len__(self) -> int:
         return len(self.targets)

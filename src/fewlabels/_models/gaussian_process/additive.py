@@ -133,7 +133,7 @@ class _Tuning:
         labels, usual = (values - level) / spread, layout.noises[some]
         # The process could bend to meet a gross label, so one starts out as noise.
         beyond = (centred := labels - np.median(labels)) - problem.bounded(centred)
-        excesses = 1 + 10 * beyond**2 * (problem.sought * beyond <= 0)
+        excesses = 1 + 10 * beyond**2 * (problem.options.sought * beyond <= 0)
         likelihood = replace(layout.likelihood(some, labels[some]), hyperprior=hyperprior)
         for steps in (30, 8) if settings is None else (10, 5):
             likelihood = replace(likelihood, noises=usual * excesses[some])
@@ -211,4 +211,4 @@ def _excesses(problem: Problem, errors: FloatArray, squares: FloatArray) -> Floa
     freedom = 100 if problem.is_lumpy else FREEDOM
     excesses = (freedom + squares) / (freedom + 1)
     # A label far better than expected is just what a search is after.
-    return np.where(problem.sought * errors > 0, np.minimum(excesses, 1), excesses)
+    return np.where(problem.options.sought * errors > 0, np.minimum(excesses, 1), excesses)

@@ -22,26 +22,18 @@ from fewlabels._models.problem import Candidate, Inputs, Member, Problem
 _SWEEPS, _DAMPING = 8, 0.6
 
 
-@dataclass(frozen=True, eq=False)
-class Imputed:
+def imputed(problem: Problem, sides: IntArray) -> tuple[FloatArray, FloatArray]:
     """The labels with each limit replaced: by its expected value, and by one typical draw.
 
-    Models learn best from the first. Their errors are honest only against the second.
+    Models learn best from the first. Their errors are honest only against the second. ``sides`` is
+    -1 for a label below its value, 1 above, and 0 if exact.
     """
-
-    means: FloatArray
-    draws: FloatArray
-    log_density: float = 0.0
-
-
-def imputed(problem: Problem, sides: IntArray) -> Imputed:
-    """Impute the limits. ``sides`` is -1 for a label below its value, 1 above, and 0 if exact."""
     labels = problem.targets[:, 0]
     if not sides.any():
-        return Imputed(labels, labels)
+        return labels, labels
     layout = LabelledTerms(problem)
     each = (_on_scale(layout, labels, sides, scale) for scale in problem.scales)
-    return max(each, key=lambda found: found.log_density)
+    return max(each, key=lambda found: found[0])[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +101,10 @@ def _stand_ins(
     return tuned, settings, found
 
 
-def _on_scale(layout: LabelledTerms, labels: FloatArray, sides: IntArray, scale: Scale) -> Imputed:
+def _on_scale(
+    layout: LabelledTerms, labels: FloatArray, sides: IntArray, scale: Scale
+) -> tuple[float, FloatArray, FloatArray]:
+    """The labels' log density on the scale, then the two results of ``imputed``."""
     from scipy.special import log_ndtr, ndtri_exp
 
     values = scale(labels)
@@ -127,9 +122,7 @@ def _on_scale(layout: LabelledTerms, labels: FloatArray, sides: IntArray, scale:
 
     # These quantiles are even over the limits, so the draws add little chance of their own.
     draws = beyond((np.cumsum(sides != 0) * GOLDEN + 0.5) % 1 * 0.98 + 0.01)
-    return Imputed(
-        beyond((np.arange(15)[:, None] + 0.5) / 15).mean(axis=0), draws, float(log_density)
-    )
+    return float(log_density), beyond((np.arange(15)[:, None] + 0.5) / 15).mean(axis=0), draws
 
 
 def _propagated(
