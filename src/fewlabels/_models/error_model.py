@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray
-from fewlabels._models.least_squares import plotting_positions
+from fewlabels._models.least_squares import weighted_quantiles
 from fewlabels._models.options import Scale, winsorised
 from fewlabels._models.problem import Inputs
 
@@ -100,11 +100,11 @@ class ErrorModel:
             nearness = np.exp(-(((self.heights - height) / _HEIGHTS[1]) ** 2) / 2)
             shares = self.shares * (nearness + 0.04)
             lower, upper = (
-                sign * _quantiles(sign * self.scores, shares, (1 + inner) / 2, freedom)
+                sign * weighted_quantiles(sign * self.scores, shares, (1 + inner) / 2, freedom)
                 for sign in (-1, 1)
             )
-            middle = _quantiles(self.scores, shares, np.array([0.5]), freedom)
-            half = _quantiles(np.abs(self.scores - middle), shares, inner, freedom)
+            middle = weighted_quantiles(self.scores, shares, np.array([0.5]), freedom)
+            half = weighted_quantiles(np.abs(self.scores - middle), shares, inner, freedom)
             # Few labels show each tail poorly, so the two are drawn halfway toward one another.
             table.append((np.where(sides < 0, lower, upper) + middle + sides * half) / 2)
         gaps = np.abs(self._heights(rows.centers)[:, None] - _HEIGHTS) / _HEIGHTS[1]
@@ -140,17 +140,3 @@ def _gamma_regression(
         slopes += 0.7 * inverse @ (1.5 * surprises @ causes - penalties * slopes)
     hat = np.minimum(1.5 * np.einsum("ij,ij->i", causes @ inverse, causes), 0.5)
     return slopes, causes @ slopes - hat / (1 - hat) * surprises
-
-
-def _quantiles(
-    values: FloatArray, shares: FloatArray, levels: FloatArray, freedom: float
-) -> FloatArray:
-    """Weighted, and past the largest value with Student's tail."""
-    values, known = plotting_positions(values, shares)
-    found = np.interp(levels, known, values)
-    if (is_past := levels > known[-1]).any():
-        from scipy.special import stdtrit
-
-        last, wanted = (stdtrit(freedom, (1 + each) / 2) for each in (known[-1], levels[is_past]))
-        found[is_past] += abs(values[-1]) * (wanted / last - 1)
-    return found

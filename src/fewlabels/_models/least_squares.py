@@ -194,26 +194,33 @@ class LinearFit:
         return size_quantile(np.abs(self.noise[kept]), self.shares[kept], level, self.freedom)
 
 
-def plotting_positions(values: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """The values in ascending order, and the level of the quantile that each stands for."""
+def weighted_quantiles(
+    values: FloatArray,
+    shares: FloatArray,
+    levels: FloatArray,
+    freedom: float,
+    from_zero: bool = False,
+) -> FloatArray:
+    """Past the largest value the tail is Student's. Sizes rise to their smallest ``from_zero``."""
     order = np.argsort(values)
-    shares = shares[order] / shares.sum()
+    values, shares = values[order], shares[order] / shares.sum()
     # With equal weights these are the ranks over n + 1, as in conformal prediction.
     typical = shares @ shares
-    return values[order], (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
+    known = (shares.cumsum() - shares / 2 + typical / 2) / (1 + typical)
+    found = np.interp(levels, np.append(0, known), np.append(0 if from_zero else values[0], values))
+    if (is_past := levels > known[-1]).any():
+        from scipy.special import stdtrit
+
+        last, wanted = (stdtrit(freedom, (1 + each) / 2) for each in (known[-1], levels[is_past]))
+        found[is_past] += abs(values[-1]) * (wanted / last - 1)
+    return found
 
 
 def size_quantile(sizes: FloatArray, shares: FloatArray, level: float, freedom: float) -> float:
-    """The weighted quantile of errors' sizes, with Student's tail past the largest."""
+    """The weighted quantile of errors' sizes, which is infinite if there are none."""
     if not len(sizes):
         return np.inf
-    sizes, levels = plotting_positions(sizes, shares)
-    if level > levels[-1]:
-        from scipy.special import stdtrit
-
-        last, wanted = stdtrit(max(freedom, 1), (1 + np.array([levels[-1], level])) / 2)
-        return float(sizes[-1] * wanted / last)
-    return float(np.interp(level, np.append(0, levels), np.append(0, sizes)))
+    return weighted_quantiles(sizes, shares, np.array([level]), max(freedom, 1), True).item()
 
 
 @dataclass(frozen=True)
