@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -82,7 +82,7 @@ def for_the_best(evidence: Evidence) -> Guidance:
     named = [criteria.objective, *criteria.requirements]
     notes = [note for each in named if (note := unseen_class(each, targets[each.target]))]
     if objective or judges:
-        pick = ConfidenceBound(evidence, criteria, objective, judges)
+        pick = partial(_confidence_bound, evidence, Acquisition(criteria, objective, judges))
         return Guidance(pick=pick, notes=tuple(notes))
     notes.append(
         f"A search needs {_LEAST_LABELS} labels that are not all equally good, so these rows are "
@@ -167,7 +167,7 @@ class Acquisition:
     criteria: Criteria
     objective: UpperBoundGain | HypervolumeGain | None
     judges: dict[str, Posterior]
-    log_prices: FloatArray | None
+    log_prices: FloatArray | None = None
 
     def of(self, table: Table, rows: IntArray) -> Callable[..., FloatArray]:
         """The rows' values, as a function of a ``Gain``'s arguments and the judges' variances."""
@@ -192,45 +192,32 @@ class Acquisition:
         return self.of(table, rows)(None, 1, [1] * len(self.judges), True, False)
 
 
-@dataclass(frozen=True, eq=False)
-class ConfidenceBound:
-    """Chooses a batch one row at a time, conditioning the posteriors on each."""
-
-    evidence: Evidence
-    criteria: Criteria
-    objective: UpperBoundGain | HypervolumeGain | None
-    judges: dict[str, Posterior]
-
-    def __call__(self, constraints: Constraints, allowance: Allowance) -> IntArray:
-        prepared, n_labelled = self.evidence.prepared, len(constraints.labeled)
-        worth, seed = self._worth(constraints, allowance), self.evidence.seed + n_labelled
-        pool = prepared.pool.without(constraints.closed).widened(len(prepared.features.sizes))
-        size = max(3 * SAMPLE_ROWS, _most_rows(constraints, allowance))
-        screen = Screen(worth.roughly, size, seed)
-        found = pool.summarise(screen, screen.merge)
-        # Pending rows will soon be known, and failed ones never, so neither is worth exploring.
-        labels = [self.evidence.targets[each.target] for each in self.criteria.objectives]
-        failed = reduce(np.union1d, (each.failed for each in labels))
-        measured = reduce(np.intersect1d, (each.measured for each in labels))
-        tried = np.setdiff1d(np.union1d(constraints.labeled, failed), measured)
-        # A random order, since ties go to the first.
-        order = np.argsort(row_uniforms(seed, Stream.TIE, found.rows))
-        rows, table = found.rows[order], found.cells.take(order)
-        if len(tried):
-            tried = tried[evenly_spaced(len(tried), MOST_PICKS)]
-            rows, table = np.append(rows, tried), table.stacked_on(prepared.pool.take(tried))
-        with cores():
-            return _greedy(
-                worth, table, rows, len(order), np.isin(rows, failed), allowance, n_labelled
-            )
-
-    def _worth(self, constraints: Constraints, allowance: Allowance) -> Acquisition:
-        log_prices = None
-        if (prices := constraints.unequal_prices) is not None:
-            # Money that is saved buys further rows only under a maximum cost.
-            power = 0.5 if allowance.prices is None else 1.0
-            log_prices = power * np.log(prices + prices.mean() / 100)
-        return Acquisition(self.criteria, self.objective, self.judges, log_prices)
+def _confidence_bound(
+    evidence: Evidence, worth: Acquisition, constraints: Constraints, allowance: Allowance
+) -> IntArray:
+    """Choose a batch one row at a time, conditioning the posteriors on each."""
+    prepared, n_labelled = evidence.prepared, len(constraints.labeled)
+    if (prices := constraints.unequal_prices) is not None:
+        # Money that is saved buys further rows only under a maximum cost.
+        power = 0.5 if allowance.prices is None else 1.0
+        worth = replace(worth, log_prices=power * np.log(prices + prices.mean() / 100))
+    pool = prepared.pool.without(constraints.closed).widened(len(prepared.features.sizes))
+    seed = evidence.seed + n_labelled
+    screen = Screen(worth.roughly, max(3 * SAMPLE_ROWS, _most_rows(constraints, allowance)), seed)
+    found = pool.summarise(screen, screen.merge)
+    # Pending rows will soon be known, and failed ones never, so neither is worth exploring.
+    labels = [evidence.targets[each.target] for each in worth.criteria.objectives]
+    failed = reduce(np.union1d, (each.failed for each in labels))
+    measured = reduce(np.intersect1d, (each.measured for each in labels))
+    tried = np.setdiff1d(np.union1d(constraints.labeled, failed), measured)
+    # A random order, since ties go to the first.
+    order = np.argsort(row_uniforms(seed, Stream.TIE, found.rows))
+    rows, table = found.rows[order], found.cells.take(order)
+    if len(tried):
+        tried = tried[evenly_spaced(len(tried), MOST_PICKS)]
+        rows, table = np.append(rows, tried), table.stacked_on(prepared.pool.take(tried))
+    with cores():
+        return _greedy(worth, table, rows, len(order), np.isin(rows, failed), allowance, n_labelled)
 
 
 def _greedy(
