@@ -9,6 +9,8 @@ batch in which no repeat wins is the very batch that it would have been.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
@@ -18,10 +20,10 @@ from fewlabels._core.randomness import Stream, generator, row_uniforms
 from fewlabels._goals.goal import SIGNS, Evidence
 from fewlabels._goals.variance_reduction import (
     MOST_PICKS,
-    Estimands,
     VarianceGains,
     before_any_label,
     best_buys,
+    estimands,
     steering,
 )
 from fewlabels._labels.labels import Labels, LabelStatus
@@ -125,14 +127,12 @@ def _inquiry(
     order = np.lexsort([row_uniforms(evidence.seed, Stream.GROUP, rows), units])
     places = np.arange(len(rows)) - (sizes.cumsum() - sizes)[units[order]]
     kept, places = order[places < most], places[places < most]
-    questions, members = (
-        Estimands.of(evidence, 300, guidance.score),
-        np.zeros((len(sizes), most), int),
-    )
+    asked, mixture = estimands(evidence, 300, guidance.score)
+    members = np.zeros((len(sizes), most), int)
     members[units[kept], places] = np.arange(len(kept))
-    table = evidence.prepared.pool.take(rows[kept]).stacked_on(questions.table)
+    table = evidence.prepared.pool.take(rows[kept]).stacked_on(asked)
     joint = before_any_label(evidence, table, _NOISE)
-    inquiry = VarianceGains(joint, questions.mixture, members, _whitening(sizes, most))
+    inquiry = VarianceGains(joint, mixture, members, _whitening(sizes, most))
     for unit in range(len(offered), len(sizes)):
         inquiry.observe(unit)
     return inquiry
@@ -213,25 +213,21 @@ def with_repeats(
 def _inquiries(evidence: Evidence, rows: IntArray, before: IntArray) -> list[VarianceGains]:
     """One for each target, given the ``before`` measurements of each row, made or pending."""
     own, aim = evidence.prepared.pool.take(rows), evidence.aim
-    is_search, questions = aim.goal in SIGNS, Estimands.of(evidence)
-    table = own.stacked_on(own if is_search else questions.table)
+    is_search, (asked, mixture) = aim.goal in SIGNS, estimands(evidence)
+    table, found = own.stacked_on(own if is_search else asked), []
     targets = [name for name in evidence.targets if not is_search or aim.sought(name)]
-    numbers, found = [name for name in targets if name in evidence.numeric], []
-    for name, posterior in ((n, own) for n in numbers for own in steering(evidence, [n])):
+    numbers = {name: evidence.targets[name] for name in targets if name in evidence.numeric}
+    for name, posterior in steering(replace(evidence, targets=numbers)).items():
         if joint := posterior.joint(posterior.inputs(table)):
             made = posterior.training.rows[np.isin(posterior.training.rows, rows)]
             pending = before - np.bincount(rows.searchsorted(made), minlength=len(rows))
-            mixture = (
-                _contenders(evidence, name, posterior, own, joint)
-                if is_search
-                else questions.mixture
-            )
-            found.append(VarianceGains(_given(joint, pending), mixture))
+            wanted = _contenders(evidence, name, posterior, own, joint) if is_search else mixture
+            found.append(VarianceGains(_given(joint, pending), wanted))
     # The prior knows nothing of why rows were aimed at a boundary or at the best.
     if found or (targets and (is_search or not numbers)):
         return found
-    joint = before_any_label(evidence, own.stacked_on(questions.table), noise=0.5)
-    return [VarianceGains(_given(joint, before), questions.mixture)]
+    joint = before_any_label(evidence, own.stacked_on(asked), noise=0.5)
+    return [VarianceGains(_given(joint, before), mixture)]
 
 
 def _given(joint: Joint, counts: IntArray) -> Joint:

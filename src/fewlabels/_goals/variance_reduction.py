@@ -6,7 +6,7 @@ Groups, repeats and cells differ only in what is on offer at each step.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -40,15 +40,15 @@ MOST_PICKS = 500
 _EXPLORING = 0.1
 
 
-def steering(evidence: Evidence, names: Iterable[str]) -> list[Posterior]:
-    """The posteriors of those targets whose labels are neither too few, too many nor all alike."""
-    found = []
-    for name in names:
-        labels = evidence.targets[name].for_fit()
+def steering(evidence: Evidence) -> dict[str, Posterior]:
+    """The posteriors of the targets whose labels are neither too few, too many nor all alike."""
+    found = {}
+    for name, given in evidence.targets.items():
+        labels = given.for_fit()
         is_in_reach = len(labels.measured) >= LEAST_TO_COMPARE and len(labels) <= 2 * MOST_CENTERS
         if is_in_reach or labels.target.task != "regression":
-            found.append(steering_posterior(evidence, labels, evidence.options.get(name)))
-    return list(filter(None, found))
+            found[name] = steering_posterior(evidence, labels, evidence.options.get(name))
+    return {name: posterior for name, posterior in found.items() if posterior}
 
 
 def steering_posterior(
@@ -74,36 +74,28 @@ def before_any_label(evidence: Evidence, table: Table, noise: float) -> Joint:
     return Joint(replace(prior, noise=noise * unit), terms, np.empty((0, len(table))), sizes)
 
 
-@dataclass(frozen=True, eq=False)
-class Estimands:
-    """The quantities whose variances count.
+def estimands(
+    evidence: Evidence, size: int = SAMPLE_ROWS, score: Score | None = None
+) -> tuple[Table, FloatArray]:
+    """The quantities whose variances count, as a table and a mixture of its rows' labels.
 
-    Each is a line of ``mixture`` times the labels of the ``table``'s rows. A ``mixture`` of one
-    dimension asks about each row, with these weights.
+    They are the means of the pool and of its groups, each a line of the mixture. For another goal
+    they are single rows, with a ``score`` the highest, and the mixture has a weight for each.
     """
-
-    table: Table
-    mixture: FloatArray
-
-    @classmethod
-    def of(
-        cls, evidence: Evidence, size: int = SAMPLE_ROWS, score: Score | None = None
-    ) -> Estimands:
-        """The means of the pool and of its groups, or else rows: with a ``score``, the highest."""
-        sample, aim = evidence.prepared.sample, evidence.aim
-        if score:
-            rows = np.sort(np.argsort(-score(sample), kind="stable")[:size])
-        table = sample.take(rows if score else evenly_spaced(len(sample), size))
-        if aim.goal != "mean":
-            return cls(table, np.ones(len(table)))
-        whole = np.full((1, len(table)), 1 / len(table))
-        # A process knows nothing of groups that are not among its columns.
-        if aim.by not in table.kinds:
-            return cls(table, whole)
-        names, codes = Grouping(str(aim.by)).split(table, np.arange(len(table)))
-        members = np.eye(len(names))[:, codes]
-        each = members / members.sum(axis=1, keepdims=True) / np.sqrt(len(names))
-        return cls(table, np.vstack([whole, each]))
+    sample, aim = evidence.prepared.sample, evidence.aim
+    if score:
+        rows = np.sort(np.argsort(-score(sample), kind="stable")[:size])
+    table = sample.take(rows if score else evenly_spaced(len(sample), size))
+    if aim.goal != "mean":
+        return table, np.ones(len(table))
+    whole = np.full((1, len(table)), 1 / len(table))
+    # A process knows nothing of groups that are not among its columns.
+    if aim.by not in table.kinds:
+        return table, whole
+    names, codes = Grouping(str(aim.by)).split(table, np.arange(len(table)))
+    members = np.eye(len(names))[:, codes]
+    each = members / members.sum(axis=1, keepdims=True) / np.sqrt(len(names))
+    return table, np.vstack([whole, each])
 
 
 class VarianceGains:
@@ -114,7 +106,7 @@ class VarianceGains:
     joint : Joint
         Of the candidates, followed by the questions' rows.
     mixture : ndarray
-        As in ``Estimands``.
+        As ``estimands`` gives it.
     units, whitening : ndarray of shape (n_units, size) and (n_units, size, size), optional
         The candidates that are measured together, as ``Joint.condition`` takes them. By default
         each is a unit.
@@ -188,140 +180,35 @@ def best_buys(
     return np.array(chosen, np.int64)
 
 
-def inquiries_about(
-    evidence: Evidence,
-    posteriors: list[Posterior],
-    rows: IntArray,
-    in_hand: IntArray,
-    sized: Callable[[Joint, Posterior, Table], Joint] = lambda joint, *_: joint,
-    score: Score | None = None,
-) -> list[VarianceGains]:
-    """One for each posterior with a process, in which the rows that await a label count as made."""
-    measured = np.concatenate([each.measured for each in evidence.targets.values()])
-    in_hand = np.concatenate([in_hand, *(each.pending for each in evidence.targets.values())])
-    pending, questions = np.setdiff1d(in_hand, measured), Estimands.of(evidence, score=score)
-    if len(pending) > MOST_PICKS:
-        return []
-    table = evidence.prepared.pool.take(np.append(rows, pending)).stacked_on(questions.table)
-    found = []
-    for posterior in posteriors:
-        if joint := posterior.joint(posterior.inputs(table)):
-            joint = sized(joint, posterior, table)
-            if len(pending):
-                joint.condition(len(rows) + np.arange(len(pending)))
-            found.append(VarianceGains(joint, questions.mixture))
-    return found
-
-
-def for_predictions(evidence: Evidence) -> Guidance:
-    reduction = _VarianceReduction(evidence)
-    # Candidates along one target's boundary would serve a numeric one badly.
-    if evidence.numeric:
-        # Whoever names another family means to fit it, and its rows stay balanced for that.
-        return Guidance(choose=reduction if isinstance(evidence.prepared.family, Linear) else None)
-    reasons = (own.for_fit().shortfall(evidence.plan.rank) for own in evidence.targets.values())
-    notes = [f"There are {r}, so these rows are spread over the whole pool." for r in reasons if r]
-    if not reduction.boundary:
-        return Guidance(notes=tuple(notes))
-    notes.append("These rows are aimed at the boundary between the classes labelled so far.")
-    return Guidance(reduction.boundary, choose=reduction, notes=tuple(notes), swaps=False)
-
-
 @dataclass(frozen=True, eq=False)
 class _VarianceReduction:
-    """Chooses a batch of numbers by variance reduction.
+    """Chooses a batch for the predictions, or for the means. Targets count equally.
 
     The candidates are a stratified sample, which keeps the batch from the pool's very edges.
     """
 
     evidence: Evidence
 
-    def __call__(self, offer: Offer) -> IntArray | None:
-        if offer.count > MOST_PICKS or not self._posteriors:
+    @cached_property
+    def posteriors(self) -> list[Posterior]:
+        return list(steering(self.evidence).values())
+
+    def for_rows(self, offer: Offer, score: Score | None = None) -> IntArray | None:
+        if offer.count > MOST_PICKS or not self.posteriors:
             return None
         offer = offer.first(2 * SAMPLE_ROWS)
-        inquiries = inquiries_about(
-            self.evidence, self._posteriors, offer.rows, offer.in_hand, score=self.boundary
-        )
-        if not inquiries:
+        if not (inquiries := self._inquiries(offer, score)):
             return None
         chosen = best_buys(inquiries, offer.prices, offer.money, offer.count, _once)
         return chosen if len(chosen) else None
 
-    @cached_property
-    def boundary(self) -> _Boundary | None:
-        if self.evidence.numeric or not self._posteriors:
-            return None
-        models = [each for each in self._posteriors if isinstance(each, Classification)]
-        usual = _Boundary(models, 0.0)(self.evidence.prepared.sample).mean()
-        return _Boundary(models, float(usual) * _EXPLORING / (1 - _EXPLORING))
-
-    @cached_property
-    def _posteriors(self) -> list[Posterior]:
-        return steering(self.evidence, self.evidence.targets)
-
-
-def _once(gains: FloatArray, counts: IntArray) -> FloatArray:
-    return np.where(counts, -1, gains)
-
-
-@dataclass(frozen=True, eq=False)
-class _Boundary:
-    """The rate at which rows become candidates: the cube of their doubt, above a floor."""
-
-    posteriors: list[Classification]
-    floor: float
-
-    def __call__(self, table: Table) -> FloatArray:
-        each = [own.doubts(own.inputs(table)) ** 3 for own in self.posteriors]
-        return np.asarray(self.floor + np.sum(each, axis=0))
-
-
-def for_a_mean(evidence: Evidence) -> Guidance:
-    if columns := evidence.aim.sized_by:
-        return Guidance(
-            pick=partial(draw, sizes_of(evidence.prepared.pool, columns), evidence.seed)
-        )
-    if evidence.aim.compare and evidence.targets:
-        gaps = paired_differences(evidence.targets, evidence.aim.compare)
-        evidence = replace(evidence, targets={"": gaps}, options={})
-    allocation = _Allocation(evidence)
-    strata = allocation.strata if evidence.aim.by else None
-    return Guidance(
-        spread=allocation.spread, choose=allocation.choose, strata=strata, fills_gaps=False
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class _Allocation:
-    """Chooses a batch for the variance of the means. Targets count equally."""
-
-    evidence: Evidence
-
-    def strata(self, rows: IntArray) -> IntArray:
-        if self._grouping is None:
-            return np.zeros(len(rows), dtype=np.int64)
-        return self._grouping.split(self.evidence.prepared.pool.take(rows), rows)[1]
-
-    def spread(self, pool: WeightedSketch) -> FloatArray:
-        table, leverage = self.evidence.prepared.pool.take(pool.rows), squared_norms(pool.vectors)
-        usual = balanced_rate(pool.vectors.shape[1], None)(table, leverage, pool.rows)
-        sizes = [_error_sizes(each, table) for each in self._posteriors]
-        # Before any label, unusual rows are taken to have slightly larger errors.
-        rates = np.mean(np.square(sizes), axis=0) ** 0.5 if sizes else usual**0.15
-        groups = self.strata(pool.rows)
-        shares = np.bincount(groups, pool.shares)
-        # This minimises the variance of the whole mean plus the average of the groups'.
-        rates *= np.sqrt(1 + 1 / (len(shares) * shares**2))[groups]
-        return np.asarray(rates / usual / (pool.shares @ (rates / usual)))
-
-    def choose(self, offer: Offer) -> IntArray | None:
+    def for_means(self, offer: Offer) -> IntArray | None:
         """The cells keep the batch a stratified sample, whatever the process believes."""
         firsts = offer.prices[: offer.count]
-        if offer.count > MOST_PICKS or firsts.sum() > offer.money or not self._posteriors:
+        if offer.count > MOST_PICKS or firsts.sum() > offer.money or not self.posteriors:
             return None
         offer = offer.first(min(12 * offer.count, 2 * SAMPLE_ROWS))
-        found = inquiries_about(self.evidence, self._posteriors, offer.rows, offer.in_hand, _sized)
+        found = self._inquiries(offer)
 
         def offered(gains: FloatArray, counts: IntArray) -> FloatArray:
             is_open = np.bincount(offer.cells, counts) == 0
@@ -332,19 +219,85 @@ class _Allocation:
 
         return best_buys(found, 0 * offer.prices, 0, offer.count, offered) if found else None
 
+    def spread(self, pool: WeightedSketch) -> FloatArray:
+        table, leverage = self.evidence.prepared.pool.take(pool.rows), squared_norms(pool.vectors)
+        usual = balanced_rate(pool.vectors.shape[1], None)(table, leverage, pool.rows)
+        sizes = [_error_sizes(each, table) for each in self.posteriors]
+        # Before any label, unusual rows are taken to have slightly larger errors.
+        rates = np.mean(np.square(sizes), axis=0) ** 0.5 if sizes else usual**0.15
+        groups = self.strata(pool.rows) if self.evidence.aim.by else np.zeros_like(pool.rows)
+        shares = np.bincount(groups, pool.shares)
+        # This minimises the variance of the whole mean plus the average of the groups'.
+        rates *= np.sqrt(1 + 1 / (len(shares) * shares**2))[groups]
+        return np.asarray(rates / usual / (pool.shares @ (rates / usual)))
+
+    def strata(self, rows: IntArray) -> IntArray:
+        return self._grouping.split(self.evidence.prepared.pool.take(rows), rows)[1]
+
     @cached_property
-    def _grouping(self) -> Grouping | None:
+    def _grouping(self) -> Grouping:
         """A column that is no feature takes a pass over the pool to load."""
-        by = self.evidence.aim.by
-        return Grouping.of(self.evidence.prepared.pool, by, BY) if by else None
+        return Grouping.of(self.evidence.prepared.pool, self.evidence.aim.by, BY)
 
-    @cached_property
-    def _posteriors(self) -> list[Posterior]:
-        return steering(self.evidence, self.evidence.targets)
+    def _inquiries(self, offer: Offer, score: Score | None = None) -> list[VarianceGains]:
+        """One for each posterior with a process, in which rows that await a label count as made."""
+        evidence, targets = self.evidence, self.evidence.targets.values()
+        in_hand = np.concatenate([offer.in_hand, *(each.pending for each in targets)])
+        pending = np.setdiff1d(in_hand, np.concatenate([each.measured for each in targets]))
+        if len(pending) > MOST_PICKS:
+            return []
+        asked, mixture = estimands(evidence, score=score)
+        table = evidence.prepared.pool.take(np.append(offer.rows, pending)).stacked_on(asked)
+        found = []
+        for posterior in self.posteriors:
+            if joint := posterior.joint(posterior.inputs(table)):
+                if evidence.aim.goal == "mean":
+                    deviations = np.sqrt(joint.variances + joint.noises)
+                    joint = joint.scaled(_error_sizes(posterior, table) / deviations)
+                if len(pending):
+                    joint.condition(len(offer.rows) + np.arange(len(pending)))
+                found.append(VarianceGains(joint, mixture))
+        return found
 
 
-def _sized(joint: Joint, posterior: Posterior, table: Table) -> Joint:
-    return joint.scaled(_error_sizes(posterior, table) / np.sqrt(joint.variances + joint.noises))
+def for_predictions(evidence: Evidence) -> Guidance:
+    reduction = _VarianceReduction(evidence)
+    # Candidates along one target's boundary would serve a numeric one badly.
+    if evidence.numeric:
+        # Whoever names another family means to fit it, and its rows stay balanced for that.
+        is_linear = isinstance(evidence.prepared.family, Linear)
+        return Guidance(choose=reduction.for_rows if is_linear else None)
+    reasons = (own.for_fit().shortfall(evidence.plan.rank) for own in evidence.targets.values())
+    notes = [f"There are {r}, so these rows are spread over the whole pool." for r in reasons if r]
+    if not (models := [each for each in reduction.posteriors if isinstance(each, Classification)]):
+        return Guidance(notes=tuple(notes))
+    notes.append("These rows are aimed at the boundary between the classes labelled so far.")
+    usual = float(_doubt(models, 0.0, evidence.prepared.sample).mean())
+    score = partial(_doubt, models, usual * _EXPLORING / (1 - _EXPLORING))
+    choose = partial(reduction.for_rows, score=score)
+    return Guidance(score, choose=choose, notes=tuple(notes), swaps=False)
+
+
+def _once(gains: FloatArray, counts: IntArray) -> FloatArray:
+    return np.where(counts, -1, gains)
+
+
+def _doubt(posteriors: list[Classification], floor: float, table: Table) -> FloatArray:
+    """The rate at which rows become candidates: the cube of their doubt, above a floor."""
+    each = [own.doubts(own.inputs(table)) ** 3 for own in posteriors]
+    return np.asarray(floor + np.sum(each, axis=0))
+
+
+def for_a_mean(evidence: Evidence) -> Guidance:
+    if columns := evidence.aim.sized_by:
+        sizes = sizes_of(evidence.prepared.pool, columns)
+        return Guidance(pick=partial(draw, sizes, evidence.seed))
+    if evidence.aim.compare and evidence.targets:
+        gaps = paired_differences(evidence.targets, evidence.aim.compare)
+        evidence = replace(evidence, targets={"": gaps}, options={})
+    own = _VarianceReduction(evidence)
+    strata = own.strata if evidence.aim.by else None
+    return Guidance(spread=own.spread, choose=own.for_means, strata=strata, fills_gaps=False)
 
 
 def _error_sizes(posterior: Posterior, table: Table) -> FloatArray:
