@@ -9,6 +9,7 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError, quoted
+from fewlabels._core.progress import progress
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.ranking import Leaders, Ranker
 from fewlabels._models.posterior import Forecast, Posterior
@@ -140,6 +141,10 @@ class BlockPredictor:
     labelled: IntArray
     groupings: Sequence[Grouping]
     ranker: Ranker | None = None
+
+    def over(self, pool: Pool) -> PoolPredictions:
+        progress("Predicting the pool")
+        return pool.widened(self.posterior.width).summarise(self, PoolPredictions.merged)
 
     def __call__(self, block: Table, rows: IntArray) -> PoolPredictions:
         forecast = self.posterior.forecast(block, level=self.posterior.level)

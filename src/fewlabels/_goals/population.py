@@ -11,7 +11,6 @@ import numpy as np
 
 from fewlabels._core.arrays import FloatArray, IntArray, sums_by
 from fewlabels._core.errors import InputError
-from fewlabels._core.progress import progress
 from fewlabels._goals.audit import Audit
 from fewlabels._goals.difference_estimator import LEAST_DRAWN, DifferenceEstimator, Totals
 from fewlabels._goals.goal import BY, SIGNS, Aim
@@ -28,7 +27,7 @@ from fewlabels._goals.proportional import (
     odds_against,
     sizes_of,
 )
-from fewlabels._goals.ranking import KEPT, Leaders, Ranker, Standings
+from fewlabels._goals.ranking import KEPT, Ranker, Standings
 from fewlabels._labels.labels import Labels
 from fewlabels._models.failures import FailurePattern
 from fewlabels._models.posterior import Posterior
@@ -40,6 +39,8 @@ from fewlabels._tables.table import Table
 
 # Columns with this few values are grouped by unasked, so that a stored model can answer for them.
 _FEW_VALUES, _MOST_COLUMNS = 50, 20
+
+_TO_KEEP = "Fit it again, and call mean({}) before you save it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +127,8 @@ class Population:
                 posterior, weights, labelled, limits, is_drawn, is_sized
             )
             if is_sized and len(origin.sized_by) == 1 and isinstance(posterior, Regression):
-                labels, failed = (
-                    self.known_estimator.values[: len(rows), 0],
-                    failed[failed < len(pool)],
-                )
+                labels = self.known_estimator.values[: len(rows), 0]
+                failed = failed[failed < len(pool)]
                 self.audit = Audit.of(pool, origin.sized_by[0], rows, labels, drawn, failed)
             self.not_drawn, self.unweighed = int(np.count_nonzero(~is_drawn)), None
         return self.known_estimator
@@ -137,30 +136,29 @@ class Population:
     def enumerator(self, posterior: Posterior) -> BlockPredictor:
         assert self.pool is not None
         asked = [Grouping.of(self.pool, self.aim.by, BY)] if self.aim.by else []
-        ranker = None
-        if self.standings:
-            ranker = Ranker(posterior, self.standings, self.rows, self.failures)
-        return BlockPredictor(
-            posterior, self.rows, [*map(Grouping, self.few_valued), *asked], ranker
-        )
+        groupings = [*map(Grouping, self.few_valued), *asked]
+        ranker = self.standings and Ranker(posterior, self.standings, self.rows, self.failures)
+        return BlockPredictor(posterior, self.rows, groupings, ranker)
 
     def predictions(self, posterior: Posterior) -> PoolPredictions:
         if self.taken is None:
-            self.taken = self._take(self._pool(posterior), self.enumerator(posterior))
+            pool = self.live_pool(posterior, _TO_KEEP.format(""))
+            self.taken = self.enumerator(posterior).over(pool)
         return self.taken
 
     def groups(self, posterior: Posterior, by: Any) -> GroupSums:
         known = self.predictions(posterior).groups
         columns = [column.name for column in posterior.training.features.encoder.columns]
         names = {*known, *columns, *(self.pool.beside if self.pool else ())}
-        if isinstance(by, str | Integral) and (name := find_column(by, names, columns)) in known:
+        is_named = isinstance(by, str | Integral)
+        if is_named and (name := find_column(by, names, columns)) in known:
             return known[name]
-        pool = self._pool(posterior, by)
+        remedy = "Ask the model that fit returns, or make the groups a column of the pool."
+        pool = self.live_pool(posterior, _TO_KEEP.format(f"by={by!r}") if is_named else remedy)
         grouping = Grouping.of(pool, by, BY)
-        found = self._take(pool, BlockPredictor(posterior, self.rows, [grouping])).groups
-        if not found:
+        if not (found := BlockPredictor(posterior, self.rows, [grouping]).over(pool).groups):
             raise too_many_groups(grouping.name)
-        if isinstance(by, str | Integral):
+        if is_named:
             known.update(found)
         return found[grouping.name]
 
@@ -171,7 +169,7 @@ class Population:
         if not audit.is_of_values:
             return audit.totals(np.zeros(len(groups.names)), groups.of_labelled, level)
         if name not in audit.books or name == "(given)":
-            pool = self._pool(posterior, by)
+            pool = self.live_pool(posterior, _TO_KEEP.format(f"by={by!r}"))
             codes = Grouping.of(pool, by, BY).coded(pool)[1]
             book = amounts(pool, audit.column, AS_SIZE)
             audit.books[name] = sums_by(codes, book[:, None], len(groups.names))[:, 0]
@@ -179,33 +177,24 @@ class Population:
 
     def best(self, posterior: Posterior, standings: Standings, count: int) -> IntArray:
         """The best rows. A new pass is made only for a large count or new ``standings``."""
-        is_usual = standings is self.standings
-        if self.pool is None and not (self.taken and is_usual and self._has_leaders(count)):
-            raise InputError(
-                f"This model was stored without its pool, and with at most the {KEPT:,} best rows "
-                "for its own goal. Fit it again, or sort its predictions for the pool."
-            )
-        if is_usual and (count <= KEPT or self.pool is None):
-            leaders = self.predictions(posterior).leaders
+        needed = min(count, self.taken.n_unlabelled) if self.taken else count
+        if standings is self.standings and needed <= KEPT:
+            found = self.predictions(posterior)
         else:
+            remedy = (
+                f"It has at most the {KEPT:,} best rows for its own goal. Fit it again, or sort "
+                "its predictions for the pool."
+            )
+            pool = self.live_pool(posterior, remedy)
             ranker = Ranker(posterior, standings, self.rows, self.failures, count)
-            pool = self._pool(posterior).widened(posterior.width)
-            leaders = pool.summarise(ranker, Leaders.merged)
-        assert leaders is not None
-        return standings.best(leaders, count)
-
-    def _has_leaders(self, count: int) -> bool:
-        return self.taken is not None and min(count, self.taken.n_unlabelled) <= KEPT
+            found = BlockPredictor(posterior, self.rows, [], ranker).over(pool)
+        assert found.leaders is not None
+        return standings.best(found.leaders, count)
 
     def settled(self, posterior: Posterior) -> Population:
         """Let go of the pool, after predicting it if it is in memory or is a search's."""
-        is_due = self.pool is not None and (self.pool.is_held or self.aim.goal in SIGNS)
-        if (
-            self.pool is not None
-            and is_due
-            and not self.taken
-            and _is_unchanged(self.pool, posterior)
-        ):
+        pool = None if self.taken else self.pool
+        if pool and (pool.is_held or self.aim.goal in SIGNS) and _is_unchanged(pool, posterior):
             self.predictions(posterior)
         if self.taken:
             self.estimator(posterior)
@@ -214,24 +203,13 @@ class Population:
         standings = self.standings and replace(self.standings, judges={})
         return replace(self, pool=None, unweighed=None, sample=None, standings=standings)
 
-    def live_pool(self, posterior: Posterior) -> Pool:
+    def live_pool(
+        self, posterior: Posterior, remedy: str = "Ask the model that fit returns."
+    ) -> Pool:
         """The pool, or an error if the model was stored without it."""
         if self.pool is None:
             raise InputError(
-                "This model was stored without its pool, which this question needs. Ask the model "
-                "that fit returns."
-            )
-        return self._pool(posterior)
-
-    def _pool(self, posterior: Posterior, by: Any = None) -> Pool:
-        if self.pool is None:
-            named = "" if by is None else f"by={by!r}"
-            remedy = f"call mean({named}) before you save it"
-            if by is not None and not isinstance(by, str | Integral):
-                remedy = "ask the model that fit returns, or make the groups a column of the pool"
-            raise InputError(
-                "This model was stored without its pool, and without this answer. Fit it again, "
-                f"and {remedy}."
+                f"This model was stored without its pool, which this question needs. {remedy}"
             )
         if not _is_unchanged(self.pool, posterior):
             raise InputError(
@@ -239,13 +217,6 @@ class Population:
                 "again, and give select a copy if you mean to change the table."
             )
         return self.pool
-
-    @staticmethod
-    def _take(pool: Pool, enumerator: BlockPredictor) -> PoolPredictions:
-        progress("Predicting the pool")
-        return pool.widened(enumerator.posterior.width).summarise(
-            enumerator, PoolPredictions.merged
-        )
 
 
 def _few_valued(sample: Table) -> list[str]:

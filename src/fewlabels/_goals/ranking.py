@@ -152,11 +152,6 @@ class Ranker:
     failures: FailurePattern | None
     size: int = KEPT
 
-    def __call__(self, block: Table, rows: IntArray) -> Leaders:
-        return self.of_forecast(
-            block, rows, self.posterior.forecast(block, level=self.posterior.level)
-        )
-
     def of_forecast(self, block: Table, rows: IntArray, forecast: Forecast) -> Leaders:
         criteria, own = self.standings.criteria, forecast.marginals
         assert own is not None
