@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -30,21 +30,6 @@ from fewlabels._models.posterior import Marginals, Posterior
 from fewlabels._pools.grouping import Grouping, GroupName
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
-
-
-class Score(Protocol):
-    """A number that a row's label decides, to be averaged. ``rows`` are positions in the pool."""
-
-    @property
-    def bounds(self) -> tuple[float, float]: ...
-
-    def varies(self, rows: IntArray) -> BoolArray:
-        """Whether each row's score depends on its label. If not, it is 0."""
-
-    def measured(self, rows: IntArray, outputs: FloatArray) -> FloatArray: ...
-
-    def expected(self, rows: IntArray, marginals: Marginals) -> tuple[FloatArray, FloatArray]:
-        """The mean and the variance of each row's score."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +56,7 @@ class Beyond:
         return (self.sign * (outputs[:, 0] - self.limit) > 0).astype(np.float64)
 
     def expected(self, rows: IntArray, marginals: Marginals) -> tuple[FloatArray, FloatArray]:
-        at_most = marginals.cdf(self.limit if self.sign > 0 else np.nextafter(self.limit, -np.inf))
-        chances = 1 - at_most if self.sign > 0 else at_most
+        chances = marginals.beyond(self.limit, self.sign)
         chances = np.where(np.isnan(chances), self.measured(rows, marginals.mean), chances)
         return chances, chances * (1 - chances)
 
@@ -129,6 +113,11 @@ class SquaredErrors:
         if len(self.said) == 1:
             return square + variances, variances * (2 * variances + 4 * square)
         return square, 4 * variances * (self.said[0][rows] - self.said[1][rows]) ** 2
+
+
+# A number that a row's label decides, to be averaged. For positions in the pool, each says if it
+# ``varies`` with the label or is 0, what is ``measured``, and the ``expected`` mean and variance.
+Score = Beyond | Hits | SquaredErrors
 
 
 def score_of(posterior: Posterior, pool: Pool, *columns: Any) -> Hits | SquaredErrors:

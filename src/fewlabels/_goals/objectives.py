@@ -60,7 +60,7 @@ class Criterion:
             index = self.index_in(target)
             chances = np.zeros(len(rows.mean)) if index is None else rows.mean[:, index]
             return chances if self.sign > 0 else 1 - chances
-        return 1 - rows.cdf(merit) if self.sign > 0 else rows.cdf(np.nextafter(-merit, -np.inf))
+        return rows.beyond(self.sign * merit, self.sign)
 
     def merits(self, labels: Labels) -> tuple[IntArray, FloatArray]:
         """The measured rows, with the merit that each is known to have. Replicates are averaged.

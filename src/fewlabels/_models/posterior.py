@@ -90,6 +90,10 @@ class Marginals:
         squares = (self.quantile(_below(scores)) - self.mean) ** 2
         return np.nan_to_num(squares @ weights / weights.sum(), nan=1, posinf=1)[:, None]
 
+    def beyond(self, limit: float, sign: int) -> FloatArray:
+        """The chance that each label is above the limit or, with a ``sign`` of -1, below it."""
+        return 1 - self.cdf(limit) if sign > 0 else self.cdf(np.nextafter(limit, -np.inf))
+
     def cdf(self, value: float) -> FloatArray:
         """The chance that each label is at most the value. NaN where the error is unknown."""
         from scipy.special import ndtr
