@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -39,7 +39,7 @@ from fewlabels._labels.parser import parse_labels
 from fewlabels._models.options import Options
 from fewlabels._pools.grouping import AS_GROUPS, Grouping, as_groups
 from fewlabels._pools.inputs import as_pool, as_rows, mapped_pool
-from fewlabels._pools.prepared import Plan, Prepared
+from fewlabels._pools.prepared import Prepared
 from fewlabels._pools.ranges import Ranges
 from fewlabels._spectral_sampling.constraints import Constraints, Size, as_positions, check_prices
 from fewlabels._spectral_sampling.design import OpenGroups, design_batch, sized
@@ -50,7 +50,6 @@ from fewlabels._spectral_sampling.weighting import Method
 from fewlabels._tables.matrices import is_dask, is_frame
 
 _POOL = "The pool"
-_COST = "costs, position {}"
 
 
 def select(
@@ -158,20 +157,18 @@ def select(
     """
     pair = (compare,) if isinstance(compare, str) else tuple(() if compare is None else compare)
     goal = "mean" if goal == "predict" and (size is not None or pair) else goal
-    aim = Aim(goal, size=size, compare=pair)
+    aim = Aim(goal, find=None if find is None else str(find), size=size, compare=pair)
     amount, family = Size(budget, epsilon, max_cost), as_family(features)
     goal_of(aim)
     check_method(method, family)
     check_task(task)
-    aim = replace(aim, find=None if find is None else str(find))
     check_search(aim, vars(aim), {"": task}, method)
     ranges, pool = pool if isinstance(pool, Ranges) else None, as_rows(pool, _POOL)
     schema = ranges._schema if ranges and not isinstance(family, Mapped) else None
+    rows, notes = pool, list[str]()
     if isinstance(family, Mapped):
         family = family._ready_for(pool)
         rows, notes = mapped_pool(family, pool, _POOL)
-    else:
-        rows, notes = pool, []
     rows, more_notes = as_pool(rows, _POOL, executor=executor)
     notes += more_notes
     if isinstance(family, Mapped) and is_frame(pool) and not is_dask(pool):
@@ -200,7 +197,8 @@ def select(
             "Without known_labels there is nothing to search by, so the rows are spread out."
         )
     if costs is not None:
-        cells, place = as_cells(costs, "costs", len(rows), "row of the pool"), _COST.format
+        cells = as_cells(costs, "costs", len(rows), "row of the pool")
+        place = "costs, position {}".format
         prices = check_prices(as_numbers(cells, place), closed, place)
     seed = as_seed(random_state)
     encoders = Encoders.asked(embed, molecules)
@@ -263,13 +261,18 @@ def select_from(
     added = (note for name, own in targets.items() for note in own.notes[len(given[name].notes) :])
     earlier_notes = [*earlier_notes, *added]
     if request.constraints.groups is not None or request.constraints.replicates:
-        selection = select_units(select_from, prepared, request, aim, targets, options or {})
+        selection = _select_units(prepared, request, aim, targets, options or {})
         return replace(selection, notes=(*earlier_notes, *selection.notes))
     notes, labeled = list(earlier_notes), request.constraints.labeled
     request, count = sized(prepared, request, notes)
     plan = prepared.plan(count)
     if not prepared.family.orthonormalize:
-        _check_unregularised(plan)
+        if plan.is_regularised:
+            raise InputError(
+                f"A basis taken as it stands needs a label for each of its {plan.rank:,} "
+                "functions. Give a larger budget, or let it be orthonormalised, which is the "
+                "default."
+            )
         request = replace(request, terms="raw" if prepared.mapping else "centred")
     # Whoever audits must not keep away from the entries that cannot be examined.
     failures = Failures()
@@ -281,14 +284,9 @@ def select_from(
         request = replace(request, guidance=goal_of(aim)(evidence))
     design, draws, diagnostics = design_batch(prepared, plan, request)
 
-    notes += [
-        *failures.notes,
-        *request.guidance.notes,
-        *([] if request.guidance.pick else plan.notes),
-    ]
-    is_aimed = (
-        request.guidance.score or request.guidance.pick or aim.goal in SIGNS or failures.pattern
-    )
+    guidance = request.guidance
+    notes += [*failures.notes, *guidance.notes, *([] if guidance.pick else plan.notes)]
+    is_aimed = guidance.score or guidance.pick or aim.goal in SIGNS or failures.pattern
     if not is_aimed and (missed := np.count_nonzero(diagnostics.spectrum == 0)):
         notes.append(
             f"These rows say nothing about {counted(missed, 'direction')} of the pool, such as "
@@ -308,20 +306,11 @@ def select_from(
         _design=replace(design, failed=prepared.excerpt(plan, failures.presumed, request.seed)),
         _aim=aim,
         _pool=prepared.pool,
-        _is_aimed=bool(request.guidance.score),
+        _is_aimed=bool(guidance.score),
     )
 
 
-def _check_unregularised(plan: Plan) -> None:
-    if plan.is_regularised:
-        raise InputError(
-            f"A basis taken as it stands needs a label for each of its {plan.rank:,} functions. "
-            "Give a larger budget, or let it be orthonormalised, which is the default."
-        )
-
-
-def select_units(
-    select_rows: Callable[..., Selection],
+def _select_units(
     prepared: Prepared,
     request: Request,
     aim: Aim,
@@ -354,7 +343,7 @@ def select_units(
         rows, notes, is_aimed = np.empty(0, dtype=np.int64), failures.notes, False
         if size := _size_for_new_rows(safe.constraints, len(prepared.pool)):
             new = replace(request, constraints=replace(single, size=size))
-            proposal = select_rows(prepared, new, aim, targets, options=options)
+            proposal = select_from(prepared, new, aim, targets, options=options)
             rows, notes, is_aimed = proposal.rows, proposal.notes, proposal._is_aimed
         in_hand = repeatable(given, targets)
         rows = with_repeats(evidence if is_guided else None, allowance, in_hand, rows)
@@ -367,7 +356,7 @@ def select_units(
     others, closed = (np.setdiff1d(each, distinct) for each in (labeled, given.closed))
     fixed = Constraints(Size(len(distinct)), others, closed, given.prices)
     request = replace(request, constraints=fixed, guidance=Guidance(pick=lambda *_: distinct))
-    selection = _spread_over(select_rows(prepared, request, aim, {}), given.labeled, rows)
+    selection = _spread_over(select_from(prepared, request, aim, {}), given.labeled, rows)
     notes = tuple(dict.fromkeys([*notes, *selection.notes]))
     design = replace(selection._design, failed=prepared.excerpt(plan, failures.presumed, seed))
     return replace(selection, notes=notes, draws=len(rows), _design=design, _is_aimed=is_aimed)
@@ -379,9 +368,8 @@ def _size_for_new_rows(constraints: Constraints, pool_size: int) -> Size | None:
         return Size(min(size.budget, n_open)) if n_open else None
     assert constraints.prices is not None
     assert size.max_cost is not None
-    return (
-        size if (np.delete(constraints.prices, constraints.closed) <= size.max_cost).any() else None
-    )
+    prices = np.delete(constraints.prices, constraints.closed)
+    return size if (prices <= size.max_cost).any() else None
 
 
 def _spread_over(selection: Selection, labeled: IntArray, rows: IntArray) -> Selection:

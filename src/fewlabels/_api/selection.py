@@ -94,9 +94,12 @@ class Selection:
         """
         rows = np.concatenate([self.labeled, self.rows])
         weights = np.concatenate([self.labeled_weights, self.weights])
-        return row_sampler(
-            rows, weights, length, self.seed if random_state is None else random_state
-        )
+        if length is not None:
+            check_whole(length, "length", 1, MAX_LENGTH)
+        if not weights.any():
+            raise InputError("This selection has no row to draw. Select at least one.")
+        seed = as_seed(self.seed if random_state is None else random_state)
+        return RowSampler(rows, weights / weights.sum(), int(length or len(rows)), seed)
 
     def _drawn(self) -> IntArray:
         """The rows that are known to be from batches that mirror the pool."""
@@ -138,14 +141,3 @@ class RowSampler:
         for start in range(0, self._length, _DRAWS_AT_ONCE):
             count = min(_DRAWS_AT_ONCE, self._length - start)
             yield from random.choice(self._rows, count, p=self._shares).tolist()
-
-
-def row_sampler(
-    rows: IntArray, weights: FloatArray, length: int | None, random_state: RandomState
-) -> RowSampler:
-    if length is not None:
-        check_whole(length, "length", 1, MAX_LENGTH)
-    if not weights.any():
-        raise InputError("This selection has no row to draw. Select at least one.")
-    length = len(rows) if length is None else int(length)
-    return RowSampler(rows, weights / weights.sum(), length, as_seed(random_state))
