@@ -137,7 +137,9 @@ class Population:
         assert self.pool is not None
         asked = [Grouping.of(self.pool, self.aim.by, BY)] if self.aim.by else []
         groupings = [*map(Grouping, self.few_valued), *asked]
-        ranker = self.standings and Ranker(posterior, self.standings, self.rows, self.failures)
+        ranker = None
+        if self.standings:
+            ranker = Ranker(posterior, self.standings, self.rows, self.failures)
         return BlockPredictor(posterior, self.rows, groupings, ranker)
 
     def predictions(self, posterior: Posterior) -> PoolPredictions:
@@ -178,7 +180,7 @@ class Population:
     def best(self, posterior: Posterior, standings: Standings, count: int) -> IntArray:
         """The best rows. A new pass is made only for a large count or new ``standings``."""
         needed = min(count, self.taken.n_unlabelled) if self.taken else count
-        if standings is self.standings and needed <= KEPT:
+        if standings is self.standings and needed <= KEPT and (self.taken or self.pool):
             found = self.predictions(posterior)
         else:
             remedy = (
