@@ -22,12 +22,12 @@ from fewlabels._goals.proportional import draw, sizes_of
 from fewlabels._labels.labels import Labels
 from fewlabels._models.classification import Classification
 from fewlabels._models.fitting import fit_posterior
-from fewlabels._models.gaussian_process.additive import MOST_CENTERS, usual_covariance
+from fewlabels._models.gaussian_process.additive import usual_covariance
 from fewlabels._models.joint import Joint
 from fewlabels._models.kinds import KINDS, LEAST_TO_COMPARE
 from fewlabels._models.options import Options
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
-from fewlabels._models.problem import Inputs
+from fewlabels._models.problem import MOST_LABELS, Inputs
 from fewlabels._pools.grouping import Grouping
 from fewlabels._spectral_sampling.guidance import Guidance, Offer, Score, balanced_rate
 from fewlabels._spectral_sampling.risk import WeightedSketch
@@ -45,7 +45,7 @@ def steering(evidence: Evidence) -> dict[str, Posterior]:
     found = {}
     for name, given in evidence.targets.items():
         labels = given.for_fit()
-        is_in_reach = len(labels.measured) >= LEAST_TO_COMPARE and len(labels) <= 2 * MOST_CENTERS
+        is_in_reach = len(labels.measured) >= LEAST_TO_COMPARE and len(labels) <= MOST_LABELS
         if is_in_reach or labels.target.task != "regression":
             found[name] = steering_posterior(evidence, labels, evidence.options.get(name))
     return {name: posterior for name, posterior in found.items() if posterior}

@@ -13,7 +13,7 @@ from fewlabels._models.accuracy import LearningCurve, pace_of, pool_error
 from fewlabels._models.blend import Blend
 from fewlabels._models.error_model import ErrorCovariates, ErrorModel
 from fewlabels._models.flags import outlying_scores
-from fewlabels._models.gaussian_process.additive import FREEDOM, MOST_CENTERS, standardisation
+from fewlabels._models.gaussian_process.additive import FREEDOM, standardisation
 from fewlabels._models.joint import Conditioned, Covariance, Joint
 from fewlabels._models.options import (
     LINEAR,
@@ -138,11 +138,8 @@ class Calibrated(Regression):
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
         if self.covariance is None:
             return None
-        scale, labels, points = self.main_scale, self.training.labels, self.training.points
-        labelled = Conditioned(
-            self.covariance, points[evenly_spaced(len(points), 2 * MOST_CENTERS)]
-        )
-        joint = labelled.joint(self.covariance.terms.of(inputs))
+        scale, labels = self.main_scale, self.training.labels
+        joint = self._given_labels(self.covariance, inputs)
         spread = standardisation(scale(labels))[1]
         if on_scale:
             return joint.scaled(spread)

@@ -19,13 +19,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
 from fewlabels._core.linalg import log_softmax
 from fewlabels._labels.labels import Class, ClassTarget, class_array
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.blend import Blend
-from fewlabels._models.gaussian_process.additive import MOST_CENTERS
-from fewlabels._models.joint import Conditioned, Covariance, Joint
+from fewlabels._models.joint import Covariance, Joint
 from fewlabels._models.options import tails
 from fewlabels._models.posterior import Forecast, Posterior, TrainingSet
 from fewlabels._models.problem import Candidate, Inputs, Member, Problem, design_effect
@@ -145,8 +144,7 @@ class Classification(Posterior):
         """The joint distribution of whether the rows have their likeliest classes."""
         if self.covariance is None:
             return None
-        points = self.training.points[evenly_spaced(self.n_labels, 2 * MOST_CENTERS)]
-        joint = Conditioned(self.covariance, points).joint(self.covariance.terms.of(inputs))
+        joint = self._given_labels(self.covariance, inputs)
         return joint if on_scale else joint.scaled(np.sqrt(self.doubts(inputs)))
 
     def doubts(self, inputs: Inputs) -> FloatArray:

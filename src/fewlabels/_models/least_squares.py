@@ -18,7 +18,7 @@ _FAINT = 1e-8
 # The fit passes through a row whose residual keeps less than this share of the noise.
 _INTERPOLATED = 1e-6
 
-LEVEL = 0.95
+_COEFFICIENT_LEVEL = 0.95
 
 
 def slope_operator(
@@ -271,7 +271,7 @@ def coefficients(
         shifts[:, 0] += [each.intercept + fit.center @ each.slopes for each in refits]
         freedom = len(refits) - 1
         variances = (shifts**2).mean(axis=0) * freedom
-    margins = stdtrit(max(freedom, 1), (1 + LEVEL) / 2) * np.sqrt(variances)
+    margins = stdtrit(max(freedom, 1), (1 + _COEFFICIENT_LEVEL) / 2) * np.sqrt(variances)
     unknown = np.isnan(margins)
     if fit.missed:
         unknown |= fit.unseen_part(contrasts) > 1e-8 * squared_norms(contrasts)

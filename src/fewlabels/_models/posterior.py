@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import BoolArray, FloatArray, IntArray, evenly_spaced
 from fewlabels._core.errors import listed, quoted, warn_user
 from fewlabels._features.basis import Features
 from fewlabels._labels.labels import Target
 from fewlabels._models.flags import corrected, far_distance, farther_than
-from fewlabels._models.joint import Joint
+from fewlabels._models.joint import Conditioned, Covariance, Joint
 from fewlabels._models.options import LEVEL, tails
-from fewlabels._models.problem import Inputs
+from fewlabels._models.problem import MOST_LABELS, Inputs
 from fewlabels._pools.misreadings import Outlier
 from fewlabels._pools.pool import Pool
 from fewlabels._tables.table import Table
@@ -206,6 +206,10 @@ class Posterior(ABC):
     def joint(self, inputs: Inputs, on_scale: bool = False) -> Joint | None:
         """The rows' joint distribution, if there is one, in labels' units or on the main scale."""
         return None
+
+    def _given_labels(self, prior: Covariance, inputs: Inputs) -> Joint:
+        points = self.training.points[evenly_spaced(len(self.training.points), MOST_LABELS)]
+        return Conditioned(prior, points).joint(prior.terms.of(inputs))
 
     def _outside(self, inputs: Inputs) -> BoolArray:
         """Which rows have a column beyond the range of the labelled rows, or another category."""

@@ -23,6 +23,9 @@ _CHUNK_ROWS = 1024
 
 _MOST_FOLDS = 30
 
+# Work that grows as the cube of the labels takes this many of them at most.
+MOST_LABELS = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:

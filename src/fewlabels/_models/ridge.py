@@ -11,13 +11,18 @@ from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
 from fewlabels._core.linalg import squared_norms, thin_svd
 from fewlabels._features.wide_block import inner_products, occupied
 from fewlabels._models.least_squares import held_out_errors
-from fewlabels._models.problem import Candidate, Inputs, Problem, design_effect, held_out_shifts
+from fewlabels._models.problem import (
+    MOST_LABELS,
+    Candidate,
+    Inputs,
+    Problem,
+    design_effect,
+    held_out_shifts,
+)
 
 # On a design of unit variance, from next to none up to one that leaves only the mean.
 _PENALTIES = np.logspace(-10, 2, 49)
 
-# A wide fit stays within the span of this many labelled rows, which bounds its cost.
-_MOST_ANCHORS = 2000
 _FAINT = 1e-12
 
 
@@ -134,7 +139,8 @@ class Span:
             axes = directions[sizes >= _FAINT * sizes[0]].T
             design = terms @ axes
         else:
-            some = evenly_spaced(len(inputs), _MOST_ANCHORS)
+            # A wide fit stays within the span of some labelled rows, which bounds its cost.
+            some = evenly_spaced(len(inputs), MOST_LABELS)
             self._anchors = anchors = inputs.take(some)
             inner = terms @ anchors.terms.T + inner_products(inputs.wide, anchors.wide)
             axes = inverse_root(inner[some])

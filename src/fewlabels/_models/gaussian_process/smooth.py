@@ -22,10 +22,10 @@ from fewlabels._models.gaussian_process.additive import NAME, additive_processes
 from fewlabels._models.gaussian_process.censoring import saturating_process
 from fewlabels._models.gaussian_process.column_terms import ColumnTerms, Terms
 from fewlabels._models.gaussian_process.likelihood import Hyperprior, tuning_optimism
-from fewlabels._models.problem import Candidate, Inputs, Problem
+from fewlabels._models.problem import MOST_LABELS, Candidate, Inputs, Problem
 
 # The work grows with the columns times the square of the labels, and then with their cube.
-_MOST_COLUMNS, _MOST_TUNED, _MOST_LABELS = 25, 200, 2000
+_MOST_COLUMNS, _MOST_TUNED = 25, 200
 
 # A table's labels must leave less than this share of their variance to the other process.
 _UNEXPLAINED = 0.01
@@ -220,7 +220,7 @@ def number_processes(problem: Problem) -> list[Candidate]:
 
     variance = problem.shares @ (labels - problem.shares @ labels) ** 2
     is_likely = encoder.is_from_ranges or loss(others) < _UNEXPLAINED * variance
-    is_small = len(encoder.used) <= _MOST_COLUMNS and len(problem) <= _MOST_LABELS
+    is_small = len(encoder.used) <= _MOST_COLUMNS and len(problem) <= MOST_LABELS
     if not is_likely or not is_small or encoder.projection or not problem.copies.any():
         return others
     # A table seldom has an exact law, so there only the likeliest scale is worth the time.
