@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._goals.difference_estimator import Totals
 from fewlabels._goals.proportional import (
     AS_SIZE,
@@ -136,15 +136,11 @@ class Audit:
         """Each group's total of the labels, which is its errors plus its part of the ``books``."""
         found = []
         for group, book in enumerate(books):
-            own = self._within(of_labelled == group)
+            own = replace(self, errors=self.errors.copy())
+            own.errors[np.flatnonzero(of_labelled != group)] = 0
             ends = (own.bound(sign, (1 + level) / 2) for sign in (-1, 1))
             found.append(book + np.array([own.value, *ends]))
         return Totals(*np.transpose(found)[:, :, None])
-
-    def _within(self, is_inside: BoolArray) -> Audit:
-        errors = self.errors.copy()
-        errors[np.flatnonzero(~is_inside)] = 0
-        return replace(self, errors=errors)
 
 
 def _bootstrap_quantile(

@@ -119,17 +119,13 @@ class Accuracy:
     def _errors(self, n_labels: int) -> tuple[float, float, float]:
         """The estimate and its two bounds."""
         assert self.rank is not None
-        error = self._linear_error(n_labels, self.rank)
+        error, excess = self.now, self.now - self.floor
+        if self.n_labels != self.pool_size:
+            # The excess of rows drawn by leverage is rank / labels. Any more fades faster.
+            start, end = (1 / count - 1 / self.pool_size for count in (self.n_labels, n_labels))
+            slow = min(excess, self.floor * self.rank * start)
+            error = self.floor + slow * end / start + (excess - slow) * (end / start) ** 2
         return error, error * self.factors[0], error * self.factors[1]
-
-    def _linear_error(self, n_labels: int, rank: int) -> float:
-        """The excess of rows drawn by leverage is rank / labels. Any more fades faster."""
-        if self.n_labels == self.pool_size:
-            return self.now
-        excess = self.now - self.floor
-        start, end = (1 / count - 1 / self.pool_size for count in (self.n_labels, n_labels))
-        slow = min(excess, self.floor * rank * start)
-        return self.floor + slow * end / start + (excess - slow) * (end / start) ** 2
 
 
 def pure_error(labels: FloatArray, copies: IntArray) -> float | None:

@@ -101,13 +101,6 @@ class Rescaled:
     offset: float
     extra: float
 
-    @classmethod
-    def of(cls, member: Member, scale: Scale, errors: FloatArray, shares: FloatArray) -> Rescaled:
-        if scale.name == "log":
-            return cls(member, scale, float(np.log(shares @ np.exp(errors))), 0.0)
-        offset = float(shares @ errors)
-        return cls(member, scale, offset, float(shares @ (errors - offset) ** 2))
-
     def predict(self, inputs: Inputs) -> FloatArray:
         return self.means(self.member.predict(inputs))
 
@@ -131,7 +124,12 @@ def rescaled(problem: Problem, candidate: Candidate, scale: Scale) -> Candidate:
     candidate = replace(candidate, scale=scale, density=log_density(scale, values, errors))
     if scale.name == "linear":
         return candidate
-    member = Rescaled.of(candidate.member, scale, errors, problem.shares)
+    if scale.name == "log":
+        offset, extra = float(np.log(problem.shares @ np.exp(errors))), 0.0
+    else:
+        offset = float(problem.shares @ errors)
+        extra = float(problem.shares @ (errors - offset) ** 2)
+    member = Rescaled(candidate.member, scale, offset, extra)
     return replace(candidate, member=member, held_out=member.means(candidate.held_out))
 
 

@@ -12,7 +12,7 @@ ceiling are the confident mistakes, on which a high recall or precision depends.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -178,11 +178,6 @@ class LogChances:
     """Scores from a member that gives probabilities."""
 
     member: Member
-
-    @classmethod
-    def of(cls, candidate: Candidate) -> Candidate:
-        held_out = log_chances(candidate.held_out)
-        return replace(candidate, member=cls(candidate.member), held_out=held_out)
 
     def predict(self, inputs: Inputs) -> FloatArray:
         return log_chances(self.member.predict(inputs))

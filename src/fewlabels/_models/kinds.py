@@ -14,7 +14,7 @@ from fewlabels._core.errors import InputError, listed, quoted
 from fewlabels._features.families.taylor import Taylor
 from fewlabels._labels.labels import Task
 from fewlabels._models.blend import on_scales, rescaled
-from fewlabels._models.classification import Constant, LogChances
+from fewlabels._models.classification import Constant, LogChances, log_chances
 from fewlabels._models.gaussian_process.classifier import class_scores
 from fewlabels._models.gaussian_process.smooth import number_processes
 from fewlabels._models.least_squares import LinearFit, held_out_errors
@@ -160,9 +160,13 @@ class Kind:
 
 
 def _on_any_scale(fit: Callable[[Problem], Candidate]) -> Fitter:
-    return lambda problem, _: (
-        [LogChances.of(fit(problem))] if problem.has_classes else on_scales(problem, fit)
-    )
+    def fitter(problem: Problem, _: LinearFit | None) -> list[Candidate]:
+        if not problem.has_classes:
+            return on_scales(problem, fit)
+        found = fit(problem)
+        return [Candidate(found.name, LogChances(found.member), log_chances(found.held_out))]
+
+    return fitter
 
 
 def _penalised(estimator: Any, problem: Problem, linear: LinearFit | None) -> list[Candidate]:

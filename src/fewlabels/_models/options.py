@@ -131,9 +131,7 @@ class Options:
             return cls(scale)  # type: ignore[arg-type]
         ends = list(bounds) if isinstance(bounds, tuple | list | np.ndarray) else []
         if len(ends) == 2 and all(end is None or isinstance(end, Real) for end in ends):
-            low, high = (
-                sign * np.inf if e is None else e for sign, e in zip((-1, 1), ends, strict=True)
-            )
+            low, high = open_ended((ends[0], ends[1]))
             if low < high:
                 return cls(scale, (_finite(low), _finite(high)))  # type: ignore[arg-type]
         raise InputError(

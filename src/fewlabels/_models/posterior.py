@@ -239,20 +239,22 @@ class Posterior(ABC):
     ) -> Forecast:
         """Predictions, the intervals that hold this ``level`` of labels, and the far rows."""
         inputs, unseen = self.inputs(table), self.training.features.encoder.unseen(table)
-        marginals = self.marginals(table, inputs) if level else None
-        return Forecast(
-            marginals.mean if marginals else self.predict(inputs) if values else np.empty((0, 1)),
-            marginals.interval(level) if marginals and level else np.empty((0, 2)),
-            self._far(table, inputs, unseen) if far else np.empty(0, dtype=bool),
-            self._outside(inputs) | _has_any(table, unseen) if far else np.empty(0, dtype=bool),
-            unseen,
-            marginals,
-        )
+        is_far = is_outside = np.empty(0, dtype=bool)
+        if far:
+            is_unseen = np.zeros(len(table), dtype=bool)
+            for name, categories in unseen.items():
+                is_unseen |= table.texts[name].is_in(categories).fill_null(False).to_numpy()
+            is_far = inputs.in_chunks(self._far) | is_unseen
+            is_outside = self._outside(inputs) | is_unseen
+        if level:
+            own = self.marginals(table, inputs)
+            return Forecast(own.mean, own.interval(level), is_far, is_outside, unseen, own)
+        means = self.predict(inputs) if values else np.empty((0, 1))
+        return Forecast(means, np.empty((0, 2)), is_far, is_outside, unseen)
 
-    def _far(self, table: Table, inputs: Inputs, unseen: dict[str, list[str]]) -> BoolArray:
+    def _far(self, inputs: Inputs) -> BoolArray:
         labelled, distance = self._reach
-        is_far = inputs.in_chunks(lambda some: farther_than(distance, self._places(some), labelled))
-        return is_far | _has_any(table, unseen)
+        return farther_than(distance, self._places(inputs), labelled)
 
     @cached_property
     def _reach(self) -> tuple[FloatArray, float]:
@@ -262,13 +264,6 @@ class Posterior(ABC):
     def _places(self, inputs: Inputs) -> FloatArray:
         """The coordinates in which a row is near or far."""
         return inputs.points * self.training.features.encoder.sizes
-
-
-def _has_any(table: Table, categories: dict[str, list[str]]) -> BoolArray:
-    found = np.zeros(len(table), dtype=bool)
-    for name, values in categories.items():
-        found |= table.texts[name].is_in(values).fill_null(False).to_numpy()
-    return found
 
 
 def forecast_pool(posterior: Posterior, pool: Pool, **wanted: Any) -> Forecast:

@@ -176,8 +176,14 @@ class Problem:
 
     @cached_property
     def groups(self) -> IntArray | None:
-        """Numbers the groups that were labelled whole. A model is judged on groups new to it."""
-        return group_numbers(self.excerpt.groups)
+        """Numbers the groups that were labelled whole. A model is judged on groups new to it.
+
+        None if there is only one, or each row is its own.
+        """
+        if self.excerpt.groups is None:
+            return None
+        numbers = np.unique(self.excerpt.groups, return_inverse=True)[1]
+        return numbers if 1 <= numbers.max() < len(numbers) - 1 else None
 
     @property
     def units(self) -> IntArray:
@@ -232,14 +238,6 @@ class Problem:
             dealt = np.empty(len(values), dtype=np.int64)
             dealt[order] = random.permuted(hands, axis=1).ravel()[: len(values)]
             yield from (dealt[groups] == fold for fold in np.unique(dealt))
-
-
-def group_numbers(groups: IntArray | None) -> IntArray | None:
-    """Number the groups from 0. None if there is only one, or each row is its own."""
-    if groups is None:
-        return None
-    numbers = np.unique(groups, return_inverse=True)[1]
-    return numbers if 1 <= numbers.max() < len(numbers) - 1 else None
 
 
 def group_folds(groups: IntArray) -> list[BoolArray]:
