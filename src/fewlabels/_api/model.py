@@ -276,16 +276,14 @@ class Model:
     @property
     def precision(self) -> dict[Class, Estimate]:
         """Each class's share of right ones among the rows predicted as it. NaN if none is."""
-        return dict(
-            zip(self._classification("precision").classes, self._confusion.precision, strict=True)
-        )
+        classes = self._classification("precision").classes
+        return dict(zip(classes, self._confusion.precision, strict=True))
 
     @property
     def recall(self) -> dict[Class, Estimate]:
         """Each class's share of its rows in the pool that are predicted as it."""
-        return dict(
-            zip(self._classification("recall").classes, self._confusion.recall, strict=True)
-        )
+        classes = self._classification("recall").classes
+        return dict(zip(classes, self._confusion.recall, strict=True))
 
     @property
     def confusion(self) -> dict[Class, dict[Class, Estimate]]:

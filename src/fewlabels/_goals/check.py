@@ -85,9 +85,8 @@ class CheckedRows:
     def errors(self) -> FloatArray:
         """Prediction less label. A limit gives the least error that agrees with it."""
         errors = self.values[:, 0] - self.labels.values
-        return np.where(
-            (np.abs(errors) <= self._rounding) | (errors * self.labels.sides > 0), 0, errors
-        )
+        is_met = (np.abs(errors) <= self._rounding) | (errors * self.labels.sides > 0)
+        return np.where(is_met, 0, errors)
 
     @property
     def is_inside(self) -> BoolArray:
@@ -104,22 +103,19 @@ class CheckedRows:
     def judged(self) -> Check:
         model = self.posterior
         if isinstance(model, Classification):
-            claim, figures, faults = model.error_rate, *self._of_classes(model)
+            claim = model.error_rate
+            figures, faults = self._of_classes(model)
         else:
             assert isinstance(model, Regression)
-            claim, figures, faults = (
-                model.accuracy.rmse(len(model.training.labels)),
-                *self._of_numbers(),
-            )
+            claim = model.accuracy.rmse(len(model.training.labels))
+            figures, faults = self._of_numbers()
         # Both figures are estimates, so their arms are combined (Zou and Donner, 2008).
         error = figures["error"]
         excess = error.value - claim.value
         if excess > np.hypot(error.value - error.lower, claim.upper - claim.value):
             faults.insert(0, "error")
-        is_better = (
-            -excess
-            > np.hypot(error.upper - error.value, claim.value - claim.lower) + self._rounding
-        )
+        doubt = np.hypot(error.upper - error.value, claim.value - claim.lower)
+        is_better = -excess > doubt + self._rounding
         verdict: Verdict = "worse" if faults else "better" if is_better else "holds"
         if self.sample.size < LEAST_ROWS or np.isnan(claim.value):
             verdict, faults = "too few" if self.sample.size < LEAST_ROWS else "no claim", []
@@ -133,9 +129,8 @@ class CheckedRows:
 
     def _of_numbers(self) -> tuple[dict[str, Any], list[str]]:
         error, bias = self.sample.root_mean_square(self.errors), self.sample.mean(self.errors)
-        coverage = self.sample.among(
-            has_interval := np.isfinite(self.intervals[:, 1] - self.intervals[:, 0])
-        ).share(self.is_inside[has_interval])
+        has_interval = np.isfinite(self.intervals[:, 1] - self.intervals[:, 0])
+        coverage = self.sample.among(has_interval).share(self.is_inside[has_interval])
         faults = ["bias"] * (max(bias.lower, -bias.upper) > _SLIGHT_BIAS * error.value)
         faults += ["coverage"] * (coverage.upper < self.posterior.level - _SLIGHT_SHORTFALL)
         limits = np.count_nonzero(self.labels.sides)
@@ -176,9 +171,8 @@ class CheckedRows:
     @property
     def _rounding(self) -> float:
         """An exact fit is wrong only in its last digits, where its claims mean nothing."""
-        return 1e-12 * float(np.abs(self.labels.values).max()) + 1e-7 * float(
-            self.labels.values.std()
-        )
+        values = self.labels.values
+        return float(1e-12 * np.abs(values).max() + 1e-7 * values.std())
 
 
 def fitted_rows_in(
@@ -259,9 +253,8 @@ class CheckSample:
         share, each = self._by_unit(is_counted.astype(np.float64))
         worth = share * (1 - share) / each.var() if each.var() > 1e-12 else 1
         count = np.clip(self.size * worth, self.size, max(self.weights.sum(), self.size))
-        lower, upper = betaincinv(
-            share * count + 0.5, (1 - share) * count + 0.5, tails(self.level)
-        ).tolist()
+        hits, misses = share * count + 0.5, (1 - share) * count + 0.5
+        lower, upper = betaincinv(hits, misses, tails(self.level)).tolist()
         # With none or all counted, Jeffreys' bound is too near, and the exact one is simple.
         exact = float(tails(self.level)[0] ** (1 / count))
         lower, upper = min(lower, exact), max(upper, 1 - exact)

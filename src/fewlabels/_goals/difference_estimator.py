@@ -101,9 +101,8 @@ class DifferenceEstimator:
             case = float(np.abs(values[is_drawn, 0]) @ own / (np.sqrt(len(own) * own @ own) or 1))
             return replace(estimator, is_sized=True, rare_case=(case, case))
         # Balance cancels the usual misses, and not the rare large ones.
-        effect = 1 - (1 - effect) * min(
-            estimator._bulk / (np.sqrt(np.mean(estimator.errors**2)) or 1), 1
-        )
+        usual = estimator._bulk / (np.sqrt(np.mean(estimator.errors**2)) or 1)
+        effect = 1 - (1 - effect) * min(usual, 1)
         rare_case = _rare_case(posterior, labelled, values[:, 0])
         return replace(estimator, design_effect=float(effect), rare_case=rare_case)
 
@@ -216,9 +215,8 @@ def _rare_case(posterior: Regression, labelled: Excerpt, labels: FloatArray) -> 
         is_exact = posterior.linear is not None and posterior.linear.is_exact
         return (is_exact * float(np.sqrt(np.mean(labels**2))),) * 2
     cells, cases, found = cells[cases != 0], cases[cases != 0], np.zeros(2)
-    for column in np.flatnonzero(
-        (cells > 0).all(axis=0) & (sizes > 1.2 * np.nanmean(pool, axis=0))
-    ):
+    is_skewed = sizes > 1.2 * np.nanmean(pool, axis=0)
+    for column in np.flatnonzero((cells > 0).all(axis=0) & is_skewed):
         shares = cases / cells[:, column]
         if len(cases) < 5 or np.log(np.abs(shares)).var() < np.log(np.abs(cases)).var():
             largest = np.array([-shares.min(initial=0), shares.max(initial=0)])

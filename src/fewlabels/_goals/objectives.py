@@ -97,9 +97,8 @@ class Criteria:
         target = target_named(aim.optimize, tasks) if aim.optimize else next(iter(tasks))
         objective = Criterion(target, SIGNS[aim.goal], aim.find)
         against = tuple(Criterion(name, SIGNS[goal]) for name, goal in aim.against)
-        if against and (
-            aim.find or "classification" in map(tasks.get, [target, *dict(aim.against)])
-        ):
+        has_class = aim.find or "classification" in map(tasks.get, [target, *dict(aim.against)])
+        if against and has_class:
             raise InputError(
                 f"The trade-off {aim.in_words} needs numbers, and has a class. Demand the class "
                 'with --require "TARGET=CLASS" instead, and give --find "" if one is being sought.'
@@ -107,10 +106,9 @@ class Criteria:
         _check_objective(objective, tasks[target])
         requirements, is_allowed = [], np.ones(len(pool) if pool and aim.require else 0, bool)
         columns = [*pool.beside, *pool.take(np.empty(0, np.int64)).kinds] if pool else []
+        names = [*tasks, *(each for each in columns if each not in tasks)]
         for text in aim.require:
-            name, operator, value = parts_of(
-                text, [*tasks, *(c for c in columns if c not in tasks)]
-            )
+            name, operator, value = parts_of(text, names)
             if name is None:
                 raise InputError(
                     f"The requirement {quoted(text)} names no target or column. The study "
@@ -123,12 +121,12 @@ class Criteria:
                 )
             if name in tasks:
                 requirements.append(_requirement(text, name, operator, value, tasks[name]))
-            elif (
-                pool and not (is_allowed := is_allowed & _meets(pool, name, operator, value)).any()
-            ):
-                raise InputError(
-                    f"No row of the pool meets {listed(aim.require)}. Correct the requirements."
-                )
+            elif pool:
+                is_allowed &= _meets(pool, name, operator, value)
+                if not is_allowed.any():
+                    raise InputError(
+                        f"No row of the pool meets {listed(aim.require)}. Correct the requirements."
+                    )
         _check_compatible(tuple(requirements))
         return cls(objective, tuple(requirements), against, np.flatnonzero(~is_allowed))
 

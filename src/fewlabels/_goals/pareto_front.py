@@ -73,10 +73,8 @@ class ParetoFront:
         # What is left of a box lies beyond the point in one objective, and not in those before it.
         lows = np.where(np.eye(count, dtype=bool)[:, None], point, low)
         highs = np.where(np.tri(count, k=-1, dtype=bool)[:, None], np.minimum(high, point), high)
-        lower, upper = (
-            np.vstack([self.lower[~is_cut], *lows]),
-            np.vstack([self.upper[~is_cut], *highs]),
-        )
+        lower = np.vstack([self.lower[~is_cut], *lows])
+        upper = np.vstack([self.upper[~is_cut], *highs])
         sizes = ((upper - lower) / self.span).clip(0, 1).prod(axis=1)
         kept = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_BOXES)]
         return ParetoFront(self.reference, self.span, lower[kept], upper[kept], self.volume + gain)
@@ -113,10 +111,8 @@ class HypervolumeGain:
         for j, (model, sign) in enumerate(self.models):
             scale, values = model.main_scale, model.predict(model.inputs(table))[:, 0]
             errors[:, j] = np.std(scale(model.held_out[:, 0]) - scale(model.training.labels))
-            means[:, j], slopes[:, j] = (
-                sign * values,
-                scale.stretch(scale(values), errors[0, j] or 1),
-            )
+            means[:, j] = sign * values
+            slopes[:, j] = scale.stretch(scale(values), errors[0, j] or 1)
         front, is_in, logs = self.front, np.zeros(len(table), bool), np.full(len(table), 1e9)
 
         def gain(deviations: Any, _: float, others: FloatArray, is_due: BoolArray) -> FloatArray:

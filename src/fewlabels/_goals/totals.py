@@ -93,9 +93,8 @@ def mean_estimator(posterior: Posterior, population: Population) -> DifferenceEs
     """The population's, widened for labels that were not drawn to mirror the pool."""
     predictions, estimator = population.predictions(posterior), population.estimator(posterior)
     if isinstance(posterior, Classification) and population.aim.goal != "mean":
-        estimator = replace(
-            estimator, design_effect=_crowding(estimator.expected, predictions.sample.values)
-        )
+        crowding = _crowding(estimator.expected, predictions.sample.values)
+        estimator = replace(estimator, design_effect=crowding)
     if n_judged := int(estimator.is_judged.sum()):
         # The model is fitted where rows that were not drawn crowd, so their errors run small.
         borrowed = max(population.not_drawn - (len(estimator.rows) - n_judged), 0)
@@ -118,10 +117,8 @@ def pool_totals(posterior: Posterior, population: Population, by: Any, level: fl
         totals = population.audited(population.audit, posterior, by, level)
     else:
         with_gone = replace(predictions.whole, of_labelled=np.zeros(len(estimator.rows), np.int64))
-        totals, gone = (
-            estimator.totals(with_gone, bounds, level),
-            estimator.values[is_gone].sum(axis=0),
-        )
+        totals = estimator.totals(with_gone, bounds, level)
+        gone = estimator.values[is_gone].sum(axis=0)
         totals = Totals(*(each - gone for each in vars(totals).values()))
         if by is not None:
             totals = estimator.totals(groups, bounds, level, totals.values[0])

@@ -199,15 +199,12 @@ class Neighbourhoods(ColumnTerms):
 
 def with_neighbours(columns: ColumnTerms, sample: Inputs) -> ColumnTerms:
     """Terms without lines and waves, and with smoothed places where there is a wide block."""
-    columns, projection = (
-        columns.bare(columns.warps, sample.points),
-        sample.features.encoder.projection,
-    )
+    columns = columns.bare(columns.warps, sample.points)
+    projection = sample.features.encoder.projection
     if not projection or not projection.width:
         return columns
-    smoothed = anchors = _unit(
-        sample.points[evenly_spaced(len(sample), _MOST_ANCHORS), -projection.width :]
-    )
+    some = evenly_spaced(len(sample), _MOST_ANCHORS)
+    smoothed = anchors = _unit(sample.points[some, -projection.width :])
     nearest = _nearest(anchors, anchors)
     for _ in range(2):
         smoothed = _toward(smoothed, smoothed[nearest].mean(axis=1))

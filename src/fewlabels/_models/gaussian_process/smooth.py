@@ -56,10 +56,8 @@ class SmoothCovariance:
 
     def between(self, first: Terms, second: Terms) -> FloatArray:
         """The covariance between two sets of rows, without the noise."""
-        shape, ours, theirs = (
-            (len(first.places), len(second.places)),
-            *map(self.axes, (first, second)),
-        )
+        shape = len(first.places), len(second.places)
+        ours, theirs = self.axes(first), self.axes(second)
         product, total = np.full(shape, self.joint), np.ones(shape)
         for group, (share, single) in enumerate(zip(self.shares, self.singles, strict=True)):
             # A category has several axes.
@@ -178,11 +176,8 @@ class SmoothLikelihood:
         from scipy.special import exprel
 
         prior, (first, second) = self.covariance(settings), self._pairs
-        shares, singles, axes = (
-            prior.shares[:, None],
-            prior.singles[:, None],
-            prior.axes(self.terms),
-        )
+        shares, singles = prior.shares[:, None], prior.singles[:, None]
+        axes = prior.axes(self.terms)
         gaps = axes.take(first, axis=1) - axes.take(second, axis=1)
         squares = np.eye(len(shares))[:, self.columns.place_groups] @ gaps**2
         kernels = np.exp(-squares / 2)
