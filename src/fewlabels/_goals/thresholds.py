@@ -12,7 +12,6 @@ import numpy as np
 from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import InputError, counted, listed, quoted
 from fewlabels._goals.pool_predictions import PoolPredictions
-from fewlabels._goals.totals import ENOUGH_LABELS
 from fewlabels._labels.labels import Class
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import (
@@ -31,6 +30,7 @@ _PRIOR_MISTAKES = 1.0
 
 # The promise is 90% of runs. The rest is room for the calibration curve being of the wrong shape.
 _CONFIDENCE = 0.93
+_LEAST_LABELS = 10
 # A safe threshold must keep this much of the use that the best guess at one would have.
 _LEAST_GAIN = 0.4
 # And it must find this share of the class or, for a recall, set this share of the pool aside.
@@ -310,16 +310,16 @@ class Tradeoff:
             flagged.mean(axis=0) / flagged[:, 0].mean(),
             ratio(found, found[:, :1]),
             ratio(found, flagged),
-            int(min(has_class.sum(), (~has_class).sum())) if scored.n_unlabelled else ENOUGH_LABELS,
+            int(min(has_class.sum(), (~has_class).sum())) if scored.n_unlabelled else _LEAST_LABELS,
             scored.level,
         )
 
     def threshold(self, demand: Demand) -> Threshold:
         """The highest cut that is sure enough of a recall, or the lowest for a precision."""
         too_few = f"The labels are too few to tell which threshold gives {demand}"
-        if self.fewest_labels < ENOUGH_LABELS:
+        if self.fewest_labels < _LEAST_LABELS:
             raise NoThreshold(
-                f"{too_few}: it takes {ENOUGH_LABELS} of that class and as many of others, and one "
+                f"{too_few}: it takes {_LEAST_LABELS} of that class and as many of others, and one "
                 f"side has {counted(self.fewest_labels, 'label')}. Label more rows."
             )
         is_recall = demand.measure == "recall"

@@ -20,7 +20,7 @@ from fewlabels._models.options import open_ended
 from fewlabels._models.posterior import Posterior
 from fewlabels._pools.grouping import GroupName
 
-# With fewer labels, a group's interval or a class's threshold rests more on the model than on them.
+# With fewer labels, a group's interval rests more on the model than on them.
 ENOUGH_LABELS = 10
 
 # These notes are no cause for a warning.
