@@ -9,7 +9,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 import fewlabels
 from fewlabels import InputError
 from fewlabels._goals.steering import GOALS
-from fewlabels._models.ridge import RidgePath, ridge_at
+from fewlabels._models.ridge import ridge_at, ridge_path
 
 
 def plates(seed=0, count=40, size=8, offset=1.0):
@@ -118,7 +118,7 @@ def test_the_formula_for_a_held_out_group_agrees_with_refitting(width):
         cv=LeaveOneGroupOut(),
         params={"sample_weight": weights},
     )
-    path = RidgePath.of(design, labels, weights).held_out(np.array([0.7]), groups=groups)
+    path = ridge_path(design, labels, weights, np.array([0.7]), groups=groups)[2]
     assert path[:, 0] == pytest.approx(expected)
     assert ridge_at(design, labels, weights, 0.7, groups=groups)[2][:, 0] == pytest.approx(expected)
 
