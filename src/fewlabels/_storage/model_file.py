@@ -6,7 +6,8 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -16,7 +17,7 @@ import numpy as np
 
 from fewlabels._core.errors import InputError
 from fewlabels._core.files import write_atomically
-from fewlabels._storage.parts import Document, decoded, encoded, migrated
+from fewlabels._storage.parts import Document, decoded, encoded, migrated, naming_damage
 from fewlabels._streams import is_online
 
 if TYPE_CHECKING:
@@ -24,17 +25,7 @@ if TYPE_CHECKING:
     from fewlabels._importance_updates.learner import Learner
     from fewlabels._models.posterior import Posterior
 
-_DAMAGE = (
-    AttributeError,
-    LookupError,
-    TypeError,
-    ValueError,
-    EOFError,
-    NotImplementedError,
-    TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+_DAMAGE = EOFError, NotImplementedError, TokenError, zipfile.BadZipFile, zlib.error
 _MODEL_PARTS = ("predictor", "population")
 _TRAINING_SET = ("features", "typos", "rows", "points", "labels", "weights", "pool_size")
 
@@ -61,35 +52,29 @@ def write_model(content: Any, path: Path) -> None:
 
 
 def read_model(path: Path) -> Any:
-    return _read(path, _restored)
+    with _opened(path) as (header, arrays):
+        return _restored(header, arrays)
 
 
 def read_learner(path: Path) -> Learner | None:
     """An online model's bare learner, or None for a model of any other kind."""
     from fewlabels._storage.online import restored_learner
 
-    def restore(header: Document, arrays: dict[str, Any]) -> Learner | None:
+    with _opened(path) as (header, arrays):
         return restored_learner(header, arrays) if header["kind"] == "online" else None
 
-    return _read(path, restore)
 
-
-def _read(path: Path, restore: Callable[[Document, dict[str, Any]], Any]) -> Any:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
-            arrays = dict(npz)
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Document, dict[str, Any]]]:
+    verdict = f"{path} is damaged, or is not a fewlabels model"
+    with naming_damage(verdict, "Fit and save the model again.", *_DAMAGE):
+        try:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as npz:
+                arrays = dict(npz)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
         header = json.loads(arrays.pop("header").tobytes())
-        return restore(migrated(header, _migrations(header), str(path)), arrays)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    except _DAMAGE as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"{path} is damaged, or is not a fewlabels model ({cause}). "
-            "Fit and save the model again."
-        ) from None
+        yield migrated(header, _migrations(header), str(path)), arrays
 
 
 def _header(content: Any, arrays: dict[str, Any]) -> Document:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -312,3 +313,15 @@ def check_not_newer(version: int, newest: int, name: str) -> None:
             f"{name} has format {version}, and this version of fewlabels reads up to {newest}. "
             "Upgrade fewlabels."
         )
+
+
+@contextmanager
+def naming_damage(verdict: str, remedy: str, *signs: type[Exception]) -> Iterator[None]:
+    """Report as damage what reading a file raises: the usual errors, and any further ``signs``."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, *signs) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{verdict} ({cause}). {remedy}") from None

@@ -18,7 +18,7 @@ import numpy as np
 from msgspec import Struct, convert, json, structs
 
 from fewlabels._core.errors import InputError
-from fewlabels._storage.parts import check_not_newer
+from fewlabels._storage.parts import check_not_newer, naming_damage
 from fewlabels._storage.snapshot import ASK, Removal, RowCells, Snapshot
 from fewlabels._storage.study_record import Batch, Entry, Input, Record
 
@@ -53,6 +53,10 @@ COMMIT;
 """
 # The fields that SQLite has no type for, and that are held as JSON.
 _AS_JSON = {"diagnostics", "sized_by", "label", "replaces", "first", "notes", "kept"}
+_REMEDY = (
+    "It holds the study's labels, so restore it from a backup. Without one, copy the sheets' "
+    "labels into the pool's target column, and start a new study from them."
+)
 _SYSTEM_ERRORS = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
     sqlite3.SQLITE_IOERR: errno.EIO,
@@ -134,7 +138,7 @@ class Store:
         return new
 
     def _caught_up(self, db: sqlite3.Connection) -> Snapshot:
-        with _naming_damage(self.path):
+        with naming_damage(f"{self.path} is damaged", _REMEDY):
             # Each commit leaves a random token, and the stamp shows a change that was no commit.
             (version,) = db.execute("PRAGMA user_version").fetchone()
             check_not_newer(version, VERSION, str(self.path))
@@ -153,7 +157,7 @@ class Store:
     def _cells(self, keys: list[int]) -> dict[int, RowCells]:
         if not keys:
             return {}
-        with self._connected() as db, _naming_damage(self.path):
+        with self._connected() as db, naming_damage(f"{self.path} is damaged", _REMEDY):
             db.execute("BEGIN")
             columns = {n: tuple(json.decode(own)) for n, own in db.execute("SELECT * FROM columns")}
             found = (db.execute("SELECT * FROM cells WHERE key = ?", [k]).fetchone() for k in keys)
@@ -179,7 +183,7 @@ class Store:
         except sqlite3.DatabaseError as error:
             if number := _SYSTEM_ERRORS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF):
                 raise OSError(number, os.strerror(number), str(self.path)) from error
-            raise _damaged(self.path, error) from None
+            raise InputError(f"{self.path} is damaged ({error}). {_REMEDY}") from None
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -197,24 +201,6 @@ def _connect(path: Path) -> sqlite3.Connection:
         db.close()
         raise
     return db
-
-
-@contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError) as error:
-        raise _damaged(path, error) from None
-
-
-def _damaged(path: Path, cause: Exception) -> InputError:
-    return InputError(
-        f"{path} is damaged ({cause}). It holds the study's labels, so restore it from a backup. "
-        "Without one, copy the sheets' labels into the pool's target column, and start a new "
-        "study from them."
-    )
 
 
 def missing_store(path: Path) -> InputError:

@@ -7,8 +7,7 @@ positions of the last, with the removed rows numbered on from its end.
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from json import loads
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,7 +18,7 @@ from msgspec import Meta, Struct, convert, field, json, msgpack
 from fewlabels._core.errors import InputError
 from fewlabels._core.files import JOURNAL, OLD_PAGE, OLD_RECORD
 from fewlabels._labels.labels import Class, Task
-from fewlabels._storage.parts import Document, migrated
+from fewlabels._storage.parts import Document, migrated, naming_damage
 from fewlabels._storage.snapshot import UNKNOWN
 from fewlabels._storage.study_record import Amount, Count, Label, Name, SheetName, StoredDiagnostics
 from fewlabels._tables.frames import Cell
@@ -144,23 +143,17 @@ class KnownHashes(Struct):
     ids: bytes
 
 
-@contextmanager
-def naming_damage(place: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
-        cause = f"it lacks `{error.args[0]}`" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"{place} is damaged ({cause}). Correct that, restore the file from a backup, or copy "
-            "the sheets' labels into the pool's target column and start a new study from them."
-        ) from None
+def reading_old(place: object) -> AbstractContextManager[None]:
+    return naming_damage(
+        f"{place} is damaged",
+        "Correct that, restore the file from a backup, or copy the sheets' labels into the pool's "
+        "target column and start a new study from them.",
+    )
 
 
 def read_record(folder: Path) -> tuple[OldRecord, Document]:
     """The fields that need converting, and all the others."""
-    with naming_damage(path := folder / OLD_RECORD):
+    with reading_old(path := folder / OLD_RECORD):
         fields = migrated(loads(path.read_bytes()), [_to_version_2], str(path))
         reading = fields["pool"]["reading"]
         reading["rules"] = 1 if reading.pop("as_first_release", False) else 2
@@ -200,7 +193,7 @@ def read_journal(folder: Path) -> list[OldEntry]:
     lines = path.read_bytes().split(b"\n") if path.exists() else []
     for number, line in enumerate(lines, 1):
         try:
-            with naming_damage(f"{path}, line {number},"):
+            with reading_old(f"{path}, line {number},"):
                 if number == 1 and line:
                     migrated(json.decode(line), [], str(path))
                 elif line.strip():
@@ -213,7 +206,7 @@ def read_journal(folder: Path) -> list[OldEntry]:
 
 def read_page(folder: Path) -> Document:
     """The page's classes and curves."""
-    with naming_damage(path := folder / OLD_PAGE):
+    with reading_old(path := folder / OLD_PAGE):
         return migrated(json.decode(path.read_bytes()), [], str(path)) if path.exists() else {}
 
 

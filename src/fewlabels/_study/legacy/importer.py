@@ -50,11 +50,11 @@ from fewlabels._study.legacy.formats import (
     OldEntry,
     OldRecord,
     PoolLabels,
-    naming_damage,
     read_journal,
     read_known,
     read_page,
     read_record,
+    reading_old,
 )
 from fewlabels._study.pool.features import OWN_FEATURES
 from fewlabels._study.pool.row_hashes import agreeing, row_hashes, tolerance_of, unchanged_start
@@ -119,7 +119,7 @@ def _pool_file(folder: Path, record: Record) -> Path:
 
 def _imported(folder: Path, decimal: Mark | None, encoding: str | None) -> Snapshot:
     (old, fields), journal = read_record(folder), read_journal(folder)
-    with naming_damage(folder / OLD_RECORD):
+    with reading_old(folder / OLD_RECORD):
         stored = _skeleton(folder, old, convert(fields | read_page(folder), Record), journal)
     record, prefix = stored.record, f".known-{len(old.moved)}"
     stored = stored.with_settings(
