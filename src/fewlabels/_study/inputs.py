@@ -26,6 +26,7 @@ from fewlabels._labels.parser import means_classes, read_cells
 from fewlabels._labels.typed import TypedColumn
 from fewlabels._storage.snapshot import UNKNOWN, Snapshot
 from fewlabels._storage.study_record import POOL, Batch, Entry, Input, Label, timestamp, user_name
+from fewlabels._study.folder import pool_path, pool_stamp
 from fewlabels._study.gathering import label_entries, stated_task, stored_columns
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.sheets import Asked, read_batch, sheets_in
@@ -122,6 +123,12 @@ def import_inputs(
         if (before := inputs.get(source, _UNREAD)).stamp != now.stamp:
             inputs[source] = structs.replace(before, stamp=now.stamp)
     return stored if inputs == stored.inputs else stored.changed(inputs=inputs), notes
+
+
+def has_pool_changed(folder: Path, stored: Snapshot) -> bool:
+    """Whether the pool's files have been written since their labels were last imported."""
+    stamp = pool_stamp(pool_path(folder, stored.record), folder, stored.record.pool.reading)
+    return stamp != stored.inputs.get(POOL, _UNREAD).stamp
 
 
 def _seen(stored: Snapshot, source: str, files: list[os.DirEntry[str]]) -> Input:

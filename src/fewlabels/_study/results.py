@@ -80,7 +80,10 @@ def fit_study(session: Session, state: State, request: FitRequest, model: Any = 
     state = _with_fit_noted(settled, kind.name)
     # An estimator's task holds only for its own fit.
     tasks = by_target(kind.implied_task, record.roles.targets, "task") | record.tasks
-    implied = state if tasks == record.tasks else state.changed(tasks=tasks).with_inputs()
+    implied = state
+    if tasks != record.tasks:
+        implied = state.changed(tasks=tasks).with_inputs()
+        implied = replace(implied, notes=tuple(dict.fromkeys(state.notes + implied.notes)))
     try:
         results = _write_results(implied, kind, request)
     except TooFewLabels:

@@ -7,8 +7,8 @@ labels that it finds in the sheets and the pool.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,11 +23,10 @@ from fewlabels._features.families.family import Family, Linear
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._storage.snapshot import Snapshot
 from fewlabels._storage.store import Store, missing_store
-from fewlabels._storage.study_record import POOL, Input
 from fewlabels._study import folder as files
 from fewlabels._study.folder import pool_path, pool_stamp
 from fewlabels._study.gathering import Gathered, gather
-from fewlabels._study.inputs import import_inputs
+from fewlabels._study.inputs import has_pool_changed, import_inputs
 from fewlabels._study.pool.features import study_family
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.settings import aimed, tasks_with
@@ -84,7 +83,7 @@ class Session:
             stored = stored.with_settings(tasks=tasks_with(stored.record, task))
             state = self._state_of(stored)
             if not is_hurried or monotonic() > self._imported_at + _HURRIED_SECONDS:
-                state, self._imported_at = self._with_inputs(state), monotonic()
+                state, self._imported_at = state.with_inputs(), monotonic()
                 if is_hurried:
                     _ = state.labels
                     self.commit(state)
@@ -113,13 +112,10 @@ class Session:
 
         If ``is_eager``, they are read all the same, but stay uncommitted.
         """
-
-        def read(stored: Snapshot) -> tuple[Snapshot, tuple[str, ...]]:
-            state = self._with_inputs(self._state_of(stored))
-            return state.gathered.stored, state.notes
-
         with self._looking:
-            stored, notes = self._caught_up(read)
+            found = self._state_of(self._latest()).with_inputs()
+            # Labels that cannot be gathered must not be committed.
+            stored, notes = self._offered(found.gathered.stored), found.notes
             if stored.base and not is_eager:
                 stored = self.store.read().with_settings(**self._given)
             state = self._state_of(stored)
@@ -128,45 +124,33 @@ class Session:
 
     def labels(self) -> tuple[Gathered, InputError | None]:
         """The labels, and any problem with the pool, which is opened only if it has changed."""
-        problems, gathered = list[InputError](), list[Gathered]()
+        stored, pool, problem = self._latest(), None, None
+        try:
+            if has_pool_changed(self.folder, stored):
+                pool = StudyPool.reopen(self.folder, stored, Linear(), None)
+        except InputError as error:
+            problem = error
+        gathered = gather(*import_inputs(self.folder, stored, pool))
+        self._offered(gathered.stored)
+        return gathered, problem
 
-        def read(stored: Snapshot) -> tuple[Snapshot, tuple[str, ...]]:
-            pool, record = None, stored.record
-            try:
-                stamp = pool_stamp(pool_path(self.folder, record), self.folder, record.pool.reading)
-                if stamp != stored.inputs.get(POOL, Input()).stamp:
-                    pool = StudyPool.reopen(self.folder, stored, Linear(), None)
-            except InputError as error:
-                problems.append(error)
-            gathered.append(gather(*import_inputs(self.folder, stored, pool)))
-            return gathered[-1].stored, ()
-
-        self._caught_up(read)
-        return gathered[-1], next(iter(problems), None)
-
-    def _caught_up(
-        self, read: Callable[[Snapshot], tuple[Snapshot, tuple[str, ...]]]
-    ) -> tuple[Snapshot, tuple[str, ...]]:
-        """Commit what ``read`` imports, unless the study is busy or cannot be written."""
-        with ExitStack() as stack:
+    def _latest(self) -> Snapshot:
+        """The committed study, with a killed step's renames made unless the study is busy."""
+        stored = self.store.read()
+        if any((self.folder / name).exists() for name in stored.record.renames):
+            with suppress(Busy, OSError), files.locked(self.folder, may_wait=False):
+                files.finish(self.store)
             stored = self.store.read()
-            if any((self.folder / name).exists() for name in stored.record.renames):
-                with suppress(Busy, OSError), files.locked(self.folder, may_wait=False):
-                    files.finish(self.store)
-                stored = self.store.read()
-            found, notes = read(stored.with_settings(**self._given))
-            if found.base:
-                with suppress(Busy, OSError):
-                    stack.enter_context(files.locked(self.folder, may_wait=False))
-                    if self.store.read().token == stored.token:
-                        self.store.commit(found)
-                        found = self.store.read()
-            return found, notes
+        return stored.with_settings(**self._given)
 
-    def _with_inputs(self, state: State) -> State:
-        stored, notes = import_inputs(self.folder, state.stored, state.pool)
-        is_same = stored is state.stored and state.notes == tuple(notes)
-        return state if is_same else replace(state, stored=stored, notes=tuple(notes))
+    def _offered(self, found: Snapshot) -> Snapshot:
+        """Commit what a look has imported, unless the study is busy or cannot be written."""
+        if found.base:
+            with suppress(Busy, OSError), files.locked(self.folder, may_wait=False):
+                if self.store.read().token == found.token:
+                    self.store.commit(found)
+                    return self.store.read()
+        return found
 
     def _state_of(self, stored: Snapshot) -> State:
         """The last state serves again, with all that it has worked out, if nothing has changed."""

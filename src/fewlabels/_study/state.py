@@ -81,4 +81,5 @@ class State:
     def with_inputs(self, keeps_cleared: bool = False) -> State:
         """The state with whatever has been typed in the sheets and the pool since it was read."""
         stored, notes = import_inputs(self.folder, self.stored, self.pool, keeps_cleared)
-        return replace(self, stored=stored, notes=tuple(dict.fromkeys([*self.notes, *notes])))
+        is_same = stored is self.stored and self.notes == tuple(notes)
+        return self if is_same else replace(self, stored=stored, notes=tuple(notes))

@@ -42,8 +42,8 @@ from fewlabels._spectral_sampling.methods import Request
 from fewlabels._storage.snapshot import Removal, RowCells, Snapshot
 from fewlabels._storage.study_record import POOL, Entry, Input, Record, StoredColumn, as_stored
 from fewlabels._study.creation import GivenPool
-from fewlabels._study.folder import pool_path, pool_stamp, restrict
-from fewlabels._study.inputs import import_inputs
+from fewlabels._study.folder import pool_path, restrict
+from fewlabels._study.inputs import has_pool_changed, import_inputs
 from fewlabels._study.pool.fingerprint import change_between
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
 from fewlabels._study.pool.study_pool import StudyPool
@@ -210,11 +210,8 @@ def _last_seen(
     """An old pool that is still there may have gained labels, or have the new column of IDs."""
     record, old = stored.record, None
     with suppress(InputError):
-        path = pool_path(folder, record)
-        is_seen = stored.inputs.get(POOL, Input()).stamp == pool_stamp(
-            path, folder, record.pool.reading
-        )
-        if id_name or not (is_seen or path.resolve() == given.path):
+        is_overwritten = pool_path(folder, record).resolve() == given.path
+        if id_name or (has_pool_changed(folder, stored) and not is_overwritten):
             roles = structs.replace(record.roles, show=[*record.roles.show, id_name or ""])
             old = StudyPool.reopen(folder, stored.with_settings(roles=roles), family, executor)
     stored, notes = import_inputs(folder, stored, old, keeps_cleared=True)
