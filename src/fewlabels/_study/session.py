@@ -102,6 +102,9 @@ class Session:
             made[record.pool.path] = state.pool.as_parquet(record.aim)
         files.commit(self.store, state.stored, made)
 
+    def reopened(self, stored: Snapshot) -> StudyPool:
+        return StudyPool.reopen(self.folder, stored, self.family, self.executor)
+
     def hold(self, state: State) -> None:
         """Keep a table that was given in memory, since its copy lacks the hidden columns."""
         if state.record.pool.is_copy and state.record.hidden and not state.pool.path:
@@ -167,7 +170,7 @@ class Session:
         on_disk = pool_stamp(path, self.folder, record.pool.reading)
         stamp = on_disk, record.pool, record.roles, record.hidden, removed, own
         if (cached := self._pool) is None or cached[0] != stamp:
-            pool = StudyPool.reopen(self.folder, stored, self.family, self.executor)
+            pool = self.reopened(stored)
             pool = replace(pool, cells=self._tables.get(record.pool.path, pool.cells))
             files.restrict(self.folder, path)
             pool.keep_parsed(self.folder)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -19,7 +18,7 @@ from numpy.typing import ArrayLike
 from fewlabels._api.selection import Selection
 from fewlabels._core.arrays import IntArray
 from fewlabels._core.errors import InputError, check_local, naming_rows, warn_user
-from fewlabels._core.files import CACHE_FOLDER, STORE, check_output, write_atomically
+from fewlabels._core.files import STORE, check_output, write_atomically
 from fewlabels._core.passes import check_executor
 from fewlabels._core.progress import bar_if_watched
 from fewlabels._core.randomness import RandomState, as_seed
@@ -346,19 +345,8 @@ class Study:
         revision = Revision(
             read, id, _names(ignore), _names(text), _names(show), removed, changed, guess, append
         )
-        session = self._session
-        with session.locked() as stored:
-            # The pool's decimal mark may settle a sheet for now, but is not that of later ones.
-            mark = stored.record.sheet_decimal
-            stored = stored.with_settings(sheet_decimal=mark or decimal)
-            update = update_to(
-                self.folder, stored, pool, revision, session.family, session.executor
-            )
-            session.commit(update.state.changed(sheet_decimal=mark), update.files)
-            session.hold(update.state)
-            shutil.rmtree(self.folder / CACHE_FOLDER, ignore_errors=True)
-            update.state.pool.keep_parsed(self.folder)
-        return update.changes
+        with self._session.locked() as stored:
+            return update_to(self._session, stored, pool, revision)
 
     def fit(
         self,

@@ -109,10 +109,10 @@ class Changes:
         return lines
 
 
-def counts_of(pairing: Pairing, differing: dict[int, list[str]]) -> Changes:
+def counts_of(pairing: Pairing) -> Changes:
     old, n_new, whole = pairing.old, len(pairing.pool), pairing.whole
     found = {row: place for row, place in sorted(pairing.places.items()) if row < old.n_rows}
-    corrected = len(differing.keys() & found.keys())
+    corrected = len(pairing.differing.keys() & found.keys())
     if whole is None:
         gone = sum(row < old.n_rows for row in old.cells) - len(found)
         removed, places = max(gone, old.n_rows - n_new), np.array([*found.values()])
@@ -122,8 +122,8 @@ def counts_of(pairing: Pairing, differing: dict[int, list[str]]) -> Changes:
         whole[[*found]] = [*found.values()]
         kept, is_exact = np.flatnonzero(whole >= 0), True
         is_changed = old.hashes[kept] != pairing.new_hashes.hashes[whole[kept]]
-        removed, corrected = old.n_rows - len(kept), len({*kept[is_changed], *differing} & {*kept})
-        places = whole[kept]
+        corrected = len({*kept[is_changed], *pairing.differing} & {*kept})
+        removed, places = old.n_rows - len(kept), whole[kept]
     reordered = bool((np.diff(places) < 0).any())
     added = n_new - old.n_rows + removed
     return Changes(old.n_rows, n_new, added, removed, corrected, reordered, is_exact)

@@ -98,6 +98,8 @@ class Pairing:
         What the user says of rows that are as an old one but for a cell.
     preferred : dict
         For some rows, the positions that have the labels that they had in the pool.
+    differing : dict
+        The rows that were found with other cells, and the columns of those.
     twins, strangers, lookalikes : dict
         The rows in doubt, each with the positions that have its cells, or all of them but one.
         A stranger's ID is somewhere else.
@@ -111,6 +113,7 @@ class Pairing:
     changed: Changed | None
     preferred: dict[int, set[int]]
     places: dict[int, int] = field(default_factory=dict)
+    differing: dict[int, list[str]] = field(default_factory=dict)
     twins: dict[int, list[int]] = field(default_factory=dict)
     strangers: dict[int, list[int]] = field(default_factory=dict)
     lookalikes: dict[int, list[int]] = field(default_factory=dict)
@@ -129,6 +132,7 @@ class Pairing:
         self._returning([row for row in left if row >= old.n_rows])
         if lost and self.changed != "new":
             self._by_likeness(lost)
+        self.differing = self._differing()
 
     @cached_property
     def whole(self) -> IntArray | None:
@@ -147,8 +151,7 @@ class Pairing:
         cells, kinds = self.old.cells[row], self.pool.kinds
         return tuple(name for name in self.old.columns if holds(cells, name, kinds[name]))
 
-    def differing(self) -> dict[int, list[str]]:
-        """The rows that were found, and whose cells differ in some columns."""
+    def _differing(self) -> dict[int, list[str]]:
         found = {}
         for rows, names, table in self._groups(list(self.places)):
             now = self.pool.table.take(np.array([self.places[row] for row in rows]))
@@ -163,7 +166,7 @@ class Pairing:
             hits = ids.is_in(list(wanted)).arg_true()
             self.places |= {wanted[ids[at]]: start + at for at in hits}
             start += len(ids)
-        taken, differing = {*self.places.values()}, self.differing()
+        taken, differing = {*self.places.values()}, self._differing()
         for row, places in self._alike([r for r in rows if r not in self.places or r in differing]):
             if row in self.places:
                 if not self.is_guessing and self._is_stranger(row, differing[row], places):

@@ -8,9 +8,11 @@ an even sample of the ranges but for a few rows.
 from __future__ import annotations
 
 import re
+import shutil
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +23,10 @@ from msgspec import structs
 from fewlabels._api.select import select_from
 from fewlabels._core.arrays import evenly_spaced
 from fewlabels._core.errors import InputError, counted, listed, quoted
-from fewlabels._core.files import BEST, OLD_RESULTS, RESULTS
+from fewlabels._core.files import BEST, CACHE_FOLDER, OLD_RESULTS, RESULTS
 from fewlabels._core.progress import progress
 from fewlabels._features.column_encoders import method_of
 from fewlabels._features.columns import Column, treatments
-from fewlabels._features.families.family import Family
 from fewlabels._features.families.mapped import Mapped
 from fewlabels._features.pretrained import Pictures
 from fewlabels._goals.goal import SIGNS
@@ -47,6 +48,7 @@ from fewlabels._study.inputs import has_pool_changed, import_inputs
 from fewlabels._study.pool.fingerprint import change_between
 from fewlabels._study.pool.row_hashes import row_hashes, tolerance_of, unchanged_start
 from fewlabels._study.pool.study_pool import StudyPool
+from fewlabels._study.session import Session
 from fewlabels._study.settings import aimed
 from fewlabels._study.sheets import shown
 from fewlabels._study.state import State
@@ -68,18 +70,12 @@ _COUNTS = (3000, 1000, 500, 500)
 _MOST_CENTERS = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Update:
-    """The study as it is to be committed, with the files that it is the first to mention."""
-
-    state: State
-    files: dict[str, bytes]
-    changes: Changes
-
-
-def update_to(
-    folder: Path, stored: Snapshot, data: Any, revision: Revision, family: Family, executor: Any
-) -> Update:
+def update_to(session: Session, stored: Snapshot, data: Any, revision: Revision) -> Changes:
+    """Match the rows, and commit the study with its new pool. Hold the lock."""
+    folder, family, executor = session.folder, session.family, session.executor
+    # The pool's decimal mark may settle a sheet for now, but is not that of later ones.
+    mark = stored.record.sheet_decimal
+    stored = stored.with_settings(sheet_decimal=mark or revision.reading.decimal)
     record = stored.record
     given = GivenPool.of(folder, data, reading_for(record, data, revision), record.roles, executor)
     if revision.append:
@@ -88,15 +84,14 @@ def update_to(
                 "Ranges cannot be appended. Update the study to them without --append."
             )
         sources = [*filter(None, [given.path]), pool_path(folder, record)]
-        state = State(folder, stored, StudyPool.reopen(folder, stored, family, executor))
-        state = state.with_inputs()
+        state = State(folder, stored, session.reopened(stored)).with_inputs()
         # The old rows keep their places, so their order settles any doubt.
         given, revision = appended(state, given), replace(revision, guess=True, changed="new")
         revision = replace(revision, ignore=[*filter(given.cells.head.find, revision.ignore)])
         before, notes = state.stored, [*state.notes]
     else:
         sources = []
-        before, notes = _last_seen(folder, stored, given, revision.id, family, executor)
+        before, notes = _last_seen(session, stored, given, revision.id)
     known = dict(zip(before.rows.tolist(), before.cells_at(before.rows), strict=True))
     pool = new_pool(record, given, revision, family, [*known.values()])
     pool.encode_into(folder)
@@ -108,9 +103,8 @@ def update_to(
     pairing = Pairing(old, pool, revision.guess, changed, _preferred(before, pool))
     pairing.find()
     check_settled(pairing, before.row_names)
-    differing = pairing.differing()
-    counts = counts_of(pairing, differing)
-    outdated = _wholesale(pairing, differing, counts)
+    counts = counts_of(pairing)
+    outdated = _wholesale(pairing, counts)
 
     uses_removed = record.uses_removed if revision.removed is None else revision.removed == "use"
     is_changed = not is_same or uses_removed != record.uses_removed
@@ -121,7 +115,7 @@ def update_to(
         stored = stored.with_settings(schema=schema, ranges=given.stored_ranges or record.ranges)
     if is_changed:
         stored = stored.with_settings(renames=stored.record.renames | _old_results(folder, given))
-    stored = _moved(before, stored, pairing, differing, bool(outdated))
+    stored = _moved(before, stored, pairing, bool(outdated))
     if not is_same:
         stored = _with_arrivals(before, stored, pairing, counts, is_drawn=bool(given.ranges))
     state = State(folder, stored, pool.as_in(stored)).with_inputs(keeps_cleared=True)
@@ -144,7 +138,7 @@ def update_to(
             c for c in pool.columns if c.name not in record.pool.fingerprint.columns
         ),
         columns_lost=list(treatments(c for c in record.columns if c.name not in pool.kinds)),
-        corrections=_corrections(pairing, differing, before, stored),
+        corrections=_corrections(pairing, before, stored),
         labels_kept=len(kept),
         labels_set_aside=int(np.isin(kept, stored.set_aside).sum()),
         labels_returned=sum(r >= old.n_rows and p in labelled for r, p in pairing.places.items()),
@@ -156,7 +150,11 @@ def update_to(
     )
     for source in sources:
         restrict(folder, source)
-    return Update(state, files, changes)
+    session.commit(state.changed(sheet_decimal=mark), files)
+    session.hold(state)
+    shutil.rmtree(folder / CACHE_FOLDER, ignore_errors=True)
+    state.pool.keep_parsed(folder)
+    return changes
 
 
 def _with_arrivals(
@@ -200,20 +198,15 @@ def with_pool(
 
 
 def _last_seen(
-    folder: Path,
-    stored: Snapshot,
-    given: GivenPool,
-    id_name: str | None,
-    family: Family,
-    executor: Any,
+    session: Session, stored: Snapshot, given: GivenPool, id_name: str | None
 ) -> tuple[Snapshot, list[str]]:
     """An old pool that is still there may have gained labels, or have the new column of IDs."""
-    record, old = stored.record, None
+    folder, record, old = session.folder, stored.record, None
     with suppress(InputError):
         is_overwritten = pool_path(folder, record).resolve() == given.path
         if id_name or (has_pool_changed(folder, stored) and not is_overwritten):
             roles = structs.replace(record.roles, show=[*record.roles.show, id_name or ""])
-            old = StudyPool.reopen(folder, stored.with_settings(roles=roles), family, executor)
+            old = session.reopened(stored.with_settings(roles=roles))
     stored, notes = import_inputs(folder, stored, old, keeps_cleared=True)
     if old and id_name:
         stored = old.stored_in(stored, stored.positions[stored.positions >= 0])
@@ -253,25 +246,19 @@ def _preferred(stored: Snapshot, pool: StudyPool) -> dict[int, set[int]]:
     return {int(stored.rows[e.key]): places.get((e.target, str(e.label)), set()) for e in own}
 
 
-def _wholesale(pairing: Pairing, differing: dict[int, list[str]], counts: Changes) -> str:
+def _wholesale(pairing: Pairing, counts: Changes) -> str:
     """Names the columns that have changed in most rows. Zero and blank are alike in any unit."""
     changed = [
         name
-        for name in dict.fromkeys(name for own in differing.values() for name in own)
-        if (n_changed := sum(name in own for own in differing.values())) >= _LEAST_WHOLESALE
-        and 2 * n_changed > sum(bool(pairing.old.cells[row].get(name)) for row in pairing.places)
+        for name, n in Counter(chain(*pairing.differing.values())).items()
+        if n >= _LEAST_WHOLESALE
+        and 2 * n > sum(bool(pairing.old.cells[row].get(name)) for row in pairing.places)
     ]
     is_most = 2 * counts.corrected > counts.rows_before - counts.removed
     return listed(changed) or "some column" * (is_most and counts.corrected >= _LEAST_WHOLESALE)
 
 
-def _moved(
-    before: Snapshot,
-    stored: Snapshot,
-    pairing: Pairing,
-    differing: dict[int, list[str]],
-    is_outdated: bool,
-) -> Snapshot:
+def _moved(before: Snapshot, stored: Snapshot, pairing: Pairing, is_outdated: bool) -> Snapshot:
     """The snapshot with each known row's new position and cells, or marked as removed."""
     pool, rows, record = pairing.pool, before.rows.tolist(), stored.record
     positions = np.array([pairing.places.get(row, Removal.UNLIKE) for row in rows], np.int64)
@@ -296,7 +283,7 @@ def _moved(
     # Sheets cannot be compared with a column that is now read as another kind.
     is_retyped = any(pool.kinds.get(c.name, c.kind) != c.kind for c in before.record.schema)
     corrected = np.where(
-        np.isin(rows, [*differing]) | is_retyped, len(stored.batches), before.corrected
+        np.isin(rows, [*pairing.differing]) | is_retyped, len(stored.batches), before.corrected
     )
     # A note may say that a sheet differs from the pool, and the pool's labels have other rows.
     inputs = {
@@ -346,17 +333,15 @@ def _old_results(folder: Path, given: GivenPool) -> dict[str, str | None]:
     }
 
 
-def _corrections(
-    pairing: Pairing, differing: dict[int, list[str]], before: Snapshot, after: Snapshot
-) -> list[Correction]:
+def _corrections(pairing: Pairing, before: Snapshot, after: Snapshot) -> list[Correction]:
     """The corrected cells: of the features, and then of the labels in the pool's own columns."""
-    rows, pool = sorted(differing, key=pairing.places.__getitem__), pairing.pool
+    rows, pool = sorted(pairing.differing, key=pairing.places.__getitem__), pairing.pool
     places = np.array([pairing.places[row] for row in rows], np.int64)
     old, new = table_of([pairing.old.cells[r] for r in rows], pool.kinds), pool.table.take(places)
     found = [
         (int(places[at]), name, shown(old, name, at), shown(new, name, at))
         for at, row in enumerate(rows)
-        for name in differing[row]
+        for name in pairing.differing[row]
     ]
     earlier = {e.id: _in_words(e) for e in before.current if e.source == POOL}
     for entry in after.entries[len(before.entries) :]:
