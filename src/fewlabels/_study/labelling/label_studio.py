@@ -26,7 +26,7 @@ from fewlabels._study.labelling.tasks import (
     respelt,
     slot_of,
 )
-from fewlabels._study.labelling.worklist import Worklist, long_columns
+from fewlabels._study.labelling.worklist import Slot, Worklist, long_columns
 from fewlabels._tables.formats.pictures import is_picture
 from fewlabels._tables.pieces import loaded
 from fewlabels._tables.text import as_text
@@ -103,42 +103,45 @@ def task_annotations(worklist: Worklist, task: dict[str, Any], place: str) -> li
             f"{place}: its annotations are not as Label Studio writes them ({error}). Export the "
             "project as JSON again."
         ) from None
-    found, names = [], [*_control_names(worklist).values(), _FAILED, _REMARK]
-    for each in given:
-        values: dict[str, list[Any]] = {}
-        for result in each.result or []:
-            values.setdefault(result.from_name, []).extend(_values(result.value))
-        values = respelt(values, names)
-        found.append(
-            Annotation(
-                place,
-                slot,
-                _labels(worklist, values, place, is_complete=True),
-                _person(each.completed_by),
-                as_time(each.updated_at or each.created_at, place),
-                " ".join(map(str, values.get(_REMARK, []))),
-                is_failed=bool(values.get(_FAILED)),
-                is_cancelled=bool(each.was_cancelled or each.skipped),
-                is_ground_truth=bool(each.ground_truth),
-                unread=tuple(name for name in values if name not in names),
-            )
-        )
-    return found or [Annotation(place, slot, {})]
+    return [_annotation(worklist, each, slot, place) for each in given or [_Annotation()]]
 
 
 def flat_annotation(worklist: Worklist, item: dict[str, Any], place: str) -> Annotation:
     """The annotation in an item of a JSON-MIN export, which leaves out the cancelled ones."""
     names = [*_control_names(worklist).values(), _FAILED, _REMARK]
     own = respelt({key: item[key] for key in item if key not in _RESERVED}, names)
-    values = {name: _values(own.get(name)) for name in names}
+    given = _Annotation(
+        [_Result(name, own[name]) for name in names if name in own],
+        completed_by=item.get("annotator"),
+        created_at=item.get("created_at"),
+        updated_at=item.get("updated_at"),
+    )
+    return _annotation(worklist, given, slot_of(worklist, item, place), place)
+
+
+def _annotation(worklist: Worklist, given: _Annotation, slot: Slot, place: str) -> Annotation:
+    controls, values = _control_names(worklist), dict[str, list[Any]]()
+    for result in given.result or []:
+        values.setdefault(result.from_name, []).extend(_values(result.value))
+    names = [*controls.values(), _FAILED, _REMARK]
+    values = respelt(values, names)
+    unread = tuple(name for name in values if name not in names)
+    if unread and not values.keys() & {*controls.values(), _FAILED}:
+        raise InputError(
+            f"{place} has a result called {quoted(min(unread))}, and none for the study's target. "
+            f"In the labelling configuration, name the control {listed(controls.values())}."
+        )
     return Annotation(
         place,
-        slot_of(worklist, item, place),
-        _labels(worklist, values, place, is_complete=False),
-        _person(item.get("annotator")),
-        as_time(item.get("updated_at") or item.get("created_at"), place),
-        " ".join(map(str, values[_REMARK])),
-        is_failed=bool(values[_FAILED]),
+        slot,
+        {target: values.get(name, []) for target, name in controls.items()},
+        _person(given.completed_by),
+        as_time(given.updated_at or given.created_at, place),
+        " ".join(map(str, values.get(_REMARK, []))),
+        is_failed=bool(values.get(_FAILED)),
+        is_cancelled=bool(given.was_cancelled or given.skipped),
+        is_ground_truth=bool(given.ground_truth),
+        unread=unread,
     )
 
 
@@ -166,19 +169,6 @@ def _control_names(worklist: Worklist) -> dict[str, str]:
         else f"fewlabels_target_{number}"
         for number, target in enumerate(worklist.targets, 1)
     }
-
-
-def _labels(
-    worklist: Worklist, values: dict[str, list[Any]], place: str, is_complete: bool
-) -> dict[str, list[Any]]:
-    names = _control_names(worklist)
-    others = values.keys() - {*names.values(), _FAILED, _REMARK}
-    if is_complete and others and not values.keys() & {*names.values(), _FAILED}:
-        raise InputError(
-            f"{place} has a result called {quoted(min(others))}, and none for the study's target. "
-            f"In the labelling configuration, name the control {listed(names.values())}."
-        )
-    return {target: values.get(name, []) for target, name in names.items()}
 
 
 def _values(value: Any) -> list[Any]:
