@@ -73,9 +73,13 @@ class Sums:
 
     @classmethod
     def of(cls, table: Table, rows: IntArray, pool_size: int) -> Sums:
-        """Sum a table, whose ``rows`` are consecutive positions in the pool."""
+        """Sum a table, whose ``rows`` are consecutive positions, as far as the pool's end."""
         bounds = block_bounds(pool_size)
         sums = cls({}, np.zeros(len(bounds) - 1, np.uint64))
+        if (count := pool_size - rows[0]) <= 0:
+            return sums
+        if count < len(rows):
+            table, rows = table.take(slice(count)), rows[:count]
         starts = np.clip(bounds - rows[0], 0, len(rows))
         touched = np.flatnonzero(np.diff(starts))
         keys = mixed(mixed(rows.astype(np.uint64) + _MULTIPLIER)) | np.uint64(1)

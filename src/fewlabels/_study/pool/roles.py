@@ -122,9 +122,9 @@ class Ids:
         """Every ID, a piece at a time."""
         return map(loaded, self.table.parts([self.column], _texts))
 
-    def sums(self) -> Sums:
-        summary = partial(_sums, self.name, len(self.table))
-        return self.table.summarise([self.column], summary, Sums.merged)
+    def sums(self, n_rows: int) -> Sums:
+        """Of the first rows, as if they were the whole pool."""
+        return self.table.summarise([self.column], partial(_sums, self.name, n_rows), Sums.merged)
 
     def check(self) -> None:
         """Refuse an ID that is blank or repeated."""

@@ -13,7 +13,7 @@ from fewlabels._core.arrays import BoolArray, IntArray
 from fewlabels._storage.study_record import EXACT, ROUNDED, Fingerprint, Record
 from fewlabels._study.pool.fingerprint import Sums, block_bounds, mixed, number_words, text_words
 from fewlabels._study.pool.study_pool import StudyPool
-from fewlabels._tables.frames import only, table_of, with_texts
+from fewlabels._tables.frames import only
 from fewlabels._tables.table import Table
 
 # How many of a number's 52 bits play no part. About eight digits are left, or a float32's seven.
@@ -68,26 +68,18 @@ def tolerance_of(pool: StudyPool) -> float:
 
 def unchanged_start(pool: StudyPool, record: Record) -> tuple[BoolArray, Fingerprint]:
     """The recorded rows that digests show to be in their old places, and today's digests there."""
-    then, start = record.pool.fingerprint, 0
-    sums = [*filter(None, pool.table.each(partial(_sums_of_start, record)))]
-    for ids in pool.ids.in_order() if pool.ids and pool.ids.name == record.roles.id else []:
-        if len(ids := ids[: max(then.n_rows - start, 0)]):
-            table = with_texts(table_of([{}] * len(ids), {}), {str(record.roles.id): ids})
-            sums.append(Sums.of(table, np.arange(start, start + len(ids)), then.n_rows))
-        start += len(ids)
-    now = reduce(Sums.merged, sums).fingerprint(then.n_rows)
+    then = record.pool.fingerprint
+    sums = reduce(Sums.merged, pool.table.each(partial(_sums_of_start, record)))
+    ids = pool.ids if pool.roles.id == record.roles.id else None
+    now = (sums.merged(ids.sums(then.n_rows)) if ids else sums).fingerprint(then.n_rows)
     is_same = np.array([old == new for old, new in zip(then.blocks, now.blocks, strict=True)])
-    has_its_ids = (
-        bool(name := record.roles.id) and now.columns.get(name or "") == then.columns[name or ""]
-    )
+    has_its_ids = ids is not None and now.columns[ids.name] == then.columns[ids.name]
     return np.repeat(is_same | has_its_ids, np.diff(block_bounds(then.n_rows))), now
 
 
-def _sums_of_start(record: Record, block: Table, rows: IntArray) -> Sums | None:
-    if (count := record.n_rows - rows[0]) <= 0:
-        return None
+def _sums_of_start(record: Record, block: Table, rows: IntArray) -> Sums:
     names = [column.name for column in record.schema if block.kinds.get(column.name) == column.kind]
-    return Sums.of(only(block.take(slice(count)), names), rows[:count], record.n_rows)
+    return Sums.of(only(block, names), rows, record.n_rows)
 
 
 def _of_block(names: Sequence[str], dropped: int, block: Table, _rows: IntArray) -> Hashes:

@@ -79,7 +79,7 @@ class StudyPool:
     @classmethod
     def new(
         cls,
-        data: Pieces | Source,
+        cells: Pieces,
         roles: Roles,
         family: Family,
         rows_as: RowsAs = "polars",
@@ -88,7 +88,7 @@ class StudyPool:
         encoders: Encoders = _NO_ENCODERS,
     ) -> StudyPool:
         """Work out a pool's columns. Those of an ``earlier`` pool keep their names and kinds."""
-        cells = _fit_for(family, data if isinstance(data, Pieces) else Pieces.held(data))
+        cells = _fit_for(family, cells)
         roles = resolved(cells.head, roles)
         apart = {*roles.targets, roles.cost, *roles.ignore}
         # A picture's path or a molecule's SMILES both names a row and describes it.
@@ -263,7 +263,7 @@ class StudyPool:
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
-        sums = self.feature_sums.merged(self.ids.sums()) if self.ids else self.feature_sums
+        sums = self.feature_sums.merged(self.ids.sums(len(self))) if self.ids else self.feature_sums
         return sums.fingerprint(len(self))
 
     @property
