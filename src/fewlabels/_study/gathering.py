@@ -67,12 +67,15 @@ class Gathered:
         return np.unique(np.concatenate([own.measured for own in self.everything.values()]))
 
     @cached_property
+    def due(self) -> dict[str, set[int]]:
+        """By target, the ``measurement_keys`` that await a label."""
+        each = self.everything.items()
+        return {t: set(own.keys[own.status == LabelStatus.PENDING].tolist()) for t, own in each}
+
+    @cached_property
     def pending(self) -> IntArray:
-        """The ``measurement_keys`` that await a label for any of the targets."""
-        each = self.everything.values()
-        return np.unique(
-            np.concatenate([own.keys[own.status == LabelStatus.PENDING] for own in each])
-        )
+        """Those that await a label for any of the targets."""
+        return np.array(sorted(set().union(*self.due.values())), np.int64)
 
     @cached_property
     def for_next_batch(self) -> tuple[IntArray, IntArray]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from numbers import Real
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -124,7 +123,15 @@ def as_function(function: Any, options: RunOptions) -> Any:
 
 
 def run_study(session: Session, function: Callable[[Any], Any], options: RunOptions) -> Outcome:
-    with bar_if_watched(), _alone(session.folder):
+    with bar_if_watched(), ExitStack() as stack:
+        # Two runs would take the same rows. Other commands may go on meanwhile.
+        try:
+            stack.enter_context(holding_lock(session.folder / ".run.lock", session.folder, 0))
+        except Busy:
+            raise InputError(
+                f"Another run is working on {shown(session.folder)}. Let it end, or stop it and "
+                "give more jobs."
+            ) from None
         return _Run(session, function, options).finish()
 
 
@@ -275,20 +282,6 @@ class _Run:
             "again or, if such failures are real, give --keep-going (keep_going=True in Python). "
             f"The last was {_described(self.outcome.stored, self.streak[-1][0])}"
         ) from self.cause
-
-
-@contextmanager
-def _alone(folder: Path) -> Iterator[None]:
-    """Two runs would take the same rows. Other commands may go on meanwhile."""
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(holding_lock(folder / ".run.lock", folder, 0))
-        except Busy:
-            raise InputError(
-                f"Another run is working on {shown(folder)}. Let it end, or stop it and give "
-                "more jobs."
-            ) from None
-        yield
 
 
 def _can_fit(state: State) -> bool:

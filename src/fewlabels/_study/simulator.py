@@ -28,7 +28,7 @@ from fewlabels._core.files import RUNS, write_atomically
 from fewlabels._core.randomness import Stream, row_uniforms
 from fewlabels._goals.groups_and_repeats import MOST_MEASUREMENTS
 from fewlabels._labels.given import as_limit, given_column
-from fewlabels._labels.labels import PER_REPEAT, LabelStatus, Task
+from fewlabels._labels.labels import PER_REPEAT, Task
 from fewlabels._labels.parser import parse_labels
 from fewlabels._storage.store import Store
 from fewlabels._storage.study_record import RUN, Entry
@@ -184,13 +184,9 @@ def spent(state: State) -> int:
 
 def waiting_jobs(state: State, most: int) -> list[Job]:
     """The waiting runs, shuffled so that any first few stand for their batch."""
-    slots, labels = state.labels.pending, state.labels.everything
+    slots, due = state.labels.pending, state.labels.due
     draws = row_uniforms(state.record.seed, Stream.TIE, _units(state, slots))
     slots = slots[np.argsort(draws, kind="stable")][: np.isin(draws, np.unique(draws)[:most]).sum()]
-    due = {
-        target: {*own.keys[own.status == LabelStatus.PENDING].tolist()}
-        for target, own in labels.items()
-    }
     rows = slots % PER_REPEAT
     each = zip(
         slots.tolist(), state.stored.keys_at(rows).tolist(), _values(state.pool, rows), strict=True

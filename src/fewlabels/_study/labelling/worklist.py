@@ -91,9 +91,8 @@ class Worklist:
     def waiting(self) -> dict[Slot, list[str]]:
         """The targets that each slot still needs, in the order of ``slots``."""
         needs: dict[Slot, list[str]] = {}
-        for target, labels in self.labels.everything.items():
-            pending = set(labels.keys[labels.status == LabelStatus.PENDING].tolist())
-            for key in pending - self.labels.conflicts[target].keys():
+        for target, due in self.labels.due.items():
+            for key in due - self.labels.conflicts[target].keys():
                 needs.setdefault(Slot.of(key), []).append(target)
         return {slot: needs[slot] for slot in self.slots if slot in needs}
 
