@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _LEAST_BUDGET = 3
 _BATCHES = 4
+_POINTS = 5
 _RANDOM_STEP = 2**0.5
 _RANDOM_STEPS = 10
 _RESAMPLES = 400
@@ -106,10 +107,9 @@ def replay(
     seed: int,
     kind: Kind,
     task: Task | None = None,
-    points: int = 5,
     level: float = LEVEL,
 ) -> Replay:
-    """Hide the labels, choose and fit ``seeds`` times at each of ``points`` budgets.
+    """Hide the labels, choose and fit ``seeds`` times at each of five budgets.
 
     For the default model and for classes, rows are labelled in four batches, and
     the budgets are those along the way.
@@ -126,7 +126,7 @@ def replay(
         )
     rank = prepared.plan(budget).rank
     least = min(2 * rank, budget) if rank <= budget else budget / 4
-    counts = np.geomspace(budget, least, points)
+    counts = np.geomspace(budget, least, _POINTS)
     if trial.is_batched:
         counts = np.linspace(0, budget, _BATCHES + 1)[1:]
     budgets = np.unique(np.maximum(counts.round().astype(np.int64), _LEAST_BUDGET))

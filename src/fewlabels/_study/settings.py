@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from math import isfinite
 from numbers import Integral, Real
@@ -104,8 +104,7 @@ def with_limits(state: State, level: Any, **limits: Any) -> State:
                     f"--{name} is for numbers, and the labels of {quoted(target)} are classes. "
                     "Leave it out. The goal 'mean' gives each class's share."
                 )
-        merged = getattr(record, name) | own
-        state = state.changed(**{name: {t: float(v) for t, v in merged.items() if v is not None}})
+        state = _with_amounts(state, name, own)
         if name == "materiality" and any(own.values()) and not record.size:
             raise InputError(
                 "A verdict on materiality needs rows that were drawn in proportion to their book "
@@ -124,13 +123,14 @@ def fit_request(targets: Sequence[str], *given: Any) -> FitRequest:
 
 
 def with_request(state: State, request: FitRequest) -> State:
-    merged = {
-        f"wanted_{name}": getattr(state.record, f"wanted_{name}") | getattr(request, name)
-        for name in ("rmse", "margin", "total_margin")
-    }
-    return state.changed(
-        **{n: {t: float(v) for t, v in own.items() if v} for n, own in merged.items()}
-    )
+    for name in "rmse", "margin", "total_margin":
+        state = _with_amounts(state, f"wanted_{name}", getattr(request, name))
+    return state
+
+
+def _with_amounts(state: State, name: str, given: dict[str, Any]) -> State:
+    merged = getattr(state.record, name) | given
+    return state.changed(**{name: {t: float(v) for t, v in merged.items() if v is not None}})
 
 
 def aimed(state: State, changes: dict[str, Any]) -> State:
@@ -151,9 +151,8 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
         )
     if "size" in given:
         given["size"] = str(given["size"]) or None
-    if "compare" in given:
-        names = [given["compare"]] if isinstance(given["compare"], str) else given["compare"]
-        given["compare"] = tuple(filter(None, map(str, names)))
+    for name in given.keys() & {"compare", "require"}:
+        given[name] = tuple(filter(None, _texts(given[name])))
     # Labels in hand may be compared under any goal. Before the first, that is what they are for.
     if given.get("size") or (given.get("compare") and not state.stored.batches):
         given.setdefault("goal", "mean")
@@ -162,11 +161,6 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
     if "optimize" in given or given.get("goal") not in (None, state.record.goal):
         given |= _objectives(given, dict.fromkeys(state.record.roles.targets))
     given |= {name: str(given[name]) or None for name in ("find", "optimize") if name in given}
-    if "require" in given:
-        texts = (
-            given["require"] if isinstance(given["require"], list | tuple) else [given["require"]]
-        )
-        given["require"] = tuple(filter(None, map(str, texts)))
     aim = Aim(**asdict(state.record.aim) | given)
     goal_of(aim)
     tasks = tasks_of(state.labels.targets, state.record.tasks)
@@ -181,11 +175,16 @@ def aimed(state: State, changes: dict[str, Any]) -> State:
     return state.changed(**asdict(aim))
 
 
+def _texts(given: Any) -> list[str]:
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [str(given)] if is_one else list(map(str, given))
+
+
 def _objectives(given: dict[str, Any], targets: dict[str, Any]) -> dict[str, Any]:
     """The aim's fields for a target's name, or for directions as a mapping or as TARGET:max."""
     own = given.get("optimize", "")
     own = [f"{name}:{goal}" for name, goal in own.items()] if isinstance(own, Mapping) else own
-    texts = [*map(str, own if isinstance(own, list | tuple) else [own])] or [""]
+    texts = _texts(own) or [""]
     if len(texts) == 1 and (":" not in texts[0] or find_name(texts[0], targets)):
         return {"against": ()} | ({"optimize": texts[0]} if "optimize" in given else {})
     parts = [text.rpartition(":") for text in texts]

@@ -13,7 +13,6 @@ from fewlabels._core.errors import InputError, counted, listed, shell_word
 from fewlabels._core.files import OLD_RESULTS, REPORT, RESULTS
 from fewlabels._goals.goal import can_fit
 from fewlabels._labels.labels import Labels
-from fewlabels._storage.study_record import Record
 from fewlabels._study.folder import command, pool_path, pool_places, shown, stopped_fit_notes
 from fewlabels._study.gathering import Gathered
 
@@ -110,7 +109,7 @@ def study_status(folder: Path, labels: Gathered, problem: InputError | None) -> 
         waiting,
         float(f"{sum(costs):.12g}") if costs or record.roles.cost else None,
         results,
-        _next_step(shown(folder), record, pool, labels, waiting, results),
+        _next_step(shown(folder), pool, labels, waiting, results),
         [*([str(problem)] if problem else []), *stopped, *labels.notes],
     )
 
@@ -122,14 +121,9 @@ def freshness(folder: Path, labels: Gathered) -> Freshness:
 
 
 def _next_step(
-    folder: Path,
-    record: Record,
-    pool: str,
-    labels: Gathered,
-    waiting: dict[str, int],
-    results: Freshness,
+    folder: Path, pool: str, labels: Gathered, waiting: dict[str, int], results: Freshness
 ) -> str:
-    study = shell_word(folder)
+    study, record = shell_word(folder), labels.stored.record
     if pool == "missing":
         return f"say where the pool is now, with: fewlabels update {study} POOL"
     if pool == "changed":
