@@ -318,10 +318,11 @@ def check_not_newer(version: int, newest: int, name: str) -> None:
 @contextmanager
 def naming_damage(verdict: str, remedy: str, *signs: type[Exception]) -> Iterator[None]:
     """Report as damage what reading a file raises: the usual errors, and any further ``signs``."""
+    signs += ValueError, TypeError, LookupError, AttributeError
     try:
         yield
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, *signs) as error:
+    except signs as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{verdict} ({cause}). {remedy}") from None

@@ -61,7 +61,7 @@ from fewlabels._study.pool.row_hashes import agreeing, row_hashes, tolerance_of,
 from fewlabels._study.pool.study_pool import StudyPool
 from fewlabels._study.sheets import UNMATCHED, Asked, find_column, match_rows, read_sheet, sheets_in
 from fewlabels._tables.column_types import typed_table
-from fewlabels._tables.frames import Cell, row_cells, table_of
+from fewlabels._tables.frames import Cell, table_of
 from fewlabels._tables.reader import open_table
 from fewlabels._tables.source import Reading
 from fewlabels._tables.table import Kind
@@ -416,9 +416,9 @@ def cells_in_sheets(folder: Path, stored: Snapshot) -> Cells:
         for name, kind in kinds.items():
             if own := find_column(sheet, name):
                 with suppress(InputError):
-                    column = typed_table(sheet, {own: kind})
-                    for at, line in enumerate(lines):
-                        line[name] = _undefused(row_cells(column, at)[own])
+                    column = RowCells.of_table(typed_table(sheet, {own: kind}))
+                    for line, cells in zip(lines, column, strict=True):
+                        line[name] = _undefused(cells.as_dict()[own])
         for row, line in zip(rows, lines, strict=True):
             if row != UNMATCHED and any(cell is not None for cell in line.values()):
                 found.setdefault(row, line)
