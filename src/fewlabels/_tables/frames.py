@@ -123,12 +123,6 @@ def _is_blank(cell: Any) -> bool:
     return is_nan or type(cell).__name__ in ("NAType", "NaTType")
 
 
-def row_cells(table: Table, row: int) -> dict[str, Cell]:
-    numbers = zip(table.numeric_names, table.numbers[row].astype(float).tolist(), strict=True)
-    cells: dict[str, Cell] = {name: None if np.isnan(value) else value for name, value in numbers}
-    return cells | {name: texts[row] for name, texts in table.texts.items()}
-
-
 def table_of(
     rows: Sequence[Mapping[str, Cell]], kinds: Mapping[str, Kind], folder: Path | None = None
 ) -> Table:
