@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.audit import Audit
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot, Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, level_name
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_LISTED = 20
 _HEADLINES = {
@@ -31,14 +29,13 @@ def audit_answer(findings: Findings, request: FitRequest) -> Answer | None:
     if not (audit := findings.audit) or not (audit.is_evident or materiality):
         return None
     own = _Opinion(findings, audit, materiality, request.confidence)
-    caption = "The bound that a larger sample would give, if its errors were like these."
     return Answer(
         "How large can the total error be?",
         _HEADLINES[own.verdict] if own.verdict else f"At most {figure(own.upper)}",
         own.text,
         {"audit": own.summary},
         [table for table in (own.errors, own.record) if len(table.rows) > 1],
-        [Plot("What more entries would buy", caption, own.plot)] * bool(findings.unlabelled),
+        [own.plot()] if findings.unlabelled else [],
         own.cautions,
         own.advice,
         "Auditing",
@@ -171,19 +168,17 @@ class _Opinion:
             "batches": [dict(zip(keys, line, strict=True)) for line in self.record.rows[1:]],
         }
 
-    def plot(self) -> Figure:
-        from fewlabels._report import plots
-
-        figure, axes = plots.new_axes("rows in all", "total error")
+    def plot(self) -> Plot:
         count, drawn = len(self.findings.labels.measured), np.count_nonzero(self.audit.weights) or 1
         reach = min(max(3 * count, 1.2 * (self.needed or 0)), self.findings.unlabelled)
         more, sign = np.linspace(0, reach, 15), self._sign
         bounds = [sign * self.audit.bound(sign, self.confidence, 1 + each / drawn) for each in more]
-        axes.plot(count + more, bounds, c=plots.BLUE, label="upper bound")
-        axes.axhline(self.value, c=plots.INK, lw=1, ls=":", label="estimate")
-        if self.materiality:
-            axes.axhline(self.materiality, c=plots.ORANGE, lw=1, ls="--", label="materiality")
-        return plots.with_legend(figure)
+        caption = "The bound that a larger sample would give, if its errors were like these."
+        return Plot(
+            "What more entries would buy",
+            caption,
+            lambda: plots.audit_bound(count + more, bounds, self.value, self.materiality),
+        )
 
     @property
     def _sign(self) -> int:

@@ -7,25 +7,23 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fewlabels._core.arrays import BoolArray, FloatArray, IntArray
+from fewlabels._core.arrays import FloatArray, IntArray
 from fewlabels._core.errors import POOL_ROW, counted, listed, quoted
 from fewlabels._core.files import BEST
 from fewlabels._goals.goal import SIGNS
 from fewlabels._goals.objectives import Criteria
 from fewlabels._goals.ranking import Leaders, Standings, chance_of_any
 from fewlabels._goals.search import unseen_class
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot, Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure, shortened
 from fewlabels._tables.writing import distinct_frame
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # The advice is about this many further labels.
 NEXT = 10
@@ -323,25 +321,20 @@ class _Best(Leaderboard):
         for number, own in reversed(list(enumerate(self.findings.batches, 1))):
             batch[np.isin(rows, own)] = number
         counts = np.isin(rows, self.measured)
-        draw = partial(progress, batch, merits, counts, None if self._find else self._sign)
+        sign = None if self._find else self._sign
+        draw = partial(plots.search_progress, batch, merits, counts, sign)
         caption = "The rows of the class so far." if self._find else "Each label, and the record."
-        plots = [
-            Plot(
-                "The search so far",
-                f"{caption} Batch 0 came from elsewhere." if 0 in batch else caption,
-                draw,
-            )
-        ]
-        at = self._hopefuls[: 3 * SHOWN]
-        if not self._find and len(at) and np.isfinite(ends := self.leaders.intervals[at]).all():
-            values, record = (
-                self._sign * self.leaders.merits[at],
-                self._sign * self.standings.record,
-            )
-            draw = partial(contenders, self.leaders.rows[at], values, ends, record)
+        caption += " Batch 0 came from elsewhere." if 0 in batch else ""
+        found, at = [Plot("The search so far", caption, draw)], self._hopefuls[: 3 * SHOWN]
+        if sign and len(at) and np.isfinite(self.leaders.intervals[at]).all():
+            names = [f"{POOL_ROW} {row + 1}" for row in self.leaders.rows[at]]
+            ends = np.c_[sign * self.leaders.merits[at], self.leaders.intervals[at]]
             caption = f"The likeliest rows not yet measured, with their {self.findings.interval}s."
-            plots.append(Plot("Who could beat the record", caption, draw))
-        return plots
+            record = sign * self.standings.record if len(self.measured) else None
+            caption += "" if record is None else " The dotted line is the record."
+            draw = partial(plots.named_intervals, names, ends, "predicted", record)
+            found.append(Plot("Who could beat the record", caption, draw))
+        return found
 
     @property
     def _next_chances(self) -> FloatArray:
@@ -357,56 +350,3 @@ class _Best(Leaderboard):
         if self._find or (bound := self.findings.model.bounds[self._sign > 0]) is None:
             return False
         return self.standings.record >= self._sign * bound
-
-
-def progress(batch: FloatArray, merits: FloatArray, counts: BoolArray, sign: int | None) -> Figure:
-    """Each measured row has a ``batch``, and ``counts`` if it qualifies. A class has no sign."""
-    from fewlabels._report import plots
-
-    figure, axes = plots.new_axes("batch", "measured" if sign else "rows in all")
-    numbers = np.unique(batch)
-    so_far = batch <= numbers[:, None]
-    if sign is None:
-        axes.plot(numbers, so_far.sum(axis=1), c=plots.GREY, marker="o", label="labelled")
-        axes.plot(numbers, (so_far & counts).sum(axis=1), c=plots.BLUE, marker="o", label="found")
-        axes.set_ylim(bottom=0)
-    else:
-        places = batch + np.random.default_rng(0).uniform(-0.2, 0.2, len(batch))
-        for own, colour, name in (counts, plots.BLUE, "label"), (~counts, plots.GREY, "ruled out"):
-            if own.any():
-                axes.scatter(
-                    places[own], sign * merits[own], 16, colour, alpha=0.7, lw=0, label=name
-                )
-        records = sign * np.where(so_far & counts, merits, -np.inf).max(axis=1)
-        edges = np.c_[numbers - 0.5, numbers + 0.5].ravel()
-        axes.plot(edges, np.repeat(records, 2), c=plots.ORANGE, label="record")
-    axes.set_xticks(numbers[:: len(numbers) // 10 + 1])
-    return plots.with_legend(figure)
-
-
-def contenders(rows: IntArray, values: FloatArray, intervals: FloatArray, record: float) -> Figure:
-    from fewlabels._report import plots
-
-    figure, axes = plots.new_axes("predicted", "pool_row")
-    places = -np.arange(len(rows))
-    axes.hlines(places, *intervals.T, color=plots.BLUE, alpha=0.5)
-    axes.scatter(values, places, 16, plots.BLUE, label="prediction")
-    if np.isfinite(record):
-        axes.axvline(record, c=plots.ORANGE, label="record")
-    axes.set_yticks(places, [str(row + 1) for row in rows])
-    return plots.with_legend(figure)
-
-
-def front(
-    names: tuple[str, str], count: int, every: FloatArray, values: FloatArray, ends: FloatArray
-) -> Figure:
-    """Plot ``every`` measured row in two objectives, and the front, ``count`` of it measured."""
-    from fewlabels._report import plots
-
-    figure, axes = plots.new_axes(*names)
-    axes.hlines(values[:, 1], *ends[:, 0].T, color=plots.ORANGE, alpha=0.2, lw=1)
-    axes.vlines(values[:, 0], *ends[:, 1].T, color=plots.ORANGE, alpha=0.2, lw=1)
-    axes.scatter(every[:, 0], every[:, 1], 14, plots.GREY, lw=0, label="measured")
-    axes.scatter(values[count:, 0], values[count:, 1], 8, plots.ORANGE, lw=0, label="predicted")
-    axes.scatter(values[:count, 0], values[:count, 1], 24, plots.BLUE, label="front", zorder=3)
-    return plots.with_legend(figure)

@@ -5,23 +5,16 @@ from __future__ import annotations
 from dataclasses import asdict
 from functools import partial
 from math import isnan
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.check import LEAST_ROWS, Check, CheckedRows
-from fewlabels._goals.thresholds import Tradeoff
 from fewlabels._labels.labels import Class, Labels
 from fewlabels._models.accuracy import Estimate
-from fewlabels._models.classification import Classification, log_odds
-from fewlabels._models.options import tails
+from fewlabels._models.classification import Classification
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, level_name, percentage, with_interval
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _QUESTION = "Does it pass the check?"
 _HEADLINES = {
@@ -34,10 +27,6 @@ _HEADLINES = {
 _OPENINGS = {"holds": "Yes. ", "better": "Yes, and it beats its claim. ", "worse": "No. "}
 # The best of this many fits on one check is flattered by about one standard error.
 _MANY_FITS = 4
-
-_MOST_BARS = 300
-_SURENESS = [0.6, 0.7, 0.8, 0.9, 0.97]
-_THRESHOLDS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
 
 
 def check_answer(findings: Findings, _request: FitRequest) -> Answer | None:
@@ -164,69 +153,12 @@ def _cautions(findings: Findings, held: Labels, check: Check) -> list[str]:
 def _plot(trial: CheckedRows) -> Plot:
     if isinstance(trial.posterior, Classification):
         caption = "The check's rows, by how sure the model is. Below the line, it is too sure."
-        return Plot("Stated against found", caption, partial(reliability, trial))
+        return Plot("Stated against found", caption, partial(plots.reliability, trial))
     level = level_name(trial.posterior.level)
     caption = f"Each of the check's rows with its interval. About {level} should cross the line."
-    return Plot("Predicted against measured, on the check", caption, partial(checked, trial))
-
-
-def checked(trial: CheckedRows) -> Figure:
-    from fewlabels._report.plots import BLUE, GREY, ORANGE, new_axes, with_legend
-
-    figure, axes = new_axes("measured", "predicted")
     measured, predicted = trial.labels.values, trial.values[:, 0]
-    ends = [measured.min(), measured.max()]
-    axes.plot(ends, ends, c=GREY, lw=1, label="perfect")
-    for own, colour, name in (
-        (trial.is_inside, BLUE, "inside"),
-        (~trial.is_inside, ORANGE, "missed"),
-    ):
-        if len(measured) <= _MOST_BARS:
-            axes.vlines(measured[own], *trial.intervals[own].T, color=colour, alpha=0.35, lw=1)
-        axes.scatter(measured[own], predicted[own], s=12, c=colour, lw=0, label=name)
-    if min(measured.min(), predicted.min()) > max(ends[1] / 1e9, 0) and ends[1] > 100 * ends[0]:
-        axes.set(xscale="log", yscale="log")
-    return with_legend(figure)
-
-
-def reliability(trial: CheckedRows) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
-    from fewlabels._report.plots import BLUE, GREY, new_axes, with_legend
-
-    figure, axes = new_axes("stated probability of the likeliest class", "share that is right")
-    sureness, is_right = trial.values.max(axis=1), trial.values.argmax(axis=1) == trial.classes
-    bins = np.digitize(sureness, _SURENESS)
-    points = [
-        (sureness[own].mean(), *vars(trial.sample.among(own).share(is_right[own])).values())
-        for own in (bins == each for each in np.unique(bins))
-    ]
-    stated, found, lower, upper = np.transpose(points)
-    ends = [min(sureness.min(), 0.5), 1]
-    axes.plot(ends, ends, c=GREY, lw=1, label="perfect")
-    axes.vlines(stated, lower, upper, color=BLUE, alpha=0.35, label="interval")
-    axes.scatter(stated, found, c=BLUE, s=26, label="found")
-    for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(PercentFormatter(1, 0))
-    return with_legend(figure)
-
-
-def tradeoff(options: Tradeoff, threshold: float | None) -> Figure:
-    from matplotlib.ticker import PercentFormatter
-
-    from fewlabels._report.plots import BLUE, INK, ORANGE, new_axes, with_legend
-
-    figure, axes = new_axes("threshold (probability of the class)", "share")
-    places, mark = log_odds(options.cuts), log_odds(np.array(threshold or 0.5))
-    ends = tails(options.level)
-    for name, colour in ("recall", BLUE), ("precision", ORANGE):
-        middle, lower, upper = np.quantile(getattr(options, name), [0.5, *ends], axis=0)
-        axes.fill_between(places, lower, upper, color=colour, alpha=0.15, lw=0)
-        axes.plot(places, middle, c=colour, label=name)
-    axes.plot(places, options.flagged, c=INK, lw=1, ls=":", label="flagged")
-    if threshold:
-        axes.axvline(float(mark), c=INK, lw=1, ls="--", label="in use")
-    axes.set_xticks(log_odds(_THRESHOLDS), [f"{each:g}" for each in _THRESHOLDS])
-    axes.set(xlim=(min(-7.2, mark - 0.5), max(7.2, mark + 0.5)), ylim=(0, 1.02))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    return with_legend(figure)
+    low, high = measured.min(), measured.max()
+    is_log = min(low, predicted.min()) > max(high / 1e9, 0) and high > 100 * low
+    points = measured, predicted, ~trial.is_inside, is_log, trial.intervals
+    draw = partial(plots.predicted_against_measured, *points)
+    return Plot("Predicted against measured, on the check", caption, draw)

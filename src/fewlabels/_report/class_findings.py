@@ -14,7 +14,7 @@ from fewlabels._goals.thresholds import NoThreshold, Tradeoff, meeting
 from fewlabels._labels.labels import Class
 from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import SURE
-from fewlabels._report import check as figures
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import percentage, with_interval
@@ -117,7 +117,7 @@ def classes_answer(findings: Findings, _request: FitRequest) -> Answer | None:
         f"What each threshold gives for {quoted(name)}",
         "A lower one finds more of the class, and flags more wrongly. "
         f"Bands are {findings.interval}s.",
-        lambda: figures.tradeoff(
+        lambda: plots.tradeoff(
             Tradeoff.of(model._scored, index), fitted.cutoff and fitted.cutoff[1]
         ),
     )

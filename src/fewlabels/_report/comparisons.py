@@ -13,9 +13,9 @@ from fewlabels._goals.comparisons import Beyond, mean_scores, score_of
 from fewlabels._goals.totals import ENOUGH_LABELS, PoolEstimate, pool_totals
 from fewlabels._labels.class_names import is_success
 from fewlabels._pools.grouping import GroupName
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot, Tracked
 from fewlabels._report.findings import Findings
-from fewlabels._report.totals import intervals
 from fewlabels._report.wording import figure, in_sentence, with_interval
 
 # The whole pool comes first, and then any groups.
@@ -182,5 +182,5 @@ def _table(findings: Findings, columns: dict[str, Lines], shown: Callable[[float
 def _plot(
     findings: Findings, title: str, lines: Lines, axis: str, mark: float | None = None
 ) -> Plot:
-    draw = partial(intervals, _named(lines), axis, mark)
+    draw = partial(plots.side_by_side, _named(lines), axis, mark)
     return Plot(title, f"The estimate, with its {findings.interval}.", draw)

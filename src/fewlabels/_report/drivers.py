@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fewlabels._core.errors import listed, quoted
 from fewlabels._features.columns import treatments
-from fewlabels._goals.drivers import Effect
 from fewlabels._models.classification import Classification
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import in_sentence, percentage
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_LINES, _MOST_CURVES = 12, 3
 
@@ -65,20 +61,7 @@ def drivers_answer(findings: Findings, _request: FitRequest) -> Answer | None:
         {"importance": shares, "effects": {name: asdict(each) for name, each in effects.items()}},
         [Details("Each column's importance", [header, *rows[:_MOST_LINES]], footnote)],
         [
-            Plot(f"The effect of {n}", caption, partial(_curve, n, own))
+            Plot(f"The effect of {n}", caption, partial(plots.effect_curve, n, own))
             for n, own in effects.items()
         ],
     )
-
-
-def _curve(name: str, effect: Effect) -> Figure:
-    from fewlabels._report import plots
-
-    if effect.values.dtype.kind not in "if":
-        ends = np.c_[effect.mean, effect.lower, effect.upper]
-        names = ["(blank)" if value is None else str(value) for value in effect.values]
-        return plots.named_intervals(names, ends, "mean prediction")
-    figure, axes = plots.new_axes(name, "mean prediction")
-    axes.fill_between(effect.values, effect.lower, effect.upper, color=plots.BLUE, alpha=0.15, lw=0)
-    axes.plot(effect.values, effect.mean, c=plots.BLUE, marker=".")
-    return figure

@@ -14,6 +14,7 @@ from fewlabels._models.accuracy import Estimate, LabelsNeeded
 from fewlabels._models.least_squares import Coefficient, size_quantile
 from fewlabels._models.options import spans_orders
 from fewlabels._models.regression import Regression
+from fewlabels._report import plots
 from fewlabels._report.answer import Details
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, in_sentence, level_name
@@ -236,8 +237,6 @@ class NumberFindings(Findings):
         }
 
     def figures(self) -> dict[str, Figure]:
-        from fewlabels._report import plots
-
         model, training, figures = self.model, self.model._posterior.training, {}
         held_out = model._posterior.held_out[:, 0]
         if (shown := ~np.isnan(held_out)).any():

@@ -8,6 +8,7 @@ from hashlib import sha256
 import numpy as np
 
 from fewlabels._core.errors import quoted
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, percentage
@@ -111,16 +112,14 @@ def summarise_fit(findings: Findings) -> FitSummary:
 
 def _card(answer: Answer, pictures: dict[str, bytes]) -> Card:
     """Turn an answer into a card, and add its plots to ``pictures``."""
-    from fewlabels._report.plots import png
-
-    plots = []
+    drawn = []
     for plot in answer.plots:
-        picture = png(plot.draw())
+        picture = plots.png(plot.draw())
         pictures[digest := sha256(picture).hexdigest()[:16]] = picture
-        plots.append((plot.title, plot.caption, digest))
+        drawn.append((plot.title, plot.caption, digest))
     # The cautions of an answer that is shown are among those of the fit.
     text = " ".join([answer.text, *([] if answer.is_shown else answer.cautions)])
-    return Card(answer.question, answer.headline, text, answer.tables, plots)
+    return Card(answer.question, answer.headline, text, answer.tables, drawn)
 
 
 def _slips(findings: Findings) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import ceil, isfinite, log10
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,12 +21,10 @@ from fewlabels._goals.totals import (
 from fewlabels._labels.labels import Class
 from fewlabels._models.regression import Regression
 from fewlabels._pools.grouping import GroupName
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot, Tracked
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_LINES = 60
 
@@ -184,15 +182,15 @@ class _Totals:
 
     @property
     def plots(self) -> list[Plot]:
-        total, plots = self._main[1], []
+        total, found = self._main[1], []
         if len(lines := [(name, own.per_row()) for name, own in self._lines[:_MOST_LINES]]) > 1:
             caption = f"Each estimate, with its {self.findings.interval}."
-            draw = partial(intervals, lines, "mean" if None in self.whole else "share")
-            plots.append(Plot("The estimates side by side", caption, draw))
+            draw = partial(plots.side_by_side, lines, "mean" if None in self.whole else "share")
+            found.append(Plot("The estimates side by side", caption, draw))
         if 0 < total.margin < np.inf and total.n_labels < total.n_rows:
             caption = "How the interval of the total would narrow, if the model got no better."
-            plots.append(Plot("What more labels would buy", caption, partial(funnel, total)))
-        return plots
+            found.append(Plot("What more labels would buy", caption, partial(plots.funnel, total)))
+        return found
 
     @property
     def _n_closed(self) -> int:
@@ -257,29 +255,3 @@ class _Totals:
 
 def _shown(name: GroupName) -> GroupName:
     return "(blank)" if name is None else name
-
-
-def intervals(
-    lines: list[tuple[str, PoolEstimate]], axis: str, mark: float | None = None
-) -> Figure:
-    from fewlabels._report import plots
-
-    names = [f"{name}{'*' * own.too_few_labels}" for name, own in lines]
-    ends = np.array([(own.value, own.lower, own.upper) for _, own in lines])
-    return plots.named_intervals(names, ends, axis, mark)
-
-
-def funnel(total: PoolEstimate) -> Figure:
-    from fewlabels._report import plots
-
-    drawn, axes = plots.new_axes("labels in all", "total")
-    counts = np.linspace(total.n_labels, min(6 * total.n_labels, total.n_rows), 80)
-    left = np.sqrt(
-        np.maximum(1 / counts - 1 / total.n_rows, 0) / (1 / counts[0] - 1 / total.n_rows)
-    )
-    lower, upper = (total.value + (end - total.value) * left for end in (total.lower, total.upper))
-    axes.locator_params("x", integer=True)
-    axes.fill_between(counts, lower, upper, color=plots.BLUE, alpha=0.15, lw=0, label="projected")
-    axes.vlines(counts[0], total.lower, total.upper, color=plots.BLUE)
-    axes.scatter(counts[0], total.value, c=plots.BLUE, zorder=3, label="now")
-    return plots.with_legend(drawn)

@@ -17,7 +17,7 @@ from fewlabels._goals.pareto_front import ParetoFront, undominated
 from fewlabels._goals.search import Screen
 from fewlabels._labels.labels import Labels
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
-from fewlabels._report import best_rows as figures
+from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, Plot
 from fewlabels._report.best_rows import EARLY, LISTED, NEXT, SHOWN, lines, unjudged
 from fewlabels._report.findings import Findings
@@ -128,7 +128,7 @@ def trade_off_answer(
         return Plot(
             f"{names[0]} against {names[j]}",
             caption,
-            partial(figures.front, (names[0], names[j]), count, *pairs),
+            partial(plots.front, (names[0], names[j]), count, *pairs),
         )
 
     footnote = f"The chance is that the row will widen the front. {BEST} lists more, in full."
