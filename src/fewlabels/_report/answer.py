@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from fewlabels._goals.thresholds import GivenDemand
+from fewlabels._models.accuracy import Estimate
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,16 +56,6 @@ class Plot:
     draw: Callable[[], Figure]
 
 
-@dataclass(frozen=True)
-class Tracked:
-    """The one figure of an answer to follow from fit to fit, with its interval."""
-
-    name: str
-    value: float
-    lower: float
-    upper: float
-
-
 @dataclass(frozen=True, eq=False)
 class Answer:
     """A ``question``, with a ``headline`` of a few words and the ``text`` in full.
@@ -82,6 +73,8 @@ class Answer:
         False keeps it out of the terminal, where nobody asked for it.
     is_card : bool
         True puts its headline and text at the top of the report.
+    tracked : pair, optional
+        The name and the value of the one figure to follow from fit to fit.
     files : dict
         Tables for the study's folder, by file name.
     """
@@ -97,5 +90,5 @@ class Answer:
     title: str = ""
     is_shown: bool = True
     is_card: bool = False
-    tracked: Tracked | None = None
+    tracked: tuple[str, Estimate] | None = None
     files: dict[str, pl.DataFrame] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from fewlabels._goals.totals import ENOUGH_LABELS, PoolEstimate, pool_totals
 from fewlabels._labels.class_names import is_success
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report import plots
-from fewlabels._report.answer import Answer, Details, FitRequest, Plot, Tracked
+from fewlabels._report.answer import Answer, Details, FitRequest, Plot
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import figure, in_sentence, with_interval
 
@@ -121,7 +121,7 @@ def _comparison(
         advice=_advice(gap, ahead) if findings.aim.goal == "mean" else None,
         title="Comparing" if findings.compares_targets else "Comparing predictions of",
         is_card=findings.aim.goal != "mean",
-        tracked=Tracked("The difference", gap.value, gap.lower, gap.upper),
+        tracked=("The difference", gap),
     )
 
 

@@ -224,6 +224,12 @@ class Findings(ABC):
         return f"Model: a blend of {self.model.description}, chosen by cross-validation."
 
     @property
+    def check_cautions(self) -> list[str]:
+        """For the answers that tell measured rows from predicted ones."""
+        caution = "The check's rows count as not yet measured until fit --release-check."
+        return [caution] if self.check and len(self.check.measured) else []
+
+    @property
     def cautions(self) -> list[str]:
         shown = [note for answer in self.answers if answer.is_shown for note in answer.cautions]
         if not self.rests_on_model:

@@ -9,9 +9,9 @@ import numpy as np
 
 from fewlabels._core.errors import quoted
 from fewlabels._report import plots
-from fewlabels._report.answer import Answer, Details, Tracked
+from fewlabels._report.answer import Answer, Details
 from fewlabels._report.findings import Findings
-from fewlabels._report.wording import figure, percentage
+from fewlabels._report.wording import figure, in_percent, percentage
 
 # A class is suspect where the other labels leave it less chance than this.
 _UNLIKELY = 0.1
@@ -82,12 +82,11 @@ def summarise_fit(findings: Findings) -> FitSummary:
         cards.insert(bool(goal), own)
     forecast: list[Point] = []
     if goal and goal.tracked:
-        tracked = goal.tracked
+        measure, tracked = goal.tracked
     elif model.task == "classification":
-        value, lower, upper = (100 * share for share in astuple(model.error_rate))
-        tracked = Tracked("The error rate (%)", value, lower, upper)
+        measure, tracked = "The error rate (%)", in_percent(model.error_rate)
     else:
-        tracked = Tracked("The error (RMSE)", *astuple(model.rmse))
+        measure, tracked = "The error (RMSE)", model.rmse
         steps = np.linspace(0, min(model.n_labels, findings.unlabelled), 6).astype(int).tolist()
         forecast = [(model.n_labels + n, *astuple(model.projected_rmse(n))) for n in steps]
     now = (model.n_labels, float(tracked.value), float(tracked.lower), float(tracked.upper))
@@ -101,7 +100,7 @@ def summarise_fit(findings: Findings) -> FitSummary:
         findings.advice,
         findings.cautions,
         _slips(findings),
-        tracked.name,
+        measure,
         findings.interval,
         now if is_known else None,
         forecast if is_known and np.isfinite(forecast).all() else [],

@@ -1,9 +1,7 @@
 """The pool's mean and total, or its classes' shares and counts, with tables and plots."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Collection, Iterator
+from functools import partial
 from math import ceil, isfinite, log10
 from typing import Any
 
@@ -22,34 +20,75 @@ from fewlabels._labels.labels import Class
 from fewlabels._models.regression import Regression
 from fewlabels._pools.grouping import GroupName
 from fewlabels._report import plots
-from fewlabels._report.answer import Answer, Details, FitRequest, Plot, Tracked
+from fewlabels._report.answer import Answer, Details, FitRequest, Plot
 from fewlabels._report.findings import Findings
-from fewlabels._report.wording import figure
+from fewlabels._report.wording import figure, in_percent
 
 _MOST_LINES = 60
 
+# What the user wants the margins of the mean and of the total to be.
+_Margins = tuple[float | None, float | None]
+_NO_WISH = None, None
+
 
 def mean_answer(findings: Findings, request: FitRequest) -> Answer:
-    margins = request.margin.get(findings.target), request.total_margin.get(findings.target)
-    totals, aim = _Totals(findings, *margins), findings.aim
-    has_classes, audit = findings.model.task == "classification", findings.audit
+    model, aim, audit = findings.model, findings.aim, findings.audit
+    wanted = request.margin.get(findings.target), request.total_margin.get(findings.target)
+    has_classes, has_wish = model.task == "classification", wanted != _NO_WISH
     is_audit = audit is not None and (audit.is_evident or findings.target in request.materiality)
     is_compared = findings.target in aim.compare if findings.compares_targets else bool(aim.compare)
     is_goal = aim.goal == "mean" and not is_compared and not is_audit
-    plan = [] if is_goal or not totals.has_wish else [totals.advice[1]]
+
+    estimated = partial(pool_totals, model._posterior, model._population, level=findings.level)
+    whole, groups = estimated(None)[None], estimated(aim.by) if aim.by else {}
+    # Of several classes, the rarest is most often the one to count, so it leads.
+    name, total = min(whole.items(), key=lambda item: item[1].value)
+    thin = [_shown(group) for group, own in groups.items() if own[name].too_few_labels]
+    lines, mean = _lines(whole, groups, name), total.per_row()
+
+    headline, text = _in_words(findings, name, total)
+    advice = _advice(findings, total, _needed(whole.values(), wanted), len(thin))
+    remarks = _finding(findings) if is_goal else [advice[1]] * has_wish
+    cautions = cautions_of({None: whole})
+    if thin:
+        cautions.append(
+            f"Under {ENOUGH_LABELS} labels, so the estimate rests mostly on the model: "
+            f"{quoted(aim.by)} {listed(thin)}."
+        )
+    by_group = [{"group": group, **_summary(own, wanted)} for group, own in groups.items()]
+    share = f"The share of {quoted(name)} (%)", in_percent(mean)
     return Answer(
         "How common is each class?" if has_classes else "What are the mean and the total?",
-        totals.headline,
-        " ".join([totals.text, *_finding(findings) * is_goal, *plan]),
-        totals.summary,
-        [totals.table] if has_classes or totals.groups else [],
-        totals.plots if is_goal or totals.groups else [],
-        totals.cautions,
-        totals.advice if is_goal else None,
+        headline,
+        " ".join([text, *remarks]),
+        {**_summary(whole, wanted), "by": aim.by, "groups": by_group},
+        [_table(findings, lines, wanted)] if has_classes or groups else [],
+        _plots(findings, lines, total) if is_goal or groups else [],
+        [*cautions, *findings.check_cautions],
+        advice if is_goal else None,
         "Counting" if has_classes else "Mean and total of",
-        is_shown=is_goal or bool(aim.by and not is_compared) or totals.has_wish,
-        tracked=totals.tracked,
+        is_shown=is_goal or bool(aim.by and not is_compared) or has_wish,
+        tracked=share if has_classes else ("The mean", mean),
     )
+
+
+def _in_words(findings: Findings, name: Class | None, total: PoolEstimate) -> tuple[str, str]:
+    """The headline and the text, for the numbers' total or for the count of the class ``name``."""
+    (mean, of_mean), (amount, of_amount) = (
+        (value, f"{value} ({findings.interval} {ends})" if total.margin else value)
+        for value, ends in _figures(findings, total)
+    )
+    settings, rows = f"{total.n_rows:,} candidate settings", counted(total.n_rows, "row")
+    if findings.is_over_ranges and name is None:
+        return f"Mean {mean}", f"Over all {settings}, the mean is {of_mean}."
+    if findings.is_over_ranges:
+        text = f"Over all {settings}, the share of {quoted(name)} is {of_mean}."
+        return f"About {mean} are {quoted(name)}", text
+    if name is None:
+        text = f"Over all {rows}, the mean is {of_mean}, and the total is {of_amount}."
+        return f"Mean {mean}, total {amount}", text
+    text = f"Of all {rows}, the count of {quoted(name)} is {of_amount}, and its share is {of_mean}."
+    return f"About {amount} rows are {quoted(name)} ({mean})", text
 
 
 def _finding(findings: Findings) -> list[str]:
@@ -61,196 +100,111 @@ def _finding(findings: Findings) -> list[str]:
     ]
 
 
-@dataclass(frozen=True, eq=False)
-class _Totals:
-    """Words, tabulates and plots the pool's totals."""
-
-    findings: Findings
-    wanted_margin: float | None
-    wanted_total_margin: float | None
-
-    @cached_property
-    def whole(self) -> dict[Class | None, PoolEstimate]:
-        return self._estimated(None)[None]
-
-    @cached_property
-    def groups(self) -> Estimates:
-        return self._estimated(self._by) if self._by else {}
-
-    @property
-    def has_wish(self) -> bool:
-        return (self.wanted_margin, self.wanted_total_margin) != (None, None)
-
-    @property
-    def headline(self) -> str:
-        name, total = self._main
-        mean, amount = self._ends(total.per_row(), True)[0], self._ends(total, False)[0]
-        if self.findings.is_over_ranges:
-            return f"Mean {mean}" if name is None else f"About {mean} are {quoted(name)}"
-        if name is None:
-            return f"Mean {mean}, total {amount}"
-        return f"About {amount} rows are {quoted(name)} ({mean})"
-
-    @property
-    def tracked(self) -> Tracked:
-        name, mean = self._main[0], self._main[1].per_row()
-        title, scale = (
-            ("The mean", 1) if name is None else (f"The share of {quoted(name)} (%)", 100)
+def _advice(
+    findings: Findings, total: PoolEstimate, needed: int | None, n_thin: int
+) -> tuple[str, str]:
+    """``needed`` is for a wanted margin, and ``n_thin`` counts the groups with too few labels."""
+    if total.n_labels == total.n_rows:
+        return "No.", "Every row has a label."
+    labels, check = findings.labels, findings.check
+    closed = np.concatenate([labels.lost, *([check.lost, check.measured] if check else [])])
+    if total.n_labels + np.count_nonzero(closed < len(findings.pool)) >= total.n_rows:
+        return "No.", "No row is left that could be measured."
+    if not isfinite(total.margin):
+        return "Yes.", "These labels cannot close the interval yet."
+    thin = f" {counted(n_thin, 'group')} still had too few labels." if n_thin else ""
+    if needed == 0:
+        return "Not for the whole pool." if thin else "No.", f"The wanted margin is reached.{thin}"
+    if needed:
+        return "Yes.", (
+            f"The wanted margin takes about {counted(needed, 'more label')}, or fewer if the model "
+            f"improves.{thin}"
         )
-        return Tracked(title, scale * mean.value, scale * mean.lower, scale * mean.upper)
+    if total.margin <= 1e-9 * abs(total.value):
+        return "Probably not.", "The model predicts every label exactly."
+    halved = counted(total.labels_needed(total.margin / 2), "more label")
+    return "Yes." if thin else "Only if the interval is too wide for you.", (
+        f"About {halved} would halve its width.{thin} To plan for a margin, give "
+        "--wanted-margin or --wanted-total-margin."
+    )
 
-    @property
-    def text(self) -> str:
-        name, total = self._main
-        mean, amount = self._phrase(total.per_row(), True), self._phrase(total, False)
-        rows = counted(total.n_rows, "row")
-        if self.findings.is_over_ranges:
-            what = "the mean" if name is None else f"the share of {quoted(name)}"
-            return f"Over all {total.n_rows:,} candidate settings, {what} is {mean}."
-        if name is None:
-            return f"Over all {rows}, the mean is {mean}, and the total is {amount}."
-        return f"Of all {rows}, the count of {quoted(name)} is {amount}, and its share is {mean}."
 
-    @property
-    def advice(self) -> tuple[str, str]:
-        total, flagged = self._main[1], self._flagged
-        if total.n_labels == total.n_rows:
-            return "No.", "Every row has a label."
-        if total.n_labels + self._n_closed >= total.n_rows:
-            return "No.", "No row is left that could be measured."
-        if not isfinite(total.margin):
-            return "Yes.", "These labels cannot close the interval yet."
-        thin = f" {counted(len(flagged), 'group')} still had too few labels." if flagged else ""
-        if self.has_wish:
-            wanted = "The wanted margin"
-            if not (count := self._needed(self.whole)):
-                return "Not for the whole pool." if thin else "No.", f"{wanted} is reached.{thin}"
-            return "Yes.", (
-                f"{wanted} takes about {counted(count, 'more label')}, or fewer if the model "
-                f"improves.{thin}"
-            )
-        if total.margin <= 1e-9 * abs(total.value):
-            return "Probably not.", "The model predicts every label exactly."
-        halved = counted(total.labels_needed(total.margin / 2), "more label")
-        return "Yes." if flagged else "Only if the interval is too wide for you.", (
-            f"About {halved} would halve its width.{thin} To plan for a margin, give "
-            "--wanted-margin or --wanted-total-margin."
-        )
+def _needed(totals: Collection[PoolEstimate], wanted: _Margins) -> int | None:
+    """The labels that bring every one of these within the wanted margins, if that is known."""
+    if wanted == _NO_WISH or not all(isfinite(total.margin) for total in totals):
+        return None
+    asked = [(each.per_row(), wanted[0]) for each in totals]
+    asked += [(each, wanted[1]) for each in totals]
+    return max(each.labels_needed(margin) for each, margin in asked if margin is not None)
 
-    @property
-    def cautions(self) -> list[str]:
-        thin = (
-            f"Under {ENOUGH_LABELS} labels, so the estimate rests mostly on the model: "
-            f"{quoted(self._by)} {listed(map(_shown, self._flagged))}."
-        )
-        notes = [*cautions_of({None: self.whole}), *([thin] if self._flagged else [])]
-        if self.findings.check and len(self.findings.check.measured):
-            notes.append("The check's rows count as not yet measured until fit --release-check.")
-        return notes
 
-    @property
-    def summary(self) -> dict[str, Any]:
-        def both(by_class: dict[Class | None, PoolEstimate]) -> dict[str, Any]:
-            return {
-                "mean": shaped({None: by_class}, False, is_mean=True),
-                "total": shaped({None: by_class}, False, is_mean=False),
-                "labels_for_margin": self._needed(by_class),
-            }
+def _summary(by_class: dict[Class | None, PoolEstimate], wanted: _Margins) -> dict[str, Any]:
+    return {
+        "mean": shaped({None: by_class}, False, is_mean=True),
+        "total": shaped({None: by_class}, False, is_mean=False),
+        "labels_for_margin": _needed(by_class.values(), wanted),
+    }
 
-        groups = [{"group": name, **both(own)} for name, own in self.groups.items()]
-        return {**both(self.whole), "by": self._by, "groups": groups}
 
-    @property
-    def table(self) -> Details:
-        has_classes = None not in self.whole
-        kinds = ("share", "count") if has_classes else ("mean", "total")
-        interval = self.findings.interval
-        header = ["", "rows", "labels", kinds[0], interval, kinds[1], interval]
-        rows = [(*header, *["more labels"] * self.has_wish)]
-        for name, total in self._lines[:_MOST_LINES]:
-            cells = [name, f"{total.n_rows:,}"]
-            cells.append(f"{total.n_labels:,}{'*' * total.too_few_labels}")
-            for estimate, is_mean in (total.per_row(), True), (total, False):
-                value, lower, upper = self._ends(estimate, is_mean)
-                cells += [value, f"{lower} to {upper}"]
-            needed = self._needed({None: total})
-            rows.append((*cells, *["?" if needed is None else f"{needed:,}"] * self.has_wish))
-        notes = [f"* Under {ENOUGH_LABELS} labels."] if any("*" in row[2] for row in rows) else []
-        if hidden := len(self._lines) - len(rows) + 1:
-            notes.append(f"There are {hidden:,} more, which --json lists.")
-        return Details(f"By {self._by or 'class'}", rows, " ".join(notes))
+def _lines(
+    whole: dict[Class | None, PoolEstimate], groups: Estimates, leading: Class | None
+) -> list[tuple[str, PoolEstimate]]:
+    if not groups:
+        return [(str(name), total) for name, total in whole.items()]
+    # With two classes, one says it all.
+    names = [leading] if len(whole) <= 2 else list(whole)
+    return [
+        (f"{_shown(group)}{'' if name is None else f': {name}'}", own[name])
+        for group, own in groups.items()
+        for name in names
+    ]
 
-    @property
-    def plots(self) -> list[Plot]:
-        total, found = self._main[1], []
-        if len(lines := [(name, own.per_row()) for name, own in self._lines[:_MOST_LINES]]) > 1:
-            caption = f"Each estimate, with its {self.findings.interval}."
-            draw = partial(plots.side_by_side, lines, "mean" if None in self.whole else "share")
-            found.append(Plot("The estimates side by side", caption, draw))
-        if 0 < total.margin < np.inf and total.n_labels < total.n_rows:
-            caption = "How the interval of the total would narrow, if the model got no better."
-            found.append(Plot("What more labels would buy", caption, partial(plots.funnel, total)))
-        return found
 
-    @property
-    def _n_closed(self) -> int:
-        """The rows that have failed, or whose labels a check holds."""
-        labels, check = self.findings.labels, self.findings.check
-        rows = np.concatenate([labels.lost, *([check.lost, check.measured] if check else [])])
-        return int(np.count_nonzero(rows < len(self.findings.pool)))
+def _table(findings: Findings, lines: list[tuple[str, PoolEstimate]], wanted: _Margins) -> Details:
+    kinds = ("share", "count") if findings.model.task == "classification" else ("mean", "total")
+    interval, has_wish = findings.interval, wanted != _NO_WISH
+    header = "", "rows", "labels", kinds[0], interval, kinds[1], interval
+    rows = [(*header, *["more labels"] * has_wish)]
+    for name, total in lines[:_MOST_LINES]:
+        sizes = f"{total.n_rows:,}", f"{total.n_labels:,}{'*' * total.too_few_labels}"
+        (mean, amount), needed = _figures(findings, total), _needed([total], wanted)
+        more = ["?" if needed is None else f"{needed:,}"] * has_wish
+        rows.append((name, *sizes, *mean, *amount, *more))
+    notes = [f"* Under {ENOUGH_LABELS} labels."] if any("*" in row[2] for row in rows) else []
+    if hidden := len(lines) - len(rows) + 1:
+        notes.append(f"There are {hidden:,} more, which --json lists.")
+    return Details(f"By {findings.aim.by or 'class'}", rows, " ".join(notes))
 
-    @property
-    def _by(self) -> str | None:
-        return self.findings.aim.by
 
-    @property
-    def _main(self) -> tuple[Class | None, PoolEstimate]:
-        """The total to lead with. Of several classes, the rarest is most often the one to count."""
-        return min(self.whole.items(), key=lambda item: item[1].value)
+def _plots(
+    findings: Findings, lines: list[tuple[str, PoolEstimate]], total: PoolEstimate
+) -> list[Plot]:
+    found = []
+    if len(means := [(name, own.per_row()) for name, own in lines[:_MOST_LINES]]) > 1:
+        axis = "share" if findings.model.task == "classification" else "mean"
+        caption = f"Each estimate, with its {findings.interval}."
+        draw = partial(plots.side_by_side, means, axis)
+        found.append(Plot("The estimates side by side", caption, draw))
+    if 0 < total.margin < np.inf and total.n_labels < total.n_rows:
+        caption = "How the interval of the total would narrow, if the model got no better."
+        found.append(Plot("What more labels would buy", caption, partial(plots.funnel, total)))
+    return found
 
-    @property
-    def _flagged(self) -> list[GroupName]:
-        return [name for name, own in self.groups.items() if own[self._main[0]].too_few_labels]
 
-    @cached_property
-    def _lines(self) -> list[tuple[str, PoolEstimate]]:
-        if not self.groups:
-            return [(str(name), total) for name, total in self.whole.items()]
-        # With two classes, one says it all.
-        names = [self._main[0]] if len(self.whole) <= 2 else list(self.whole)
-        return [
-            (f"{_shown(group)}{'' if name is None else f': {name}'}", own[name])
-            for group, own in self.groups.items()
-            for name in names
-        ]
-
-    def _estimated(self, by: str | None) -> Estimates:
-        model = self.findings.model
-        return pool_totals(model._posterior, model._population, by, self.findings.level)
-
-    def _needed(self, by_class: dict[Class | None, PoolEstimate]) -> int | None:
-        totals = by_class.values()
-        if not self.has_wish or not all(isfinite(total.margin) for total in totals):
-            return None
-        asked = [(each.per_row(), self.wanted_margin) for each in totals]
-        asked += [(each, self.wanted_total_margin) for each in totals]
-        return max(each.labels_needed(margin) for each, margin in asked if margin is not None)
-
-    def _phrase(self, estimate: PoolEstimate, is_mean: bool) -> str:
-        value, lower, upper = self._ends(estimate, is_mean)
-        return value + f" ({self.findings.interval} {lower} to {upper})" * bool(estimate.margin)
-
-    def _ends(self, estimate: PoolEstimate, is_mean: bool) -> list[str]:
-        """An estimate and its ends, with enough digits to show how wide the interval is."""
+def _figures(findings: Findings, total: PoolEstimate) -> Iterator[tuple[str, str]]:
+    """The mean and then the total, each with its interval, in digits that show how wide that is."""
+    for estimate in total.per_row(), total:
         ends = estimate.value, estimate.lower, estimate.upper
-        if None not in self.whole:
+        if findings.model.task == "classification":
             decimals = 1 if estimate.margin > 0.002 or not estimate.margin else 3
-            return [f"{end:.{decimals}%}" if is_mean else f"{end:,.0f}" for end in ends]
-        if not estimate.margin:
-            return [f"{end:,.12g}" for end in ends]
-        ratio = abs(estimate.value) / estimate.margin if isfinite(estimate.margin) else 1
-        digits = min(max(ceil(log10(max(ratio, 1))) + 2, 3), 10)
-        return [figure(end, digits) if isfinite(end) else "no limit" for end in ends]
+            texts = [f"{end:,.0f}" if estimate is total else f"{end:.{decimals}%}" for end in ends]
+        elif not estimate.margin:
+            texts = [f"{end:,.12g}" for end in ends]
+        else:
+            ratio = abs(estimate.value) / estimate.margin if isfinite(estimate.margin) else 1
+            digits = min(max(ceil(log10(max(ratio, 1))) + 2, 3), 10)
+            texts = [figure(end, digits) if isfinite(end) else "no limit" for end in ends]
+        yield texts[0], f"{texts[1]} to {texts[2]}"
 
 
 def _shown(name: GroupName) -> GroupName:

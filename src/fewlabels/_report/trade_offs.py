@@ -7,10 +7,9 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from fewlabels._core.arrays import FloatArray, IntArray, evenly_spaced
-from fewlabels._core.errors import POOL_ROW, counted, listed
+from fewlabels._core.errors import counted, listed
 from fewlabels._core.files import BEST
 from fewlabels._goals.objectives import Criteria
 from fewlabels._goals.pareto_front import ParetoFront, undominated
@@ -19,7 +18,7 @@ from fewlabels._labels.labels import Labels
 from fewlabels._models.posterior import SAMPLE_ROWS, Posterior
 from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, Plot
-from fewlabels._report.best_rows import EARLY, LISTED, NEXT, SHOWN, lines, unjudged
+from fewlabels._report.best_rows import EARLY, LISTED, NEXT, SHOWN, lines, ranking, unjudged
 from fewlabels._report.findings import Findings
 from fewlabels._report.wording import chance_in_words, figure, percentage
 from fewlabels._tables.table import Table
@@ -74,7 +73,7 @@ class _Outlook:
 def trade_off_answer(
     findings: Findings, criteria: Criteria, targets: dict[str, Labels], fits: dict[str, Posterior]
 ) -> Answer:
-    pool, aim, whole = findings.pool, findings.model._population.aim, findings.pool.prepared.pool
+    pool, aim, whole = findings.pool, findings.aim, findings.pool.prepared.pool
     names, signs = zip(*((each.target, each.sign) for each in criteria.objectives), strict=True)
     known, every = criteria.outcomes(targets)
     known, every = known[known < len(pool)], every[known < len(pool)]
@@ -108,13 +107,11 @@ def trade_off_answer(
             gain = outlook.expected_gain(found.cells.take(safe[:SAMPLE_ROWS]))
 
     values, cells = merits * signs, pool.frame(rows).drop([*targets], strict=False)
-    status = np.where(np.isin(rows, findings.labels.pending), "pending", "not measured")
-    status[:count] = "measured"
-    columns = [(POOL_ROW, rows + 1), ("status", status), ("chance", chances)]
+    columns = [("chance", chances)]
     for j, name in enumerate(names):
         three = values[:, j], *ends[:, j].T
         columns += zip([name, f"lower_{name}", f"upper_{name}"], three, strict=True)
-    frame = distinct_frame([pl.Series(name, own, nan_to_null=True) for name, own in columns])
+    frame = ranking(findings, rows, count, columns)
 
     def table(title: str, at: IntArray, footnote: str = "") -> Details:
         at = at[evenly_spaced(len(at), 2 * SHOWN)]

@@ -48,6 +48,10 @@ def percentage(share: float) -> str:
     return f"{share:.0%}" if 0.0995 <= share < 0.99 or share == 1 else f"{share:.1%}"
 
 
+def in_percent(share: Estimate) -> Estimate:
+    return Estimate(100 * share.value, 100 * share.lower, 100 * share.upper)
+
+
 def level_name(level: float) -> str:
     """A level in percent.
 
