@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+import fewlabels
 from fewlabels._cli.options import (
     AS_BEFORE,
     AS_FOUND,
@@ -108,10 +109,9 @@ def fit(
         several.
     """
     from fewlabels._core.passes import connected
-    from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study.open(study, decimal=decimal, encoding=encoding, executor=executor)
+        opened = fewlabels.Study.open(study, decimal=decimal, encoding=encoding, executor=executor)
         targets = opened.targets
         opened.fit(
             model,
@@ -151,7 +151,6 @@ def show_results(
     results: Results, study: Path, has_several: bool, json: bool, **more: object
 ) -> None:
     """Print a fit's results. ``more`` are further keys for scripts."""
-
     warn(results.notes)
     for findings in results.findings:
         warn(findings.cautions, f"{findings.target}: " if has_several else "")
@@ -178,7 +177,11 @@ def show_results(
             if details.footnote:
                 say(details.footnote, indent=2)
         say()
-    extra = " or ".join(dict.fromkeys(each.uncertainty for each in results.findings))
+    kinds = (
+        f"{each.interval}s" if each.model.task == "regression" else "probabilities"
+        for each in results.findings
+    )
+    extra = " or ".join(dict.fromkeys(kinds))
     say(f"Predictions for every row, with {extra}: {study / PREDICTIONS}")
     for name in results.tables:
         say(f"{Path(name).stem.capitalize()} rows: {study / name}")
@@ -211,10 +214,9 @@ def predict(
         The file to write: its ending is .csv, .tsv, .xlsx, .parquet or .jsonl.
     """
     from fewlabels._core.passes import connected
-    from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study(study, executor=executor)
+        opened = fewlabels.Study(study, executor=executor)
         predicted = opened.predict(
             table, out, overwrite=overwrite, level=level, vectors=vectors, **asdict(file)
         )

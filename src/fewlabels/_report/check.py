@@ -9,7 +9,6 @@ from math import isnan
 from fewlabels._core.errors import counted, quoted
 from fewlabels._goals.check import LEAST_ROWS, Check, CheckedRows
 from fewlabels._labels.labels import Class, Labels
-from fewlabels._models.accuracy import Estimate
 from fewlabels._models.classification import Classification
 from fewlabels._report import plots
 from fewlabels._report.answer import Answer, Details, FitRequest, Plot
@@ -100,13 +99,12 @@ def _beside_the_claims(findings: Findings, check: Check) -> Details:
         coverage = with_interval(check.coverage), level_name(findings.level)
         rows.append((f"Labels inside their {findings.interval}", *coverage))
     if check.calibration:
-        rows.append(("Stated probability less share right", _signed(check.calibration), "0%"))
+        excess = with_interval(check.calibration, "{:+.1%}".format)
+        rows.append(("Stated probability less share right", excess, "0%"))
     if (name := _cut_class(findings)) is not None:
-        rows += [
-            (f"{measure.title()} of {quoted(name)} at the threshold", *map(with_interval, own))
-            for measure in ("recall", "precision")
-            for own in [[getattr(source, measure)[name] for source in (check, findings.model)]]
-        ]
+        for measure in "recall", "precision":
+            both = (with_interval(getattr(own, measure)[name]) for own in (check, findings.model))
+            rows.append((f"{measure.title()} of {quoted(name)} at the threshold", *both))
     title = f"The check beside the model's claims, with {findings.interval}s"
     return Details(title, [("", "check", "claimed"), *rows])
 
@@ -117,10 +115,6 @@ def _cut_class(findings: Findings) -> Class | None:
     if isinstance(fitted, Classification) and fitted.cutoff:
         return fitted.classes[fitted.cutoff[0]]
     return None
-
-
-def _signed(estimate: Estimate) -> str:
-    return with_interval(estimate, "{:+.1%}".format)
 
 
 def _cautions(findings: Findings, held: Labels, check: Check) -> list[str]:

@@ -30,10 +30,6 @@ class ClassFindings(Findings):
     """The findings for a target of classes."""
 
     @property
-    def uncertainty(self) -> str:
-        return "probabilities"
-
-    @property
     def classes(self) -> list[str]:
         return [str(name) for name in self.model.classes_]
 
@@ -65,8 +61,6 @@ class ClassFindings(Findings):
 
     @property
     def advice_for_predictions(self) -> tuple[str, str]:
-        if not self.unlabelled:
-            return "No.", "Every row has a label."
         reason = (
             f"The model is under {SURE:.0%} sure of {counted(self.unsure, 'unlabelled row')} "
             f"({percentage(self.unsure / self.unlabelled)})."
@@ -133,7 +127,7 @@ def classes_answer(findings: Findings, _request: FitRequest) -> Answer | None:
         [measures, _confusion(table)],
         [plot],
         _cautions(findings),
-        is_shown=model._population.aim.goal == "predict" or bool(findings.demand),
+        is_shown=findings.aim.goal == "predict" or bool(findings.demand),
     )
 
 

@@ -111,11 +111,6 @@ class Findings(ABC):
         return not (self.goal_answer and "audit" in self.goal_answer.summary)
 
     @property
-    @abstractmethod
-    def uncertainty(self) -> str:
-        """What the file of predictions holds beside them."""
-
-    @property
     def level(self) -> float:
         return self.model._posterior.level
 
@@ -151,6 +146,8 @@ class Findings(ABC):
 
     @property
     def advice(self) -> tuple[str, str]:
+        if not self.unlabelled and not self.goal_answer:
+            return "No.", "Every row has a label."
         answer, why = (self.goal_answer and self.goal_answer.advice) or self.advice_for_predictions
         if self.n_groups and self.unlabelled:
             size = counted(round(self.model.n_labels / self.n_groups), "label")

@@ -40,10 +40,6 @@ def _explains(share: float) -> str:
 class NumberFindings(Findings):
     """The findings for a target of numbers."""
 
-    @property
-    def uncertainty(self) -> str:
-        return f"{self.interval}s"
-
     @cached_property
     def needed(self) -> LabelsNeeded | None:
         """The labels that the wanted error takes."""
@@ -101,7 +97,13 @@ class NumberFindings(Findings):
     @property
     def quality(self) -> str:
         if not self.spread:
-            return self._no_variation
+            # The rule of three, in its exact form.
+            count, value = self.model.n_labels, self.model._posterior.training.labels[0]
+            return (
+                f"All the labels are the same, {value:,.10g}, so they do not vary yet and the "
+                f"error is not known. Up to {1 - 0.05 ** (1 / count):.1%} of the rows could still "
+                "have another value (95% confidence)."
+            )
         if not self.is_judged:
             return "The error is unknown: the model passes through every label."
         error, rows = self.model.rmse, "on unlabelled rows" if self.is_blend else "over the pool"
@@ -134,20 +136,8 @@ class NumberFindings(Findings):
         return " ".join(sentences)
 
     @property
-    def _no_variation(self) -> str:
-        """The rule of three, in its exact form."""
-        count, value = self.model.n_labels, self.model._posterior.training.labels[0]
-        return (
-            f"All the labels are the same, {value:,.10g}, so they do not vary yet and the error "
-            f"is not known. Up to {1 - 0.05 ** (1 / count):.1%} of the rows could still have "
-            "another value (95% confidence)."
-        )
-
-    @property
     def advice_for_predictions(self) -> tuple[str, str]:
         model = self.model
-        if not self.unlabelled:
-            return "No.", "Every row has a label."
         if not self.spread:
             return "Yes, if rarer values matter.", "Twice the labels would halve that share."
         if not self.is_judged:

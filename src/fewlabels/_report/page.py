@@ -26,14 +26,17 @@ def report_html(
     environment = Environment(
         loader=PackageLoader("fewlabels._report", "."), autoescape=True, undefined=StrictUndefined
     )
-    environment.filters |= {"figure": figure, "png": _png}
+    environment.filters |= {"figure": figure, "png": _png, "explained": explained}
     is_predicting = not any(each.goal_answer for each in findings)
+    # The diagnostics of the last batch that has any cover the earlier rows too.
+    last = next((batch for batch in reversed(stored.batches) if batch.diagnostics), None)
     return environment.get_template("report.html.jinja").render(
         pool=pool,
         record=stored.record,
         n_batches=len(stored.batches),
         notes=notes,
-        diagnostics=_diagnostics(stored, len(pool)) if is_predicting else None,
+        diagnosed=last if is_predicting else None,
+        diagnostics_title=TITLE,
         sections=[
             {
                 "findings": each,
@@ -44,15 +47,6 @@ def report_html(
             for each in findings
         ],
     )
-
-
-def _diagnostics(stored: Snapshot, pool_size: int) -> dict[str, Any] | None:
-    """The diagnostics of the last batch that has any. They cover the earlier rows too."""
-    for batch in reversed(stored.batches):
-        if batch.diagnostics:
-            lines = explained(batch.diagnostics, pool_size)
-            return {"title": TITLE, "sheet": batch.sheet, "lines": lines}
-    return None
 
 
 def _png(drawn: Figure) -> str:

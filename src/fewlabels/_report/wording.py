@@ -100,7 +100,12 @@ def explained(diagnostics: StoredDiagnostics, pool_size: int) -> list[str]:
         f"{(1 + gain) ** 0.5 - 1:.1%} above that of labelling every row."
     )
     lines = [
-        *_sizes(diagnostics),
+        f"Rank {diagnostics.rank:,}: too many unknowns to fit one by one, so the rows are chosen "
+        f"for {counted(diagnostics.directions, 'direction')}, of which one is the pool's average. "
+        "The figures below describe those."
+        if diagnostics.regularized
+        else f"Rank {diagnostics.rank:,}: the model has {counted(diagnostics.rank, 'unknown')}.",
+        *([] if diagnostics.remainder is None else [series_remark(diagnostics)]),
         noise,
         f"Spectrum {low:.2f} to {high:.2f}: how strongly the weighted rows show each pattern of "
         "the pool, where 1 is exact. "
@@ -132,18 +137,6 @@ def explained(diagnostics: StoredDiagnostics, pool_size: int) -> list[str]:
             else "So the paper's bound does not apply, though the fit is often good all the same."
         )
     return lines
-
-
-def _sizes(diagnostics: StoredDiagnostics) -> list[str]:
-    rank = diagnostics.rank
-    remarks = [
-        f"Rank {rank:,}: too many unknowns to fit one by one, so the rows are chosen for "
-        f"{counted(diagnostics.directions, 'direction')}, of which one is the pool's average. "
-        "The figures below describe those."
-        if diagnostics.regularized
-        else f"Rank {rank:,}: the model has {counted(rank, 'unknown')}."
-    ]
-    return remarks + ([] if diagnostics.remainder is None else [series_remark(diagnostics)])
 
 
 def series_remark(diagnostics: StoredDiagnostics) -> str:
