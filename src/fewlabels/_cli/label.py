@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+import fewlabels
 from fewlabels._cli.options import Json, LabelDecimal, ModelName, Overwrite, numbers_by_target
 from fewlabels._cli.output import print_json, say, warn
 from fewlabels._core.errors import InputError, counted, listed, quoted, shell_word
@@ -23,7 +24,7 @@ def label(
     /,
     *,
     port: int | None = None,
-    no_browser: Annotated[bool, Parameter(show_default=False)] = False,
+    no_browser: bool = False,
     images: Path | None = None,
     second_opinion: float = 0.0,
     model: ModelName | None = None,
@@ -71,19 +72,14 @@ def label(
     from fewlabels._web.refits import PageSettings
     from fewlabels._web.server import Server
 
-    # A word that is no number is refused now, and not at the first fit.
-    numbers_by_target(
-        (),
-        wanted_rmse=wanted_rmse,
-        wanted_margin=wanted_margin,
-        wanted_total_margin=wanted_total_margin,
-    )
-    for_fit = {
-        "model": [model] if model else None,
+    wanted = {
         "wanted-rmse": wanted_rmse,
         "wanted-margin": wanted_margin,
         "wanted-total-margin": wanted_total_margin,
     }
+    # A word that is no number is refused now, and not at the first fit.
+    numbers_by_target((), **wanted)
+    for_fit = {"model": [model] if model else None, **wanted}
     given = {name: [[word] for word in words] for name, words in for_fit.items() if words}
     settings = PageSettings(study, PageCommands(), images, second_opinion, decimal, given)
     server = Server(settings, host, port)
@@ -117,8 +113,8 @@ def export(
     *,
     out: Path,
     format: Literal["jsonl", "label-studio"] | None = None,
-    classes: Annotated[tuple[str, ...], Parameter(name="--class", show_default=False)] = (),
-    history: Annotated[bool, Parameter(show_default=False)] = False,
+    classes: Annotated[tuple[str, ...], Parameter(name="--class")] = (),
+    history: bool = False,
     overwrite: Overwrite = False,
     decimal: LabelDecimal = None,
     json: Json = False,
@@ -140,9 +136,7 @@ def export(
     history
         Instead, write every label and correction as JSON Lines, with who gave it and when.
     """
-    from fewlabels._study.study import Study
-
-    opened = Study(study, decimal=decimal)
+    opened = fewlabels.Study(study, decimal=decimal)
     named = _by_target(classes, opened.targets)
     done = opened.export(out, format=format, classes=named, history=history, overwrite=overwrite)
     warn(done.notes)
@@ -173,9 +167,7 @@ def import_(
     file
         The exported lines with their labels filled in, or Label Studio's JSON or JSON-MIN.
     """
-    from fewlabels._study.study import Study
-
-    opened = Study.open(study, decimal=decimal)
+    opened = fewlabels.Study.open(study, decimal=decimal)
     imported, worklist = opened.import_labels(file), opened.worklist(tolerant=True)
     conflicts = [text for own in worklist.labels.conflicts.values() for text in own.values()]
     notes = [*imported.notes, *filter(None, [worklist.problem]), *conflicts[:5]]

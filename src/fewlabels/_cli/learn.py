@@ -16,7 +16,7 @@ from fewlabels._cli.options import AS_FOUND, FileOptions, Ignore, Json, Overwrit
 from fewlabels._cli.output import print_json, say, table, warn
 from fewlabels._core.errors import InputError, counted, listed, quoted, shell_word
 from fewlabels._core.files import check_output, check_plain_text, holding_lock
-from fewlabels._core.progress import progress
+from fewlabels._core.progress import clear_progress, progress
 
 if TYPE_CHECKING:
     from fewlabels._streams.minibatch import HashedLearner
@@ -118,9 +118,6 @@ class LearningOptions:
     l2: Annotated[float | None, Parameter(name="--l2")] = None
     quantile: float | None = None
 
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value is not None}
-
 
 AS_USUAL = LearningOptions()
 
@@ -153,11 +150,9 @@ def learn(
     scores: bool = False,
     passes: int = 1,
     bits: Annotated[int | None, Parameter(name=["--bits", "-b"])] = None,
-    quadratic: Annotated[
-        tuple[str, ...], Parameter(name=["--quadratic", "-q"], show_default=False)
-    ] = (),
+    quadratic: Annotated[tuple[str, ...], Parameter(name=["--quadratic", "-q"])] = (),
     ngram: int = 1,
-    test_only: Annotated[bool, Parameter(name=["--test-only", "-t"], show_default=False)] = False,
+    test_only: Annotated[bool, Parameter(name=["--test-only", "-t"])] = False,
     readable_model: Path | None = None,
     label_rate: float | None = None,
     weighted: Weighted = None,
@@ -235,12 +230,13 @@ def learn(
             raise InputError(f"{option} does nothing without {needed}. Give both, or neither.")
     replay = None if label_rate is None else (checked_rate(label_rate), as_seed(seed), weighted)
     roles, crosses = StreamRoles(target, importance, id, ignore, text), Crosses(quadratic, ngram)
+    settings = {name: value for name, value in asdict(learning).items() if value is not None}
     with _turn_at(save), growing_file(predictions) if predictions else nullcontext() as write:
         # While this run waited, another may have made the file.
         _check_outputs(data, load, outputs, overwrite)
         saved = saved_learner(load) if load else None
         reading = Reading(**asdict(file))
-        stream = FileStream(data, reading, roles, learning.given(), bits, saved, crosses)
+        stream = FileStream(data, reading, roles, settings, bits, saved, crosses)
         learner, summary = learn_file(
             stream,
             passes=passes,
@@ -312,8 +308,7 @@ class ProgressTable:
         names = [name for name in _TITLES if name in figures]
         lines = [[_shown(name, figures[name]) for name in names]]
         if not self.has_begun:
-            # Saying nothing ends the spinner.
-            warn([])
+            clear_progress()
             lines.insert(0, [_TITLES[name] for name in names])
             self.has_begun = True
         for cells in lines:

@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError
 
 import fewlabels
 from fewlabels._cli.demo import demo
 from fewlabels._cli.fit import fit, predict
 from fewlabels._cli.label import export, import_, label
 from fewlabels._cli.learn import learn, nearest_flag, sift
+from fewlabels._cli.options import EVERY_OPTION
 from fewlabels._cli.output import reporting
 from fewlabels._cli.replay import replay
 from fewlabels._cli.run import run
@@ -32,7 +33,7 @@ app = App(
     name="fewlabels",
     help=fewlabels.__doc__,
     version=lambda: fewlabels.__version__,
-    default_parameter=Parameter(negative=()),
+    default_parameter=EVERY_OPTION,
 )
 _COMMANDS: list[Callable[..., None]] = [
     demo,

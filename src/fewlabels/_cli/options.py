@@ -10,16 +10,16 @@ from cyclopts import Parameter
 
 from fewlabels._core.errors import InputError, quoted
 
-Method = Literal["balanced", "bss", "leverage", "uniform"]
+
+def shown_default(value: object) -> str | None:
+    """Only a word or a number is worth showing as an option's default."""
+    return str(value) if type(value) in (str, int, float) else None
+
+
+EVERY_OPTION = Parameter(negative=(), show_default=shown_default)
+
 ModelName = Literal["auto", "linear", "gp", "trees", "network", "online"]
 
-Features = Annotated[
-    str,
-    Parameter(
-        help="The functions to choose rows for: linear, polynomial:DEGREE, kernel, or for a "
-        "two-layer network taylor:ACTIVATION (swish, sigmoid, tanh, quadratic or relu)."
-    ),
-]
 Task = Annotated[
     list[str] | None,
     Parameter(
@@ -27,13 +27,8 @@ Task = Annotated[
         "first, and words the second. For one of several targets, write TARGET=TASK."
     ),
 ]
-Json = Annotated[
-    bool, Parameter(help="Print the summary as JSON, for scripts.", show_default=False)
-]
-Verbose = Annotated[
-    bool,
-    Parameter(help="Also print how well the rows stand for the pool.", show_default=False),
-]
+Json = Annotated[bool, Parameter(help="Print the summary as JSON, for scripts.")]
+Verbose = Annotated[bool, Parameter(help="Also print how well the rows stand for the pool.")]
 Scheduler = Annotated[
     str | None,
     Parameter(
@@ -47,22 +42,16 @@ Level = Annotated[
 ]
 Limits = Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)]
 Overwrite = Annotated[bool, Parameter(help="Replace the output file if it exists.")]
-Ignore = Annotated[
-    tuple[str, ...], Parameter(help="A column to leave out. May be repeated.", show_default=False)
-]
+Ignore = Annotated[tuple[str, ...], Parameter(help="A column to leave out. May be repeated.")]
 Show = Annotated[
     tuple[str, ...],
     Parameter(
-        help="An ignored column to put in the sheets, on the page and in exports all the same.",
-        show_default=False,
+        help="An ignored column to put in the sheets, on the page and in exports all the same."
     ),
 ]
 Text = Annotated[
     tuple[str, ...],
-    Parameter(
-        help="A column to read as categories, whatever it holds. May be repeated.",
-        show_default=False,
-    ),
+    Parameter(help="A column to read as categories, whatever it holds. May be repeated."),
 ]
 SheetEncoding = Annotated[
     str | None,
@@ -74,26 +63,6 @@ Vectors = Annotated[
     str | None,
     Parameter(help="A .npy file beside the table, with a vector of features for each of its rows."),
 ]
-Embed = Annotated[
-    bool,
-    Parameter(
-        help="Embed free text with all-MiniLM-L6-v2 and pictures with dinov2-small, which are "
-        "downloaded if need be."
-    ),
-]
-Encoder = Annotated[
-    Path | None, Parameter(help="Embed with the text or picture encoder in this folder instead.")
-]
-Molecules = Annotated[
-    tuple[str, ...], Parameter(help="A column of SMILES. May be repeated.", show_default=False)
-]
-Spectrum = Annotated[
-    str | None,
-    Parameter(
-        help="A column of vectors, or adjacent columns as FIRST:LAST, to use by its first "
-        "derivative."
-    ),
-]
 LabelDecimal = Annotated[
     Literal[".", ","] | None,
     Parameter(
@@ -101,6 +70,40 @@ LabelDecimal = Annotated[
         show_choices=False,
     ),
 ]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ChoosingOptions:
+    """How rows are chosen, in a study and in its replay.
+
+    Parameters
+    ----------
+    method
+        Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
+    features
+        The functions to choose rows for: linear, polynomial:DEGREE, kernel, or for a two-layer
+        network taylor:ACTIVATION (swish, sigmoid, tanh, quadratic or relu).
+    embed
+        Embed free text with all-MiniLM-L6-v2 and pictures with dinov2-small, which are downloaded
+        if need be.
+    encoder
+        Embed with the text or picture encoder in this folder instead.
+    molecules
+        A column of SMILES. May be repeated.
+    spectrum
+        A column of vectors, or adjacent columns as FIRST:LAST, to use by its first derivative.
+    """
+
+    method: Literal["balanced", "bss", "leverage", "uniform"] = "balanced"
+    features: str = "linear"
+    embed: bool = False
+    encoder: Path | None = None
+    molecules: tuple[str, ...] = ()
+    spectrum: str | None = None
+
+
+BALANCED = ChoosingOptions()
 
 
 @Parameter(name="*", group="If the file is ambiguous")
@@ -133,15 +136,10 @@ class FileOptions:
     encoding: str | None = None
     header_row: int | None = None
     sheet: str | None = None
-    blank: Annotated[tuple[str, ...], Parameter(show_default=False)] = ()
+    blank: tuple[str, ...] = ()
 
 
 AS_FOUND = FileOptions()
-
-By = Annotated[
-    str | None,
-    Parameter(help='A column whose groups each get a mean and a total. Give "" for none again.'),
-]
 
 
 @Parameter(name="*", group="What the labels are for")
@@ -154,6 +152,8 @@ class GoalOptions:
     goal
         Predict every row, which is the default, estimate the pool's mean or total, or find the
         rows with the largest (max) or the smallest (min) labels.
+    by
+        A column whose groups each get a mean and a total. Give "" for none again.
     find
         With the goal max and a target of classes, the class to find the most rows of.
     optimize
@@ -173,7 +173,7 @@ class GoalOptions:
     """
 
     goal: Literal["predict", "mean", "max", "min"] | None = None
-    by: By = None
+    by: str | None = None
     find: str | None = None
     optimize: list[str] | None = None
     require: list[str] | None = None

@@ -7,11 +7,13 @@ import threading
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
+from inspect import BoundArguments
 from typing import Any, Literal, get_args, get_origin
 
-from cyclopts import App, Argument, CycloptsError, Parameter
+from cyclopts import App, Argument, CycloptsError
 
 from fewlabels._cli.fit import fit
+from fewlabels._cli.options import EVERY_OPTION, shown_default
 from fewlabels._cli.select import more, select
 from fewlabels._cli.update import update
 from fewlabels._core.errors import InputError, quoted
@@ -37,7 +39,7 @@ _REMEMBERED_AS = {
 _SPELLING = re.compile(r'TARGET=(?!CLASS)|""|[Ww]rite none|word none|[Rr]epeat(ed| it)|remembers')
 
 _printing = threading.Lock()
-_app = App(default_parameter=Parameter(negative=()), help_flags=[], version_flags=[])
+_app = App(default_parameter=EVERY_OPTION, help_flags=[], version_flags=[])
 for _command in _COMMANDS.values():
     _app.command(_command, help_flags=[], version_flags=[])
 
@@ -51,7 +53,7 @@ class PageCommands:
     def remembered(self, record: Record) -> dict[str, Any]:
         return {name: _remembered(record, option) for name, option in _options("fit").items()}
 
-    def parse(self, command: str, words: Sequence[str], given: Given) -> dict[str, Any]:
+    def parse(self, command: str, words: Sequence[str], given: Given) -> BoundArguments:
         words = [command, *words]
         for name, uses in given.items():
             option = _options(command).get(name)
@@ -60,33 +62,25 @@ class PageCommands:
             # After an equals sign, no text can pass for a flag.
             words += [word for first, *rest in uses for word in (f"--{name}={first}", *rest)]
         try:
-            return _app.parse_args(words, print_error=False, exit_on_error=False)[1].arguments
+            bound = _app.parse_args(words, print_error=False, exit_on_error=False)[1]
         except CycloptsError as error:
             raise InputError(" ".join(str(error).split())) from None
+        bound.apply_defaults()
+        return bound
 
     def run(self, command: str, words: Sequence[str], given: Given, **keywords: Any) -> Any:
-        keywords |= self.parse(command, words, given) | {"json": True}
-        first = [
-            keywords.pop(each.field_info.name)
-            for each in _arguments(command)
-            if each.index is not None
-        ]
+        bound = self.parse(command, words, given)
         with _printing, redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()):
-            _COMMANDS[command](*first, **keywords)
+            _COMMANDS[command](*bound.args, **bound.kwargs | keywords | {"json": True})
         return json.loads(printed.getvalue())
 
 
 @cache
-def _arguments(command: str) -> list[Argument]:
-    found = _app[command].assemble_argument_collection(
-        default_parameter=_app.default_parameter, parse_docstring=True
-    )
-    return [argument for argument in found if argument.show and not argument.children]
-
-
-@cache
 def _options(command: str) -> dict[str, Option]:
-    flags = (_option(each) for each in _arguments(command) if each.name.startswith("--"))
+    found = _app[command].assemble_argument_collection(
+        default_parameter=EVERY_OPTION, parse_docstring=True
+    )
+    flags = (_option(a) for a in found if a.show and not a.children and a.name.startswith("--"))
     return {option.name: option for option in flags if option.name not in _WITHHELD}
 
 
@@ -101,7 +95,7 @@ def _option(argument: Argument) -> Option:
         help=" ".join(each for each in sentences if not _SPELLING.search(each)),
         group=groups[0].name,
         choices=_CHOICES.get(name) or _choices(argument.hint),
-        default=str(default) if type(default) in (str, int, float) else "",
+        default=shown_default(default) or "",
         n_words=max(n_words, 1),
         is_switch=argument.hint in (bool, bool | None),
         is_repeated=is_repeated,

@@ -7,17 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fewlabels._cli.options import (
     AS_FOUND,
-    Embed,
-    Encoder,
-    Features,
+    BALANCED,
+    ChoosingOptions,
     FileOptions,
     Ignore,
     Json,
     Level,
-    Method,
-    Molecules,
     Overwrite,
-    Spectrum,
     Text,
     Vectors,
 )
@@ -38,12 +34,7 @@ def replay(
     id: str | None = None,
     ignore: Ignore = (),
     text: Text = (),
-    method: Method = "balanced",
-    features: Features = "linear",
-    embed: Embed = False,
-    encoder: Encoder = None,
-    molecules: Molecules = (),
-    spectrum: Spectrum = None,
+    choosing: ChoosingOptions = BALANCED,
     task: Literal["regression", "classification"] | None = None,
     model: Literal["auto", "linear"] = "auto",
     seeds: int | None = None,
@@ -69,8 +60,6 @@ def replay(
         The most labels to try.
     id
         The column that names each row.
-    method
-        The method to replay.
     task
         What the labels are. By default numbers mean regression, and words classes.
     model
@@ -100,25 +89,18 @@ def replay(
             raise InputError(f"The plot is a PNG file, so it cannot be {plot}. End it in .png.")
     cells = open_table(table, Reading(**asdict(file), vectors=vectors))
     roles = Roles([target], id, None, list(ignore), list(text))
-    encoders = Encoders.asked(encoder or embed, molecules)
-    pool = StudyPool.new(cells, roles, as_family(features), encoders=encoders)
-    pool = replace(pool, spectrum=spectrum)
+    encoders = Encoders.asked(choosing.encoder or choosing.embed, choosing.molecules)
+    pool = StudyPool.new(cells, roles, as_family(choosing.features), encoders=encoders)
+    pool = replace(pool, spectrum=choosing.spectrum)
     seeds = {"auto": 10, "linear": 40}[model] if seeds is None else seeds
+    level = LEVEL if level is None else level
     result = curves.replay(
-        pool,
-        budget,
-        method,
-        seeds,
-        as_seed(seed),
-        KINDS[model],
-        task,
-        level=LEVEL if level is None else level,
+        pool, budget, choosing.method, seeds, as_seed(seed), KINDS[model], task, level=level
     )
     if plot:
         from fewlabels._report.plots import png
-        from fewlabels._study.replay import replay_curves
 
-        write_atomically(plot, png(replay_curves(result)))
+        write_atomically(plot, png(curves.replay_curves(result)))
     warn(result.notes)
     if json:
         print_json(_summary(result))

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+import fewlabels
 from fewlabels._cli.fit import show_results
 from fewlabels._cli.options import (
     AS_BEFORE,
@@ -74,9 +75,7 @@ def run(
     keep_going
         Do not stop when many runs in a row fail.
     """
-    from fewlabels._study.study import Study
-
-    opened = Study.open(study, decimal=decimal)
+    opened = fewlabels.Study.open(study, decimal=decimal)
     opened.run(
         command,
         budget,

@@ -8,29 +8,29 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+import fewlabels
 from fewlabels._cli.options import (
     AS_BEFORE,
     AS_FOUND,
-    Embed,
-    Encoder,
-    Features,
+    BALANCED,
+    ChoosingOptions,
     FileOptions,
     GoalOptions,
     Ignore,
     Json,
     LabelDecimal,
-    Method,
-    Molecules,
     Scheduler,
     SheetEncoding,
     Show,
-    Spectrum,
     Task,
     Text,
     Vectors,
     Verbose,
     by_target,
 )
+from fewlabels._cli.output import warn
+from fewlabels._cli.update import status
+from fewlabels._core.errors import InputError
 
 
 def select(
@@ -49,12 +49,7 @@ def select(
     ignore: Ignore = (),
     show: Show = (),
     text: Text = (),
-    method: Method = "balanced",
-    features: Features = "linear",
-    embed: Embed = False,
-    encoder: Encoder = None,
-    molecules: Molecules = (),
-    spectrum: Spectrum = None,
+    choosing: ChoosingOptions = BALANCED,
     task: Task = None,
     seed: int = 0,
     xlsx: bool = False,
@@ -94,29 +89,22 @@ def select(
     group
         A column, such as a plate or a patient, whose groups are labelled whole. The budget and
         the prices then count groups.
-    method
-        Balanced needs the fewest labels, and bss carries a guarantee. The rest are baselines.
     seed
         The same seed gives the same rows.
     xlsx
         Write the sheets as Excel workbooks.
     """
     from fewlabels._cli.batch import show_batch
-    from fewlabels._cli.output import warn
-    from fewlabels._cli.update import status
-    from fewlabels._core.errors import InputError
     from fewlabels._core.passes import connected
-    from fewlabels._pools.ranges import Ranges
     from fewlabels._spectral_sampling.constraints import Size
-    from fewlabels._study.study import Study
 
     Size(budget, epsilon, max_cost)  # The command must be told a size, which a study need not.
     if (pool is None) == (ranges is None):
         raise InputError("Give either a table to choose from, or --ranges with a TOML file.")
     with connected(scheduler) as executor:
-        opened = Study.create(
+        opened = fewlabels.Study.create(
             study,
-            Ranges(ranges) if ranges else pool,
+            fewlabels.Ranges(ranges) if ranges else pool,
             target,
             budget=budget,
             epsilon=epsilon,
@@ -127,11 +115,11 @@ def select(
             ignore=ignore,
             show=show,
             text=text,
-            method=method,
-            features=features,
-            embed=encoder or embed,
-            molecules=molecules,
-            spectrum=spectrum,
+            method=choosing.method,
+            features=choosing.features,
+            embed=choosing.encoder or choosing.embed,
+            molecules=choosing.molecules,
+            spectrum=choosing.spectrum,
             task=by_target(task, target),
             xlsx=xlsx,
             copy=copy,
@@ -183,10 +171,9 @@ def more(
     """
     from fewlabels._cli.batch import show_batch
     from fewlabels._core.passes import connected
-    from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        opened = Study.open(study, decimal=decimal, encoding=encoding, executor=executor)
+        opened = fewlabels.Study.open(study, decimal=decimal, encoding=encoding, executor=executor)
         tasks = by_target(task, opened.targets)
         opened.ask(
             budget, epsilon=epsilon, max_cost=max_cost, task=tasks, check=check, **asdict(aim)

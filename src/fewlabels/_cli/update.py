@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
+import fewlabels
 from fewlabels._cli.options import (
     AS_FOUND,
     FileOptions,
@@ -35,8 +34,8 @@ def update(
     text: Text = (),
     removed: Literal["use", "ignore"] | None = None,
     changed: Literal["corrected", "new"] | None = None,
-    guess: Annotated[bool, Parameter(show_default=False)] = False,
-    append: Annotated[bool, Parameter(show_default=False)] = False,
+    guess: bool = False,
+    append: bool = False,
     scheduler: Scheduler = None,
     vectors: Vectors = None,
     json: Json = False,
@@ -66,10 +65,9 @@ def update(
         the old rows and the new, and changes neither file.
     """
     from fewlabels._core.passes import connected
-    from fewlabels._study.study import Study
 
     with connected(scheduler) as executor:
-        changes = Study.open(study, executor=executor).update(
+        changes = fewlabels.Study.open(study, executor=executor).update(
             pool,
             id=id,
             ignore=ignore,
@@ -107,9 +105,7 @@ def status(study: Path, /, *, decimal: LabelDecimal = None, json: Json = False) 
     study
         The study's folder.
     """
-    from fewlabels._study.study import Study
-
-    found = Study(study, decimal=decimal).status
+    found = fewlabels.Study(study, decimal=decimal).status
     warn(found.notes)
     if json:
         print_json(asdict(found))

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from inspect import BoundArguments
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -71,8 +72,8 @@ class Commands(Protocol):
     def remembered(self, record: Record) -> dict[str, Any]:
         """The words that the study remembers for each option of ``fit``, in a list or by target."""
 
-    def parse(self, command: str, words: Sequence[str], given: Given) -> dict[str, Any]:
-        """The command's keywords. ``words`` come before the options."""
+    def parse(self, command: str, words: Sequence[str], given: Given) -> BoundArguments:
+        """All the command's arguments. ``words`` come before the options."""
 
     def run(self, command: str, words: Sequence[str], given: Given, **keywords: Any) -> Any:
         """What the command prints with ``--json``."""

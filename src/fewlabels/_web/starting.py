@@ -126,10 +126,10 @@ def _opened(
     settings: PageSettings, path: Path, start: Start
 ) -> tuple[GivenPool, Roles, tuple[str]]:
     options = {"target": [[_SOME_TARGET]]} | start.options
-    own = settings.commands.parse("select", _words(settings, path), options)
-    ignore, text, molecules = (own.get(name, ()) for name in ("ignore", "text", "molecules"))
+    own = settings.commands.parse("select", _words(settings, path), options).arguments
     roles = Roles(
-        own["target"], own.get("id"), own.get("cost"), [*ignore], [*text], own.get("group")
+        own["target"], own["id"], own["cost"], [*own["ignore"]], [*own["text"]], own["group"]
     )
-    reading = Reading(**(asdict(own["file"]) if "file" in own else {}), vectors=own.get("vectors"))
-    return GivenPool.of(settings.folder, path, reading, roles, None), roles, molecules
+    reading = Reading(**asdict(own["file"]), vectors=own["vectors"])
+    given = GivenPool.of(settings.folder, path, reading, roles, None)
+    return given, roles, own["choosing"].molecules
