@@ -70,8 +70,10 @@ class PageCommands:
 
     def run(self, command: str, words: Sequence[str], given: Given, **keywords: Any) -> Any:
         bound = self.parse(command, words, given)
+        keywords = bound.kwargs | keywords
+        keywords["json"] = True
         with _printing, redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()):
-            _COMMANDS[command](*bound.args, **bound.kwargs | keywords | {"json": True})
+            _COMMANDS[command](*bound.args, **keywords)
         return json.loads(printed.getvalue())
 
 
