@@ -1,4 +1,4 @@
-"""Randomized BSS sampling: Algorithm 2 of the paper cited in docs/method.md.
+"""Randomized BSS sampling: Algorithm 2 of the paper cited in docs/sampling.md.
 
 B is diagonalised now and then. On those axes it is L + W'W, with a row of W for each draw
 since, and the Woodbury identity gives both inverses exactly, wherever the barriers now are:
