@@ -55,6 +55,18 @@ def test_a_seed_gives_the_same_rows_in_any_form(name, method):
             assert chosen.weights == pytest.approx(expected.weights, rel=1e-3), form
 
 
+@pytest.mark.parametrize("goal", ["predict", "mean"])
+def test_rounding_does_not_choose_among_neighbours_in_a_single_column(goal):
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        pool = random.lognormal(6, 1.3, (5000, 1))
+        nudged = pool * (1 + 1e-11 * random.normal(size=pool.shape))
+        first, second = (
+            fewlabels.select(p, 120, goal=goal, random_state=0) for p in (pool, nudged)
+        )
+        assert first.rows.tolist() == second.rows.tolist()
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("in_hand", [0, 15])
 def test_uneven_parts_give_the_same_rows_as_one(method, in_hand):

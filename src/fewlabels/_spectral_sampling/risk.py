@@ -53,7 +53,7 @@ class Risk:
 
     vectors: FloatArray
     gram: float
-    shapes: NDArray[np.float32]
+    shapes: NDArray[np.floating]
     noise: FloatArray
     pool_size: int
 
@@ -71,8 +71,8 @@ class Risk:
         # Where the basis explains nearly all of a kind of shape, the rest is not blown up.
         bends = _BENDS / max(variances[: shapes.n_bends].sum(), 1e-2)
         bumps = _BUMPS / max(variances[shapes.n_bends :].sum() + shares @ local, 1e-2)
-        values[:, : shapes.n_bends] *= np.float32(np.sqrt(bends))
-        values[:, shapes.n_bends :] *= np.float32(np.sqrt(bumps))
+        values[:, : shapes.n_bends] *= shapes.precision(np.sqrt(bends))
+        values[:, shapes.n_bends :] *= shapes.precision(np.sqrt(bumps))
         noise += bumps * local
         return cls(vectors, gram, values, noise, pool.size)
 
@@ -97,8 +97,8 @@ class Risk:
         rank = len(error)
         at, count = (np.arange(len(cells)), held), cells.size
         pulled = vectors.reshape(count, rank) @ (error[:, :rank].T * np.sqrt(self.gram))
-        # The shapes are most of the work, and stay in single precision.
-        pulled += shapes.reshape(count, shapes.shape[2]) @ error[:, rank:].T.astype(np.float32)
+        # The shapes are most of the work, and stay in their own precision.
+        pulled += shapes.reshape(count, shapes.shape[2]) @ error[:, rank:].T.astype(shapes.dtype)
         inner = (vectors @ vectors[at][..., None])[..., 0]
         alike = self.gram * inner + (shapes @ shapes[at][..., None])[..., 0]
         slopes = np.einsum("ijk,ijk->ij", pulled.reshape(vectors.shape), vectors)
@@ -134,22 +134,22 @@ class Risk:
 
 def _unexplained(
     shapes: Shapes, pool: WeightedSketch
-) -> tuple[NDArray[np.float32], FloatArray, FloatArray]:
+) -> tuple[NDArray[np.floating], FloatArray, FloatArray]:
     """The shapes less their best fit, their variances, and each row's from more local ones."""
-    vectors, shares = pool.vectors, pool.shares
+    vectors, shares, dtype = pool.vectors, pool.shares, shapes.precision
     chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(shares), _CHUNK_ROWS)]
-    values, local = np.empty((len(shares), shapes.width), np.float32), np.empty(len(shares))
+    values, local = np.empty((len(shares), shapes.width), dtype), np.empty(len(shares))
 
     def moments(some: slice) -> FloatArray:
         local[some] = shapes.fill(values[some], pool.points[some])
         return (vectors[some].T * shares[some]) @ values[some].astype(np.float64)
 
-    def left_over(some: slice) -> NDArray[np.float32]:
-        values[some] -= vectors[some].astype(np.float32) @ best
-        return shares[some].astype(np.float32) @ np.square(values[some])
+    def left_over(some: slice) -> NDArray[np.floating]:
+        values[some] -= vectors[some].astype(dtype) @ best
+        return shares[some].astype(dtype) @ np.square(values[some])
 
     gram, crossed = weighted_gram(vectors, shares), np.sum(list(threaded(moments, chunks)), axis=0)
-    best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed).astype(np.float32)
+    best = np.linalg.solve(gram + 1e-9 * np.eye(len(gram)), crossed).astype(dtype)
     return values, np.sum(list(threaded(left_over, chunks)), axis=0, dtype=np.float64), local
 
 
@@ -180,19 +180,21 @@ class Shapes:
         self.rank_scales = spreads[0] / np.maximum(spreads[1], 0.01)
         bent = np.flatnonzero([len(values) > 2 for values in self.ranks.knots])
         self.bent = bent[: 0 if len(bent) > _MOST_BENT_COLUMNS else None]
+        # Neighbours along a single column are so alike that rounding would choose among them.
+        self.precision: type[np.floating] = np.float64 if len(bent) == 1 else np.float32
         self.centres = ((points + ranked * self.rank_scales) / 2)[:_CENTRES]
         among = _bumps(self.centres, self.centres) + 1e-3 * np.eye(len(self.centres))
         self.mixing = np.linalg.inv(np.linalg.cholesky(among)).T
         self.n_bends = (len(_WAVES) + 1) * len(self.bent)
         self.width = self.n_bends + len(self.centres)
 
-    def fill(self, values: NDArray[np.float32], points: FloatArray) -> FloatArray:
+    def fill(self, values: NDArray[np.floating], points: FloatArray) -> FloatArray:
         """Write the bends then the bumps. Returns the variance of bumps too local to be listed."""
         ranked = self.ranks(points.T).T
         places = (points + ranked * self.rank_scales) / 2
-        bumps = _bumps(places, self.centres, np.float32) @ self.mixing.astype(np.float32)
-        angles = np.ascontiguousarray(np.pi * ranked[:, self.bent], np.float32)
-        waves = [np.ones(1, np.float32), np.cos(angles)]
+        bumps = _bumps(places, self.centres, self.precision) @ self.mixing.astype(self.precision)
+        angles = np.ascontiguousarray(np.pi * ranked[:, self.bent], self.precision)
+        waves = [np.ones(1, self.precision), np.cos(angles)]
         while len(waves) <= len(_WAVES):
             waves.append(2 * waves[1] * waves[-1] - waves[-2])
         bends = [wave * size for size, wave in zip(_WAVES, waves[1:], strict=True)]
