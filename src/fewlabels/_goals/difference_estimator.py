@@ -200,7 +200,7 @@ def _rare_case(posterior: Regression, labelled: Excerpt, labels: FloatArray) -> 
     """How far down and up an unseen row may lie, where most labels are zero or a book value.
 
     A row that differs may then be wrong by its whole size. Beside zeros, it may be as large a share
-    of a skewed column as any that was seen.
+    of a skewed column as any that was seen, unless the cases show that they do not grow with it.
     """
     cells, pool = np.nan_to_num(labelled.table.numbers * 1.0), labelled.sample.numbers * 1.0
     sizes = np.sqrt(np.mean(np.nan_to_num(pool) ** 2, axis=0))
@@ -216,9 +216,11 @@ def _rare_case(posterior: Regression, labelled: Excerpt, labels: FloatArray) -> 
         return (is_exact * float(np.sqrt(np.mean(labels**2))),) * 2
     cells, cases, found = cells[cases != 0], cases[cases != 0], np.zeros(2)
     is_skewed = sizes > 1.2 * np.nanmean(pool, axis=0)
-    for column in np.flatnonzero((cells > 0).all(axis=0) & is_skewed):
+    # The ratio of variances at which lognormal cases are 20 times as likely as lognormal shares.
+    convincing = 20 ** (2 / max(len(cases) - 1, 1))
+    for column in np.flatnonzero((cells > 0).all(axis=0) & is_skewed & bool(len(cases))):
         shares = cases / cells[:, column]
-        if len(cases) < 5 or np.log(np.abs(shares)).var() < np.log(np.abs(cases)).var():
+        if np.log(np.abs(shares)).var() <= convincing * np.log(np.abs(cases)).var():
             largest = np.array([-shares.min(initial=0), shares.max(initial=0)])
             found = np.maximum(found, largest * sizes[column])
     return float(found[0]), float(found[1])
