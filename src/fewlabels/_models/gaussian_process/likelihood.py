@@ -94,16 +94,19 @@ class MaternCovariance:
         return terms.values**2 @ self.variances + self.curves + 1
 
     def mixed(self, known: Terms, mixing: FloatArray) -> Callable[[Terms], FloatArray]:
-        """The parts that belong to the known rows are multiplied out once."""
+        """The parts that belong to the known rows are multiplied out once.
+
+        The products nearly cancel, so in single precision they would differ between processors.
+        """
         dtype, places = self.precision, known.places * self.inverse_lengths
         # Most of the waves are far too faint to tell beside the noise.
         kept = np.flatnonzero(self.variances > 1e-3 * self.noise * (dtype is np.float32))
-        lines = ((known.values * self.variances).T[kept] @ mixing).astype(dtype)
-        curves, constant = (self.curves * mixing).astype(dtype), mixing.sum(axis=0).astype(dtype)
+        lines = (known.values * self.variances).T[kept] @ mixing
+        curves, constant = self.curves * mixing, mixing.sum(axis=0)
 
         def of(terms: Terms) -> FloatArray:
             values = matern(terms.places * self.inverse_lengths, places, dtype) @ curves
-            values += terms.values.T[kept].clip(-1e12, 1e12).astype(dtype).T @ lines
+            values += terms.values.T[kept].T @ lines
             return values + constant
 
         return of
