@@ -172,13 +172,16 @@ def _asks_by_routing(estimator: Any) -> bool:
 def _request(part: Any) -> None:
     """Routing refuses weights where a part has not said whether it wants them. Predictors do."""
     from sklearn.exceptions import UnsetMetadataPassedError
+    from sklearn.metrics import check_scoring
     from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
     for method, is_wanted in ("fit", hasattr(part, "predict")), ("score", True):
         request = getattr(part, f"set_{method}_request", None)
         if request and _WEIGHT in signature(request).parameters:
             mapping = MethodMapping().add(caller="fit", callee=method)
-            router = MetadataRouter("fewlabels").add(part=part, method_mapping=mapping)
+            # A search routes to the scorer, which alone knows an ensemble's own request.
+            asked = check_scoring(part) if method == "score" else part
+            router = MetadataRouter("fewlabels").add(part=asked, method_mapping=mapping)
             try:
                 router.route_params(caller="fit", params={_WEIGHT: 1})
             except UnsetMetadataPassedError:
