@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from fewlabels import Study, load
+from fewlabels import InputError, Study, load
 from fewlabels._cli import demo as digits
 from fewlabels._study import folder
 from fewlabels._study.labelling import worklist as leases
@@ -99,6 +99,17 @@ def test_what_is_typed_is_read_as_in_a_sheet(serve, study):
     assert "no target" in client.save({rows[5]: "3"}, target="z", status=422)
     assert "cannot be used" in client.call("POST", "labels", b"{", status=422)
     assert labels_of(study) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"), [(2, "unknown", "plain number"), ("red", 2, "so far are words")]
+)
+def test_the_first_label_settles_how_the_very_next_is_read(study, first, second, cause):
+    one, other = study.pending[:2].tolist()
+    study.annotate([{"pool_row": one + 1, "target": "y", "label": first}])
+    with pytest.raises(InputError, match=cause):
+        study.annotate([{"pool_row": other + 1, "target": "y", "label": second}])
+    assert labels_of(study) == {one: [first]}
 
 
 def test_classes_keep_their_keys_and_may_look_like_numbers(serve, study):

@@ -536,7 +536,11 @@ class Study:
             answers = convert(labels, list[Submission])
         except ValidationError as error:
             raise InputError(f"The labels cannot be used: {error}.") from None
-        read = partial(page_entries, self._worklist or self.worklist(), answers, who or user_name())
+        worklist = self._worklist
+        # An old worklist keeps saves quick, but the label before may have settled a target's task.
+        if worklist is None or not all(map(worklist.task, worklist.targets)):
+            worklist = self.worklist(tolerant=True)
+        read = partial(page_entries, worklist, answers, who or user_name())
         entries = self._session.store.append(read)
         return [{"id": entry.id, "label": entry.label} for entry in entries]
 
